@@ -1,0 +1,144 @@
+//! A directory and its files, with errors that name the path.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Access, File, FileSystem, Lock};
+use crate::{Error, Result};
+
+fn at<T>(path: &Path, outcome: io::Result<T>) -> Result<T> {
+    outcome.map_err(|cause| Error::Io {
+        path: path.to_owned(),
+        cause: Arc::new(cause),
+    })
+}
+
+/// One directory of a [`FileSystem`].
+#[derive(Clone, Debug)]
+pub struct Dir {
+    fs: Arc<dyn FileSystem>,
+    path: PathBuf,
+}
+
+impl Dir {
+    /// Names a directory without touching it.
+    pub fn new(fs: Arc<dyn FileSystem>, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { fs, path }
+    }
+
+    /// Where the directory is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Creates the directory and any missing parents, durably.
+    pub fn create(&self) -> Result<()> {
+        let parent = match self.path.parent() {
+            None => return Ok(()),
+            Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
+            Some(parent) => parent,
+        };
+        let parent = Self::new(self.fs.clone(), parent);
+        let mut outcome = self.fs.create_dir(&self.path);
+        if matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::NotFound)
+            && parent.path != self.path
+        {
+            parent.create()?;
+            outcome = self.fs.create_dir(&self.path);
+        }
+        if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::AlreadyExists) {
+            at(&self.path, outcome)?;
+        }
+        parent.sync()
+    }
+
+    /// The names in the directory, sorted.
+    pub fn list(&self) -> Result<Vec<String>> {
+        let mut names = at(&self.path, self.fs.list(&self.path))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Opens the file `name`.
+    pub fn open(&self, name: &str, access: Access) -> Result<DirFile> {
+        let path = self.path.join(name);
+        let file = at(&path, self.fs.open(&path, access))?.into();
+        Ok(DirFile { file, path })
+    }
+
+    /// Opens the file `name` for writing, empty whether or not it existed.
+    pub fn open_empty(&self, name: &str) -> Result<DirFile> {
+        let file = self.open(name, Access::Create)?;
+        file.resize(0)?;
+        Ok(file)
+    }
+
+    /// Renames a file, replacing `to`, and makes that durable.
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let from = self.path.join(from);
+        at(&from, self.fs.rename(&from, &self.path.join(to)))?;
+        self.sync()
+    }
+
+    /// Removes a file. After a crash it may be back.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.path.join(name);
+        at(&path, self.fs.remove(&path))
+    }
+
+    /// Makes the directory's entries durable.
+    pub fn sync(&self) -> Result<()> {
+        at(&self.path, self.fs.sync_dir(&self.path))
+    }
+}
+
+/// An open [`File`] that knows its path. Clones share the handle.
+#[derive(Clone, Debug)]
+pub struct DirFile {
+    file: Arc<dyn File>,
+    path: PathBuf,
+}
+
+impl DirFile {
+    /// The path the file was opened by.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file itself, for callers that report errors in their own way.
+    pub fn raw(&self) -> &dyn File {
+        &*self.file
+    }
+
+    /// See [`File::size`].
+    pub fn size(&self) -> Result<u64> {
+        at(&self.path, self.file.size())
+    }
+
+    /// See [`File::read_at`].
+    pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        at(&self.path, self.file.read_at(offset, out))
+    }
+
+    /// See [`File::write_at`].
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        at(&self.path, self.file.write_at(offset, bytes))
+    }
+
+    /// See [`File::resize`].
+    pub fn resize(&self, size: u64) -> Result<()> {
+        at(&self.path, self.file.resize(size))
+    }
+
+    /// See [`File::sync`].
+    pub fn sync(&self) -> Result<()> {
+        at(&self.path, self.file.sync())
+    }
+
+    /// See [`File::try_lock`].
+    pub fn try_lock(&self, lock: Lock) -> Result<bool> {
+        at(&self.path, self.file.try_lock(lock))
+    }
+}

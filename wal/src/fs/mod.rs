@@ -1,0 +1,68 @@
+//! The one door to the disk. A simulated disk implements the same two traits.
+
+mod dir;
+mod os;
+
+use std::fmt::Debug;
+use std::io;
+use std::path::Path;
+
+pub use dir::{Dir, DirFile};
+pub use os::OsFileSystem;
+
+/// How to open a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Read a file that exists.
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// Read and write, creating the file if it is missing. Existing bytes are kept.
+    Create,
+}
+
+/// A kind of advisory lock on a whole file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    /// Excludes exclusive holders only.
+    Shared,
+    /// Excludes every other holder.
+    Exclusive,
+}
+
+/// Directories and the files in them. A change to a directory is durable once
+/// [`sync_dir`](Self::sync_dir) has returned.
+pub trait FileSystem: Debug + Send + Sync {
+    /// Opens a file. The handle stays usable after the file is renamed, replaced or removed.
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>>;
+    /// Renames a file atomically, replacing any file at `to`.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Removes a file.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    /// Lists the names in a directory, in any order.
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    /// Creates one directory, whose parent must exist.
+    fn create_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Makes the directory's entries durable.
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+}
+
+/// An open file. Its bytes and size are durable once [`sync`](Self::sync) has returned.
+pub trait File: Debug + Send + Sync {
+    /// The size in bytes.
+    fn size(&self) -> io::Result<u64>;
+    /// Fills `out`, or fails with [`io::ErrorKind::UnexpectedEof`].
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
+    /// Writes all of `bytes`, growing the file if need be.
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Cuts the file, or extends it with zeros.
+    fn resize(&self, size: u64) -> io::Result<()>;
+    /// Makes every earlier write and resize durable.
+    fn sync(&self) -> io::Result<()>;
+    /// Takes a lock that lasts until this handle is dropped; `false` if another handle is in the way.
+    fn try_lock(&self, lock: Lock) -> io::Result<bool>;
+    /// The operating system's handle, if there is one, for byte-range locks between processes.
+    fn os_handle(&self) -> Option<&std::fs::File> {
+        None
+    }
+}

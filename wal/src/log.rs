@@ -1,0 +1,284 @@
+//! The writing end: append, group commit, and the turnover of segments.
+
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::frame::{self, Header, Kind};
+use crate::segment::{self, Segment};
+use crate::{Access, Contents, Dir, Error, Position, Result};
+
+/// How many released segments wait to be recycled. The rest are removed.
+const SPARE_SEGMENTS: usize = 8;
+
+/// The log, open for appending from any number of threads.
+///
+/// After a write or sync has failed, nothing is known of the file, and a second sync could report
+/// success for bytes that are gone. So every later call returns the first error.
+#[derive(Debug)]
+pub struct Log {
+    dir: Dir,
+    id: u64,
+    tail: Mutex<Tail>,
+    sync_done: Condvar,
+}
+
+#[derive(Debug)]
+struct Tail {
+    segment: Arc<Segment>,
+    /// Frames not yet written, which belong at `written`, with room left for their headers.
+    buffer: Vec<u8>,
+    headers: Vec<Header>,
+    written: u32,
+    synced: u32,
+    syncing: bool,
+    /// Number and size of the earlier segments that recovery still needs.
+    needed: Vec<(u64, u32)>,
+    /// Numbers of full-size segments that it does not.
+    spare: Vec<u64>,
+    failure: Option<Error>,
+}
+
+impl Log {
+    /// Starts an empty log, and returns its first position. `id` ties the segments to one owner.
+    pub fn create(dir: &Dir, id: u64) -> Result<Position> {
+        let segment = Segment::create(dir, id, 1, segment::MIN_SIZE)?;
+        Ok(Position {
+            segment: segment.number,
+            offset: segment::HEADER_LEN,
+        })
+    }
+
+    /// Continues the log after `contents`, makes those durable, and removes every other segment.
+    pub fn resume(dir: &Dir, id: u64, contents: &Contents) -> Result<Self> {
+        if let Some(fault) = &contents.fault {
+            return Err(fault.clone());
+        }
+        let end = contents.end;
+        let mut needed = Vec::new();
+        for (number, unproven) in &contents.unproven {
+            let segment = Segment::open(dir, id, *number, Access::Write)?;
+            // After a failed sync, the system's cache may hold bytes that it takes for written.
+            let bytes = segment.read(unproven.start, unproven.len() as u32)?;
+            segment.file.write_at(unproven.start.into(), &bytes)?;
+            if *number != end.segment {
+                needed.push((*number, segment.size));
+            } else if contents.torn {
+                // A leftover record could come back to life if a new one ended where it starts.
+                segment::write_zeros(&segment.file, end.offset, segment.size)?;
+            }
+            segment.file.sync()?;
+        }
+        let live = contents.start.segment..=end.segment;
+        for name in dir.list()? {
+            let is_live = segment::number_of(&name).is_some_and(|number| live.contains(&number));
+            if crate::is_log_file(&name) && !is_live {
+                dir.remove(&name)?;
+            }
+        }
+        dir.sync()?;
+        let tail = Tail {
+            segment: Arc::new(Segment::open(dir, id, end.segment, Access::Write)?),
+            buffer: Vec::new(),
+            headers: Vec::new(),
+            written: end.offset,
+            synced: end.offset,
+            syncing: false,
+            needed,
+            spare: Vec::new(),
+            failure: None,
+        };
+        Ok(Self {
+            dir: dir.clone(),
+            id,
+            tail: Mutex::new(tail),
+            sync_done: Condvar::new(),
+        })
+    }
+
+    /// Adds a record, in memory, and returns the position after it.
+    ///
+    /// # Panics
+    ///
+    /// If the record is 1 GiB or longer.
+    pub fn append(&self, payload: &[u8]) -> Result<Position> {
+        assert!(payload.len() <= frame::MAX_PAYLOAD);
+        let header = Header::new(Kind::Record, payload, 0);
+        let frame_len = frame::frame_len(payload.len());
+        // A `Mark` or `Next` frame must always fit behind.
+        let room = (frame_len + frame::HEADER_LEN) as u32;
+        let mut tail = self.tail.lock();
+        tail.check()?;
+        while tail.end().offset + room > tail.segment.size {
+            let grown = tail.segment.size.saturating_mul(4).min(segment::FULL_SIZE);
+            self.start_segment(&mut tail, grown.max(segment::HEADER_LEN + room))?;
+        }
+        let start = tail.buffer.len();
+        tail.buffer.extend_from_slice(&[0; frame::HEADER_LEN]);
+        tail.buffer.extend_from_slice(payload);
+        tail.buffer.resize(start + frame_len, 0);
+        tail.headers.push(header);
+        Ok(tail.end())
+    }
+
+    /// The position after the last record.
+    pub fn end(&self) -> Position {
+        self.tail.lock().end()
+    }
+
+    /// Hands the records before `upto` to the operating system: they survive this process.
+    pub fn write(&self, upto: Position) -> Result<()> {
+        let mut tail = self.tail.lock();
+        if tail.at(tail.written) >= upto {
+            return Ok(());
+        }
+        tail.attempt(Tail::write_buffer)
+    }
+
+    /// Makes the records before `upto` durable. Threads that wait together share one sync.
+    pub fn sync(&self, upto: Position) -> Result<()> {
+        let mut tail = self.tail.lock();
+        while tail.at(tail.synced) < upto {
+            if tail.syncing {
+                self.sync_done.wait(&mut tail);
+                continue;
+            }
+            tail.attempt(Tail::write_buffer)?;
+            let (segment, written) = (tail.segment.clone(), tail.written);
+            tail.syncing = true;
+            let outcome = MutexGuard::unlocked(&mut tail, || segment.file.sync());
+            tail.syncing = false;
+            let outcome = tail.attempt(|tail| {
+                outcome?;
+                tail.synced = written;
+                tail.write_last_frame(Kind::Mark)
+            });
+            self.sync_done.notify_all();
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// Declares that recovery will never again start before `position`, so that earlier segments
+    /// can be recycled.
+    pub fn release(&self, position: Position) -> Result<()> {
+        let mut tail = self.tail.lock();
+        let count = tail
+            .needed
+            .partition_point(|(number, _)| *number < position.segment);
+        let released: Vec<_> = tail.needed.drain(..count).collect();
+        let mut surplus = Vec::new();
+        for (number, size) in released {
+            if size == segment::FULL_SIZE && tail.spare.len() < SPARE_SEGMENTS {
+                tail.spare.push(number);
+            } else {
+                surplus.push(number);
+            }
+        }
+        drop(tail);
+        self.remove(surplus)
+    }
+
+    /// Goes on in a fresh segment of the smallest size, so that all others can be released.
+    pub fn restart_small(&self) -> Result<()> {
+        let mut tail = self.tail.lock();
+        let old = tail.segment.number;
+        while tail.segment.number == old {
+            self.start_segment(&mut tail, segment::MIN_SIZE)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the segments that wait to be recycled.
+    pub fn remove_spares(&self) -> Result<()> {
+        let spare = std::mem::take(&mut self.tail.lock().spare);
+        self.remove(spare)
+    }
+
+    /// Whether the log has grown past one segment of the smallest size.
+    pub fn has_grown(&self) -> bool {
+        self.size() > segment::MIN_SIZE.into()
+    }
+
+    /// The bytes of all segments, spare ones included.
+    pub fn size(&self) -> u64 {
+        let tail = self.tail.lock();
+        let needed: u64 = tail.needed.iter().map(|(_, size)| u64::from(*size)).sum();
+        let spare = tail.spare.len() as u64 * u64::from(segment::FULL_SIZE);
+        needed + spare + u64::from(tail.segment.size)
+    }
+
+    fn remove(&self, numbers: Vec<u64>) -> Result<()> {
+        let mut names = numbers.into_iter().map(segment::name_of);
+        names.try_for_each(|name| self.dir.remove(&name))
+    }
+
+    /// Moves on to a new segment, or only waits if a sync is in the way; callers look again.
+    fn start_segment(&self, tail: &mut MutexGuard<'_, Tail>, size: u32) -> Result<()> {
+        if tail.syncing {
+            self.sync_done.wait(tail);
+            return Ok(());
+        }
+        tail.attempt(|tail| {
+            let (dir, number) = (&self.dir, tail.segment.number + 1);
+            // The new segment is durable before anything points to it, so its absence is damage.
+            let next = match tail.spare.pop_if(|_| size == segment::FULL_SIZE) {
+                Some(old) => Segment::recycle(dir, self.id, number, size, &segment::name_of(old))?,
+                None => Segment::create(dir, self.id, number, size)?,
+            };
+            tail.write_buffer()?;
+            tail.write_last_frame(Kind::Next)?;
+            tail.segment.file.sync()?;
+            let old = std::mem::replace(&mut tail.segment, Arc::new(next));
+            tail.needed.push((old.number, old.size));
+            (tail.written, tail.synced) = (segment::HEADER_LEN, segment::HEADER_LEN);
+            Ok(())
+        })
+    }
+}
+
+impl Tail {
+    fn at(&self, offset: u32) -> Position {
+        let segment = self.segment.number;
+        Position { segment, offset }
+    }
+
+    fn end(&self) -> Position {
+        self.at(self.written + self.buffer.len() as u32)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Runs `io` unless the log has failed, and remembers its failure.
+    fn attempt(&mut self, io: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.check()?;
+        io(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn write_buffer(&mut self) -> Result<()> {
+        if self.buffer.is_empty() {
+            return Ok(());
+        }
+        let mut at = 0;
+        for mut header in self.headers.drain(..) {
+            header.synced = self.synced;
+            let bytes = header.encode(self.segment.salt, self.written + at as u32);
+            self.buffer[at..at + bytes.len()].copy_from_slice(&bytes);
+            at += frame::frame_len(header.payload_len);
+        }
+        self.segment
+            .file
+            .write_at(self.written.into(), &self.buffer)?;
+        self.written += self.buffer.len() as u32;
+        self.buffer.clear();
+        self.buffer.shrink_to(segment::FULL_SIZE as usize);
+        Ok(())
+    }
+
+    fn write_last_frame(&mut self, kind: Kind) -> Result<()> {
+        let bytes = Header::new(kind, &[], self.synced).encode(self.segment.salt, self.written);
+        self.segment.file.write_at(self.written.into(), &bytes)
+    }
+}

@@ -1,0 +1,136 @@
+//! Reads the log back, and tells a torn tail from damage.
+//!
+//! Unsynced writes reach the disk in any order, so a good frame after a bad one proves nothing.
+//! What does is a frame saying that the bad place had been synced.
+//!
+//! | At the first frame that is not a whole record | Verdict |
+//! |---|---|
+//! | It is a `Next` frame | Go on in the next segment, which must exist |
+//! | A later frame says this place was synced | Damage |
+//! | The next segment holds a frame | Damage |
+//! | Anything else | The end of the log; what follows was never acknowledged |
+
+use crate::frame::{self, Header, Kind};
+use crate::segment::{self, Segment};
+use crate::{Access, Dir, Error, Position, Result};
+
+/// A record read back from the log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// The bytes that were appended.
+    pub payload: Vec<u8>,
+    /// The position that [`Log::append`](crate::Log::append) returned for them.
+    pub end: Position,
+}
+
+/// What the log holds from some position on. Reading it changes nothing.
+#[derive(Debug)]
+pub struct Contents {
+    /// The whole records, in order, up to the end of the log or the fault.
+    pub records: Vec<Record>,
+    /// What stopped the reading, if it was not the end of the log.
+    pub fault: Option<Error>,
+    /// Where the reading stopped.
+    pub end: Position,
+    pub(crate) start: Position,
+    /// For each segment read, the bytes that no frame proves to have been synced.
+    pub(crate) unproven: Vec<(u64, std::ops::Range<u32>)>,
+    /// Whether pieces of unfinished records lie past `end`.
+    pub(crate) torn: bool,
+}
+
+impl Contents {
+    /// Reads the log `id` from `start` to its end.
+    pub fn read(dir: &Dir, id: u64, start: Position) -> Self {
+        let mut contents = Self {
+            records: Vec::new(),
+            fault: None,
+            end: start,
+            start,
+            unproven: Vec::new(),
+            torn: false,
+        };
+        contents.fault = contents.read_segments(dir, id).err();
+        contents
+    }
+
+    /// Whether a writer may have added to the log since it ended at `end`. Far cheaper than
+    /// reading it.
+    pub fn may_continue(dir: &Dir, id: u64, end: Position) -> bool {
+        !matches!(frame_at(dir, id, end), Ok(None | Some(Kind::Mark)))
+    }
+
+    fn read_segments(&mut self, dir: &Dir, id: u64) -> Result<()> {
+        loop {
+            let segment = Segment::open(dir, id, self.end.segment, Access::Read)?;
+            let next = Position {
+                segment: segment.number + 1,
+                offset: segment::HEADER_LEN,
+            };
+            if self.read_frames(dir, &segment)? {
+                self.end = next;
+            } else if let Ok(Some(_)) = frame_at(dir, id, next) {
+                return Err(self.lost_record(dir));
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Collects one segment's records, and says whether the log goes on in the next.
+    fn read_frames(&mut self, dir: &Dir, segment: &Segment) -> Result<bool> {
+        let first = self.end.offset;
+        let bytes = segment.read(first, u32::MAX)?;
+        if bytes.len() < frame::HEADER_LEN {
+            return Err(self.lost_record(dir));
+        }
+        let from = |offset: u32| &bytes[(offset - first) as usize..];
+        let header_at = |offset: u32| Header::decode(from(offset), segment.salt, offset);
+
+        let mut proven = first;
+        while let Some(header) = header_at(self.end.offset) {
+            proven = proven.max(header.synced);
+            match (header.kind, header.payload(from(self.end.offset))) {
+                (Kind::Record, Some(payload)) => {
+                    self.end.offset += frame::frame_len(payload.len()) as u32;
+                    self.records.push(Record {
+                        payload: payload.to_vec(),
+                        end: self.end,
+                    });
+                }
+                (Kind::Next, _) => {
+                    let end = self.end.offset + frame::HEADER_LEN as u32;
+                    self.unproven.push((segment.number, proven..end));
+                    return Ok(true);
+                }
+                _ => break,
+            }
+        }
+        self.unproven
+            .push((segment.number, proven..self.end.offset));
+
+        let rest = (self.end.offset..segment.size).step_by(frame::ALIGNMENT);
+        for header in rest.filter_map(header_at) {
+            if header.synced > self.end.offset {
+                return Err(self.lost_record(dir));
+            }
+            self.torn |= header.kind != Kind::Mark;
+        }
+        Ok(false)
+    }
+
+    fn lost_record(&self, dir: &Dir) -> Error {
+        let detail = format!("a synced record at byte {} is unreadable", self.end.offset);
+        segment::damaged(dir, self.end.segment, detail)
+    }
+}
+
+fn frame_at(dir: &Dir, id: u64, at: Position) -> Result<Option<Kind>> {
+    let segment = Segment::open(dir, id, at.segment, Access::Read)?;
+    let bytes = segment.read(at.offset, frame::HEADER_LEN as u32)?;
+    match Header::decode(&bytes, segment.salt, at.offset) {
+        Some(header) => Ok(Some(header.kind)),
+        // A live writer may have recycled the file between the two reads.
+        None => Segment::open(dir, id, at.segment, Access::Read).map(|_| None),
+    }
+}

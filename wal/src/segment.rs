@@ -1,0 +1,113 @@
+//! One file of the log. It has its full size from the start, so that a sync has no metadata to
+//! write and a cut file shows.
+//!
+//! | Bytes  | Holds |
+//! |--------|-------|
+//! | 0..8   | `bshelfLG` |
+//! | 8..16  | the log's id |
+//! | 16..24 | the segment's number |
+//! | 24..28 | the file's size |
+//! | 28..32 | CRC-32 of bytes 0..28, also the salt of every frame in the segment |
+
+use crate::{Access, Dir, DirFile, Error, Result};
+
+pub const HEADER_LEN: u32 = 32;
+pub const MIN_SIZE: u32 = 16 << 10;
+/// Segments grow to this size as the log gets busy. Only a larger record makes a larger one.
+pub const FULL_SIZE: u32 = 4 << 20;
+/// The name a new segment has until it is durable.
+pub const UNFINISHED: &str = "log.new";
+
+pub fn name_of(number: u64) -> String {
+    format!("log.{number:012}")
+}
+
+pub fn number_of(name: &str) -> Option<u64> {
+    let number = name.strip_prefix("log.")?.parse().ok()?;
+    (name == name_of(number)).then_some(number)
+}
+
+pub fn damaged(dir: &Dir, number: u64, detail: impl Into<String>) -> Error {
+    Error::Damaged {
+        path: dir.path().join(name_of(number)),
+        detail: detail.into(),
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Segment {
+    pub file: DirFile,
+    pub number: u64,
+    pub size: u32,
+    pub salt: u32,
+}
+
+impl Segment {
+    /// Makes a new, zero-filled segment.
+    pub fn create(dir: &Dir, id: u64, number: u64, size: u32) -> Result<Self> {
+        write_zeros(&dir.open_empty(UNFINISHED)?, 0, size)?;
+        Self::recycle(dir, id, number, size, UNFINISHED)
+    }
+
+    /// Turns the file `old` into a segment. Its old frames fail their checksums under the new salt.
+    pub fn recycle(dir: &Dir, id: u64, number: u64, size: u32, old: &str) -> Result<Self> {
+        let file = dir.open(old, Access::Write)?;
+        file.write_at(0, &header(id, number, size).0)?;
+        file.sync()?;
+        dir.rename(old, &name_of(number))?;
+        Self::open(dir, id, number, Access::Write)
+    }
+
+    pub fn open(dir: &Dir, id: u64, number: u64, access: Access) -> Result<Self> {
+        let file = match dir.open(&name_of(number), access) {
+            Err(error) if error.is_not_found() => {
+                return Err(damaged(dir, number, "this log segment is missing"));
+            }
+            other => other?,
+        };
+        let size = u32::try_from(file.size()?).unwrap_or(0);
+        if size < MIN_SIZE {
+            return Err(damaged(dir, number, "the file has the wrong size"));
+        }
+        let (expected, salt) = header(id, number, size);
+        let mut found = [0; HEADER_LEN as usize];
+        file.read_at(0, &mut found)?;
+        if found != expected {
+            let detail = "its header does not match its name, its size or this database";
+            return Err(damaged(dir, number, detail));
+        }
+        Ok(Self {
+            file,
+            number,
+            size,
+            salt,
+        })
+    }
+
+    pub fn read(&self, from: u32, len: u32) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len.min(self.size.saturating_sub(from)) as usize];
+        self.file.read_at(from.into(), &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+pub fn write_zeros(file: &DirFile, from: u32, to: u32) -> Result<()> {
+    // Small writes: Linux caches a large write in large folios, and later syncs a whole folio for
+    // each short record.
+    const ZEROS: [u8; 16 << 10] = [0; _];
+    for at in (from..to).step_by(ZEROS.len()) {
+        file.write_at(at.into(), &ZEROS[..ZEROS.len().min((to - at) as usize)])?;
+    }
+    Ok(())
+}
+
+fn header(id: u64, number: u64, size: u32) -> ([u8; HEADER_LEN as usize], u32) {
+    let mut bytes = [0; HEADER_LEN as usize];
+    bytes[0..8].copy_from_slice(b"bshelfLG");
+    bytes[8..16].copy_from_slice(&id.to_le_bytes());
+    bytes[16..24].copy_from_slice(&number.to_le_bytes());
+    bytes[24..28].copy_from_slice(&size.to_le_bytes());
+    let salt = crc32fast::hash(&bytes[..28]);
+    bytes[28..].copy_from_slice(&salt.to_le_bytes());
+    (bytes, salt)
+}
