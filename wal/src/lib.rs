@@ -23,6 +23,8 @@ mod fs;
 mod log;
 mod recovery;
 mod segment;
+#[cfg(feature = "testing")]
+pub mod sim;
 
 pub use error::Error;
 pub use fs::{Access, Dir, DirFile, File, FileSystem, Lock, OsFileSystem};

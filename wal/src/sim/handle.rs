@@ -1,0 +1,111 @@
+//! An open file of the simulated disk.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::inode::SECTOR;
+use super::luck::Luck;
+use super::volume::HandleId;
+use super::{Action, Fault, SimDisk};
+use crate::{Access, File, Lock};
+
+/// Keeps a wild offset from taking all memory.
+const MAX_FILE_SIZE: u64 = 1 << 36;
+
+#[derive(Debug)]
+pub struct Handle {
+    disk: SimDisk,
+    id: HandleId,
+    path: PathBuf,
+    access: Access,
+}
+
+impl Handle {
+    pub fn new(disk: SimDisk, id: HandleId, path: &Path, access: Access) -> Self {
+        let path = path.to_owned();
+        Self {
+            disk,
+            id,
+            path,
+            access,
+        }
+    }
+
+    fn check_may_reach(&self, size: u64) -> io::Result<()> {
+        if self.access == Access::Read {
+            Err(ErrorKind::PermissionDenied.into())
+        } else if size > MAX_FILE_SIZE.min(usize::MAX as u64) {
+            Err(ErrorKind::FileTooLarge.into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl File for Handle {
+    fn size(&self) -> io::Result<u64> {
+        self.disk.perform(Action::Read, &self.path, |volume| {
+            Ok(volume.file(self.id).cached().len() as u64)
+        })
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.disk.perform(Action::Read, &self.path, |volume| {
+            let bytes = volume.file(self.id).cached();
+            if out.len() as u64 > (bytes.len() as u64).saturating_sub(offset) {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            bytes.read(offset as usize, out);
+            Ok(())
+        })
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.check_may_reach(offset.saturating_add(bytes.len() as u64))?;
+        let offset = offset as usize;
+        let (step, fault) = self.disk.announce(Action::Write, &self.path);
+        let mut volume = self.disk.0.volume.lock();
+        volume.check_writable()?;
+        let blocks = volume.file(self.id).cached();
+        let mut stored = blocks.fitting(offset, bytes.len(), volume.free());
+        let mut outcome = fault.map_or(Ok(()), Fault::outcome);
+        if outcome.is_err() {
+            let cut = offset + fastrand::Rng::with_seed(step).usize(..=stored);
+            stored = (cut - cut % SECTOR).saturating_sub(offset);
+        } else if stored < bytes.len() {
+            outcome = Fault::Full.outcome();
+        }
+        volume.file_mut(self.id).write(offset, &bytes[..stored]);
+        outcome
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.check_may_reach(size)?;
+        self.disk.perform(Action::Resize, &self.path, |volume| {
+            volume.file_mut(self.id).resize(size as usize);
+            Ok(())
+        })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let (step, fault) = self.disk.announce(Action::Sync, &self.path);
+        let mut volume = self.disk.0.volume.lock();
+        let file = volume.file_mut(self.id);
+        match fault {
+            None => file.sync(),
+            Some(Fault::SkipSync) => {}
+            Some(_) => file.fail_sync(&mut Luck::new(step)),
+        }
+        fault.map_or(Ok(()), Fault::outcome)
+    }
+
+    fn try_lock(&self, lock: Lock) -> io::Result<bool> {
+        Ok(self.disk.0.volume.lock().try_lock(self.id, lock))
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.disk.0.volume.lock().close(self.id);
+    }
+}
