@@ -67,7 +67,10 @@ impl Contents {
                 segment: segment.number + 1,
                 offset: segment::HEADER_LEN,
             };
-            if self.read_frames(dir, &segment)? {
+            let goes_on = self.read_frames(dir, &segment)?;
+            // A live writer may have recycled the file while it was read.
+            Segment::open(dir, id, segment.number, Access::Read)?;
+            if goes_on {
                 self.end = next;
             } else if let Ok(Some(_)) = frame_at(dir, id, next) {
                 return Err(self.lost_record(dir));

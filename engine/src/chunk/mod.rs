@@ -1,0 +1,160 @@
+//! Chunks: the immutable runs of neighbouring pages that are cached, stored and copied on write.
+//!
+//! A page alone is a poor unit for all three. redb would round each 8 KiB bitset up to 16 KiB, and
+//! scattered 64-bit ids would each take an entry of their own.
+
+mod builder;
+mod encoding;
+mod pages;
+mod piece;
+
+pub use builder::Builder;
+pub use pages::Pages;
+pub use piece::Piece;
+
+use crate::page::{Change, Page, PageBuf, by_page, first_offset, page_of};
+use crate::sorted;
+
+/// The size in memory that chunks are cut to.
+pub const TARGET_BYTES: usize = 64 << 10;
+/// The size at which a chunk that writes have grown is split.
+pub const SPLIT_BYTES: usize = TARGET_BYTES * 3 / 2;
+
+#[derive(Debug)]
+pub enum Chunk {
+    /// Ascending offsets, when pages would hold only a few each.
+    List(Vec<u64>),
+    Paged(Pages),
+}
+
+impl Chunk {
+    pub const EMPTY: Self = Self::List(Vec::new());
+
+    pub fn count(&self) -> u64 {
+        match self {
+            Self::List(list) => list.len() as u64,
+            Self::Paged(pages) => pages.count(),
+        }
+    }
+
+    /// The first and last page number. The chunk must not be empty.
+    pub fn span(&self) -> (u64, u64) {
+        match self {
+            Self::List(list) => (page_of(list[0]), page_of(list[list.len() - 1])),
+            Self::Paged(pages) => (pages.number(0), pages.number(pages.len() - 1)),
+        }
+    }
+
+    pub fn last(&self) -> Option<u64> {
+        let (piece, count) = self.pieces().next_back()?;
+        piece.select(count.checked_sub(1)?)
+    }
+
+    /// The memory that its contents take.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::List(list) => size_of_val(list.as_slice()),
+            Self::Paged(pages) => pages.bytes(),
+        }
+    }
+
+    pub fn piece(&self, index: usize) -> Piece<'_> {
+        match self {
+            Self::List(list) => Piece::List(list),
+            Self::Paged(pages) => Piece::Page(pages.number(index), pages.page(index)),
+        }
+    }
+
+    /// The pieces in order, each with its count.
+    pub fn pieces(&self) -> impl DoubleEndedIterator<Item = (Piece<'_>, u64)> {
+        self.pieces_within(0, u64::MAX).map(|index| match self {
+            Self::List(list) => (self.piece(index), list.len() as u64),
+            Self::Paged(pages) => (self.piece(index), pages.count_of(index).into()),
+        })
+    }
+
+    #[inline]
+    pub fn contains(&self, offset: u64) -> bool {
+        match self {
+            Self::List(list) => list.get(sorted::search(list, offset)) == Some(&offset),
+            Self::Paged(pages) => pages
+                .find(page_of(offset))
+                .is_some_and(|page| page.contains(offset as u16)),
+        }
+    }
+
+    /// The indices of the pieces that can hold offsets from `first` to `last`.
+    pub fn pieces_within(&self, first: u64, last: u64) -> std::ops::Range<usize> {
+        match self {
+            Self::List(_) => 0..1,
+            Self::Paged(pages) => pages.position(page_of(first))..pages.position(page_of(last) + 1),
+        }
+    }
+
+    /// Copies words of one page, from its word `first` on, into `out`, which must be zero.
+    pub fn read_words(&self, number: u64, first: usize, out: &mut [u64]) {
+        match self {
+            Self::List(list) => {
+                let base = first_offset(number) + first as u64 * 64;
+                for offset in &list[list.partition_point(|offset| *offset < base)..] {
+                    if (offset - base) / 64 >= out.len() as u64 {
+                        break;
+                    }
+                    out[((offset - base) / 64) as usize] |= 1 << (offset % 64);
+                }
+            }
+            Self::Paged(pages) => {
+                if let Some(page) = pages.find(number) {
+                    page.read_words(first, out);
+                }
+            }
+        }
+    }
+
+    /// A copy with `change` applied to the ascending `offsets`, split if it has grown too large.
+    pub fn edited(&self, offsets: &[u64], change: Change) -> Vec<Self> {
+        let growth = if change == Change::Clear {
+            0
+        } else {
+            offsets.len()
+        };
+        let limit = match self.bytes() {
+            _ if growth > SPLIT_BYTES / 8 => TARGET_BYTES,
+            ..=SPLIT_BYTES => SPLIT_BYTES * 2,
+            bytes => (bytes + growth * size_of::<u64>()).div_ceil(bytes.div_ceil(TARGET_BYTES)),
+        };
+        self.edit_into(Builder::with_limit(limit), offsets, change)
+    }
+
+    /// A copy with the ascending `offsets` flipped, as one chunk.
+    pub fn flipped(&self, offsets: &[u64]) -> Self {
+        let mut chunks = self.edit_into(Builder::with_limit(usize::MAX), offsets, Change::Flip);
+        chunks.pop().unwrap_or(Self::EMPTY)
+    }
+
+    fn edit_into(&self, mut builder: Builder, offsets: &[u64], change: Change) -> Vec<Self> {
+        let pages = match self {
+            Self::List(list) => {
+                builder.push(Piece::List(&sorted::edit(list, offsets, change)));
+                return builder.finish();
+            }
+            Self::Paged(pages) => pages,
+        };
+        builder.expect(pages, offsets.len());
+        let (mut buf, mut next) = (PageBuf::default(), 0);
+        for (number, offsets) in by_page(offsets) {
+            let index = pages.seek(next, number);
+            builder.copy_pages(pages, next..index);
+            let exists = index < pages.len() && pages.number(index) == number;
+            let page = if exists {
+                pages.page(index)
+            } else {
+                Page::Array(&[])
+            };
+            builder.push(Piece::Page(number, buf.edit(page, offsets, change)));
+            next = index + usize::from(exists);
+        }
+        builder.copy_pages(pages, next..pages.len());
+        builder.finish()
+    }
+}

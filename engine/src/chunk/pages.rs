@@ -1,0 +1,146 @@
+//! The pages of a chunk, packed end to end so that a scan reads memory in order.
+
+use crate::page::{Change, Page, Run, Words, bits};
+use crate::sorted::gallop;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Encoding {
+    Array = 0,
+    Runs = 1,
+    Bits = 2,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Head {
+    pub number: u64,
+    pub count: u32,
+    /// Where the page lies in `words` or in `values`, as its encoding has it.
+    pub start: u32,
+    pub len: u32,
+    pub encoding: Encoding,
+}
+
+/// Pages in ascending order, none empty.
+#[derive(Debug, Default)]
+pub struct Pages {
+    pub(super) heads: Vec<Head>,
+    pub(super) words: Words,
+    /// Array values, and the first and last value of each run.
+    pub(super) values: Vec<u16>,
+}
+
+impl Pages {
+    pub fn len(&self) -> usize {
+        self.heads.len()
+    }
+
+    pub fn count(&self) -> u64 {
+        self.heads.iter().map(|head| u64::from(head.count)).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.heads) + size_of_val(&*self.words) + size_of_val(&*self.values)
+    }
+
+    #[inline]
+    pub fn number(&self, index: usize) -> u64 {
+        self.heads[index].number
+    }
+
+    pub fn count_of(&self, index: usize) -> u32 {
+        self.heads[index].count
+    }
+
+    #[inline]
+    pub fn page(&self, index: usize) -> Page<'_> {
+        let head = &self.heads[index];
+        let range = head.start as usize..(head.start + head.len) as usize;
+        match head.encoding {
+            Encoding::Array => Page::Array(&self.values[range]),
+            Encoding::Runs => Page::Runs(bytemuck::cast_slice(&self.values[range])),
+            Encoding::Bits => Page::Bits(&self.words[range]),
+        }
+    }
+
+    /// The index of the first page numbered at least `number`.
+    pub fn position(&self, number: u64) -> usize {
+        self.heads.partition_point(|head| head.number < number)
+    }
+
+    /// The index, `from` or later, of the first page numbered at least `number`.
+    #[inline]
+    pub fn seek(&self, from: usize, number: u64) -> usize {
+        from + gallop(&self.heads[from..], |head| head.number < number)
+    }
+
+    #[inline]
+    pub fn find(&self, number: u64) -> Option<Page<'_>> {
+        // Page numbers are often consecutive.
+        let guess = number.wrapping_sub(self.heads.first()?.number) as usize;
+        let index = match self.heads.get(guess) {
+            Some(head) if head.number == number => guess,
+            _ => self
+                .heads
+                .binary_search_by_key(&number, |head| head.number)
+                .ok()?,
+        };
+        Some(self.page(index))
+    }
+
+    /// Appends a page of `count` values in whichever encoding is smallest.
+    pub(super) fn push_smallest(&mut self, number: u64, count: u32, page: Page<'_>) {
+        let page = match page {
+            Page::Bits(words) => Page::Bits(bits::trim(words)),
+            other => other,
+        };
+        let sizes = [
+            (page.extent() * size_of::<u64>(), Encoding::Bits),
+            (count as usize * size_of::<u16>(), Encoding::Array),
+            (page.count_runs() * size_of::<Run>(), Encoding::Runs),
+        ];
+        let smallest = sizes.into_iter().min_by_key(|(bytes, _)| *bytes);
+        self.push(
+            number,
+            count,
+            page,
+            smallest.map_or(Encoding::Bits, |(_, encoding)| encoding),
+        );
+    }
+
+    pub(super) fn push(&mut self, number: u64, count: u32, page: Page<'_>, encoding: Encoding) {
+        let used = |pages: &Self| match encoding {
+            Encoding::Bits => pages.words.len() as u32,
+            _ => pages.values.len() as u32,
+        };
+        let start = used(self);
+        match (encoding, page) {
+            (Encoding::Bits, Page::Bits(words)) => self.words.extend(bytemuck::cast_slice(words)),
+            (Encoding::Bits, _) => page.paint(self.words.grow(page.extent()), Change::Set),
+            (Encoding::Array, _) => page.append_to(&mut self.values, |value| value),
+            (Encoding::Runs, Page::Runs(runs)) => self.values.extend(bytemuck::cast_slice(runs)),
+            (Encoding::Runs, _) => {
+                let mut runs = Vec::new();
+                page.append_runs(&mut runs);
+                self.values.extend(bytemuck::cast_slice(&runs));
+            }
+        }
+        let len = used(self) - start;
+        self.heads.push(Head {
+            number,
+            count,
+            start,
+            len,
+            encoding,
+        });
+    }
+
+    /// Gives back spare capacity, since the cache's budget counts contents only.
+    pub(super) fn shrink(&mut self) {
+        self.heads.shrink_to_fit();
+        self.values.shrink_to_fit();
+        // Aligned memory shrinks by copying, which a little slack is not worth.
+        if self.words.capacity() > self.words.len() + self.words.len() / 32 {
+            self.words.shrink_to_fit();
+        }
+    }
+}

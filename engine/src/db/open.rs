@@ -1,0 +1,84 @@
+//! Opening for writing: the last checkpoint, then the log from there.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bitshelf_wal::{Access, Contents, Dir, DirFile, Lock, Log};
+
+use super::Writer;
+use super::directory::{RECOVERY_LOCK, open_page_file, wait_for_lock};
+use crate::state::State;
+use crate::store::{Cache, Checkpoint, PAGE_FILE, PageFile, UNFINISHED_PAGE_FILE};
+use crate::write::{Editor, Record, replay};
+use crate::{Options, Result};
+
+/// Far longer than a reader takes to open the page file.
+const PATIENCE_WITH_READERS: Duration = Duration::from_secs(1);
+
+impl Writer {
+    pub(super) fn open(dir: &Dir, options: &Options, directory_lock: DirFile) -> Result<Arc<Self>> {
+        let checkpoint =
+            Checkpoint::read(&recover_page_file(dir)?, Cache::new(options.cache_size))?;
+        let (id, serial) = (checkpoint.root.database_id, checkpoint.root.serial);
+        let contents = Contents::read(dir, id, checkpoint.root.log_position);
+        // Before anything in the log is tidied away.
+        checkpoint.check_continues_into(&contents)?;
+        let log = Log::resume(dir, id, &contents)?;
+        // The last writer may have died between a checkpoint and its record, which followers need.
+        log.append(&Record::checkpoint(serial))?;
+
+        let writer = Arc::new(Self::new(
+            dir,
+            options,
+            directory_lock,
+            log,
+            State::new(checkpoint),
+        ));
+        let mut head = writer.lock_head()?;
+        let mut editor = Editor::new(options.view(head.state().clone()), Some(&writer));
+        for record in &contents.records {
+            replay(&mut editor, record, dir.path())?;
+        }
+        if editor.view.state.backlog.log_bytes > 0 {
+            log::info!(
+                "replayed {} log records in {}",
+                contents.records.len(),
+                dir.path().display()
+            );
+        }
+        writer.commit(
+            &mut head,
+            editor.view.state,
+            (!editor.unlogged).then_some(&[]),
+        )?;
+        writer.publish(head.state().clone())?;
+        drop(head);
+        Ok(writer)
+    }
+}
+
+fn recover_page_file(dir: &Dir) -> Result<Arc<PageFile>> {
+    match dir.remove(UNFINISHED_PAGE_FILE) {
+        Err(error) if !error.is_not_found() => return Err(error.into()),
+        _ => {}
+    }
+    let file = open_page_file(dir, Access::Write)?;
+    let recovery_lock = dir.open(RECOVERY_LOCK, Access::Create)?;
+    if wait_for_lock(&recovery_lock, Lock::Exclusive, PATIENCE_WITH_READERS)? {
+        return PageFile::writable(&file);
+    }
+
+    // A reader has recovered the crashed file in its own memory, where redb cannot protect its
+    // pages. It keeps that file, and this writer goes on in a copy.
+    let (copy, size) = (dir.open_empty(UNFINISHED_PAGE_FILE)?, file.size()?);
+    let mut buffer = vec![0; 1 << 20];
+    for at in (0..size).step_by(buffer.len()) {
+        let part = &mut buffer[..(size - at).min(1 << 20) as usize];
+        file.read_at(at, part)?;
+        copy.write_at(at, part)?;
+    }
+    copy.sync()?;
+    let pages = PageFile::writable(&copy)?;
+    dir.rename(UNFINISHED_PAGE_FILE, PAGE_FILE)?;
+    Ok(pages)
+}

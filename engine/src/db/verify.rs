@@ -1,0 +1,124 @@
+//! The integrity check.
+
+use bitshelf_wal::Access;
+
+use super::directory::open_page_file;
+use super::follower::{read_files, share_recovery_lock};
+use crate::entry::{Entry, Slot};
+use crate::store::{Checkpoint, PageFile, Root};
+use crate::{Db, Error, Result};
+
+/// What [`Db::verify`] read, and what it found wrong.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The keys in the page file, the engine's own included.
+    pub keys: u64,
+    /// Their chunks.
+    pub chunks: u64,
+    /// The bytes of all records read.
+    pub bytes: u64,
+    /// One error for each fault. Empty if the database is sound.
+    pub problems: Vec<Error>,
+}
+
+impl Db {
+    /// Reads everything stored, past the cache: the log, each record against its checksum and its
+    /// place in the directory, and redb's own pages. It may run beside writes.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert!(db.verify()?.problems.is_empty());
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn verify(&self) -> Result<Verification> {
+        let (dir, options) = (&self.0.dir, &self.0.options);
+        let mut report = Verification::default();
+        report.check_blobs(&self.view()?.state.stored.checkpoint);
+        report.note(
+            read_files(dir, options)
+                .and_then(|(checkpoint, log)| checkpoint.check_continues_into(&log)),
+        );
+        if report.problems.is_empty() {
+            let lock = share_recovery_lock(dir, options)?;
+            report.note(
+                open_page_file(dir, Access::Read)
+                    .and_then(|file| PageFile::check_structure(&file, lock)),
+            );
+        }
+        Ok(report)
+    }
+}
+
+impl Verification {
+    fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|problem| self.problems.push(problem)).ok()
+    }
+
+    fn check_blobs(&mut self, checkpoint: &Checkpoint) {
+        let (root, blobs) = (&checkpoint.root, &checkpoint.blobs);
+        self.note(Root::check_copies(blobs));
+        let mut reached = Vec::new();
+        for (index, reference) in root.blocks.iter().enumerate() {
+            reached.push(reference.id);
+            let Some(block) = self.note(checkpoint.read_block(index)) else {
+                continue;
+            };
+            let entries = self
+                .note(checkpoint.checked(reference.id, block.entries()))
+                .unwrap_or_default();
+            let in_place = entries
+                .first()
+                .is_some_and(|first| first.key == reference.first_key)
+                && entries
+                    .last()
+                    .is_some_and(|last| root.block_for(&last.key) == index);
+            if !in_place {
+                self.problems
+                    .push(blobs.damaged(reference.id, "holds keys that belong elsewhere"));
+            }
+            for entry in entries {
+                self.keys += 1;
+                for slot in entry.slots() {
+                    reached.extend(slot.blob());
+                    self.chunks += 1;
+                    self.note(
+                        check_chunk(checkpoint, &entry, slot)
+                            .map_err(|error| error.in_key(&entry.key)),
+                    );
+                }
+            }
+        }
+        if !self.problems.is_empty() {
+            return;
+        }
+        reached.sort_unstable();
+        let bytes = self.note(reached.iter().map(|id| blobs.len_of(*id)).sum());
+        self.bytes = bytes.unwrap_or(0);
+        if self
+            .note(checkpoint.blob_ids())
+            .is_some_and(|stored| stored != reached)
+            || self.bytes != root.live_bytes
+        {
+            self.problems.push(Error::damaged(
+                blobs.file().path(),
+                "its records are not the ones that its keys use",
+            ));
+        }
+    }
+}
+
+fn check_chunk(checkpoint: &Checkpoint, entry: &Entry, slot: &Slot) -> Result<()> {
+    let Some(id) = slot.blob() else { return Ok(()) };
+    let chunk = checkpoint.read_chunk(id)?;
+    let (first, last) = chunk.span();
+    let within_length = chunk.last().is_some_and(|last| last / 8 < entry.byte_len);
+    if chunk.count() == slot.count && slot.first <= first && last <= slot.last && within_length {
+        return Ok(());
+    }
+    Err(checkpoint
+        .blobs
+        .damaged(id, "does not hold what its key says"))
+}

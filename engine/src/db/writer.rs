@@ -1,0 +1,277 @@
+//! The one writer: its lock, commits, and making them visible.
+//!
+//! There are two current states. The head includes every commit that has a place in the log, and
+//! transactions build on it. The published one trails it until those commits are durable, and
+//! snapshots see it.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::ArcSwap;
+use bitshelf_wal::{Dir, DirFile, Log};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::background::Alarm;
+use super::upkeep::Upkeep;
+use crate::error::catch_panic;
+use crate::state::{Backlog, State};
+use crate::store::Store;
+use crate::{Durability, Error, Options, Result};
+
+/// Replay work at which a checkpoint begins, and at which writers wait for one.
+const REPLAY_NANOS_DUE: u64 = 100_000_000;
+const REPLAY_NANOS_FULL: u64 = 2_000_000_000;
+/// The writer lock goes straight to a waiter after this many commits, or after so much work.
+const COMMITS_PER_TURN: u64 = 64;
+const NANOS_PER_TURN: u64 = 100_000;
+
+/// Locks are taken in the order `upkeep`, `head`, `store`.
+pub struct Writer {
+    pub(super) dir: Dir,
+    pub options: Options,
+    pub limits: Limits,
+    pub(super) log: Log,
+    pub(super) upkeep: Mutex<Upkeep>,
+    head: Mutex<Arc<State>>,
+    pub(super) store: Mutex<Store>,
+    pub(super) alarm: Alarm,
+    published: ArcSwap<State>,
+    /// Identifies the thread that holds `head`.
+    owner: AtomicUsize,
+    failure: OnceLock<Arc<Error>>,
+    closed: AtomicBool,
+    directory_lock: Mutex<Option<DirFile>>,
+}
+
+/// How much may pile up between checkpoints.
+pub struct Limits {
+    pub memory_bytes: u64,
+    log_bytes: u64,
+    /// A larger transaction commits by a checkpoint, and skips the log.
+    pub record_bytes: u64,
+}
+
+impl Limits {
+    /// Frozen changes, newer ones and a transaction may each be near the limit at once.
+    fn new(budget: u64) -> Self {
+        let log_bytes = (budget / 8).clamp(1 << 20, 32 << 20);
+        Self {
+            memory_bytes: (budget / 4).max(16 << 10),
+            log_bytes,
+            record_bytes: log_bytes / 2,
+        }
+    }
+
+    /// Whether a checkpoint should begin soon, so that no writer has to wait for one.
+    pub fn is_half_full(&self, backlog: Backlog) -> bool {
+        backlog.memory_bytes > self.memory_bytes / 2
+            || backlog.log_bytes > self.log_bytes / 2
+            || backlog.replay_nanos > REPLAY_NANOS_FULL / 2
+    }
+
+    pub fn is_due(&self, backlog: Backlog) -> bool {
+        self.is_half_full(backlog) || backlog.replay_nanos > REPLAY_NANOS_DUE
+    }
+
+    fn is_full(&self, backlog: Backlog) -> bool {
+        backlog.memory_bytes > self.memory_bytes
+            || backlog.log_bytes > self.log_bytes
+            || backlog.replay_nanos > REPLAY_NANOS_FULL
+    }
+}
+
+/// The writer lock, and the state it guards.
+pub struct Head<'a> {
+    guard: Option<MutexGuard<'a, Arc<State>>>,
+    owner: &'a AtomicUsize,
+    hand_over: bool,
+}
+
+impl Head<'_> {
+    pub fn state(&self) -> &Arc<State> {
+        self.guard.as_ref().expect("held until dropped")
+    }
+
+    pub(super) fn advance(&mut self, mut state: Arc<State>) {
+        let old = self.state();
+        let serial = old.serial + 1;
+        self.hand_over = serial.is_multiple_of(COMMITS_PER_TURN)
+            || state
+                .backlog
+                .replay_nanos
+                .abs_diff(old.backlog.replay_nanos)
+                > NANOS_PER_TURN;
+        Arc::make_mut(&mut state).serial = serial;
+        state
+            .stored
+            .checkpoint
+            .cache
+            .reserve(state.unwritten_bytes());
+        **self.guard.as_mut().expect("held until dropped") = state;
+    }
+}
+
+impl Drop for Head<'_> {
+    fn drop(&mut self) {
+        self.owner.store(0, Ordering::Relaxed);
+        if let Some(guard) = self.guard.take().filter(|_| self.hand_over) {
+            MutexGuard::unlock_fair(guard);
+        }
+    }
+}
+
+fn this_thread() -> usize {
+    thread_local!(static PLACE: u8 = const { 0 });
+    PLACE.with(|place| std::ptr::from_ref(place).addr())
+}
+
+impl Writer {
+    pub(super) fn new(
+        dir: &Dir,
+        options: &Options,
+        directory_lock: DirFile,
+        log: Log,
+        state: State,
+    ) -> Self {
+        let state = Arc::new(state);
+        Self {
+            dir: dir.clone(),
+            options: options.clone(),
+            limits: Limits::new(options.cache_size),
+            log,
+            upkeep: Mutex::default(),
+            head: Mutex::new(state.clone()),
+            store: Mutex::new(Store::new(&state.stored.checkpoint)),
+            alarm: Alarm::default(),
+            published: ArcSwap::new(state),
+            owner: AtomicUsize::new(0),
+            failure: OnceLock::new(),
+            closed: AtomicBool::new(false),
+            directory_lock: Mutex::new(Some(directory_lock)),
+        }
+    }
+
+    /// The state that snapshots see.
+    pub(super) fn latest(&self) -> Result<Arc<State>> {
+        if self.closed.load(Ordering::Acquire) {
+            return Err(Error::Closed);
+        }
+        Ok(self.published.load_full())
+    }
+
+    pub(super) fn lock_head(&self) -> Result<Head<'_>> {
+        self.check_not_in_transaction()?;
+        let guard = Some(self.head.lock());
+        self.owner.store(this_thread(), Ordering::Relaxed);
+        let head = Head {
+            guard,
+            owner: &self.owner,
+            hand_over: false,
+        };
+        self.check_writable().map(|()| head)
+    }
+
+    /// Takes the writer lock, first making room if the background has fallen behind.
+    pub fn lock_head_with_room(&self) -> Result<Head<'_>> {
+        loop {
+            let head = self.lock_head()?;
+            if !self.limits.is_full(head.state().backlog) {
+                return Ok(head);
+            }
+            self.checkpoint_from(head, None)?;
+        }
+    }
+
+    /// Makes `state` the head. Without a record to describe it, that takes a checkpoint.
+    pub fn commit(
+        &self,
+        head: &mut Head<'_>,
+        mut state: Arc<State>,
+        record: Option<&[u8]>,
+    ) -> Result<()> {
+        let next = Arc::make_mut(&mut state);
+        match record {
+            Some([]) => {}
+            Some(record) => {
+                next.log_position = self.or_poison(|| Ok(self.log.append(record)?))?;
+                next.backlog.log_bytes += record.len() as u64;
+            }
+            None => self.commit_by_checkpoint(next)?,
+        }
+        head.advance(state);
+        Ok(())
+    }
+
+    /// Waits until `state` is as durable as the options ask, and shows it to snapshots.
+    pub fn publish(&self, state: Arc<State>) -> Result<()> {
+        let position = state.log_position;
+        let persisted = match self.options.durability {
+            Durability::PowerLoss => self.log.sync(position),
+            Durability::ProcessCrash => self.log.write(position),
+            Durability::Close => Ok(()),
+        };
+        persisted.map_err(|error| self.poison(error.into()))?;
+        let mut current = self.published.load();
+        while current.serial < state.serial {
+            let previous = self.published.compare_and_swap(&current, state.clone());
+            if Arc::ptr_eq(&previous, &current) {
+                self.alarm.notice(&self.limits, &previous, &state);
+                break;
+            }
+            current = previous;
+        }
+        Ok(())
+    }
+
+    pub(super) fn flush(&self) -> Result<()> {
+        self.or_poison(|| Ok(self.log.sync(self.log.end())?))
+    }
+
+    pub(super) fn close(&self) -> Result<()> {
+        let mut upkeep = self.upkeep.lock();
+        let Some(_directory_lock) = self.directory_lock.lock().take() else {
+            return Ok(());
+        };
+        upkeep.abandon_vacuum(&self.dir);
+        let written = self.lock_head().and_then(|mut head| {
+            let outcome = self.settle(&mut head, self.log.has_grown());
+            self.closed.store(true, Ordering::Release);
+            outcome
+        });
+        self.closed.store(true, Ordering::Release);
+        written.and(self.store.lock().file.close())
+    }
+
+    /// Runs a write. If it fails, nothing is known of the files, and no later write is accepted.
+    pub(super) fn or_poison<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.check_writable()?;
+        let outcome = catch_panic(write).unwrap_or_else(|message| Err(Error::Panicked { message }));
+        outcome.map_err(|error| self.poison(error))
+    }
+
+    pub(super) fn poison(&self, error: Error) -> Error {
+        if self.failure.set(Arc::new(error.clone())).is_ok() {
+            log::error!("writes are refused until the database is reopened: {error}");
+        }
+        error
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        match self.failure.get() {
+            _ if self.closed.load(Ordering::Acquire) => Err(Error::Closed),
+            Some(cause) => Err(Error::Poisoned {
+                cause: cause.clone(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn check_not_in_transaction(&self) -> Result<()> {
+        if self.owner.load(Ordering::Relaxed) == this_thread() {
+            return Err(Error::invalid(
+                "this thread already has a transaction open, and would wait for itself",
+            ));
+        }
+        Ok(())
+    }
+}

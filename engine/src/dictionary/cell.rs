@@ -1,0 +1,127 @@
+//! An id in a cell of fixed size, so that an offset leads straight to it.
+
+pub const CELL_BYTES: usize = 17;
+const BODY_BYTES: usize = CELL_BYTES - 1;
+
+/// The first byte. From 1 to 17 it is one more than the length of an id that fits as it is.
+const FORGOTTEN: u8 = 0;
+const DECIMAL: u8 = 0x20;
+/// Plus 1 with a UUID's dashes, plus 2 in capitals.
+const HEX: u8 = 0x30;
+const IN_HEAP: u8 = 0x40;
+
+const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
+const DIGITS: [&[u8; 16]; 2] = [b"0123456789abcdef", b"0123456789ABCDEF"];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cell(pub [u8; CELL_BYTES]);
+
+pub enum Contents {
+    Forgotten,
+    Id(Vec<u8>),
+    /// Where the id's bytes start in the heap, and how many they are.
+    InHeap(u64, u64),
+}
+
+impl Cell {
+    fn new(tag: u8, body: &[u8]) -> Self {
+        let mut cell = [0; CELL_BYTES];
+        cell[0] = tag;
+        cell[1..=body.len()].copy_from_slice(body);
+        Self(cell)
+    }
+
+    /// The one cell that holds `id` by itself, if any does.
+    pub fn pack(id: &[u8]) -> Option<Self> {
+        if id.len() <= BODY_BYTES {
+            return Some(Self::new(id.len() as u8 + 1, id));
+        }
+        Self::pack_hex(id).or_else(|| {
+            let plain = matches!(id[0], b'1'..=b'9');
+            let number: u128 = str::from_utf8(id).ok().filter(|_| plain)?.parse().ok()?;
+            Some(Self::new(DECIMAL, &number.to_le_bytes()))
+        })
+    }
+
+    fn pack_hex(id: &[u8]) -> Option<Self> {
+        let mut digits = [0; 2 * BODY_BYTES];
+        let dashed =
+            id.len() == digits.len() + 4 && [8, 13, 18, 23].iter().all(|at| id[*at] == b'-');
+        if dashed {
+            let mut at = 0;
+            for (dashes, len) in UUID_GROUPS.into_iter().enumerate() {
+                digits[at..at + len].copy_from_slice(&id[at + dashes..][..len]);
+                at += len;
+            }
+        } else {
+            digits = id.try_into().ok()?;
+        }
+        // Without branches, since letters and digits come at random.
+        let (mut lower, mut upper) = (true, true);
+        for digit in digits {
+            lower &= digit.is_ascii_digit() | (b'a'..=b'f').contains(&digit);
+            upper &= digit.is_ascii_digit() | (b'A'..=b'F').contains(&digit);
+        }
+        let values = digits.map(|digit| (digit & 15) + (digit >> 6) * 9);
+        let body: [u8; BODY_BYTES] =
+            std::array::from_fn(|at| values[2 * at] << 4 | values[2 * at + 1]);
+        (lower || upper).then(|| Self::new(HEX + u8::from(dashed) + 2 * u8::from(!lower), &body))
+    }
+
+    pub fn in_heap(start: u64, len: u64) -> Self {
+        Self::new(IN_HEAP, bytemuck::bytes_of(&[start, len]))
+    }
+
+    pub fn unpack(self) -> Contents {
+        let [tag, body @ ..] = self.0;
+        Contents::Id(match tag {
+            FORGOTTEN => return Contents::Forgotten,
+            IN_HEAP => {
+                let [start, len] = bytemuck::cast(body);
+                return Contents::InHeap(start, len);
+            }
+            DECIMAL => u128::from_le_bytes(body).to_string().into_bytes(),
+            HEX.. => {
+                let (dashed, digits) = (tag & 1 != 0, DIGITS[usize::from(tag & 2 != 0)]);
+                let mut id = Vec::with_capacity(36);
+                for (at, byte) in body.into_iter().enumerate() {
+                    if dashed && matches!(at, 4 | 6 | 8 | 10) {
+                        id.push(b'-');
+                    }
+                    id.extend([
+                        digits[usize::from(byte >> 4)],
+                        digits[usize::from(byte & 15)],
+                    ]);
+                }
+                id
+            }
+            _ => body[..usize::from(tag - 1).min(BODY_BYTES)].to_vec(),
+        })
+    }
+}
+
+#[test]
+fn ids_come_back_as_they_were_written() {
+    let fitting = [
+        "",
+        "sixteen bytes ok",
+        "18446744073709551615",
+        "0c9f3a52-7d1e-4b86-9a40-5e2f8c71d3b6",
+        "0C9F3A52-7D1E-4B86-9A40-5E2F8C71D3B6",
+        "0c9f3a527d1e4b869a405e2f8c71d3b6",
+    ];
+    for id in fitting {
+        let contents = Cell::pack(id.as_bytes()).unwrap().unpack();
+        assert!(
+            matches!(contents, Contents::Id(found) if found == id.as_bytes()),
+            "{id}"
+        );
+    }
+    for id in [
+        "018446744073709551615",
+        "+8446744073709551615",
+        "0c9f3a52-7d1e-4b86-9a40-5e2f8c71d3B6",
+    ] {
+        assert_eq!(Cell::pack(id.as_bytes()), None, "{id}");
+    }
+}

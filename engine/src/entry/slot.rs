@@ -1,0 +1,198 @@
+//! A slot: one chunk of a key, plus the bits flipped since that chunk was built.
+//!
+//! Snapshots forbid changing a chunk in place, and copying 64 KiB for each bit would be slow. So
+//! small writes gather in a short list, which is folded into a new chunk when it gets long.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::chunk::{Chunk, SPLIT_BYTES};
+use crate::page::{Change, page_of};
+use crate::query::Span;
+use crate::state::Stored;
+use crate::store::BlobId;
+use crate::{Result, sorted};
+
+/// A slot holds at most one flip for this many bytes of its chunk.
+const BYTES_PER_FLIP: usize = 128;
+/// With one offset for this many bytes, copying the chunk is cheaper than looking each one up.
+const BYTES_PER_LOOKUP: usize = 256;
+/// A chunk this small is always copied.
+const SMALL_BYTES: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub enum Base {
+    Stored(BlobId),
+    Memory(Arc<Chunk>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    /// Page numbers that bound its offsets.
+    pub first: u64,
+    pub last: u64,
+    pub count: u64,
+    /// About the memory that the chunk takes once loaded.
+    pub bytes: u32,
+    /// Whether the chunk is, or is to be, stored compressed.
+    pub cold: bool,
+    pub base: Base,
+    pub flips: Option<Arc<Vec<u64>>>,
+}
+
+pub struct Edit {
+    pub slots: SmallVec<[Slot; 1]>,
+    pub changed: u64,
+}
+
+impl From<Arc<Chunk>> for Slot {
+    fn from(chunk: Arc<Chunk>) -> Self {
+        let (first, last) = chunk.span();
+        Self {
+            first,
+            last,
+            count: chunk.count(),
+            bytes: chunk.bytes() as u32,
+            cold: false,
+            base: Base::Memory(chunk),
+            flips: None,
+        }
+    }
+}
+
+impl From<Chunk> for Slot {
+    fn from(chunk: Chunk) -> Self {
+        Arc::new(chunk).into()
+    }
+}
+
+impl Slot {
+    pub fn span(&self) -> Span {
+        Span {
+            first: self.first,
+            last: self.last,
+        }
+    }
+
+    #[inline]
+    pub fn flips(&self) -> &[u64] {
+        self.flips.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    /// The blob that holds exactly its contents.
+    pub fn blob(&self) -> Option<BlobId> {
+        match self.base {
+            Base::Stored(id) if self.flips.is_none() => Some(id),
+            _ => None,
+        }
+    }
+
+    /// The chunk in memory that holds exactly its contents.
+    pub fn in_memory(&self) -> Option<&Chunk> {
+        match &self.base {
+            Base::Memory(chunk) if self.flips.is_none() => Some(chunk),
+            _ => None,
+        }
+    }
+
+    pub fn unwritten(&self) -> u64 {
+        let base = match &self.base {
+            Base::Stored(_) => 0,
+            Base::Memory(_) => self.bytes.into(),
+        };
+        base + size_of_val(self.flips()) as u64
+    }
+
+    /// Whether both certainly hold the same offsets.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let same_base = match (&self.base, &other.base) {
+            (Base::Stored(a), Base::Stored(b)) => a == b,
+            (Base::Memory(a), Base::Memory(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        };
+        same_base && self.flips() == other.flips()
+    }
+
+    /// `base` is this slot's.
+    #[inline]
+    pub fn contains(&self, base: &Chunk, offset: u64) -> bool {
+        let flipped = self
+            .flips
+            .as_ref()
+            .is_some_and(|flips| flips.binary_search(&offset).is_ok());
+        base.contains(offset) != flipped
+    }
+
+    /// The flips from `first` to `last`.
+    pub fn flips_between(&self, first: u64, last: u64) -> &[u64] {
+        let later = &self.flips()[self.flips().partition_point(|flip| *flip < first)..];
+        &later[..sorted::gallop(later, |flip| *flip <= last)]
+    }
+
+    /// What replaces `slot` when `change` is applied to some ascending offsets.
+    pub fn edit(
+        slot: Option<&Self>,
+        stored: &Stored,
+        offsets: &[u64],
+        change: Change,
+    ) -> Result<Edit> {
+        let Some(slot) = slot else {
+            return Ok(Self::rebuild(&Chunk::EMPTY, offsets, change));
+        };
+        let base = stored.base(slot)?;
+        let bytes = base.bytes();
+        if !(SMALL_BYTES..=SPLIT_BYTES).contains(&bytes) || offsets.len() * BYTES_PER_LOOKUP > bytes
+        {
+            return Ok(Self::rebuild(&*stored.chunk(slot)?, offsets, change));
+        }
+
+        let (mut toggled, mut count) = (SmallVec::<[u64; 16]>::new(), slot.count);
+        for offset in offsets {
+            let was_set = slot.contains(&base, *offset);
+            if change.apply(was_set) != was_set {
+                toggled.push(*offset);
+                count = if was_set { count - 1 } else { count + 1 };
+            }
+        }
+        let changed = toggled.len() as u64;
+        if toggled.is_empty() || count == 0 {
+            return Ok(Edit {
+                slots: SmallVec::new(),
+                changed,
+            });
+        }
+        let flips = sorted::edit(slot.flips(), &toggled, Change::Flip);
+        if flips.len() * BYTES_PER_FLIP > bytes {
+            return Ok(Edit {
+                changed,
+                ..Self::rebuild(&base, &flips, Change::Flip)
+            });
+        }
+        let slots = smallvec![Self {
+            first: slot.first.min(page_of(toggled[0])),
+            last: slot.last.max(page_of(toggled[toggled.len() - 1])),
+            count,
+            bytes: bytes as u32,
+            cold: slot.cold && flips.is_empty(),
+            base: slot.base.clone(),
+            flips: (!flips.is_empty()).then(|| Arc::new(flips)),
+        }];
+        Ok(Edit { slots, changed })
+    }
+
+    fn rebuild(chunk: &Chunk, offsets: &[u64], change: Change) -> Edit {
+        let slots: SmallVec<[Self; 1]> = chunk
+            .edited(offsets, change)
+            .into_iter()
+            .map(Self::from)
+            .collect();
+        let changed = match change {
+            Change::Flip => offsets.len() as u64,
+            _ => chunk
+                .count()
+                .abs_diff(slots.iter().map(|slot| slot.count).sum()),
+        };
+        Edit { slots, changed }
+    }
+}

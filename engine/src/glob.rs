@@ -1,0 +1,103 @@
+/// A pattern over key names, in the syntax of Redis's `KEYS`.
+///
+/// `*` is any bytes, `?` any one, `[a-c]` and `[^a-c]` one in or not in a class, and `\` makes the
+/// next byte plain. Every pattern is valid, and matching takes at most pattern × name steps.
+///
+/// ```
+/// let week = bitshelf::Glob::new("login:2025-01-0[1-7]");
+/// assert!(week.matches(b"login:2025-01-03"));
+/// assert!(!week.matches(b"login:2025-01-08"));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Glob(Vec<u8>);
+
+impl Glob {
+    /// The glob with this pattern.
+    pub fn new(pattern: impl AsRef<[u8]>) -> Self {
+        Self(pattern.as_ref().to_vec())
+    }
+
+    /// Whether the whole of `name` matches.
+    pub fn matches(&self, mut name: &[u8]) -> bool {
+        let mut pattern = self.0.as_slice();
+        // Only the latest star ever needs to take more.
+        let mut after_star = None;
+        while let [byte, rest @ ..] = name {
+            if let [b'*', later @ ..] = pattern {
+                (pattern, after_star) = (later, Some((later, rest)));
+            } else if let Some(later) = match_one(pattern, *byte) {
+                (pattern, name) = (later, rest);
+            } else if let Some(resume) = after_star {
+                (pattern, name) = resume;
+                after_star = name.get(1..).map(|rest| (pattern, rest));
+            } else {
+                return false;
+            }
+        }
+        pattern.iter().all(|byte| *byte == b'*')
+    }
+
+    pub(crate) fn pattern(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The bytes that every match starts with.
+    pub(crate) fn prefix(&self) -> &[u8] {
+        let special = self.0.iter().position(|byte| b"*?[\\".contains(byte));
+        &self.0[..special.unwrap_or(self.0.len())]
+    }
+}
+
+/// The rest of `pattern`, if its first element matches `byte`.
+fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
+    let (matched, rest) = match pattern {
+        [] => return None,
+        [b'?', rest @ ..] => (true, rest),
+        [b'[', b'^', class @ ..] => {
+            let (inside, rest) = match_class(class, byte);
+            (!inside, rest)
+        }
+        [b'[', class @ ..] => match_class(class, byte),
+        [b'\\', plain, rest @ ..] | [plain, rest @ ..] => (*plain == byte, rest),
+    };
+    matched.then_some(rest)
+}
+
+fn match_class(mut class: &[u8], byte: u8) -> (bool, &[u8]) {
+    let mut inside = false;
+    loop {
+        let (a, b, rest) = match class {
+            [] => return (inside, class),
+            [b']', rest @ ..] => return (inside, rest),
+            [b'\\', plain, rest @ ..] => (plain, plain, rest),
+            [a, b'-', b, rest @ ..] => (a, b, rest),
+            [plain, rest @ ..] => (plain, plain, rest),
+        };
+        inside |= (a.min(b)..=a.max(b)).contains(&&byte);
+        class = rest;
+    }
+}
+
+#[test]
+fn patterns_match_as_in_redis() {
+    let cases = [
+        ("*", "", true),
+        ("a*b*c", "axxbxbxc", true),
+        ("a*b", "abx", false),
+        ("*ab", "aab", true),
+        ("h?llo", "hllo", false),
+        ("h[^e]llo", "hallo", true),
+        ("h[^e]llo", "hello", false),
+        ("[z-a]", "m", true),
+        (r"\*", "*", true),
+        (r"\*", "a", false),
+        ("a[b", "ab", true),
+    ];
+    for (pattern, name, expected) in cases {
+        assert_eq!(
+            Glob::new(pattern).matches(name.as_bytes()),
+            expected,
+            "{pattern} {name}"
+        );
+    }
+}

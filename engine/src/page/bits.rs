@@ -1,0 +1,233 @@
+//! Kernels over bitsets. Bit `b` of word `w` is position `64 * w + b`.
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::prelude::*;
+use fearless_simd::u64x8;
+
+use super::Change;
+use super::simd::vectorized;
+
+pub const LINE_WORDS: usize = 8;
+/// How many inputs one pass reads side by side. More streams than this defeat the prefetcher.
+const STREAMS: usize = 8;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([u64; LINE_WORDS]);
+
+/// Words in whole cache lines, aligned so that no vector load straddles two.
+#[derive(Clone, Debug, Default)]
+pub struct Words(Vec<Line>);
+
+impl Words {
+    /// Makes this `len` copies of `word`.
+    pub fn reset(&mut self, len: usize, word: u64) -> &mut [u64] {
+        self.0.clear();
+        self.0.resize(len / LINE_WORDS, Line([word; LINE_WORDS]));
+        self
+    }
+
+    /// Appends `len` zero words and returns them.
+    pub fn grow(&mut self, len: usize) -> &mut [u64] {
+        let start = self.len();
+        self.0.resize((start + len) / LINE_WORDS, Line::zeroed());
+        &mut self[start..]
+    }
+
+    /// Appends whole lines, given as little-endian bytes of any alignment.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        let lines = bytes.as_chunks::<{ size_of::<Line>() }>().0;
+        self.0
+            .extend(lines.iter().map(|line| bytemuck::cast::<_, Line>(*line)));
+    }
+
+    pub fn reserve(&mut self, len: usize) {
+        self.0.reserve_exact(len.div_ceil(LINE_WORDS));
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.0.capacity() * LINE_WORDS
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+}
+
+impl Deref for Words {
+    type Target = [u64];
+
+    #[inline]
+    fn deref(&self) -> &[u64] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Words {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u64] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// The words, in whole lines, up to and including position `last`.
+pub fn extent_for(last: u16) -> usize {
+    (usize::from(last) / 64 + 1).next_multiple_of(LINE_WORDS)
+}
+
+/// Drops the lines of zeros at the end.
+pub fn trim(words: &[u64]) -> &[u64] {
+    let lines = words.as_chunks::<LINE_WORDS>().0;
+    let used = lines
+        .iter()
+        .rposition(|line| line.iter().fold(0, |any, word| any | word) != 0);
+    &words[..used.map_or(0, |line| (line + 1) * LINE_WORDS)]
+}
+
+/// Converts between this bit order and Redis's, where a byte starts with its top bit.
+pub fn reverse_each_byte(words: &mut [u64]) {
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
+    vectorized!(_ => for byte in bytes {
+        *byte = byte.reverse_bits();
+    });
+}
+
+#[inline]
+pub fn contains(words: &[u64], position: u16) -> bool {
+    let word = words.get(usize::from(position) / 64).unwrap_or(&0);
+    word >> (position % 64) & 1 == 1
+}
+
+/// Applies `change` to the bits of `mask`.
+#[inline(always)]
+pub fn paint_word(word: &mut u64, mask: u64, change: Change) {
+    match change {
+        Change::Set => *word |= mask,
+        Change::Clear => *word &= !mask,
+        Change::Flip => *word ^= mask,
+    }
+}
+
+/// Counts the set bits.
+///
+/// ```
+/// assert_eq!(bitshelf::words::count(&[0b1011, u64::MAX]), 67);
+/// ```
+pub fn count(words: &[u64]) -> u64 {
+    vectorized!(simd => count_with(simd, words))
+}
+
+#[inline(always)]
+fn count_with<S: Simd>(simd: S, words: &[u64]) -> u64 {
+    let (lines, rest) = words.as_chunks::<LINE_WORDS>();
+    let mut sums = u64x8::splat(simd, 0);
+    for line in lines {
+        sums += u64x8::load_array_ref(simd, line).count_ones();
+    }
+    sums.reduce_sum()
+        + rest
+            .iter()
+            .map(|word| u64::from(word.count_ones()))
+            .sum::<u64>()
+}
+
+pub fn count_runs(words: &[u64]) -> usize {
+    let Some(first) = words.first() else { return 0 };
+    let starts =
+        |before: u64, word: u64| u64::from((word & !(word << 1 | before >> 63)).count_ones());
+    let pairs = words.iter().zip(&words[1..]);
+    let later: u64 = vectorized!(_ => pairs.map(|(before, word)| starts(*before, *word)).sum());
+    (starts(0, *first) + later) as usize
+}
+
+pub fn rank(words: &[u64], position: u16) -> u32 {
+    let index = usize::from(position) / 64;
+    let partial = words
+        .get(index)
+        .map_or(0, |word| word << (63 - position % 64));
+    count(&words[..index.min(words.len())]) as u32 + partial.count_ones()
+}
+
+/// How many bits in a row are set, from `position` on.
+pub fn ones_from(words: &[u64], position: u16) -> u32 {
+    let Some([first, later @ ..]) = words.get(usize::from(position) / 64..) else {
+        return 0;
+    };
+    let ones = (first >> (position % 64)).trailing_ones();
+    if ones < 64 - u32::from(position % 64) {
+        return ones;
+    }
+    let full = later.iter().take_while(|word| **word == u64::MAX).count();
+    ones + full as u32 * 64 + later.get(full).map_or(0, |word| word.trailing_ones())
+}
+
+pub fn select(words: &[u64], mut n: u32) -> Option<u16> {
+    let index = vectorized!(_ => words.iter().position(|word| {
+        let found = n < word.count_ones();
+        n -= if found { 0 } else { word.count_ones() };
+        found
+    }))?;
+    let word = (0..n).fold(words[index], |word, _| word & (word - 1));
+    Some((index * 64) as u16 + word.trailing_zeros() as u16)
+}
+
+#[inline]
+pub fn append_values<T: Copy + Default>(words: &[u64], out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
+    // Writing a fixed group for each word, too much at times, avoids a branch for each bit.
+    const GROUP: usize = 4;
+    let mut len = out.len();
+    let end = len + count(words) as usize;
+    out.resize(end + GROUP, T::default());
+    vectorized!(_ => for (index, mut word) in words.iter().copied().enumerate() {
+        let (mut at, base) = (len, (index * 64) as u16);
+        len += word.count_ones() as usize;
+        loop {
+            for slot in &mut out[at..at + GROUP] {
+                *slot = widen(base.wrapping_add(word.trailing_zeros() as u16));
+                word &= word.wrapping_sub(1);
+            }
+            at += GROUP;
+            if word == 0 {
+                break;
+            }
+        }
+    });
+    out.truncate(end);
+}
+
+/// Applies `change` to the bits of each input in `out`.
+pub fn paint(inputs: &[&[u64]], out: &mut [u64], change: Change) {
+    vectorized!(simd => match change {
+        Change::Set => fold(simd, inputs, out, #[inline(always)] |out, input| out | input),
+        Change::Clear => fold(simd, inputs, out, #[inline(always)] |out, input| out & !input),
+        Change::Flip => fold(simd, inputs, out, #[inline(always)] |out, input| out ^ input),
+    });
+}
+
+/// Keeps the bits of `out` that every input has. No input may be shorter than `out`.
+pub fn keep(inputs: &[&[u64]], out: &mut [u64]) {
+    vectorized!(simd => fold(simd, inputs, out, #[inline(always)] |out, input| out & input));
+}
+
+#[inline(always)]
+fn fold<S: Simd>(
+    simd: S,
+    inputs: &[&[u64]],
+    out: &mut [u64],
+    step: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
+) {
+    let out = out.as_chunks_mut::<LINE_WORDS>().0;
+    for group in inputs.chunks(STREAMS) {
+        for (index, line) in out.iter_mut().enumerate() {
+            let mut folded = u64x8::load_array_ref(simd, line);
+            for input in group {
+                if let Some(line) = input.as_chunks().0.get(index) {
+                    folded = step(folded, u64x8::load_array_ref(simd, line));
+                }
+            }
+            folded.store_array(line);
+        }
+    }
+}

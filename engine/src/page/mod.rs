@@ -1,0 +1,203 @@
+//! Pages of 65,536 offsets in their three encodings, and the kernels over them. No I/O.
+
+mod array;
+pub mod bits;
+mod combine;
+mod matrix;
+mod runs;
+mod simd;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+pub use array::edit as edit_array;
+pub use bits::Words;
+pub use combine::{Operator, PageBuf};
+pub use matrix::{each_intersection, intersections, pairwise};
+pub use runs::Run;
+pub use tally::Tally;
+
+pub const PAGE_BITS: u32 = 16;
+pub const PAGE_WORDS: usize = 1024;
+pub const LAST_PAGE: u64 = u64::MAX >> PAGE_BITS;
+
+pub fn page_of(offset: u64) -> u64 {
+    offset >> PAGE_BITS
+}
+
+pub fn first_offset(page: u64) -> u64 {
+    page << PAGE_BITS
+}
+
+pub fn last_offset(page: u64) -> u64 {
+    first_offset(page) | u64::from(u16::MAX)
+}
+
+/// Splits ascending offsets into the groups that share a page.
+pub fn by_page(offsets: &[u64]) -> impl Iterator<Item = (u64, &[u64])> {
+    offsets
+        .chunk_by(|a, b| page_of(*a) == page_of(*b))
+        .map(|group| (page_of(group[0]), group))
+}
+
+/// What a write does to each bit that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Set,
+    Clear,
+    Flip,
+}
+
+impl Change {
+    /// The bit's value afterwards.
+    #[inline(always)]
+    pub fn apply(self, was_set: bool) -> bool {
+        (self == Self::Set) | ((self == Self::Flip) & !was_set)
+    }
+}
+
+/// The low 16 bits of the offsets in one page.
+#[derive(Clone, Copy, Debug)]
+pub enum Page<'a> {
+    /// Ascending values.
+    Array(&'a [u16]),
+    /// Ascending runs that do not touch.
+    Runs(&'a [Run]),
+    /// Whole cache lines of bits. Lines past the end are zero, which keeps small bitmaps small.
+    Bits(&'a [u64]),
+}
+
+impl Page<'_> {
+    pub fn count(self) -> u32 {
+        match self {
+            Self::Array(values) => values.len() as u32,
+            Self::Runs(runs) => runs.iter().map(Run::count).sum(),
+            Self::Bits(words) => bits::count(words) as u32,
+        }
+    }
+
+    /// How many runs the page would take.
+    pub fn count_runs(self) -> usize {
+        match self {
+            Self::Array(values) => array::count_runs(values),
+            Self::Runs(runs) => runs.len(),
+            Self::Bits(words) => bits::count_runs(words),
+        }
+    }
+
+    /// The number of elements in the page's encoding. A bitset of zeros is not zero long.
+    pub fn encoded_len(self) -> usize {
+        match self {
+            Self::Array(values) => values.len(),
+            Self::Runs(runs) => runs.len(),
+            Self::Bits(words) => words.len(),
+        }
+    }
+
+    /// A number of words, in whole lines, that would hold the page as a bitset.
+    pub fn extent(self) -> usize {
+        let last = match self {
+            Self::Array(values) => values.last().copied(),
+            Self::Runs(runs) => runs.last().map(|run| run.last),
+            Self::Bits(words) => return words.len(),
+        };
+        last.map_or(0, bits::extent_for)
+    }
+
+    #[inline]
+    pub fn contains(self, value: u16) -> bool {
+        match self {
+            Self::Array(values) => values.binary_search(&value).is_ok(),
+            Self::Runs(runs) => runs::contains(runs, value),
+            Self::Bits(words) => bits::contains(words, value),
+        }
+    }
+
+    /// How many values are at most `value`.
+    pub fn rank(self, value: u16) -> u32 {
+        match self {
+            Self::Array(values) => values.partition_point(|v| *v <= value) as u32,
+            Self::Runs(runs) => runs::rank(runs, value),
+            Self::Bits(words) => bits::rank(words, value),
+        }
+    }
+
+    /// The value with `n` smaller ones.
+    pub fn select(self, n: u32) -> Option<u16> {
+        match self {
+            Self::Array(values) => values.get(n as usize).copied(),
+            Self::Runs(runs) => runs::select(runs, n),
+            Self::Bits(words) => bits::select(words, n),
+        }
+    }
+
+    /// The first value from `from` on that the page lacks, or 65,536.
+    pub fn first_absent(self, from: u16) -> u32 {
+        let present = match self {
+            Self::Array(values) => {
+                let later = values[values.partition_point(|value| *value < from)..].iter();
+                later
+                    .zip(from..=u16::MAX)
+                    .take_while(|(value, expected)| *value == expected)
+                    .count() as u32
+            }
+            Self::Runs(runs) => {
+                let run = runs
+                    .iter()
+                    .find(|run| (run.first..=run.last).contains(&from));
+                run.map_or(0, |run| u32::from(run.last - from) + 1)
+            }
+            Self::Bits(words) => bits::ones_from(words, from),
+        };
+        u32::from(from) + present
+    }
+
+    /// Appends the values, ascending, each passed through `widen`.
+    #[inline]
+    pub fn append_to<T: Copy + Default>(self, out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
+        match self {
+            Self::Array(values) => out.extend(values.iter().map(|value| widen(*value))),
+            Self::Runs(runs) => {
+                for run in runs {
+                    let values = u32::from(run.first)..u32::from(run.last) + 1;
+                    out.extend(values.map(|value| widen(value as u16)));
+                }
+            }
+            Self::Bits(words) => bits::append_values(words, out, widen),
+        }
+    }
+
+    pub fn append_offsets(self, number: u64, out: &mut Vec<u64>) {
+        self.append_to(out, |value| first_offset(number) | u64::from(value));
+    }
+
+    pub fn append_runs(self, out: &mut Vec<Run>) {
+        match self {
+            Self::Array(values) => runs::from_values(values, out),
+            Self::Runs(runs) => out.extend_from_slice(runs),
+            Self::Bits(words) => runs::from_words(words, out),
+        }
+    }
+
+    /// Applies `change` to this page's bits in `words`. Bits past the end of `words` are left out.
+    pub fn paint(self, words: &mut [u64], change: Change) {
+        match self {
+            Self::Array(values) => array::paint(values, words, change),
+            Self::Runs(runs) => runs::paint(runs, words, change),
+            Self::Bits(source) => bits::paint(&[source], words, change),
+        }
+    }
+
+    /// Copies the words from `first` on into `out`, which must be zero.
+    pub fn read_words(self, first: usize, out: &mut [u64]) {
+        match self {
+            Self::Array(values) => array::read_words(values, first, out),
+            Self::Runs(runs) => runs::read_words(runs, first, out),
+            Self::Bits(words) => {
+                let words = words.get(first..).unwrap_or_default();
+                let len = words.len().min(out.len());
+                out[..len].copy_from_slice(&words[..len]);
+            }
+        }
+    }
+}

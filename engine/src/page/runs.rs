@@ -1,0 +1,139 @@
+//! Kernels over runs of consecutive values.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Change;
+use super::bits::paint_word;
+use super::simd::vectorized;
+
+/// The values from `first` to `last`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Run {
+    pub first: u16,
+    pub last: u16,
+}
+
+impl Run {
+    pub const FULL: Self = Self {
+        first: 0,
+        last: u16::MAX,
+    };
+
+    pub fn count(&self) -> u32 {
+        u32::from(self.last - self.first) + 1
+    }
+
+    fn between(start: u32, end: u32) -> Self {
+        let (first, last) = (start as u16, (end - 1) as u16);
+        Self { first, last }
+    }
+}
+
+#[inline]
+pub fn contains(runs: &[Run], value: u16) -> bool {
+    let index = runs.partition_point(|run| run.last < value);
+    runs.get(index).is_some_and(|run| run.first <= value)
+}
+
+pub fn rank(runs: &[Run], value: u16) -> u32 {
+    let begun = runs.iter().take_while(|run| run.first <= value);
+    begun
+        .map(|run| u32::from(run.last.min(value) - run.first) + 1)
+        .sum()
+}
+
+pub fn select(runs: &[Run], mut n: u32) -> Option<u16> {
+    for run in runs {
+        if n < run.count() {
+            return Some(run.first + n as u16);
+        }
+        n -= run.count();
+    }
+    None
+}
+
+pub fn from_values(values: &[u16], out: &mut Vec<Run>) {
+    let groups = values.chunk_by(|a, b| b - a == 1);
+    out.extend(groups.map(|group| Run {
+        first: group[0],
+        last: group[group.len() - 1],
+    }));
+}
+
+pub fn from_words(words: &[u64], out: &mut Vec<Run>) {
+    let (mut start, mut carry) = (None, 0);
+    for (index, word) in words.iter().chain(&[0]).enumerate() {
+        let mut edges = word ^ (word << 1 | carry);
+        carry = word >> 63;
+        while edges != 0 {
+            let position = index as u32 * 64 + edges.trailing_zeros();
+            match start.take() {
+                Some(start) => out.push(Run::between(start, position)),
+                None => start = Some(position),
+            }
+            edges &= edges - 1;
+        }
+    }
+}
+
+pub fn paint(runs: &[Run], words: &mut [u64], change: Change) {
+    vectorized!(_ => match change {
+        Change::Set => paint_from(runs, 0, words, Change::Set),
+        Change::Clear => paint_from(runs, 0, words, Change::Clear),
+        Change::Flip => paint_from(runs, 0, words, Change::Flip),
+    });
+}
+
+pub fn read_words(runs: &[Run], first: usize, out: &mut [u64]) {
+    let start = runs.partition_point(|run| usize::from(run.last) / 64 < first);
+    paint_from(&runs[start..], first * 64, out, Change::Set);
+}
+
+/// `words` starts at position `base`, and no run ends before that.
+#[inline(always)]
+fn paint_from(runs: &[Run], base: usize, words: &mut [u64], change: Change) {
+    let limit = words.len() * 64;
+    for run in runs {
+        let first = usize::from(run.first).saturating_sub(base);
+        if first >= limit {
+            break;
+        }
+        let last = (usize::from(run.last) - base).min(limit - 1);
+        let (head, tail) = (u64::MAX << (first % 64), u64::MAX >> (63 - last % 64));
+        match &mut words[first / 64..=last / 64] {
+            [] => {}
+            [only] => paint_word(only, head & tail, change),
+            [first, middle @ .., last] => {
+                paint_word(first, head, change);
+                for word in middle {
+                    paint_word(word, u64::MAX, change);
+                }
+                paint_word(last, tail, change);
+            }
+        }
+    }
+}
+
+/// Makes `out` the values for which `keep(in a, in b)` holds. It must not hold for neither.
+#[inline]
+pub fn merge(a: &[Run], b: &[Run], keep: impl Fn(bool, bool) -> bool, out: &mut Vec<Run>) {
+    // Even edges open a run and odd ones close it, so an odd count of passed edges means inside.
+    let edge = |runs: &[u16], passed: usize| match runs.get(passed) {
+        Some(value) => u32::from(*value) + (passed % 2) as u32,
+        None => u32::MAX,
+    };
+    let (a, b) = (bytemuck::cast_slice(a), bytemuck::cast_slice(b));
+    out.clear();
+    out.resize((a.len() + b.len()) / 2 + 1, Run::FULL);
+    let edges: &mut [u16] = bytemuck::cast_slice_mut(out);
+    let (mut passed_a, mut passed_b, mut len) = (0, 0, 0);
+    while passed_a < a.len() || passed_b < b.len() {
+        let (next_a, next_b) = (edge(a, passed_a), edge(b, passed_b));
+        passed_a += usize::from(next_a <= next_b);
+        passed_b += usize::from(next_b <= next_a);
+        edges[len] = (next_a.min(next_b) - (len % 2) as u32) as u16;
+        len += usize::from(keep(passed_a % 2 == 1, passed_b % 2 == 1) != (len % 2 == 1));
+    }
+    out.truncate(len / 2);
+}

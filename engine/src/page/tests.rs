@@ -1,0 +1,190 @@
+//! Every kernel, at every vector level this machine has and the scalar one, against plain vectors
+//! of booleans.
+
+use fastrand::Rng;
+use fearless_simd::Level;
+
+use super::*;
+
+struct Sample {
+    held: Vec<bool>,
+    values: Vec<u16>,
+    runs: Vec<Run>,
+    words: Words,
+    encoding: u8,
+}
+
+impl Sample {
+    fn new(rng: &mut Rng, encoding: u8) -> Self {
+        let reach = [40, 700, 1 << 16, 1 << 16][rng.usize(..4)];
+        let (pieces, longest) = [(3, 1), (400, 1), (20_000, 3), (5, 30_000)][rng.usize(..4)];
+        let mut held = vec![false; 1 << 16];
+        for _ in 0..rng.usize(1..=pieces) {
+            let start = rng.usize(..reach);
+            held[start..(start + rng.usize(1..=longest)).min(reach)].fill(true);
+        }
+        let values = positions(|at| held[at]);
+        let (mut runs, mut words) = (Vec::new(), Words::default());
+        let array = Page::Array(&values);
+        array.append_runs(&mut runs);
+        array.paint(words.reset(array.extent(), 0), Change::Set);
+        Self {
+            held,
+            values,
+            runs,
+            words,
+            encoding,
+        }
+    }
+
+    fn page(&self) -> Page<'_> {
+        match self.encoding {
+            0 => Page::Array(&self.values),
+            1 => Page::Runs(&self.runs),
+            _ => Page::Bits(&self.words),
+        }
+    }
+}
+
+fn positions(holds: impl Fn(usize) -> bool) -> Vec<u16> {
+    (0..=u16::MAX)
+        .filter(|at| holds(usize::from(*at)))
+        .collect()
+}
+
+fn values_of(page: Page<'_>) -> Vec<u16> {
+    let mut values = Vec::new();
+    page.append_to(&mut values, |value| value);
+    assert_eq!(page.count() as usize, values.len());
+    values
+}
+
+fn at_every_level(mut check: impl FnMut()) {
+    let levels = simd::available().into_iter().map(|(_, level)| level);
+    for level in levels.chain([Level::fallback()]) {
+        simd::FORCED.set(Some(level));
+        check();
+    }
+}
+
+fn samples(rng: &mut Rng) -> Vec<Sample> {
+    let shared = rng.u8(..6);
+    let count = [2, 2, 3, 9, 17][rng.usize(..5)];
+    let sample = |_| {
+        let encoding = if shared < 3 { shared } else { rng.u8(..3) };
+        Sample::new(rng, encoding)
+    };
+    (0..count).map(sample).collect()
+}
+
+fn holders(samples: &[Sample]) -> Vec<usize> {
+    let count = |at: usize| samples.iter().filter(|sample| sample.held[at]).count();
+    (0..1 << 16).map(count).collect()
+}
+
+#[test]
+fn operators_agree_with_the_model() {
+    let mut buf = PageBuf::default();
+    for seed in 0..120 {
+        let samples = samples(&mut Rng::with_seed(seed));
+        let times = holders(&samples);
+        let cases = [
+            (Operator::Any, positions(|at| times[at] > 0)),
+            (Operator::All, positions(|at| times[at] == samples.len())),
+            (Operator::Odd, positions(|at| times[at] % 2 == 1)),
+            (
+                Operator::Minus,
+                positions(|at| samples[0].held[at] && times[at] == 1),
+            ),
+            (
+                Operator::Between { min: 2, max: 3 },
+                positions(|at| (2..=3).contains(&times[at])),
+            ),
+            (
+                Operator::Between {
+                    min: 3,
+                    max: u32::MAX,
+                },
+                positions(|at| times[at] >= 3),
+            ),
+        ];
+        at_every_level(|| {
+            for (operator, expected) in &cases {
+                let mut pages: Vec<_> = samples.iter().map(Sample::page).collect();
+                let found = values_of(buf.combine(*operator, &mut pages));
+                assert!(found == *expected, "seed {seed}, {operator:?}");
+            }
+        });
+    }
+}
+
+#[test]
+fn histograms_and_matrices_agree_with_the_model() {
+    for seed in 0..25 {
+        let mut samples = samples(&mut Rng::with_seed(seed));
+        let n = samples.len();
+        let mut histogram = vec![0; n + 1];
+        for times in holders(&samples).into_iter().filter(|times| *times > 0) {
+            histogram[times] += 1;
+        }
+        for sample in &mut samples {
+            sample.words.grow(PAGE_WORDS - sample.words.len());
+        }
+        let shared =
+            |a: &Sample, b: &Sample| a.values.iter().filter(|v| b.held[usize::from(**v)]).count();
+        let matrix: Vec<_> = (0..n * n)
+            .map(|at| shared(&samples[at / n], &samples[at % n]) as u64)
+            .collect();
+        at_every_level(|| {
+            let (mut tally, mut totals) = (Tally::default(), vec![0; n + 1]);
+            tally.count(&samples.iter().map(Sample::page).collect::<Vec<_>>());
+            tally.histogram(&mut totals);
+            assert_eq!(totals, histogram, "seed {seed}");
+
+            let words: Vec<_> = samples.iter().map(|sample| &*sample.words).collect();
+            let mut totals = vec![0; n * n];
+            intersections(&words, &words, &mut totals);
+            assert_eq!(totals, matrix, "seed {seed}");
+        });
+    }
+}
+
+#[test]
+fn single_pages_agree_with_the_model() {
+    let mut buf = PageBuf::default();
+    for seed in 0..90 {
+        let mut rng = Rng::with_seed(seed);
+        let (sample, edits) = (
+            Sample::new(&mut rng, seed as u8 % 3),
+            Sample::new(&mut rng, 0),
+        );
+        let offsets: Vec<_> = edits.values.iter().map(|value| u64::from(*value)).collect();
+        let change = [Change::Set, Change::Clear, Change::Flip][rng.usize(..3)];
+        let edited = positions(|at| match (edits.held[at], change) {
+            (false, _) => sample.held[at],
+            (true, Change::Flip) => !sample.held[at],
+            (true, _) => change == Change::Set,
+        });
+        let page = sample.page();
+        at_every_level(|| {
+            assert!(
+                values_of(buf.edit(page, &offsets, change)) == edited,
+                "seed {seed}"
+            );
+            let mut runs = Vec::new();
+            page.append_runs(&mut runs);
+            assert_eq!(
+                (page.count_runs(), &runs),
+                (sample.runs.len(), &sample.runs)
+            );
+            let n = rng.usize(..sample.values.len());
+            let value = sample.values[n];
+            assert_eq!(page.select(n as u32), Some(value));
+            assert_eq!(page.rank(value), n as u32 + 1);
+            assert!(page.contains(value));
+            let (first, mut word) = (usize::from(value) / 64, [0]);
+            page.read_words(first, &mut word);
+            assert_eq!(word[0], sample.words[first]);
+        });
+    }
+}

@@ -1,0 +1,148 @@
+//! Spreads a plan's pages over threads, when the work pays for starting them.
+//!
+//! Each query starts its own. With a shared pool, a short query would queue behind a long one.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+
+use super::{Frame, Plan, Span, Walker};
+use crate::Result;
+use crate::chunk::{Builder, Chunk};
+
+/// The least work that is worth another thread.
+const NANOS_PER_THREAD: u64 = 100_000;
+const TASKS_PER_THREAD: usize = 24;
+
+impl Plan {
+    /// Shows `visit` every result in `span`, in no promised order, with one accumulator a thread.
+    pub fn fold<A: Send>(
+        &self,
+        span: Span,
+        init: impl Fn() -> A + Sync,
+        visit: impl Fn(&mut A, Frame<'_>) + Sync,
+    ) -> Result<Vec<A>> {
+        self.run(
+            &self.split(span, u64::MAX),
+            init,
+            |accumulator, walker, task| {
+                walker.walk(self, task, &mut |frame| visit(accumulator, frame))
+            },
+        )
+    }
+
+    /// Hands `take` the first expression's result in `span`, in order, in batches that come from
+    /// about `batch_bytes` of input.
+    pub fn build(
+        &self,
+        span: Span,
+        batch_bytes: u64,
+        mut take: impl FnMut(Vec<Chunk>) -> Result<()>,
+    ) -> Result<()> {
+        let tasks = self.split(span, batch_bytes / 4);
+        let batches = self.input_bytes(span).div_ceil(batch_bytes).max(1) as usize;
+        for batch in tasks.chunks(tasks.len().div_ceil(batches)) {
+            let built = self.run(batch, Vec::new, |built, walker, task| {
+                walker.build(self, task).map(|chunks| built.extend(chunks))
+            })?;
+            let mut chunks: Vec<_> = built.into_iter().flatten().collect();
+            if batch.len() > 1 {
+                chunks.sort_unstable_by_key(Chunk::span);
+                let mut builder = Builder::default();
+                chunks.into_iter().for_each(|chunk| builder.adopt(chunk));
+                chunks = builder.finish();
+            }
+            take(chunks)?;
+        }
+        Ok(())
+    }
+
+    fn useful_threads(&self, span: Span) -> usize {
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        match (self.nanos(span) / NANOS_PER_THREAD) as usize {
+            0 | 1 => 1,
+            useful => useful.min(if self.threads == 0 {
+                *CORES
+            } else {
+                self.threads
+            }),
+        }
+    }
+
+    /// Cuts `span` at chunk borders into tasks of about equal input, at most about `task_bytes`.
+    fn split(&self, span: Span, task_bytes: u64) -> Vec<Span> {
+        let (threads, needed) = (
+            self.useful_threads(span),
+            self.input_bytes(span) / task_bytes.max(1),
+        );
+        if threads == 1 && needed == 0 {
+            return vec![span];
+        }
+        let slots = self
+            .leaves
+            .iter()
+            .flat_map(|leaf| &leaf.slots()[leaf.slots_within(span.first, span.last)]);
+        let mut borders: Vec<_> = slots
+            .map(|slot| slot.first)
+            .filter(|page| *page > span.first)
+            .collect();
+        borders.sort_unstable();
+        let wanted = (threads * TASKS_PER_THREAD).max(needed as usize + 1);
+        let step = borders.len().div_ceil(wanted).max(self.leaves.len().min(4));
+        let mut borders: Vec<_> = borders.into_iter().skip(step).step_by(step).collect();
+        borders.dedup();
+        let firsts = [span.first].into_iter().chain(borders.iter().copied());
+        let lasts = borders.iter().map(|border| border - 1).chain([span.last]);
+        firsts
+            .zip(lasts)
+            .map(|(first, last)| Span { first, last })
+            .collect()
+    }
+
+    fn run<A: Send>(
+        &self,
+        tasks: &[Span],
+        init: impl Fn() -> A + Sync,
+        work: impl Fn(&mut A, &mut Walker, Span) -> Result<()> + Sync,
+    ) -> Result<Vec<A>> {
+        if let [task] = tasks {
+            let mut accumulator = init();
+            work(&mut accumulator, &mut Walker::new(self), *task)?;
+            return Ok(vec![accumulator]);
+        }
+        let threads = self
+            .useful_threads(tasks[0].hull(tasks[tasks.len() - 1]))
+            .min(tasks.len());
+        let claimed: Vec<_> = tasks.iter().map(|_| AtomicBool::new(false)).collect();
+        // Each thread starts in a region of its own, so that two seldom load the same chunk.
+        let worker = |thread: usize| {
+            let (mut accumulator, mut walker) = (init(), Walker::new(self));
+            let start = thread * tasks.len() / threads;
+            for task in (start..tasks.len()).chain(0..start) {
+                if !claimed[task].swap(true, Relaxed) {
+                    work(&mut accumulator, &mut walker, tasks[task])?;
+                    // With every core busy, a get or a set would wait for a whole time slice.
+                    thread::yield_now();
+                }
+            }
+            Ok(accumulator)
+        };
+        thread::scope(|scope| {
+            // If a thread cannot be started, the others take its tasks.
+            let spawn = |thread| {
+                thread::Builder::new()
+                    .spawn_scoped(scope, move || worker(thread))
+                    .ok()
+            };
+            let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+            let own = worker(0);
+            let joined = helpers.into_iter().map(|helper| {
+                helper
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            });
+            joined.chain([own]).collect()
+        })
+    }
+}

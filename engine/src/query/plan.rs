@@ -1,0 +1,232 @@
+//! Looks up an expression's keys and simplifies it.
+
+use std::sync::Arc;
+
+use super::Span;
+use super::node::Node;
+use crate::entry::{Entry, Slot};
+use crate::error::check_limit;
+use crate::expr::{Kind, MAX_DEPTH};
+use crate::page::{Operator, PAGE_WORDS};
+use crate::state::Stored;
+use crate::{Error, Expr, Key, Result, View};
+
+/// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
+const MAX_SPELLED_BITS: u64 = 1 << 36;
+
+pub struct Plan {
+    pub(super) roots: Vec<Node>,
+    pub(super) leaves: Vec<Arc<Entry>>,
+    pub stored: Stored,
+    /// The longest input, as Redis sizes the result of `BITOP`.
+    byte_len: u64,
+    pub(super) threads: usize,
+    /// The offsets that the caller will look at.
+    within: (u64, u64),
+}
+
+impl Plan {
+    /// A plan with one result for each expression.
+    pub fn new(view: &View, exprs: &[Expr]) -> Result<Self> {
+        Self::within(view, exprs, (0, u64::MAX))
+    }
+
+    /// A plan that is right only for the offsets from the first to the last of `within`.
+    pub fn within(view: &View, exprs: &[Expr], within: (u64, u64)) -> Result<Self> {
+        let mut plan = Self::empty(view, within);
+        for expr in exprs {
+            let root = plan.add(view, expr)?;
+            check_limit(
+                "the number of bits that ranges add to a result",
+                root.spelled_bits(),
+                MAX_SPELLED_BITS,
+            )?;
+            plan.roots.push(root);
+        }
+        Ok(plan)
+    }
+
+    /// A plan for `entry`, without the offsets of the range `cleared` and with those of `added`.
+    pub fn patch(
+        view: &View,
+        entry: Arc<Entry>,
+        cleared: Option<(u64, u64)>,
+        added: Entry,
+    ) -> Self {
+        let mut plan = Self::empty(view, (0, u64::MAX));
+        let cleared = cleared.map_or(Node::Empty, |(first, last)| Node::Range(first, last));
+        let kept = Node::combine(Operator::Minus, vec![plan.add_entry(entry), cleared]);
+        let root = Node::combine(Operator::Any, vec![kept, plan.add_entry(Arc::new(added))]);
+        plan.roots.push(root);
+        plan
+    }
+
+    fn empty(view: &View, within: (u64, u64)) -> Self {
+        Self {
+            roots: Vec::new(),
+            leaves: Vec::new(),
+            stored: view.state.stored.clone(),
+            byte_len: 0,
+            threads: view.threads,
+            within,
+        }
+    }
+
+    /// The entry, if the plan is nothing more. Its directory answers many questions unread.
+    pub fn only_entry(&self) -> Option<&Arc<Entry>> {
+        match self.roots[..] {
+            [Node::Leaf(index)] => Some(&self.leaves[index]),
+            _ => None,
+        }
+    }
+
+    /// An entry to store the result in.
+    pub fn empty_result(&self, key: Key) -> Entry {
+        let mut entry = Entry::new(key);
+        (entry.byte_len, entry.uses_ids) = (self.byte_len, self.uses_ids());
+        entry
+    }
+
+    pub fn uses_ids(&self) -> bool {
+        self.leaves.iter().any(|leaf| leaf.uses_ids)
+    }
+
+    /// About the memory of the inputs in `span`.
+    pub fn input_bytes(&self, span: Span) -> u64 {
+        self.leaves
+            .iter()
+            .map(|leaf| bytes_within(leaf, span))
+            .sum()
+    }
+
+    /// About the most memory that the result can take.
+    pub fn result_bytes(&self) -> u64 {
+        let spans = self
+            .leaves
+            .iter()
+            .flat_map(|leaf| [leaf.slots().first(), leaf.slots().last()]);
+        let hull = spans.flatten().map(Slot::span).reduce(Span::hull);
+        let as_bitsets = hull.map_or(0, |hull| {
+            (hull.last - hull.first + 1) * PAGE_WORDS as u64 * 8
+        });
+        self.input_bytes(Span::ALL).min(as_bitsets) + self.spelled_bits() / 1024
+    }
+
+    /// About how long one thread takes over `span`.
+    pub fn nanos(&self, span: Span) -> u64 {
+        // Bitsets go at the speed of memory, and everything else value by value.
+        let bytes_per_nano = |leaf: &Entry| {
+            if leaf.count() > leaf.bytes() / 2 {
+                32
+            } else {
+                3
+            }
+        };
+        let nanos = self
+            .leaves
+            .iter()
+            .map(|leaf| bytes_within(leaf, span) / bytes_per_nano(leaf));
+        nanos.sum::<u64>() + self.spelled_bits() / 1024
+    }
+
+    /// Where this plan's result may differ from that of `old`, a plan for the same expression in
+    /// another view. `None` is anywhere.
+    pub fn differences(&self, old: &Self) -> Option<Vec<Span>> {
+        let pairs = || self.leaves.iter().zip(&old.leaves);
+        if self.leaves.len() != old.leaves.len() || pairs().any(|(new, old)| new.key != old.key) {
+            return None;
+        }
+        let mut spans = Vec::new();
+        for (new, old) in pairs().filter(|(new, old)| !Arc::ptr_eq(new, old)) {
+            for (one, other) in [(new, old), (old, new)] {
+                let twin = |slot: &Slot| other.slots().get(other.slot_from(slot.first));
+                let changed = one
+                    .slots()
+                    .iter()
+                    .filter(|slot| !twin(slot).is_some_and(|twin| twin.is_same(slot)));
+                spans.extend(changed.map(Slot::span));
+            }
+        }
+        spans.sort_unstable_by_key(|span| span.first);
+        spans.dedup_by(|next, kept| {
+            let touches = next.first <= kept.last + 1;
+            if touches {
+                *kept = kept.hull(*next);
+            }
+            touches
+        });
+        Some(spans)
+    }
+
+    fn spelled_bits(&self) -> u64 {
+        self.roots.iter().map(Node::spelled_bits).sum()
+    }
+
+    fn add(&mut self, view: &View, expr: &Expr) -> Result<Node> {
+        Ok(match &expr.kind {
+            Kind::Key(key) => view
+                .entry(key)?
+                .map_or(Node::Empty, |entry| self.add_entry(entry)),
+            Kind::Glob(..) => self.add_inputs(view, Operator::Any, std::slice::from_ref(expr))?,
+            Kind::Range(first, last) => {
+                self.byte_len = self.byte_len.max(last / 8 + 1);
+                let (first, last) = (self.within.0.max(*first), self.within.1.min(*last));
+                if first <= last {
+                    Node::Range(first, last)
+                } else {
+                    Node::Empty
+                }
+            }
+            Kind::Combine(Operator::Between { min: 0, .. }, _) => {
+                return Err(Error::invalid(
+                    "`atleast` and `exactly` take a number of inputs from 1",
+                ));
+            }
+            Kind::Combine(operator, inputs) => self.add_inputs(view, *operator, inputs)?,
+            Kind::TooDeep => {
+                return Err(Error::TooLarge {
+                    what: "an expression's nesting",
+                    limit: MAX_DEPTH.into(),
+                });
+            }
+        })
+    }
+
+    fn add_inputs(&mut self, view: &View, operator: Operator, inputs: &[Expr]) -> Result<Node> {
+        let mut nodes = Vec::with_capacity(inputs.len());
+        self.leaves.reserve(inputs.len());
+        for input in inputs {
+            let Kind::Glob(space, glob) = &input.kind else {
+                nodes.push(self.add(view, input)?);
+                continue;
+            };
+            let before = nodes.len();
+            for entry in view.keys(*space, glob.pattern()).entries() {
+                nodes.push(self.add_entry(entry?));
+            }
+            if nodes.len() == before {
+                nodes.push(Node::Empty);
+            }
+        }
+        Ok(Node::combine(operator, nodes))
+    }
+
+    fn add_entry(&mut self, entry: Arc<Entry>) -> Node {
+        self.byte_len = self.byte_len.max(entry.byte_len);
+        let node = if entry.count() == 0 {
+            Node::Empty
+        } else {
+            Node::Leaf(self.leaves.len())
+        };
+        self.leaves.push(entry);
+        node
+    }
+}
+
+fn bytes_within(entry: &Entry, span: Span) -> u64 {
+    if span == Span::ALL {
+        return entry.bytes();
+    }
+    let slots = &entry.slots()[entry.slots_within(span.first, span.last)];
+    slots.iter().map(|slot| u64::from(slot.bytes)).sum()
+}

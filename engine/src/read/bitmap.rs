@@ -1,0 +1,229 @@
+//! Reading bits and bytes of one key by position.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::chunk::{Chunk, TARGET_BYTES};
+use crate::entry::{Entry, Slot};
+use crate::page::{Change, PAGE_WORDS, bits, page_of};
+use crate::{Key, Result, View, sorted};
+
+/// One key of a view, opened for many lookups. It holds on to the chunks it has used, up to an
+/// eighth of the cache budget, so a lookup skips the catalog and the cache.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = bitshelf::Db::open(&dir)?;
+/// db.set_many("paid", &[3, 5])?;
+/// let mut paid = db.snapshot()?.bitmap("paid")?;
+/// assert!(paid.get(3)?);
+/// assert_eq!(paid.get_many(&[4, 5])?, [false, true]);
+/// assert_eq!(paid.count(), 2);
+/// # Ok::<(), bitshelf::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Bitmap {
+    view: View,
+    entry: Arc<Entry>,
+    /// Each is at its slot's index modulo the length, a power of two.
+    held: SmallVec<[Held; 1]>,
+    /// For each page from the key's first on, the first slot that does not end before it. Empty
+    /// when that would be too many.
+    slot_of_page: Vec<u16>,
+}
+
+/// A slot's index and its chunk.
+type Held = Option<(usize, Arc<Chunk>)>;
+
+impl View {
+    /// Whether the bit is set.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", u64::MAX)?;
+    /// assert!(db.snapshot()?.get("seen", u64::MAX)?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn get(&self, key: impl Into<Key>, offset: u64) -> Result<bool> {
+        let Some(entry) = self.entry(&key.into())? else {
+            return Ok(false);
+        };
+        let Some(slot) = entry.slots().get(entry.slot_from(page_of(offset))) else {
+            return Ok(false);
+        };
+        let base = self
+            .state
+            .stored
+            .base(slot)
+            .map_err(|error| error.in_key(&entry.key))?;
+        Ok(slot.contains(&base, offset))
+    }
+
+    /// Whether each bit is set, in the order asked.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", 9)?;
+    /// assert_eq!(db.snapshot()?.get_many("seen", &[9, 8])?, [true, false]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn get_many(&self, key: impl Into<Key>, offsets: &[u64]) -> Result<Vec<bool>> {
+        self.open(&key.into(), offsets.len())?.get_many(offsets)
+    }
+
+    /// Opens a key for many lookups. A missing key is empty. See [`Bitmap`].
+    pub fn bitmap(&self, key: impl Into<Key>) -> Result<Bitmap> {
+        self.open(&key.into(), usize::MAX)
+    }
+
+    /// Fills `out` with the key's bytes from `start` on, in Redis's order: offset 0 is the top bit
+    /// of byte 0. Past the end they are zero.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set_many("text", &[1, 3, 4])?;
+    /// let mut bytes = [9; 2];
+    /// db.snapshot()?.read_bytes("text", 0, &mut bytes)?;
+    /// assert_eq!(&bytes, b"X\0");
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn read_bytes(&self, key: impl Into<Key>, start: u64, out: &mut [u8]) -> Result<()> {
+        self.open(&key.into(), 1)?.read_bytes(start, out)
+    }
+
+    /// Opens a key with as much preparation as that many lookups repay.
+    pub(crate) fn open(&self, key: &Key, lookups: usize) -> Result<Bitmap> {
+        let entry = self.entry_or_empty(key)?;
+        let slots = entry.slots();
+        let affordable = self.state.stored.checkpoint.cache.budget() / 8 / TARGET_BYTES as u64;
+        let wanted = slots.len().min(lookups).next_power_of_two();
+        let held = smallvec![None; wanted.min(1 << affordable.max(1).ilog2().min(20))];
+        let mut slot_of_page = Vec::new();
+        if let [first, .., last] = slots
+            && last.last - first.first < lookups.min(u16::MAX.into()) as u64
+        {
+            for (index, slot) in slots.iter().enumerate() {
+                slot_of_page.resize((slot.last - first.first) as usize + 1, index as u16);
+            }
+        }
+        Ok(Bitmap {
+            view: self.duplicate(),
+            entry,
+            held,
+            slot_of_page,
+        })
+    }
+}
+
+impl Bitmap {
+    /// The number of set bits.
+    pub fn count(&self) -> u64 {
+        self.entry.count()
+    }
+
+    /// Whether the bit is set.
+    #[inline]
+    pub fn get(&mut self, offset: u64) -> Result<bool> {
+        let found = self.slot(self.slot_from(page_of(offset)))?;
+        Ok(found.is_some_and(|(slot, base)| slot.contains(base, offset)))
+    }
+
+    /// Whether each bit is set, in the order asked.
+    pub fn get_many(&mut self, offsets: &[u64]) -> Result<Vec<bool>> {
+        let mut found = vec![false; offsets.len()];
+        if self.held.len() >= self.entry.slots().len().min(offsets.len()) || offsets.is_sorted() {
+            for (found, offset) in found.iter_mut().zip(offsets) {
+                *found = self.get(*offset)?;
+            }
+        } else {
+            // In order, a key larger than the cache is read only once.
+            for index in sorted::order(offsets, |offset| *offset) {
+                found[index] = self.get(offsets[index])?;
+            }
+        }
+        Ok(found)
+    }
+
+    pub(crate) fn byte_len(&self) -> u64 {
+        self.entry.byte_len
+    }
+
+    pub(crate) fn read_bytes(&mut self, mut start: u64, mut out: &mut [u8]) -> Result<()> {
+        const PAGE_BYTES: u64 = PAGE_WORDS as u64 * 8;
+        let mut words = SmallVec::<[u64; 4]>::new();
+        while !out.is_empty() && start < self.byte_len() {
+            let len = out.len().min((PAGE_BYTES - start % PAGE_BYTES) as usize);
+            let skipped = (start % 8) as usize;
+            words.clear();
+            words.resize((skipped + len).div_ceil(8), 0);
+            self.read_words(start / 8, &mut words)?;
+            bits::reverse_each_byte(&mut words);
+            let (part, rest) = out.split_at_mut(len);
+            part.copy_from_slice(&bytemuck::cast_slice(&words)[skipped..][..len]);
+            (start, out) = (start + len as u64, rest);
+        }
+        out.fill(0);
+        Ok(())
+    }
+
+    /// Fills `out`, which is zero and lies within one page, with the words from `first` on.
+    pub(crate) fn read_words(&mut self, first: u64, out: &mut [u64]) -> Result<()> {
+        let start = first * 64;
+        if let Some((slot, base)) = self.slot(self.slot_from(page_of(start)))? {
+            base.read_words(page_of(start), first as usize % PAGE_WORDS, out);
+            for flip in slot.flips_between(start, start + (out.len() as u64 * 64 - 1)) {
+                out[((flip - start) / 64) as usize] ^= 1 << (flip % 64);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `out` the offsets from `first` to `last`.
+    pub(crate) fn between(&mut self, first: u64, last: u64, out: &mut Vec<u64>) -> Result<()> {
+        out.clear();
+        let mut index = self.slot_from(page_of(first));
+        while self
+            .entry
+            .slots()
+            .get(index)
+            .is_some_and(|slot| slot.first <= page_of(last))
+            && let Some((slot, base)) = self.slot(index)?
+        {
+            for piece in base.pieces_within(first, last) {
+                base.piece(piece).append_between(first, last, out);
+            }
+            if let flips @ [_, ..] = slot.flips_between(first, last) {
+                *out = sorted::edit(out, flips, Change::Flip);
+            }
+            index += 1;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn slot_from(&self, page: u64) -> usize {
+        let first = self.entry.slots().first().map_or(0, |slot| slot.first);
+        let listed = usize::try_from(page.wrapping_sub(first))
+            .ok()
+            .and_then(|at| self.slot_of_page.get(at));
+        listed.map_or_else(|| self.entry.slot_from(page), |index| usize::from(*index))
+    }
+
+    #[inline]
+    fn slot(&mut self, index: usize) -> Result<Option<(&Slot, &Chunk)>> {
+        let Some(slot) = self.entry.slots().get(index) else {
+            return Ok(None);
+        };
+        let place = index & (self.held.len() - 1);
+        let held = &mut self.held[place];
+        if !matches!(held, Some((at, _)) if *at == index) {
+            let base = self.view.state.stored.base(slot);
+            *held = Some((index, base.map_err(|error| error.in_key(&self.entry.key))?));
+        }
+        Ok(held.as_ref().map(|(_, base)| (slot, &**base)))
+    }
+}

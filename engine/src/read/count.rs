@@ -1,0 +1,118 @@
+//! Counting, and the tests that stop at the first offset found.
+
+use std::ops::RangeBounds;
+
+use crate::entry::Entry;
+use crate::expr::{Kind, bounds};
+use crate::page::{first_offset, last_offset, page_of};
+use crate::query::{Plan, Span};
+use crate::{Expr, Result, View};
+
+impl View {
+    /// The number of offsets in `expr`. For a single key it takes constant time.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// let view = db.snapshot()?; // mon is {1, 2, 3}, tue {2, 3, 4}, wed {3, 9}
+    /// assert_eq!(view.count("mon")?, 3);
+    /// assert_eq!(view.count(bitshelf::Expr::any(["mon", "tue", "wed"]))?, 5);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn count(&self, expr: impl Into<Expr>) -> Result<u64> {
+        let expr = expr.into();
+        match &expr.kind {
+            Kind::Key(key) => Ok(self.entry(key)?.map_or(0, |entry| entry.count())),
+            _ => self.count_range(expr, ..),
+        }
+    }
+
+    /// The number of offsets of `expr` in a range.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.count_range("mon", 2..)?, 2); // of {1, 2, 3}
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn count_range(&self, expr: impl Into<Expr>, range: impl RangeBounds<u64>) -> Result<u64> {
+        let Some((first, last)) = bounds(range) else {
+            return Ok(0);
+        };
+        let plan = Plan::within(self, &[expr.into()], (first, last))?;
+        if let Some(entry) = plan.only_entry() {
+            return self.count_in_entry(entry, first, last);
+        }
+        let counts = plan.fold(
+            Span::of_offsets(first, last),
+            || 0,
+            |count, frame| {
+                let piece = frame.piece();
+                *count += piece.count_within(first, last, || piece.count());
+            },
+        )?;
+        Ok(counts.into_iter().sum())
+    }
+
+    /// How many offsets of `expr` are at most `offset`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.rank("tue", 3)?, 2); // of {2, 3, 4}
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn rank(&self, expr: impl Into<Expr>, offset: u64) -> Result<u64> {
+        self.count_range(expr, ..=offset)
+    }
+
+    /// Whether some offset is in both. It stops at the first.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert!(db.snapshot()?.overlaps("mon", "wed")?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn overlaps(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
+        Ok(self.min(a.into() & b)?.is_some())
+    }
+
+    /// Whether every offset of `a` is in `b`. It stops at the first that is not.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert!(db.snapshot()?.is_subset("mon", bitshelf::Expr::range(..4))?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn is_subset(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
+        Ok(self.min(a.into() - b)?.is_none())
+    }
+
+    /// Reads only the chunks that the range cuts through.
+    fn count_in_entry(&self, entry: &Entry, first: u64, last: u64) -> Result<u64> {
+        let mut count = 0;
+        for slot in &entry.slots()[entry.slots_within(page_of(first), page_of(last))] {
+            if first <= first_offset(slot.first) && last_offset(slot.last) <= last {
+                count += slot.count;
+                continue;
+            }
+            let chunk = self
+                .state
+                .stored
+                .chunk(slot)
+                .map_err(|error| error.in_key(&entry.key))?;
+            let pieces = chunk
+                .pieces()
+                .map(|(piece, all)| piece.count_within(first, last, || all));
+            count += pieces.sum::<u64>();
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,243 @@
+//! Listing keys, and what is known about each.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::entry::{Base, Entry};
+use crate::expr::Kind;
+use crate::options::from_millis;
+use crate::query::Plan;
+use crate::state::Entries;
+use crate::{Expr, Glob, Key, Result, Space, View};
+
+/// What is known about a key without reading its bits. See [`View::info`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyInfo {
+    /// The number of set bits.
+    pub count: u64,
+    /// The length in bytes as Redis sees it. Clearing a bit does not shorten it.
+    pub byte_len: u64,
+    /// When it stops existing.
+    pub expires_at: Option<SystemTime>,
+    /// Grows with every change to the key, and is kept on disk. While it is the same, so is the key.
+    pub version: u64,
+    /// Whether its offsets come from the id dictionary.
+    pub uses_ids: bool,
+}
+
+impl From<&Entry> for KeyInfo {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            count: entry.count(),
+            byte_len: entry.byte_len,
+            expires_at: entry.expires_at.map(from_millis),
+            version: entry.version,
+            uses_ids: entry.uses_ids,
+        }
+    }
+}
+
+/// The room that a key takes. See [`View::size`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeySize {
+    /// Its records in the page file. Chunks that await a checkpoint count at their size in memory.
+    pub disk_bytes: u64,
+    /// Its directory, and those of its chunks that are cached or unwritten.
+    pub memory_bytes: u64,
+}
+
+/// Keys in byte order, with what is known about each. See [`View::keys`].
+pub struct Keys {
+    view: View,
+    glob: Glob,
+    /// Every match starts with this.
+    prefix: Key,
+    entries: Option<Entries>,
+}
+
+impl View {
+    /// Describes a key, if it exists.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", 100)?;
+    /// let info = db.snapshot()?.info("seen")?.unwrap();
+    /// assert_eq!((info.count, info.byte_len), (1, 13));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn info(&self, key: impl Into<Key>) -> Result<Option<KeyInfo>> {
+        Ok(self.entry(&key.into())?.as_deref().map(KeyInfo::from))
+    }
+
+    /// Measures a key, if it exists.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("far", 4_000_000_000)?;
+    /// assert!(db.snapshot()?.size("far")?.unwrap().disk_bytes < 50);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn size(&self, key: impl Into<Key>) -> Result<Option<KeySize>> {
+        // About what the catalog spends on a key's settings, and on naming one chunk.
+        const RECORD_BYTES: u64 = 12;
+        let Some(entry) = self.entry(&key.into())? else {
+            return Ok(None);
+        };
+        let stored = &self.state.stored;
+        let mut size = KeySize {
+            disk_bytes: entry.key.bytes().len() as u64 + RECORD_BYTES,
+            memory_bytes: entry.weight(),
+        };
+        for slot in entry.slots() {
+            let bytes = u64::from(slot.bytes);
+            let (disk, cached) = match slot.base {
+                Base::Stored(id) if stored.frozen_slot(id).is_some() => (bytes, true),
+                Base::Stored(id) => (
+                    stored.checkpoint.blobs.len_of(id)?,
+                    stored.checkpoint.cache.holds(id),
+                ),
+                Base::Memory(_) => (bytes, false),
+            };
+            size.disk_bytes += disk + RECORD_BYTES;
+            size.memory_bytes += if cached { bytes } else { 0 };
+        }
+        Ok(Some(size))
+    }
+
+    /// Lists the keys of `space` that match a [`Glob`], reading only those that share its plain start.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// for key in ["login:2", "login:1", "paid"] {
+    ///     db.set(key, 1)?;
+    /// }
+    /// let mut keys = db.snapshot()?.keys(bitshelf::Space::MAIN, "login:*").after("login:1");
+    /// assert_eq!(keys.next().unwrap()?.0.name(), b"login:2");
+    /// assert!(keys.next().is_none());
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn keys(&self, space: Space, glob: impl AsRef<[u8]>) -> Keys {
+        let glob = Glob::new(glob);
+        let prefix = Key::in_space(space, glob.prefix());
+        let entries = Some(Entries::new(self.state.clone(), prefix.clone()));
+        Keys {
+            view: self.duplicate(),
+            glob,
+            prefix,
+            entries,
+        }
+    }
+
+    /// The keys in `expr` that are missing and the globs that match nothing, to warn of typos.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("mon", 1)?;
+    /// assert_eq!(db.snapshot()?.unmatched(&"mon | teu".parse()?)?, ["teu"]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn unmatched(&self, expr: &Expr) -> Result<Vec<String>> {
+        let (mut names, mut pending) = (Vec::new(), vec![expr]);
+        while let Some(expr) = pending.pop() {
+            match &expr.kind {
+                Kind::Key(key) if self.entry(key)?.is_none() => names.push(key.to_string()),
+                Kind::Glob(space, glob)
+                    if self
+                        .keys(*space, glob.pattern())
+                        .next()
+                        .transpose()?
+                        .is_none() =>
+                {
+                    names.push(Key::new(glob.pattern()).to_string());
+                }
+                Kind::Combine(_, inputs) => pending.extend(inputs.iter().rev()),
+                _ => {}
+            }
+        }
+        Ok(names)
+    }
+
+    /// Whether any key in `expr` holds dictionary offsets, so that its result does too.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.transaction(|tx| tx.set_ids("paid", &["u-81"]))?;
+    /// assert!(db.snapshot()?.uses_ids("paid")?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn uses_ids(&self, expr: impl Into<Expr>) -> Result<bool> {
+        Ok(Plan::within(self, &[expr.into()], (0, 0))?.uses_ids())
+    }
+
+    /// `expr` with each glob replaced by its matches.
+    pub(crate) fn resolve(&self, expr: Expr) -> Result<Expr> {
+        let (operator, inputs) = match expr.kind {
+            Kind::Glob(..) => return self.resolve(Expr::any([expr])),
+            Kind::Combine(operator, inputs) => (operator, inputs),
+            _ => return Ok(expr),
+        };
+        let mut resolved = Vec::with_capacity(inputs.len());
+        for input in inputs {
+            let Kind::Glob(space, glob) = &input.kind else {
+                resolved.push(self.resolve(input)?);
+                continue;
+            };
+            let matches = self
+                .keys(*space, glob.pattern())
+                .map(|found| Ok(Expr::key(found?.0)));
+            match matches.collect::<Result<Vec<_>>>()? {
+                none if none.is_empty() => resolved.push(Expr::empty()),
+                matches => resolved.extend(matches),
+            }
+        }
+        Ok(Expr::combine(operator, resolved))
+    }
+
+    /// Every entry of every space, expired or not.
+    pub(crate) fn all_entries(&self) -> Entries {
+        Entries::new(self.state.clone(), Key::new(""))
+    }
+}
+
+impl Keys {
+    /// Starts the listing after the key of this name.
+    pub fn after(mut self, name: impl AsRef<[u8]>) -> Self {
+        let successor = Key::in_space(self.prefix.space(), [name.as_ref(), &[0]].concat());
+        self.entries = Some(Entries::new(
+            self.view.state.clone(),
+            successor.max(self.prefix.clone()),
+        ));
+        self
+    }
+
+    pub(crate) fn entries(mut self) -> impl Iterator<Item = Result<Arc<Entry>>> {
+        std::iter::from_fn(move || self.next_entry().transpose())
+    }
+
+    fn next_entry(&mut self) -> Result<Option<Arc<Entry>>> {
+        while let Some(entry) = self.entries.as_mut().and_then(Entries::next).transpose()? {
+            if !entry.key.bytes().starts_with(self.prefix.bytes()) {
+                self.entries = None;
+            } else if entry.is_live(self.view.now) && self.glob.matches(entry.key.name()) {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Keys {
+    type Item = Result<(Key, KeyInfo)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let entry = self.next_entry().transpose()?;
+        Some(entry.map(|entry| (entry.key.clone(), KeyInfo::from(&*entry))))
+    }
+}

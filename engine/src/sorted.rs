@@ -1,0 +1,185 @@
+//! Algebra over ascending lists, for offsets too scattered to be worth pages.
+
+use std::borrow::Cow;
+
+use crate::page::{Change, Operator};
+
+/// `offsets` in ascending order, each once.
+pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
+    if offsets.is_sorted_by(|a, b| a < b) {
+        return Cow::Borrowed(offsets);
+    }
+    let mut sorted = offsets.to_vec();
+    sort(&mut sorted);
+    sorted.dedup();
+    Cow::Owned(sorted)
+}
+
+/// Two radix passes over the top bits that differ, which leave few ties for comparisons to settle.
+pub fn sort(offsets: &mut [u64]) {
+    if !(128..1 << 31).contains(&offsets.len()) {
+        return offsets.sort_unstable();
+    }
+    let digit_bits = (offsets.len().ilog2() / 2 + 4).min(12);
+    let differing = offsets
+        .iter()
+        .fold(0, |differing, offset| differing | (offset ^ offsets[0]));
+    let shift = (u64::BITS - differing.leading_zeros()).saturating_sub(2 * digit_bits);
+    let mut spare = vec![0; offsets.len()];
+    radix_pass(offsets, &mut spare, shift, digit_bits);
+    radix_pass(&spare, offsets, shift + digit_bits, digit_bits);
+    if shift > 0 {
+        let ties = offsets.chunk_by_mut(|a, b| a >> shift == b >> shift);
+        ties.filter(|ties| ties.len() > 1).for_each(sort);
+    }
+}
+
+fn radix_pass(from: &[u64], to: &mut [u64], shift: u32, bits: u32) {
+    let mut starts = vec![0u32; 1 << bits];
+    let digit = |offset: &u64| (offset >> shift) as usize & ((1 << bits) - 1);
+    for offset in from {
+        starts[digit(offset)] += 1;
+    }
+    let mut total = 0;
+    for start in &mut starts {
+        total += std::mem::replace(start, total);
+    }
+    for offset in from {
+        let start = &mut starts[digit(offset)];
+        to[*start as usize] = *offset;
+        *start += 1;
+    }
+}
+
+/// The indices of `items` by ascending offset, equal ones in their own order.
+pub fn order<T>(items: &[T], offset: impl Fn(&T) -> u64) -> Vec<usize> {
+    let index_bits = usize::BITS - items.len().leading_zeros();
+    if items
+        .iter()
+        .any(|item| offset(item).leading_zeros() < index_bits)
+    {
+        let mut order: Vec<_> = (0..items.len()).collect();
+        order.sort_by_key(|index| offset(&items[*index]));
+        return order;
+    }
+    let mut packed: Vec<_> = items
+        .iter()
+        .zip(0..)
+        .map(|(item, index)| offset(item) << index_bits | index)
+        .collect();
+    sort(&mut packed);
+    packed
+        .into_iter()
+        .map(|packed| (packed & ((1 << index_bits) - 1)) as usize)
+        .collect()
+}
+
+/// How many items at the start of `items` are `before` the goal. Quick when few are.
+#[inline]
+pub fn gallop<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
+    let mut reach = 1;
+    while reach <= items.len() && before(&items[reach - 1]) {
+        reach *= 2;
+    }
+    reach / 2 + items[reach / 2..(reach - 1).min(items.len())].partition_point(before)
+}
+
+/// The index of the first offset that is at least `goal`.
+///
+/// Scattered ids are spread about evenly, so a guess in proportion lands close, and a long list
+/// costs a few cache misses instead of a dozen.
+#[inline]
+pub fn search(list: &[u64], goal: u64) -> usize {
+    const NEAR: usize = 16;
+    let (mut low, mut high) = (0, list.len());
+    if let [first, .., last] = *list
+        && list.len() > 4 * NEAR
+    {
+        let density = list.len() as f64 / (last - first) as f64;
+        let step = |from: usize| {
+            let distance =
+                (i128::from(goal) - i128::from(list[from])).clamp(i64::MIN.into(), i64::MAX.into());
+            ((from as f64 + distance as i64 as f64 * density) as usize)
+                .clamp(NEAR, list.len() - NEAR - 1)
+        };
+        let guess = step(step(0));
+        if list[guess - NEAR] >= goal {
+            high = guess - NEAR;
+        } else if list[guess + NEAR] < goal {
+            low = guess + NEAR;
+        } else {
+            (low, high) = (guess - NEAR, guess + NEAR);
+        }
+    }
+    low + list[low..high].partition_point(|offset| *offset < goal)
+}
+
+/// Keeps one of each value whose number of repeats is `wanted`.
+pub fn keep_repeated<T: Copy + Eq>(values: &mut Vec<T>, wanted: impl Fn(usize) -> bool) {
+    let (mut kept, mut times) = (0, 0);
+    for index in 0..values.len() {
+        let value = values[index];
+        let is_last = values.get(index + 1) != Some(&value);
+        times += 1;
+        values[kept] = value;
+        kept += usize::from(is_last & wanted(times));
+        times *= usize::from(!is_last);
+    }
+    values.truncate(kept);
+}
+
+/// `list` with `change` applied to each of `offsets`.
+pub fn edit(mut list: &[u64], offsets: &[u64], change: Change) -> Vec<u64> {
+    let mut out = Vec::with_capacity(list.len() + offsets.len());
+    for offset in offsets {
+        let (below, rest) = list.split_at(gallop(list, |held| held < offset));
+        out.extend_from_slice(below);
+        let present = rest.first() == Some(offset);
+        list = &rest[usize::from(present)..];
+        if change.apply(present) {
+            out.push(*offset);
+        }
+    }
+    out.extend_from_slice(list);
+    out
+}
+
+/// Makes `out` the combination of at least one list.
+pub fn combine(operator: Operator, lists: &mut [&[u64]], out: &mut Vec<u64>) {
+    out.clear();
+    if operator == Operator::All {
+        lists.sort_unstable_by_key(|list| list.len());
+    }
+    if matches!(operator, Operator::All | Operator::Minus) {
+        out.extend_from_slice(lists[0]);
+        for other in &lists[1..] {
+            retain(out, other, operator == Operator::All);
+        }
+    } else {
+        for list in lists {
+            out.extend_from_slice(list);
+        }
+        // The stable sort finds the ascending lists and merges them.
+        out.sort();
+        keep_repeated(out, |times| operator.admits(times));
+    }
+}
+
+/// Keeps the values whose presence in `other` equals `wanted`.
+fn retain(values: &mut Vec<u64>, mut other: &[u64], wanted: bool) {
+    if other.len() / 8 > values.len() {
+        return values.retain(|value| {
+            other = &other[gallop(other, |held| held < value)..];
+            (other.first() == Some(value)) == wanted
+        });
+    }
+    let (mut read, mut passed, mut kept) = (0, 0, 0);
+    while read < values.len() && passed < other.len() {
+        let (value, held) = (values[read], other[passed]);
+        values[kept] = value;
+        kept += usize::from(if wanted { value == held } else { value < held });
+        read += usize::from(value <= held);
+        passed += usize::from(held <= value);
+    }
+    values.drain(kept..if wanted { values.len() } else { read });
+}

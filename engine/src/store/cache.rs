@@ -1,0 +1,102 @@
+//! Decoded blobs, in whatever part of the memory budget unwritten pages leave free.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use quick_cache::sync::DefaultLifecycle;
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+
+use super::{BlobId, Block};
+use crate::chunk::Chunk;
+
+/// Each shard gets an equal share of the budget, so many would waste it.
+const SHARDS: usize = 4;
+/// The cache shrinks and grows in this many steps.
+const STEPS: u64 = 32;
+/// The cache's own bookkeeping and the allocator's, for one item.
+const ITEM_OVERHEAD: usize = 256;
+
+#[derive(Clone)]
+pub enum Cached {
+    Chunk(Arc<Chunk>),
+    Block(Arc<Block>, usize),
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<BlobId, Cached> for ByBytes {
+    fn weight(&self, _: &BlobId, cached: &Cached) -> u64 {
+        let bytes = match cached {
+            Cached::Chunk(chunk) => chunk.bytes(),
+            Cached::Block(_, weight) => *weight,
+        };
+        (bytes + ITEM_OVERHEAD) as u64
+    }
+}
+
+pub struct Cache {
+    items: quick_cache::sync::Cache<BlobId, Cached, ByBytes>,
+    budget: u64,
+    reserved: AtomicU64,
+}
+
+impl Cache {
+    pub fn new(budget: u64) -> Arc<Self> {
+        let options = OptionsBuilder::new()
+            .shards(SHARDS)
+            .weight_capacity(budget)
+            .estimated_items_capacity((budget >> 15).clamp(1024, 1 << 20) as usize)
+            .build()
+            .expect("the options are constants in range");
+        let (hasher, lifecycle) = (DefaultHashBuilder::default(), DefaultLifecycle::default());
+        let items = quick_cache::sync::Cache::with_options(options, ByBytes, hasher, lifecycle);
+        Arc::new(Self {
+            items,
+            budget,
+            reserved: 0.into(),
+        })
+    }
+
+    pub fn budget(&self) -> u64 {
+        self.budget
+    }
+
+    /// Leaves about `bytes` of the budget to unwritten pages.
+    pub fn reserve(&self, bytes: u64) {
+        let step = (self.budget / STEPS).max(1);
+        let bytes = (bytes / step * step).min(self.budget - self.budget / 8);
+        if self.reserved.swap(bytes, Relaxed) != bytes {
+            self.items.set_capacity(self.budget - bytes);
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: BlobId) -> Option<Cached> {
+        self.items.get(&id)
+    }
+
+    pub(super) fn insert(&self, id: BlobId, cached: Cached) {
+        self.items.insert(id, cached);
+    }
+
+    pub(super) fn remove(&self, id: BlobId) {
+        self.items.remove(&id);
+    }
+
+    pub fn holds(&self, id: BlobId) -> bool {
+        self.items.contains_key(&id)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.items.weight()
+    }
+
+    pub fn hits(&self) -> u64 {
+        self.items.hits()
+    }
+
+    pub fn misses(&self) -> u64 {
+        self.items.misses()
+    }
+}

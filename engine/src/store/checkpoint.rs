@@ -1,0 +1,144 @@
+//! Reading one checkpoint, through the cache.
+
+use std::sync::Arc;
+
+use bitshelf_wal::Contents;
+
+use super::blobs::Blobs;
+use super::cache::Cached;
+use super::root::FIRST_BLOB;
+use super::{BlobId, Block, Cache, PageFile, Root};
+use crate::chunk::Chunk;
+use crate::codec::Decoded;
+use crate::entry::Entry;
+use crate::write::Record;
+use crate::{Error, Key, Result};
+
+pub struct Checkpoint {
+    pub root: Root,
+    pub blobs: Blobs,
+    pub cache: Arc<Cache>,
+    /// Present while this is the private work of a transaction too large for memory.
+    pub(super) staging: Option<Staging>,
+}
+
+#[derive(Clone)]
+pub(super) struct Staging {
+    /// The first blob that the root on disk does not reach.
+    pub first_blob: BlobId,
+    /// Earlier blobs, which can go once the transaction commits.
+    pub replaced: Vec<BlobId>,
+}
+
+impl Checkpoint {
+    /// The latest in `file`.
+    pub fn read(file: &Arc<PageFile>, cache: Arc<Cache>) -> Result<Self> {
+        let blobs = file.read()?;
+        let root = Root::read(&blobs)?;
+        Ok(Self {
+            root,
+            blobs,
+            cache,
+            staging: None,
+        })
+    }
+
+    pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
+        if self
+            .root
+            .blocks
+            .first()
+            .is_none_or(|first| *key < first.first_key)
+        {
+            return Ok(None);
+        }
+        let index = self.root.block_for(key);
+        let block = self.block(index).map_err(|error| error.in_key(key))?;
+        let found = block.search(key).ok();
+        found
+            .map(|at| self.checked(self.root.blocks[index].id, block.entry(at)))
+            .transpose()
+    }
+
+    /// The block at `index` in the root.
+    pub fn block(&self, index: usize) -> Result<Arc<Block>> {
+        let id = self.root.blocks[index].id;
+        if let Some(Cached::Block(block, _)) = self.cache.get(id) {
+            return Ok(block);
+        }
+        let block = Arc::new(self.read_block(index)?);
+        self.cache
+            .insert(id, Cached::Block(block.clone(), block.weight()));
+        Ok(block)
+    }
+
+    #[inline]
+    pub fn cached_chunk(&self, id: BlobId) -> Option<Arc<Chunk>> {
+        match self.cache.get(id)? {
+            Cached::Chunk(chunk) => Some(chunk),
+            Cached::Block(..) => None,
+        }
+    }
+
+    pub fn cache_chunk(&self, id: BlobId, chunk: Arc<Chunk>) {
+        self.cache.insert(id, Cached::Chunk(chunk));
+    }
+
+    pub fn entries(&self, index: usize) -> Result<Vec<Arc<Entry>>> {
+        self.checked(self.root.blocks[index].id, self.block(index)?.entries())
+    }
+
+    pub fn read_block(&self, index: usize) -> Result<Block> {
+        let (own, next) = (&self.root.blocks[index], self.root.blocks.get(index + 1));
+        let block = self
+            .blobs
+            .get(own.id)
+            .and_then(|bytes| self.checked(own.id, Block::decode(bytes)));
+        block.map_err(|error| {
+            let end = next.map_or("the last".to_owned(), |next| {
+                format!("before {}", next.first_key)
+            });
+            error.losing(&format!("the keys from {} to {end}", own.first_key))
+        })
+    }
+
+    /// Every blob that the file holds for this checkpoint, the root aside.
+    pub fn blob_ids(&self) -> Result<Vec<BlobId>> {
+        self.blobs.ids(FIRST_BLOB..self.root.next_blob)
+    }
+
+    /// Checks that the log is whole from here on, and relies on no later checkpoint.
+    pub fn check_continues_into(&self, log: &Contents) -> Result<()> {
+        log.records
+            .iter()
+            .try_for_each(|record| match Record::decode(&record.payload) {
+                Ok(Record::Checkpoint(serial)) => self.check_reaches(serial),
+                _ => Ok(()),
+            })?;
+        log.fault.clone().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    pub fn check_reaches(&self, serial: u64) -> Result<()> {
+        let own = self.root.serial;
+        if own >= serial {
+            return Ok(());
+        }
+        let detail =
+            format!("it is out of date: it holds checkpoint {own}, and the log tells of {serial}");
+        Err(Error::damaged(self.blobs.file().path(), detail))
+    }
+
+    /// Whether blob ids mean the same in both.
+    pub fn is_ancestor_of(&self, later: &Self) -> bool {
+        self.root.database_id == later.root.database_id && self.root.serial <= later.root.serial
+    }
+
+    pub fn read_chunk(&self, id: BlobId) -> Result<Chunk> {
+        self.checked(id, Chunk::decode(&self.blobs.get(id)?))
+    }
+
+    /// Turns a failure to decode blob `id` into damage.
+    pub fn checked<T>(&self, id: BlobId, decoded: Decoded<T>) -> Result<T> {
+        decoded.map_err(|_| self.blobs.damaged(id, "is malformed"))
+    }
+}

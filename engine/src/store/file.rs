@@ -1,0 +1,198 @@
+//! The redb file: opening it, its transactions, and its failures as our errors.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bitshelf_wal::DirFile;
+use parking_lot::RwLock;
+use redb::{ConcurrencyMode, ReadableDatabase};
+
+use super::backend::Backend;
+use super::blobs::{BlobWriter, Blobs, TABLE};
+use super::overlay::Overlay;
+use crate::error::catch_panic;
+use crate::{Error, Result};
+
+pub const PAGE_FILE: &str = "pages.redb";
+/// The name that a new page file has until it is whole.
+pub const UNFINISHED_PAGE_FILE: &str = "pages.new";
+
+/// Enough for redb's branch pages and its write buffer. Chunks are cached above it, decoded.
+const REDB_CACHE_BYTES: usize = 2 << 20;
+
+enum Handle {
+    Writable(redb::Database),
+    ReadOnly(redb::ReadOnlyDatabase),
+    /// With the lock that keeps a writer from reusing its pages.
+    Recovered(redb::Database, Option<DirFile>),
+    Closed,
+}
+
+pub struct PageFile {
+    handle: RwLock<Handle>,
+    path: PathBuf,
+    extent: Arc<AtomicU64>,
+}
+
+impl PageFile {
+    /// Opens `file` for writing, as a new database if it is empty.
+    pub fn writable(file: &DirFile) -> Result<Arc<Self>> {
+        Self::open(file, |builder, backend| {
+            Ok(Handle::Writable(builder.create_with_backend(backend)?))
+        })
+    }
+
+    /// Opens `file` without changing it. If its last writer crashed, this recovers it in memory
+    /// and holds on to `recovery_lock`.
+    pub fn read_only(file: &DirFile, recovery_lock: Option<DirFile>) -> Result<Arc<Self>> {
+        Self::open_unchanged(file, recovery_lock, false)
+    }
+
+    /// Has redb check the checksums of its own pages, which ordinary reads skip.
+    pub fn check_structure(file: &DirFile, recovery_lock: Option<DirFile>) -> Result<()> {
+        Self::open_unchanged(file, recovery_lock, true)?.close()
+    }
+
+    fn open_unchanged(
+        file: &DirFile,
+        recovery_lock: Option<DirFile>,
+        check: bool,
+    ) -> Result<Arc<Self>> {
+        Self::open(file, |builder, backend| {
+            match builder
+                .set_check_integrity_on_open(check)
+                .open_read_only_with_backend(backend)
+            {
+                Err(redb::DatabaseError::RepairAborted) => {
+                    builder.set_concurrency_mode(ConcurrencyMode::ExclusiveWriter);
+                    let database = builder.create_with_backend(Overlay::new(file)?)?;
+                    Ok(Handle::Recovered(database, recovery_lock))
+                }
+                other => Ok(Handle::ReadOnly(other?)),
+            }
+        })
+    }
+
+    fn open(
+        file: &DirFile,
+        open: impl FnOnce(&mut redb::Builder, Backend) -> Result<Handle, redb::Error>,
+    ) -> Result<Arc<Self>> {
+        // Messages name the file as users will find it, also while it is unfinished.
+        let path = file.path().with_file_name(PAGE_FILE);
+        let (handle, extent) = guarded(&path, || {
+            let (mut builder, backend) = (redb::Builder::new(), Backend::new(file)?);
+            builder.set_cache_size(REDB_CACHE_BYTES);
+            if backend.has_locks() {
+                builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
+            }
+            let extent = backend.extent.clone();
+            Ok((RwLock::new(open(&mut builder, backend)?), extent))
+        })?;
+        Ok(Arc::new(Self {
+            handle,
+            path,
+            extent,
+        }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The bytes of disk that the file takes.
+    pub fn extent(&self) -> u64 {
+        self.extent.load(Relaxed)
+    }
+
+    /// The blobs as of the last commit.
+    pub fn read(self: &Arc<Self>) -> Result<Blobs> {
+        let table = guarded(&self.path, || {
+            let transaction = match &*self.handle.read() {
+                Handle::Writable(database) | Handle::Recovered(database, _) => {
+                    database.begin_read()
+                }
+                Handle::ReadOnly(database) => database.begin_read(),
+                Handle::Closed => return Err(redb::Error::DatabaseClosed),
+            };
+            Ok(transaction?.open_table(TABLE)?)
+        })?;
+        Ok(Blobs::new(table, self.clone()))
+    }
+
+    /// Runs `work` in one durable transaction.
+    pub fn write<T>(&self, work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>) -> Result<T> {
+        guarded(&self.path, || {
+            let Handle::Writable(database) = &*self.handle.read() else {
+                return Err(redb::Error::DatabaseClosed);
+            };
+            let mut transaction = database.begin_write()?;
+            // Otherwise opening after a crash reads the whole file.
+            transaction.set_quick_repair(true);
+            let outcome = work(&mut BlobWriter::new(
+                transaction.open_table(TABLE)?,
+                &self.path,
+            ));
+            if outcome.is_ok() {
+                transaction.commit()?;
+            }
+            Ok(outcome)
+        })?
+    }
+
+    /// Packs the file tightly. Nothing may be reading it.
+    pub fn pack(&self) -> Result<()> {
+        guarded(&self.path, || {
+            if let Handle::Writable(database) = &mut *self.handle.write() {
+                database.compact(redb::CompactionMode::Maximum)?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn close(&self) -> Result<()> {
+        let handle = std::mem::replace(&mut *self.handle.write(), Handle::Closed);
+        guarded(&self.path, || match handle {
+            Handle::Writable(database) => Ok(database.close()?),
+            Handle::Recovered(database, _lock) => Ok(database.close()?),
+            Handle::ReadOnly(database) => Ok(database.close()?),
+            Handle::Closed => Ok(()),
+        })
+    }
+}
+
+impl Drop for PageFile {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            log::debug!("closing a page file that is no longer used: {error}");
+        }
+    }
+}
+
+/// Calls into redb, which trusts its pages and may panic on a damaged one.
+pub fn guarded<T>(path: &Path, call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
+    let io = |cause| Error::Io {
+        path: path.to_owned(),
+        cause: Arc::new(cause),
+    };
+    let outcome = catch_panic(call).map_err(|panic| {
+        Error::damaged(path, format!("redb could not follow its pages ({panic})"))
+    })?;
+    outcome.map_err(|error| match error {
+        redb::Error::Io(cause) => match cause.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::InvalidData => {
+                Error::damaged(path, cause.to_string())
+            }
+            _ => io(cause),
+        },
+        redb::Error::DatabaseClosed => Error::Closed,
+        redb::Error::DatabaseAlreadyOpen => Error::Locked {
+            path: path.to_owned(),
+        },
+        redb::Error::PreviousIo | redb::Error::Unsupported => {
+            io(std::io::Error::other(error.to_string()))
+        }
+        other => Error::damaged(path, other.to_string()),
+    })
+}

@@ -1,0 +1,258 @@
+//! Writing a checkpoint: new chunks, the catalog blocks that name them, and the root, in one redb
+//! transaction.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bitshelf_wal::Position;
+
+use super::blobs::{BlobWriter, ID_END};
+use super::checkpoint::Staging;
+use super::root::{BlockRef, FIRST_BLOB};
+use super::{BlobId, Block, Checkpoint, PageFile, Root};
+use crate::codec::{Decoded, Decoder, Encode};
+use crate::entry::{Due, Entry, Slot};
+use crate::state::{Frozen, Stored};
+use crate::{Key, Result};
+
+/// A block fills one 8 KiB leaf of redb, roughly.
+const BLOCK_BYTES: usize = 8 << 10;
+
+/// The right to write the page file.
+pub struct Store {
+    pub file: Arc<PageFile>,
+    /// Never goes back, not even when a staged transaction is dropped: its blobs may be cached.
+    pub next_blob: BlobId,
+    /// What the last checkpoint wrote.
+    pub last_written: u64,
+    /// The most that a recent one wrote.
+    pub most_written: u64,
+}
+
+impl Store {
+    /// Gives an empty file its first root.
+    pub fn initialize(file: &PageFile, database_id: u64, log_position: Position) -> Result<()> {
+        let root = Root {
+            database_id,
+            log_position,
+            next_blob: FIRST_BLOB,
+            ..Root::default()
+        };
+        file.write(|writer| root.write(writer))
+    }
+
+    pub fn new(checkpoint: &Checkpoint) -> Self {
+        let (file, next_blob) = (checkpoint.blobs.file().clone(), checkpoint.root.next_blob);
+        Self {
+            file,
+            next_blob,
+            last_written: 0,
+            most_written: 0,
+        }
+    }
+
+    /// Writes `frozen` on top of `base`. With a log position it becomes the checkpoint that
+    /// recovery finds; without, the root on disk stays as it is and the result is private.
+    pub fn write(
+        &mut self,
+        base: &Stored,
+        frozen: &Frozen,
+        publish: Option<Position>,
+    ) -> Result<Checkpoint> {
+        let old = &*base.checkpoint;
+        let first_blob = old.root.next_blob;
+        let mut staging = old.staging.clone().unwrap_or(Staging {
+            first_blob,
+            replaced: Vec::new(),
+        });
+        let root = self.file.write(|writer| {
+            if old.staging.is_none() {
+                for abandoned in writer.ids(first_blob..ID_END)? {
+                    writer.remove(abandoned)?;
+                }
+            }
+            let mut update = Update::new(old, writer, &mut self.next_blob);
+            update.write_chunks(base, frozen)?;
+            update.write_catalog(frozen)?;
+            self.last_written = update.root.live_bytes - old.root.live_bytes;
+            self.most_written = self
+                .last_written
+                .max(self.most_written - self.most_written / 8);
+
+            staging.replaced.append(&mut update.replaced);
+            let unreachable = |id: &mut BlobId| publish.is_some() || *id >= staging.first_blob;
+            for id in staging.replaced.extract_if(.., unreachable) {
+                update.remove(id)?;
+            }
+            let mut root = Root {
+                version: frozen.version,
+                ..update.root
+            };
+            root.next_blob = self.next_blob;
+            if let Some(position) = publish {
+                (root.serial, root.log_position) = (root.serial + 1, position);
+                root.write(writer)?;
+            }
+            Ok(root)
+        })?;
+        let staging = publish.is_none().then_some(staging);
+        Ok(Checkpoint {
+            root,
+            blobs: self.file.read()?,
+            cache: old.cache.clone(),
+            staging,
+        })
+    }
+}
+
+struct Update<'a, 'file> {
+    old: &'a Checkpoint,
+    writer: &'a mut BlobWriter<'file>,
+    next_blob: &'a mut BlobId,
+    root: Root,
+    /// Encoded keys and entries that have no block yet.
+    pending: Vec<u8>,
+    replaced: Vec<BlobId>,
+}
+
+impl<'a, 'file> Update<'a, 'file> {
+    fn new(
+        old: &'a Checkpoint,
+        writer: &'a mut BlobWriter<'file>,
+        next_blob: &'a mut BlobId,
+    ) -> Self {
+        let root = Root {
+            blocks: Vec::new(),
+            ..old.root
+        };
+        Self {
+            old,
+            writer,
+            next_blob,
+            root,
+            pending: Vec::new(),
+            replaced: Vec::new(),
+        }
+    }
+
+    fn write_chunks(&mut self, base: &Stored, frozen: &Frozen) -> Result<()> {
+        let mut bytes = Vec::new();
+        for (id, slot) in frozen.chunks() {
+            let chunk = base.chunk(slot)?;
+            bytes.clear();
+            if slot.cold {
+                chunk.encode_cold(&mut bytes);
+            } else {
+                chunk.encode(&mut bytes);
+                self.old.cache_chunk(id, chunk);
+            }
+            self.writer.put(id, &bytes)?;
+            self.root.live_bytes += bytes.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn write_catalog(&mut self, frozen: &Frozen) -> Result<()> {
+        let old = self.old;
+        let mut changes = frozen.changed.iter().peekable();
+        for (index, reference) in old.root.blocks.iter().enumerate() {
+            let next = old.root.blocks.get(index + 1);
+            let belongs = |(key, _): &(&Key, _)| next.is_none_or(|next| **key < next.first_key);
+            let touched = changes.peek().is_some_and(belongs);
+            // A remnant too small to stand alone joins the next block.
+            if !touched && (self.pending.is_empty() || self.pending.len() >= BLOCK_BYTES / 4) {
+                self.write_block(usize::MAX)?;
+                self.root.blocks.push(reference.clone());
+                continue;
+            }
+            let changes = std::iter::from_fn(|| changes.next_if(belongs));
+            self.merge(reference.id, &*old.block(index)?, changes)?;
+            self.replaced.push(reference.id);
+        }
+        self.merge(0, &Block::default(), changes)?;
+        self.write_block(usize::MAX)?;
+
+        // A chunk may have stayed in its entry, or moved to another by a rename.
+        let entries = frozen.changed.values().flatten();
+        let kept: HashSet<_> = entries
+            .flat_map(|entry| entry.slots())
+            .filter_map(Slot::blob)
+            .collect();
+        self.replaced.retain(|id| !kept.contains(id));
+        Ok(())
+    }
+
+    fn merge<'k>(
+        &mut self,
+        id: BlobId,
+        block: &Block,
+        changes: impl Iterator<Item = (&'k Key, &'k Option<Arc<Entry>>)>,
+    ) -> Result<()> {
+        let (mut next, mut bytes) = (0, Vec::new());
+        for (key, entry) in changes {
+            let found = block.search(key);
+            let (Ok(index) | Err(index)) = found;
+            for kept in next..index {
+                self.push(block.key(kept), block.encoded_entry(kept))?;
+            }
+            next = index + usize::from(found.is_ok());
+            if found.is_ok() {
+                let old = self.old.checked(id, block.entry(index))?;
+                self.replaced
+                    .extend(old.slots().iter().filter_map(Slot::blob));
+            }
+            if let Some(entry) = entry {
+                bytes.clear();
+                entry.encode(&mut bytes);
+                self.push(key.bytes(), &bytes)?;
+            }
+        }
+        (next..block.len())
+            .try_for_each(|kept| self.push(block.key(kept), block.encoded_entry(kept)))
+    }
+
+    fn push(&mut self, key: &[u8], entry: &[u8]) -> Result<()> {
+        self.pending.put_bytes(key);
+        self.pending.put_bytes(entry);
+        if self.pending.len() > BLOCK_BYTES * 3 / 2 {
+            self.write_block(BLOCK_BYTES)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the pending entries that start within `limit` bytes.
+    fn write_block(&mut self, limit: usize) -> Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let id = *self.next_blob;
+        *self.next_blob += 1;
+        let (reference, len) = self.old.checked(id, summarize(id, &self.pending, limit))?;
+        self.writer.put(id, &self.pending[..len])?;
+        self.pending.drain(..len);
+        self.root.live_bytes += len as u64;
+        self.root.blocks.push(reference);
+        Ok(())
+    }
+
+    fn remove(&mut self, id: BlobId) -> Result<()> {
+        self.root.live_bytes = self.root.live_bytes.saturating_sub(self.writer.remove(id)?);
+        self.old.cache.remove(id);
+        Ok(())
+    }
+}
+
+/// Describes the records that start within `limit` bytes, and gives their length.
+fn summarize(id: BlobId, records: &[u8], limit: usize) -> Decoded<(BlockRef, usize)> {
+    let mut input = Decoder(records);
+    let first_key = Key::decode(input.clone().bytes()?)?;
+    let mut due = Due::NEVER;
+    while !input.is_done() && records.len() - input.0.len() < limit {
+        input.bytes()?;
+        due = due.earliest(Due::of(input.bytes()?)?);
+    }
+    Ok((
+        BlockRef { first_key, id, due },
+        records.len() - input.0.len(),
+    ))
+}

@@ -1,0 +1,236 @@
+//! The operations that replace whole stretches of a key with what the evaluator makes of them.
+
+use std::sync::Arc;
+
+use super::Editor;
+use super::op::MAX_BYTE_LEN;
+use crate::chunk::{Builder, Piece, TARGET_BYTES};
+use crate::entry::{Entry, Slot};
+use crate::error::check_limit;
+use crate::page::{Change, PAGE_WORDS, Page, Words, bits, page_of};
+use crate::query::{Plan, Span};
+use crate::state::Stored;
+use crate::{Error, Expr, Key, Result};
+
+const PAGE_BYTES: u64 = PAGE_WORDS as u64 * 8;
+/// Up to this many bytes, flipping the bits that differ beats copying a chunk.
+const FEW_BYTES: usize = 64;
+/// Bytes of a long write that are turned into pages at a time.
+const BYTES_PER_STEP: usize = 1 << 20;
+
+impl Editor<'_> {
+    pub(super) fn store(&mut self, key: &Key, plan: &Plan) -> Result<u64> {
+        self.replace(plan.empty_result(key.clone()));
+        self.splice(key, plan, Span::ALL, false)?;
+        self.view.count(key)
+    }
+
+    /// Stores `slots`, the result of `old`, and then redoes the stretches where `new` differs.
+    pub(super) fn store_updated(
+        &mut self,
+        key: &Key,
+        slots: Vec<Slot>,
+        old: &Plan,
+        new: &Plan,
+    ) -> Result<u64> {
+        let Some(stale) = new.differences(old) else {
+            return self.store(key, new);
+        };
+        let mut entry = new.empty_result(key.clone());
+        entry.replace(0..0, slots);
+        self.replace(entry);
+        self.spend(new.nanos(Span::ALL));
+        for span in stale {
+            self.splice(key, new, span, false)?;
+        }
+        self.view.count(key)
+    }
+
+    pub(super) fn change_range(
+        &mut self,
+        key: &Key,
+        change: Change,
+        first: u64,
+        last: u64,
+    ) -> Result<u64> {
+        let (own, range) = (Expr::key(key), Expr::range(first..=last));
+        let expr = match change {
+            Change::Set => own | range,
+            Change::Clear => own - range,
+            Change::Flip => own ^ range,
+        };
+        let plan = Plan::new(&self.view, &[expr])?;
+        let changed = match change {
+            Change::Set => last - first + 1 - self.view.count_range(key, first..=last)?,
+            Change::Clear => self.view.count_range(key, first..=last)?,
+            Change::Flip => last - first + 1,
+        };
+        if changed > 0 {
+            self.update(key, |entry| {
+                if change != Change::Clear {
+                    entry.lengthen_for(last);
+                }
+            })?;
+            self.splice(key, &plan, Span::of_offsets(first, last), false)?;
+        }
+        Ok(changed)
+    }
+
+    pub(super) fn write_bytes(&mut self, key: &Key, start: u64, bytes: &[u8]) -> Result<()> {
+        self.grow(key, start.saturating_add(bytes.len() as u64))?;
+        if bytes.len() > FEW_BYTES {
+            self.update(key, |_| {})?;
+            return self.patch(key, start, bytes, true);
+        }
+        let mut old = [0; FEW_BYTES];
+        self.view.read_bytes(key, start, &mut old[..bytes.len()])?;
+        let differs = |bit: &usize| (old[bit / 8] ^ bytes[bit / 8]) << (bit % 8) & 0x80 != 0;
+        let flips: Vec<_> = (0..bytes.len() * 8)
+            .filter(differs)
+            .map(|bit| start * 8 + bit as u64)
+            .collect();
+        self.change_bits(key, Change::Flip, &flips).map(drop)
+    }
+
+    pub(super) fn set_words(&mut self, key: &Key, first: u64, bytes: &[u8]) -> Result<u64> {
+        let start = first.saturating_mul(8);
+        check_limit(
+            "a key's length in bytes",
+            start.saturating_add(bytes.len() as u64),
+            MAX_BYTE_LEN,
+        )?;
+        let Some(last) = bytes.iter().rposition(|byte| *byte != 0) else {
+            return Ok(0);
+        };
+        let before = self.view.count(key)?;
+        self.grow(key, start + last as u64 + 1)?;
+        self.patch(key, start, &bytes[..=last], false)?;
+        let changed = self.view.count(key)? - before;
+        if changed > 0 {
+            self.update(key, |_| {})?;
+        }
+        Ok(changed)
+    }
+
+    /// Cuts a stretch of the key into full chunks, and marks them to be stored compressed. No bit
+    /// changes, so the log has nothing to say about it.
+    pub fn chill(&mut self, key: &Key, span: Span) -> Result<()> {
+        self.splice(key, &Plan::new(&self.view, &[Expr::key(key)])?, span, true)
+    }
+
+    /// Copies a key of another database as it is. `lost` may let a damaged chunk be left out.
+    pub fn import(
+        &mut self,
+        source: &Entry,
+        stored: &Stored,
+        lost: impl FnMut(&Slot, Error) -> Result<()>,
+    ) -> Result<()> {
+        self.unlogged = true;
+        self.state()
+            .insert(Arc::new(source.without_chunks(source.key.clone())));
+        self.copy_chunks(&source.key, source, stored, lost)?;
+        if self.view.count(&source.key)? != source.count() {
+            self.operation(|editor| editor.update(&source.key, |_| {}))?;
+        }
+        self.relieve_memory()
+    }
+
+    /// A blob has one owner, so a copy shares chunks in memory only.
+    pub(super) fn copy_chunks(
+        &mut self,
+        key: &Key,
+        source: &Entry,
+        stored: &Stored,
+        mut lost: impl FnMut(&Slot, Error) -> Result<()>,
+    ) -> Result<()> {
+        self.spend(source.bytes());
+        for slot in source.slots() {
+            match stored.chunk(slot) {
+                Ok(chunk) => self.insert_slots(
+                    key,
+                    vec![Slot {
+                        cold: slot.cold,
+                        ..chunk.into()
+                    }],
+                )?,
+                Err(error) => lost(slot, error.in_key(&source.key))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Lays `bytes` over the key from byte `start` on: in Redis's order and replacing what was
+    /// there, or else in the order of words and adding to it.
+    fn patch(&mut self, key: &Key, start: u64, bytes: &[u8], as_redis: bool) -> Result<()> {
+        for (step, bytes) in bytes.chunks(BYTES_PER_STEP).enumerate() {
+            let start = start + (step * BYTES_PER_STEP) as u64;
+            let (first, last) = (start * 8, start * 8 + (bytes.len() as u64 * 8 - 1));
+            let added = entry_of_bytes(key, start, bytes, as_redis);
+            let entry = self.view.entry_or_empty(key)?;
+            let plan = Plan::patch(&self.view, entry, as_redis.then_some((first, last)), added);
+            self.splice(key, &plan, Span::of_offsets(first, last), false)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the key's slots that touch `span` with the plan's result there.
+    fn splice(&mut self, key: &Key, plan: &Plan, mut span: Span, cold: bool) -> Result<()> {
+        self.edit(key, |entry, _| {
+            let mut replaced = entry.slots_within(span.first, span.last);
+            // Otherwise appends would leave a trail of small chunks.
+            let is_small = |slot: &Slot| (slot.bytes as usize) < TARGET_BYTES / 2;
+            replaced.start -=
+                usize::from(entry.slots()[..replaced.start].last().is_some_and(is_small));
+            span = entry.slots()[replaced.clone()]
+                .iter()
+                .map(Slot::span)
+                .fold(span, Span::hull);
+            entry.replace(replaced, []);
+        })?;
+        self.spend(plan.nanos(span));
+        plan.build(span, self.batch_bytes(), |chunks| {
+            self.insert_slots(
+                key,
+                chunks
+                    .into_iter()
+                    .map(|chunk| Slot {
+                        cold,
+                        ..chunk.into()
+                    })
+                    .collect(),
+            )
+        })
+    }
+
+    /// Puts neighbouring slots into a gap of the key.
+    fn insert_slots(&mut self, key: &Key, slots: Vec<Slot>) -> Result<()> {
+        self.edit(key, |entry, _| {
+            let at = slots.first().map_or(0, |slot| entry.slot_from(slot.first));
+            entry.replace(at..at, slots);
+        })?;
+        self.relieve_memory()
+    }
+}
+
+fn entry_of_bytes(key: &Key, mut start: u64, mut bytes: &[u8], as_redis: bool) -> Entry {
+    let (mut builder, mut room) = (Builder::default(), Words::default());
+    while !bytes.is_empty() {
+        let skipped = (start % PAGE_BYTES) as usize;
+        let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES as usize - skipped));
+        let words = room.reset(
+            (skipped + part.len())
+                .div_ceil(8)
+                .next_multiple_of(bits::LINE_WORDS),
+            0,
+        );
+        bytemuck::cast_slice_mut(words)[skipped..][..part.len()].copy_from_slice(part);
+        if as_redis {
+            bits::reverse_each_byte(words);
+        }
+        builder.push(Piece::Page(page_of(start * 8), Page::Bits(words)));
+        (start, bytes) = (start + part.len() as u64, rest);
+    }
+    let mut entry = Entry::new(key.clone());
+    entry.replace(0..0, builder.finish().into_iter().map(Slot::from));
+    entry
+}
