@@ -5,6 +5,7 @@ mod parse;
 
 use std::ops::{BitAnd, BitOr, BitXor, Bound, RangeBounds, Sub};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::page::Operator;
 use crate::{Error, Glob, Key, Result, Space};
@@ -41,7 +42,8 @@ pub(crate) enum Kind {
     Glob(Space, Glob),
     /// The first and last offset.
     Range(u64, u64),
-    Combine(Operator, Vec<Expr>),
+    /// Shared, since every call that is given `&Expr` clones it.
+    Combine(Operator, Arc<Vec<Expr>>),
     /// Stands for an expression past [`MAX_DEPTH`], so that building one cannot fail and dropping
     /// one cannot overflow the stack. Using it is an error.
     TooDeep,
@@ -130,10 +132,12 @@ impl Expr {
             Kind::Glob(_, glob) => Kind::Glob(space, glob),
             Kind::Combine(operator, inputs) => Kind::Combine(
                 operator,
-                inputs
-                    .into_iter()
-                    .map(|input| input.in_space(space))
-                    .collect(),
+                Arc::new(
+                    inputs
+                        .iter()
+                        .map(|input| input.clone().in_space(space))
+                        .collect(),
+                ),
             ),
             other => other,
         };
@@ -141,7 +145,7 @@ impl Expr {
     }
 
     pub(crate) fn empty() -> Self {
-        Self::leaf(Kind::Combine(Operator::Any, Vec::new()))
+        Self::leaf(Kind::Combine(Operator::Any, Arc::default()))
     }
 
     pub(crate) fn combine(
@@ -154,7 +158,7 @@ impl Expr {
             .map(|input| input.depth + 1)
             .max()
             .unwrap_or(0);
-        Self::at_depth(Kind::Combine(operator, inputs), depth)
+        Self::at_depth(Kind::Combine(operator, Arc::new(inputs)), depth)
     }
 
     fn leaf(kind: Kind) -> Self {
@@ -181,7 +185,7 @@ impl Expr {
         match self.kind {
             Kind::Combine(own, mut inputs) if own == operator && !inputs.is_empty() => {
                 let depth = self.depth.max(right.depth + 1);
-                inputs.push(right);
+                Arc::make_mut(&mut inputs).push(right);
                 Self::at_depth(Kind::Combine(operator, inputs), depth)
             }
             _ => Self::combine(operator, [operand(self), right]),

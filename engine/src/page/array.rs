@@ -29,35 +29,23 @@ pub fn paint(values: &[u16], words: &mut [u64], change: Change) {
 
 #[inline(always)]
 fn paint_each(values: &[u16], words: &mut [u64], change: Change) {
-    let Some(page) = words.first_chunk_mut::<PAGE_WORDS>() else {
+    // A value waits for the store before it if they share a word, so narrow words are quicker.
+    let halves: &mut [u32] = bytemuck::cast_slice_mut(words);
+    if let Some(page) = halves.first_chunk_mut::<{ PAGE_WORDS * 2 }>() {
         for value in values {
-            let Some(word) = words.get_mut(usize::from(*value) / 64) else {
-                break;
-            };
-            bits::paint_word(word, 1 << (value % 64), change);
-        }
-        return;
-    };
-    // Neighbours often share a word, and each would wait for the store before it. Four distant
-    // places at a time keep the processor busy.
-    let quarter = values.len() / 4;
-    let part = |index: usize| &values[index * quarter..][..quarter];
-    let (a, b, c, d) = (part(0), part(1), part(2), part(3));
-    for index in 0..quarter {
-        for value in [a[index], b[index], c[index], d[index]] {
             bits::paint_word(
-                &mut page[usize::from(value) / 64],
-                1 << (value % 64),
+                &mut page[usize::from(*value) / 32],
+                1 << (value % 32),
                 change,
             );
         }
+        return;
     }
-    for value in &values[4 * quarter..] {
-        bits::paint_word(
-            &mut page[usize::from(*value) / 64],
-            1 << (value % 64),
-            change,
-        );
+    for value in values {
+        let Some(half) = halves.get_mut(usize::from(*value) / 32) else {
+            break;
+        };
+        bits::paint_word(half, 1 << (value % 32), change);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Kernels over bitsets. Bit `b` of word `w` is position `64 * w + b`.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign, Deref, DerefMut, Not};
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
@@ -102,7 +102,10 @@ pub fn contains(words: &[u64], position: u16) -> bool {
 
 /// Applies `change` to the bits of `mask`.
 #[inline(always)]
-pub fn paint_word(word: &mut u64, mask: u64, change: Change) {
+pub fn paint_word<W>(word: &mut W, mask: W, change: Change)
+where
+    W: BitOrAssign + BitAndAssign + BitXorAssign + Not<Output = W>,
+{
     match change {
         Change::Set => *word |= mask,
         Change::Clear => *word &= !mask,

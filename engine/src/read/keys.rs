@@ -184,9 +184,9 @@ impl View {
             _ => return Ok(expr),
         };
         let mut resolved = Vec::with_capacity(inputs.len());
-        for input in inputs {
+        for input in inputs.iter() {
             let Kind::Glob(space, glob) = &input.kind else {
-                resolved.push(self.resolve(input)?);
+                resolved.push(self.resolve(input.clone())?);
                 continue;
             };
             let matches = self
