@@ -96,6 +96,20 @@ pub enum Error {
         /// The text around the place, and a second line that points at it.
         excerpt: String,
     },
+    /// A file given to [`Transaction::load`](crate::Transaction::load) is not portable Roaring.
+    #[error("bad Roaring file: {problem} (after {position} bytes)")]
+    BadRoaring {
+        /// How much had been read.
+        position: u64,
+        /// What is wrong.
+        problem: &'static str,
+    },
+    /// The reader given to a load, or the writer given to an export, failed.
+    #[error("{cause}")]
+    Stream {
+        /// What it said.
+        cause: Arc<io::Error>,
+    },
     /// An argument makes no sense. Nothing was changed.
     #[error("{reason}")]
     Invalid {
@@ -121,6 +135,11 @@ impl Error {
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         let reason = reason.into();
         Self::Invalid { reason }
+    }
+
+    pub(crate) fn stream(cause: io::Error) -> Self {
+        let cause = Arc::new(cause);
+        Self::Stream { cause }
     }
 
     pub(crate) fn damaged(path: impl Into<PathBuf>, detail: impl Into<String>) -> Self {

@@ -35,6 +35,7 @@ mod error;
 mod expr;
 mod field;
 mod glob;
+mod interchange;
 mod key;
 mod options;
 mod page;
@@ -51,9 +52,14 @@ pub use error::{Error, Result};
 pub use expr::Expr;
 pub use field::{Field, Overflow};
 pub use glob::Glob;
+pub use interchange::Format;
 pub use key::{Key, Space};
 pub use options::{Durability, Options};
 pub use read::{Bitmap, Block, KeyInfo, KeySize, Keys, Offsets, Snapshot, View};
+/// The version of the `roaring` crate that [`View::to_roaring`] and its kin use.
+#[cfg(feature = "roaring")]
+#[doc(no_inline)]
+pub use roaring;
 pub use write::{Pending, Prepared, Transaction};
 
 /// The vector kernels over plain bitsets, for use inside [`View::scan`].

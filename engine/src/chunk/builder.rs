@@ -80,6 +80,11 @@ impl Builder {
         }
     }
 
+    /// Hands over the chunks that are complete so far.
+    pub fn take_full(&mut self) -> Vec<Chunk> {
+        std::mem::take(&mut self.done)
+    }
+
     pub fn finish(mut self) -> Vec<Chunk> {
         self.cut();
         self.done

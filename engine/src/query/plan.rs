@@ -19,7 +19,7 @@ pub struct Plan {
     pub(super) leaves: Vec<Arc<Entry>>,
     pub stored: Stored,
     /// The longest input, as Redis sizes the result of `BITOP`.
-    byte_len: u64,
+    pub byte_len: u64,
     pub(super) threads: usize,
     /// The offsets that the caller will look at.
     within: (u64, u64),

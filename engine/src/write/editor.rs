@@ -117,7 +117,7 @@ impl<'db> Editor<'db> {
     }
 
     /// Puts `entry` in place of whatever has its key.
-    pub(super) fn replace(&mut self, mut entry: Entry) {
+    pub fn replace(&mut self, mut entry: Entry) {
         self.stamp.apply(&mut entry);
         self.state().version = entry.version;
         self.state().insert(Arc::new(entry));

@@ -203,7 +203,7 @@ impl Editor<'_> {
     }
 
     /// Puts neighbouring slots into a gap of the key.
-    fn insert_slots(&mut self, key: &Key, slots: Vec<Slot>) -> Result<()> {
+    pub fn insert_slots(&mut self, key: &Key, slots: Vec<Slot>) -> Result<()> {
         self.edit(key, |entry, _| {
             let at = slots.first().map_or(0, |slot| entry.slot_from(slot.first));
             entry.replace(at..at, slots);
