@@ -1,0 +1,130 @@
+//! The id dictionary on UUIDs, beside a Redis hash.
+
+use anyhow::Result;
+use bitshelf::Db;
+
+use super::{check, disk_bytes};
+use crate::peers::{Peer, Pipeline, Server, Syncs};
+use crate::report::{Report, Row, Unit};
+use crate::settings::Settings;
+use crate::timing::once;
+
+const BATCH: u64 = 100_000;
+const LOOKUP_BATCHES: u64 = 5;
+
+fn uuid(index: u64) -> String {
+    let hex = format!("{:032x}", fastrand::Rng::with_seed(index).fork().u128(..));
+    [
+        &hex[..8],
+        &hex[8..12],
+        &hex[12..16],
+        &hex[16..20],
+        &hex[20..],
+    ]
+    .join("-")
+}
+
+/// The indexes of the ids to allot, in batches.
+fn new_ids(total: u64) -> impl Iterator<Item = Vec<u64>> {
+    let starts = (0..total).step_by(BATCH as usize);
+    starts.map(move |start| (start..total.min(start + BATCH)).collect())
+}
+
+/// The indexes of the ids to look up, in batches.
+fn known_ids(total: u64) -> impl Iterator<Item = Vec<u64>> {
+    let mut rng = fastrand::Rng::with_seed(9);
+    (0..LOOKUP_BATCHES).map(move |_| (0..BATCH).map(|_| rng.u64(..total)).collect())
+}
+
+fn uuids(indexes: &[u64]) -> Vec<String> {
+    indexes.iter().copied().map(uuid).collect()
+}
+
+struct Costs {
+    allot: f64,
+    look_up: f64,
+    bytes: f64,
+}
+
+pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
+    if !settings.wants("dictionary", "ids") {
+        return Ok(());
+    }
+    let (ours, theirs) = (shelf(settings)?, redis(settings)?);
+    let name = format!("{} M UUIDs", settings.ids as f64 / 1e6);
+    let row = |job, unit, cost: fn(&Costs) -> f64| {
+        Row::new(&name, job, unit, cost(&ours)).beside("Redis", theirs.as_ref().map(cost))
+    };
+    report.add(row("allot", Unit::Rate, |it| it.allot).target("Redis", 5.0))?;
+    report.add(row("look up after reopening", Unit::Rate, |it| it.look_up))?;
+    report.add(row("disk, beside memory", Unit::Bytes, |it| it.bytes).target("Redis", 3.0))
+}
+
+/// Durable batches under the default budget. The time to allot includes closing.
+fn shelf(settings: &Settings) -> Result<Costs> {
+    let directory = settings.scratch()?;
+    let db = Db::open(directory.path())?;
+    let mut allot = 0.0;
+    for indexes in new_ids(settings.ids) {
+        let ids = uuids(&indexes);
+        allot += once(|| Ok(db.transaction(|tx| tx.allot(&ids))?))?.0;
+    }
+    allot += once(|| Ok(db.close()?))?.0;
+
+    let db = Db::open(directory.path())?;
+    let view = db.snapshot()?;
+    check("bitshelf", "allot", view.id_count()?, settings.ids)?;
+    let mut look_up = 0.0;
+    for indexes in known_ids(settings.ids) {
+        let ids = uuids(&indexes);
+        let (seconds, offsets) = once(|| Ok(view.offsets_of(&ids)?))?;
+        look_up += seconds;
+        let names = view.ids_of(&offsets.into_iter().flatten().collect::<Vec<_>>())?;
+        let same = names
+            .iter()
+            .flatten()
+            .zip(&ids)
+            .filter(|(a, b)| *a == b.as_bytes());
+        check("bitshelf", "look up", same.count() as u64, BATCH)?;
+    }
+    drop(view);
+    db.close()?;
+    Ok(Costs {
+        allot: allot / settings.ids as f64,
+        look_up: look_up / (LOOKUP_BATCHES * BATCH) as f64,
+        bytes: disk_bytes(directory.path())?,
+    })
+}
+
+/// Pipelined and unsynced, and only from id to offset; bitshelf also maps offsets back.
+fn redis(settings: &Settings) -> Result<Option<Costs>> {
+    let Some(mut server) = Server::start(settings, Peer::Redis, Syncs::Never)? else {
+        return Ok(None);
+    };
+    let client = &mut server.client;
+    let mut allot = 0.0;
+    for indexes in new_ids(settings.ids) {
+        let commands = indexes
+            .iter()
+            .map(|&it| format!("HSETNX ids {} {it}", uuid(it)));
+        let pipeline = commands.collect();
+        allot += once(|| client.run(&pipeline))?.0;
+    }
+    check("Redis", "allot", client.call("HLEN ids")?, settings.ids)?;
+    let mut look_up = 0.0;
+    for indexes in known_ids(settings.ids) {
+        let commands = indexes
+            .chunks(1000)
+            .map(|it| format!("HMGET ids {}", uuids(it).join(" ")));
+        let pipeline: Pipeline = commands.collect();
+        let (seconds, lengths) = once(|| client.run(&pipeline))?;
+        look_up += seconds;
+        let found = lengths.iter().filter(|&&length| length > 0).count();
+        check("Redis", "look up", found as u64, BATCH)?;
+    }
+    Ok(Some(Costs {
+        allot: allot / settings.ids as f64,
+        look_up: look_up / (LOOKUP_BATCHES * BATCH) as f64,
+        bytes: client.info("used_memory")?.parse()?,
+    }))
+}

@@ -1,0 +1,151 @@
+//! Commands that read and write single bits and ranges.
+
+use anyhow::{Result, ensure};
+use bitshelf::{Expr, Key, Transaction, View};
+
+use super::expression::warn_unmatched;
+use super::input::{self, Batch, Bits, Ids, Input};
+use crate::database::Database;
+use crate::output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Set bits in one atomic, durable write, and print how many changed
+    #[command(after_help = "\
+Examples:
+  bitshelf set login:2025-01-01 7 42 1000..2000
+  cut -f1 users.tsv | bitshelf set customers -
+  bitshelf set beta --ids ada@example.com")]
+    Set(Change),
+    /// Clear bits in one atomic, durable write, and print how many changed
+    #[command(after_help = "Example:\n  bitshelf clear login:2025-01-01 42 1500..2000")]
+    Clear(Change),
+    /// Invert bits in one atomic, durable write, and print how many changed
+    #[command(after_help = "Example:\n  bitshelf flip seats 0..300")]
+    Flip(Target),
+    /// Print one bit, 0 or 1
+    #[command(after_help = "\
+Examples:
+  bitshelf get login:2025-01-01 42
+  bitshelf get beta --ids ada@example.com")]
+    Get {
+        /// The bitmap's name
+        key: String,
+        /// The bit to read
+        #[arg(allow_negative_numbers = true)]
+        offset: String,
+        /// Take a user's own id in place of the offset
+        #[arg(long)]
+        ids: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The bitmap's name
+    key: String,
+    /// Offsets and half-open ranges A..B; `-` reads them from standard input
+    #[arg(value_name = "OFFSET", required = true, allow_negative_numbers = true)]
+    items: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Change {
+    #[command(flatten)]
+    target: Target,
+    /// Take users' own ids in place of offsets; on standard input, one a line
+    #[arg(long)]
+    ids: bool,
+}
+
+impl Command {
+    pub fn run(self, database: &Database) -> Result<()> {
+        match self {
+            Self::Set(Change { target, ids: false }) => target.apply(database, set),
+            Self::Set(Change { target, ids: true }) => target.apply(database, set_ids),
+            Self::Clear(Change { target, ids: false }) => target.apply(database, clear),
+            Self::Clear(Change { target, ids: true }) => target.apply(database, clear_ids),
+            Self::Flip(target) => target.apply(database, flip),
+            Self::Get { key, offset, ids } => {
+                let bit = database.read(|view| get(view, &key.into(), &offset, ids))?;
+                output::line(u8::from(bit))
+            }
+        }
+    }
+}
+
+impl Target {
+    fn apply<B: Batch>(
+        self,
+        database: &Database,
+        change: fn(&mut Transaction, &Key, B) -> Result<u64>,
+    ) -> Result<()> {
+        let key = Key::new(self.key);
+        let mut input = Input::new(&self.items)?;
+        let changed = database.transaction(|tx| {
+            let mut changed = 0;
+            while let Some(batch) = input.next_batch()? {
+                changed += change(tx, &key, batch)?;
+            }
+            Ok(changed)
+        })?;
+        output::line(changed)
+    }
+}
+
+fn set(tx: &mut Transaction, key: &Key, bits: Bits) -> Result<u64> {
+    let mut changed = tx.set_many(key, &bits.offsets)?;
+    for range in bits.ranges {
+        changed += tx.set_range(key, range)?;
+    }
+    Ok(changed)
+}
+
+fn clear(tx: &mut Transaction, key: &Key, bits: Bits) -> Result<u64> {
+    let mut changed = tx.clear_many(key, &bits.offsets)?;
+    for range in bits.ranges {
+        changed += tx.clear_range(key, range)?;
+    }
+    Ok(changed)
+}
+
+fn flip(tx: &mut Transaction, key: &Key, bits: Bits) -> Result<u64> {
+    let mut changed = 0;
+    for offset in bits.offsets {
+        changed += tx.flip_range(key, offset..=offset)?;
+    }
+    for range in bits.ranges {
+        changed += tx.flip_range(key, range)?;
+    }
+    Ok(changed)
+}
+
+fn set_ids(tx: &mut Transaction, key: &Key, ids: Ids) -> Result<u64> {
+    Ok(tx.set_ids(key, &ids.0)?)
+}
+
+fn clear_ids(tx: &mut Transaction, key: &Key, ids: Ids) -> Result<u64> {
+    refuse_raw_offsets(tx, key)?;
+    let known: Vec<u64> = tx.offsets_of(&ids.0)?.into_iter().flatten().collect();
+    Ok(tx.clear_many(key, &known)?)
+}
+
+fn get(view: &View, key: &Key, item: &str, is_id: bool) -> Result<bool> {
+    let offset = if is_id {
+        refuse_raw_offsets(view, key)?;
+        view.offset_of(item)?
+    } else {
+        Some(input::offset(item)?)
+    };
+    warn_unmatched(view, &Expr::key(key))?;
+    Ok(offset.map_or(Ok(false), |offset| view.get(key, offset))?)
+}
+
+/// In a key of raw offsets, the bit at an id's offset belongs to someone else.
+fn refuse_raw_offsets(view: &View, key: &Key) -> Result<()> {
+    let is_raw = view
+        .info(key)?
+        .is_some_and(|it| !it.uses_ids && it.count > 0);
+    ensure!(!is_raw, "{key} holds raw offsets, not ids: leave out --ids");
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Expressions as arguments.
+
+use anyhow::Result;
+use bitshelf::{Expr, Snapshot, Space, View};
+
+use crate::database::Database;
+use crate::output;
+
+pub const HELP: &str = "\
+A key, or an expression such as 'all(login:2025-01-0[1-7]) - banned'
+
+From tightest to loosest, the operators are ` - ` (with spaces), `&`, `^` and `|`. any(...), \
+all(...), atleast(N, ...) and exactly(N, ...) take expressions and globs. Double quotes hold a key \
+with spaces or operators in it. A missing key is the empty set.";
+
+/// An expression as a positional argument, for commands to flatten into theirs.
+#[derive(clap::Args)]
+pub struct ExprArg {
+    /// A key, or an expression such as 'a & b'
+    #[arg(value_parser = parse, long_help = HELP)]
+    pub expr: Expr,
+}
+
+impl ExprArg {
+    /// Runs `work` on one snapshot, after naming the keys that the snapshot lacks.
+    pub fn read<T>(
+        &self,
+        database: &Database,
+        work: impl FnOnce(&Snapshot, &Expr) -> Result<T>,
+    ) -> Result<T> {
+        database.read(|view| {
+            warn_unmatched(view, &self.expr)?;
+            work(view, &self.expr)
+        })
+    }
+}
+
+pub fn parse(text: &str) -> bitshelf::Result<Expr> {
+    Expr::parse(text)
+}
+
+/// Names missing keys and globs without a match. They are empty sets, and often typing mistakes.
+pub fn warn_unmatched(view: &View, expr: &Expr) -> Result<()> {
+    for name in view.unmatched(expr)? {
+        output::note(format_args!("warning: no key matches {name}"));
+    }
+    Ok(())
+}
+
+/// One of several inputs on the command line.
+#[derive(Clone)]
+pub enum Operand {
+    Glob(String),
+    Expr(String, Expr),
+}
+
+impl Operand {
+    pub fn parse(text: &str) -> bitshelf::Result<Self> {
+        let is_one_word = !text.contains([' ', '"', '(', '&', '|']);
+        Ok(if is_one_word && text.contains(['*', '?', '[']) {
+            Self::Glob(text.into())
+        } else {
+            Self::Expr(text.into(), parse(text)?)
+        })
+    }
+}
+
+/// The name and expression of each input, with every match of a glob as an input of its own.
+pub fn spread(view: &View, operands: Vec<Operand>) -> Result<(Vec<Vec<u8>>, Vec<Expr>)> {
+    let mut inputs = Vec::new();
+    for operand in operands {
+        match operand {
+            Operand::Expr(text, expr) => {
+                warn_unmatched(view, &expr)?;
+                inputs.push((text.into_bytes(), expr));
+            }
+            Operand::Glob(pattern) => {
+                warn_unmatched(view, &Expr::glob(&pattern))?;
+                for entry in view.keys(Space::MAIN, &pattern) {
+                    let (key, _) = entry?;
+                    inputs.push((key.name().to_vec(), Expr::key(key)));
+                }
+            }
+        }
+    }
+    Ok(inputs.into_iter().unzip())
+}

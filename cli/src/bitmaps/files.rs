@@ -1,0 +1,124 @@
+//! Commands that move a bitmap from and to a file that other programs read.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::expression::ExprArg;
+use crate::database::Database;
+use crate::output::{self, progress};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Replace a key with the contents of a file, atomically, and print its count
+    #[command(after_help = "Example:\n  bitshelf load audience audience.bin --as roaring32")]
+    Load {
+        /// The key to replace
+        key: String,
+        #[command(flatten)]
+        file: FileArgs,
+    },
+    /// Write an expression's result to a file, and print its count
+    #[command(after_help = "Example:\n  bitshelf export 'paid & active' out.bin --as roaring64")]
+    Export {
+        #[command(flatten)]
+        of: ExprArg,
+        #[command(flatten)]
+        file: FileArgs,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct FileArgs {
+    /// The file, or `-` for a pipe
+    #[arg(value_name = "FILE")]
+    path: PathBuf,
+    /// The file's format
+    #[arg(long = "as", value_enum, ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Portable Roaring, for offsets below 2^32
+    Roaring32,
+    /// Portable 64-bit Roaring
+    Roaring64,
+    /// The bytes of Redis's GET, for offsets below 2^32
+    Redis,
+}
+
+impl From<Format> for bitshelf::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Roaring32 => Self::Roaring32,
+            Format::Roaring64 => Self::Roaring64,
+            Format::Redis => Self::Redis,
+        }
+    }
+}
+
+impl Command {
+    pub fn run(self, database: &Database) -> Result<()> {
+        match self {
+            Self::Load { key, file } => {
+                let count = load(database, &key, &file)
+                    .with_context(|| format!("cannot load {}", file.path.display()))?;
+                output::line(count)
+            }
+            Self::Export { of, file } => of.read(database, |view, expr| {
+                let export =
+                    |out: &mut dyn Write| Ok(view.export(expr, file.format.into(), out)?);
+                if file.is_pipe() {
+                    ensure!(
+                        !io::stdout().is_terminal(),
+                        "the output is binary: name a file"
+                    );
+                    return export(&mut output::stdout()).map(drop);
+                }
+                let count = replace_file(&file.path, export)
+                    .with_context(|| format!("cannot export to {}", file.path.display()))?;
+                output::line(count)
+            }),
+        }
+    }
+}
+
+impl FileArgs {
+    fn is_pipe(&self) -> bool {
+        self.path == Path::new("-")
+    }
+}
+
+fn load(database: &Database, key: &str, file: &FileArgs) -> Result<u64> {
+    let (reader, length): (Box<dyn Read>, _) = if file.is_pipe() {
+        (Box::new(io::stdin()), None)
+    } else {
+        let opened = File::open(&file.path)?;
+        let length = opened.metadata()?.len();
+        (Box::new(opened), Some(length))
+    };
+    let reader = progress::bytes("loading", length).wrap_read(reader);
+    database.transaction(|tx| Ok(tx.load(key, file.format.into(), reader)?))
+}
+
+/// Writes beside `path` and renames, so that a failure leaves an earlier file as it was.
+fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<u64>) -> Result<u64> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|found| !found.is_file()) {
+        // A device or a named pipe must be written to, not replaced.
+        return write(&mut File::options().write(true).open(path)?);
+    }
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let directory = path.parent().context("it is not a file")?;
+    let mut file = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
+    if let Some(existing) = existing {
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    let count = write(&mut file)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(count)
+}

@@ -1,0 +1,66 @@
+//! The options that name the database, and the ways in which commands open it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use bitshelf::{Db, Options, Snapshot, Transaction};
+use bytesize::ByteSize;
+
+/// How long a writing command may spend on upkeep that is due. It exits too soon for the
+/// background thread to get to it.
+const UPKEEP: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Database")]
+pub struct Database {
+    /// The database's directory
+    #[arg(
+        long = "db",
+        id = "db",
+        value_name = "DIR",
+        env = "BITSHELF_DB",
+        default_value = "bitshelf.db",
+        value_hint = clap::ValueHint::DirPath,
+        global = true
+    )]
+    pub path: PathBuf,
+    /// The memory budget, such as 64MiB [default: 512MiB, taken only as needed]
+    #[arg(long, value_name = "SIZE", global = true)]
+    cache: Option<ByteSize>,
+}
+
+impl Database {
+    /// The engine's options, as far as the global flags set them.
+    pub fn options(&self) -> Options {
+        match self.cache {
+            Some(size) => Options::new().cache_size(size.as_u64()),
+            None => Options::new(),
+        }
+    }
+
+    /// Opens an existing database without changing it, even while another process writes it.
+    pub fn open_read_only(&self) -> Result<Db> {
+        Ok(self.options().read_only(true).open(&self.path)?)
+    }
+
+    /// Runs `work` on one snapshot of an existing database.
+    pub fn read<T>(&self, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
+        let db = self.open_read_only()?;
+        work(&db.snapshot()?)
+    }
+
+    /// Opens or creates the database as its writer, runs `work`, does upkeep and closes it.
+    pub fn write<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        let db = self.options().open(&self.path)?;
+        let value = work(&db)?;
+        db.maintain(UPKEEP)?;
+        db.close()?;
+        Ok(value)
+    }
+
+    /// Runs `work` as one atomic, durable write.
+    pub fn transaction<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.write(|db| db.transaction(work))
+    }
+}

@@ -1,0 +1,106 @@
+//! The `bitshelf` command: arguments in, tables out, no logic of its own.
+
+mod bitmaps;
+mod database;
+mod output;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::database::Database;
+
+const EXAMPLES: &str = "\
+Examples:
+  bitshelf set login:mon 1 2 3
+  bitshelf set login:tue 2 3 4
+  bitshelf count 'login:mon & login:tue'
+
+Exit status: 0 done, 1 failed, 2 wrong usage.";
+
+/// An embedded, crash-safe, compressed bitmap database
+#[derive(Parser)]
+#[command(name = "bitshelf", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    database: Database,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Bitmaps(bitmaps::Command),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(bitshelf completions bash)")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    fn run(self, database: &Database) -> Result<()> {
+        match self {
+            Self::Bitmaps(command) => command.run(database),
+            Self::Completions { shell } => print_completions(shell),
+        }
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // `generate` panics if a write fails, as it does on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "bitshelf", &mut script);
+    let mut out = output::stdout();
+    out.write_all(&script)?;
+    Ok(out.flush()?)
+}
+
+/// redb may panic on a damaged page. The engine catches that and reports the damage as an error.
+fn hide_caught_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !panic
+            .location()
+            .is_some_and(|at| at.file().contains("redb-"))
+        {
+            report(panic);
+        }
+    }));
+}
+
+fn main() -> ExitCode {
+    hide_caught_panics();
+    let cli = Cli::parse();
+    match cli.command.run(&cli.database) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) if output::reader_left() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {}", output::describe(&error)));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_examples(command: &clap::Command) {
+        for subcommand in command.get_subcommands() {
+            let help = subcommand.clone().render_long_help().to_string();
+            assert!(help.contains("Example"), "{}", subcommand.get_name());
+            assert_examples(subcommand);
+        }
+    }
+
+    #[test]
+    fn every_command_has_an_example() {
+        Cli::command().debug_assert();
+        assert_examples(&Cli::command());
+    }
+}

@@ -1,0 +1,74 @@
+//! One value of a table, and its spelling in each format.
+
+use bytesize::ByteSize;
+
+use super::text;
+
+/// Above this, JSON readers that use doubles (JavaScript, jq) round an integer.
+const LARGEST_EXACT_DOUBLE: u128 = (1 << 53) - 1;
+
+pub enum Cell {
+    /// No value: blank, or `null` in JSON.
+    Empty,
+    /// Anyone's text. It need not be UTF-8, and is made safe as it is written.
+    Text(Vec<u8>),
+    Integer(i128),
+    Bool(bool),
+    /// A number of bytes: rounded for people, exact for programs.
+    Size(u64),
+}
+
+impl Cell {
+    pub(super) fn is_numeric(&self) -> bool {
+        matches!(self, Self::Integer(_) | Self::Size(_))
+    }
+
+    pub(super) fn for_terminal(&self) -> String {
+        match self {
+            Self::Empty => String::new(),
+            Self::Text(bytes) => text::inert(bytes).into_owned(),
+            Self::Integer(number) => number.to_string(),
+            Self::Bool(value) => value.to_string(),
+            Self::Size(bytes) => ByteSize(*bytes).to_string(),
+        }
+    }
+
+    pub(super) fn for_csv(&self) -> String {
+        match self {
+            Self::Text(bytes) => text::for_spreadsheet(bytes).into_owned(),
+            Self::Size(bytes) => bytes.to_string(),
+            _ => self.for_terminal(),
+        }
+    }
+
+    pub(super) fn for_json(&self) -> String {
+        match self {
+            Self::Empty => "null".into(),
+            Self::Text(bytes) => text::for_json(bytes),
+            Self::Integer(number) if number.unsigned_abs() > LARGEST_EXACT_DOUBLE => {
+                format!("\"{number}\"")
+            }
+            _ => self.for_csv(),
+        }
+    }
+}
+
+macro_rules! cells_from {
+    ($($source:ty),+ => |$value:ident| $cell:expr) => {$(
+        impl From<$source> for Cell {
+            fn from($value: $source) -> Self {
+                $cell
+            }
+        }
+    )+};
+}
+
+cells_from!(u32, u64, i64, usize => |number| Self::Integer(number as i128));
+cells_from!(&str, String, &[u8], Vec<u8> => |text| Self::Text(Vec::from(text)));
+cells_from!(bool => |value| Self::Bool(value));
+
+impl<T: Into<Cell>> From<Option<T>> for Cell {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Empty, Into::into)
+    }
+}

@@ -1,0 +1,88 @@
+//! Writing bits, ranges, counters and bytes.
+
+use crate::Shell;
+
+#[test]
+fn writes_print_how_many_bits_changed() {
+    let shell = Shell::new();
+    assert_eq!(shell.ok("set a 5 1 5 10..13 20..=21"), "7");
+    assert_eq!(shell.ok("set a 1 2"), "1");
+    assert_eq!(shell.ok("clear a 2 3 11..21"), "4");
+    assert_eq!(shell.ok("flip a 0..2 7"), "3");
+    assert_eq!(shell.words("list a"), "0 5 7 10 21");
+    assert_eq!(
+        (shell.ok("get a 5"), shell.ok("get a 6")),
+        ("1".into(), "0".into())
+    );
+    assert_eq!(shell.ok("clear a 6.."), "3");
+}
+
+#[test]
+fn standard_input_takes_files_as_people_save_them() {
+    let shell = Shell::new();
+    let input = "\u{feff}1,2\r\n\r\n 3\t4;005, 8..10,\r\n";
+    assert_eq!(shell.pipe("set a - 99", input), "8");
+    assert_eq!(shell.words("list a"), "1 2 3 4 5 8 9 99");
+}
+
+#[test]
+fn a_bad_offset_names_itself_and_writes_nothing() {
+    let shell = Shell::new();
+    for bad in ["x7", "-3", "1.5", "18446744073709551616", "9..2", "1..b"] {
+        shell.fails(&format!("set a 1 {bad} 2"), 1, bad);
+    }
+    assert!(!shell.path("bitshelf.db").exists());
+    shell.ok("set a 0");
+    shell.fails("set a 1 0..18446744073709551615", 1, "range");
+    assert_eq!(shell.ok("list a"), "0");
+}
+
+#[test]
+fn input_longer_than_a_chunk_is_still_one_write() {
+    let shell = Shell::new();
+    // Long lines, so that one of them straddles the end of the first chunk.
+    let lines: String = (0..300_000)
+        .map(|offset| format!("{offset:059}\n"))
+        .collect();
+    let output = shell.run("set a -", format!("{lines}oops\n"));
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(message.contains("line 300001: `oops`"), "{message}");
+    assert_eq!(shell.ok("keys"), "");
+    assert_eq!(shell.pipe("set a -", lines), "300000");
+    assert_eq!(shell.ok("max a"), "299999");
+}
+
+#[test]
+fn counters_overflow_only_when_told_how() {
+    let shell = Shell::new();
+    assert_eq!(shell.ok("field set c u6 60 --index 2"), "0");
+    shell.fails("field add c u6 5 --index 2", 1, "--overflow");
+    assert_eq!(shell.ok("field add c u6 5 --bit 12 --overflow wrap"), "1");
+    assert_eq!(
+        shell.ok("field add c i8 -200 --index 9 --overflow saturate"),
+        "-128"
+    );
+    shell.fails("field get c u64 --index 0", 2, "63");
+    shell.fails("field get c u6", 2, "--index");
+
+    shell.ok("set active 1 2 3");
+    assert_eq!(shell.ok("field add c u6 1 --who active"), "3");
+    assert_eq!(shell.ok("field get c u6 --index 2"), "2");
+    assert_eq!(
+        shell.ok("field set c u6 0 --who 'active & range(0..3)'"),
+        "2"
+    );
+    assert_eq!(shell.ok("field get c u6 --index 2"), "0");
+    assert_eq!(shell.ok("field get c u6 --index 3"), "1");
+}
+
+#[test]
+fn byte_ranges_stop_at_the_end_of_the_key() {
+    let shell = Shell::new();
+    assert_eq!(shell.pipe("bytes set s 0", "hello"), "5");
+    assert_eq!(shell.pipe("bytes set s 3", "p me"), "4");
+    assert_eq!(shell.ok("bytes get s"), "help me");
+    assert_eq!(shell.ok("bytes get s 5..99"), "me");
+    shell.ok("set s 18446744073709551615");
+    shell.fails("bytes get s", 1, "512 MiB");
+}

@@ -1,0 +1,33 @@
+//! Users' own ids.
+
+use crate::Shell;
+
+#[test]
+fn ids_go_in_and_come_out() {
+    let shell = Shell::new();
+    let file = "\u{feff}ada@example.com\r\n\r\n Grace Hopper \r\n";
+    assert_eq!(shell.pipe("set a --ids -", file), "2");
+    shell.ok("set b --ids 'Grace Hopper' alan");
+    assert_eq!(shell.ok("list 'a & b' --ids"), "Grace Hopper");
+    assert_eq!(shell.ok("get b --ids alan"), "1");
+    assert_eq!(
+        shell.words("ids at 2 3 --format csv"),
+        "id,offset alan,2 ,3"
+    );
+    assert_eq!(shell.ok("forget 'Grace Hopper' nobody"), "1");
+    assert_eq!(shell.words("list 'a | b' --ids"), "ada@example.com alan");
+    assert_eq!(shell.ok("clear b --ids alan"), "1");
+}
+
+#[test]
+fn raw_offsets_are_never_taken_for_ids() {
+    let shell = Shell::new();
+    shell.ok("set named --ids ada");
+    shell.ok("set raw 0");
+    assert_eq!(shell.ok("list raw --ids"), "0");
+    for command in ["set", "clear", "get"] {
+        shell.fails(&format!("{command} raw --ids ada"), 1, "raw");
+    }
+    shell.ok("forget ada");
+    assert_eq!(shell.ok("count raw"), "1");
+}

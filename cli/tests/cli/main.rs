@@ -1,0 +1,13 @@
+//! Runs the real binary, as a user or a script would.
+
+mod bits;
+mod cases;
+mod files;
+mod ids;
+mod keys;
+mod output;
+mod queries;
+mod shell;
+mod upkeep;
+
+use shell::Shell;
