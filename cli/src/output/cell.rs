@@ -64,7 +64,8 @@ macro_rules! cells_from {
 }
 
 cells_from!(u32, u64, i64, usize => |number| Self::Integer(number as i128));
-cells_from!(&str, String, &[u8], Vec<u8> => |text| Self::Text(Vec::from(text)));
+cells_from!(&str, String, &[u8] => |text| Self::Text(text.into()));
+cells_from!(Vec<u8> => |text| Self::Text(text));
 cells_from!(bool => |value| Self::Bool(value));
 
 impl<T: Into<Cell>> From<Option<T>> for Cell {
