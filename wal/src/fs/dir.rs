@@ -51,7 +51,12 @@ impl Dir {
         if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::AlreadyExists) {
             at(&self.path, outcome)?;
         }
-        parent.sync()
+        parent.sync()?;
+        // Whoever made the directories above may not have synced them. Some will not be ours to open.
+        for ancestor in parent.path.ancestors().skip(1) {
+            self.fs.sync_dir(&Path::new(".").join(ancestor)).ok();
+        }
+        Ok(())
     }
 
     /// The names in the directory, sorted.
