@@ -44,6 +44,8 @@ mod read;
 mod sorted;
 mod state;
 mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod write;
 
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};

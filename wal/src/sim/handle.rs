@@ -63,14 +63,14 @@ impl File for Handle {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.check_may_reach(offset.saturating_add(bytes.len() as u64))?;
         let offset = offset as usize;
-        let (step, fault) = self.disk.announce(Action::Write, &self.path);
+        let fault = self.disk.announce(Action::Write, &self.path);
         let mut volume = self.disk.0.volume.lock();
         volume.check_writable()?;
         let blocks = volume.file(self.id).cached();
         let mut stored = blocks.fitting(offset, bytes.len(), volume.free());
         let mut outcome = fault.map_or(Ok(()), Fault::outcome);
         if outcome.is_err() {
-            let cut = offset + fastrand::Rng::with_seed(step).usize(..=stored);
+            let cut = offset + fastrand::Rng::with_seed(volume.changes).usize(..=stored);
             stored = (cut - cut % SECTOR).saturating_sub(offset);
         } else if stored < bytes.len() {
             outcome = Fault::Full.outcome();
@@ -88,13 +88,15 @@ impl File for Handle {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let (step, fault) = self.disk.announce(Action::Sync, &self.path);
+        let fault = self.disk.announce(Action::Sync, &self.path);
         let mut volume = self.disk.0.volume.lock();
+        // Every other failure loses all the dirty data, the case most likely to do harm.
+        let mut luck = Luck::new(volume.changes % 2 * volume.changes);
         let file = volume.file_mut(self.id);
         match fault {
             None => file.sync(),
             Some(Fault::SkipSync) => {}
-            Some(_) => file.fail_sync(&mut Luck::new(step)),
+            Some(_) => file.fail_sync(&mut luck),
         }
         fault.map_or(Ok(()), Fault::outcome)
     }

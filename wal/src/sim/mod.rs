@@ -139,8 +139,8 @@ impl SimDisk {
         }))
     }
 
-    /// Announces an operation, and returns its number and the fault chosen for it.
-    fn announce(&self, action: Action, path: &Path) -> (u64, Option<Fault>) {
+    /// Announces an operation, and returns the fault chosen for it.
+    fn announce(&self, action: Action, path: &Path) -> Option<Fault> {
         let number = self.0.steps.fetch_add(1, Ordering::Relaxed);
         let hook = self.0.hook.lock().clone();
         let step = Step {
@@ -148,7 +148,7 @@ impl SimDisk {
             action,
             path,
         };
-        (number, hook.and_then(|hook| hook(self, &step)))
+        hook.and_then(|hook| hook(self, &step))
     }
 
     /// Runs an operation that a fault prevents altogether.
@@ -158,7 +158,7 @@ impl SimDisk {
         path: &Path,
         operation: impl FnOnce(&mut Volume) -> io::Result<T>,
     ) -> io::Result<T> {
-        let (_, fault) = self.announce(action, path);
+        let fault = self.announce(action, path);
         fault.map_or(Ok(()), Fault::outcome)?;
         let mut volume = self.0.volume.lock();
         if action.changes_disk() {
@@ -196,8 +196,8 @@ impl FileSystem for SimDisk {
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         match self.announce(Action::SyncDir, dir) {
-            (_, Some(fault)) => fault.outcome(),
-            (_, None) => self.0.volume.lock().sync_dir(dir),
+            Some(fault) => fault.outcome(),
+            None => self.0.volume.lock().sync_dir(dir),
         }
     }
 }

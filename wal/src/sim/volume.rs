@@ -26,6 +26,8 @@ pub struct Volume {
     files: BTreeMap<NodeId, Arc<Inode>>,
     handles: BTreeMap<HandleId, Opened>,
     last_id: u64,
+    /// Seeds the outcome of a fault. Reads do not count, since they vary with what is cached.
+    pub changes: u64,
     pub capacity: Option<u64>,
     pub read_only: bool,
 }
@@ -37,6 +39,7 @@ impl Default for Volume {
             files: BTreeMap::new(),
             handles: BTreeMap::new(),
             last_id: ROOT,
+            changes: 0,
             capacity: None,
             read_only: false,
         }
@@ -147,6 +150,7 @@ impl Volume {
     }
 
     pub fn file_mut(&mut self, handle: HandleId) -> &mut Inode {
+        self.changes += 1;
         let file = self.files.get_mut(&self.handles[&handle].node);
         Arc::make_mut(file.expect("an open file is never freed"))
     }
