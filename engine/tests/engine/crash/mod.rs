@@ -1,0 +1,17 @@
+//! Crashes and failures on the simulated disk, under the real log and the real redb.
+
+mod failures;
+mod judge;
+mod missing_syncs;
+mod power_loss;
+pub mod scenarios;
+
+use bitshelf::testing::Step;
+
+fn file_name(step: &Step) -> String {
+    step.path
+        .file_name()
+        .unwrap_or("/".as_ref())
+        .to_string_lossy()
+        .into_owned()
+}
