@@ -1,0 +1,124 @@
+//! What can go wrong.
+
+use std::{fmt, io};
+
+use jiff::civil::Date;
+
+/// The result of an analytics call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an analytics call failed. The message names the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The database failed.
+    #[error(transparent)]
+    Database(#[from] bitshelf::Error),
+
+    /// An argument makes no sense: a time, an id, a zone, a range.
+    #[error("{0}")]
+    Invalid(String),
+
+    /// The call would mix time zones, or mapped ids with raw offsets.
+    #[error("{0}")]
+    Mismatch(String),
+
+    /// A report named an event without data.
+    #[error("no data for the event {name:?}{}", hint(.nearest))]
+    UnknownEvent {
+        /// The name asked for.
+        name: String,
+        /// An event with a similar name.
+        nearest: Option<String>,
+    },
+
+    /// A report needs days that a keep policy has dropped.
+    #[error(
+        "this report needs days of {event:?} that its keep policy has dropped (those up to {last}); \
+         start later with --from{}",
+        if *.totals { ", or report by week or month" } else { "" }
+    )]
+    Dropped {
+        /// The event.
+        event: String,
+        /// Its last dropped day.
+        last: Date,
+        /// Whether week and month totals remain.
+        totals: bool,
+    },
+
+    /// An input could not be read.
+    #[error("{file}: {cause}")]
+    Read {
+        /// The input's name.
+        file: String,
+        /// What the reader said.
+        cause: io::Error,
+    },
+
+    /// An input's columns could not be chosen.
+    #[error("{file}: {problem}")]
+    Columns {
+        /// The input's name.
+        file: String,
+        /// What is missing or ambiguous.
+        problem: String,
+    },
+
+    /// A row could not be understood.
+    #[error("{0}; nothing was imported (--skip-bad-rows leaves such rows out)")]
+    BadRow(Box<BadRow>),
+
+    /// The dates of an import do not settle whether the day or the month comes first.
+    #[error("{0}; say which comes first with --date-order dmy or --date-order mdy")]
+    DateOrder(String),
+
+    /// One of the records that analytics keeps in the database is not in a known format.
+    #[error("cannot read the analytics record {key:?}: {problem}")]
+    Record {
+        /// The record's name.
+        key: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+}
+
+fn hint(nearest: &Option<String>) -> String {
+    match nearest {
+        Some(name) => format!("; did you mean {name:?}?"),
+        None => String::new(),
+    }
+}
+
+/// A row that an import could not understand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BadRow {
+    /// The input's name.
+    pub file: String,
+    /// The line on which the row starts, from 1; in Parquet, the row's number.
+    pub line: u64,
+    /// The column at fault, if it is a single one.
+    pub column: Option<String>,
+    /// The start of the cell, or of the row.
+    pub value: String,
+    /// What is wrong with the value.
+    pub reason: String,
+}
+
+impl fmt::Display for BadRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}", self.file, self.line)?;
+        if let Some(column) = &self.column {
+            write!(f, ", column {column:?}")?;
+        }
+        write!(f, ": {:?} {}", self.value, self.reason)
+    }
+}
+
+/// The start of some input, short enough to quote in a message.
+pub(crate) fn excerpt(bytes: &[u8]) -> String {
+    const LIMIT: usize = 120;
+    let ellipsis = if bytes.len() > LIMIT { "…" } else { "" };
+    String::from_utf8_lossy(&bytes[..bytes.len().min(LIMIT)]).into_owned() + ellipsis
+}

@@ -1,0 +1,112 @@
+//! What counts as a user id or an event name.
+
+/// Why a value was refused, worded to follow the value in a sentence.
+pub(crate) type Reason = &'static str;
+
+/// The longest user id, event name or segment value.
+pub(crate) const LONGEST_TEXT: usize = 4096;
+const TOO_LONG: Reason = "is longer than 4096 bytes";
+
+/// `text` without the white space around it.
+#[inline]
+pub(crate) fn trim(text: &[u8]) -> &[u8] {
+    #[cold]
+    fn padded(text: &[u8]) -> &[u8] {
+        str::from_utf8(text).map_or(text.trim_ascii(), |text| text.trim().as_bytes())
+    }
+    match (text.first(), text.last()) {
+        (Some(first), Some(last)) if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
+        _ => padded(text),
+    }
+}
+
+/// The number that `text` spells in decimal digits.
+#[inline]
+pub(crate) fn integer(text: &[u8]) -> Option<u64> {
+    let digit = |byte: u8| Some(u64::from(byte.wrapping_sub(b'0'))).filter(|&digit| digit < 10);
+    // Nineteen digits cannot overflow.
+    let (head, tail) = text.split_at(text.len().min(19));
+    let mut value = digit(*head.first()?)?;
+    for &byte in &head[1..] {
+        value = value * 10 + digit(byte)?;
+    }
+    for &byte in tail {
+        value = value.checked_mul(10)?.checked_add(digit(byte)?)?;
+    }
+    Some(value)
+}
+
+/// The offset that an id is in a database with direct ids.
+#[inline]
+pub(crate) fn direct(id: &[u8]) -> Result<u64, Reason> {
+    integer(id).ok_or_else(|| {
+        check_user(id)
+            .err()
+            .unwrap_or("is not an integer from 0 to 2^64 - 1, which direct ids must be")
+    })
+}
+
+/// Refuses ids that would count several people as one.
+#[inline]
+pub(crate) fn check_user(id: &[u8]) -> Result<(), Reason> {
+    match id {
+        b"" | b"NULL" | b"null" | b"\\N" | b"NaN" | b"#N/A" => Err("is a missing user id"),
+        _ if id.len() > LONGEST_TEXT => Err(TOO_LONG),
+        _ if is_rounded(id) => Err(
+            "is an id that a spreadsheet has rounded, which would merge users: \
+             export the column as text",
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// `7.2389E+15`, `7,2389E15` or `7E+15`, but not `7e15`, which may be hexadecimal.
+fn is_rounded(id: &[u8]) -> bool {
+    let [b'1'..=b'9', b'.' | b',' | b'e' | b'E', ..] = id else {
+        return false;
+    };
+    let Some(e) = id.iter().position(|byte| byte.eq_ignore_ascii_case(&b'e')) else {
+        return false;
+    };
+    let exponent = &id[e + 1..];
+    let signed = exponent.strip_prefix(b"+");
+    let mantissa = match e {
+        1 => signed.is_some(),
+        _ => id[2..e].iter().all(u8::is_ascii_digit),
+    };
+    mantissa && integer(signed.unwrap_or(exponent)).is_some()
+}
+
+/// An event name or a segment value, as it goes into a key.
+pub(crate) fn name(text: &[u8]) -> Result<&str, Reason> {
+    match text.len() {
+        0 => Err("is empty"),
+        1..=LONGEST_TEXT => {
+            str::from_utf8(text).map_err(|_| "is not UTF-8: save the file in that encoding")
+        }
+        _ => Err(TOO_LONG),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounded_ids_are_told_from_ids_with_an_e() {
+        for id in ["7.2389E+15", "7,2389E+15", "7.2389e15", "1E+17"] {
+            assert!(check_user(id.as_bytes()).is_err(), "{id}");
+        }
+        for id in ["7e15", "1.2.3e4", "5.5", "1e+", "3.eve", "12e+4x"] {
+            assert!(check_user(id.as_bytes()).is_ok(), "{id}");
+        }
+    }
+
+    #[test]
+    fn integers_use_all_64_bits_and_no_more() {
+        assert_eq!(integer(b"18446744073709551615"), Some(u64::MAX));
+        for text in ["18446744073709551616", "", "-1", "1.0", "1 2"] {
+            assert_eq!(integer(text.as_bytes()), None, "{text}");
+        }
+    }
+}

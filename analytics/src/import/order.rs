@@ -1,0 +1,45 @@
+//! Settles whether days or months come first, from all the dates of an import.
+
+use crate::{DateOrder, Error, Result};
+
+/// For each kind of date that bears on the order, where the first one stands.
+#[derive(Default)]
+pub(super) struct Evidence(pub [Option<String>; 3]);
+
+/// Positions in [`Evidence`].
+pub(super) const ONLY_DAY_FIRST: usize = 0;
+pub(super) const ONLY_MONTH_FIRST: usize = 1;
+pub(super) const EITHER: usize = 2;
+
+impl Evidence {
+    /// Adds what later rows showed.
+    pub fn merge(&mut self, later: Evidence) -> Result<()> {
+        for (known, later) in self.0.iter_mut().zip(later.0) {
+            *known = known.take().or(later);
+        }
+        match &self.0 {
+            [Some(day_first), Some(month_first), _] => Err(Error::DateOrder(format!(
+                "the day comes first in {day_first}, but the month in {month_first}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn order(&self) -> Option<DateOrder> {
+        match &self.0 {
+            [Some(_), ..] => Some(DateOrder::DayFirst),
+            [_, Some(_), _] => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
+    }
+
+    /// Fails if the order matters and no date has shown it.
+    pub fn check_settled(&self) -> Result<()> {
+        match &self.0 {
+            [None, None, Some(either)] => Err(Error::DateOrder(format!(
+                "the day and the month could be either way round in {either}, and in all other dates"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

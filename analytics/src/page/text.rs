@@ -1,0 +1,72 @@
+//! Numbers and dates as the page spells them.
+
+use jiff::civil::Date;
+
+use crate::Period;
+
+/// A number with commas between its thousands, as reports for people print it.
+///
+/// ```
+/// assert_eq!(bitshelf_analytics::grouped(1234567), "1,234,567");
+/// ```
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// A round number, short enough for an axis.
+pub(super) fn short(number: u64) -> String {
+    let units = [(1e9, "B"), (1e6, "M"), (1e3, "k")];
+    let unit = units.into_iter().find(|(size, _)| number as f64 >= *size);
+    let (size, suffix) = unit.unwrap_or((1.0, ""));
+    format!("{}{suffix}", number as f64 / size)
+}
+
+pub(super) fn count(number: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        grouped(number),
+        if number == 1 { "" } else { "s" }
+    )
+}
+
+pub(super) fn share(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+pub(super) fn percent(part: u64, whole: u64) -> String {
+    match share(part, whole) {
+        share if share > 0.0 && share < 0.05 => "<0.1%".into(),
+        share => format!("{share:.1}%"),
+    }
+}
+
+pub(super) fn day(date: Date) -> String {
+    date.strftime("%-d %b %Y").to_string()
+}
+
+pub(super) fn period(start: Date, by: Period) -> String {
+    match by {
+        Period::Day => start.strftime("%a %-d %b %Y").to_string(),
+        Period::Month => start.strftime("%B %Y").to_string(),
+        Period::Week(_) => format!("Week of {}", day(start)),
+        Period::Total => format!("From {}", day(start)),
+    }
+}
+
+/// The label of a period on an axis that runs from `first` to `last`.
+pub(super) fn tick(start: Date, by: Period, (first, last): (Date, Date)) -> String {
+    let long = last.duration_since(first).as_hours() > 300 * 24;
+    let format = if long || by == Period::Month {
+        "%b %Y"
+    } else {
+        "%-d %b"
+    };
+    start.strftime(format).to_string()
+}
+
+pub(super) fn capitalised(noun: &str) -> String {
+    noun[..1].to_uppercase() + &noun[1..]
+}

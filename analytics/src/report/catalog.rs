@@ -1,0 +1,102 @@
+//! What there is to report on.
+
+use bitshelf::Key;
+use jiff::civil::Date;
+
+use super::Reports;
+use super::frame::Lookback;
+use crate::calendar::{Period, Span};
+use crate::store::{History, keys};
+use crate::{Error, Policy, Result};
+
+/// One event in the database.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let db = bitshelf::Db::open(dir.path())?;
+/// db.set_many("login:2025-01-01", &[1, 2])?;
+/// let snapshot = db.snapshot()?;
+/// let events = bitshelf_analytics::Reports::new(&snapshot)?.events()?;
+/// assert_eq!((events[0].name.as_str(), events[0].users), ("login", 2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EventSummary {
+    /// The event's name.
+    pub name: String,
+    /// Its first day with users in the range, dropped days included.
+    pub first_day: Date,
+    /// Its last such day.
+    pub last_day: Date,
+    /// The days with users that are still stored one by one.
+    pub days: usize,
+    /// Distinct users in the range.
+    pub users: u64,
+    /// The sum of the users of those days, before any narrowing.
+    pub(crate) user_days: u64,
+    /// What it keeps.
+    pub policy: Policy,
+}
+
+impl Reports<'_> {
+    /// The events with data in the range, sorted by name.
+    pub fn events(&self) -> Result<Vec<EventSummary>> {
+        let all = Span::SUPPORTED;
+        let range = Span::new(
+            self.from.map_or(all.first, Into::into),
+            self.to.map_or(all.last, Into::into),
+        );
+        let mut events = Vec::new();
+        for name in keys::events(self.view)? {
+            let history = History::load(self.view, &name)?;
+            let days = history.days.iter().filter(|day| range.holds(day.day));
+            let dropped = history
+                .record
+                .archive
+                .span()
+                .and_then(|span| span.overlap(range));
+            let spans = days.clone().map(|day| Span::day(day.day)).chain(dropped);
+            if let Some(span) = spans.reduce(Span::hull) {
+                events.push(EventSummary {
+                    first_day: span.first.date(),
+                    last_day: span.last.date(),
+                    user_days: days.clone().map(|day| day.info.count).sum(),
+                    days: days.count(),
+                    users: self.view.count(self.narrow(history.users(range)?))?,
+                    policy: history.record.policy,
+                    name,
+                });
+            }
+        }
+        Ok(events)
+    }
+
+    /// The first and the last day of a report on these events.
+    pub fn range(&self, events: &[impl AsRef<str>]) -> Result<(Date, Date)> {
+        let spans = events.iter().map(|event| {
+            let history = self.history(event.as_ref())?;
+            Ok(self
+                .frame(&[&history], Period::Total, Lookback::Days(0))?
+                .range)
+        });
+        let range = spans
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .reduce(Span::hull);
+        let range = range.ok_or_else(|| Error::Invalid("a report needs an event".into()))?;
+        Ok((range.first.date(), range.last.date()))
+    }
+
+    /// Each value of a segment column, with these reports narrowed to its users.
+    pub fn split(&self, column: &str) -> Result<Vec<(String, Self)>> {
+        let segments = keys::segments(self.view, column)?;
+        if segments.is_empty() {
+            return Err(Error::Invalid(format!(
+                "there is no segment {column:?}; `import --segment COL` keeps one"
+            )));
+        }
+        let narrowed = |(value, key, _): (String, Key, _)| (value, self.clone().only(key));
+        Ok(segments.into_iter().map(narrowed).collect())
+    }
+}

@@ -1,0 +1,156 @@
+//! The zone and the id mode, which the first write fixes.
+
+use std::fmt;
+
+use bitshelf::{Key, Transaction, View};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{keys, record};
+use crate::calendar::Day;
+use crate::time::Zone;
+use crate::{Error, Result};
+
+/// How user ids become offsets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IdMode {
+    /// Any text is an id, and the database's dictionary gives it a dense offset.
+    #[default]
+    Mapped,
+    /// Ids are integers, and are the offsets.
+    Direct,
+}
+
+impl fmt::Display for IdMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            IdMode::Mapped => "mapped",
+            IdMode::Direct => "direct",
+        })
+    }
+}
+
+/// The zone and id mode that a writer wants. `None` takes the database's own, which in a new
+/// database are UTC and mapped ids.
+///
+/// ```
+/// use bitshelf_analytics::Setup;
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let db = bitshelf::Db::open(dir.path())?;
+/// let zone = |name: &str| Setup { zone: Some(name.into()), ids: None };
+/// db.transaction(|tx| zone("Asia/Tokyo").apply(tx))?;
+/// assert!(db.transaction(|tx| zone("UTC").apply(tx)).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// An IANA name such as `Europe/Paris`, or an offset such as `+05:30`.
+    pub zone: Option<String>,
+    /// How ids become offsets.
+    pub ids: Option<IdMode>,
+}
+
+impl Setup {
+    /// Fixes these choices in a database that has none yet, and otherwise checks that they agree.
+    pub fn apply(&self, tx: &mut Transaction) -> Result<()> {
+        Settings::wanted(tx, self)?.fix(tx)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    zone: String,
+    ids: IdMode,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub zone: Zone,
+    pub ids: IdMode,
+    pub now: Timestamp,
+    pub today: Day,
+    fixed: bool,
+}
+
+fn key() -> Key {
+    keys::hidden("settings", "")
+}
+
+impl Settings {
+    pub fn load(view: &View) -> Result<Settings> {
+        Settings::wanted(view, &Setup::default())
+    }
+
+    pub fn wanted(view: &View, setup: &Setup) -> Result<Settings> {
+        let stored: Option<Stored> = record::read_json(view, &key())?;
+        let name = setup.zone.as_ref().or(stored.as_ref().map(|s| &s.zone));
+        let zone = Zone::named(name.map_or("UTC", String::as_str))?;
+        let ids = setup.ids.or(stored.as_ref().map(|s| s.ids));
+        let ids = ids.unwrap_or_default();
+        if let Some(stored) = &stored {
+            if stored.zone != zone.name() {
+                return Err(Error::Mismatch(format!(
+                    "this database counts days in {}, which its first write fixed, not in {}",
+                    stored.zone,
+                    zone.name()
+                )));
+            }
+            if stored.ids != ids {
+                return Err(Error::Mismatch(format!(
+                    "this database uses {} ids, which its first write fixed, not {ids} ones",
+                    stored.ids
+                )));
+            }
+        }
+        let now = Timestamp::try_from(view.now()).map_err(|e| Error::Invalid(e.to_string()))?;
+        Ok(Settings {
+            today: zone.day_at(now.as_second()),
+            fixed: stored.is_some(),
+            zone,
+            ids,
+            now,
+        })
+    }
+
+    pub fn fix(&self, tx: &mut Transaction) -> Result<()> {
+        if self.fixed {
+            return Ok(());
+        }
+        let (zone, ids) = (self.zone.name().to_owned(), self.ids);
+        record::write_json(tx, &key(), &Stored { zone, ids })
+    }
+
+    /// Refuses a key whose offsets are of the other kind. An empty key has no kind to clash with,
+    /// unless it is marked: `forget` would then clear the raw offsets put into it.
+    pub fn check(&self, key: &Key, info: &bitshelf::KeyInfo) -> Result<()> {
+        let problem = match (self.ids, info.uses_ids) {
+            (IdMode::Mapped, false) if info.count > 0 => {
+                "raw offsets, which mapped ids would be confused with (--ids direct writes offsets)"
+            }
+            (IdMode::Direct, true) => "mapped ids, which direct ids would be confused with",
+            _ => return Ok(()),
+        };
+        Err(Error::Mismatch(format!("the key {key} holds {problem}")))
+    }
+
+    /// Checks every day of an event, since reports combine them.
+    pub fn check_event(&self, view: &View, event: &str) -> Result<()> {
+        let days = keys::days(view, event)?;
+        days.iter()
+            .try_for_each(|(_, key, info)| self.check(key, info))
+    }
+
+    /// Readies a key for offsets of this database's kind.
+    pub fn claim(&self, tx: &mut Transaction, key: &Key) -> Result<()> {
+        let info = tx.info(key)?;
+        if let Some(info) = &info {
+            self.check(key, info)?;
+        }
+        if self.ids == IdMode::Mapped && !info.is_some_and(|info| info.uses_ids) {
+            tx.use_ids(key)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! The HTML page.
+
+use bitshelf_analytics::{Import, Page, Policy};
+
+use crate::shelf::Shelf;
+
+#[test]
+fn names_stay_text_and_nothing_is_fetched() {
+    let name = "</script><img src=x>'";
+    let shelf = Shelf::new();
+    let log =
+        format!("user,day,event,plan\na,2025-01-01,{name},{name}\na,2025-01-02,{name},\"a\"\"b\"");
+    shelf
+        .import(
+            &Import {
+                segments: vec!["plan".into()],
+                ..Import::default()
+            },
+            log,
+        )
+        .unwrap();
+    let page = Page {
+        title: name.into(),
+        audience: Some(name.into()),
+        funnel: vec![name.into(); 2],
+        split: vec!["plan".into()],
+        ..Page::default()
+    };
+    let html = shelf.report(|reports| page.render(&reports)).unwrap();
+    assert!(html.contains("&lt;/script&gt;&lt;img src=x&gt;") && html.contains("a&quot;b"));
+    for markup in ["<img", "a\"b", "http:", "https:", "url(", "NaN", "inf%"] {
+        assert!(!html.contains(markup), "{markup}");
+    }
+}
+
+#[test]
+fn unfinished_periods_are_marked_and_dropped_days_explained() {
+    let shelf = Shelf::new();
+    shelf.set_clock("2025-01-15T12:00Z");
+    for day in ["2025-01-06", "2025-01-14", "2025-01-15"] {
+        shelf.track("login", "a", day);
+    }
+    let render = || {
+        shelf
+            .report(|reports| Page::default().render(&reports))
+            .unwrap()
+    };
+    let html = render();
+    for tip in [
+        "Tue 14 Jan 2025\n1 user",
+        "Wed 15 Jan 2025 (partial)\n1 user",
+        "Week of 13 Jan 2025 (partial)",
+    ] {
+        assert!(html.contains(tip), "{tip}");
+    }
+    shelf.set_clock("2025-06-01T12:00Z");
+    shelf.keep(
+        "login",
+        Policy {
+            keep_days: Some(30),
+            totals: true,
+            buckets: None,
+        },
+    );
+    let html = render();
+    assert!(html.contains("no longer kept") && html.contains("Week of 6 Jan 2025\n1 user"));
+}

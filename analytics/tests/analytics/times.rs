@@ -1,0 +1,136 @@
+//! Times as people write them.
+
+use bitshelf_analytics::{DateOrder, Import, Time};
+
+use crate::shelf::{Shelf, assert_fails, day};
+
+#[track_caller]
+fn assert_all(expected: Time, spellings: &[&str]) {
+    for text in spellings {
+        assert_eq!(
+            text.parse::<Time>().map_err(|e| e.to_string()),
+            Ok(expected),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn spellings_of_one_time_agree() {
+    assert_all(Time::Day(day("2025-02-17")), &[
+        "2025-02-17", "20250217", "2025/2/17", "2025.02.17", "17/2/2025", "2/17/2025", "17.02.25",
+        "17-02-2025", "17 Feb 2025", "17-FEB-25", "February 17, 2025", "Feb. 17th 2025",
+        "Monday, 17 February 2025", "2025-Feb-17", "17FEB2025", " 2025-02-17\u{a0}",
+    ]);
+    assert_all(Time::Local(day("2025-02-17").at(15, 4, 0, 0)), &[
+        "2025-02-17T15:04:00", "2025-02-17 15:04", "2025-02-17 15:04:00.999999", "20250217T150400",
+        "20250217150400", "202502171504", "2/17/2025 3:04 PM", "Feb 17, 2025 at 3:04\u{202f}pm",
+        "17.02.2025, 15:04:00", "2025-02-17 15:04:00,5",
+    ]);
+    assert_all(Time::Instant("2025-02-17T23:30:00Z".parse().unwrap()), &[
+        "2025-02-17T23:30:00Z", "2025-02-17 23:30:00.000000 UTC", "2025-02-18T05:00+05:30",
+        "2025-02-17 18:30:00-05", "2025-02-18T00:30:00+01:00[Europe/Paris]", "20250217T233000Z",
+        "Mon, 17 Feb 2025 23:30:00 GMT", "17/Feb/2025:16:30:00 -0700",
+        "Tue Feb 18 2025 00:30:00 GMT+0100 (CET)", "2025-02-18 00:30:00 +0100 CET",
+        "1739835000", "1739835000.25", "1739835000123", "1739835000123456", "1739835000123456789",
+    ]);
+    assert_all(Time::Local(day("2025-02-17").at(0, 30, 0, 0)), &["2/17/2025 12:30 AM"]);
+    assert_all(Time::Local(day("2025-02-17").at(12, 0, 0, 0)), &["2/17/2025 12 p.m."]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn what_is_not_one_time_is_refused() {
+    for text in [
+        "", "yesterday", "2025", "2025-02", "2025-02-30", "20251340", "31/31/2025", "01/02/2025",
+        "25-02-17", "45705", "Feb 17 09:30:00", "2025-02-17 24:30", "2025-02-17 13:00 PM",
+        "2025-02-17 09:30 EST", "2025-02-17x", "1.7398E+09", "17398350001", "2025-02-171",
+    ] {
+        assert!(text.parse::<Time>().is_err(), "{text}");
+    }
+    assert_fails(Shelf::new().try_track("login", "a", "0001-01-01"), &["1900 to 2199"]);
+}
+
+#[test]
+fn mangled_times_never_panic() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let seeds = [
+        "2025-02-17T23:30:00.5+01:00",
+        "Mon, 17th Feb 25 3:04 PM GMT-7",
+        "1739835000123456789",
+    ];
+    for _ in 0..50_000 {
+        let mut text = seeds[rng.usize(..3)].as_bytes().to_vec();
+        for _ in 0..rng.usize(1..5) {
+            let at = rng.usize(..text.len());
+            text.splice(
+                at..at + rng.usize(..2),
+                rng.choice(*b"0199 -/.:TZ+a").filter(|_| rng.bool()),
+            );
+        }
+        if let Ok(Time::Day(date)) = String::from_utf8(text).unwrap().parse() {
+            assert!((0..=9999).contains(&date.year()));
+        }
+    }
+}
+
+fn import(
+    dates: &[&str],
+    date_order: Option<DateOrder>,
+) -> bitshelf_analytics::Result<Vec<String>> {
+    let shelf = Shelf::new();
+    // So little memory that each batch is written before the next is seen.
+    let import = Import {
+        date_order,
+        memory: 0,
+        ..Import::default()
+    };
+    let logs: Vec<String> = dates
+        .iter()
+        .map(|date| format!("user,date,event\na,{date},e\n"))
+        .collect();
+    let inputs = logs
+        .iter()
+        .map(|log| bitshelf_analytics::Input::reader("log", log.as_bytes()));
+    import.run(&shelf.db, inputs, |_| {})?;
+    assert_eq!(shelf.hidden("import:*"), []);
+    Ok(shelf.contents())
+}
+
+#[test]
+fn the_last_date_can_settle_the_order_of_all() {
+    assert_eq!(
+        import(&["1/2/2025", "13/2/2025"], None).unwrap(),
+        ["e:2025-02-01=a", "e:2025-02-13=a"]
+    );
+    assert_eq!(
+        import(&["1/2/2025", "2/13/2025"], None).unwrap(),
+        ["e:2025-01-02=a", "e:2025-02-13=a"]
+    );
+    assert_eq!(
+        import(&["1/2/2025 23:00 -02", "2/13/2025"], None).unwrap()[0],
+        "e:2025-01-03=a"
+    );
+    assert_eq!(import(&["3/3/2025"], None).unwrap(), ["e:2025-03-03=a"]);
+}
+
+#[test]
+fn an_unsettled_or_contradicted_order_is_an_error() {
+    assert_fails(
+        import(&["1/2/2025", "3/3/2025"], None),
+        &["1/2/2025", "line 2", "--date-order"],
+    );
+    assert_fails(
+        import(&["13/2/2025", "2/13/2025"], None),
+        &["13/2/2025", "2/13/2025"],
+    );
+    assert_eq!(
+        import(&["1/2/2025"], Some(DateOrder::MonthFirst)).unwrap(),
+        ["e:2025-01-02=a"]
+    );
+    assert_fails(
+        import(&["13/2/2025"], Some(DateOrder::MonthFirst)),
+        &["when the month comes first"],
+    );
+}
