@@ -62,8 +62,14 @@ class Log:
         if not ordered:
             found, expected = sorted(found), sorted(expected)
         if found != expected or not found:
-            wrong = [pair for pair in zip(found, expected, strict=False) if pair[0] != pair[1]]
-            sys.exit(f"{report} {self.flags}: {len(found)} rows, {len(expected)} due; {wrong[:3]}")
+            wrong = [
+                pair
+                for pair in zip(found, expected, strict=False)
+                if pair[0] != pair[1]
+            ]
+            sys.exit(
+                f"{report} {self.flags}: {len(found)} rows, {len(expected)} due; {wrong[:3]}"
+            )
         self.rows_checked += len(found)
 
 
@@ -164,9 +170,13 @@ def check_days(log: Log, event: str) -> None:
 
 def check_funnel(log: Log, steps: Sequence[str], window: int) -> None:
     def reached(count: int, order: str) -> str:
-        users = f"SELECT id, min(day) AS d0 FROM now WHERE event = '{steps[0]}' GROUP BY id"
+        users = (
+            f"SELECT id, min(day) AS d0 FROM now WHERE event = '{steps[0]}' GROUP BY id"
+        )
         for step in range(1, count):
-            unused = [f"AND day <> d{i}" for i in range(step) if steps[i] == steps[step]]
+            unused = [
+                f"AND day <> d{i}" for i in range(step) if steps[i] == steps[step]
+            ]
             users = f"""SELECT so_far.*, min(day) AS d{step} FROM ({users}) AS so_far
                 JOIN ever USING (id) WHERE event = '{steps[step]}' AND day {order} d{step - 1}
                 AND day <= d0 + {window} {" ".join(unused)} GROUP BY ALL"""
@@ -179,7 +189,9 @@ def check_funnel(log: Log, steps: Sequence[str], window: int) -> None:
     log.agree(f"funnel {' '.join(steps)} --window {window}", " UNION ALL ".join(rows))
 
 
-def check_reports(log: Log, event: str, other: str, days: Sequence[str], segment: str) -> None:
+def check_reports(
+    log: Log, event: str, other: str, days: Sequence[str], segment: str
+) -> None:
     scopes: list[tuple[Sequence[str], str]] = [((), ""), (days, segment)]
     for scope in scopes:
         log.scope([event], *scope)
@@ -196,8 +208,14 @@ def check_published(log: Log, published: Path) -> int:
     cells = log.run("retention", "order", "--by", "month")
     found = {(cohort[:7], int(offset)): users for cohort, _, offset, users, _ in cells}
     rows = list(csv.reader(published.read_text().splitlines()))[1:]
-    due = {(row[0], n): users for row in rows for n, users in enumerate(row[1:]) if users}
-    wrong = {cell: (found.get(cell), users) for cell, users in due.items() if found.get(cell) != users}
+    due = {
+        (row[0], n): users for row in rows for n, users in enumerate(row[1:]) if users
+    }
+    wrong = {
+        cell: (found.get(cell), users)
+        for cell, users in due.items()
+        if found.get(cell) != users
+    }
     if wrong or len(due) != 65:
         sys.exit(f"of {len(due)} published cells, these differ: {wrong}")
     return len(due)
@@ -209,11 +227,31 @@ def check_formats(log: Log, scratch: Path) -> None:
     for name, user, time, options in (
         ("a.parquet", "id", "day", "(COMPRESSION snappy)"),
         ("b.parquet", "md5(id)::UUID", "day::TIMESTAMPTZ", "(COMPRESSION zstd)"),
-        ("c.parquet", "hash(id)", "day::TIMESTAMP_NS", "(COMPRESSION gzip, ROW_GROUP_SIZE 4096)"),
-        ("d.parquet", "{'id': hash(id)::DECIMAL(38)}", "epoch_ms(day)", "(COMPRESSION lz4)"),
-        ("e.jsonl.gz", "{'id': hash(id)}", "strftime(day, '%b %-d, %Y')", "(FORMAT json)"),
+        (
+            "c.parquet",
+            "hash(id)",
+            "day::TIMESTAMP_NS",
+            "(COMPRESSION gzip, ROW_GROUP_SIZE 4096)",
+        ),
+        (
+            "d.parquet",
+            "{'id': hash(id)::DECIMAL(38)}",
+            "epoch_ms(day)",
+            "(COMPRESSION lz4)",
+        ),
+        (
+            "e.jsonl.gz",
+            "{'id': hash(id)}",
+            "strftime(day, '%b %-d, %Y')",
+            "(FORMAT json)",
+        ),
         ("f.json", "id", "day", "(FORMAT json, ARRAY true)"),
-        ("g.tsv.zst", "id", "strftime(day, '%m/%d/%Y %I:%M %p')", "(FORMAT csv, SEP '\t')"),
+        (
+            "g.tsv.zst",
+            "id",
+            "strftime(day, '%m/%d/%Y %I:%M %p')",
+            "(FORMAT csv, SEP '\t')",
+        ),
     ):
         select = f'SELECT event, {user} AS "user", {time} AS ts FROM log'
         log.sql.execute(f"COPY ({select}) TO '{scratch / name}' {options}")
@@ -233,7 +271,9 @@ def main(program: str, folder: Path, scratch: Path) -> None:
     )
     relay = Log(program, scratch / "relay", " UNION ALL ".join(selects))
     for event, column in events.items():
-        relay.run("import", str(path), "--time", column, "--as", event, "--segment", "PupId")
+        relay.run(
+            "import", str(path), "--time", column, "--as", event, "--segment", "PupId"
+        )
     published = check_published(relay, folder / "relay-foods-monthly-cohorts.csv")
     check_reports(relay, "order", "pickup", ("2009-04-15", "2010-01-20"), "PupId:3")
 
@@ -243,7 +283,9 @@ def main(program: str, folder: Path, scratch: Path) -> None:
     saas = Log(program, scratch / "saas", select)
     flags = ["--event", "client_type", "--segment", "client_type", "--tz", "Asia/Tokyo"]
     saas.run("import", str(path), *flags)
-    check_reports(saas, "Pro", "Business", ("2021-03-10", "2021-11-18"), "client_type:Business")
+    check_reports(
+        saas, "Pro", "Business", ("2021-03-10", "2021-11-18"), "client_type:Business"
+    )
     check_formats(saas, scratch)
 
     checked = relay.rows_checked + saas.rows_checked

@@ -58,13 +58,19 @@ def bitshelf(program: str, database: Path, *words: str) -> Rows:
 
 
 def duck(database: Path, query: str, read_only: bool = True) -> Rows:
-    settings: dict[str, str | bool | int | float | list[str]] = {"preserve_insertion_order": False}
+    settings: dict[str, str | bool | int | float | list[str]] = {
+        "preserve_insertion_order": False
+    }
     with duckdb.connect(database, read_only=read_only, config=settings) as connection:
         connection.execute("SET enable_progress_bar = false")
-        return [[str(cell) for cell in row] for row in connection.execute(query).fetchall()]
+        return [
+            [str(cell) for cell in row] for row in connection.execute(query).fetchall()
+        ]
 
 
-def timed(runs: int, work: Callable[[], Rows], fresh: Path | None = None) -> tuple[float, Rows]:
+def timed(
+    runs: int, work: Callable[[], Rows], fresh: Path | None = None
+) -> tuple[float, Rows]:
     """The median of several runs, each after emptying the folder `fresh`."""
     seconds = []
     for _ in range(runs):
@@ -78,13 +84,18 @@ def timed(runs: int, work: Callable[[], Rows], fresh: Path | None = None) -> tup
 
 
 def show(job: str, ours: float, theirs: float) -> None:
-    print(f"| {job} | {ours * 1e3:,.1f} ms | {theirs * 1e3:,.0f} ms | {theirs / ours:.1f}× |", flush=True)
+    print(
+        f"| {job} | {ours * 1e3:,.1f} ms | {theirs * 1e3:,.0f} ms | {theirs / ours:.1f}× |",
+        flush=True,
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bitshelf", help="a release build of the command")
-    parser.add_argument("folder", type=Path, help="where to keep the log and both databases")
+    parser.add_argument(
+        "folder", type=Path, help="where to keep the log and both databases"
+    )
     parser.add_argument("--ids", choices=["mapped", "direct", "uuid"], default="mapped")
     parser.add_argument("--rows", type=int, default=30_000_000)
     parser.add_argument("--runs", type=int, default=3, help="0 only makes the log")
@@ -95,20 +106,28 @@ def main() -> None:
     if not log.exists():
         args.folder.mkdir(parents=True, exist_ok=True)
         make_log(log, args.rows, uuids)
-    print(f"{log.name}: {log.stat().st_size / 1e6:,.0f} MB; DuckDB {duckdb.__version__}")
+    print(
+        f"{log.name}: {log.stat().st_size / 1e6:,.0f} MB; DuckDB {duckdb.__version__}"
+    )
     if args.runs == 0:
         return
 
     shelf, pond = args.folder / "bitshelf.db", args.folder / "duckdb" / "log.db"
     run = partial(bitshelf, args.bitshelf, shelf)
     mode = "direct" if args.ids == "direct" else "mapped"
-    types = {"id": "UUID" if uuids else "UINTEGER", "time": "TIMESTAMP", "event": "VARCHAR"}
+    types = {
+        "id": "UUID" if uuids else "UINTEGER",
+        "time": "TIMESTAMP",
+        "event": "VARCHAR",
+    }
     load = f"""CREATE TABLE log AS SELECT id, time::DATE AS day, event
         FROM read_csv('{log}', header = true, auto_detect = false, columns = {types})"""
 
     print("| Job | bitshelf | DuckDB | Ratio |\n|---|--:|--:|--:|")
     ours, _ = timed(args.runs, partial(run, "import", str(log), "--ids", mode), shelf)
-    theirs, _ = timed(args.runs, partial(duck, pond, load, read_only=False), pond.parent)
+    theirs, _ = timed(
+        args.runs, partial(duck, pond, load, read_only=False), pond.parent
+    )
     show("Import", ours, theirs)
     for job, (words, query) in REPORTS.items():
         ours, found = timed(args.runs, partial(run, *words.split()))
@@ -118,7 +137,9 @@ def main() -> None:
             raise SystemExit(f"{job}: the answers differ")
         show(job, ours, theirs)
     size = sum(file.stat().st_size for file in shelf.iterdir())
-    print(f"On disk: bitshelf {size / 1e6:,.0f} MB, DuckDB {pond.stat().st_size / 1e6:,.0f} MB")
+    print(
+        f"On disk: bitshelf {size / 1e6:,.0f} MB, DuckDB {pond.stat().st_size / 1e6:,.0f} MB"
+    )
 
 
 if __name__ == "__main__":

@@ -39,6 +39,13 @@ impl Database {
         }
     }
 
+    /// Splits the memory budget: this database with half of it, and the bytes of the other half.
+    pub fn share_memory(&self) -> (Self, usize) {
+        let half = self.cache.unwrap_or(ByteSize::mib(512)).as_u64() / 2;
+        let (path, cache) = (self.path.clone(), Some(ByteSize(half)));
+        (Self { path, cache }, half.try_into().unwrap_or(usize::MAX))
+    }
+
     /// Opens an existing database without changing it, even while another process writes it.
     pub fn open_read_only(&self) -> Result<Db> {
         Ok(self.options().read_only(true).open(&self.path)?)

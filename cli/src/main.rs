@@ -2,6 +2,7 @@
 
 mod bitmaps;
 mod database;
+mod events;
 mod output;
 
 use std::io::Write;
@@ -34,6 +35,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Bitmaps(bitmaps::Command),
+    #[command(flatten)]
+    Events(events::Command),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(bitshelf completions bash)")]
     Completions {
@@ -46,6 +49,7 @@ impl Command {
     fn run(self, database: &Database) -> Result<()> {
         match self {
             Self::Bitmaps(command) => command.run(database),
+            Self::Events(command) => command.run(database),
             Self::Completions { shell } => print_completions(shell),
         }
     }
@@ -60,13 +64,13 @@ fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     Ok(out.flush()?)
 }
 
-/// redb may panic on a damaged page. The engine catches that and reports the damage as an error.
+/// redb and parquet may panic on damaged files. That is caught, and reported as an error.
 fn hide_caught_panics() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if !panic
             .location()
-            .is_some_and(|at| at.file().contains("redb-"))
+            .is_some_and(|at| at.file().contains("redb-") || at.file().contains("parquet-"))
         {
             report(panic);
         }

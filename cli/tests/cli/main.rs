@@ -2,6 +2,7 @@
 
 mod bits;
 mod cases;
+mod events;
 mod files;
 mod ids;
 mod keys;

@@ -1,0 +1,125 @@
+//! `active`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use bitshelf_analytics::jiff::civil::Date;
+use bitshelf_analytics::jiff::{self, Span, SpanRelativeTo, ZonedDateTime};
+use bitshelf_analytics::{BucketWidth, Period};
+
+use super::scope::{self, By, Layout, Scope, Weeks};
+use super::who::Who;
+use super::wrong_usage;
+use crate::database::Database;
+
+/// Count distinct users in each day, week or month
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  bitshelf active login --by week
+  bitshelf active login --window 30 --where plan:pro
+  bitshelf active login --by month --period 2025-02-01 --list")]
+pub struct Active {
+    /// An event, or a key pattern such as login:stat:%Y%m%d
+    event: String,
+    /// The length of a period; hour and 5min need `keep --buckets`
+    #[arg(long, ignore_case = true, default_value = "day")]
+    by: Step,
+    /// Count the N days that end with each day
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    window: Option<u32>,
+    /// Count the time just past, such as 1h or 15m; needs `keep --buckets`
+    #[arg(long, value_name = "DURATION", value_parser = duration,
+          conflicts_with_all = ["by", "window", "from", "to", "period"])]
+    last: Option<Duration>,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    weeks: Weeks,
+    #[command(flatten)]
+    layout: Layout,
+    #[command(flatten)]
+    who: Who,
+    /// List or store the period that holds this day [default: the whole range]
+    #[arg(long, value_name = "DAY", value_parser = scope::day, requires = "who")]
+    period: Option<Date>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Step {
+    #[value(name = "5min")]
+    FiveMinutes,
+    Hour,
+    Day,
+    Week,
+    Month,
+    Total,
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    let duration = text
+        .parse::<Span>()?
+        .to_duration(SpanRelativeTo::days_are_24_hours())?;
+    Ok(Duration::try_from(duration)?)
+}
+
+fn minute(time: &ZonedDateTime) -> jiff::fmt::strtime::Display<'_> {
+    time.strftime("%Y-%m-%dT%H:%M%:z")
+}
+
+impl Active {
+    pub fn run(self, database: &Database) -> Result<()> {
+        let (by, bucket) = match self.by {
+            Step::FiveMinutes => (Period::Day, Some(BucketWidth::FiveMinutes)),
+            Step::Hour => (Period::Day, Some(BucketWidth::Hour)),
+            Step::Day => (Period::Day, None),
+            Step::Week => (self.weeks.period(By::Week), None),
+            Step::Month => (Period::Month, None),
+            Step::Total => (Period::Total, None),
+        };
+        if self.window.is_some() && self.by != Step::Day {
+            wrong_usage(
+                "--window counts the days that end with each day, so it takes no other --by",
+            );
+        }
+        let event = &self.event;
+        if self.who.is_asked() {
+            if bucket.is_some() {
+                wrong_usage(
+                    "the users of one bucket are its key: list 'EVENT@2025-02-17T09:00Z' --ids",
+                );
+            }
+            return self.who.run(
+                database,
+                &self.scope,
+                self.layout.format(),
+                |reports| match (self.last, self.window) {
+                    (Some(last), _) => Ok(reports.recent_users(event, last)?.1),
+                    (_, Some(days)) => reports.rolling_users(event, days, self.period),
+                    _ => reports.by(by).active_users(event, self.period),
+                },
+            );
+        }
+        self.layout
+            .print(database, &self.scope, &["period", "users"], |reports| {
+                let rows = match (self.last, bucket, self.window) {
+                    (Some(last), ..) => {
+                        let row = reports.recent(event, last)?;
+                        return Ok(vec![cells![minute(&row.start).to_string(), row.users]]);
+                    }
+                    (_, Some(width), _) => {
+                        let rows = reports.active_by_bucket(event, width)?.into_iter();
+                        return Ok(rows
+                            .map(|row| cells![minute(&row.start).to_string(), row.users])
+                            .collect());
+                    }
+                    (.., Some(days)) => reports.rolling_active(event, days)?,
+                    _ => reports.by(by).active(event)?,
+                };
+                Ok(rows
+                    .iter()
+                    .map(|row| cells![row.period, row.users])
+                    .collect())
+            })
+    }
+}

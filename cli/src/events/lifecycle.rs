@@ -1,0 +1,83 @@
+//! `lifecycle`.
+
+use anyhow::Result;
+use bitshelf_analytics::Stage;
+use bitshelf_analytics::jiff::civil::Date;
+
+use super::scope::{self, By, Layout, Scope, Weeks};
+use super::who::Who;
+use crate::database::Database;
+
+/// Count new, returning, resurrected and dormant users in each period
+#[derive(clap::Args)]
+#[command(
+    after_help = "\
+Examples:
+  bitshelf lifecycle login --by week
+  bitshelf lifecycle login --by week --period 2025-02-17 --stage dormant --store win-back",
+    mut_group("who", |who| who.requires_all(["period", "stage"]))
+)]
+pub struct Lifecycle {
+    /// An event, or a key pattern such as login:stat:%Y%m%d
+    event: String,
+    /// The length of a period
+    #[arg(long, ignore_case = true, default_value = "day")]
+    by: By,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    weeks: Weeks,
+    #[command(flatten)]
+    layout: Layout,
+    #[command(flatten)]
+    who: Who,
+    /// List or store users of the period that holds this day
+    #[arg(long, value_name = "DAY", value_parser = scope::day, requires = "who")]
+    period: Option<Date>,
+    /// List or store the users at this stage
+    #[arg(long, ignore_case = true, requires = "who")]
+    stage: Option<StageName>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum StageName {
+    New,
+    Returning,
+    Resurrected,
+    Dormant,
+}
+
+impl Lifecycle {
+    pub fn run(self, database: &Database) -> Result<()> {
+        let by = self.weeks.period(self.by);
+        if let (Some(period), Some(stage)) = (self.period, self.stage) {
+            let stage = match stage {
+                StageName::New => Stage::New,
+                StageName::Returning => Stage::Returning,
+                StageName::Resurrected => Stage::Resurrected,
+                StageName::Dormant => Stage::Dormant,
+            };
+            return self
+                .who
+                .run(database, &self.scope, self.layout.format(), |reports| {
+                    reports.by(by).lifecycle_users(&self.event, period, stage)
+                });
+        }
+        let columns = ["period", "new", "returning", "resurrected", "dormant"];
+        self.layout
+            .print(database, &self.scope, &columns, |reports| {
+                let rows = reports.by(by).lifecycle(&self.event)?.into_iter();
+                Ok(rows
+                    .map(|row| {
+                        cells![
+                            row.period,
+                            row.new,
+                            row.returning,
+                            row.resurrected,
+                            row.dormant
+                        ]
+                    })
+                    .collect())
+            })
+    }
+}

@@ -1,0 +1,70 @@
+//! The commands that record events and report on them.
+
+/// A table row from values of any type that makes a cell.
+macro_rules! cells {
+    ($($value:expr),+) => {
+        vec![$($crate::output::Cell::from($value)),+]
+    };
+}
+
+mod active;
+mod catalog;
+mod days;
+mod funnel;
+mod import;
+mod keep;
+mod lifecycle;
+mod page;
+mod retention;
+mod scope;
+mod track;
+mod triangle;
+mod user;
+mod who;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+
+use crate::database::Database;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Import(import::Import),
+    Track(track::Track),
+    Events(catalog::Events),
+    Active(active::Active),
+    Retention(retention::Retention),
+    Lifecycle(lifecycle::Lifecycle),
+    Stickiness(days::Stickiness),
+    Streaks(days::Streaks),
+    Funnel(funnel::Funnel),
+    User(user::User),
+    Report(page::Report),
+    Keep(keep::Keep),
+    Rollup(keep::Rollup),
+}
+
+impl Command {
+    pub fn run(self, database: &Database) -> Result<()> {
+        match self {
+            Self::Import(command) => command.run(database),
+            Self::Track(command) => command.run(database),
+            Self::Events(command) => command.run(database),
+            Self::Active(command) => command.run(database),
+            Self::Retention(command) => command.run(database),
+            Self::Lifecycle(command) => command.run(database),
+            Self::Stickiness(command) => command.run(database),
+            Self::Streaks(command) => command.run(database),
+            Self::Funnel(command) => command.run(database),
+            Self::User(command) => command.run(database),
+            Self::Report(command) => command.run(database),
+            Self::Keep(command) => command.run(database),
+            Self::Rollup(command) => command.run(database),
+        }
+    }
+}
+
+/// Exits as clap does, for a clash of values that it cannot express.
+fn wrong_usage(message: &str) -> ! {
+    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
+}

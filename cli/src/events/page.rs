@@ -1,0 +1,70 @@
+//! `report`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use bitshelf_analytics::Page;
+
+use super::scope::{By, Scope, Weeks};
+use crate::database::Database;
+use crate::output;
+
+/// Write all reports as one HTML page that needs no network
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  bitshelf report -o report.html
+  bitshelf report login --funnel signup,create,upgrade --split plan -o report.html")]
+pub struct Report {
+    /// Events or key patterns, each on a tab [default: the 12 with the most users]
+    #[arg(value_name = "EVENT")]
+    events: Vec<String>,
+    /// The file to write; - is standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Add a funnel with these steps
+    #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
+    funnel: Vec<String>,
+    /// The days after the funnel's first step within which the others must follow
+    #[arg(long, value_name = "DAYS", default_value_t = 7, requires = "funnel")]
+    window: u32,
+    /// Add a breakdown by a column that `import --segment` kept
+    #[arg(long, value_name = "COL")]
+    split: Vec<String>,
+    /// The period of retention and lifecycle [default: to suit the range]
+    #[arg(long, ignore_case = true)]
+    by: Option<By>,
+    /// The page's heading
+    #[arg(long, default_value_t = Page::default().title)]
+    title: String,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    weeks: Weeks,
+}
+
+impl Report {
+    pub fn run(self, database: &Database) -> Result<()> {
+        let page = Page {
+            title: self.title,
+            audience: self.scope.filter.as_ref().map(|(text, _)| text.clone()),
+            events: self.events,
+            period: self.by.map(|by| self.weeks.period(by)),
+            week: self.weeks.period(By::Week),
+            funnel: self.funnel,
+            window: self.window,
+            split: self.split,
+        };
+        let html = database.read(|view| Ok(page.render(&self.scope.reports(view)?)?))?;
+        if self.output.as_os_str() == "-" {
+            let mut out = output::stdout();
+            out.write_all(html.as_bytes())?;
+            return Ok(out.flush()?);
+        }
+        let path = self.output.display();
+        std::fs::write(&self.output, html).with_context(|| format!("cannot write {path}"))?;
+        output::note(format_args!("Wrote {path}"));
+        Ok(())
+    }
+}

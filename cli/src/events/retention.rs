@@ -1,0 +1,128 @@
+//! `retention`.
+
+use anyhow::Result;
+use bitshelf_analytics::jiff::civil::Date;
+use bitshelf_analytics::{CohortRule, RetentionOptions};
+
+use super::scope::{self, By, Layout, Scope, Weeks};
+use super::triangle;
+use super::who::Who;
+use crate::database::Database;
+use crate::output::{self, Format};
+
+/// The offsets that fit across a terminal.
+const OFFSETS_SHOWN: u32 = 12;
+
+/// Count how many users of each cohort came back
+#[derive(clap::Args)]
+#[command(
+    after_help = "\
+Examples:
+  bitshelf retention login --by week
+  bitshelf retention signup --return purchase --by month --unbounded
+  bitshelf retention login --by week --period 2025-02-17 --offset 4 --list",
+    mut_group("who", |who| who.requires("period"))
+)]
+pub struct Retention {
+    /// The event that forms the cohorts, or a key pattern such as login:stat:%Y%m%d
+    event: String,
+    /// The event that counts as coming back [default: the same]
+    #[arg(long = "return", value_name = "EVENT")]
+    returning: Option<String>,
+    /// Who belongs to a period's cohort
+    #[arg(long, ignore_case = true, default_value = "first")]
+    cohort: Rule,
+    /// The largest offset [default: all; 12 in a table]
+    #[arg(long, value_name = "N")]
+    periods: Option<u32>,
+    /// Count those who came back in a period or any later one
+    #[arg(long)]
+    unbounded: bool,
+    /// The length of a period
+    #[arg(long, ignore_case = true, default_value = "day")]
+    by: By,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    weeks: Weeks,
+    #[command(flatten)]
+    layout: Layout,
+    #[command(flatten)]
+    who: Who,
+    /// List or store the cohort of the period that holds this day
+    #[arg(long, value_name = "DAY", value_parser = scope::day, requires = "who")]
+    period: Option<Date>,
+    /// List or store only those of it who came back N periods later
+    #[arg(long, value_name = "N", requires = "who")]
+    offset: Option<u32>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Rule {
+    /// Those whose first event ever fell in it
+    First,
+    /// Everyone with the event in it
+    Any,
+}
+
+impl Retention {
+    pub fn run(self, database: &Database) -> Result<()> {
+        let Self {
+            event,
+            scope,
+            layout,
+            ..
+        } = &self;
+        let by = self.weeks.period(self.by);
+        let as_triangle = layout.format() == Format::Table;
+        let options = RetentionOptions {
+            returning: self.returning.clone(),
+            cohort: match self.cohort {
+                Rule::First => CohortRule::First,
+                Rule::Any => CohortRule::Any,
+            },
+            periods: self.periods.or(as_triangle.then_some(OFFSETS_SHOWN)),
+            unbounded: self.unbounded,
+        };
+        if let Some(cohort) = self.period {
+            return self.who.run(database, scope, layout.format(), |reports| {
+                reports
+                    .by(by)
+                    .retention_users(event, &options, cohort, self.offset)
+            });
+        }
+        if as_triangle {
+            let parts = layout.gather(database, scope, |reports| {
+                Ok(reports.by(by).retention(event, &options)?)
+            })?;
+            for (index, (segment, retention)) in parts.iter().enumerate() {
+                if let Some(segment) = segment {
+                    let gap = if index > 0 { "\n" } else { "" };
+                    output::line(format_args!("{gap}{}", output::inert(segment.as_bytes())))?;
+                }
+                triangle::print(retention, by)?;
+            }
+            return Ok(());
+        }
+        layout.print(
+            database,
+            scope,
+            &["cohort", "size", "offset", "users", "complete"],
+            |reports| {
+                let mut rows = Vec::new();
+                for cohort in reports.by(by).retention(event, &options)?.cohorts {
+                    for (offset, cell) in cohort.cells.iter().enumerate() {
+                        rows.push(cells![
+                            cohort.period,
+                            cohort.size,
+                            offset,
+                            cell.users,
+                            cell.complete
+                        ]);
+                    }
+                }
+                Ok(rows)
+            },
+        )
+    }
+}

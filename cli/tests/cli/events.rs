@@ -1,0 +1,144 @@
+//! Import and reports.
+
+use std::io::Write;
+
+use crate::Shell;
+
+const LOG: &str = "\
+user,time,event,plan
+ada,2025-01-06 09:00,signup,free
+ada,2025-01-06 09:05,login,free
+ada,2025-01-07 10:00,login,pro
+=1+1,2025-01-07 11:00,signup,free
+=1+1,2025-01-09 11:00,login,free
+ada,2025-01-14 10:00,login,pro
+";
+
+fn imported() -> Shell {
+    let shell = Shell::new();
+    let summary = shell.pipe("import - --segment plan --format csv", LOG);
+    assert!(
+        summary
+            .ends_with("CSV,user,time,event,ISO 8601,UTC,mapped,6,0,2,2,4,2025-01-06,2025-01-14"),
+        "{summary}"
+    );
+    shell
+}
+
+#[test]
+#[rustfmt::skip]
+fn reports_print_their_documented_columns() {
+    let shell = imported();
+    for (command, expected) in [
+        ("active login --by week", "period,users 2025-01-06,2 2025-01-13,1"),
+        ("active login --by week --week-start tue", "period,users 2024-12-31,1 2025-01-07,2 2025-01-14,1"),
+        ("active login --by total --where plan:pro", "period,users 2025-01-06,1"),
+        ("active login --window 3 --from 2025-01-09 --to 2025-01-10", "period,users 2025-01-09,2 2025-01-10,1"),
+        ("active login --by month --split plan", "segment,period,users free,2025-01-01,2 pro,2025-01-01,1"),
+        ("retention login --by week", "cohort,size,offset,users,complete 2025-01-06,2,0,2,true 2025-01-06,2,1,1,false"),
+        ("lifecycle login --by week", "period,new,returning,resurrected,dormant 2025-01-06,2,0,0,0 2025-01-13,0,1,0,1"),
+        ("stickiness login --to 2025-01-08", "days,users 1,0 2,1 3,0"),
+        ("streaks login --min 2", "1"),
+        ("funnel signup login --window 1", "step,event,same_day_or_later,later_day 1,signup,2,2 2,login,1,1"),
+        ("user ada login", "user,active_days,current_streak,longest_streak,days ada,3,1,2,2025-01-06 2025-01-07 2025-01-14"),
+        ("streaks login --days 1 --list", "user '=1+1"),
+    ] {
+        assert_eq!(shell.words(&format!("{command} --format csv")), expected, "{command}");
+    }
+    assert_eq!(shell.words("count login:2025-01-07"), "1");
+    assert!(shell.ok("user nobody login").starts_with("Not active"));
+    let triangle = shell.ok("retention login --by week");
+    assert!(triangle.contains("100.0%  50.0%*") && !triangle.contains('\x1b'), "{triangle}");
+}
+
+#[test]
+fn the_users_behind_a_number_are_listed_or_stored() {
+    let shell = imported();
+    assert_eq!(shell.words("active login --list"), "ada =1+1");
+    assert_eq!(
+        shell.ok("retention login --by week --period 2025-01-06 --offset 1 --list"),
+        "ada"
+    );
+    assert_eq!(shell.ok("funnel signup login --window 1 --list"), "ada");
+    assert_eq!(
+        shell.ok("lifecycle login --by week --period 2025-01-13 --stage dormant --store gone"),
+        "1"
+    );
+    assert_eq!(shell.ok("list gone --ids"), "=1+1");
+}
+
+#[test]
+fn mistakes_name_their_cause() {
+    let shell = imported();
+    shell.fails("active lgoin", 1, "did you mean \"login\"");
+    shell.fails(
+        "active login --from 2025-02-01 --to 2025-01-01",
+        1,
+        "after its end",
+    );
+    shell.fails("active login --from 01/02/2025", 2, "could be");
+    shell.fails("active login --by week --window 7", 2, "--window");
+    shell.fails("retention login --list", 2, "--period");
+    shell.fails("track login ada --tz Asia/Tokyo", 1, "UTC");
+    shell.fails("import missing.csv", 1, "missing.csv");
+    shell.fails("--db nowhere active login --store x", 1, "nowhere");
+    assert!(!shell.path("nowhere").exists());
+}
+
+#[test]
+fn tracking_keeps_what_the_policy_says() {
+    let shell = Shell::new();
+    assert!(
+        shell
+            .ok("keep login --days 30 --buckets 5min --format csv")
+            .ends_with("login,30,false,5min")
+    );
+    shell.ok("track login old --at 2020-01-01 --tz -03:00");
+    shell.ok("track login old --at 2020-01-02");
+    shell.ok("track login ada");
+    assert_eq!(shell.ok("active login --last 1h --list"), "ada");
+    assert_eq!(shell.words("active login --list"), "old ada");
+    shell.fails("active login --from 2020-01-01", 1, "dropped");
+}
+
+#[test]
+fn the_sample_log_becomes_a_page() {
+    let shell = Shell::new();
+    shell.pipe(
+        "import - --segment platform",
+        include_str!("../../../examples/events.csv"),
+    );
+    shell.ok("report --funnel signup,share,upgrade --split platform -o report.html");
+    let page = std::fs::read_to_string(shell.path("report.html")).unwrap();
+    for title in [
+        "Monthly active users",
+        "Retention curve",
+        "Lifecycle",
+        "Streaks",
+        "Funnel",
+        "By platform",
+    ] {
+        assert!(page.contains(title), "{title}");
+    }
+}
+
+#[test]
+fn a_killed_import_leaves_nothing() {
+    let shell = imported();
+    let before = shell.ok("events");
+    let mut import = shell.command("--cache 2MiB import -").spawn().unwrap();
+    let mut log = import.stdin.take().unwrap();
+    // A pipe holds little, so the import is deep into its work once all this has been taken.
+    let rows: String = (0..500_000)
+        .map(|user| format!("{user},2025-01-{:02},login\n", user % 28 + 1))
+        .collect();
+    write!(log, "user,day,event\n{rows}").unwrap();
+    assert_eq!(shell.ok("events"), before);
+    import.kill().unwrap();
+    import.wait().unwrap();
+
+    assert_eq!(shell.ok("events"), before);
+    shell.ok("track login ada --at 2025-01-06");
+    shell.ok("verify");
+    assert_eq!(shell.ok("events"), before);
+}
