@@ -4,6 +4,7 @@ mod bitmaps;
 mod database;
 mod events;
 mod output;
+mod redis;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -37,6 +38,8 @@ enum Command {
     Bitmaps(bitmaps::Command),
     #[command(flatten)]
     Events(events::Command),
+    #[command(flatten)]
+    Redis(redis::Command),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(bitshelf completions bash)")]
     Completions {
@@ -50,6 +53,7 @@ impl Command {
         match self {
             Self::Bitmaps(command) => command.run(database),
             Self::Events(command) => command.run(database),
+            Self::Redis(command) => command.run(database),
             Self::Completions { shell } => print_completions(shell),
         }
     }

@@ -8,6 +8,7 @@ mod ids;
 mod keys;
 mod output;
 mod queries;
+mod redis;
 mod shell;
 mod upkeep;
 

@@ -1,0 +1,75 @@
+//! `migrate`.
+
+use anyhow::{Result, ensure};
+use bitshelf_server::{Migration, MigrationEvent, MigrationReport};
+use bytesize::ByteSize;
+
+use crate::database::Database;
+use crate::output::{self, progress};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  bitshelf migrate redis://localhost:6379
+  bitshelf migrate redis://reader:password@cache:6379/2 --match 'login:*' --into 0
+
+Nothing is written to Redis. Keys of the same name here are replaced. Run it again to catch up.";
+
+#[derive(clap::Args)]
+pub struct Migrate {
+    /// redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]; the variable hides a password from `ps`
+    #[arg(
+        value_name = "REDIS_URL",
+        env = "BITSHELF_REDIS_URL",
+        hide_env_values = true
+    )]
+    url: String,
+    /// Copy only the keys that match
+    #[arg(long = "match", value_name = "GLOB", default_value = "*")]
+    glob: String,
+    /// The database number to copy into; other commands see 0 [default: the source's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..16))]
+    into: Option<u8>,
+}
+
+impl Migrate {
+    pub fn run(self, database: &Database) -> Result<()> {
+        let mut migration = Migration::connect(&self.url)?.matching(self.glob);
+        if let Some(number) = self.into {
+            migration = migration.into_database(number);
+        }
+        let report = database.write(|db| {
+            let bar = progress::spinner("copying");
+            let note = |message: String| bar.suspend(|| output::note(message));
+            Ok(migration.run(db, |event| match event {
+                MigrationEvent::Progress(report) => bar.set_message(summary(report)),
+                MigrationEvent::Left { key, kind } => {
+                    note(format!("left in Redis: {key} ({kind})"))
+                }
+                MigrationEvent::Changing { key } => note(format!("still changing: {key}")),
+            })?)
+        })?;
+        output::line(summary(&report))?;
+        for number in &report.other_databases {
+            output::note(format_args!(
+                "Redis also has keys in database {number}; end the URL with /{number} to copy them"
+            ));
+        }
+        ensure!(
+            report.changing == 0,
+            "{} of the keys changed in Redis while being copied, so their copies are behind; \
+             stop the writers and run this again",
+            report.changing
+        );
+        Ok(())
+    }
+}
+
+fn summary(report: &MigrationReport) -> String {
+    format!(
+        "{} copied and checked ({} in Redis), {} already up to date, {} left",
+        report.copied,
+        ByteSize(report.bytes),
+        report.unchanged,
+        report.left
+    )
+}

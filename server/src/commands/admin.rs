@@ -1,0 +1,126 @@
+//! Commands about the server as a whole.
+
+use std::sync::atomic::Ordering;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bitshelf::Glob;
+
+use super::failure::{SYNTAX, excerpt};
+use super::{Outcome, expiry, parse, refuse};
+use crate::limits::{DATABASES, STRING_BYTES};
+use crate::protocol::Args;
+use crate::session::Session;
+
+/// Every acknowledged write is durable already. A checkpoint shortens the next recovery.
+pub fn save(session: &mut Session, _: Args) -> Outcome {
+    checkpoint(session)?;
+    session.reply.ok();
+    Ok(())
+}
+
+/// Only the caller waits for the checkpoint, so there is no need to return before it.
+pub fn bgsave(session: &mut Session, args: Args) -> Outcome {
+    if args.len() > 2 || (args.get(1)).is_some_and(|word| !word.eq_ignore_ascii_case(b"schedule")) {
+        return Err(SYNTAX);
+    }
+    checkpoint(session)?;
+    session.reply.status("Background saving started");
+    Ok(())
+}
+
+fn checkpoint(session: &Session) -> Outcome {
+    session.server.db.checkpoint()?;
+    session.server.changes.reset();
+    *session.server.last_save.lock() = SystemTime::now();
+    Ok(())
+}
+
+pub fn lastsave(session: &mut Session, _: Args) -> Outcome {
+    let time = *session.server.last_save.lock();
+    session.reply.integer(expiry::unix_millis(time) / 1000);
+    Ok(())
+}
+
+/// As in Redis, success has no reply.
+pub fn shutdown(session: &mut Session, args: Args) -> Outcome {
+    for word in args.iter_from(1) {
+        match &*parse::keyword(word) {
+            b"save" | b"nosave" | b"now" | b"force" => {}
+            b"abort" => return refuse("ERR No shutdown in progress."),
+            _ => return Err(SYNTAX),
+        }
+    }
+    session.server.stop.store(true, Ordering::Relaxed);
+    session.closing = true;
+    Ok(())
+}
+
+pub fn time(session: &mut Session, _: Args) -> Outcome {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    session.reply.array(2);
+    session.reply.bulk(now.as_secs().to_string());
+    session.reply.bulk(now.subsec_micros().to_string());
+    Ok(())
+}
+
+/// The settings that tools ask about, with the values under which Redis would behave alike.
+pub fn config_get(session: &mut Session, args: Args) -> Outcome {
+    let config = &session.server.config;
+    let mut settings = vec![
+        ("appendfsync", "always".to_owned()),
+        ("appendonly", "yes".to_owned()),
+        ("bind", config.address.ip().to_string()),
+        ("cluster-enabled", "no".to_owned()),
+        ("databases", DATABASES.to_string()),
+        ("maxclients", config.max_clients.to_string()),
+        ("maxmemory", "0".to_owned()),
+        ("maxmemory-policy", "noeviction".to_owned()),
+        ("notify-keyspace-events", String::new()),
+        ("port", config.address.port().to_string()),
+        ("proto-max-bulk-len", STRING_BYTES.to_string()),
+        ("save", String::new()),
+        ("timeout", "0".to_owned()),
+    ];
+    let glob = |word: &[u8]| Glob::new(word.to_ascii_lowercase());
+    let globs: Vec<Glob> = args.iter_from(2).map(glob).collect();
+    settings.retain(|(name, _)| globs.iter().any(|glob| glob.matches(name.as_bytes())));
+    session.reply.map(settings.len());
+    for (name, value) in settings {
+        session.reply.bulk(name);
+        session.reply.bulk(value);
+    }
+    Ok(())
+}
+
+pub fn config_resetstat(session: &mut Session, _: Args) -> Outcome {
+    for (_, counter) in session.server.totals.named() {
+        counter.reset();
+    }
+    session.reply.ok();
+    Ok(())
+}
+
+/// Test harnesses send this and `FUNCTION FLUSH`. There is nothing to flush.
+pub fn script_flush(session: &mut Session, args: Args) -> Outcome {
+    if !parse::is_flush_mode(args.iter_from(2)) {
+        return refuse("ERR SCRIPT FLUSH only support SYNC|ASYNC option");
+    }
+    session.reply.ok();
+    Ok(())
+}
+
+pub fn function_flush(session: &mut Session, args: Args) -> Outcome {
+    if args.len() > 3 {
+        let name = excerpt(&args[1]);
+        return refuse(format!(
+            "ERR unknown subcommand or wrong number of arguments for '{name}'. Try FUNCTION HELP."
+        ));
+    }
+    if !parse::is_flush_mode(args.iter_from(2)) {
+        return refuse("ERR FUNCTION FLUSH only supports SYNC|ASYNC option");
+    }
+    // Redis counts it as a change even with no functions.
+    session.server.changes.add(1);
+    session.reply.ok();
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! `SETBIT` and `GETBIT`. Neighbours in a pipeline reach the engine as one call for each key.
+
+use std::collections::HashMap;
+
+use bitshelf::{Key, Transaction, View};
+
+use super::{Outcome, byte_len, parse};
+use crate::protocol::{Args, Requests};
+use crate::session::Session;
+
+/// Bounds how long one run holds the writer lock.
+const LONGEST_RUN: usize = 128 * 1024;
+
+/// Consecutive requests of one of the two commands, grouped by key.
+#[derive(Default)]
+pub struct BitRun<'a> {
+    groups: Vec<Group<'a>>,
+    /// Filled from the second key on; most runs have one.
+    group_by_name: HashMap<&'a [u8], usize>,
+    /// Each request's group, in the order the replies are due.
+    order: Vec<u32>,
+}
+
+struct Group<'a> {
+    name: &'a [u8],
+    bits: Vec<(u64, bool)>,
+}
+
+impl<'a> BitRun<'a> {
+    /// Takes the request at `first` and the valid ones like it that follow.
+    pub fn gather(requests: &'a Requests, first: usize) -> Outcome<Self> {
+        let (mut run, leader) = (Self::default(), requests.get(first));
+        run.push(leader)?;
+        for args in requests.iter_from(first + 1).take(LONGEST_RUN - 1) {
+            let alike = args.len() == leader.len() && args[0] == leader[0];
+            if !alike || args[1].len() > Key::MAX_BYTES || run.push(args).is_err() {
+                break;
+            }
+        }
+        Ok(run)
+    }
+
+    /// Answers as `GETBIT`s, and returns how many.
+    pub fn get(self, session: &mut Session, view: &View) -> Outcome<usize> {
+        let answers = self.groups.iter().map(|group| {
+            let offsets: Vec<u64> = group.bits.iter().map(|&(offset, _)| offset).collect();
+            view.get_many(session.key(group.name), &offsets)
+        });
+        let answers = answers.collect::<Result<_, _>>()?;
+        Ok(self.reply(session, answers))
+    }
+
+    /// Answers as `SETBIT`s, and returns how many.
+    pub fn set(self, session: &mut Session, tx: &mut Transaction) -> Outcome<usize> {
+        let mut answers = Vec::with_capacity(self.groups.len());
+        for Group { name, bits } in &self.groups {
+            let key = session.key(name);
+            let mut len = byte_len(tx, &key)?.unwrap_or(0);
+            let previous = tx.put_many(&key, bits)?;
+            let mut changes = 0;
+            for (&(offset, bit), &was) in bits.iter().zip(&previous) {
+                changes += usize::from((bit != was) | (offset / 8 >= len));
+                len = len.max(offset / 8 + 1);
+            }
+            session.note_changes(&key, changes);
+            answers.push(previous);
+        }
+        Ok(self.reply(session, answers))
+    }
+
+    fn push(&mut self, args: Args<'a>) -> Outcome {
+        let offset = parse::offset(&args[2])?;
+        let bit = args.get(3).map_or(Ok(false), parse::bit)?;
+        let group = self.group_of(args.get(1).unwrap_or_default());
+        self.groups[group].bits.push((offset, bit));
+        self.order.push(group as u32);
+        Ok(())
+    }
+
+    fn group_of(&mut self, name: &'a [u8]) -> usize {
+        let new = self.groups.len();
+        let group = match self.groups.first() {
+            Some(first) if first.name != name => *self.group_by_name.entry(name).or_insert(new),
+            _ => 0,
+        };
+        if group == new {
+            let bits = Vec::new();
+            self.groups.push(Group { name, bits });
+        }
+        group
+    }
+
+    fn reply(&self, session: &mut Session, answers: Vec<Vec<bool>>) -> usize {
+        let mut answers: Vec<_> = answers.into_iter().map(Vec::into_iter).collect();
+        for &group in &self.order {
+            (session.reply).bit(answers[group as usize].next() == Some(true));
+        }
+        self.order.len()
+    }
+}

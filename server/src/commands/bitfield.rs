@@ -1,0 +1,160 @@
+//! `BITFIELD` and `BITFIELD_RO`.
+
+use bitshelf::{Field, Key, Overflow, Transaction, View};
+
+use super::failure::SYNTAX;
+use super::parse::{self, BAD_OFFSET};
+use super::{Failure, Outcome, Source, byte_len, refuse};
+use crate::protocol::{self, Args, Reply};
+use crate::session::Session;
+
+const BAD_TYPE: Failure = Failure::fixed(
+    "ERR Invalid bitfield type. Use something like i16 u8. \
+     Note that u64 is not supported but i64 is.",
+);
+
+struct Step {
+    action: Action,
+    field: Field,
+    offset: u64,
+    /// The length of a string that holds the field.
+    byte_len: u64,
+    overflow: Overflow,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Get,
+    Set(i64),
+    Increment(i64),
+}
+
+/// Whether a `BITFIELD` request can be served as `BITFIELD_RO`, from a snapshot.
+pub fn only_reads(args: Args) -> bool {
+    let writes = |word| matches!(&*parse::keyword(word), b"set" | b"incrby");
+    !args.iter_from(2).any(writes)
+}
+
+pub fn bitfield_ro(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let steps = parse_steps(args)?;
+    if steps.iter().any(|step| step.action != Action::Get) {
+        return refuse("ERR BITFIELD_RO only supports the GET subcommand");
+    }
+    let key = session.key(&args[1]);
+    session.reply.array(steps.len());
+    for step in &steps {
+        session.reply.integer(step.read(&view, &key)?);
+    }
+    Ok(())
+}
+
+pub fn bitfield(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let steps = parse_steps(args)?;
+    let key = session.key(&args[1]);
+    // Redis lengthens the string first, even for writes that then fail.
+    let writes = steps.iter().filter(|step| step.action != Action::Get);
+    let needed = writes.map(|step| step.byte_len).max();
+    let grew = needed > byte_len(tx, &key)?;
+    if let (true, Some(needed)) = (grew, needed) {
+        tx.grow(&key, needed)?;
+    }
+    session.reply.array(steps.len());
+    let mut changes = 0;
+    for step in &steps {
+        let (field, offset, before) = (step.field, step.offset, step.read(tx, &key)?);
+        let answer = match step.action {
+            Action::Get => Some(before),
+            Action::Set(value) => tx.set_field(&key, field, offset, value, step.overflow)?,
+            Action::Increment(by) => tx.increment_field(&key, field, offset, by, step.overflow)?,
+        };
+        session.reply.optional(answer, Reply::integer);
+        let changed = match (step.action, answer) {
+            (Action::Get, _) | (_, None) => false,
+            (Action::Set(value), _) => grew || (value != before && step.read(tx, &key)? != before),
+            (Action::Increment(_), Some(after)) => grew || after != before,
+        };
+        changes += usize::from(changed);
+    }
+    session.note_changes(&key, changes);
+    Ok(())
+}
+
+impl Step {
+    fn read(&self, view: &View, key: &Key) -> bitshelf::Result<i64> {
+        view.field(key, self.field, self.offset)
+    }
+}
+
+fn parse_steps(args: Args) -> Outcome<Vec<Step>> {
+    let (mut steps, mut overflow) = (Vec::new(), Overflow::Wrap);
+    let mut words = args.iter_from(2);
+    while let Some(word) = words.next() {
+        let name = parse::keyword(word);
+        match (&*name, words.len()) {
+            (b"overflow", 1..) => overflow = parse_overflow(parse::value(&mut words)?)?,
+            (b"get", 2..) | (b"set" | b"incrby", 3..) => {
+                steps.push(parse_step(&name, &mut words, overflow)?);
+            }
+            _ => return Err(SYNTAX),
+        }
+    }
+    Ok(steps)
+}
+
+fn parse_overflow(word: &[u8]) -> Outcome<Overflow> {
+    match &*parse::keyword(word) {
+        b"wrap" => Ok(Overflow::Wrap),
+        b"sat" => Ok(Overflow::Saturate),
+        b"fail" => Ok(Overflow::Fail),
+        _ => refuse("ERR Invalid OVERFLOW type specified"),
+    }
+}
+
+fn parse_step<'a>(
+    name: &[u8],
+    words: &mut impl Iterator<Item = &'a [u8]>,
+    overflow: Overflow,
+) -> Outcome<Step> {
+    let kind = parse::value(words)?;
+    let field = parse_field(kind).ok_or(BAD_TYPE)?;
+    let offset = match parse::value(words)? {
+        [b'#', index @ ..] => (field.offset_of(parse::offset(index)?)).or(Err(BAD_OFFSET))?,
+        bits => parse::offset(bits)?,
+    };
+    let last_bit = offset.checked_add(u64::from(field.bits()) - 1);
+    let byte_len = last_bit.ok_or(BAD_OFFSET)? / 8 + 1;
+    let action = match name {
+        b"get" => Action::Get,
+        b"incrby" => Action::Increment(parse::integer(parse::value(words)?)?),
+        _ => match parse::integer(parse::value(words)?)? {
+            value if overflow == Overflow::Saturate && seems_huge(kind[0], field, value) => {
+                Action::Set(i64::MAX)
+            }
+            value => Action::Set(value),
+        },
+    };
+    Ok(Step {
+        action,
+        field,
+        offset,
+        byte_len,
+        overflow,
+    })
+}
+
+/// Whether Redis saturates a negative value upwards: any in an unsigned field, and in a signed one
+/// those whose distance from the field's maximum overflows 64 bits.
+fn seems_huge(sign: u8, field: Field, value: i64) -> bool {
+    let max = i64::MAX >> (64 - field.bits());
+    value < 0 && (sign == b'u' || (field.bits() < 64 && max.checked_sub(value).is_none()))
+}
+
+fn parse_field(word: &[u8]) -> Option<Field> {
+    let (sign, bits) = word.split_first()?;
+    let bits = protocol::integer(bits)?.try_into().ok()?;
+    match sign {
+        b'i' => Field::signed(bits).ok(),
+        b'u' => Field::unsigned(bits).ok(),
+        _ => None,
+    }
+}

@@ -1,0 +1,107 @@
+//! What the server knows about a command besides its handler.
+
+use bitshelf::{Transaction, View};
+
+use super::store::Plan;
+use super::{Outcome, Source};
+use crate::protocol::Args;
+use crate::session::Session;
+
+pub struct Command {
+    /// In lower case; a subcommand's is like `client|id`.
+    pub name: &'static str,
+    /// The number of words, name included; if negative, the least number.
+    pub arity: i32,
+    pub key_positions: KeyPositions,
+    pub handler: Handler,
+    /// Whether a request would take too long to run under the writer lock.
+    pub is_long: Option<fn(&Session, Args, &View) -> bool>,
+    pub in_multi: InMulti,
+    pub open_to_strangers: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Handler {
+    /// Touches no key.
+    Local(fn(&mut Session, Args) -> Outcome),
+    Read(fn(&mut Session, Args, Source) -> Outcome),
+    /// Must check its arguments before it writes: a refusal rolls nothing back.
+    Write(fn(&mut Session, Args, &mut Transaction) -> Outcome),
+    Store(fn(&Session, Args, &View) -> Outcome<Plan>),
+    GetBits,
+    SetBits,
+    Exec,
+    Family(&'static [Command]),
+}
+
+#[derive(Clone, Copy)]
+pub enum InMulti {
+    Queued,
+    Runs,
+    Refused,
+}
+
+/// As `COMMAND` reports them: the first key, the last (-1 for the last word) and the step.
+#[derive(Clone, Copy)]
+pub struct KeyPositions(pub usize, pub i32, pub usize);
+
+impl Command {
+    pub const fn new(name: &'static str, arity: i32, keys: KeyPositions, handler: Handler) -> Self {
+        Self {
+            name,
+            arity,
+            key_positions: keys,
+            handler,
+            is_long: None,
+            in_multi: InMulti::Queued,
+            open_to_strangers: false,
+        }
+    }
+
+    pub const fn long_if(mut self, is_long: fn(&Session, Args, &View) -> bool) -> Self {
+        self.is_long = Some(is_long);
+        self
+    }
+
+    pub const fn long(self) -> Self {
+        self.long_if(|_, _, _| true)
+    }
+
+    pub const fn in_multi(mut self, in_multi: InMulti) -> Self {
+        self.in_multi = in_multi;
+        self
+    }
+
+    pub const fn before_auth(mut self) -> Self {
+        self.open_to_strangers = true;
+        self
+    }
+
+    pub fn last_word(&self) -> &'static str {
+        self.name
+            .rsplit_once('|')
+            .map_or(self.name, |(_, word)| word)
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(
+            self.handler,
+            Handler::Write(_) | Handler::Store(_) | Handler::SetBits
+        )
+    }
+
+    pub fn takes(&self, words: usize) -> bool {
+        let least = self.arity.unsigned_abs() as usize;
+        words == least || (self.arity < 0 && words > least)
+    }
+
+    pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let KeyPositions(first, last, step) = self.key_positions;
+        let count = match usize::try_from(last) {
+            Ok(0) => 0,
+            Ok(last) => last + 1 - first,
+            Err(_) => usize::MAX,
+        };
+        args.iter_from(first).take(count).step_by(step.max(1))
+    }
+}

@@ -1,0 +1,133 @@
+//! Commands on whole keys, whatever they hold.
+
+use bitshelf::{Key, Space, Transaction};
+
+use super::failure::SYNTAX;
+use super::{Failure, Outcome, Source, parse, refuse};
+use crate::limits::DATABASES;
+use crate::protocol::{Args, Reply};
+use crate::session::Session;
+
+const SAME_KEY: Failure = Failure::fixed("ERR source and destination objects are the same");
+
+/// `DEL` and `UNLINK`.
+pub fn del(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let mut deleted = 0;
+    for name in args.iter_from(1) {
+        let key = session.key(name);
+        if tx.delete(&key)? {
+            session.note_changes(&key, 1);
+            deleted += 1;
+        }
+    }
+    session.reply.integer(deleted);
+    Ok(())
+}
+
+/// `EXISTS` and `TOUCH`.
+pub fn exists(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let mut found = 0;
+    for name in args.iter_from(1) {
+        found += i64::from(view.info(session.key(name))?.is_some());
+    }
+    session.reply.integer(found);
+    Ok(())
+}
+
+pub fn type_of(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let exists = view.info(session.key(&args[1]))?.is_some();
+    session.reply.status(if exists { "string" } else { "none" });
+    Ok(())
+}
+
+pub fn memory_usage(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let mut words = args.iter_from(3);
+    while let Some(word) = words.next() {
+        if *parse::keyword(word) != *b"samples" || parse::integer(parse::value(&mut words)?)? < 0 {
+            return Err(SYNTAX);
+        }
+    }
+    let size = view.size(session.key(&args[2]))?;
+    let bytes = size.map(|size| args[2].len() as u64 + size.disk_bytes.max(size.memory_bytes));
+    session.reply.optional(bytes, Reply::unsigned);
+    Ok(())
+}
+
+/// `RENAME` and `RENAMENX`.
+pub fn rename(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let (from, to) = (session.key(&args[1]), session.key(&args[2]));
+    if tx.info(&from)?.is_none() {
+        return refuse("ERR no such key");
+    }
+    let replaces = args[0].eq_ignore_ascii_case(b"rename");
+    let moved = from != to && (replaces || tx.info(&to)?.is_none());
+    if moved {
+        relocate(session, tx, &from, &to)?;
+    }
+    if replaces {
+        session.reply.ok();
+    } else {
+        session.reply.bit(moved);
+    }
+    Ok(())
+}
+
+pub fn move_to_database(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let from = session.key(&args[1]);
+    let to = Key::in_space(parse::database(&args[2])?, &args[1]);
+    if from == to {
+        return Err(SAME_KEY);
+    }
+    let moved = tx.info(&to)?.is_none() && relocate(session, tx, &from, &to)?;
+    session.reply.bit(moved);
+    Ok(())
+}
+
+fn relocate(session: &Session, tx: &mut Transaction, from: &Key, to: &Key) -> Outcome<bool> {
+    let moved = tx.rename(from, to)?;
+    if moved {
+        session.server.watches.note_write(from);
+        session.note_changes(to, 1);
+    }
+    Ok(moved)
+}
+
+pub fn copy(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let (mut space, mut replaces) = (session.space, false);
+    let mut words = args.iter_from(3);
+    while let Some(word) = words.next() {
+        match &*parse::keyword(word) {
+            b"replace" => replaces = true,
+            b"db" => space = parse::database(parse::value(&mut words)?)?,
+            _ => return Err(SYNTAX),
+        }
+    }
+    let (from, to) = (session.key(&args[1]), Key::in_space(space, &args[2]));
+    if from == to {
+        return Err(SAME_KEY);
+    }
+    let copied = (replaces || tx.info(&to)?.is_none()) && tx.copy(&from, &to)?;
+    session.note_changes(&to, copied.into());
+    session.reply.bit(copied);
+    Ok(())
+}
+
+/// `FLUSHDB` and `FLUSHALL`.
+pub fn flush(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    if !parse::is_flush_mode(args.iter_from(1)) {
+        return Err(SYNTAX);
+    }
+    let everywhere = args[0].eq_ignore_ascii_case(b"flushall");
+    for space in (0..DATABASES)
+        .map(Space)
+        .filter(|&space| everywhere || space == session.space)
+    {
+        for entry in tx.keys(space, "*") {
+            let (key, _) = entry?;
+            tx.delete(&key)?;
+            session.note_changes(&key, 1);
+        }
+    }
+    session.reply.ok();
+    Ok(())
+}

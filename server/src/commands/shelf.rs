@@ -1,0 +1,134 @@
+//! The `SHELF.` commands, which do what takes temporary keys, Lua or hashes in Redis.
+
+use std::ops::Bound;
+
+use bitshelf::{Expr, Space, Transaction};
+use bitshelf_analytics::Time;
+
+use super::failure::SYNTAX;
+use super::{Outcome, Source, parse, refuse, value};
+use crate::limits::LISTED_OFFSETS;
+use crate::protocol::{Args, Reply};
+use crate::session::Session;
+
+const IDS_AT_A_TIME: usize = 1024;
+
+pub fn expression(session: &Session, word: &[u8]) -> Outcome<Expr> {
+    Ok(Expr::parse(parse::text(word)?)?.in_space(session.space))
+}
+
+pub fn count(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let count = view.count(expression(session, &args[1])?)?;
+    session.reply.unsigned(count);
+    Ok(())
+}
+
+pub fn list(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let expr = expression(session, &args[1])?;
+    let (mut after, mut limit, mut reversed, mut as_ids) =
+        (Bound::Unbounded, usize::MAX, false, false);
+    let mut words = args.iter_from(2);
+    while let Some(word) = words.next() {
+        match &*parse::keyword(word) {
+            b"after" => after = Bound::Excluded(parse::offset(parse::value(&mut words)?)?),
+            b"limit" => match parse::integer(parse::value(&mut words)?)?.try_into() {
+                Ok(count) => limit = count,
+                Err(_) => return refuse("ERR LIMIT cannot be negative"),
+            },
+            b"rev" => reversed = true,
+            b"ids" => as_ids = true,
+            _ => return Err(SYNTAX),
+        }
+    }
+    if as_ids && !view.uses_ids(&expr)? && view.min(&expr)?.is_some() {
+        return refuse("ERR these keys hold plain offsets, which have no ids");
+    }
+    let offsets = if reversed {
+        view.iter_range_rev(expr, (Bound::Unbounded, after))?
+    } else {
+        view.iter_range(expr, (after, Bound::Unbounded))?
+    };
+    let offsets: Vec<u64> =
+        (offsets.take(limit.min(LISTED_OFFSETS + 1))).collect::<Result<_, _>>()?;
+    if offsets.len() > LISTED_OFFSETS {
+        return refuse(format!(
+            "ERR one reply lists at most {LISTED_OFFSETS} offsets; page with LIMIT and AFTER"
+        ));
+    }
+    if as_ids {
+        return send_ids(&mut session.reply, view, &offsets);
+    }
+    session.reply.array(offsets.len());
+    (offsets.into_iter()).for_each(|offset| session.reply.unsigned(offset));
+    Ok(())
+}
+
+pub fn setbits(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let (key, bit, offsets) = (
+        session.key(&args[1]),
+        parse::bit(&args[2])?,
+        offsets(args, 3)?,
+    );
+    let changed = if bit {
+        tx.set_many(&key, &offsets)
+    } else {
+        tx.clear_many(&key, &offsets)
+    }?;
+    session.note_changes(&key, changed as usize);
+    session.reply.unsigned(changed);
+    Ok(())
+}
+
+pub fn getbits(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let bits = view.get_many(session.key(&args[1]), &offsets(args, 2)?)?;
+    session.reply.array(bits.len());
+    bits.into_iter().for_each(|bit| session.reply.bit(bit));
+    Ok(())
+}
+
+pub fn setids(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let key = session.key(&args[1]);
+    let changed = tx.set_ids(&key, &args.iter_from(2).collect::<Vec<_>>())?;
+    session.note_changes(&key, changed as usize);
+    session.reply.unsigned(changed);
+    Ok(())
+}
+
+pub fn track(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let time = match args.len() {
+        3 => Time::Now,
+        5 if args[3].eq_ignore_ascii_case(b"at") => parse::text(&args[4])?.parse()?,
+        _ => return Err(SYNTAX),
+    };
+    if session.space != Space::MAIN {
+        return refuse("ERR SHELF.TRACK works in database 0 only, where reports read");
+    }
+    let is_first = bitshelf_analytics::track(tx, parse::text(&args[1])?, &args[2], time)?;
+    session.server.changes.add(is_first.into());
+    session.reply.bit(is_first);
+    Ok(())
+}
+
+pub fn offsets_of(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let offsets = view.offsets_of(&args.iter_from(1).collect::<Vec<_>>())?;
+    session.reply.array(offsets.len());
+    (offsets.into_iter()).for_each(|offset| session.reply.optional(offset, Reply::unsigned));
+    Ok(())
+}
+
+pub fn ids_of(session: &mut Session, args: Args, view: Source) -> Outcome {
+    send_ids(&mut session.reply, view, &offsets(args, 1)?)
+}
+
+fn send_ids(reply: &mut Reply, view: Source, offsets: &[u64]) -> Outcome {
+    reply.array(offsets.len());
+    for offsets in offsets.chunks(IDS_AT_A_TIME) {
+        value::check_room(reply, 0)?;
+        (view.ids_of(offsets)?.into_iter()).for_each(|id| reply.optional(id, Reply::bulk));
+    }
+    Ok(())
+}
+
+fn offsets(args: Args, first: usize) -> Outcome<Vec<u64>> {
+    args.iter_from(first).map(parse::offset).collect()
+}

@@ -1,0 +1,175 @@
+//! Every command that is served.
+
+use bitshelf::View;
+
+use super::command::Handler::{Exec, Family, GetBits, Local, Read, SetBits, Store, Write};
+use super::command::InMulti::{Refused, Runs};
+use super::command::{Command, Handler, KeyPositions};
+use super::{
+    admin, bit_search, bitfield, client, conditional, counters, expiry, handshake, info,
+    introspection, keys, multi, scan, shelf, store, strings, value,
+};
+use crate::protocol::Args;
+use crate::session::Session;
+
+const NO_KEY: KeyPositions = KeyPositions(0, 0, 0);
+const KEY: KeyPositions = KeyPositions(1, 1, 1);
+const TWO_KEYS: KeyPositions = KeyPositions(1, 2, 1);
+const KEYS: KeyPositions = KeyPositions(1, -1, 1);
+const PAIRS: KeyPositions = KeyPositions(1, -1, 2);
+
+const fn on(name: &'static str, arity: i32, keys: KeyPositions, handler: Handler) -> Command {
+    Command::new(name, arity, keys, handler)
+}
+
+pub const BITFIELD_RO: Command = on("bitfield_ro", -2, KEY, Read(bitfield::bitfield_ro));
+
+#[rustfmt::skip]
+pub static COMMANDS: &[Command] = &[
+    on("setbit", 4, KEY, SetBits),
+    on("getbit", 3, KEY, GetBits),
+    on("bitcount", -2, KEY, Read(bit_search::bitcount)).long_if(counts_a_large_range),
+    on("bitpos", -3, KEY, Read(bit_search::bitpos)).long_if(key_is_large),
+    on("bitfield", -2, KEY, Write(bitfield::bitfield)),
+    BITFIELD_RO,
+    on("bitop", -4, KeyPositions(2, -1, 1), Store(store::bitop)).long_if(sources_are_large),
+
+    on("get", 2, KEY, Read(strings::get)).long_if(key_is_large),
+    on("mget", -2, KEYS, Read(strings::mget)).long_if(keys_are_large),
+    on("getrange", 4, KEY, Read(strings::getrange)).long_if(key_is_large),
+    on("substr", 4, KEY, Read(strings::getrange)).long_if(key_is_large),
+    on("strlen", 2, KEY, Read(strings::strlen)),
+    on("digest", 2, KEY, Read(conditional::digest)).long_if(key_is_large),
+    on("set", -3, KEY, Write(conditional::set)),
+    on("setex", 4, KEY, Write(strings::setex)),
+    on("psetex", 4, KEY, Write(strings::setex)),
+    on("setnx", 3, KEY, Write(strings::msetnx)),
+    on("mset", -3, PAIRS, Write(strings::mset)),
+    on("msetnx", -3, PAIRS, Write(strings::msetnx)),
+    on("getset", 3, KEY, Write(strings::getset)),
+    on("getdel", 2, KEY, Write(strings::getdel)),
+    on("getex", -2, KEY, Write(conditional::getex)),
+    on("delex", -2, KEY, Write(conditional::delex)),
+    on("setrange", 4, KEY, Write(strings::setrange)),
+    on("append", 3, KEY, Write(strings::append)),
+    on("incr", 2, KEY, Write(counters::incr)),
+    on("incrby", 3, KEY, Write(counters::incr)),
+    on("decr", 2, KEY, Write(counters::decr)),
+    on("decrby", 3, KEY, Write(counters::decr)),
+    on("incrbyfloat", 3, KEY, Write(counters::incrbyfloat)),
+
+    on("del", -2, KEYS, Write(keys::del)),
+    on("unlink", -2, KEYS, Write(keys::del)),
+    on("exists", -2, KEYS, Read(keys::exists)),
+    on("touch", -2, KEYS, Read(keys::exists)),
+    on("type", 2, KEY, Read(keys::type_of)),
+    on("rename", 3, TWO_KEYS, Write(keys::rename)),
+    on("renamenx", 3, TWO_KEYS, Write(keys::rename)),
+    on("copy", -3, TWO_KEYS, Write(keys::copy)),
+    on("move", 3, KEY, Write(keys::move_to_database)),
+    on("flushdb", -1, NO_KEY, Write(keys::flush)),
+    on("flushall", -1, NO_KEY, Write(keys::flush)),
+    on("keys", 2, NO_KEY, Read(scan::keys)).long(),
+    on("scan", -2, NO_KEY, Read(scan::scan)).long(),
+    on("dbsize", 1, NO_KEY, Read(scan::dbsize)).long(),
+    on("randomkey", 1, NO_KEY, Read(scan::randomkey)).long(),
+    on("memory", -2, NO_KEY, Family(&[
+        on("memory|usage", -3, KeyPositions(2, 2, 1), Read(keys::memory_usage)).long(),
+        on("memory|help", 2, NO_KEY, Local(introspection::help)),
+    ])),
+
+    on("expire", -3, KEY, Write(expiry::expire)),
+    on("pexpire", -3, KEY, Write(expiry::expire)),
+    on("expireat", -3, KEY, Write(expiry::expire)),
+    on("pexpireat", -3, KEY, Write(expiry::expire)),
+    on("persist", 2, KEY, Write(expiry::persist)),
+    on("ttl", 2, KEY, Read(expiry::ttl)),
+    on("pttl", 2, KEY, Read(expiry::ttl)),
+    on("expiretime", 2, KEY, Read(expiry::ttl)),
+    on("pexpiretime", 2, KEY, Read(expiry::ttl)),
+
+    on("multi", 1, NO_KEY, Local(multi::multi)).in_multi(Runs),
+    on("exec", 1, NO_KEY, Exec).in_multi(Runs),
+    on("discard", 1, NO_KEY, Local(multi::discard)).in_multi(Runs),
+    on("watch", -2, KEYS, Read(multi::watch)).in_multi(Runs),
+    on("unwatch", 1, NO_KEY, Local(multi::unwatch)),
+
+    on("shelf.count", 2, NO_KEY, Read(shelf::count)).long(),
+    on("shelf.list", -2, NO_KEY, Read(shelf::list)).long(),
+    on("shelf.store", 3, KEY, Store(store::shelf_store)).long(),
+    on("shelf.setbits", -4, KEY, Write(shelf::setbits)),
+    on("shelf.getbits", -3, KEY, Read(shelf::getbits)).long_if(has_many_words),
+    on("shelf.setids", -3, KEY, Write(shelf::setids)),
+    on("shelf.track", -3, NO_KEY, Write(shelf::track)),
+    on("shelf.offsets", -2, NO_KEY, Read(shelf::offsets_of)).long_if(has_many_words),
+    on("shelf.ids", -2, NO_KEY, Read(shelf::ids_of)).long_if(has_many_words),
+
+    on("hello", -1, NO_KEY, Local(handshake::hello)).before_auth(),
+    on("auth", -2, NO_KEY, Local(handshake::auth)).before_auth(),
+    on("quit", -1, NO_KEY, Local(handshake::quit)).before_auth().in_multi(Runs),
+    on("reset", 1, NO_KEY, Local(handshake::reset)).before_auth().in_multi(Runs),
+    on("ping", -1, NO_KEY, Local(handshake::ping)),
+    on("echo", 2, NO_KEY, Local(handshake::echo)),
+    on("select", 2, NO_KEY, Local(handshake::select)),
+    on("client", -2, NO_KEY, Family(&[
+        on("client|id", 2, NO_KEY, Local(client::id)),
+        on("client|getname", 2, NO_KEY, Local(client::getname)),
+        on("client|setname", 3, NO_KEY, Local(client::setname)),
+        on("client|setinfo", 4, NO_KEY, Local(client::setinfo)),
+        on("client|info", 2, NO_KEY, Local(client::info)),
+        on("client|list", -2, NO_KEY, Local(client::list)).long(),
+        on("client|kill", -3, NO_KEY, Local(client::kill)),
+        on("client|no-evict", 3, NO_KEY, Local(client::exempt)),
+        on("client|no-touch", 3, NO_KEY, Local(client::exempt)),
+        on("client|help", 2, NO_KEY, Local(introspection::help)),
+    ])),
+    on("command", -1, NO_KEY, Family(&[
+        on("command|count", 2, NO_KEY, Local(introspection::count)),
+        on("command|list", 2, NO_KEY, Local(introspection::list)),
+        on("command|info", -2, NO_KEY, Local(introspection::info)),
+        on("command|getkeys", -3, NO_KEY, Local(introspection::getkeys)),
+        on("command|help", 2, NO_KEY, Local(introspection::help)),
+    ])),
+
+    on("info", -1, NO_KEY, Read(info::info)).long(),
+    on("time", 1, NO_KEY, Local(admin::time)),
+    on("save", 1, NO_KEY, Local(admin::save)).long().in_multi(Refused),
+    on("bgsave", -1, NO_KEY, Local(admin::bgsave)).long().in_multi(Refused),
+    on("lastsave", 1, NO_KEY, Local(admin::lastsave)),
+    on("shutdown", -1, NO_KEY, Local(admin::shutdown)).in_multi(Refused),
+    on("config", -2, NO_KEY, Family(&[
+        on("config|get", -3, NO_KEY, Local(admin::config_get)),
+        on("config|resetstat", 2, NO_KEY, Local(admin::config_resetstat)),
+        on("config|help", 2, NO_KEY, Local(introspection::help)),
+    ])),
+    on("function", -2, NO_KEY, Family(&[on("function|flush", -2, NO_KEY, Local(admin::function_flush))])),
+    on("script", -2, NO_KEY, Family(&[on("script|flush", -2, NO_KEY, Local(admin::script_flush))])),
+];
+
+/// `COMMAND` with no subcommand.
+pub const BARE_COMMAND: Command = on("command", 1, NO_KEY, Local(introspection::info));
+
+fn key_is_large(session: &Session, args: Args, view: &View) -> bool {
+    are_large(session, args.iter_from(1).take(1), view)
+}
+
+fn counts_a_large_range(session: &Session, args: Args, view: &View) -> bool {
+    args.len() > 2 && key_is_large(session, args, view)
+}
+
+fn keys_are_large(session: &Session, args: Args, view: &View) -> bool {
+    are_large(session, args.iter_from(1), view)
+}
+
+fn sources_are_large(session: &Session, args: Args, view: &View) -> bool {
+    are_large(session, args.iter_from(3), view)
+}
+
+fn has_many_words(_: &Session, args: Args, _: &View) -> bool {
+    args.len() > 1000
+}
+
+fn are_large<'a>(session: &Session, names: impl Iterator<Item = &'a [u8]>, view: &View) -> bool {
+    let len = |name| value::byte_len(view, &session.key(name)).ok().flatten();
+    names.filter_map(len).fold(0, u64::saturating_add) > value::BUFFERED_BYTES
+}

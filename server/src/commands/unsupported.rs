@@ -1,0 +1,92 @@
+//! Errors for commands that are not served. Those that Redis has get a reason.
+
+use super::failure::{Failure, excerpt};
+use super::parse;
+use crate::protocol::Args;
+
+const NO_LUA: &str = "bitshelf runs no Lua; use MULTI, SHELF.SETBITS or SHELF.COUNT";
+
+/// A reason, and the commands it is given for.
+const REASONS: &[(&str, &str)] = &[
+    (
+        "bitshelf has no hashes; SHELF.SETIDS and SHELF.OFFSETS map ids to offsets",
+        "hdel hexists hexpire hget hgetall hincrby hincrbyfloat hkeys hlen hmget hmset hrandfield \
+         hscan hset hsetnx hstrlen httl hvals",
+    ),
+    (
+        "bitshelf has no lists, only bitmaps and strings",
+        "blmove blpop brpop brpoplpush lindex linsert llen lmove lpop lpos lpush lpushx lrange \
+         lrem lset ltrim rpop rpoplpush rpush rpushx sort",
+    ),
+    (
+        "bitshelf has no sets; a bitmap written with SHELF.SETIDS is one",
+        "sadd scard sdiff sdiffstore sinter sintercard sinterstore sismember smembers smismember \
+         smove spop srandmember srem sscan sunion sunionstore",
+    ),
+    (
+        "bitshelf has no sorted sets or streams, only bitmaps and strings",
+        "geoadd geosearch xack xadd xdel xgroup xlen xrange xread xreadgroup xtrim zadd zcard \
+         zcount zincrby zpopmax zpopmin zrange zrangebyscore zrank zrem zrevrange zscan zscore",
+    ),
+    (
+        "bitshelf has no HyperLogLog; SHELF.TRACK and SHELF.COUNT count exactly",
+        "pfadd pfcount pfmerge",
+    ),
+    (
+        NO_LUA,
+        "eval eval_ro evalsha evalsha_ro fcall fcall_ro function script",
+    ),
+    (
+        "bitshelf has no publish and subscribe",
+        "monitor psubscribe publish pubsub punsubscribe spublish ssubscribe subscribe unsubscribe",
+    ),
+    (
+        "bitshelf is a single node, with no cluster or replicas",
+        "asking cluster failover psync readonly readwrite replconf replicaof sentinel slaveof sync \
+         wait waitaof",
+    ),
+    (
+        "bitshelf has no RDB format; use `bitshelf migrate` or `bitshelf backup`",
+        "dump migrate restore",
+    ),
+    (
+        "bitshelf takes its settings from the command line",
+        "acl config",
+    ),
+    (
+        "bitshelf does not have this Redis command",
+        "bgrewriteaof debug increx latency lcs module msetex object role slowlog swapdb",
+    ),
+];
+
+fn reason(command: &[u8]) -> Option<&'static str> {
+    let name = parse::keyword(command);
+    let lists = |names: &str| names.split(' ').any(|known| *known.as_bytes() == *name);
+    (REASONS.iter()).find_map(|&(reason, names)| lists(names).then_some(reason))
+}
+
+/// Begins as Redis's own error does, since clients detect features by that.
+pub fn command(args: Args) -> Failure {
+    let mut message = format!("ERR unknown command '{}'", excerpt(&args[0]));
+    if let Some(reason) = reason(&args[0]) {
+        message += &format!(": {reason}");
+    } else if args.len() > 1 {
+        message += ", with args beginning with: ";
+        let end = message.len() + 128;
+        for word in args.iter_from(1) {
+            let Some(room @ 1..) = end.checked_sub(message.len()) else {
+                break;
+            };
+            message += &format!("'{}' ", excerpt(&word[..word.len().min(room)]));
+        }
+    }
+    Failure::Refused(message.into())
+}
+
+pub fn subcommand(args: Args) -> Failure {
+    let advice = match reason(&args[0]) {
+        Some(reason) => format!(": {reason}"),
+        None => format!(". Try {} HELP.", excerpt(&args[0]).to_uppercase()),
+    };
+    Failure::Refused(format!("ERR unknown subcommand '{}'{advice}", excerpt(&args[1])).into())
+}

@@ -1,0 +1,47 @@
+//! Serves a bitshelf database over the Redis protocol, and copies keys out of a running Redis.
+//!
+//! ```
+//! use bitshelf::Db;
+//! use bitshelf_server::{Config, Server};
+//! use std::sync::atomic::Ordering;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let db = Db::open(dir.path().join("visits"))?;
+//! let server = Server::bind(db.clone(), Config::new(([127, 0, 0, 1], 0)))?;
+//! let (url, stop) = (format!("redis://{}", server.address()), server.stop_flag());
+//! let serving = std::thread::spawn(|| server.run());
+//!
+//! let mut client = redis::Client::open(url)?.get_connection()?;
+//! redis::cmd("SETBIT").arg("monday").arg(7).arg(1).exec(&mut client)?;
+//! assert!(db.get("monday", 7)?);
+//!
+//! stop.store(true, Ordering::Relaxed);
+//! serving.join().unwrap();
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # The path of a request
+//!
+//! `server` gives each client a thread. There `connection` reads whatever has arrived, `protocol`
+//! cuts it into requests, and `pipeline` runs them together: reads on a snapshot, writes in shared
+//! transactions. It finds each handler in `commands`. Replies leave once the writes are durable.
+
+mod clients;
+mod commands;
+mod config;
+mod connection;
+mod cursors;
+mod error;
+mod limits;
+mod migrate;
+mod pipeline;
+mod protocol;
+mod server;
+mod session;
+mod shared;
+mod watches;
+
+pub use config::Config;
+pub use error::Error;
+pub use migrate::{Migration, MigrationEvent, MigrationReport};
+pub use server::Server;

@@ -1,0 +1,136 @@
+//! Brings keys into agreement with the source: compare, copy what differs, compare again.
+
+use bitshelf::{Db, Key, KeyInfo, Space};
+
+use super::source::{Entry, Source};
+use super::{MigrationEvent, MigrationReport};
+use crate::Error;
+
+/// Copies made of a key that keeps changing before it is reported.
+const ATTEMPTS: usize = 3;
+/// A commit takes whole keys until it has this many bytes.
+const COMMIT_BYTES: u64 = 32 * 1024 * 1024;
+/// Far above any Redis string. A bitshelf server can report more, mostly zeros, for wide offsets.
+const LONGEST_VALUE_BYTES: u64 = 8 << 30;
+
+pub struct Copier<'a> {
+    pub source: &'a mut Source,
+    pub db: &'a Db,
+    pub space: Space,
+    pub report: MigrationReport,
+    pub observe: &'a mut dyn FnMut(MigrationEvent),
+}
+
+impl Copier<'_> {
+    pub fn leave(&mut self, name: &[u8], kind: &str) {
+        self.report.left += 1;
+        let key = Key::in_space(self.space, name);
+        (self.observe)(MigrationEvent::Left { key, kind });
+    }
+
+    pub fn copy_strings(&mut self, names: Vec<Vec<u8>>) -> Result<(), Error> {
+        let (mut group, mut bytes) = (Vec::new(), 0);
+        for entry in self.source.describe(names)?.0 {
+            if entry.name.len() > Key::MAX_BYTES || entry.len > LONGEST_VALUE_BYTES {
+                self.leave(&entry.name, "oversized string");
+                continue;
+            }
+            bytes += entry.len;
+            group.push(entry);
+            if bytes >= COMMIT_BYTES {
+                self.reconcile(std::mem::take(&mut group))?;
+                bytes = 0;
+            }
+        }
+        self.reconcile(group)
+    }
+
+    fn reconcile(&mut self, entries: Vec<Entry>) -> Result<(), Error> {
+        let (mut stale, same) = self.sort_out(entries)?;
+        self.report.unchanged += same.len() as u64;
+        for _ in 0..ATTEMPTS {
+            if stale.is_empty() {
+                break;
+            }
+            self.copy(&stale)?;
+            let names = stale.into_iter().map(|entry| entry.name).collect();
+            let (entries, gone) = self.source.describe(names)?;
+            for name in gone {
+                self.db.delete(Key::in_space(self.space, name))?;
+            }
+            let checked;
+            (stale, checked) = self.sort_out(entries)?;
+            self.report.copied += checked.len() as u64;
+            self.report.bytes += checked.iter().map(|entry| entry.len).sum::<u64>();
+        }
+        for entry in stale {
+            self.report.changing += 1;
+            let key = self.key(&entry);
+            (self.observe)(MigrationEvent::Changing { key });
+        }
+        (self.observe)(MigrationEvent::Progress(&self.report));
+        Ok(())
+    }
+
+    /// Splits entries into those that differ here, in length, expiry or any byte, and the rest.
+    fn sort_out(&mut self, entries: Vec<Entry>) -> Result<(Vec<Entry>, Vec<Entry>), Error> {
+        let (snapshot, space) = (self.db.snapshot()?, self.space);
+        let (mut stale, mut alike) = (Vec::new(), Vec::new());
+        for entry in entries {
+            match snapshot.info(self.key(&entry))? {
+                Some(info) if self.looks_alike(&info, &entry) => alike.push(entry),
+                _ => stale.push(entry),
+            }
+        }
+        let (mut matching_bytes, mut ours) = (vec![0; alike.len()], Vec::new());
+        self.source.read(&alike, |index, start, theirs| {
+            ours.resize(theirs.len(), 0);
+            snapshot.read_bytes(
+                Key::in_space(space, &alike[index].name[..]),
+                start,
+                &mut ours,
+            )?;
+            matching_bytes[index] += if ours == theirs { ours.len() as u64 } else { 0 };
+            Ok(())
+        })?;
+        let mut matching_bytes = matching_bytes.into_iter();
+        stale.extend(alike.extract_if(.., |entry| matching_bytes.next() != Some(entry.len)));
+        Ok((stale, alike))
+    }
+
+    fn looks_alike(&self, ours: &KeyInfo, theirs: &Entry) -> bool {
+        let same_expiry = match (ours.expires_at, theirs.expires_at) {
+            (Some(a), Some(b)) => {
+                a.duration_since(b).unwrap_or_else(|early| early.duration())
+                    <= self.source.expiry_slack()
+            }
+            (a, b) => a == b,
+        };
+        ours.byte_len == theirs.len && same_expiry
+    }
+
+    fn copy(&mut self, entries: &[Entry]) -> Result<(), Error> {
+        let keys: Vec<Key> = entries.iter().map(|entry| self.key(entry)).collect();
+        let mut tx = self.db.begin()?;
+        for (key, entry) in keys.iter().zip(entries) {
+            tx.delete(key)?;
+            tx.grow(key, entry.len)?;
+        }
+        self.source.read(entries, |index, start, piece| {
+            if piece.iter().any(|&byte| byte != 0) {
+                tx.write_bytes(&keys[index], start, piece)?;
+            }
+            Ok(())
+        })?;
+        for (key, entry) in keys.iter().zip(entries) {
+            if entry.expires_at.is_some() {
+                tx.expire_at(key, entry.expires_at)?;
+            }
+        }
+        Ok(tx.commit()?)
+    }
+
+    fn key(&self, entry: &Entry) -> Key {
+        Key::in_space(self.space, &entry.name[..])
+    }
+}

@@ -1,0 +1,137 @@
+//! Copies string keys, with their expiry, out of a running Redis.
+
+mod copier;
+mod source;
+
+use bitshelf::{Db, Key, Space};
+use copier::Copier;
+use source::Source;
+
+use crate::Error;
+use crate::limits::DATABASES;
+
+/// A connection to a Redis whose string keys are to be copied. Nothing is written to it.
+///
+/// Each key replaces its namesake in one atomic write, and is then compared with the source byte
+/// for byte. Keys that are equal already are left alone, so a second run writes only what changed.
+///
+/// ```no_run
+/// # use bitshelf_server::Migration;
+/// let db = bitshelf::Db::open("visits.db")?;
+/// let migration = Migration::connect("redis://localhost:6379/0")?.matching("login:*");
+/// let report = migration.run(&db, |_| {})?;
+/// println!("{} keys copied", report.copied);
+/// # Ok::<(), bitshelf_server::Error>(())
+/// ```
+pub struct Migration {
+    source: Source,
+    glob: Vec<u8>,
+    database: i64,
+}
+
+/// What a [`Migration`] has done so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MigrationReport {
+    /// Keys written and found equal to the source afterwards.
+    pub copied: u64,
+    /// The length of those keys in Redis.
+    pub bytes: u64,
+    /// Keys that were equal already.
+    pub unchanged: u64,
+    /// Keys not copied; see [`MigrationEvent::Left`].
+    pub left: u64,
+    /// Keys copied but not confirmed; see [`MigrationEvent::Changing`].
+    pub changing: u64,
+    /// The source's other databases that hold keys. Each needs a run of its own.
+    pub other_databases: Vec<i64>,
+}
+
+/// What [`Migration::run`] tells its caller along the way.
+#[derive(Debug)]
+pub enum MigrationEvent<'a> {
+    /// Another group of keys is done.
+    Progress(&'a MigrationReport),
+    /// A key was not copied, since it is of this `kind`, such as `hash`.
+    Left {
+        /// The key.
+        key: Key,
+        /// Its Redis type, or `oversized string`.
+        kind: &'a str,
+    },
+    /// A key changed in Redis each time it was copied. The last copy is kept, and is out of date.
+    Changing {
+        /// The key.
+        key: Key,
+    },
+}
+
+impl Migration {
+    /// Connects to `redis://[[user]:password@]host[:port][/database]` or `unix://path`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Source`] if the URL is malformed, or Redis is out of reach or refuses to be read.
+    pub fn connect(url: &str) -> Result<Self, Error> {
+        let source = Source::connect(url)?;
+        Ok(Self {
+            database: source.database,
+            glob: b"*".to_vec(),
+            source,
+        })
+    }
+
+    /// Copies only the keys that match a `SCAN` pattern.
+    #[must_use]
+    pub fn matching(mut self, glob: impl Into<Vec<u8>>) -> Self {
+        self.glob = glob.into();
+        self
+    }
+
+    /// Copies into this database, 0 to 15, and not the one with the source's number.
+    #[must_use]
+    pub fn into_database(mut self, number: u8) -> Self {
+        self.database = number.into();
+        self
+    }
+
+    /// Copies the keys. Other writers of `db` wait while a group of keys is being fetched.
+    ///
+    /// # Errors
+    ///
+    /// Fails if Redis or the database does. Each key is then either as it was or wholly copied.
+    pub fn run(
+        mut self,
+        db: &Db,
+        mut observe: impl FnMut(MigrationEvent),
+    ) -> Result<MigrationReport, Error> {
+        let number = u8::try_from(self.database).ok().filter(|&n| n < DATABASES);
+        let mut copier = Copier {
+            space: Space(number.ok_or(Error::NoSuchDatabase(self.database))?),
+            report: MigrationReport {
+                other_databases: self.source.other_databases(),
+                ..MigrationReport::default()
+            },
+            source: &mut self.source,
+            observe: &mut observe,
+            db,
+        };
+        let mut cursor = 0;
+        loop {
+            let (next, keys) = copier.source.scan(cursor, &self.glob)?;
+            let mut strings = Vec::new();
+            for (name, kind) in keys {
+                match kind.as_str() {
+                    "string" => strings.push(name),
+                    "none" => {}
+                    _ => copier.leave(&name, &kind),
+                }
+            }
+            copier.copy_strings(strings)?;
+            cursor = next;
+            if cursor == 0 {
+                return Ok(copier.report);
+            }
+        }
+    }
+}

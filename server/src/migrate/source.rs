@@ -1,0 +1,155 @@
+//! The Redis being copied. It is sent only commands that read.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use redis::{Client, Connection, InfoDict, RedisError};
+
+use crate::Error;
+
+/// Keeps each `GETRANGE` to about a millisecond of the source's time.
+const PIECE_BYTES: u64 = 1024 * 1024;
+/// Bounds what the source has to buffer for one round trip.
+const PIPELINE_BYTES: u64 = 4 * PIECE_BYTES;
+const KEYS_PER_SCAN: usize = 1000;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Source {
+    connection: Connection,
+    pub database: i64,
+    /// Redis before 7 tells only the time left, from which deadlines come out slightly late.
+    has_deadlines: bool,
+}
+
+/// A string key as the source last described it.
+pub struct Entry {
+    pub name: Vec<u8>,
+    pub len: u64,
+    pub expires_at: Option<SystemTime>,
+}
+
+impl From<RedisError> for Error {
+    fn from(error: RedisError) -> Self {
+        Self::Source(error.to_string())
+    }
+}
+
+impl Source {
+    pub fn connect(url: &str) -> Result<Self, Error> {
+        let client = Client::open(url)?;
+        let mut connection = client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
+        connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
+        // Shows a missing password now, before the caller creates a database.
+        redis::cmd("SCAN").arg(0).exec(&mut connection)?;
+        let probe = redis::cmd("PEXPIRETIME").arg("").exec(&mut connection);
+        Ok(Self {
+            connection,
+            database: client.get_connection_info().redis_settings().db(),
+            has_deadlines: probe.is_ok(),
+        })
+    }
+
+    /// How far a deadline may be from the source's and still count as the same.
+    pub fn expiry_slack(&self) -> Duration {
+        Duration::from_secs(if self.has_deadlines { 0 } else { 2 })
+    }
+
+    /// The other databases that hold keys, if the source allows `INFO`.
+    pub fn other_databases(&mut self) -> Vec<i64> {
+        let keyspace = redis::cmd("INFO")
+            .arg("keyspace")
+            .query(&mut self.connection);
+        let keyspace: Option<InfoDict> = keyspace.ok();
+        let lines = keyspace.iter().flat_map(|keyspace| keyspace.keys());
+        let mut numbers: Vec<i64> = lines
+            .filter_map(|line| line.strip_prefix("db")?.parse().ok())
+            .filter(|&number| number != self.database)
+            .collect();
+        numbers.sort_unstable();
+        numbers
+    }
+
+    /// The next cursor, 0 at the end, and some keys with their types.
+    pub fn scan(&mut self, cursor: u64, glob: &[u8]) -> Result<(u64, Vec<Typed>), Error> {
+        let mut scan = redis::cmd("SCAN");
+        scan.arg(cursor).arg("MATCH").arg(glob);
+        scan.arg("COUNT").arg(KEYS_PER_SCAN);
+        let (next, names): (u64, Vec<Vec<u8>>) = scan.query(&mut self.connection)?;
+        let types: Vec<String> = self.ask_each("TYPE", &names)?;
+        Ok((next, names.into_iter().zip(types).collect()))
+    }
+
+    /// Describes the string keys that still exist, and returns the names of the others too.
+    pub fn describe(&mut self, names: Vec<Vec<u8>>) -> Result<(Vec<Entry>, Vec<Vec<u8>>), Error> {
+        let lens: Vec<u64> = self.ask_each("STRLEN", &names)?;
+        let (command, origin) = if self.has_deadlines {
+            ("PEXPIRETIME", UNIX_EPOCH)
+        } else {
+            ("PTTL", SystemTime::now())
+        };
+        let expiries: Vec<i64> = self.ask_each(command, &names)?;
+        let (mut entries, mut gone) = (Vec::new(), Vec::new());
+        for ((name, len), millis) in names.into_iter().zip(lens).zip(expiries) {
+            let after = u64::try_from(millis).ok().map(Duration::from_millis);
+            let expires_at = after.and_then(|after| origin.checked_add(after));
+            match millis {
+                -2 => gone.push(name),
+                _ => entries.push(Entry {
+                    name,
+                    len,
+                    expires_at,
+                }),
+            }
+        }
+        Ok((entries, gone))
+    }
+
+    /// Passes every piece of every entry to `take`, with the entry's index and the piece's start.
+    pub fn read(
+        &mut self,
+        entries: &[Entry],
+        mut take: impl FnMut(usize, u64, &[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let pieces = entries.iter().enumerate().flat_map(|(index, entry)| {
+            let starts = (0..entry.len).step_by(PIECE_BYTES as usize);
+            starts.map(move |start| (index, start, PIECE_BYTES.min(entry.len - start)))
+        });
+        let mut pieces = pieces.peekable();
+        while pieces.peek().is_some() {
+            let (mut pipeline, mut places, mut bytes) = (redis::pipe(), Vec::new(), 0);
+            while let Some((index, start, len)) = pieces.next_if(|_| bytes < PIPELINE_BYTES) {
+                let name = &entries[index].name;
+                pipeline
+                    .cmd("GETRANGE")
+                    .arg(name)
+                    .arg(start)
+                    .arg(start + len - 1);
+                places.push((index, start));
+                bytes += len;
+            }
+            let replies: Vec<Vec<u8>> = pipeline.query(&mut self.connection)?;
+            for ((index, start), piece) in places.into_iter().zip(replies) {
+                take(index, start, &piece)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn ask_each<T: redis::FromRedisValue>(
+        &mut self,
+        command: &str,
+        names: &[Vec<u8>],
+    ) -> Result<Vec<T>, Error> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut pipeline = redis::pipe();
+        for name in names {
+            pipeline.cmd(command).arg(name);
+        }
+        Ok(pipeline.query(&mut self.connection)?)
+    }
+}
+
+/// A key's name and its Redis type.
+pub type Typed = (Vec<u8>, String);

@@ -1,0 +1,80 @@
+//! The snapshot and the transactions that a pipeline's requests share.
+
+use std::time::{Duration, Instant};
+
+use bitshelf::{Db, Pending, Result, Snapshot, Transaction};
+
+use crate::commands::Source;
+
+/// How long a pipeline keeps the writer lock before it lets other clients have it.
+const TURN: Duration = Duration::from_millis(2);
+/// Each commit that waits for a sync keeps the pages it replaced in memory.
+const TURNS_PER_SYNC: usize = 8;
+
+pub struct Batch<'a> {
+    db: &'a Db,
+    snapshot: Option<Snapshot>,
+    open: Option<(Transaction<'a>, Instant)>,
+    /// Commits that may not be durable yet, oldest first.
+    pending: Vec<Pending>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(db: &'a Db) -> Self {
+        Self {
+            db,
+            snapshot: None,
+            open: None,
+            pending: Vec::new(),
+        }
+    }
+
+    /// Whether replies so far rest on writes that are not yet durable.
+    pub fn is_unsettled(&self) -> bool {
+        self.open.is_some() || !self.pending.is_empty()
+    }
+
+    /// A view that holds every earlier write of the pipeline.
+    pub fn source(&mut self) -> Result<Source<'_>> {
+        if self.is_unsettled() {
+            return Ok(Source::Transaction(self.transaction()?));
+        }
+        let snapshot = match self.snapshot.take() {
+            Some(snapshot) => snapshot,
+            None => self.db.snapshot()?,
+        };
+        Ok(Source::Snapshot(self.snapshot.insert(snapshot)))
+    }
+
+    pub fn transaction(&mut self) -> Result<&mut Transaction<'a>> {
+        self.snapshot = None;
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => (self.db.begin()?, Instant::now()),
+        };
+        Ok(&mut self.open.insert(open).0)
+    }
+
+    /// Gives up the writer lock if it has been held for long, without waiting for the disk.
+    pub fn share_lock(&mut self) -> Result<()> {
+        match &self.open {
+            Some(_) if self.pending.len() == TURNS_PER_SYNC => self.settle(),
+            Some((_, since)) if since.elapsed() > TURN => self.submit(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes every write so far durable, and with that visible to snapshots.
+    pub fn settle(&mut self) -> Result<()> {
+        self.submit()?;
+        // The latest covers the others.
+        self.pending.drain(..).rev().try_for_each(Pending::wait)
+    }
+
+    fn submit(&mut self) -> Result<()> {
+        if let Some((transaction, _)) = self.open.take() {
+            self.pending.push(transaction.submit()?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! Talks to a server over real sockets. The ignored tests need `redis-server` 8.8 on the `PATH`.
+
+mod commands;
+mod connections;
+mod differential;
+mod migrate;
+mod shelf;
+mod support;
+mod transactions;

@@ -1,0 +1,139 @@
+//! Migration, from another bitshelf server and from a real Redis.
+
+use std::net::SocketAddr;
+use std::time::SystemTime;
+
+use bitshelf::Options;
+use bitshelf_server::{Migration, MigrationEvent, MigrationReport};
+
+use crate::support::{Client, Redis, Shelf};
+
+fn migrate(url: &str, glob: &str, to: &Shelf) -> (MigrationReport, Vec<String>) {
+    let mut left = Vec::new();
+    let migration = Migration::connect(url).unwrap().matching(glob);
+    let report = migration.run(&to.db, |event| {
+        if let MigrationEvent::Left { key, kind } = event {
+            left.push(format!("{kind} {key}"));
+        }
+    });
+    left.sort();
+    (report.unwrap(), left)
+}
+
+fn copies_checks_and_repeats(source: SocketAddr) {
+    let (url, shelf) = (format!("redis://{source}"), Shelf::start());
+    let (mut from, mut to) = (Client::connect(source), shelf.client());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let big: Vec<u8> = (0..5_500_000).map(|_| rng.u8(..)).collect();
+    from.call(&[
+        &b"MSET"[..],
+        b"big",
+        &big,
+        b"\xff\x00",
+        b"binary",
+        b"empty",
+        b"",
+    ]);
+    from.check("SETBIT zeros 30000000 0 => :0\nSET brief v PXAT 99999999999123 => +OK");
+    let many = (0..2500).map(|n| format!("SETBIT day:{n} {n} 1 => :0\n"));
+    from.check(&many.collect::<String>());
+    from.check("SELECT 4 => +OK\nSET fourth 4 => +OK\nSELECT 0 => +OK");
+    to.check("SET big stale EX 1000 => +OK\nSET ours 1 => +OK");
+    let changes = from.info("rdb_changes_since_last_save");
+
+    assert_eq!(migrate(&url, "day:1?", &shelf).0.copied, 10);
+    let (report, _) = migrate(&url, "*", &shelf);
+    assert_eq!((report.copied, report.unchanged), (2495, 10));
+    assert_eq!(report.other_databases, [4]);
+    assert_eq!(from.info("rdb_changes_since_last_save"), changes);
+    for name in [
+        &b"big"[..],
+        b"\xff\x00",
+        b"empty",
+        b"zeros",
+        b"brief",
+        b"day:2499",
+    ] {
+        for command in [&b"GET"[..], b"PEXPIRETIME"] {
+            assert!(to.call(&[command, name]) == from.call(&[command, name]));
+        }
+    }
+
+    from.check("SETRANGE big 5000000 edit => :5500000\nPERSIST brief => :1");
+    let (report, _) = migrate(&url, "*", &shelf);
+    assert_eq!((report.copied, report.unchanged), (2, 2503));
+    migrate(&format!("{url}/4"), "*", &shelf);
+    to.check(
+        r#"GETRANGE big 5000000 5000003 => "edit"
+        TTL brief => :-1
+        MGET ours fourth => ["1" $-1]
+        SELECT 4 => +OK
+        GET fourth => "4""#,
+    );
+}
+
+#[test]
+fn from_bitshelf() {
+    let source = Shelf::start();
+    copies_checks_and_repeats(source.address);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn from_redis() {
+    let source = Redis::start(&[]);
+    copies_checks_and_repeats(source.address);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_read_only_user_of_an_old_redis_gets_strings_and_a_list_of_the_rest() {
+    let (source, shelf) = (Redis::start(&[]), Shelf::start());
+    source.client().check(
+        "ACL SETUSER reader on >pw ~* +@read -pexpiretime => +OK
+        HSET h f v => :1
+        LPUSH l v => :1
+        SETEX s 1000 v => +OK",
+    );
+    let url = format!("redis://reader:pw@{}", source.address);
+    let (report, left) = migrate(&url, "*", &shelf);
+    assert_eq!((report.copied, report.left), (1, 2));
+    assert_eq!(left, ["hash h", "list l"]);
+    let ttl: u64 = shelf.client().ask("TTL s")[1..].parse().unwrap();
+    assert!((900..=1002).contains(&ttl));
+}
+
+#[test]
+fn a_key_that_never_holds_still_is_reported() {
+    let source = Shelf::start();
+    let db = source.db.clone();
+    db.set("hot", 0).unwrap();
+    // The destination reads its clock for each snapshot, so between any copy and its check.
+    let meddling_clock = move || {
+        db.set("hot", db.count("hot").unwrap() * 8).unwrap();
+        SystemTime::now()
+    };
+    let shelf = Shelf::with(Options::new().clock(meddling_clock), |config| config);
+    let mut changing = Vec::new();
+    let migration = Migration::connect(&format!("redis://{}", source.address)).unwrap();
+    let report = migration.run(&shelf.db, |event| {
+        if let MigrationEvent::Changing { key } = event {
+            changing.push(key.to_string());
+        }
+    });
+    assert_eq!((report.unwrap().copied, changing), (0, vec!["hot".into()]));
+    assert!(shelf.db.get("hot", 0).unwrap());
+}
+
+#[test]
+fn a_wrong_password_is_named_and_not_shown() {
+    let source = Shelf::with(Options::new(), |config| config.password("secret"));
+    let connect =
+        |credentials| Migration::connect(&format!("redis://{credentials}{}", source.address));
+    for (credentials, cause) in [("", "NOAUTH"), (":hunter2@", "WRONGPASS")] {
+        let message = connect(credentials).err().unwrap().to_string();
+        assert!(message.contains(cause), "{message}");
+        assert!(!message.contains("hunter2"));
+    }
+    assert!(connect(":secret@").is_ok());
+}

@@ -1,0 +1,53 @@
+//! The `SHELF.` commands.
+
+use crate::support::Shelf;
+
+#[test]
+fn expressions_need_no_temporary_keys() {
+    Shelf::start().client().check(
+        r#"SELECT 2 => +OK
+        SHELF.SETBITS day:1 1 1 2 3 3 => :3
+        SHELF.SETBITS day:2 1 2 3 4 => :3
+        SHELF.SETBITS day:2 0 3 9 => :1
+        SHELF.SETBITS day:2 1 7 x => -ERR bit offset is not...
+        SHELF.GETBITS day:2 4 7 2 => [:1 :0 :1]
+        SHELF.COUNT "day:1 & day:2" => :1
+        SHELF.COUNT "day:1 &" => -ERR ...
+        SHELF.STORE week any(day:*) => :4
+        SHELF.LIST week AFTER 1 LIMIT 2 => [:2 :3]
+        SHELF.LIST week REV AFTER 3 => [:2 :1]
+        SHELF.LIST week AFTER 18446744073709551615 => []
+        SHELF.LIST range(0..20000000) => -ERR one reply lists at most...
+        SELECT 0 => +OK
+        SHELF.COUNT week => :0"#,
+    );
+}
+
+#[test]
+fn ids_map_to_offsets_and_a_lookup_allots_none() {
+    Shelf::start().client().check(
+        r#"SHELF.OFFSETS stranger => [$-1]
+        SHELF.SETIDS paid ann@example.com bo@example.com => :2
+        SHELF.OFFSETS bo@example.com stranger => [:1 $-1]
+        SHELF.IDS 0 2 => ["ann@example.com" $-1]
+        SHELF.LIST paid IDS => ["ann@example.com" "bo@example.com"]
+        SETBIT raw 1 1 => :0
+        SHELF.SETIDS raw cy@example.com => -ERR ...
+        SHELF.OFFSETS cy@example.com => [$-1]"#,
+    );
+}
+
+#[test]
+fn tracked_events_land_in_day_keys() {
+    Shelf::start().client().check(
+        r#"SHELF.TRACK login ann AT 2025-01-01T23:30-02:00 => :1
+        SHELF.TRACK login ann AT 2025-01-02 => :0
+        SHELF.TRACK login bo AT someday => -ERR ...
+        SHELF.TRACK login "" => -ERR ...
+        SHELF.LIST login:2025-01-02 IDS => ["ann"]
+        SHELF.TRACK signup bo => :1
+        SHELF.COUNT any(signup:*) => :1
+        SELECT 1 => +OK
+        SHELF.TRACK login bo => -ERR SHELF.TRACK works in database 0 only..."#,
+    );
+}

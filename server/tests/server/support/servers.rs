@@ -1,0 +1,104 @@
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use bitshelf::{Db, Options};
+use bitshelf_server::{Config, Server};
+use tempfile::TempDir;
+
+use super::Client;
+
+/// A bitshelf server on a new database, stopped when dropped.
+pub struct Shelf {
+    pub db: Db,
+    pub address: SocketAddr,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+    _dir: TempDir,
+}
+
+impl Shelf {
+    pub fn start() -> Self {
+        Self::with(Options::new(), |config| config)
+    }
+
+    pub fn with(options: Options, configure: impl FnOnce(Config) -> Config) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let db = options.open(dir.path().join("db")).unwrap();
+        let config = configure(Config::new((Ipv4Addr::LOCALHOST, 0)));
+        let server = Server::bind(db.clone(), config).unwrap();
+        Self {
+            db,
+            address: server.address(),
+            stop: server.stop_flag(),
+            thread: Some(thread::spawn(|| server.run())),
+            _dir: dir,
+        }
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(self.address)
+    }
+
+    pub fn wait_until_stopped(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            thread.join().unwrap();
+        }
+    }
+}
+
+impl Drop for Shelf {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        self.wait_until_stopped();
+    }
+}
+
+/// A real Redis, killed when dropped.
+pub struct Redis {
+    pub address: SocketAddr,
+    process: Child,
+    _dir: TempDir,
+}
+
+impl Redis {
+    pub fn start(settings: &[&str]) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|one| one.local_addr());
+        let address = free.unwrap();
+        let process = Command::new("redis-server")
+            .args(["--bind", "127.0.0.1", "--port", &address.port().to_string()])
+            .args(["--save", ""])
+            .args(settings)
+            .current_dir(&dir)
+            .stdout(Stdio::null())
+            .spawn()
+            .expect("redis-server should be on the PATH");
+        let mut redis = Self {
+            address,
+            process,
+            _dir: dir,
+        };
+        while TcpStream::connect(address).is_err() {
+            assert_eq!(redis.process.try_wait().unwrap(), None, "Redis ended");
+            thread::sleep(Duration::from_millis(10));
+        }
+        let version = redis.client().info("redis_version");
+        assert!(version.starts_with("8."), "Redis {version} is not Redis 8");
+        redis
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(self.address)
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
