@@ -12,7 +12,7 @@ use crate::peers::Peer;
 use crate::workload::Kind;
 
 const JOBS: &str = "\
-Jobs, by group. --job takes a group, a job, or the start of a job's name.
+Jobs, by group. --job takes a group, a job, or the first word of a job's name.
   queries     count union-7 union-30 union-all intersection-7 pairs get get-batch
   calls       xor difference complement at-least exactly histogram overlaps subset range-count
               first-set first-clear min max rank select list page page-back sample export
@@ -68,7 +68,9 @@ impl Settings {
         match &self.job[..] {
             [] if self.quick => matches!(group, "queries" | "writes"),
             [] => group != "scale",
-            names => names.iter().any(|it| it == group || job.starts_with(it)),
+            names => names
+                .iter()
+                .any(|it| it == group || format!("{job}-").starts_with(&format!("{it}-"))),
         }
     }
 

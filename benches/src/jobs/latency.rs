@@ -72,7 +72,6 @@ fn percentiles(
     prepare: impl Fn() -> Result<()>,
     work: impl Fn() -> Result<()> + Sync,
 ) -> Result<[f64; 2]> {
-    let mut rng = fastrand::Rng::with_seed(5);
     let day = &keys(1)[0];
     let (mut gets, mut sets) = (Vec::new(), Vec::new());
     while gets.len() < LEAST_SAMPLES {
@@ -80,7 +79,8 @@ fn percentiles(
         thread::scope(|scope| {
             let worker = scope.spawn(&work);
             loop {
-                let offset = rng.u64(..USERS);
+                // A set that changed nothing would need no sync, so offsets must not repeat.
+                let offset = fastrand::u64(..USERS);
                 gets.push(once(|| Ok(db.get(day, offset)?))?.0);
                 sets.push(once(|| Ok(db.set("live", offset)?))?.0);
                 sleep(PAUSE);

@@ -41,16 +41,16 @@ fn check(who: &str, job: &str, answer: u64, expected: u64) -> Result<()> {
     Ok(())
 }
 
-/// The length of all of a database's files, its log included.
+/// The disk that a database takes, its log included. As for `du`, holes in a file take none.
 fn disk_bytes(directory: &Path) -> Result<f64> {
-    let mut total = 0.0;
+    let mut total = 0;
     for entry in fs::read_dir(directory)? {
-        let entry = entry?;
-        total += if entry.file_type()?.is_dir() {
-            disk_bytes(&entry.path())?
-        } else {
-            entry.metadata()?.len() as f64
-        };
+        let metadata = entry?.metadata()?;
+        #[cfg(unix)]
+        let bytes = 512 * std::os::unix::fs::MetadataExt::blocks(&metadata);
+        #[cfg(not(unix))]
+        let bytes = metadata.len();
+        total += bytes;
     }
-    Ok(total)
+    Ok(total as f64)
 }

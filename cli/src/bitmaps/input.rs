@@ -64,7 +64,11 @@ impl Batch for Bits {
             self.offsets.push(item.iter().fold(0, append));
             return Ok(());
         }
-        let text = String::from_utf8_lossy(item);
+        // Some programs quote every cell of a CSV file.
+        let unquoted = item
+            .strip_prefix(b"\"")
+            .and_then(|it| it.strip_suffix(b"\""));
+        let text = String::from_utf8_lossy(unquoted.unwrap_or(item));
         if text.contains("..") {
             self.ranges.push(range(&text)?);
         } else {

@@ -20,7 +20,7 @@ fn writes_print_how_many_bits_changed() {
 #[test]
 fn standard_input_takes_files_as_people_save_them() {
     let shell = Shell::new();
-    let input = "\u{feff}1,2\r\n\r\n 3\t4;005, 8..10,\r\n";
+    let input = "\u{feff}1,\"2\"\r\n\r\n 3\t4;005, 8..10,\r\n";
     assert_eq!(shell.pipe("set a - 99", input), "8");
     assert_eq!(shell.words("list a"), "1 2 3 4 5 8 9 99");
 }
