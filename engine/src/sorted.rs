@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::page::{Change, Operator};
+use crate::page::{Change, Operator, prefetch};
+
+/// Searches that run side by side.
+const SEARCH_GROUP: usize = 16;
 
 /// `offsets` in ascending order, each once.
 pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
@@ -84,34 +87,76 @@ pub fn gallop<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
     reach / 2 + items[reach / 2..(reach - 1).min(items.len())].partition_point(before)
 }
 
+/// `list` from its first offset that is at least `goal`. It reads in order, for goals that ascend.
+#[inline]
+pub fn skip_below(mut list: &[u64], goal: u64) -> &[u64] {
+    const BLOCK: usize = 8;
+    while list.get(BLOCK - 1).is_some_and(|last| *last < goal) {
+        list = &list[BLOCK..];
+    }
+    &list[list
+        .iter()
+        .take(BLOCK)
+        .filter(|offset| **offset < goal)
+        .count()..]
+}
+
 /// The index of the first offset that is at least `goal`.
-///
-/// Scattered ids are spread about evenly, so a guess in proportion lands close, and a long list
-/// costs a few cache misses instead of a dozen.
 #[inline]
 pub fn search(list: &[u64], goal: u64) -> usize {
-    const NEAR: usize = 16;
-    let (mut low, mut high) = (0, list.len());
-    if let [first, .., last] = *list
-        && list.len() > 4 * NEAR
-    {
-        let density = list.len() as f64 / (last - first) as f64;
-        let step = |from: usize| {
-            let distance =
-                (i128::from(goal) - i128::from(list[from])).clamp(i64::MIN.into(), i64::MAX.into());
-            ((from as f64 + distance as i64 as f64 * density) as usize)
-                .clamp(NEAR, list.len() - NEAR - 1)
-        };
-        let guess = step(step(0));
-        if list[guess - NEAR] >= goal {
-            high = guess - NEAR;
-        } else if list[guess + NEAR] < goal {
-            low = guess + NEAR;
-        } else {
-            (low, high) = (guess - NEAR, guess + NEAR);
+    let mut found = 0;
+    search_group(list, &[goal], &mut |_, index| found = index);
+    found
+}
+
+/// Tells `found` each goal in turn, and what [`search`] gives for it.
+#[inline]
+pub fn search_each(list: &[u64], goals: &[u64], mut found: impl FnMut(u64, usize)) {
+    for goals in goals.chunks(SEARCH_GROUP) {
+        search_group(list, goals, &mut found);
+    }
+}
+
+/// Scattered ids are spread about evenly, so two guesses in proportion land close, and a long list
+/// costs a few cache misses instead of a dozen. Each step is taken for all goals before the next,
+/// so that those misses overlap.
+#[inline(always)]
+fn search_group(list: &[u64], goals: &[u64], found: &mut impl FnMut(u64, usize)) {
+    const NEAR: usize = 12;
+    if list.len() < 64 * NEAR {
+        return goals
+            .iter()
+            .for_each(|goal| found(*goal, list.partition_point(|offset| offset < goal)));
+    }
+    let last = list.len() - 1;
+    let density = last as f64 / (list[last] - list[0]) as f64;
+    let mut guesses = [0; SEARCH_GROUP];
+    for _ in 0..2 {
+        for (guess, goal) in guesses.iter_mut().zip(goals) {
+            let distance = (goal >> 1) as i64 - (list[*guess] >> 1) as i64;
+            let moved = (*guess as i64).saturating_add((distance as f64 * 2.0 * density) as i64);
+            *guess = moved.clamp(NEAR as i64, (last - NEAR) as i64) as usize;
+            for near in [
+                *guess - NEAR,
+                *guess - NEAR / 3,
+                *guess + NEAR / 3,
+                *guess + NEAR,
+            ] {
+                prefetch(&list[near]);
+            }
         }
     }
-    low + list[low..high].partition_point(|offset| *offset < goal)
+    for (guess, goal) in guesses.into_iter().zip(goals) {
+        let (low, high) = match (list[guess - NEAR] >= *goal, list[guess + NEAR] < *goal) {
+            (true, _) => (0, guess - NEAR),
+            (_, true) => (guess + NEAR, list.len()),
+            _ => (guess - NEAR, guess + NEAR),
+        };
+        found(
+            *goal,
+            low + list[low..high].partition_point(|offset| offset < goal),
+        );
+    }
 }
 
 /// Keeps one of each value whose number of repeats is `wanted`.
@@ -130,12 +175,28 @@ pub fn keep_repeated<T: Copy + Eq>(values: &mut Vec<T>, wanted: impl Fn(usize) -
 
 /// `list` with `change` applied to each of `offsets`.
 pub fn edit(mut list: &[u64], offsets: &[u64], change: Change) -> Vec<u64> {
+    const BLOCK: usize = 8;
     let mut out = Vec::with_capacity(list.len() + offsets.len());
     for offset in offsets {
-        let (below, rest) = list.split_at(gallop(list, |held| held < offset));
-        out.extend_from_slice(below);
-        let present = rest.first() == Some(offset);
-        list = &rest[usize::from(present)..];
+        // Copying a whole block and taking back the excess has no branch for each item.
+        while let Some(block) = list.first_chunk::<BLOCK>() {
+            out.extend_from_slice(block);
+            if block[BLOCK - 1] >= *offset {
+                let below = block.iter().filter(|held| *held < offset).count();
+                out.truncate(out.len() - BLOCK + below);
+                list = &list[below..];
+                break;
+            }
+            list = &list[BLOCK..];
+        }
+        while let [held, rest @ ..] = list
+            && held < offset
+        {
+            out.push(*held);
+            list = rest;
+        }
+        let present = list.first() == Some(offset);
+        list = &list[usize::from(present)..];
         if change.apply(present) {
             out.push(*offset);
         }

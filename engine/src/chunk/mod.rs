@@ -83,6 +83,19 @@ impl Chunk {
         }
     }
 
+    /// Tells `found` whether it holds each of some ascending offsets, in turn.
+    #[inline]
+    pub fn contains_each(&self, offsets: &[u64], mut found: impl FnMut(bool)) {
+        match self {
+            Self::List(list) => sorted::search_each(list, offsets, |offset, index| {
+                found(list.get(index) == Some(&offset))
+            }),
+            Self::Paged(_) => offsets
+                .iter()
+                .for_each(|offset| found(self.contains(*offset))),
+        }
+    }
+
     /// The indices of the pieces that can hold offsets from `first` to `last`.
     pub fn pieces_within(&self, first: u64, last: u64) -> std::ops::Range<usize> {
         match self {

@@ -13,6 +13,20 @@ const IN_HEAP: u8 = 0x40;
 const UUID_GROUPS: [usize; 5] = [8, 4, 4, 4, 12];
 const DIGITS: [&[u8; 16]; 2] = [b"0123456789abcdef", b"0123456789ABCDEF"];
 
+const NOT_LOWER: u8 = 0x10;
+const NOT_UPPER: u8 = 0x20;
+/// Each byte's value as a hex digit, and the letter cases in which it is none.
+const DIGIT_VALUES: [u8; 256] = {
+    let (mut values, mut value) = ([NOT_LOWER | NOT_UPPER; 256], 0);
+    while value < 16 {
+        let is_letter = (value > 9) as u8;
+        values[DIGITS[0][value] as usize] = value as u8 | (is_letter * NOT_UPPER);
+        values[DIGITS[1][value] as usize] = value as u8 | (is_letter * NOT_LOWER);
+        value += 1;
+    }
+    values
+};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cell(pub [u8; CELL_BYTES]);
 
@@ -56,16 +70,18 @@ impl Cell {
         } else {
             digits = id.try_into().ok()?;
         }
-        // Without branches, since letters and digits come at random.
-        let (mut lower, mut upper) = (true, true);
-        for digit in digits {
-            lower &= digit.is_ascii_digit() | (b'a'..=b'f').contains(&digit);
-            upper &= digit.is_ascii_digit() | (b'A'..=b'F').contains(&digit);
+        // By table, since letters and digits come at random and branches would be mispredicted.
+        let (mut body, mut seen) = ([0; BODY_BYTES], 0);
+        for (byte, [high, low]) in body.iter_mut().zip(digits.as_chunks().0) {
+            let (high, low) = (
+                DIGIT_VALUES[usize::from(*high)],
+                DIGIT_VALUES[usize::from(*low)],
+            );
+            *byte = high << 4 | low & 15;
+            seen |= high | low;
         }
-        let values = digits.map(|digit| (digit & 15) + (digit >> 6) * 9);
-        let body: [u8; BODY_BYTES] =
-            std::array::from_fn(|at| values[2 * at] << 4 | values[2 * at + 1]);
-        (lower || upper).then(|| Self::new(HEX + u8::from(dashed) + 2 * u8::from(!lower), &body))
+        let tag = HEX + u8::from(dashed) + 2 * u8::from(seen & NOT_LOWER != 0);
+        (seen & (NOT_LOWER | NOT_UPPER) != NOT_LOWER | NOT_UPPER).then(|| Self::new(tag, &body))
     }
 
     pub fn in_heap(start: u64, len: u64) -> Self {

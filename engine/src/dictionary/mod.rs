@@ -76,12 +76,16 @@ impl Dictionary {
     }
 
     fn find(&mut self, ids: &[impl AsRef<[u8]>], hashes: &[u64]) -> Result<Vec<Option<u64>>> {
-        let (mut candidates, mut nominated) = (Vec::new(), Vec::new());
-        for hashed in hashes {
-            let (hash, place) = split(*hashed);
-            self.index
-                .between(hash, hash | (MAX_IDS - 1), &mut nominated)?;
-            candidates.extend(nominated.iter().map(|bit| bit << 32 | place as u64));
+        let mut prefixes: Vec<_> = hashes.iter().map(|hashed| split(*hashed).0).collect();
+        prefixes.dedup();
+        let (mut candidates, mut hashes) = (Vec::new(), hashes);
+        for bit in self.index.with_prefixes(&prefixes)? {
+            hashes = sorted::skip_below(hashes, split(bit).0);
+            let same_hash = hashes
+                .iter()
+                .map(|hashed| split(*hashed))
+                .take_while(|(hash, _)| *hash == split(bit).0);
+            candidates.extend(same_hash.map(|(_, place)| bit << 32 | place as u64));
         }
         sorted::sort(&mut candidates);
         let mut offsets = vec![None; ids.len()];

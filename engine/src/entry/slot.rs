@@ -124,6 +124,17 @@ impl Slot {
         base.contains(offset) != flipped
     }
 
+    /// Tells `found` whether it holds each of some ascending offsets, in turn.
+    #[inline]
+    pub fn contains_each(&self, base: &Chunk, offsets: &[u64], mut found: impl FnMut(bool)) {
+        let (mut offsets_left, mut flips) = (offsets.iter(), self.flips());
+        base.contains_each(offsets, |in_base| {
+            let offset = offsets_left.next();
+            flips = sorted::skip_below(flips, offset.copied().unwrap_or(0));
+            found(in_base != (flips.first() == offset));
+        });
+    }
+
     /// The flips from `first` to `last`.
     pub fn flips_between(&self, first: u64, last: u64) -> &[u64] {
         let later = &self.flips()[self.flips().partition_point(|flip| *flip < first)..];
@@ -147,9 +158,10 @@ impl Slot {
             return Ok(Self::rebuild(&*stored.chunk(slot)?, offsets, change));
         }
 
-        let (mut toggled, mut count) = (SmallVec::<[u64; 16]>::new(), slot.count);
-        for offset in offsets {
-            let was_set = slot.contains(&base, *offset);
+        let mut held = SmallVec::<[bool; 128]>::new();
+        slot.contains_each(&base, offsets, |was_set| held.push(was_set));
+        let (mut toggled, mut count) = (SmallVec::<[u64; 128]>::new(), slot.count);
+        for (offset, was_set) in offsets.iter().zip(held) {
             if change.apply(was_set) != was_set {
                 toggled.push(*offset);
                 count = if was_set { count - 1 } else { count + 1 };

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u16x32;
 
-use super::simd::vectorized;
+use super::simd::{prefetch, vectorized};
 use super::{Change, PAGE_WORDS, Page, bits};
 
 /// Values compared in one step.
@@ -19,7 +19,17 @@ pub fn count_runs(values: &[u16]) -> usize {
     1 + usize::from(breaks)
 }
 
+/// In a chunk, the next page's values follow these. Among many inputs, the processor does not see
+/// that coming.
+#[inline]
+pub fn prefetch_next(values: &[u16]) {
+    for ahead in (0..values.len().min(16 * BLOCK)).step_by(BLOCK) {
+        prefetch(values.as_ptr_range().end.wrapping_add(ahead + BLOCK));
+    }
+}
+
 pub fn paint(values: &[u16], words: &mut [u64], change: Change) {
+    prefetch_next(values);
     vectorized!(_ => match change {
         Change::Set => paint_each(values, words, Change::Set),
         Change::Clear => paint_each(values, words, Change::Clear),

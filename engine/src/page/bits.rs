@@ -6,11 +6,11 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use fearless_simd::u64x8;
 
-use super::Change;
 use super::simd::vectorized;
+use super::{Change, PAGE_WORDS};
 
 pub const LINE_WORDS: usize = 8;
-/// How many inputs one pass reads side by side. More streams than this defeat the prefetcher.
+/// How many inputs one pass reads side by side. One at a time gets half the bandwidth.
 const STREAMS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -70,6 +70,12 @@ impl DerefMut for Words {
     fn deref_mut(&mut self) -> &mut [u64] {
         bytemuck::cast_slice_mut(&mut self.0)
     }
+}
+
+/// A page without bits.
+pub fn zeros() -> &'static [u64] {
+    static ZEROS: [Line; PAGE_WORDS / LINE_WORDS] = [Line([0; _]); _];
+    bytemuck::cast_slice(&ZEROS)
 }
 
 /// The words, in whole lines, up to and including position `last`.
@@ -203,34 +209,65 @@ pub fn append_values<T: Copy + Default>(words: &[u64], out: &mut Vec<T>, widen: 
 /// Applies `change` to the bits of each input in `out`.
 pub fn paint(inputs: &[&[u64]], out: &mut [u64], change: Change) {
     vectorized!(simd => match change {
-        Change::Set => fold(simd, inputs, out, #[inline(always)] |out, input| out | input),
-        Change::Clear => fold(simd, inputs, out, #[inline(always)] |out, input| out & !input),
-        Change::Flip => fold(simd, inputs, out, #[inline(always)] |out, input| out ^ input),
+        Change::Set => fold(simd, inputs, out, zeros(), #[inline(always)] |out, input| out | input),
+        Change::Clear => fold(simd, inputs, out, zeros(), #[inline(always)] |out, input| out & !input),
+        Change::Flip => fold(simd, inputs, out, zeros(), #[inline(always)] |out, input| out ^ input),
     });
 }
 
 /// Keeps the bits of `out` that every input has. No input may be shorter than `out`.
 pub fn keep(inputs: &[&[u64]], out: &mut [u64]) {
-    vectorized!(simd => fold(simd, inputs, out, #[inline(always)] |out, input| out & input));
+    let Some(again) = inputs.first() else { return };
+    vectorized!(simd => fold(simd, inputs, out, again, #[inline(always)] |out, input| out & input));
 }
 
+/// `neutral` is an input that makes no difference, to fill up a group with.
 #[inline(always)]
 fn fold<S: Simd>(
     simd: S,
     inputs: &[&[u64]],
     out: &mut [u64],
+    neutral: &[u64],
     step: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
 ) {
-    let out = out.as_chunks_mut::<LINE_WORDS>().0;
     for group in inputs.chunks(STREAMS) {
-        for (index, line) in out.iter_mut().enumerate() {
-            let mut folded = u64x8::load_array_ref(simd, line);
-            for input in group {
-                if let Some(line) = input.as_chunks().0.get(index) {
-                    folded = step(folded, u64x8::load_array_ref(simd, line));
-                }
-            }
-            folded.store_array(line);
+        let shared = group
+            .iter()
+            .map(|input| input.len())
+            .fold(out.len(), usize::min);
+        let (head, tail) = out.split_at_mut(shared);
+        match group.len() {
+            1 | 2 => fold_streams::<S, 2>(simd, group, head, neutral, &step),
+            3 | 4 => fold_streams::<S, 4>(simd, group, head, neutral, &step),
+            _ => fold_streams::<S, STREAMS>(simd, group, head, neutral, &step),
         }
+        for input in group {
+            let len = tail.len().min(input.len() - shared);
+            fold_streams::<S, 1>(simd, &[&input[shared..]], &mut tail[..len], neutral, &step);
+        }
+    }
+}
+
+/// With a constant number of streams, each has a load instruction of its own, whose stride the
+/// prefetcher learns. That is half again as fast as a loop over the inputs.
+#[inline(always)]
+fn fold_streams<S: Simd, const N: usize>(
+    simd: S,
+    inputs: &[&[u64]],
+    out: &mut [u64],
+    neutral: &[u64],
+    step: &impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
+) {
+    let out = out.as_chunks_mut::<LINE_WORDS>().0;
+    let mut streams = [&[][..]; N];
+    for (index, stream) in streams.iter_mut().enumerate() {
+        *stream = &inputs.get(index).unwrap_or(&neutral).as_chunks().0[..out.len()];
+    }
+    for index in 0..out.len() {
+        let mut folded = u64x8::load_array_ref(simd, &out[index]);
+        for stream in streams {
+            folded = step(folded, u64x8::load_array_ref(simd, &stream[index]));
+        }
+        folded.store_array(&mut out[index]);
     }
 }

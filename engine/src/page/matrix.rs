@@ -1,11 +1,16 @@
 //! Intersection counts of many bitsets with many others, a tile of registers at a time.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
-use super::simd::vectorized;
+use super::bits::LINE_WORDS;
+use super::simd::{prefetch, vectorized};
 
 /// A tile loads `2 * TILE` vectors for `TILE * TILE` counts, so memory is not the limit.
 const TILE: usize = 4;
+/// Of this many words, a tile's rows stay in the first-level cache while the columns pass.
+const SLICE_WORDS: usize = 512;
 
 /// Adds to `totals[r * columns.len() + c]` the number of bits that row `r` and column `c` share.
 ///
@@ -23,12 +28,13 @@ pub fn intersections(rows: &[&[u64]], columns: &[&[u64]], totals: &mut [u64]) {
     each_intersection(rows, columns, add);
 }
 
-/// Reports the count of each row with each column.
+/// Reports, in parts, the count of each row with each column.
 pub fn each_intersection(rows: &[&[u64]], columns: &[&[u64]], add: impl FnMut(usize, usize, u64)) {
     tiles(rows, columns, false, add);
 }
 
-/// Reports the count of each pair of inputs with `row <= column`, and of a few others.
+/// Reports, in parts, the count of each pair of inputs with `row <= column`. What it reports of
+/// other pairs means nothing.
 pub fn pairwise(inputs: &[&[u64]], add: impl FnMut(usize, usize, u64)) {
     tiles(inputs, inputs, true, add);
 }
@@ -42,71 +48,95 @@ fn tiles(
     let len = rows.first().map_or(0, |row| row.len());
     assert!(len.is_multiple_of(8));
     assert!(rows.is_empty() || rows.iter().chain(columns).all(|input| input.len() == len));
-    for (top, rows) in (0..).step_by(TILE).zip(rows.chunks(TILE)) {
-        let start = if upper_half { top } else { 0 };
-        for (left, columns) in (start..).step_by(TILE).zip(columns[start..].chunks(TILE)) {
-            let mut add = |row, column, count| add(top + row, left + column, count);
-            match (rows.len(), columns.len()) {
-                (1, 1) => tile::<1, 1>(rows, columns, &mut add),
-                (1, _) => tile::<1, TILE>(rows, columns, &mut add),
-                (_, 1 | 2) => tile::<TILE, 2>(rows, columns, &mut add),
-                _ => tile::<TILE, TILE>(rows, columns, &mut add),
+    for first in (0..len).step_by(SLICE_WORDS) {
+        let words = first..len.min(first + SLICE_WORDS);
+        // Each tile fetches one input's next slice, so that memory and arithmetic overlap.
+        let mut to_fetch = columns.iter().chain(rows).cycle();
+        for (top, rows) in (0..).step_by(TILE).zip(rows.chunks(TILE)) {
+            let start = if upper_half { top } else { 0 };
+            for (left, columns) in (start..).step_by(TILE).zip(columns[start..].chunks(TILE)) {
+                let ahead = to_fetch.next().unwrap_or(&rows[0])[words.end..].as_ptr();
+                let tile = Tile {
+                    rows,
+                    columns,
+                    words: words.clone(),
+                    ahead,
+                };
+                let add = |row, column, count| add(top + row, left + column, count);
+                match (rows.len(), columns.len()) {
+                    (1, 1) => tile.count::<1, 1, false>(add),
+                    (1, _) => tile.count::<1, TILE, false>(add),
+                    (_, 1 | 2) => tile.count::<TILE, 2, false>(add),
+                    _ if upper_half && top == left => tile.count::<TILE, TILE, true>(add),
+                    _ => tile.count::<TILE, TILE, false>(add),
+                }
             }
         }
     }
 }
 
-fn tile<const R: usize, const C: usize>(
-    rows: &[&[u64]],
-    columns: &[&[u64]],
-    add: &mut impl FnMut(usize, usize, u64),
-) {
-    // A tile at the edge repeats its last input.
-    let padded_rows: [_; R] = std::array::from_fn(|row| rows[row.min(rows.len() - 1)]);
-    let padded_columns: [_; C] = std::array::from_fn(|at| columns[at.min(columns.len() - 1)]);
-    let counts = vectorized!(simd => count_tile(simd, padded_rows, padded_columns));
-    for (row, counts) in counts.iter().enumerate().take(rows.len()) {
-        for (column, count) in counts.iter().enumerate().take(columns.len()) {
-            add(row, column, *count);
-        }
-    }
+struct Tile<'a> {
+    rows: &'a [&'a [u64]],
+    columns: &'a [&'a [u64]],
+    words: Range<usize>,
+    ahead: *const u64,
 }
 
-#[inline(always)]
-fn count_tile<S: Simd, const R: usize, const C: usize>(
-    simd: S,
-    mut rows: [&[u64]; R],
-    mut columns: [&[u64]; C],
-) -> [[u64; C]; R] {
-    let (len, width) = (rows[0].len(), S::u64s::LEN);
-    // With one known length, the loop needs one bounds check.
-    for input in &mut rows {
-        *input = &input[..len];
-    }
-    for input in &mut columns {
-        *input = &input[..len];
-    }
-    let zero = S::u64s::splat(simd, 0);
-    let mut sums = [[zero; C]; R];
-    for at in (0..len / width).map(|step| step * width) {
-        let mut loaded = [zero; C];
-        for (vector, column) in loaded.iter_mut().zip(columns) {
-            *vector = S::u64s::from_slice(simd, &column[at..at + width]);
-        }
-        for (sums, row) in sums.iter_mut().zip(rows) {
-            let row = S::u64s::from_slice(simd, &row[at..at + width]);
-            for (sum, column) in sums.iter_mut().zip(loaded) {
-                *sum += (row & column).count_ones();
+impl Tile<'_> {
+    fn count<const R: usize, const C: usize, const UPPER_HALF: bool>(
+        &self,
+        mut add: impl FnMut(usize, usize, u64),
+    ) {
+        let counts = vectorized!(simd => self.count_with::<_, R, C, UPPER_HALF>(simd));
+        for (row, counts) in counts.iter().enumerate().take(self.rows.len()) {
+            for (column, count) in counts.iter().enumerate().take(self.columns.len()) {
+                add(row, column, *count);
             }
         }
     }
-    let mut counts = [[0; C]; R];
-    for (count, sum) in counts
-        .as_flattened_mut()
-        .iter_mut()
-        .zip(sums.as_flattened())
-    {
-        *count = sum.reduce_sum();
+
+    #[inline(always)]
+    fn count_with<S: Simd, const R: usize, const C: usize, const UPPER_HALF: bool>(
+        &self,
+        simd: S,
+    ) -> [[u64; C]; R] {
+        let (rows, columns) = (self.slices::<R>(self.rows), self.slices::<C>(self.columns));
+        let (width, zero) = (S::u64s::LEN, S::u64s::splat(simd, 0));
+        let mut sums = [[zero; C]; R];
+        for line in 0..self.words.len() / LINE_WORDS {
+            prefetch(self.ahead.wrapping_add(line * LINE_WORDS));
+            for at in (0..LINE_WORDS / width).map(|part| part * width) {
+                let mut loaded = [zero; C];
+                for (vector, column) in loaded.iter_mut().zip(columns) {
+                    *vector = S::u64s::from_slice(simd, &column[line][at..at + width]);
+                }
+                for (index, (sums, row)) in sums.iter_mut().zip(rows).enumerate() {
+                    let row = S::u64s::from_slice(simd, &row[line][at..at + width]);
+                    for column in if UPPER_HALF { index } else { 0 }..C {
+                        sums[column] += (row & loaded[column]).count_ones();
+                    }
+                }
+            }
+        }
+        let mut counts = [[0; C]; R];
+        for (count, sum) in counts
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(sums.as_flattened())
+        {
+            *count = sum.reduce_sum();
+        }
+        counts
     }
-    counts
+
+    /// A tile at the edge repeats its last input.
+    #[inline(always)]
+    fn slices<'a, const N: usize>(&self, inputs: &[&'a [u64]]) -> [&'a [[u64; LINE_WORDS]]; N] {
+        let mut slices = [&[][..]; N];
+        for (index, slice) in slices.iter_mut().enumerate() {
+            let input = &inputs[index.min(inputs.len() - 1)][self.words.start..];
+            *slice = &input.as_chunks().0[..self.words.len() / LINE_WORDS];
+        }
+        slices
+    }
 }

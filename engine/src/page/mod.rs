@@ -15,6 +15,7 @@ pub use bits::Words;
 pub use combine::{Operator, PageBuf};
 pub use matrix::{each_intersection, intersections, pairwise};
 pub use runs::Run;
+pub use simd::prefetch;
 pub use tally::Tally;
 
 pub const PAGE_BITS: u32 = 16;

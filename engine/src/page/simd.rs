@@ -45,6 +45,26 @@ pub fn level() -> Level {
     *CHOSEN
 }
 
+/// Asks for the memory at `address` ahead of its use. Any address will do: nothing is read.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn hint(_sse2: Sse2, address: *const i8) {
+                _mm_prefetch::<_MM_HINT_T1>(address);
+            }
+        );
+        if let Some(sse2) = const { Level::baseline() }.as_sse2() {
+            hint(sse2, address.cast());
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 #[cfg(test)]
 thread_local! {
     pub static FORCED: std::cell::Cell<Option<Level>> = const { std::cell::Cell::new(None) };

@@ -182,26 +182,48 @@ impl Bitmap {
         Ok(())
     }
 
-    /// Makes `out` the offsets from `first` to `last`.
-    pub(crate) fn between(&mut self, first: u64, last: u64, out: &mut Vec<u64>) -> Result<()> {
-        out.clear();
-        let mut index = self.slot_from(page_of(first));
-        while self
-            .entry
-            .slots()
-            .get(index)
-            .is_some_and(|slot| slot.first <= page_of(last))
-            && let Some((slot, base)) = self.slot(index)?
-        {
-            for piece in base.pieces_within(first, last) {
-                base.piece(piece).append_between(first, last, out);
+    /// The offsets that share their top 32 bits with one of `prefixes`, which ascend.
+    pub(crate) fn with_prefixes(&mut self, prefixes: &[u64]) -> Result<Vec<u64>> {
+        const LOW: u64 = u32::MAX as u64;
+        let (entry, mut found) = (self.entry.clone(), Vec::new());
+        let (Some(first), Some(last)) = (prefixes.first(), prefixes.last()) else {
+            return Ok(found);
+        };
+        for index in entry.slots_within(page_of(*first), page_of(last | LOW)) {
+            let span = entry.slots()[index].span();
+            let prefixes =
+                &prefixes[prefixes.partition_point(|prefix| page_of(prefix | LOW) < span.first)..];
+            let prefixes =
+                &prefixes[..sorted::gallop(prefixes, |prefix| page_of(*prefix) <= span.last)];
+            if prefixes.is_empty() {
+                continue;
             }
-            if let flips @ [_, ..] = slot.flips_between(first, last) {
-                *out = sorted::edit(out, flips, Change::Flip);
+            let Some((slot, base)) = self.slot(index)? else {
+                break;
+            };
+            let (mut held, mut flipped, mut flips) = (Vec::new(), Vec::new(), slot.flips());
+            let take = |list: &[u64], prefix: u64, out: &mut Vec<u64>| {
+                out.extend(list.iter().take_while(|offset| **offset <= prefix | LOW));
+            };
+            if let Chunk::List(list) = base {
+                sorted::search_each(list, prefixes, |prefix, at| {
+                    take(&list[at..], prefix, &mut held)
+                });
+            } else {
+                for prefix in prefixes {
+                    for piece in base.pieces_within(*prefix, prefix | LOW) {
+                        base.piece(piece)
+                            .append_between(*prefix, prefix | LOW, &mut held);
+                    }
+                }
             }
-            index += 1;
+            for prefix in prefixes {
+                flips = sorted::skip_below(flips, *prefix);
+                take(flips, *prefix, &mut flipped);
+            }
+            found.extend(sorted::edit(&held, &flipped, Change::Flip));
         }
-        Ok(())
+        Ok(found)
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::error::check_limit;
-use crate::page::{self, Change, Operator, PAGE_WORDS, Page, Tally, Words, first_offset};
+use crate::page::{self, Change, Operator, Page, Tally, Words, bits, first_offset};
 use crate::query::{Frame, Plan, Span};
 use crate::{Expr, Result, View, sorted};
 
@@ -37,8 +37,7 @@ impl Block<'_> {
 
     /// One input's bits. Bit `b` of word `w` is position `64 * w + b`.
     pub fn input(&self, index: usize) -> &[u64] {
-        static ZEROS: [u64; PAGE_WORDS] = [0; PAGE_WORDS];
-        self.inputs[index].unwrap_or(&ZEROS[..self.words])
+        self.inputs[index].unwrap_or(&bits::zeros()[..self.words])
     }
 
     /// Whether an input is known to have nothing here, and can be skipped.
