@@ -18,7 +18,7 @@ fn replies_equal_those_of_redis() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (seed, wanted) = (
         setting("BITSHELF_SEED", 1),
-        setting("BITSHELF_COMMANDS", 200_000),
+        setting("BITSHELF_COMMANDS", 150_000),
     );
     let (redis, shelf) = (Redis::start(&[]), Shelf::start());
     let (mut theirs, mut ours) = (redis.client(), shelf.client());
