@@ -89,7 +89,10 @@ impl Plan {
             .collect();
         borders.sort_unstable();
         let wanted = (threads * TASKS_PER_THREAD).max(needed as usize + 1);
-        let step = borders.len().div_ceil(wanted).max(self.leaves.len().min(4));
+        let step = borders
+            .len()
+            .div_ceil(wanted)
+            .max(self.leaves.len().clamp(1, 4));
         let mut borders: Vec<_> = borders.into_iter().skip(step).step_by(step).collect();
         borders.dedup();
         let firsts = [span.first].into_iter().chain(borders.iter().copied());
