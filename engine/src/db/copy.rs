@@ -63,6 +63,7 @@ impl Options {
             Err(error) => return Err(error),
         }
         let (checkpoint, contents) = read_files(&dir, self)?;
+        let fault = checkpoint.check_continues_into(&contents).err();
         let mut state = std::sync::Arc::new(State::new(checkpoint));
         let replayed = contents.records.iter().try_for_each(|record| {
             let mut editor = Editor::new(self.view(state.clone()), None);
@@ -77,7 +78,7 @@ impl Options {
             }
             other => Err(other),
         };
-        if let Some(error) = replayed.err().or(contents.fault.map(Error::from)) {
+        if let Some(error) = replayed.err().or(fault) {
             note(error.losing("the commits in the log from there on"))?;
         }
         let keys = copy(&self.view(state), self, to.as_ref(), note)?;

@@ -115,7 +115,14 @@ impl Checkpoint {
                 Ok(Record::Checkpoint(serial)) => self.check_reaches(serial),
                 _ => Ok(()),
             })?;
-        log.fault.clone().map_or(Ok(()), |fault| Err(fault.into()))
+        let mut fault = log.fault.clone().map(Error::from);
+        // A page file put back from an earlier day points to a segment that is long gone.
+        if let Some(Error::Damaged { detail, .. }) = &mut fault
+            && log.end == self.root.log_position
+        {
+            *detail += &format!(" (or else {} is out of date)", super::PAGE_FILE);
+        }
+        fault.map_or(Ok(()), Err)
     }
 
     pub fn check_reaches(&self, serial: u64) -> Result<()> {
