@@ -63,12 +63,13 @@ fn recover_page_file(dir: &Dir) -> Result<Arc<PageFile>> {
         _ => {}
     }
     let file = open_page_file(dir, Access::Write)?;
+    PageFile::check_bookkeeping(&file)?;
     let recovery_lock = dir.open(RECOVERY_LOCK, Access::Create)?;
     if wait_for_lock(&recovery_lock, Lock::Exclusive, PATIENCE_WITH_READERS)? {
         return PageFile::writable(&file);
     }
 
-    // A reader has recovered the crashed file in its own memory, where redb cannot protect its
+    // A reader has opened the crashed file behind redb's back, so that nothing protects its
     // pages. It keeps that file, and this writer goes on in a copy.
     let (copy, size) = (dir.open_empty(UNFINISHED_PAGE_FILE)?, file.size()?);
     let mut buffer = vec![0; 1 << 20];

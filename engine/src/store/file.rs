@@ -11,7 +11,7 @@ use redb::{ConcurrencyMode, ReadableDatabase};
 
 use super::backend::Backend;
 use super::blobs::{BlobWriter, Blobs, TABLE};
-use super::overlay::Overlay;
+use super::still::Still;
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
@@ -24,9 +24,8 @@ const REDB_CACHE_BYTES: usize = 2 << 20;
 
 enum Handle {
     Writable(redb::Database),
-    ReadOnly(redb::ReadOnlyDatabase),
-    /// With the lock that keeps a writer from reusing its pages.
-    Recovered(redb::Database, Option<DirFile>),
+    /// For the file of a crashed writer, with the lock that keeps the next from reusing its pages.
+    ReadOnly(redb::ReadOnlyDatabase, Option<DirFile>),
     Closed,
 }
 
@@ -44,15 +43,34 @@ impl PageFile {
         })
     }
 
-    /// Opens `file` without changing it. If its last writer crashed, this recovers it in memory
-    /// and holds on to `recovery_lock`.
+    /// Opens `file` without changing it. If its last writer crashed, this holds on to
+    /// `recovery_lock`.
     pub fn read_only(file: &DirFile, recovery_lock: Option<DirFile>) -> Result<Arc<Self>> {
         Self::open_unchanged(file, recovery_lock, false)
     }
 
     /// Has redb check the checksums of its own pages, which ordinary reads skip.
     pub fn check_structure(file: &DirFile, recovery_lock: Option<DirFile>) -> Result<()> {
-        Self::open_unchanged(file, recovery_lock, true)?.close()
+        Self::open_unchanged(file, recovery_lock, true)?.close()?;
+        Self::check_bookkeeping(file)
+    }
+
+    /// Checks redb's record of which pages are free, some 100 KB for each GB. redb trusts it, so a
+    /// flipped bit there could make a writer overwrite sound data or abort the process.
+    pub fn check_bookkeeping(file: &DirFile) -> Result<()> {
+        loop {
+            let still = guarded(file.path(), || Ok(Still::new(file)?))?;
+            let checked = guarded(file.path(), || {
+                let mut builder = builder();
+                builder.set_check_integrity_on_open(true);
+                let database = builder.open_read_only_with_backend(still.clone().bookkeeping())?;
+                Ok(database.close()?)
+            });
+            // A live writer reuses these pages once it has committed again.
+            if checked.is_ok() || !still.is_outdated() {
+                return checked;
+            }
+        }
     }
 
     fn open_unchanged(
@@ -60,17 +78,17 @@ impl PageFile {
         recovery_lock: Option<DirFile>,
         check: bool,
     ) -> Result<Arc<Self>> {
-        Self::open(file, |builder, backend| {
+        Self::open(file, |builder, mut backend| {
+            backend.read_only = true;
             match builder
                 .set_check_integrity_on_open(check)
                 .open_read_only_with_backend(backend)
             {
                 Err(redb::DatabaseError::RepairAborted) => {
-                    builder.set_concurrency_mode(ConcurrencyMode::ExclusiveWriter);
-                    let database = builder.create_with_backend(Overlay::new(file)?)?;
-                    Ok(Handle::Recovered(database, recovery_lock))
+                    let database = builder.open_read_only_with_backend(Still::new(file)?)?;
+                    Ok(Handle::ReadOnly(database, recovery_lock))
                 }
-                other => Ok(Handle::ReadOnly(other?)),
+                other => Ok(Handle::ReadOnly(other?, None)),
             }
         })
     }
@@ -82,13 +100,9 @@ impl PageFile {
         // Messages name the file as users will find it, also while it is unfinished.
         let path = file.path().with_file_name(PAGE_FILE);
         let (handle, extent) = guarded(&path, || {
-            let (mut builder, backend) = (redb::Builder::new(), Backend::new(file)?);
-            builder.set_cache_size(REDB_CACHE_BYTES);
-            if backend.has_locks() {
-                builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
-            }
+            let backend = Backend::new(file)?;
             let extent = backend.extent.clone();
-            Ok((RwLock::new(open(&mut builder, backend)?), extent))
+            Ok((RwLock::new(open(&mut builder(), backend)?), extent))
         })?;
         Ok(Arc::new(Self {
             handle,
@@ -110,10 +124,8 @@ impl PageFile {
     pub fn read(self: &Arc<Self>) -> Result<Blobs> {
         let table = guarded(&self.path, || {
             let transaction = match &*self.handle.read() {
-                Handle::Writable(database) | Handle::Recovered(database, _) => {
-                    database.begin_read()
-                }
-                Handle::ReadOnly(database) => database.begin_read(),
+                Handle::Writable(database) => database.begin_read(),
+                Handle::ReadOnly(database, _) => database.begin_read(),
                 Handle::Closed => return Err(redb::Error::DatabaseClosed),
             };
             Ok(transaction?.open_table(TABLE)?)
@@ -155,8 +167,7 @@ impl PageFile {
         let handle = std::mem::replace(&mut *self.handle.write(), Handle::Closed);
         guarded(&self.path, || match handle {
             Handle::Writable(database) => Ok(database.close()?),
-            Handle::Recovered(database, _lock) => Ok(database.close()?),
-            Handle::ReadOnly(database) => Ok(database.close()?),
+            Handle::ReadOnly(database, _lock) => Ok(database.close()?),
             Handle::Closed => Ok(()),
         })
     }
@@ -168,6 +179,13 @@ impl Drop for PageFile {
             log::debug!("closing a page file that is no longer used: {error}");
         }
     }
+}
+
+fn builder() -> redb::Builder {
+    let mut builder = redb::Builder::new();
+    builder.set_cache_size(REDB_CACHE_BYTES);
+    builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
+    builder
 }
 
 /// Calls into redb, which trusts its pages and may panic on a damaged one.

@@ -9,8 +9,8 @@ mod block;
 mod cache;
 mod checkpoint;
 mod file;
-mod overlay;
 mod root;
+mod still;
 mod vacuum;
 mod write;
 

@@ -5,6 +5,7 @@ mod os;
 
 use std::fmt::Debug;
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 pub use dir::{Dir, DirFile};
@@ -21,7 +22,7 @@ pub enum Access {
     Create,
 }
 
-/// A kind of advisory lock on a whole file.
+/// A kind of advisory lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lock {
     /// Excludes exclusive holders only.
@@ -61,8 +62,21 @@ pub trait File: Debug + Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Takes a lock that lasts until this handle is dropped; `false` if another handle is in the way.
     fn try_lock(&self, lock: Lock) -> io::Result<bool>;
-    /// The operating system's handle, if there is one, for byte-range locks between processes.
+    /// The operating system's handle, if there is one, for byte-range locks between processes. A
+    /// file without one needs the three methods below.
     fn os_handle(&self) -> Option<&std::fs::File> {
         None
+    }
+    /// Like [`try_lock`](Self::try_lock) but apart from it, for bytes that need not exist.
+    fn try_lock_bytes(&self, _bytes: RangeInclusive<u64>, _lock: Lock) -> io::Result<bool> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// Releases the locks of this handle that lie within `bytes`.
+    fn unlock_bytes(&self, _bytes: RangeInclusive<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// Whether another handle has a lock on any of `bytes`.
+    fn are_bytes_locked(&self, _bytes: RangeInclusive<u64>) -> io::Result<bool> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 }

@@ -1,6 +1,7 @@
 //! An open file of the simulated disk.
 
 use std::io::{self, ErrorKind};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::inode::SECTOR;
@@ -29,6 +30,12 @@ impl Handle {
             path,
             access,
         }
+    }
+
+    fn take_lock(&self, bytes: Option<RangeInclusive<u64>>, lock: Lock) -> bool {
+        let mut volume = self.disk.0.volume.lock();
+        let claim = volume.claim(self.id, bytes, lock);
+        volume.locks.take(claim)
     }
 
     fn check_may_reach(&self, size: u64) -> io::Result<()> {
@@ -102,7 +109,26 @@ impl File for Handle {
     }
 
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {
-        Ok(self.disk.0.volume.lock().try_lock(self.id, lock))
+        Ok(self.take_lock(None, lock))
+    }
+
+    fn try_lock_bytes(&self, bytes: RangeInclusive<u64>, lock: Lock) -> io::Result<bool> {
+        Ok(self.take_lock(Some(bytes), lock))
+    }
+
+    fn unlock_bytes(&self, bytes: RangeInclusive<u64>) -> io::Result<()> {
+        let within =
+            |held: &RangeInclusive<_>| bytes.contains(held.start()) && bytes.contains(held.end());
+        let locks = &mut self.disk.0.volume.lock().locks;
+        locks.release(self.id, |held| held.bytes.as_ref().is_some_and(within));
+        Ok(())
+    }
+
+    fn are_bytes_locked(&self, bytes: RangeInclusive<u64>) -> io::Result<bool> {
+        let volume = self.disk.0.volume.lock();
+        Ok(volume
+            .locks
+            .prevent(&volume.claim(self.id, Some(bytes), Lock::Exclusive)))
     }
 }
 

@@ -23,6 +23,7 @@ mod blocks;
 mod directory;
 mod handle;
 mod inode;
+mod locks;
 mod luck;
 mod step;
 #[cfg(test)]

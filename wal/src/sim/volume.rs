@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
+use std::ops::RangeInclusive;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
 use super::directory::{Directory, NodeId};
 use super::inode::Inode;
+use super::locks::{Claim, Locks};
 use super::luck::Luck;
 use crate::{Access, Lock};
 
@@ -15,16 +17,11 @@ const ROOT: NodeId = 0;
 pub type HandleId = u64;
 
 #[derive(Clone)]
-struct Opened {
-    node: NodeId,
-    lock: Option<Lock>,
-}
-
-#[derive(Clone)]
 pub struct Volume {
     dirs: BTreeMap<NodeId, Directory>,
     files: BTreeMap<NodeId, Arc<Inode>>,
-    handles: BTreeMap<HandleId, Opened>,
+    handles: BTreeMap<HandleId, NodeId>,
+    pub locks: Locks,
     last_id: u64,
     /// Seeds the outcome of a fault. Reads do not count, since they vary with what is cached.
     pub changes: u64,
@@ -38,6 +35,7 @@ impl Default for Volume {
             dirs: [(ROOT, Directory::default())].into(),
             files: BTreeMap::new(),
             handles: BTreeMap::new(),
+            locks: Locks::default(),
             last_id: ROOT,
             changes: 0,
             capacity: None,
@@ -50,6 +48,7 @@ impl Volume {
     pub fn without_handles(&self) -> Self {
         let mut copy = self.clone();
         copy.handles.clear();
+        copy.locks = Locks::default();
         copy
     }
 
@@ -136,36 +135,33 @@ impl Volume {
         }
         let node = self.find_file(path)?;
         self.last_id += 1;
-        self.handles
-            .insert(self.last_id, Opened { node, lock: None });
+        self.handles.insert(self.last_id, node);
         Ok(self.last_id)
     }
 
     pub fn close(&mut self, handle: HandleId) {
         self.handles.remove(&handle);
+        self.locks.release(handle, |_| true);
+    }
+
+    pub fn claim(&self, handle: HandleId, bytes: Option<RangeInclusive<u64>>, lock: Lock) -> Claim {
+        let node = self.handles[&handle];
+        Claim {
+            handle,
+            node,
+            bytes,
+            lock,
+        }
     }
 
     pub fn file(&self, handle: HandleId) -> &Inode {
-        &self.files[&self.handles[&handle].node]
+        &self.files[&self.handles[&handle]]
     }
 
     pub fn file_mut(&mut self, handle: HandleId) -> &mut Inode {
         self.changes += 1;
-        let file = self.files.get_mut(&self.handles[&handle].node);
+        let file = self.files.get_mut(&self.handles[&handle]);
         Arc::make_mut(file.expect("an open file is never freed"))
-    }
-
-    pub fn try_lock(&mut self, handle: HandleId, lock: Lock) -> bool {
-        let node = self.handles[&handle].node;
-        let free = (self.handles.iter())
-            .filter(|(id, other)| **id != handle && other.node == node)
-            .filter_map(|(_, other)| other.lock)
-            .all(|held| held == Lock::Shared && lock == Lock::Shared);
-        if free {
-            let lock = Some(lock);
-            self.handles.insert(handle, Opened { node, lock });
-        }
-        free
     }
 
     fn parent(&mut self, path: &Path) -> io::Result<(&mut Directory, String)> {
@@ -195,7 +191,7 @@ impl Volume {
     }
 
     fn open_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.handles.values().map(|opened| opened.node)
+        self.handles.values().copied()
     }
 
     fn free_unreachable(&mut self) {
