@@ -34,6 +34,8 @@ mod entry;
 mod error;
 mod expr;
 mod field;
+#[cfg(test)]
+mod fuzz;
 mod glob;
 mod interchange;
 mod key;

@@ -188,6 +188,7 @@ fn vast_ranges_are_masks_or_runs_or_refused() -> Result<()> {
         tx.flip_range("a", 1..),
         Err(Error::TooLarge { .. })
     ));
+    assert_eq!(tx.store("new", Expr::range(0..1 << 35))?, 1 << 35);
     assert_eq!(tx.set_range("a", 0..1 << 32)?, (1 << 32) - 1);
     assert_eq!(tx.first_clear("a", 0)?, Some(1 << 32));
     assert_eq!(tx.clear_range("a", ..)?, (1 << 32) + 1);

@@ -3,9 +3,13 @@
 mod against_model;
 mod cases;
 mod crash;
+mod damage;
 mod directory;
+mod large;
 mod model;
 mod processes;
 mod promises;
+mod readers;
+mod soak;
 mod support;
 mod workload;

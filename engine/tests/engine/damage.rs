@@ -1,0 +1,349 @@
+//! Damaged files give the right answer, or an error that names the file. `verify` sees whatever a
+//! read would, and `salvage` keeps only what is true.
+
+use bitshelf::{Db, Error, Result};
+
+use crate::crash::scenarios::{fill, noise};
+use crate::model::{Model, Scale, Terrain};
+use crate::support::{Rig, for_seeds, verify};
+use crate::workload::Workload;
+
+const PAGE_FILE: &str = "pages.redb";
+
+/// A database at rest, to damage copies of.
+struct Victim {
+    rig: Rig,
+    model: Model,
+    /// The page file at earlier checkpoints.
+    stale: Vec<Vec<u8>>,
+}
+
+impl Victim {
+    /// Odd seeds leave it closed. Even ones leave it killed, with commits in two log segments.
+    fn new(seed: u64) -> Result<Self> {
+        let mut work = Workload::new(Rig::default(), Terrain::new(seed, Scale::TINY));
+        let mut stale = Vec::new();
+        for round in 0..3 {
+            fill(&mut work)?;
+            work.set_many("rounds", &[round])?;
+            match round {
+                1 => work.durably(|db| db.compact(|_| {}))?,
+                _ => work.durably(Db::checkpoint)?,
+            }
+            stale.push(work.rig.files()[PAGE_FILE].clone());
+        }
+        for _ in 0..4 {
+            let offsets: Vec<_> = (0..600).map(|_| work.terrain.rng.u64(..)).collect();
+            work.set_many("in the log", &offsets)?;
+        }
+        if seed % 2 == 1 {
+            work.close()?;
+        }
+        work.kill();
+        Ok(Self {
+            rig: work.rig,
+            model: work.model,
+            stale,
+        })
+    }
+
+    /// Checks a copy in which the file `name` holds `bytes`. Returns whether that was noticed.
+    fn with_file(&self, name: &str, bytes: Option<&[u8]>) -> Result<bool> {
+        let damaged = self.rig.on(self.rig.disk.after_kill());
+        damaged.put_file(name, bytes);
+        let mut noticed = false;
+        for read_only in [true, false] {
+            let rig = damaged.on(damaged.disk.after_kill());
+            let outcome = rig
+                .options()
+                .read_only(read_only)
+                .open(rig.path)
+                .and_then(|db| {
+                    let verified = verify(&db);
+                    let read = self.model.assert_matches(&*db.snapshot()?);
+                    assert!(read.is_ok() || verified.is_err(), "verify missed {read:?}");
+                    let written = if read_only {
+                        Ok(())
+                    } else {
+                        self.write_and_reopen(db, &rig)
+                    };
+                    read.and(verified).and(written)
+                });
+            match &outcome {
+                // Once a writer's redb has been led past the end of its file, it only says that.
+                Err(Error::Io { path, .. }) if !read_only && noticed => {
+                    assert!(path.ends_with(name))
+                }
+                Err(error) => assert_blames(error, name),
+                Ok(()) => {}
+            }
+            noticed |= outcome.is_err();
+        }
+        self.salvage(&damaged, name).map(|()| noticed)
+    }
+
+    fn write_and_reopen(&self, db: Db, rig: &Rig) -> Result<()> {
+        let mut model = self.model.clone();
+        model.set(&"wide".into(), [7]);
+        db.set("wide", 7)?;
+        db.close()?;
+        model.assert_matches(&*rig.open()?.snapshot()?)
+    }
+
+    fn salvage(&self, damaged: &Rig, name: &str) -> Result<()> {
+        let before = damaged.files();
+        let outcome = damaged.options().salvage(damaged.path, "/rescued");
+        assert!(damaged.files() == before, "salvage changed its source");
+        let salvage = match outcome {
+            // Without its root, nothing in the page file can be found.
+            Err(error) if !name.starts_with("log.") => {
+                assert_blames(&error, name);
+                return Ok(());
+            }
+            outcome => outcome?,
+        };
+        let rescued = Rig {
+            path: "/rescued",
+            ..damaged.clone()
+        }
+        .open()?;
+        verify(&rescued)?;
+        salvage
+            .lost
+            .iter()
+            .for_each(|loss| assert_blames(loss, name));
+        if salvage.lost.is_empty() {
+            self.model.assert_matches(&*rescued.snapshot()?)?;
+        }
+        Ok(())
+    }
+}
+
+#[track_caller]
+fn assert_blames(error: &Error, name: &str) {
+    let is_damage = matches!(error, Error::Damaged { .. }) || name == "FORMAT";
+    let names_file = error.to_string().contains(name) || matches!(error, Error::NewerFormat { .. });
+    assert!(
+        is_damage && names_file,
+        "{name} is damaged, but the error is: {error}"
+    );
+}
+
+#[test]
+fn a_flipped_bit() {
+    let (mut flips, mut noticed) = (0, 0);
+    for_seeds(4, |seed| {
+        let (victim, mut rng) = (Victim::new(seed)?, fastrand::Rng::with_seed(seed));
+        for (name, bytes) in victim
+            .rig
+            .files()
+            .into_iter()
+            .filter(|(_, bytes)| !bytes.is_empty())
+        {
+            // Most of a file is empty or payload. Aim at what is in use, and at headers above all.
+            let used: Vec<_> = (0..bytes.len())
+                .step_by(8)
+                .filter(|at| bytes[*at..].iter().take(8).any(|byte| *byte != 0))
+                .collect();
+            let headers: Vec<_> = used.iter().copied().filter(|at| at % 4096 < 64).collect();
+            let first: Vec<_> = (0..bytes.len().min(320)).step_by(8).collect();
+            for round in 0..if name == PAGE_FILE { 150 } else { 12 } {
+                let word = *rng.choice([&used, &headers, &first][round % 3]).unwrap();
+                let (mut bytes, at, bit) = (
+                    bytes.clone(),
+                    (word + rng.usize(..8)).min(bytes.len() - 1),
+                    rng.u8(..8),
+                );
+                crate::model::trace!("bit {bit} of byte {at} of {name}");
+                bytes[at] ^= 1 << bit;
+                noticed += u64::from(victim.with_file(&name, Some(&bytes))?);
+                flips += 1;
+            }
+        }
+        Ok(())
+    });
+    println!("{noticed} of {flips} flips were reported, and the rest did no harm");
+    assert!(noticed > flips / 10);
+}
+
+#[test]
+fn a_sector_or_page_that_is_blank_garbled_or_misplaced() {
+    for_seeds(4, |seed| {
+        let (victim, mut rng) = (Victim::new(seed)?, fastrand::Rng::with_seed(seed));
+        let pristine = &victim.rig.files()[PAGE_FILE];
+        let used: Vec<_> = (0..pristine.len())
+            .step_by(4096)
+            .filter(|at| pristine[*at] != 0)
+            .collect();
+        for _ in 0..40 {
+            let (at, len) = (*rng.choice(&used).unwrap(), [512, 4096][rng.usize(..2)]);
+            let (other, form) = (*rng.choice(&used).unwrap(), rng.usize(..3));
+            crate::model::trace!("{len} bytes at {at}, form {form}, {other}");
+            let mut bytes = pristine.clone();
+            bytes[at..at + len]
+                .copy_from_slice([&vec![0; len], &noise(len), &pristine[other..other + len]][form]);
+            victim.with_file(PAGE_FILE, Some(&bytes))?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_cut_or_missing_file() {
+    for_seeds(2, |seed| {
+        let (victim, mut rng) = (Victim::new(seed)?, fastrand::Rng::with_seed(seed));
+        for (name, bytes) in victim.rig.files() {
+            let matters = !name.ends_with(".lock");
+            assert_eq!(victim.with_file(&name, None)?, matters, "without {name}");
+            let cuts = (0..12)
+                .map(|round| rng.usize(..=bytes.len()) >> (round / 2) & !(4095 * (round % 2)));
+            for len in cuts
+                .chain([0, bytes.len().saturating_sub(1)])
+                .filter(|len| *len < bytes.len())
+            {
+                let noticed = victim.with_file(&name, Some(&bytes[..len]))?;
+                assert!(noticed || !name.starts_with("log."), "{name} cut to {len}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stale_page_file() {
+    for_seeds(4, |seed| {
+        let victim = Victim::new(seed)?;
+        let noticed: Result<Vec<_>> = victim
+            .stale
+            .iter()
+            .map(|bytes| victim.with_file(PAGE_FILE, Some(bytes)))
+            .collect();
+        // The last one is stale only if closing made another checkpoint.
+        assert_eq!(noticed?, [true, true, seed % 2 == 1]);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_log_of_another_database() -> Result<()> {
+    let (ours, theirs) = (Rig::default(), Rig::default());
+    ours.open()?.set("a", 1)?;
+    theirs.open()?.set("a", 2)?;
+    let name = "log.000000000001";
+    ours.put_file(name, Some(&theirs.files()[name]));
+    assert_blames(&ours.open().unwrap_err(), name);
+    Ok(())
+}
+
+#[test]
+fn a_damaged_chunk_costs_only_its_own_offsets() -> Result<()> {
+    let (rig, words) = (Rig::default(), noise(400_000));
+    let words: Vec<_> = words
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u64::from_le_bytes(*word))
+        .collect();
+    let db = rig.open()?;
+    let total = db.transaction(|tx| tx.set_words("large", 0, &words))?;
+    db.set("small", 1)?;
+    db.close()?;
+    let mut bytes = rig.files()[PAGE_FILE].clone();
+    let at = bytes
+        .windows(8)
+        .position(|found| found == words[20_000].to_le_bytes())
+        .unwrap();
+    bytes[at] ^= 1;
+    rig.put_file(PAGE_FILE, Some(&bytes));
+
+    let db = rig.open()?;
+    let error = db.snapshot()?.get("large", 20_000 * 64).unwrap_err();
+    assert!(
+        matches!(&error, Error::Damaged { key: Some(key), .. } if key.name() == b"large"),
+        "{error}"
+    );
+    assert_eq!(
+        (db.count("small")?, db.get("large", 0)?),
+        (1, words[0] & 1 == 1)
+    );
+    assert_eq!(db.verify()?.problems.len(), 1);
+    assert!(db.backup("/backup").is_err());
+    db.close()?;
+
+    let salvage = rig.options().salvage(rig.path, "/rescued")?;
+    let rescued = Rig {
+        path: "/rescued",
+        ..rig.clone()
+    }
+    .open()?;
+    let lost = total - rescued.count("large")?;
+    assert!(lost > 0 && lost < total / 4);
+    assert_eq!((salvage.keys, salvage.lost.len()), (2, 1));
+    assert!(
+        salvage.lost[0]
+            .to_string()
+            .contains(&format!("{lost} bits")),
+        "{}",
+        salvage.lost[0]
+    );
+    let offsets = crate::model::listed(rescued.snapshot()?.iter("large")?)?;
+    assert!(
+        offsets
+            .iter()
+            .all(|at| words[*at as usize / 64] >> (at % 64) & 1 == 1)
+    );
+    Ok(())
+}
+
+#[test]
+fn salvage_goes_on_past_records_that_were_cut_off() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    db.transaction(|tx| tx.write_bytes("a, cut", 0, &noise(500_000)))?;
+    db.transaction(|tx| tx.set_range("b, whole", 0..5))?;
+    db.close()?;
+    let bytes = &rig.files()[PAGE_FILE];
+    let end = bytes.iter().rposition(|byte| *byte != 0).unwrap();
+    rig.put_file(PAGE_FILE, Some(&bytes[..end - 100_000]));
+
+    let salvage = rig.options().salvage(rig.path, "/rescued")?;
+    assert!(!salvage.lost.is_empty());
+    let rescued = Rig {
+        path: "/rescued",
+        ..rig
+    }
+    .open()?;
+    assert_eq!(rescued.count("b, whole")?, 5);
+    assert!(rescued.count("a, cut")? > 0);
+    Ok(())
+}
+
+#[test]
+fn salvage_keeps_the_commits_before_a_damaged_one() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    for key in ["before", "damaged", "after"] {
+        db.set(key, 1)?;
+    }
+    let (rig, name) = (rig.on(rig.disk.after_kill()), "log.000000000001");
+    let mut bytes = rig.files()[name].clone();
+    let at = bytes
+        .windows(7)
+        .position(|found| found == b"damaged")
+        .unwrap();
+    bytes[at] ^= 1;
+    rig.put_file(name, Some(&bytes));
+    assert_blames(&rig.open().unwrap_err(), name);
+
+    let salvage = rig.options().salvage(rig.path, "/rescued")?;
+    assert_eq!((salvage.keys, salvage.lost.len()), (1, 1));
+    assert!(
+        Rig {
+            path: "/rescued",
+            ..rig
+        }
+        .open()?
+        .get("before", 1)?
+    );
+    Ok(())
+}

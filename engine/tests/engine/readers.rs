@@ -1,0 +1,116 @@
+//! A read-only handle beside a writer, with the two taking turns at single I/O steps. Handles on the
+//! simulated disk exclude each other as processes do, so this replays races that real ones seldom hit.
+
+use std::sync::Arc;
+
+use bitshelf::testing::SimDisk;
+use bitshelf::{Access, Db, Durability, Result};
+use parking_lot::Mutex;
+
+use crate::crash::scenarios::fill;
+use crate::model::{Model, Scale, Terrain};
+use crate::promises::Allowed;
+use crate::support::{PATH, Rig, for_seeds, verify};
+use crate::workload::Workload;
+
+/// Whether the side that is about to be interrupted holds redb's header, which the other would wait for.
+fn is_header_locked(disk: &SimDisk) -> bool {
+    let file = disk.dir(PATH).open("pages.redb", Access::Read);
+    file.is_ok_and(|file| file.raw().are_bytes_locked(0..=0).unwrap())
+}
+
+fn workload(seed: u64) -> Result<Workload> {
+    let durability = [Durability::PowerLoss, Durability::ProcessCrash][seed as usize / 2 % 2];
+    let rig = Rig {
+        cache_size: [0, 64 << 20][seed as usize % 2],
+        durability,
+        ..Rig::default()
+    };
+    let mut work = Workload::new(rig, Terrain::new(seed, Scale::TINY));
+    fill(&mut work).map(|()| work)
+}
+
+fn write_something(work: &mut Workload) -> Result<()> {
+    match work.terrain.rng.u8(..12) {
+        0..6 => work.commit(),
+        6 | 7 => {
+            // Large enough to be staged under the small cache, and soon to fill a log segment.
+            let offsets: Vec<_> = (0..2_200).map(|_| work.terrain.rng.u64(..)).collect();
+            work.set_many("k0", &offsets)
+        }
+        8..11 => work.durably(Db::checkpoint),
+        _ => work.durably(|db| db.compact(|_| {})),
+    }
+}
+
+#[test]
+fn a_reader_at_any_step_of_a_writer() {
+    for_seeds(8, |seed| {
+        let mut work = workload(seed)?;
+        let (rig, promises) = (work.rig.clone(), work.promises.clone());
+        let reader = Mutex::new((rig.open_read_only()?, work.terrain.rng.fork()));
+        work.rig.disk.intercept(move |disk, step| {
+            let (db, rng) = &mut *reader.try_lock()?;
+            let odds = if step.action.is_sync() { 3 } else { 25 };
+            if step.action.changes_disk() && rng.u8(..odds) == 0 && !is_header_locked(disk) {
+                if rng.u8(..4) == 0 {
+                    *db = rig.open_read_only().unwrap();
+                    verify(db).unwrap();
+                }
+                let found = promises.now().after_kill.matching(&db.snapshot().unwrap());
+                found
+                    .unwrap()
+                    .unwrap_or_else(|why| panic!("before {step:?}: {why}"));
+            }
+            None
+        });
+        (0..25).try_for_each(|_| write_something(&mut work))?;
+        work.rig.disk.stop_intercepting();
+        Ok(())
+    });
+}
+
+#[test]
+fn a_writer_at_any_step_of_a_reader() {
+    for_seeds(8, |seed| {
+        let work = workload(seed)?;
+        let rig = Rig {
+            cache_size: 0,
+            ..work.rig.clone()
+        };
+        // With the states that the writer has been through since the reader's call began.
+        let writer = Arc::new(Mutex::new((work, Vec::<Model>::new(), 0)));
+        let shared = writer.clone();
+        rig.disk.intercept(move |disk, _| {
+            let (work, states, turns) = &mut *shared.try_lock()?;
+            if *turns > 0 && work.terrain.one_in(6) && !is_header_locked(disk) {
+                *turns -= 1;
+                for _ in 0..=work.terrain.size(2) {
+                    write_something(work).unwrap();
+                    states.push(work.model.clone());
+                }
+            }
+            None
+        });
+        let mut db = rig.open_read_only()?;
+        for round in 0..15 {
+            {
+                let (work, states, turns) = &mut *writer.lock();
+                write_something(work)?;
+                (*states, *turns) = (vec![work.model.clone()], 3);
+            }
+            if round % 3 == 0 {
+                db = rig.open_read_only()?;
+            }
+            let snapshot = db.snapshot()?;
+            let allowed = Allowed(writer.lock().1.clone());
+            writer.lock().2 = 2;
+            allowed
+                .matching(&snapshot)?
+                .unwrap_or_else(|why| panic!("{why}"));
+            verify(&db)?;
+        }
+        rig.disk.stop_intercepting();
+        Ok(())
+    });
+}
