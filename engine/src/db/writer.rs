@@ -239,7 +239,10 @@ impl Writer {
             outcome
         });
         self.closed.store(true, Ordering::Release);
-        written.and(self.store.lock().file.close())
+        // A `Pending` may outlive the lock on the directory, and must then have nothing to write.
+        let last_commit = self.head.lock().log_position;
+        let synced = self.log.sync(last_commit).map_err(Error::from);
+        written.and(synced).and(self.store.lock().file.close())
     }
 
     /// Runs a write. If it fails, nothing is known of the files, and no later write is accepted.

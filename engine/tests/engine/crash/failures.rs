@@ -220,3 +220,32 @@ fn a_panic_in_a_transaction_rolls_it_back_and_no_more() -> Result<()> {
     assert!(db.set("half", 1)?);
     Ok(())
 }
+
+/// By then the files may be another writer's.
+#[test]
+fn a_commit_awaited_after_a_failed_close_writes_nothing() -> Result<()> {
+    let rig = Rig {
+        cache_size: 0,
+        ..Rig::default()
+    };
+    let db = rig.open()?;
+    let mut tx = db.begin()?;
+    tx.set("pending", 1)?;
+    let pending = tx.submit()?;
+    rig.disk
+        .intercept(|_, step| step.path.ends_with("pages.redb").then_some(Fault::Io));
+    assert!(
+        db.begin()?
+            .write_bytes("staged", 0, &noise(100_000))
+            .is_err()
+    );
+    assert!(db.close().is_err());
+    rig.disk.stop_intercepting();
+
+    let next = rig.open()?;
+    next.set("next", 1)?;
+    pending.wait()?;
+    let db = rig.on(rig.disk.after_power_loss(0)).open()?;
+    assert_eq!((db.count("pending")?, db.count("next")?), (1, 1));
+    Ok(())
+}
