@@ -25,7 +25,10 @@ impl Writer {
         checkpoint.check_continues_into(&contents)?;
         let log = Log::resume(dir, id, &contents)?;
         // The last writer may have died between a checkpoint and its record, which followers need.
-        log.append(&Record::checkpoint(serial))?;
+        let notice = Record::checkpoint(serial);
+        if serial > 0 && !contents.records.iter().any(|found| found.payload == notice) {
+            log.write(log.append(&notice)?)?;
+        }
 
         let writer = Arc::new(Self::new(
             dir,

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use bitshelf::testing::SimDisk;
+use bitshelf::testing::{Action, Fault, SimDisk};
 use bitshelf::{Access, Db, Durability, Result};
 use parking_lot::Mutex;
 
@@ -113,4 +113,25 @@ fn a_writer_at_any_step_of_a_reader() {
         rig.disk.stop_intercepting();
         Ok(())
     });
+}
+
+/// A staged commit reaches readers by a record that its writer may not live to write.
+#[test]
+fn a_reader_sees_what_a_new_writer_recovered() -> Result<()> {
+    let rig = Rig {
+        cache_size: 0,
+        ..Rig::default()
+    };
+    let (db, reader) = (rig.open()?, rig.open_read_only()?);
+    let offsets: Vec<_> = (0..5_000).map(|n| n << 20).collect();
+    rig.disk.intercept(|_, step| {
+        (step.action == Action::Write && !step.path.ends_with("pages.redb")).then_some(Fault::Io)
+    });
+    assert!(db.set_many("a", &offsets).is_err());
+    drop(db);
+    rig.disk.stop_intercepting();
+    let db = rig.open()?;
+    assert_eq!(db.set_many("a", &offsets)?, 0);
+    assert_eq!(reader.count("a")?, 5_000);
+    Ok(())
 }
