@@ -56,14 +56,15 @@ impl Header {
     pub fn decode(bytes: &[u8], salt: u32, offset: u32) -> Option<Self> {
         let bytes: &[u8; HEADER_LEN] = bytes.first_chunk()?;
         let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
+        // Recovery tries every place in a segment's unused rest. This turns down nearly all at once.
+        let synced = Some(word(1)).filter(|synced| *synced <= offset)?;
         let kind = match word(0) >> KIND_SHIFT {
             1 => Kind::Record,
             2 => Kind::Mark,
             3 => Kind::Next,
             _ => return None,
         };
-        let synced = word(1);
-        (synced <= offset && word(3) == header_crc(bytes, salt, offset)).then(|| Self {
+        (word(3) == header_crc(bytes, salt, offset)).then(|| Self {
             kind,
             payload_len: word(0) as usize & MAX_PAYLOAD,
             synced,
