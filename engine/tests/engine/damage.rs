@@ -112,8 +112,18 @@ impl Victim {
             .lost
             .iter()
             .for_each(|loss| assert_blames(loss, name));
+        let found = Model::read_keys(&*rescued.snapshot()?)?;
         if salvage.lost.is_empty() {
             self.model.assert_matches(&*rescued.snapshot()?)?;
+        } else if !salvage
+            .lost
+            .iter()
+            .any(|loss| loss.to_string().contains("commits"))
+        {
+            // With no commit lost, what is left is a part of the latest state.
+            for (key, entry) in found.keys {
+                assert!(entry.bits.is_subset(&self.model.keys[&key].bits), "{key}");
+            }
         }
         Ok(())
     }

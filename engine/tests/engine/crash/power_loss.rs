@@ -121,14 +121,11 @@ fn a_backup_is_whole_or_refuses_to_open() {
         let disks = disks_at_each_step(&work.rig.disk);
         work.db()?.backup("/elsewhere/copy")?;
         let unfinished = std::mem::take(&mut *disks.lock());
-        let finished = std::iter::repeat_n((work.rig.disk.after_kill(), true), 20);
-        let disks = unfinished
-            .iter()
-            .cycle()
-            .take(unfinished.len() * 3)
-            .map(|disk| (disk.after_kill(), false));
-        for (disk, is_finished) in disks.chain(finished) {
-            let disk = disk.after_power_loss(work.terrain.rng.u64(..50));
+        let disks = unfinished.iter().chain([&work.rig.disk]).enumerate();
+        for ((step, disk), luck) in
+            disks.flat_map(|step| [0, seed + 1, !seed].map(|luck| (step, luck)))
+        {
+            let disk = disk.after_power_loss(luck.wrapping_mul(step as u64 + 1));
             match work
                 .rig
                 .on(disk)
@@ -136,7 +133,8 @@ fn a_backup_is_whole_or_refuses_to_open() {
                 .create(false)
                 .open("/elsewhere/copy")
             {
-                Err(Error::NotFound { .. } | Error::NotADatabase { .. }) if !is_finished => {}
+                Err(Error::NotFound { .. } | Error::NotADatabase { .. })
+                    if step < unfinished.len() => {}
                 copy => {
                     let copy = copy?;
                     work.model.assert_matches(&*copy.snapshot()?)?;

@@ -65,8 +65,8 @@ impl Model {
         }
     }
 
-    /// Everything that a view holds.
-    pub fn read(view: &View) -> Result<Self> {
+    /// What a view holds, apart from the dictionary.
+    pub fn read_keys(view: &View) -> Result<Self> {
         let mut model = Self::new(view.now());
         for listing in view.keys(Space::MAIN, "*").chain(view.keys(Space(1), "*")) {
             let (key, info) = listing?;
@@ -81,6 +81,12 @@ impl Model {
             };
             model.keys.insert(key, entry);
         }
+        Ok(model)
+    }
+
+    /// Everything that a view holds.
+    pub fn read(view: &View) -> Result<Self> {
+        let mut model = Self::read_keys(view)?;
         let id_count = view.id_count()?;
         let offsets: Vec<_> = (0..id_count + MOST_FORGOTTEN).collect();
         let ids = view.ids_of(&offsets)?.into_iter().zip(offsets);
