@@ -109,11 +109,19 @@ fn clear(tx: &mut Transaction, key: &Key, bits: Bits) -> Result<u64> {
     Ok(changed)
 }
 
-fn flip(tx: &mut Transaction, key: &Key, bits: Bits) -> Result<u64> {
-    let mut changed = 0;
-    for offset in bits.offsets {
-        changed += tx.flip_range(key, offset..=offset)?;
+fn flip(tx: &mut Transaction, key: &Key, mut bits: Bits) -> Result<u64> {
+    bits.offsets.sort_unstable();
+    // An offset that is named twice ends up as it was.
+    let repeats = bits.offsets.chunk_by(PartialEq::eq);
+    let offsets: Vec<u64> = repeats
+        .filter(|it| it.len() % 2 == 1)
+        .map(|it| it[0])
+        .collect();
+    let mut were = [Vec::new(), Vec::new()];
+    for (&offset, was_set) in offsets.iter().zip(tx.get_many(key, &offsets)?) {
+        were[usize::from(was_set)].push(offset);
     }
+    let mut changed = tx.set_many(key, &were[0])? + tx.clear_many(key, &were[1])?;
     for range in bits.ranges {
         changed += tx.flip_range(key, range)?;
     }

@@ -8,7 +8,7 @@ fn writes_print_how_many_bits_changed() {
     assert_eq!(shell.ok("set a 5 1 5 10..13 20..=21"), "7");
     assert_eq!(shell.ok("set a 1 2"), "1");
     assert_eq!(shell.ok("clear a 2 3 11..21"), "4");
-    assert_eq!(shell.ok("flip a 0..2 7"), "3");
+    assert_eq!(shell.ok("flip a 0..1 7 1 5 5"), "3");
     assert_eq!(shell.words("list a"), "0 5 7 10 21");
     assert_eq!(
         (shell.ok("get a 5"), shell.ok("get a 6")),

@@ -10,7 +10,7 @@ use crate::entry::{Entry, Slot};
 use crate::page::{PAGE_WORDS, Page, bits};
 use crate::{Error, Key, Result, Transaction};
 
-/// Up to this many offsets go through the log. More are cheaper to commit with a checkpoint.
+/// Up to this many offsets go through the log, if memory allows. More are cheaper to commit with a checkpoint.
 const MOST_LOGGED: u64 = 1 << 16;
 
 impl Transaction<'_> {
@@ -102,7 +102,9 @@ impl Loader<'_, '_> {
 
     fn finish(mut self) -> Result<u64> {
         let chunks = std::mem::take(&mut self.builder).finish();
-        if self.has_replaced || chunks.iter().map(Chunk::count).sum::<u64>() > MOST_LOGGED {
+        let budget = self.tx.state.stored.checkpoint.cache.budget();
+        let count: u64 = chunks.iter().map(Chunk::count).sum();
+        if self.has_replaced || count > MOST_LOGGED.min(budget / 64) {
             self.append(chunks)?;
         } else {
             let mut offsets = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bitshelf::{Error, Key, Result, Transaction};
+use bitshelf::{Error, Format, Key, Result, Transaction};
 
 use super::{Counter, Entry, Formula, Model, Terrain, assert_same, trace};
 
@@ -12,7 +12,7 @@ pub fn write_anything(
     terrain: &mut Terrain,
 ) -> Result<()> {
     let key = &terrain.key();
-    match terrain.rng.u8(..40) {
+    match terrain.rng.u8(..41) {
         0..5 => one_bit(tx, model, terrain, key),
         5..17 => many_bits(tx, model, terrain, key),
         17..22 => range(tx, model, terrain, key),
@@ -26,6 +26,7 @@ pub fn write_anything(
         30..34 => whole_key(tx, model, terrain, key),
         34..36 => one_counter(tx, model, terrain, key),
         36 => many_counters(tx, model, terrain, key),
+        40 => export_and_load(tx, model, terrain, key),
         _ => dictionary(tx, model, terrain, key),
     }
 }
@@ -135,6 +136,26 @@ fn words_or_bytes(
             _ => bits.insert(offset / 8 * 8 + at),
         };
     }
+    Ok(())
+}
+
+fn export_and_load(
+    tx: &mut Transaction,
+    model: &mut Model,
+    terrain: &mut Terrain,
+    key: &Key,
+) -> Result<()> {
+    let (formula, mut file) = (Formula::random(terrain), Vec::new());
+    trace!("load {key} from an export of {formula:?}");
+    let offsets = formula.evaluate(model);
+    let count = offsets.len() as u64;
+    assert_eq!(
+        tx.export(formula.expr(), Format::Roaring64, &mut file)?,
+        count
+    );
+    assert_eq!(tx.load(key, Format::Roaring64, &file[..])?, count);
+    model.keys.insert(key.clone(), Entry::default());
+    model.set(key, offsets);
     Ok(())
 }
 
