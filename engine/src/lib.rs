@@ -48,6 +48,7 @@ mod state;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod threads;
 mod write;
 
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};

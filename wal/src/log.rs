@@ -1,8 +1,9 @@
 //! The writing end: append, group commit, and the turnover of segments.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::frame::{self, Header, Kind};
 use crate::segment::{self, Segment};
@@ -10,6 +11,8 @@ use crate::{Access, Contents, Dir, Error, Position, Result};
 
 /// How many released segments wait to be recycled. The rest are removed.
 const SPARE_SEGMENTS: usize = 8;
+/// The longest that a sync is put off for more writers to join it.
+const LONGEST_GATHERING: Duration = Duration::from_micros(200);
 
 /// The log, open for appending from any number of threads.
 ///
@@ -20,7 +23,6 @@ pub struct Log {
     dir: Dir,
     id: u64,
     tail: Mutex<Tail>,
-    sync_done: Condvar,
 }
 
 #[derive(Debug)]
@@ -31,7 +33,14 @@ struct Tail {
     headers: Vec<Header>,
     written: u32,
     synced: u32,
-    syncing: bool,
+    /// Present during a sync, and set at its end. It wakes all waiters at once, where a condition
+    /// variable would hand the lock from one to the next.
+    syncing: Option<Arc<OnceLock<()>>>,
+    /// Threads that wait for the next sync.
+    waiting: usize,
+    /// How many were writing at the end of the last, and how long it took.
+    writers: usize,
+    sync_time: Duration,
     /// Number and size of the earlier segments that recovery still needs.
     needed: Vec<(u64, u32)>,
     /// Numbers of full-size segments that it does not.
@@ -83,7 +92,10 @@ impl Log {
             headers: Vec::new(),
             written: end.offset,
             synced: end.offset,
-            syncing: false,
+            syncing: None,
+            waiting: 0,
+            writers: 0,
+            sync_time: Duration::ZERO,
             needed,
             spare: Vec::new(),
             failure: None,
@@ -92,7 +104,6 @@ impl Log {
             dir: dir.clone(),
             id,
             tail: Mutex::new(tail),
-            sync_done: Condvar::new(),
         })
     }
 
@@ -138,23 +149,18 @@ impl Log {
     /// Makes the records before `upto` durable. Threads that wait together share one sync.
     pub fn sync(&self, upto: Position) -> Result<()> {
         let mut tail = self.tail.lock();
+        tail.waiting += usize::from(tail.at(tail.written) < upto);
         while tail.at(tail.synced) < upto {
-            if tail.syncing {
-                self.sync_done.wait(&mut tail);
+            if wait_for_sync(&mut tail) {
                 continue;
             }
-            tail.attempt(Tail::write_buffer)?;
-            let (segment, written) = (tail.segment.clone(), tail.written);
-            tail.syncing = true;
-            let outcome = MutexGuard::unlocked(&mut tail, || segment.file.sync());
-            tail.syncing = false;
-            let outcome = tail.attempt(|tail| {
-                outcome?;
-                tail.synced = written;
-                tail.write_last_frame(Kind::Mark)
-            });
-            self.sync_done.notify_all();
-            outcome?;
+            let done = tail.syncing.insert(Arc::default()).clone();
+            gather_group(&mut tail);
+            let outcome = sync_group(&mut tail);
+            tail.syncing = None;
+            drop(tail);
+            done.get_or_init(|| ());
+            return outcome;
         }
         Ok(())
     }
@@ -215,8 +221,7 @@ impl Log {
 
     /// Moves on to a new segment, or only waits if a sync is in the way; callers look again.
     fn start_segment(&self, tail: &mut MutexGuard<'_, Tail>, size: u32) -> Result<()> {
-        if tail.syncing {
-            self.sync_done.wait(tail);
+        if wait_for_sync(tail) {
             return Ok(());
         }
         tail.attempt(|tail| {
@@ -235,6 +240,36 @@ impl Log {
             Ok(())
         })
     }
+}
+
+/// Waits for the sync under way, and says whether there was one.
+fn wait_for_sync(tail: &mut MutexGuard<'_, Tail>) -> bool {
+    let done = tail.syncing.clone();
+    done.map(|done| MutexGuard::unlocked(tail, || *done.wait())).is_some()
+}
+
+/// Writers that shared the last sync are about to come back. Starting without them would split the
+/// writers into two groups that take turns, each waiting for two syncs.
+fn gather_group(tail: &mut MutexGuard<'_, Tail>) {
+    if tail.waiting < tail.writers {
+        let deadline = Instant::now() + tail.sync_time.min(LONGEST_GATHERING);
+        while tail.waiting < tail.writers && Instant::now() < deadline {
+            MutexGuard::unlocked(tail, std::thread::yield_now);
+        }
+    }
+}
+
+fn sync_group(tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
+    let waiting = std::mem::take(&mut tail.waiting);
+    tail.attempt(Tail::write_buffer)?;
+    let (segment, written, start) = (tail.segment.clone(), tail.written, Instant::now());
+    let outcome = MutexGuard::unlocked(tail, || segment.file.sync());
+    (tail.writers, tail.sync_time) = (waiting + tail.waiting, start.elapsed());
+    tail.attempt(|tail| {
+        outcome?;
+        tail.synced = written;
+        tail.write_last_frame(Kind::Mark)
+    })
 }
 
 impl Tail {

@@ -17,7 +17,7 @@ const COLD_BYTES_PER_STEP: u64 = 4 << 20;
 /// Chunks copied in one hold of the writer lock.
 const COLD_CHUNKS_PER_COMMIT: usize = 8;
 /// Free space that is never worth a rewrite.
-const TOLERATED_BYTES: u64 = 2 << 20;
+const TOLERATED_BYTES: u64 = 1 << 20;
 
 /// A kind of upkeep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +88,20 @@ impl Upkeep {
             _ => self.rewrite(writer, false).map(drop),
         })?;
         Ok(true)
+    }
+
+    /// Before closing, rewrites a wasteful file that is no larger than a checkpoint may be, and so
+    /// takes no longer. Random writes can leave a small file mostly free space.
+    pub fn rewrite_if_quick(&mut self, writer: &Writer) -> Result<()> {
+        writer.checkpoint()?;
+        let checkpoint = last_checkpoint(writer)?;
+        if checkpoint.root.live_bytes <= writer.limits.memory_bytes
+            && is_wasteful(writer, &checkpoint, false)
+        {
+            drop(checkpoint);
+            while self.rewrite(writer, false)?.is_some() {}
+        }
+        Ok(())
     }
 
     pub fn abandon_vacuum(&mut self, dir: &Dir) {
@@ -193,7 +207,7 @@ fn is_wasteful(writer: &Writer, checkpoint: &Checkpoint, busy: bool) -> bool {
     } else {
         0
     };
-    free > root.live_bytes / 4 + TOLERATED_BYTES + in_turnover
+    free > root.live_bytes / 10 + TOLERATED_BYTES + in_turnover
 }
 
 /// The checkpoint's entries from `start` on, in the blocks that are `wanted`.

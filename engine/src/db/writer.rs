@@ -21,6 +21,8 @@ use crate::{Durability, Error, Options, Result};
 /// Replay work at which a checkpoint begins, and at which writers wait for one.
 const REPLAY_NANOS_DUE: u64 = 100_000_000;
 const REPLAY_NANOS_FULL: u64 = 2_000_000_000;
+/// A longer record might not fit a recycled log segment.
+const MAX_RECORD_BYTES: u64 = 4_000_000;
 /// The writer lock goes straight to a waiter after this many commits, or after so much work.
 const COMMITS_PER_TURN: u64 = 64;
 const NANOS_PER_TURN: u64 = 100_000;
@@ -58,7 +60,7 @@ impl Limits {
         Self {
             memory_bytes: (budget / 4).max(16 << 10),
             log_bytes,
-            record_bytes: log_bytes / 2,
+            record_bytes: (log_bytes / 2).min(MAX_RECORD_BYTES),
         }
     }
 
@@ -233,6 +235,10 @@ impl Writer {
             return Ok(());
         };
         upkeep.abandon_vacuum(&self.dir);
+        // A failure that matters has poisoned the writer, and is reported below.
+        if let Err(error) = upkeep.rewrite_if_quick(self) {
+            log::warn!("upkeep failed: {error}");
+        }
         let written = self.lock_head().and_then(|mut head| {
             let outcome = self.settle(&mut head, self.log.has_grown());
             self.closed.store(true, Ordering::Release);

@@ -5,13 +5,16 @@ mod slot;
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 pub use encoding::Due;
 pub use slot::{Base, Slot};
 
 use crate::options::Millis;
 use crate::page::{Change, page_of};
+use crate::sorted::gallop;
 use crate::state::Stored;
-use crate::{Key, Result};
+use crate::{Key, Result, threads};
 
 /// A key whose one chunk is at most this large lives in the catalog itself.
 const INLINE_BYTES: usize = 512;
@@ -123,29 +126,50 @@ impl Entry {
         self.byte_len = self.byte_len.max(offset / 8 + 1);
     }
 
-    /// Applies `change` to ascending offsets, and returns how many bits changed.
-    pub fn change(&mut self, stored: &Stored, mut offsets: &[u64], change: Change) -> Result<u64> {
-        let mut changed = 0;
-        while let Some(first) = offsets.first() {
-            // A slot takes the offsets up to the next slot; the first also takes those before it.
-            let next = self
-                .slots
-                .partition_point(|slot| slot.first <= page_of(*first))
-                .max(1);
-            let border = self.slots.get(next).map_or(u64::MAX, |slot| slot.first);
-            let (group, rest) = offsets.split_at(crate::sorted::gallop(offsets, |offset| {
-                page_of(*offset) < border
-            }));
-            offsets = rest;
+    /// Applies `change` to ascending offsets, on up to `threads`, and returns how many bits changed.
+    pub fn change(
+        &mut self,
+        stored: &Stored,
+        offsets: &[u64],
+        change: Change,
+        threads: usize,
+    ) -> Result<u64> {
+        let edit = |edits: &mut SmallVec<[_; 1]>, (index, offsets): &(usize, &[u64])| {
+            edits.push((
+                *index,
+                Slot::edit(self.slots.get(*index), stored, offsets, change)?,
+            ));
+            Ok(())
+        };
+        let mut edits = SmallVec::new();
+        match &self.by_slot(offsets)[..] {
+            [only] => edit(&mut edits, only),
+            groups => threads::share_out(groups, threads, SmallVec::new, edit)
+                .map(|done| edits.extend(done.into_iter().flatten())),
+        }
+        .map_err(|error| error.in_key(&self.key))?;
 
-            let old = self.slots.get(next - 1);
-            let edit =
-                Slot::edit(old, stored, group, change).map_err(|error| error.in_key(&self.key))?;
-            if edit.changed > 0 {
-                changed += edit.changed;
-                self.replace(next - 1..next.min(self.slots.len()), edit.slots);
-            }
+        // From the back, since an edit may change the number of slots.
+        edits.sort_unstable_by_key(|(index, _)| *index);
+        let mut changed = 0;
+        for (index, edit) in edits.into_iter().rev().filter(|(_, edit)| edit.changed > 0) {
+            changed += edit.changed;
+            self.replace(index..self.slots.len().min(index + 1), edit.slots);
         }
         Ok(changed)
+    }
+
+    /// A slot takes the offsets up to the next slot, and the first also takes those before it.
+    fn by_slot<'a>(&self, mut offsets: &'a [u64]) -> SmallVec<[(usize, &'a [u64]); 1]> {
+        let (mut groups, mut next) = (SmallVec::new(), 1.min(self.slots.len()));
+        while let Some(first) = offsets.first() {
+            next += gallop(&self.slots[next..], |slot| slot.first <= page_of(*first));
+            let border = self.slots.get(next).map_or(u64::MAX, |slot| slot.first);
+            let (group, rest) =
+                offsets.split_at(gallop(offsets, |offset| page_of(*offset) < border));
+            groups.push((next.saturating_sub(1), group));
+            offsets = rest;
+        }
+        groups
     }
 }

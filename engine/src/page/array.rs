@@ -22,7 +22,7 @@ pub fn count_runs(values: &[u16]) -> usize {
 /// In a chunk, the next page's values follow these. Among many inputs, the processor does not see
 /// that coming.
 #[inline]
-pub fn prefetch_next(values: &[u16]) {
+fn prefetch_next(values: &[u16]) {
     for ahead in (0..values.len().min(16 * BLOCK)).step_by(BLOCK) {
         prefetch(values.as_ptr_range().end.wrapping_add(ahead + BLOCK));
     }
@@ -69,42 +69,107 @@ pub fn read_words(values: &[u16], first: usize, out: &mut [u64]) {
     }
 }
 
-/// Keeps the values whose presence in `page` equals `wanted`.
-pub fn retain(values: &mut Vec<u16>, page: Page<'_>, wanted: bool) {
-    vectorized!(simd => match page {
-        Page::Array(other) => retain_by_array(simd, values, other, wanted),
-        Page::Bits(words) => retain_if(values, |value| bits::contains(words, value) == wanted),
-        Page::Runs(mut runs) => retain_if(values, |value| {
+/// Makes `out` the values whose presence in `page` equals `wanted`.
+pub fn filter(values: &[u16], page: Page<'_>, wanted: bool, out: &mut Vec<u16>) {
+    out.resize(values.len(), 0);
+    let len = vectorized!(simd => match page {
+        Page::Array(other) => filter_by_array(simd, values, other, wanted, out),
+        Page::Bits(words) => keep_if(values, out, |value| bits::contains(words, value) == wanted),
+        Page::Runs(mut runs) => keep_if(values, out, |value| {
             while let [run, rest @ ..] = runs && run.last < value {
                 runs = rest;
             }
             runs.first().is_some_and(|run| run.first <= value) == wanted
         }),
     });
+    out.truncate(len);
 }
 
-/// `Vec::retain` without its branch on the verdict.
+/// Copies the values to keep, without a branch on the verdict, and returns their number.
 #[inline(always)]
-fn retain_if(values: &mut Vec<u16>, mut keep: impl FnMut(u16) -> bool) {
-    let (slice, mut kept) = (values.as_mut_slice(), 0);
-    for index in 0..slice.len() {
-        let value = slice[index];
-        slice[kept] = value;
-        kept += usize::from(keep(value));
+fn keep_if(values: &[u16], out: &mut [u16], mut keep: impl FnMut(u16) -> bool) -> usize {
+    let mut kept = 0;
+    for value in values {
+        out[kept] = *value;
+        kept += usize::from(keep(*value));
     }
-    values.truncate(kept);
+    kept
 }
 
 #[inline(always)]
-fn retain_by_array<S: Simd>(simd: S, values: &mut Vec<u16>, other: &[u16], wanted: bool) {
-    let Some(last) = other.last() else {
-        return retain_if(values, |_| !wanted);
+fn filter_by_array<S: Simd>(
+    simd: S,
+    values: &[u16],
+    other: &[u16],
+    wanted: bool,
+    out: &mut [u16],
+) -> usize {
+    let width = S::u16s::LEN;
+    if values.len() < width || other.len() < width || other.len() / 12 > values.len() {
+        return search_array(simd, values, other, wanted, out);
+    }
+    prefetch_next(values);
+    prefetch_next(other);
+    // A merge of blocks: all of one against all of the other, then the one that ends first moves on.
+    // The last block of each overlaps the one before it.
+    let (last_block, last_other) = (values.len() - width, other.len() - width);
+    let (mut at, mut at_other, mut found, mut kept) = (0, 0, 0, 0);
+    let inverted = if wanted { 0 } else { (1 << width) - 1 };
+    while at < values.len() {
+        let (start, other_start) = (at.min(last_block), at_other.min(last_other));
+        let (block, against) = (&values[start..][..width], &other[other_start..][..width]);
+        found |= matches(simd, block, against);
+        let moves_on = (block[width - 1] <= against[width - 1]) | (other_start == last_other);
+        let mut keep = ((found ^ inverted) >> (at - start) << (at - start)) * u64::from(moves_on);
+        while keep != 0 {
+            out[kept] = block[keep.trailing_zeros() as usize];
+            (kept, keep) = (kept + 1, keep & (keep - 1));
+        }
+        found *= u64::from(!moves_on);
+        at += width * usize::from(moves_on);
+        at_other += width * usize::from(!moves_on);
+    }
+    kept
+}
+
+/// One bit for each of a vector of values, set if it is among the `others`.
+#[inline(always)]
+fn matches<S: Simd>(simd: S, values: &[u16], others: &[u16]) -> u64 {
+    // With the values also swapped in pairs, one 32-bit broadcast serves two of the others.
+    let straight: S::u32s = S::u16s::from_slice(simd, values).bitcast();
+    let swapped = straight << 16 | straight >> 16;
+    let mut nearest = [S::u16s::splat(simd, u16::MAX); 2];
+    for pair in others.as_chunks::<2>().0 {
+        let pair = S::u32s::splat(simd, bytemuck::cast(*pair));
+        nearest[0] = nearest[0].min((straight ^ pair).bitcast::<S::u16s>());
+        nearest[1] = nearest[1].min((swapped ^ pair).bitcast::<S::u16s>());
+    }
+    let swapped: S::u32s = nearest[1].bitcast();
+    let swapped_back: S::u16s = (swapped << 16 | swapped >> 16).bitcast();
+    nearest[0].min(swapped_back).simd_eq(0).to_bitmask()
+}
+
+/// For a few values among many.
+#[inline(always)]
+fn search_array<S: Simd>(
+    simd: S,
+    values: &[u16],
+    other: &[u16],
+    wanted: bool,
+    out: &mut [u16],
+) -> usize {
+    let Some(last_block) = other
+        .last_chunk::<BLOCK>()
+        .filter(|_| other.len() / 128 <= values.len())
+    else {
+        return keep_if(values, out, |value| {
+            other.binary_search(&value).is_ok() == wanted
+        });
     };
-    let (mut blocks, rest) = other.as_chunks::<BLOCK>();
-    let mut padded = [*last; BLOCK];
-    padded[..rest.len()].copy_from_slice(rest);
-    retain_if(
+    let mut blocks = other.as_chunks::<BLOCK>().0;
+    keep_if(
         values,
+        out,
         #[inline(always)]
         |value| {
             while let [block, later @ ..] = blocks
@@ -112,10 +177,10 @@ fn retain_by_array<S: Simd>(simd: S, values: &mut Vec<u16>, other: &[u16], wante
             {
                 blocks = later;
             }
-            let block = u16x32::load_array_ref(simd, blocks.first().unwrap_or(&padded));
+            let block = u16x32::load_array_ref(simd, blocks.first().unwrap_or(last_block));
             block.simd_eq(value).any_true() == wanted
         },
-    );
+    )
 }
 
 /// Makes `out` the `values` with `change` applied to the low 16 bits of each of `offsets`.

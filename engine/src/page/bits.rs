@@ -6,12 +6,14 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use fearless_simd::u64x8;
 
-use super::simd::vectorized;
+use super::simd::{prefetch, vectorized};
 use super::{Change, PAGE_WORDS};
 
 pub const LINE_WORDS: usize = 8;
 /// How many inputs one pass reads side by side. One at a time gets half the bandwidth.
 const STREAMS: usize = 8;
+/// How far ahead of a stream to ask for memory.
+pub const LINES_AHEAD: usize = 16;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -266,6 +268,9 @@ fn fold_streams<S: Simd, const N: usize>(
     for index in 0..out.len() {
         let mut folded = u64x8::load_array_ref(simd, &out[index]);
         for stream in streams {
+            // Near the end this reaches into the next page, which then arrives while the walker
+            // is busy between the two.
+            prefetch(stream.as_ptr().wrapping_add(index + LINES_AHEAD));
             folded = step(folded, u64x8::load_array_ref(simd, &stream[index]));
         }
         folded.store_array(&mut out[index]);

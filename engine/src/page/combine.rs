@@ -43,6 +43,7 @@ pub struct PageBuf {
     values: Vec<u16>,
     runs: Vec<Run>,
     spare_words: Words,
+    spare_values: Vec<u16>,
     spare_runs: Vec<Run>,
     tally: Tally,
 }
@@ -132,13 +133,13 @@ impl PageBuf {
     }
 
     fn filter(&mut self, values: &[u16], others: &[Page<'_>], wanted: bool) -> Page<'_> {
-        self.values.clear();
-        self.values.extend_from_slice(values);
-        for other in others {
+        array::filter(values, others[0], wanted, &mut self.values);
+        for other in &others[1..] {
             if self.values.is_empty() {
                 break;
             }
-            array::retain(&mut self.values, *other, wanted);
+            array::filter(&self.values, *other, wanted, &mut self.spare_values);
+            std::mem::swap(&mut self.values, &mut self.spare_values);
         }
         Page::Array(&self.values)
     }

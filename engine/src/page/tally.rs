@@ -6,9 +6,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u64x8;
 
-use super::bits::{self, LINE_WORDS};
+use super::bits::{self, LINE_WORDS, LINES_AHEAD};
 use super::combine::widest;
-use super::simd::vectorized;
+use super::simd::{prefetch, vectorized};
 use super::{Change, Page, Words};
 
 /// Inputs summed in registers, to three bits, before the planes are touched.
@@ -137,6 +137,7 @@ fn add<S: Simd>(simd: S, inputs: &[&[u64]; GROUP], planes: &mut [u64], depth: us
         let mut lines = [zero; GROUP];
         for (line, input) in lines.iter_mut().zip(inputs) {
             if let Some(words) = input.as_chunks().0.get(index) {
+                prefetch(std::ptr::from_ref(words).wrapping_add(LINES_AHEAD));
                 *line = u64x8::load_array_ref(simd, words);
             }
         }

@@ -11,7 +11,7 @@ mod plan;
 mod slots;
 mod walker;
 
-pub use plan::Plan;
+pub use plan::{MAX_SPELLED_BITS, Plan};
 pub use slots::{Direction, Slots};
 pub use walker::{Frame, Walker};
 

@@ -1,17 +1,9 @@
-//! Spreads a plan's pages over threads, when the work pays for starting them.
-//!
-//! Each query starts its own. With a shared pool, a short query would queue behind a long one.
-
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread;
+//! Runs a whole plan, cut into tasks for threads or to bound memory.
 
 use super::{Frame, Plan, Span, Walker};
-use crate::Result;
 use crate::chunk::{Builder, Chunk};
+use crate::{Result, threads};
 
-/// The least work that is worth another thread.
-const NANOS_PER_THREAD: u64 = 100_000;
 const TASKS_PER_THREAD: usize = 24;
 
 impl Plan {
@@ -58,16 +50,7 @@ impl Plan {
     }
 
     fn useful_threads(&self, span: Span) -> usize {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-        match (self.nanos(span) / NANOS_PER_THREAD) as usize {
-            0 | 1 => 1,
-            useful => useful.min(if self.threads == 0 {
-                *CORES
-            } else {
-                self.threads
-            }),
-        }
+        threads::useful(self.threads, self.nanos(span))
     }
 
     /// Cuts `span` at chunk borders into tasks of about equal input, at most about `task_bytes`.
@@ -109,43 +92,17 @@ impl Plan {
         init: impl Fn() -> A + Sync,
         work: impl Fn(&mut A, &mut Walker, Span) -> Result<()> + Sync,
     ) -> Result<Vec<A>> {
-        if let [task] = tasks {
-            let mut accumulator = init();
-            work(&mut accumulator, &mut Walker::new(self), *task)?;
-            return Ok(vec![accumulator]);
-        }
-        let threads = self
-            .useful_threads(tasks[0].hull(tasks[tasks.len() - 1]))
-            .min(tasks.len());
-        let claimed: Vec<_> = tasks.iter().map(|_| AtomicBool::new(false)).collect();
-        // Each thread starts in a region of its own, so that two seldom load the same chunk.
-        let worker = |thread: usize| {
-            let (mut accumulator, mut walker) = (init(), Walker::new(self));
-            let start = thread * tasks.len() / threads;
-            for task in (start..tasks.len()).chain(0..start) {
-                if !claimed[task].swap(true, Relaxed) {
-                    work(&mut accumulator, &mut walker, tasks[task])?;
-                    // With every core busy, a get or a set would wait for a whole time slice.
-                    thread::yield_now();
-                }
-            }
-            Ok(accumulator)
+        let threads = match tasks {
+            [first, .., last] => self.useful_threads(first.hull(*last)),
+            _ => 1,
         };
-        thread::scope(|scope| {
-            // If a thread cannot be started, the others take its tasks.
-            let spawn = |thread| {
-                thread::Builder::new()
-                    .spawn_scoped(scope, move || worker(thread))
-                    .ok()
-            };
-            let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
-            let own = worker(0);
-            let joined = helpers.into_iter().map(|helper| {
-                helper
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            });
-            joined.chain([own]).collect()
-        })
+        let init = || (init(), Walker::new(self));
+        let done = threads::share_out(tasks, threads, init, |(accumulator, walker), task| {
+            work(accumulator, walker, *task)
+        })?;
+        Ok(done
+            .into_iter()
+            .map(|(accumulator, _)| accumulator)
+            .collect())
     }
 }

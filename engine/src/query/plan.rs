@@ -12,7 +12,7 @@ use crate::state::Stored;
 use crate::{Error, Expr, Key, Result, View};
 
 /// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
-const MAX_SPELLED_BITS: u64 = 1 << 36;
+pub const MAX_SPELLED_BITS: u64 = 1 << 36;
 
 pub struct Plan {
     pub(super) roots: Vec<Node>,
@@ -114,13 +114,12 @@ impl Plan {
 
     /// About how long one thread takes over `span`.
     pub fn nanos(&self, span: Span) -> u64 {
-        // Bitsets go at the speed of memory, and everything else value by value.
-        let bytes_per_nano = |leaf: &Entry| {
-            if leaf.count() > leaf.bytes() / 2 {
-                32
-            } else {
-                3
-            }
+        // Bitsets go at the speed of memory, and arrays, lists and runs item by item. The bits
+        // for each byte tell which a key is mostly made of.
+        let bytes_per_nano = |leaf: &Entry| match leaf.count() * 2 / leaf.bytes().max(1) {
+            0 => 3,
+            1..=16 => 32,
+            _ => 1,
         };
         let nanos = self
             .leaves

@@ -6,6 +6,7 @@ use super::{Plan, Span, Walker};
 use crate::Result;
 use crate::chunk::{Builder, Chunk};
 use crate::entry::Slot;
+use crate::page::LAST_PAGE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -17,22 +18,25 @@ pub enum Direction {
 /// reach outside the span.
 pub struct Slots {
     plan: Plan,
-    walker: Walker,
+    walker: Option<Walker>,
     direction: Direction,
     /// The pages not yet evaluated.
     rest: Option<Span>,
     /// The slots of one window, the next one last.
     ready: Vec<Slot>,
+    /// Starts at one page and grows, since many callers want only the first few offsets.
+    reach: u64,
 }
 
 impl Slots {
     pub fn new(plan: Plan, span: Span, direction: Direction) -> Self {
         Self {
-            walker: Walker::new(&plan),
+            walker: None,
             plan,
             direction,
             rest: Some(span),
             ready: Vec::new(),
+            reach: 0,
         }
     }
 
@@ -95,11 +99,13 @@ impl Slots {
 
     /// Evaluates the next window of `rest`, and returns it.
     fn evaluate_window(&mut self, rest: Span) -> Result<Span> {
+        let walker = self.walker.get_or_insert_with(|| Walker::new(&self.plan));
         if self.direction == Direction::Ascending {
             let mut builder = Builder::default();
-            let last = self
-                .walker
-                .walk_window(&self.plan, rest, &mut |frame| builder.push(frame.piece()))?;
+            let last = walker.walk_window(&self.plan, rest, self.reach, &mut |frame| {
+                builder.push(frame.piece())
+            })?;
+            self.reach = LAST_PAGE.min(self.reach * 8 + 7);
             self.ready
                 .extend(builder.finish().into_iter().rev().map(Slot::from));
             return Ok(Span { last, ..rest });
@@ -113,7 +119,7 @@ impl Slots {
             ..rest
         };
         self.ready.extend(
-            self.walker
+            walker
                 .build(&self.plan, window)?
                 .into_iter()
                 .map(Slot::from),

@@ -7,7 +7,7 @@ use super::node::{Scratch, with_scratch};
 use super::{Plan, Span};
 use crate::Result;
 use crate::chunk::{Builder, Chunk, Piece};
-use crate::page::Page;
+use crate::page::{LAST_PAGE, Page};
 
 /// The results of a plan's expressions at one place.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl Walker {
         visit: &mut impl FnMut(Frame<'_>),
     ) -> Result<()> {
         while span.first <= span.last {
-            span.first = self.walk_window(plan, span, visit)? + 1;
+            span.first = self.walk_window(plan, span, LAST_PAGE, visit)? + 1;
         }
         Ok(())
     }
@@ -63,11 +63,13 @@ impl Walker {
         Ok(builder.finish())
     }
 
-    /// Walks the first window of `span`, and returns its last page.
+    /// Walks the first window of `span`, or only `reach` pages past the first that can have results,
+    /// and returns the last page it has dealt with.
     pub fn walk_window(
         &mut self,
         plan: &Plan,
         span: Span,
+        reach: u64,
         visit: &mut impl FnMut(Frame<'_>),
     ) -> Result<u64> {
         let inputs = self.cursors.iter_mut().zip(&plan.leaves);
@@ -82,6 +84,11 @@ impl Walker {
             .filter_map(|root| root.bounds(&self.cursors, Span { last, ..span }));
         let Some(window) = bounds.reduce(Span::hull) else {
             return Ok(last);
+        };
+        let last = last.min(window.first + reach);
+        let window = Span {
+            last: last.min(window.last),
+            ..window
         };
         let mut paged = false;
         for (cursor, entry) in self.cursors.iter_mut().zip(&plan.leaves) {

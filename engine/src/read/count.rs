@@ -4,8 +4,8 @@ use std::ops::RangeBounds;
 
 use crate::entry::Entry;
 use crate::expr::{Kind, bounds};
-use crate::page::{first_offset, last_offset, page_of};
-use crate::query::{Plan, Span};
+use crate::page::{Operator, first_offset, last_offset, page_of};
+use crate::query::{MAX_SPELLED_BITS, Plan, Span};
 use crate::{Expr, Result, View};
 
 impl View {
@@ -41,7 +41,11 @@ impl View {
         let Some((first, last)) = bounds(range) else {
             return Ok(0);
         };
-        let plan = Plan::within(self, &[expr.into()], (first, last))?;
+        let expr = expr.into();
+        if let Some(count) = self.count_indirectly(&expr, first, last)? {
+            return Ok(count);
+        }
+        let plan = Plan::within(self, &[expr], (first, last))?;
         if let Some(entry) = plan.only_entry() {
             return self.count_in_entry(entry, first, last);
         }
@@ -95,8 +99,40 @@ impl View {
         Ok(self.min(a.into() - b)?.is_none())
     }
 
+    /// Directories know the count of a key in a range, and an intersection is the cheapest walk.
+    /// Some expressions of two inputs follow from those.
+    fn count_indirectly(&self, expr: &Expr, first: u64, last: u64) -> Result<Option<u64>> {
+        let Kind::Combine(operator, inputs) = &expr.kind else {
+            return Ok(None);
+        };
+        let [a, b] = &inputs[..] else { return Ok(None) };
+        let count = |expr: &Expr| self.count_range(expr, first..=last);
+        let both = || count(&(a.clone() & b));
+        Ok(Some(match (operator, &a.kind, &b.kind) {
+            (Operator::Minus, Kind::Key(_), Kind::Key(_) | Kind::Range(..)) => count(a)? - both()?,
+            (Operator::Minus, Kind::Range(from, to), Kind::Key(_))
+                if to - from < MAX_SPELLED_BITS =>
+            {
+                last.min(*to)
+                    .checked_sub(first.max(*from))
+                    .map_or(0, |gap| gap + 1)
+                    - both()?
+            }
+            (Operator::Odd, Kind::Key(_), Kind::Key(_)) => count(a)? + count(b)? - 2 * both()?,
+            (Operator::Any, Kind::Key(_), Kind::Key(_)) => count(a)? + count(b)? - both()?,
+            (Operator::All, Kind::Key(key), Kind::Range(from, to))
+            | (Operator::All, Kind::Range(from, to), Kind::Key(key)) => {
+                self.count_range(key, first.max(*from)..=last.min(*to))?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
     /// Reads only the chunks that the range cuts through.
     fn count_in_entry(&self, entry: &Entry, first: u64, last: u64) -> Result<u64> {
+        if (first, last) == (0, u64::MAX) {
+            return Ok(entry.count());
+        }
         let mut count = 0;
         for slot in &entry.slots()[entry.slots_within(page_of(first), page_of(last))] {
             if first <= first_offset(slot.first) && last_offset(slot.last) <= last {

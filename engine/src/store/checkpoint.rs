@@ -6,6 +6,7 @@ use bitshelf_wal::Contents;
 
 use super::blobs::Blobs;
 use super::cache::Cached;
+use super::recent::Recent;
 use super::root::FIRST_BLOB;
 use super::{BlobId, Block, Cache, PageFile, Root};
 use crate::chunk::Chunk;
@@ -20,6 +21,7 @@ pub struct Checkpoint {
     pub cache: Arc<Cache>,
     /// Present while this is the private work of a transaction too large for memory.
     pub(super) staging: Option<Staging>,
+    pub(super) recent: Recent,
 }
 
 #[derive(Clone)]
@@ -40,10 +42,15 @@ impl Checkpoint {
             blobs,
             cache,
             staging: None,
+            recent: Recent::new(),
         })
     }
 
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
+        self.recent.get_or(key, || self.search(key))
+    }
+
+    fn search(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
         if self
             .root
             .blocks

@@ -38,7 +38,20 @@ pub struct PageFile {
 impl PageFile {
     /// Opens `file` for writing, as a new database if it is empty.
     pub fn writable(file: &DirFile) -> Result<Arc<Self>> {
+        if file.size()? == 0 {
+            // Only a file that exists can be given the length it should have.
+            Self::open(file, |builder, backend| {
+                Ok(Handle::Writable(builder.create_with_backend(backend)?))
+            })?
+            .close()?;
+        }
         Self::open(file, |builder, backend| {
+            if builder
+                .open_read_only_with_backend(Backend::new(file)?)
+                .is_ok()
+            {
+                round_up(file)?;
+            }
             Ok(Handle::Writable(builder.create_with_backend(backend)?))
         })
     }
@@ -186,6 +199,23 @@ fn builder() -> redb::Builder {
     builder.set_cache_size(REDB_CACHE_BYTES);
     builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
     builder
+}
+
+/// Lengthens a sound, closed file to a power of two of pages. redb trims it again on closing.
+///
+/// redb doubles a file that is full, and takes its smallest free blocks first. At any other length
+/// those lie at the far end, and the file could not be trimmed below twice its contents.
+fn round_up(file: &DirFile) -> std::io::Result<()> {
+    const HEADER: u64 = 4096;
+    const REGION: u64 = 4 << 30;
+    let pages = file.raw().size()? - HEADER;
+    let (whole_regions, rest) = (pages / REGION * REGION, pages % REGION);
+    if rest > 0 && !rest.is_power_of_two() {
+        file.raw()
+            .resize(HEADER + whole_regions + rest.next_power_of_two())?;
+        file.raw().sync()?;
+    }
+    Ok(())
 }
 
 /// Calls into redb, which trusts its pages and may panic on a damaged one.

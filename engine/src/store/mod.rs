@@ -9,6 +9,7 @@ mod block;
 mod cache;
 mod checkpoint;
 mod file;
+mod recent;
 mod root;
 mod still;
 mod vacuum;

@@ -77,9 +77,6 @@ impl Vacuum {
                 "some records cannot be found",
             ));
         }
-        if pack {
-            self.target.pack()?;
-        }
         let overhead_bytes = self.target.extent().saturating_sub(bytes);
         let root = Root {
             serial: latest.root.serial + 1,
@@ -87,6 +84,9 @@ impl Vacuum {
             ..latest.root.clone()
         };
         self.target.write(|writer| root.write(writer))?;
+        if pack {
+            self.target.pack()?;
+        }
         Checkpoint::read(&self.target, latest.cache.clone())
     }
 }

@@ -8,6 +8,7 @@ use bitshelf_wal::Position;
 
 use super::blobs::{BlobWriter, ID_END};
 use super::checkpoint::Staging;
+use super::recent::Recent;
 use super::root::{BlockRef, FIRST_BLOB};
 use super::{BlobId, Block, Checkpoint, PageFile, Root};
 use crate::codec::{Decoded, Decoder, Encode};
@@ -101,6 +102,7 @@ impl Store {
             blobs: self.file.read()?,
             cache: old.cache.clone(),
             staging,
+            recent: Recent::new(),
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::options::Millis;
 use crate::page::Change;
 use crate::query::Plan;
 use crate::state::{State, Stored};
-use crate::{Key, Result, View};
+use crate::{Key, Result, View, threads};
 
 /// Roughly what replay spends on an operation, and on each of its offsets.
 const NANOS_PER_OP: u64 = 500;
@@ -162,8 +162,10 @@ impl<'db> Editor<'db> {
         let (stamp, mut total) = (self.stamp, 0);
         for offsets in offsets.chunks(OFFSETS_PER_STEP) {
             self.relieve_memory()?;
+            let threads =
+                threads::useful(self.view.threads, offsets.len() as u64 * NANOS_PER_OFFSET);
             total += self.edit(key, |entry, stored| -> Result<u64> {
-                let changed = entry.change(stored, offsets, change)?;
+                let changed = entry.change(stored, offsets, change, threads)?;
                 if changed > 0 {
                     stamp.apply(entry);
                 }

@@ -1,0 +1,48 @@
+//! The first entries looked up in a checkpoint, found again by hash and without a lock. On small
+//! bitmaps, searching the catalog would cost more than the query.
+
+use std::sync::{Arc, OnceLock};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::entry::Entry;
+use crate::{Key, Result};
+
+const PLACES: usize = 1024;
+/// The places that one key may take.
+const WAYS: usize = 4;
+/// So that all together hold at most 16 MiB outside the cache.
+const MAX_ENTRY_BYTES: u64 = 16 << 10;
+
+pub struct Recent(Box<[OnceLock<Arc<Entry>>]>);
+
+impl Recent {
+    pub fn new() -> Self {
+        Self((0..PLACES + WAYS).map(|_| OnceLock::new()).collect())
+    }
+
+    #[inline]
+    pub fn get_or(
+        &self,
+        key: &Key,
+        search: impl FnOnce() -> Result<Option<Arc<Entry>>>,
+    ) -> Result<Option<Arc<Entry>>> {
+        let places = &self.0[xxh3_64(key.bytes()) as usize % PLACES..][..WAYS];
+        if let Some(entry) = places
+            .iter()
+            .map_while(OnceLock::get)
+            .find(|entry| entry.key == *key)
+        {
+            return Ok(Some(entry.clone()));
+        }
+        let found = search()?;
+        if let Some(entry) = found
+            .as_ref()
+            .filter(|entry| entry.weight() <= MAX_ENTRY_BYTES)
+            && let Some(place) = places.iter().find(|place| place.get().is_none())
+        {
+            place.get_or_init(|| entry.clone());
+        }
+        Ok(found)
+    }
+}
