@@ -61,7 +61,9 @@ pub fn share_out<T: Sync, A: Send>(
     thread::scope(|scope| {
         for thread in 1..threads {
             // If a thread cannot be started, the others take its tasks.
-            thread::Builder::new().spawn_scoped(scope, move || run(thread)).ok();
+            thread::Builder::new()
+                .spawn_scoped(scope, move || run(thread))
+                .ok();
         }
         run(0);
     });

@@ -245,7 +245,8 @@ impl Log {
 /// Waits for the sync under way, and says whether there was one.
 fn wait_for_sync(tail: &mut MutexGuard<'_, Tail>) -> bool {
     let done = tail.syncing.clone();
-    done.map(|done| MutexGuard::unlocked(tail, || *done.wait())).is_some()
+    done.map(|done| MutexGuard::unlocked(tail, || *done.wait()))
+        .is_some()
 }
 
 /// Writers that shared the last sync are about to come back. Starting without them would split the

@@ -52,8 +52,8 @@ impl Due {
 impl Entry {
     /// Encodes an entry that is inline or whose chunks all have blobs.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let inline = self.slots.first().and_then(Slot::in_memory);
-        let warm = inline.is_none() && self.slots.iter().any(|slot| !slot.cold);
+        let inline = self.slots().first().and_then(Slot::in_memory);
+        let warm = inline.is_none() && self.slots().iter().any(|slot| !slot.cold);
         let flag = |flag: u8, holds: bool| if holds { flag } else { 0 };
         out.push(flag(USES_IDS, self.uses_ids) | flag(INLINE, inline.is_some()) | flag(WARM, warm));
         out.put_optional(self.expires_at);
@@ -65,7 +65,7 @@ impl Entry {
             return chunk.encode(out);
         }
         let mut next = 0;
-        for slot in &self.slots {
+        for slot in self.slots() {
             let blob = slot.blob().expect("sealing gives every chunk a blob");
             out.put_number(slot.first - next);
             out.put_number(slot.last - slot.first);

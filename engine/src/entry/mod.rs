@@ -1,25 +1,26 @@
 //! A key's entry: what is known about it, and the directory of its chunks.
 
+mod directory;
 mod encoding;
 mod slot;
 
-use std::ops::Range;
+use std::ops::{Deref, DerefMut};
 
 use smallvec::SmallVec;
 
 pub use encoding::Due;
 pub use slot::{Base, Slot};
 
+use self::directory::Directory;
 use crate::options::Millis;
-use crate::page::{Change, page_of};
-use crate::sorted::gallop;
+use crate::page::Change;
 use crate::state::Stored;
 use crate::{Key, Result, threads};
 
 /// A key whose one chunk is at most this large lives in the catalog itself.
 const INLINE_BYTES: usize = 512;
 /// About what an entry takes in a map and its allocations, apart from its name and slots.
-const OVERHEAD_BYTES: usize = 320;
+const OVERHEAD_BYTES: usize = 448;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -30,11 +31,22 @@ pub struct Entry {
     pub version: u64,
     pub modified: Millis,
     pub uses_ids: bool,
-    /// Ascending, without overlap, none empty.
-    slots: Vec<Slot>,
-    count: u64,
-    bytes: u64,
-    unwritten: u64,
+    directory: Directory,
+}
+
+/// An entry is its directory, with a name and settings.
+impl Deref for Entry {
+    type Target = Directory;
+
+    fn deref(&self) -> &Directory {
+        &self.directory
+    }
+}
+
+impl DerefMut for Entry {
+    fn deref_mut(&mut self) -> &mut Directory {
+        &mut self.directory
+    }
 }
 
 impl Entry {
@@ -46,10 +58,7 @@ impl Entry {
             version: 0,
             modified: 0,
             uses_ids: false,
-            slots: Vec::new(),
-            count: 0,
-            bytes: 0,
-            unwritten: 0,
+            directory: Directory::default(),
         }
     }
 
@@ -57,31 +66,15 @@ impl Entry {
     pub fn without_chunks(&self, key: Key) -> Self {
         Self {
             key,
-            slots: Vec::new(),
-            count: 0,
-            bytes: 0,
-            unwritten: 0,
+            directory: Directory::default(),
             ..*self
         }
     }
 
-    pub fn slots(&self) -> &[Slot] {
-        &self.slots
-    }
-
-    pub fn count(&self) -> u64 {
-        self.count
-    }
-
-    /// About the memory that all its chunks take once loaded.
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
     /// The memory that it holds outside the cache.
     pub fn weight(&self) -> u64 {
-        let own = OVERHEAD_BYTES + self.key.bytes().len() + size_of_val(self.slots());
-        own as u64 + self.unwritten
+        let own = OVERHEAD_BYTES + self.key.bytes().len() + self.slot_count() * size_of::<Slot>();
+        own as u64 + self.unwritten()
     }
 
     pub fn is_live(&self, now: Millis) -> bool {
@@ -89,37 +82,14 @@ impl Entry {
     }
 
     pub fn is_inline(&self) -> bool {
-        matches!(self.slots(), [only] if only.in_memory().is_some() && only.bytes as usize <= INLINE_BYTES)
+        let is_small =
+            |slot: &Slot| slot.in_memory().is_some() && slot.bytes as usize <= INLINE_BYTES;
+        self.slot_count() == 1 && self.slot(0).is_some_and(is_small)
     }
 
     /// Whether a checkpoint has chunks of it to write.
     pub fn has_unwritten_chunks(&self) -> bool {
-        self.unwritten > 0 && !self.is_inline()
-    }
-
-    /// The index of the first slot that ends at `page` or later.
-    #[inline]
-    pub fn slot_from(&self, page: u64) -> usize {
-        self.slots.partition_point(|slot| slot.last < page)
-    }
-
-    /// The indices of the slots that overlap these pages.
-    pub fn slots_within(&self, first: u64, last: u64) -> Range<usize> {
-        self.slot_from(first)..self.slots.partition_point(|slot| slot.first <= last)
-    }
-
-    pub fn replace(&mut self, indices: Range<usize>, slots: impl IntoIterator<Item = Slot>) {
-        let (start, kept) = (indices.start, self.slots.len() - indices.len());
-        for old in self.slots.splice(indices, slots) {
-            self.count -= old.count;
-            self.bytes -= u64::from(old.bytes);
-            self.unwritten -= old.unwritten();
-        }
-        for new in &self.slots[start..][..self.slots.len() - kept] {
-            self.count += new.count;
-            self.bytes += u64::from(new.bytes);
-            self.unwritten += new.unwritten();
-        }
+        self.unwritten() > 0 && !self.is_inline()
     }
 
     pub fn lengthen_for(&mut self, offset: u64) {
@@ -137,7 +107,7 @@ impl Entry {
         let edit = |edits: &mut SmallVec<[_; 1]>, (index, offsets): &(usize, &[u64])| {
             edits.push((
                 *index,
-                Slot::edit(self.slots.get(*index), stored, offsets, change)?,
+                Slot::edit(self.slot(*index), stored, offsets, change)?,
             ));
             Ok(())
         };
@@ -154,22 +124,8 @@ impl Entry {
         let mut changed = 0;
         for (index, edit) in edits.into_iter().rev().filter(|(_, edit)| edit.changed > 0) {
             changed += edit.changed;
-            self.replace(index..self.slots.len().min(index + 1), edit.slots);
+            self.patch(index, edit.slots);
         }
         Ok(changed)
-    }
-
-    /// A slot takes the offsets up to the next slot, and the first also takes those before it.
-    fn by_slot<'a>(&self, mut offsets: &'a [u64]) -> SmallVec<[(usize, &'a [u64]); 1]> {
-        let (mut groups, mut next) = (SmallVec::new(), 1.min(self.slots.len()));
-        while let Some(first) = offsets.first() {
-            next += gallop(&self.slots[next..], |slot| slot.first <= page_of(*first));
-            let border = self.slots.get(next).map_or(u64::MAX, |slot| slot.first);
-            let (group, rest) =
-                offsets.split_at(gallop(offsets, |offset| page_of(*offset) < border));
-            groups.push((next.saturating_sub(1), group));
-            offsets = rest;
-        }
-        groups
     }
 }

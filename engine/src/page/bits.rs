@@ -4,7 +4,7 @@ use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign, Deref, DerefMut, Not};
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use fearless_simd::u64x8;
+use fearless_simd::{mask8x64, u8x64, u64x8};
 
 use super::simd::{prefetch, vectorized};
 use super::{Change, PAGE_WORDS};
@@ -187,21 +187,25 @@ pub fn select(words: &[u64], mut n: u32) -> Option<u16> {
 #[inline]
 pub fn append_values<T: Copy + Default>(words: &[u64], out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
     // Writing a fixed group for each word, too much at times, avoids a branch for each bit.
-    const GROUP: usize = 4;
+    const GROUP: usize = 16;
     let mut len = out.len();
     let end = len + count(words) as usize;
     out.resize(end + GROUP, T::default());
-    vectorized!(_ => for (index, mut word) in words.iter().copied().enumerate() {
-        let (mut at, base) = (len, (index * 64) as u16);
-        len += word.count_ones() as usize;
-        loop {
-            for slot in &mut out[at..at + GROUP] {
-                *slot = widen(base.wrapping_add(word.trailing_zeros() as u16));
-                word &= word.wrapping_sub(1);
-            }
-            at += GROUP;
-            if word == 0 {
-                break;
+    let room = out.as_mut_slice();
+    vectorized!(simd => {
+        let all_positions = u8x64::from_fn(simd, |position| position as u8);
+        for (index, word) in words.iter().enumerate() {
+            let positions = all_positions.compress(mask8x64::from_bitmask(simd, *word)).to_array();
+            let (mut at, base) = (len, (index * 64) as u16);
+            len += word.count_ones() as usize;
+            for group in positions.as_chunks::<GROUP>().0 {
+                for (slot, position) in room[at..at + GROUP].iter_mut().zip(group) {
+                    *slot = widen(base | u16::from(*position));
+                }
+                at += GROUP;
+                if at >= len {
+                    break;
+                }
             }
         }
     });

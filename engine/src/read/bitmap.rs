@@ -31,6 +31,7 @@ pub struct Bitmap {
     /// For each page from the key's first on, the first slot that does not end before it. Empty
     /// when that would be too many.
     slot_of_page: Vec<u16>,
+    first_page: u64,
 }
 
 /// A slot's index and its chunk.
@@ -50,7 +51,7 @@ impl View {
         let Some(entry) = self.entry(&key.into())? else {
             return Ok(false);
         };
-        let Some(slot) = entry.slots().get(entry.slot_from(page_of(offset))) else {
+        let Some(slot) = entry.slot(entry.slot_from(page_of(offset))) else {
             return Ok(false);
         };
         let base = self
@@ -98,7 +99,7 @@ impl View {
     /// Opens a key with as much preparation as that many lookups repay.
     pub(crate) fn open(&self, key: &Key, lookups: usize) -> Result<Bitmap> {
         let entry = self.entry_or_empty(key)?;
-        let slots = entry.slots();
+        let slots = if lookups > 1 { entry.slots() } else { &[] };
         let affordable = self.state.stored.checkpoint.cache.budget() / 8 / TARGET_BYTES as u64;
         let wanted = slots.len().min(lookups).next_power_of_two();
         let held = smallvec![None; wanted.min(1 << affordable.max(1).ilog2().min(20))];
@@ -110,8 +111,10 @@ impl View {
                 slot_of_page.resize((slot.last - first.first) as usize + 1, index as u16);
             }
         }
+        let first_page = slots.first().map_or(0, |slot| slot.first);
         Ok(Bitmap {
             view: self.duplicate(),
+            first_page,
             entry,
             held,
             slot_of_page,
@@ -135,7 +138,7 @@ impl Bitmap {
     /// Whether each bit is set, in the order asked.
     pub fn get_many(&mut self, offsets: &[u64]) -> Result<Vec<bool>> {
         let mut found = vec![false; offsets.len()];
-        if self.held.len() >= self.entry.slots().len().min(offsets.len()) || offsets.is_sorted() {
+        if self.held.len() >= self.entry.slot_count().min(offsets.len()) || offsets.is_sorted() {
             for (found, offset) in found.iter_mut().zip(offsets) {
                 *found = self.get(*offset)?;
             }
@@ -228,8 +231,7 @@ impl Bitmap {
 
     #[inline]
     fn slot_from(&self, page: u64) -> usize {
-        let first = self.entry.slots().first().map_or(0, |slot| slot.first);
-        let listed = usize::try_from(page.wrapping_sub(first))
+        let listed = usize::try_from(page.wrapping_sub(self.first_page))
             .ok()
             .and_then(|at| self.slot_of_page.get(at));
         listed.map_or_else(|| self.entry.slot_from(page), |index| usize::from(*index))
@@ -237,7 +239,7 @@ impl Bitmap {
 
     #[inline]
     fn slot(&mut self, index: usize) -> Result<Option<(&Slot, &Chunk)>> {
-        let Some(slot) = self.entry.slots().get(index) else {
+        let Some(slot) = self.entry.slot(index) else {
             return Ok(None);
         };
         let place = index & (self.held.len() - 1);

@@ -3,6 +3,7 @@
 mod bitmap;
 mod count;
 mod keys;
+mod matrix;
 mod offsets;
 mod order;
 mod scan;

@@ -2,13 +2,10 @@
 
 use smallvec::SmallVec;
 
-use crate::error::check_limit;
-use crate::page::{self, Change, Operator, Page, Tally, Words, bits, first_offset};
+use crate::page::{Change, Operator, Page, Tally, Words, bits, first_offset};
 use crate::query::{Frame, Plan, Span};
 use crate::{Expr, Result, View, sorted};
 
-/// The most counts in one matrix: 4,096 inputs pairwise, 128 MiB for each thread.
-const MAX_CELLS: u64 = 1 << 24;
 /// Scattered offsets are packed this many to a block.
 const PACKED_OFFSETS: usize = 1 << 14;
 
@@ -24,7 +21,7 @@ pub struct Block<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Positions<'a> {
+pub(super) enum Positions<'a> {
     Page(u64),
     Packed(&'a [u64]),
 }
@@ -52,14 +49,6 @@ impl Block<'_> {
             Positions::Packed(offsets) => offsets[position],
         }
     }
-
-    /// The indices, counted from the range's start, and bits of the inputs that are not empty.
-    fn present(&self, inputs: std::ops::Range<usize>) -> (Vec<usize>, Vec<&[u64]>) {
-        let present = self.inputs[inputs].iter().enumerate();
-        present
-            .filter_map(|(index, input)| Some((index, (*input)?)))
-            .unzip()
-    }
 }
 
 impl View {
@@ -86,35 +75,7 @@ impl View {
     ) -> Result<Vec<A>> {
         let init = || (init(), Words::default());
         let results = self.scan_pages(inputs, init, |(accumulator, room), pages, positions| {
-            let words = pages
-                .iter()
-                .flatten()
-                .map(|page| page.extent())
-                .max()
-                .unwrap_or(0);
-            if words == 0 {
-                return;
-            }
-            if room.len() < words * pages.len() {
-                room.reset(words * pages.len(), 0);
-            }
-            let expanded = pages.iter().zip(room.chunks_exact_mut(words));
-            let inputs = expanded.map(|(page, room)| match (*page)? {
-                Page::Bits(bits) if bits.len() == words => Some(bits),
-                other => {
-                    room.fill(0);
-                    other.paint(room, Change::Set);
-                    Some(&*room)
-                }
-            });
-            visit(
-                accumulator,
-                &Block {
-                    inputs: &inputs.collect::<SmallVec<[_; 32]>>(),
-                    words,
-                    positions,
-                },
-            );
+            expand(pages, positions, room, |block| visit(accumulator, block));
         })?;
         Ok(results
             .into_iter()
@@ -147,75 +108,8 @@ impl View {
         Ok(add_up(totals.into_iter().map(|(totals, _)| totals)))
     }
 
-    /// The intersection count of every two inputs. The diagonal holds each input's own count.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
-    /// assert_eq!(db.snapshot()?.pairwise(&["mon".into(), "wed".into()])?, [[3, 1], [1, 2]]);
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
-    pub fn pairwise(&self, inputs: &[Expr]) -> Result<Vec<Vec<u64>>> {
-        let n = inputs.len();
-        let mut matrix = self.matrix(inputs, (n, n), |totals, block| {
-            let (indices, present) = block.present(0..n);
-            page::pairwise(&present, |row, column, count| {
-                totals[indices[row] * n + indices[column]] += count
-            });
-        })?;
-        for (row, column) in (0..n).flat_map(|row| (0..row).map(move |column| (row, column))) {
-            matrix[row][column] = matrix[column][row];
-        }
-        Ok(matrix)
-    }
-
-    /// The intersection count of every row with every column.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
-    /// let counts = db.snapshot()?.intersections(&["mon".into()], &["tue".into(), "wed".into()])?;
-    /// assert_eq!(counts, [[2, 1]]);
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
-    pub fn intersections(&self, rows: &[Expr], columns: &[Expr]) -> Result<Vec<Vec<u64>>> {
-        let (height, width) = (rows.len(), columns.len());
-        self.matrix(
-            &[rows, columns].concat(),
-            (height, width),
-            |totals, block| {
-                let ((ys, rows), (xs, columns)) = (
-                    block.present(0..height),
-                    block.present(height..height + width),
-                );
-                page::each_intersection(&rows, &columns, |row, column, count| {
-                    totals[ys[row] * width + xs[column]] += count
-                });
-            },
-        )
-    }
-
-    fn matrix(
-        &self,
-        inputs: &[Expr],
-        (height, width): (usize, usize),
-        visit: impl Fn(&mut Vec<u64>, &Block<'_>) + Sync,
-    ) -> Result<Vec<Vec<u64>>> {
-        check_limit(
-            "the number of counts in a matrix",
-            height.saturating_mul(width),
-            MAX_CELLS,
-        )?;
-        let totals = add_up(self.scan(inputs, || vec![0; height * width], visit)?);
-        Ok((0..height)
-            .map(|row| totals[row * width..][..width].to_vec())
-            .collect())
-    }
-
     /// Shows `visit` the inputs as pages, with scattered offsets packed into pages of their own.
-    fn scan_pages<A: Send>(
+    pub(super) fn scan_pages<A: Send>(
         &self,
         inputs: &[Expr],
         init: impl Fn() -> A + Sync,
@@ -228,6 +122,38 @@ impl View {
             }),
         })
     }
+}
+
+/// Shows `visit` the pages as bitsets of one length, using `room` for those that are not.
+pub(super) fn expand(
+    pages: &[Option<Page<'_>>],
+    positions: Positions<'_>,
+    room: &mut Words,
+    visit: impl FnOnce(&Block<'_>),
+) {
+    let Some(words @ 1..) = pages.iter().flatten().map(|page| page.extent()).max() else {
+        return;
+    };
+    let needed = words * pages.iter().flatten().count();
+    if room.len() < needed {
+        room.grow(needed - room.len());
+    }
+    let mut room = room.chunks_exact_mut(words);
+    let inputs = pages.iter().map(|page| match (*page)? {
+        Page::Bits(bits) if bits.len() == words => Some(bits),
+        other => {
+            let bits = room.next()?;
+            bits.fill(0);
+            other.paint(bits, Change::Set);
+            Some(&*bits)
+        }
+    });
+    let inputs: SmallVec<[_; 32]> = inputs.collect();
+    visit(&Block {
+        inputs: &inputs,
+        words,
+        positions,
+    });
 }
 
 /// Gives each offset in `lists` a position, and shows `visit` the lists as pages of positions.
@@ -254,7 +180,7 @@ fn pack(lists: &[&[u64]], mut visit: impl FnMut(&[Option<Page<'_>>], &[u64])) {
     }
 }
 
-fn add_up(parts: impl IntoIterator<Item = Vec<u64>>) -> Vec<u64> {
+pub(super) fn add_up(parts: impl IntoIterator<Item = Vec<u64>>) -> Vec<u64> {
     let sum = parts
         .into_iter()
         .reduce(|a, b| a.iter().zip(b).map(|(a, b)| a + b).collect());

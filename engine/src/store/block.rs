@@ -55,7 +55,7 @@ impl Block {
             .records
             .iter()
             .filter(|record| self.is_worth_keeping(record));
-        let decoded: usize = kept.map(|record| 320 + record.entry.len() * 6).sum();
+        let decoded: usize = kept.map(|record| 448 + record.entry.len() * 6).sum();
         self.bytes.len() + size_of_val(&*self.records) + decoded
     }
 

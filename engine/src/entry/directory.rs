@@ -1,0 +1,163 @@
+//! A key's slots in order, with their totals.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+
+use super::Slot;
+use crate::page::page_of;
+use crate::sorted::gallop;
+
+/// Below this many slots, copying them all is as cheap as keeping patches.
+const WORTH_PATCHING: usize = 16;
+
+/// Slots that ascend, do not overlap and are not empty.
+///
+/// Every commit clones the directory it changes, and a large key has thousands of slots. So clones
+/// share them, and a few changed slots are kept aside as patches until there are enough to pay for
+/// a copy.
+#[derive(Debug, Default)]
+pub struct Directory {
+    shared: Arc<Vec<Slot>>,
+    /// Each replaces the shared slot at its index, and has the same pages.
+    patches: Vec<(usize, Slot)>,
+    /// The slots with the patches applied, once a reader has asked for all of them.
+    patched: OnceLock<Vec<Slot>>,
+    totals: Totals,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Totals {
+    count: u64,
+    bytes: u64,
+    unwritten: u64,
+}
+
+impl Totals {
+    fn add(&mut self, slot: &Slot) {
+        self.count += slot.count;
+        self.bytes += u64::from(slot.bytes);
+        self.unwritten += slot.unwritten();
+    }
+
+    fn remove(&mut self, slot: &Slot) {
+        self.count -= slot.count;
+        self.bytes -= u64::from(slot.bytes);
+        self.unwritten -= slot.unwritten();
+    }
+}
+
+impl Clone for Directory {
+    fn clone(&self) -> Self {
+        let (shared, patches) = (self.shared.clone(), self.patches.clone());
+        Self {
+            shared,
+            patches,
+            patched: OnceLock::new(),
+            totals: self.totals,
+        }
+    }
+}
+
+impl Directory {
+    pub fn slot_count(&self) -> usize {
+        self.shared.len()
+    }
+
+    pub fn count(&self) -> u64 {
+        self.totals.count
+    }
+
+    /// About the memory that all chunks take once loaded.
+    pub fn bytes(&self) -> u64 {
+        self.totals.bytes
+    }
+
+    /// The memory of the chunks and flips that no checkpoint has.
+    pub fn unwritten(&self) -> u64 {
+        self.totals.unwritten
+    }
+
+    #[inline]
+    pub fn slots(&self) -> &[Slot] {
+        if self.patches.is_empty() {
+            return &self.shared;
+        }
+        self.patched.get_or_init(|| {
+            let mut slots = Vec::clone(&self.shared);
+            for (index, slot) in &self.patches {
+                slots[*index] = slot.clone();
+            }
+            slots
+        })
+    }
+
+    /// One slot, without applying the patches to all.
+    #[inline]
+    pub fn slot(&self, index: usize) -> Option<&Slot> {
+        let patch = self.patches.iter().find(|(patched, _)| *patched == index);
+        patch.map(|(_, slot)| slot).or(self.shared.get(index))
+    }
+
+    /// The index of the first slot that ends at `page` or later.
+    #[inline]
+    pub fn slot_from(&self, page: u64) -> usize {
+        self.shared.partition_point(|slot| slot.last < page)
+    }
+
+    /// The indices of the slots that overlap these pages.
+    pub fn slots_within(&self, first: u64, last: u64) -> Range<usize> {
+        self.slot_from(first)..self.shared.partition_point(|slot| slot.first <= last)
+    }
+
+    /// Groups ascending offsets by the index of the slot that a write puts them in. A slot takes
+    /// the offsets up to the next, and the first also takes those before it.
+    pub fn by_slot<'a>(&self, mut offsets: &'a [u64]) -> SmallVec<[(usize, &'a [u64]); 1]> {
+        let (mut groups, mut next) = (SmallVec::new(), 1.min(self.shared.len()));
+        while let Some(first) = offsets.first() {
+            next += gallop(&self.shared[next..], |slot| slot.first <= page_of(*first));
+            let border = self.shared.get(next).map_or(u64::MAX, |slot| slot.first);
+            let (group, rest) =
+                offsets.split_at(gallop(offsets, |offset| page_of(*offset) < border));
+            groups.push((next.saturating_sub(1), group));
+            offsets = rest;
+        }
+        groups
+    }
+
+    pub fn replace(&mut self, indices: Range<usize>, new: impl IntoIterator<Item = Slot>) {
+        self.patched.take();
+        let slots = Arc::make_mut(&mut self.shared);
+        for (index, slot) in self.patches.drain(..) {
+            slots[index] = slot;
+        }
+        let (start, kept) = (indices.start, slots.len() - indices.len());
+        slots
+            .splice(indices, new)
+            .for_each(|old| self.totals.remove(&old));
+        slots[start..][..slots.len() - kept]
+            .iter()
+            .for_each(|new| self.totals.add(new));
+    }
+
+    /// Replaces the slot at `index`, if there is one, without copying the others if it can.
+    pub fn patch(&mut self, index: usize, mut new: SmallVec<[Slot; 1]>) {
+        let len = self.shared.len();
+        let worth_it = len >= WORTH_PATCHING
+            && self.patches.len() < len.isqrt()
+            && Arc::strong_count(&self.shared) > 1;
+        let (Some(old), [slot], true) = (self.slot(index), &new[..], worth_it) else {
+            return self.replace(index..len.min(index + 1), new);
+        };
+        if old.span() != slot.span() {
+            return self.replace(index..index + 1, new);
+        }
+        let mut totals = self.totals;
+        totals.remove(old);
+        totals.add(slot);
+        (self.totals, self.patched) = (totals, OnceLock::new());
+        self.patches.retain(|(patched, _)| *patched != index);
+        self.patches.extend(new.pop().map(|slot| (index, slot)));
+    }
+}
