@@ -7,7 +7,7 @@
 #[path = "../tests/server/support/mod.rs"]
 mod support;
 
-use std::io::Read;
+use std::io::BufRead;
 use std::net::SocketAddr;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,6 +19,21 @@ const USERS: usize = 100_000_000;
 const DAYS: usize = 7;
 const DENSITY: f32 = 0.2;
 const ROUNDS: usize = 5;
+
+const LOADS: &[Load] = &[
+    load("SETBIT day:0 N 1", 1, 100_000, 500_000),
+    load("SETBIT day:0 N 1", 1, 10_000, 300_000),
+    load("SETBIT day:0 N 1", 1, 1_000, 200_000),
+    load("SETBIT day:0 N 1", 1, 100, 50_000),
+    load("SETBIT day:0 N 1", 1, 1, 1_000),
+    load("SETBIT day:0 N 1", 16, 1_000, 320_000),
+    load("SETBIT day:0 N 1", 16, 1, 8_000),
+    load("SETBIT K 30 1", 1, 1_000, 100_000),
+    load("BITFIELD day:6 INCRBY u6 N 1", 1, 1_000, 50_000),
+    load("INCR counter", 1, 1_000, 100_000),
+    load("GETBIT day:1 N", 1, 1_000, 300_000),
+    load("GETBIT day:1 N", 1, 1, 5_000),
+];
 
 fn main() {
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-'));
@@ -47,38 +62,27 @@ fn main() {
         let name = format!("`BITOP {operation}` of {DAYS} days, then `BITCOUNT`");
         if wanted(&name) {
             let times = race(&volatile, &shelf, |address, _| bitop(address, operation));
+            report(&name, times, milliseconds);
+        }
+    }
+    for (seed, load) in LOADS.iter().enumerate() {
+        let name = format!("`{}`, {} × {}", load.request, load.clients, load.depth);
+        if wanted(&name) {
+            let redis = if load.writes() { &durable } else { &volatile };
+            let times = race(redis, &shelf, |address, round| {
+                load.run(address, (seed * ROUNDS + round) as u64)
+            });
             report(&name, times, |time| {
-                format!("{:.1} ms", time.as_secs_f64() * 1e3)
+                format!("{:.0} k/s", load.total as f64 / time.as_secs_f64() / 1e3)
             });
         }
     }
-    let loads = [
-        ("GETBIT", 1, 1, 10_000),
-        ("GETBIT", 1, 1_000, 500_000),
-        ("SETBIT", 1, 1, 1_000),
-        ("SETBIT", 16, 1, 8_000),
-        ("SETBIT", 1, 100, 50_000),
-        ("SETBIT", 1, 1_000, 200_000),
-        ("SETBIT", 1, 10_000, 500_000),
-        ("SETBIT", 1, 100_000, 1_000_000),
-        ("SETBIT", 16, 1_000, 640_000),
-    ];
-    for (seed, (command, clients, depth, total)) in loads.into_iter().enumerate() {
-        let name = format!("`{command}`, {clients} × {depth} in flight");
-        if wanted(&name) {
-            let redis = if command == "SETBIT" {
-                &durable
-            } else {
-                &volatile
-            };
-            let times = race(redis, &shelf, |address, round| {
-                let seed = (seed * ROUNDS + round) as u64;
-                random_bits(address, command, clients, depth, total, seed)
-            });
-            let rate =
-                |time: Duration| format!("{:.0} k/s", total as f64 / time.as_secs_f64() / 1e3);
-            report(&name, times, rate);
-        }
+    let name = "`GETBIT` during another client's `BITOP`s, p99";
+    if wanted(name) {
+        let times = race(&volatile, &shelf, |address, _| {
+            (latency_under_bitop(address), ())
+        });
+        report(name, times, milliseconds);
     }
 }
 
@@ -87,7 +91,7 @@ fn dense_days() -> Vec<Vec<u8>> {
     let mut rng = Rng::with_seed(1);
     let mut days = vec![vec![0u8; USERS / 8]; DAYS];
     for user in 0..USERS {
-        let threshold = (5.0 * rng.f32().powi(4) * DENSITY * 512.0).round() as u64;
+        let threshold = (5.0 * rng.f32().powi(4) * DENSITY * 512.0 + 0.5) as u64;
         let draws = rng.u64(..);
         for (day, bytes) in days.iter_mut().enumerate() {
             bytes[user / 8] |= u8::from(draws >> (9 * day) & 511 < threshold) << (user % 8);
@@ -112,6 +116,10 @@ fn race<T: PartialEq>(
     times.map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1)
 }
 
+fn milliseconds(time: Duration) -> String {
+    format!("{:.2} ms", time.as_secs_f64() * 1e3)
+}
+
 fn report(name: &str, [redis, shelf]: [Duration; 2], show: impl Fn(Duration) -> String) {
     let ratio = redis.div_duration_f64(shelf);
     println!(
@@ -134,46 +142,102 @@ fn bitop(address: SocketAddr, operation: &str) -> (Duration, Vec<Frame>) {
     (start.elapsed() / REPEATS, replies)
 }
 
-/// Each client sends `depth` requests, reads their replies, and repeats. Clients have offsets of
-/// their own, all over one dense day, so that their replies do not depend on timing.
-fn random_bits(
-    address: SocketAddr,
-    command: &str,
+fn latency_under_bitop(address: SocketAddr) -> Duration {
+    let mut client = Client::connect(address);
+    let mut times = Vec::new();
+    thread::scope(|scope| {
+        let other = scope.spawn(|| bitop(address, "OR"));
+        while !other.is_finished() {
+            thread::sleep(Duration::from_micros(200));
+            let start = Instant::now();
+            client.call(&["GETBIT", "day:1", "12345"]);
+            times.push(start.elapsed());
+        }
+    });
+    times.sort_unstable();
+    times[times.len() * 99 / 100]
+}
+
+/// Each of `clients` sends `depth` requests, reads their replies, and repeats.
+struct Load {
+    /// `N` stands for a random offset and `K` for one of a million key names. Each client has its
+    /// own, so that replies do not depend on timing.
+    request: &'static str,
     clients: usize,
     depth: usize,
     total: usize,
-    seed: u64,
-) -> (Duration, Vec<Vec<u8>>) {
-    const REPLY_BYTES: usize = b":0\r\n".len();
-    let mut rng = Rng::with_seed(seed);
-    let mut request = |client: usize| {
-        let offset = (rng.usize(..USERS / clients) * clients + client).to_string();
-        encode(&[command, "day:0", &offset, "1"][..if command == "SETBIT" { 4 } else { 3 }])
-    };
-    let mut scripts = Vec::new();
-    for client in 0..clients {
-        let pipeline = |_| (0..depth).flat_map(|_| request(client)).collect();
-        let pipelines: Vec<Vec<u8>> = (0..total / clients / depth).map(pipeline).collect();
-        scripts.push((Client::connect(address), pipelines));
+}
+
+const fn load(request: &'static str, clients: usize, depth: usize, total: usize) -> Load {
+    Load {
+        request,
+        clients,
+        depth,
+        total,
     }
-    let play = |(client, pipelines): &mut (Client, Vec<Vec<u8>>)| {
-        let mut replies = vec![0; pipelines.len() * depth * REPLY_BYTES];
-        for (pipeline, replies) in pipelines
-            .iter()
-            .zip(replies.chunks_mut(depth * REPLY_BYTES))
-        {
-            client.send(pipeline);
-            client.0.read_exact(replies).unwrap();
-        }
-        replies
-    };
-    let start = Instant::now();
-    let replies = thread::scope(|scope| {
-        let players: Vec<_> = scripts
-            .iter_mut()
-            .map(|one| scope.spawn(|| play(one)))
-            .collect();
-        players.into_iter().map(|one| one.join().unwrap()).collect()
-    });
-    (start.elapsed(), replies)
+}
+
+impl Load {
+    fn writes(&self) -> bool {
+        !self.request.starts_with("GET")
+    }
+
+    fn pipeline(&self, client: usize, rng: &mut Rng) -> Vec<u8> {
+        let mut own =
+            |among| (rng.usize(..among / self.clients) * self.clients + client).to_string();
+        let mut word = |word: &str| match word {
+            "N" => own(USERS),
+            "K" => own(1_000_000),
+            _ => word.to_owned(),
+        };
+        let request = |_| encode(&self.request.split(' ').map(&mut word).collect::<Vec<_>>());
+        (0..self.depth).map(request).collect::<Vec<_>>().concat()
+    }
+
+    fn run(&self, address: SocketAddr, seed: u64) -> (Duration, Vec<Vec<u8>>) {
+        let mut rng = Rng::with_seed(seed);
+        let script = |client| {
+            let count = self.total / self.clients / self.depth;
+            let pipelines: Vec<_> = (0..count)
+                .map(|_| self.pipeline(client, &mut rng))
+                .collect();
+            (Client::connect(address), pipelines)
+        };
+        let mut scripts: Vec<_> = (0..self.clients).map(script).collect();
+        let lines = self.depth
+            * if self.request.starts_with("BITFIELD") {
+                2
+            } else {
+                1
+            };
+        let play = |(client, pipelines): &mut (Client, Vec<Vec<u8>>)| {
+            let mut replies = Vec::new();
+            for pipeline in pipelines {
+                client.send(pipeline);
+                read_lines(client, lines, &mut replies);
+            }
+            replies
+        };
+        let start = Instant::now();
+        let replies = thread::scope(|scope| {
+            let players: Vec<_> = scripts
+                .iter_mut()
+                .map(|one| scope.spawn(|| play(one)))
+                .collect();
+            players.into_iter().map(|one| one.join().unwrap()).collect()
+        });
+        (start.elapsed(), replies)
+    }
+}
+
+/// Takes replies without parsing them, so that the client costs little.
+fn read_lines(client: &mut Client, mut lines: usize, replies: &mut Vec<u8>) {
+    while lines > 0 {
+        let bytes = client.0.fill_buf().unwrap();
+        assert!(!bytes.is_empty(), "the server hung up");
+        lines -= memchr::memchr_iter(b'\n', bytes).count();
+        replies.extend_from_slice(bytes);
+        let len = bytes.len();
+        client.0.consume(len);
+    }
 }
