@@ -42,30 +42,28 @@ impl<'a> BitRun<'a> {
 
     /// Answers as `GETBIT`s, and returns how many.
     pub fn get(self, session: &mut Session, view: &View) -> Outcome<usize> {
-        let answers = self.groups.iter().map(|group| {
-            let offsets: Vec<u64> = group.bits.iter().map(|&(offset, _)| offset).collect();
-            view.get_many(session.key(group.name), &offsets)
-        });
-        let answers = answers.collect::<Result<_, _>>()?;
+        let answers = self.answer_by_name(|group| group.get(session, view))?;
         Ok(self.reply(session, answers))
     }
 
     /// Answers as `SETBIT`s, and returns how many.
     pub fn set(self, session: &mut Session, tx: &mut Transaction) -> Outcome<usize> {
-        let mut answers = Vec::with_capacity(self.groups.len());
-        for Group { name, bits } in &self.groups {
-            let key = session.key(name);
-            let mut len = byte_len(tx, &key)?.unwrap_or(0);
-            let previous = tx.put_many(&key, bits)?;
-            let mut changes = 0;
-            for (&(offset, bit), &was) in bits.iter().zip(&previous) {
-                changes += usize::from((bit != was) | (offset / 8 >= len));
-                len = len.max(offset / 8 + 1);
-            }
-            session.note_changes(&key, changes);
-            answers.push(previous);
-        }
+        let answers = self.answer_by_name(|group| group.set(session, tx))?;
         Ok(self.reply(session, answers))
+    }
+
+    /// Visits keys in the order they are stored in, so that one lookup warms the next.
+    fn answer_by_name(
+        &self,
+        mut answer: impl FnMut(&Group) -> bitshelf::Result<Vec<bool>>,
+    ) -> bitshelf::Result<Vec<Vec<bool>>> {
+        let mut groups: Vec<_> = self.groups.iter().enumerate().collect();
+        groups.sort_unstable_by_key(|(_, group)| group.name);
+        let mut answers = vec![Vec::new(); groups.len()];
+        for (index, group) in groups {
+            answers[index] = answer(group)?;
+        }
+        Ok(answers)
     }
 
     fn push(&mut self, args: Args<'a>) -> Outcome {
@@ -96,5 +94,35 @@ impl<'a> BitRun<'a> {
             (session.reply).bit(answers[group as usize].next() == Some(true));
         }
         self.order.len()
+    }
+}
+
+impl Group<'_> {
+    fn get(&self, session: &Session, view: &View) -> bitshelf::Result<Vec<bool>> {
+        let offsets: Vec<u64> = self.bits.iter().map(|&(offset, _)| offset).collect();
+        view.get_many(session.key(self.name), &offsets)
+    }
+
+    /// Returns the bits' previous values.
+    fn set(&self, session: &Session, tx: &mut Transaction) -> bitshelf::Result<Vec<bool>> {
+        let key = session.key(self.name);
+        // A zero counts as a change if it lengthens the string. Only for that is the length needed.
+        let has_zeros = self.bits.iter().any(|&(_, bit)| !bit);
+        let mut len = if has_zeros {
+            byte_len(tx, &key)?.unwrap_or(0)
+        } else {
+            u64::MAX
+        };
+        let previous = match self.bits[..] {
+            [(offset, bit)] => vec![tx.put(&key, offset, bit)?],
+            _ => tx.put_many(&key, &self.bits)?,
+        };
+        let mut changes = 0;
+        for (&(offset, bit), &was) in self.bits.iter().zip(&previous) {
+            changes += usize::from((bit != was) | (offset / 8 >= len));
+            len = len.max(offset / 8 + 1);
+        }
+        session.note_changes(&key, changes);
+        Ok(previous)
     }
 }
