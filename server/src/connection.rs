@@ -117,13 +117,18 @@ impl Connection<'_> {
 
         let client = session.client;
         let socket = &client.socket;
+        self.shrink_buffers(2 * BATCH_BYTES);
         if !wait_for(socket, events, Some(REST))? {
-            self.parser.shrink();
-            self.session.reply.shrink();
+            self.shrink_buffers(0);
             wait_for(socket, events, self.patience()?)?;
         }
         self.patience()?;
         if listening { self.receive() } else { Ok(()) }
+    }
+
+    fn shrink_buffers(&mut self, keep: usize) {
+        self.parser.shrink(keep);
+        self.session.reply.shrink(keep);
     }
 
     /// The time left until the client must have read or logged in; an error once there is none.

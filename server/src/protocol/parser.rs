@@ -75,9 +75,9 @@ impl Parser {
         self.cursor -= gone;
     }
 
-    /// Gives back the memory that a burst took.
-    pub fn shrink(&mut self) {
-        if self.filled == 0 && self.requests.bytes.len() > FIRST_BUFFER_BYTES {
+    /// Gives back the memory that a burst took, if it is more than `keep` bytes.
+    pub fn shrink(&mut self, keep: usize) {
+        if self.filled == 0 && self.requests.bytes.len() > keep {
             *self = Self::default();
         }
     }

@@ -7,7 +7,6 @@ use std::ops::Range;
 use bitshelf::{Key, Snapshot};
 
 const STREAM_CHUNK_BYTES: u64 = 256 * 1024;
-const IDLE_CAPACITY_BYTES: usize = 16 * 1024;
 
 /// The replies that one client has yet to read.
 #[derive(Default)]
@@ -173,10 +172,10 @@ impl Reply {
         }
     }
 
-    /// Gives back the memory that a burst took.
-    pub fn shrink(&mut self) {
-        self.bytes.shrink_to(IDLE_CAPACITY_BYTES);
-        self.streams.shrink_to_fit();
+    /// Gives back the memory that a burst took, beyond `keep` bytes.
+    pub fn shrink(&mut self, keep: usize) {
+        self.bytes.shrink_to(keep);
+        self.streams.shrink_to(keep / size_of::<Stream>());
     }
 
     /// Waits until half has gone, so that each byte moves once on average.

@@ -23,7 +23,7 @@ fn parse_in_pieces(
             return (found, outcome.err());
         }
         parser.clear();
-        parser.shrink();
+        parser.shrink(1 << 20);
         let read = parser.fill(&input[..piece().min(input.len())]).unwrap();
         input = &input[read..];
     }

@@ -3,6 +3,7 @@
 mod commands;
 mod connections;
 mod differential;
+mod durability;
 mod migrate;
 mod shelf;
 mod support;

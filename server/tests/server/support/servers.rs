@@ -11,13 +11,15 @@ use tempfile::TempDir;
 
 use super::Client;
 
-/// A bitshelf server on a new database, stopped when dropped.
+const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
+
+/// A bitshelf server, stopped when dropped.
 pub struct Shelf {
     pub db: Db,
     pub address: SocketAddr,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
-    _dir: TempDir,
+    _dir: Option<TempDir>,
 }
 
 impl Shelf {
@@ -28,7 +30,14 @@ impl Shelf {
     pub fn with(options: Options, configure: impl FnOnce(Config) -> Config) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let db = options.open(dir.path().join("db")).unwrap();
-        let config = configure(Config::new((Ipv4Addr::LOCALHOST, 0)));
+        Self::listen(db, configure(Config::new(ANY_PORT)), Some(dir))
+    }
+
+    pub fn serving(db: Db) -> Self {
+        Self::listen(db, Config::new(ANY_PORT), None)
+    }
+
+    fn listen(db: Db, config: Config, dir: Option<TempDir>) -> Self {
         let server = Server::bind(db.clone(), config).unwrap();
         Self {
             db,
@@ -67,7 +76,7 @@ pub struct Redis {
 impl Redis {
     pub fn start(settings: &[&str]) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|one| one.local_addr());
+        let free = TcpListener::bind(ANY_PORT).and_then(|one| one.local_addr());
         let address = free.unwrap();
         let process = Command::new("redis-server")
             .args(["--bind", "127.0.0.1", "--port", &address.port().to_string()])

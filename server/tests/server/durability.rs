@@ -1,0 +1,72 @@
+//! What a reply promises, on a simulated disk. Killing a process cannot show a missing sync.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use bitshelf::Options;
+use bitshelf::testing::{Action, Fault, SimDisk};
+
+use crate::support::Shelf;
+
+fn on(disk: SimDisk) -> Options {
+    Options::new().background(false).file_system(Arc::new(disk))
+}
+
+fn serve(disk: &SimDisk) -> Shelf {
+    Shelf::serving(on(disk.clone()).open("db").unwrap())
+}
+
+#[test]
+fn power_may_fail_as_soon_as_a_reply_has_arrived() {
+    let disk = SimDisk::new();
+    let shelf = serve(&disk);
+    let mut client = shelf.client();
+    let scripts = [
+        "SETBIT k 9000000 1 => :0",
+        "BITFIELD k SET u1 1 1 => [:0]\nGETBIT k 1 => :1",
+        "MULTI => +OK\nSETBIT k 2 1 => +QUEUED\nEXEC => [:0]",
+        "SETBIT other 3 1 => :0\nBITOP OR k k other => :1125001",
+        "SHELF.SETBITS k 1 4 => :1\nQUIT => +OK",
+    ];
+    for (bits, script) in (1..).zip(scripts) {
+        client.check(script);
+        for seed in 0..8 {
+            let db = on(disk.after_power_loss(seed)).open("db").unwrap();
+            assert_eq!(db.count("k").unwrap(), bits, "{script}");
+        }
+    }
+}
+
+#[test]
+fn a_pipeline_shares_its_syncs() {
+    let (disk, syncs) = (SimDisk::new(), Arc::new(AtomicUsize::new(0)));
+    let (shelf, counted) = (serve(&disk), Arc::clone(&syncs));
+    disk.intercept(move |_, step| {
+        counted.fetch_add(usize::from(step.action == Action::Sync), SeqCst);
+        None
+    });
+    let round = |n| format!("INCR n => :{n}\nSETBIT k {n} 1 => :0\nBITCOUNT k 0 -1 => :{n}\n");
+    shelf
+        .client()
+        .check(&(1..=300).map(round).collect::<String>());
+    assert!((1..100).contains(&syncs.load(SeqCst)), "{syncs:?}");
+}
+
+#[test]
+fn a_failed_sync_acknowledges_nothing_and_reads_go_on() {
+    let disk = SimDisk::new();
+    let shelf = serve(&disk);
+    shelf.client().check("SETBIT k 1 1 => :0");
+    disk.intercept(|_, step| (step.action == Action::Sync).then_some(Fault::Io));
+    shelf.client().check(
+        "BITCOUNT k => :1
+        SETBIT k 2 1 => -ERR ...
+        BITCOUNT k => -ERR ...",
+    );
+    let mut client = shelf.client();
+    client.check(
+        "SETBIT k 3 1 => -ERR writes are refused...
+        BITCOUNT k => :1",
+    );
+    assert_eq!(client.info("aof_last_write_status"), "err");
+}
