@@ -11,8 +11,9 @@ use crate::{Access, Contents, Dir, Error, Position, Result};
 
 /// How many released segments wait to be recycled. The rest are removed.
 const SPARE_SEGMENTS: usize = 8;
-/// The longest that a sync is put off for more writers to join it.
-const LONGEST_GATHERING: Duration = Duration::from_micros(200);
+/// A sync this short is waited for awake. It is also the longest that one is put off for more
+/// writers to join it.
+const QUICK_SYNC: Duration = Duration::from_micros(200);
 
 /// The log, open for appending from any number of threads.
 ///
@@ -244,16 +245,24 @@ impl Log {
 
 /// Waits for the sync under way, and says whether there was one.
 fn wait_for_sync(tail: &mut MutexGuard<'_, Tail>) -> bool {
-    let done = tail.syncing.clone();
-    done.map(|done| MutexGuard::unlocked(tail, || *done.wait()))
-        .is_some()
+    let Some(done) = tail.syncing.clone() else { return false };
+    // On a fast disk, putting threads to sleep and waking them takes longer than the sync.
+    let patience = if tail.sync_time < QUICK_SYNC { 2 * QUICK_SYNC } else { Duration::ZERO };
+    MutexGuard::unlocked(tail, || {
+        let deadline = Instant::now() + patience;
+        while done.get().is_none() && Instant::now() < deadline {
+            std::thread::yield_now();
+        }
+        done.wait();
+    });
+    true
 }
 
 /// Writers that shared the last sync are about to come back. Starting without them would split the
 /// writers into two groups that take turns, each waiting for two syncs.
 fn gather_group(tail: &mut MutexGuard<'_, Tail>) {
     if tail.waiting < tail.writers {
-        let deadline = Instant::now() + tail.sync_time.min(LONGEST_GATHERING);
+        let deadline = Instant::now() + tail.sync_time.min(QUICK_SYNC);
         while tail.waiting < tail.writers && Instant::now() < deadline {
             MutexGuard::unlocked(tail, std::thread::yield_now);
         }
