@@ -245,9 +245,15 @@ impl Log {
 
 /// Waits for the sync under way, and says whether there was one.
 fn wait_for_sync(tail: &mut MutexGuard<'_, Tail>) -> bool {
-    let Some(done) = tail.syncing.clone() else { return false };
+    let Some(done) = tail.syncing.clone() else {
+        return false;
+    };
     // On a fast disk, putting threads to sleep and waking them takes longer than the sync.
-    let patience = if tail.sync_time < QUICK_SYNC { 2 * QUICK_SYNC } else { Duration::ZERO };
+    let patience = if tail.sync_time < QUICK_SYNC {
+        2 * QUICK_SYNC
+    } else {
+        Duration::ZERO
+    };
     MutexGuard::unlocked(tail, || {
         let deadline = Instant::now() + patience;
         while done.get().is_none() && Instant::now() < deadline {

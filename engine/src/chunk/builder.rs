@@ -99,10 +99,10 @@ impl Builder {
             page.append_offsets(number, &mut self.list);
         } else {
             self.list_to_pages();
-            if self.pages.words.capacity() == 0 && count > 4096 && self.limit == TARGET_BYTES {
+            if self.pages.words.capacity() == 0 && count > 2048 && self.limit == TARGET_BYTES {
                 self.pages.words.reserve(TARGET_BYTES / size_of::<u64>());
             }
-            self.pages.push_smallest(number, count, page);
+            self.pages.push_best(number, count, page);
         }
         self.cut_if_full();
     }
@@ -134,7 +134,7 @@ impl Builder {
     fn list_to_pages(&mut self) {
         for (number, offsets) in by_page(&self.list) {
             let page = low_bits(offsets, &mut self.values);
-            self.pages.push_smallest(number, offsets.len() as u32, page);
+            self.pages.push_best(number, offsets.len() as u32, page);
         }
         self.list.clear();
     }

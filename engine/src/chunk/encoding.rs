@@ -1,6 +1,6 @@
 //! A chunk as bytes. docs/format.md has the layout.
 
-use super::pages::{Encoding, Head};
+use super::pages::{Encoding, Head, Medium};
 use super::{Chunk, Pages};
 use crate::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::page::{LAST_PAGE, PAGE_WORDS, Page, bits};
@@ -43,6 +43,8 @@ impl Chunk {
             }
             Self::Paged(pages) => pages,
         };
+        let recoded = pages.recoded(Medium::Disk);
+        let pages = recoded.as_ref().unwrap_or(pages);
         out.reserve(pages.bytes());
         out.push(paged_form);
         out.put_number(pages.len() as u64);
@@ -138,7 +140,7 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
         pages.heads[index].count = pages.page(index).count();
         ensure(pages.heads[index].count > 0)?;
     }
-    Ok(pages)
+    Ok(pages.recoded(Medium::Memory).unwrap_or(pages))
 }
 
 fn is_ordered(page: Page<'_>) -> bool {

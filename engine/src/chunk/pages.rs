@@ -10,6 +10,36 @@ pub(super) enum Encoding {
     Bits = 2,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Medium {
+    Disk,
+    Memory,
+}
+
+impl Medium {
+    /// On disk, the smallest. In memory, a bitset is so much quicker that it may be twice the size
+    /// of the array, or four times that of the runs.
+    fn best_encoding(self, page: Page<'_>, count: u32) -> Encoding {
+        let (array_weight, runs_weight) = match self {
+            Self::Disk => (1, 1),
+            Self::Memory => (2, 4),
+        };
+        let costs = [
+            (page.extent() * size_of::<u64>(), Encoding::Bits),
+            (
+                count as usize * size_of::<u16>() * array_weight,
+                Encoding::Array,
+            ),
+            (
+                page.count_runs() * size_of::<Run>() * runs_weight,
+                Encoding::Runs,
+            ),
+        ];
+        let cheapest = costs.into_iter().min_by_key(|(cost, _)| *cost);
+        cheapest.map_or(Encoding::Bits, |(_, encoding)| encoding)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Head {
     pub number: u64,
@@ -87,24 +117,35 @@ impl Pages {
         Some(self.page(index))
     }
 
-    /// Appends a page of `count` values in whichever encoding is smallest.
-    pub(super) fn push_smallest(&mut self, number: u64, count: u32, page: Page<'_>) {
+    /// Appends a page of `count` values in the encoding that suits memory.
+    pub(super) fn push_best(&mut self, number: u64, count: u32, page: Page<'_>) {
         let page = match page {
             Page::Bits(words) => Page::Bits(bits::trim(words)),
             other => other,
         };
-        let sizes = [
-            (page.extent() * size_of::<u64>(), Encoding::Bits),
-            (count as usize * size_of::<u16>(), Encoding::Array),
-            (page.count_runs() * size_of::<Run>(), Encoding::Runs),
-        ];
-        let smallest = sizes.into_iter().min_by_key(|(bytes, _)| *bytes);
         self.push(
             number,
             count,
             page,
-            smallest.map_or(Encoding::Bits, |(_, encoding)| encoding),
+            Medium::Memory.best_encoding(page, count),
         );
+    }
+
+    /// The same pages in the encodings that suit `medium`, unless they have them already.
+    pub(super) fn recoded(&self, medium: Medium) -> Option<Self> {
+        let best = |index: usize| medium.best_encoding(self.page(index), self.count_of(index));
+        let first = (0..self.len()).find(|index| best(*index) != self.heads[*index].encoding)?;
+        let mut recoded = Self::default();
+        for (index, head) in self.heads.iter().enumerate() {
+            let encoding = if index < first {
+                head.encoding
+            } else {
+                best(index)
+            };
+            recoded.push(head.number, head.count, self.page(index), encoding);
+        }
+        recoded.shrink();
+        Some(recoded)
     }
 
     pub(super) fn push(&mut self, number: u64, count: u32, page: Page<'_>, encoding: Encoding) {

@@ -103,15 +103,20 @@ impl State {
         is_live: impl Fn(&Entry) -> bool,
         edit: impl FnOnce(&mut Entry, &Stored) -> T,
     ) -> Result<T> {
-        if !matches!(self.changed.get(key), Some(Some(entry)) if is_live(entry)) {
-            let found = self.entry(key)?.filter(|entry| is_live(entry));
-            self.insert(found.unwrap_or_else(|| Arc::new(Entry::new(key.clone()))));
-        }
-        let entry = self.changed.get_mut(key).and_then(Option::as_mut);
-        let entry = Arc::make_mut(entry.expect("the entry was just put there"));
-        self.backlog.memory_bytes -= entry.weight();
-        let outcome = edit(entry, &self.stored);
-        self.backlog.memory_bytes += entry.weight();
+        let found = match self.changed.get_mut(key) {
+            Some(Some(entry)) if is_live(entry) => {
+                let entry = Arc::make_mut(entry);
+                self.backlog.memory_bytes -= entry.weight();
+                let outcome = edit(entry, &self.stored);
+                self.backlog.memory_bytes += entry.weight();
+                return Ok(outcome);
+            }
+            Some(_) => None,
+            None => self.stored.entry(key)?.filter(|entry| is_live(entry)),
+        };
+        let mut entry = found.unwrap_or_else(|| Arc::new(Entry::new(key.clone())));
+        let outcome = edit(Arc::make_mut(&mut entry), &self.stored);
+        self.insert(entry);
         Ok(outcome)
     }
 

@@ -309,7 +309,14 @@ fn a_damaged_chunk_costs_only_its_own_offsets() -> Result<()> {
 fn salvage_goes_on_past_records_that_were_cut_off() -> Result<()> {
     let rig = Rig::default();
     let db = rig.open()?;
+    // The space of the first key is then free for the records that must survive, near the start.
+    db.transaction(|tx| tx.write_bytes("making room", 0, &noise(200_000)))?;
+    db.checkpoint()?;
     db.transaction(|tx| tx.write_bytes("a, cut", 0, &noise(500_000)))?;
+    db.checkpoint()?;
+    db.delete("making room")?;
+    db.close()?;
+    let db = rig.open()?;
     db.transaction(|tx| tx.set_range("b, whole", 0..5))?;
     db.close()?;
     let bytes = &rig.files()[PAGE_FILE];
