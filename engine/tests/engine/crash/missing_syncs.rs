@@ -70,7 +70,7 @@ fn each_kind_of_sync_is_missed() {
 
 /// Many single syncs are covered by the next one, such as redb's of a file that is not yet in use.
 #[test]
-#[ignore = "takes minutes, and only reports"]
+#[ignore = "takes half a minute, and prints its counts"]
 fn report_on_every_single_sync() {
     for (name, scenario) in scenarios::ALL {
         let outcomes = (0..)
