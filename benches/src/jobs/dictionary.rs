@@ -57,7 +57,12 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     };
     report.add(row("allot", Unit::Rate, |it| it.allot).target("Redis", 5.0))?;
     report.add(row("look up after reopening", Unit::Rate, |it| it.look_up))?;
-    report.add(row("disk, beside memory", Unit::Bytes, |it| it.bytes).target("Redis", 3.0))
+    report.add(
+        row("disk after upkeep, beside memory", Unit::Bytes, |it| {
+            it.bytes
+        })
+        .target("Redis", 3.0),
+    )
 }
 
 /// Durable batches under the default budget. The time to allot includes closing.
@@ -88,6 +93,8 @@ fn shelf(settings: &Settings) -> Result<Costs> {
         check("bitshelf", "look up", same.count() as u64, BATCH)?;
     }
     drop(view);
+    // What the background does a few seconds after the last write.
+    db.maintain(std::time::Duration::MAX)?;
     db.close()?;
     Ok(Costs {
         allot: allot / settings.ids as f64,

@@ -13,9 +13,9 @@ use crate::write::Op;
 use crate::{Key, Result, Transaction};
 
 const EXPIRED_KEYS_PER_STEP: usize = 4096;
-const COLD_BYTES_PER_STEP: u64 = 4 << 20;
+const COLD_BYTES_PER_STEP: u64 = 1 << 20;
 /// Chunks copied in one hold of the writer lock.
-const COLD_CHUNKS_PER_COMMIT: usize = 8;
+const COLD_CHUNKS_PER_COMMIT: usize = 4;
 /// Free space that is never worth a rewrite.
 const TOLERATED_BYTES: u64 = 1 << 20;
 

@@ -182,3 +182,28 @@ impl View {
         self.count(key(INDEX))
     }
 }
+
+#[test]
+fn ids_with_one_hash_stay_apart() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let db = crate::Db::open(&dir)?;
+    db.transaction(|tx| tx.allot(&["fixes the seed"]))?;
+    let snapshot = db.snapshot()?;
+    let dictionary = Dictionary::open(&snapshot, 1)?;
+    // Short ids are compared in their cells, and long ones in the heap.
+    for prefix in ["", "an id too long for a cell: "] {
+        let mut seen = std::collections::HashMap::new();
+        let mut ids = (0..).map(|n| format!("{prefix}{n}"));
+        let twins =
+            ids.find_map(|id| Some([seen.insert(dictionary.hash(id.as_bytes()), id.clone())?, id]));
+        let [a, b] = twins.unwrap();
+
+        let mut tx = db.begin()?;
+        let together = tx.allot(&[&a, &b, &a])?;
+        assert!(together[0] != together[1] && together[0] == together[2]);
+        tx.forget(&b)?;
+        assert_eq!(tx.offsets_of(&[&a, &b])?, [Some(together[0]), None]);
+        assert_eq!(tx.allot(&[&b, &a])?, [together[1] + 1, together[0]]);
+    }
+    Ok(())
+}

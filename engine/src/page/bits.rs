@@ -1,84 +1,19 @@
 //! Kernels over bitsets. Bit `b` of word `w` is position `64 * w + b`.
 
-use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign, Deref, DerefMut, Not};
+use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign, Not};
 
-use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use fearless_simd::{mask8x64, u8x64, u64x8};
 
+use super::Change;
 use super::simd::{prefetch, vectorized};
-use super::{Change, PAGE_WORDS};
+use super::words::zeros;
 
 pub const LINE_WORDS: usize = 8;
 /// How many inputs one pass reads side by side. One at a time gets half the bandwidth.
 const STREAMS: usize = 8;
 /// How far ahead of a stream to ask for memory.
 pub const LINES_AHEAD: usize = 16;
-
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Line([u64; LINE_WORDS]);
-
-/// Words in whole cache lines, aligned so that no vector load straddles two.
-#[derive(Clone, Debug, Default)]
-pub struct Words(Vec<Line>);
-
-impl Words {
-    /// Makes this `len` copies of `word`.
-    pub fn reset(&mut self, len: usize, word: u64) -> &mut [u64] {
-        self.0.clear();
-        self.0.resize(len / LINE_WORDS, Line([word; LINE_WORDS]));
-        self
-    }
-
-    /// Appends `len` zero words and returns them.
-    pub fn grow(&mut self, len: usize) -> &mut [u64] {
-        let start = self.len();
-        self.0.resize((start + len) / LINE_WORDS, Line::zeroed());
-        &mut self[start..]
-    }
-
-    /// Appends whole lines, given as little-endian bytes of any alignment.
-    pub fn extend(&mut self, bytes: &[u8]) {
-        let lines = bytes.as_chunks::<{ size_of::<Line>() }>().0;
-        self.0
-            .extend(lines.iter().map(|line| bytemuck::cast::<_, Line>(*line)));
-    }
-
-    pub fn reserve(&mut self, len: usize) {
-        self.0.reserve_exact(len.div_ceil(LINE_WORDS));
-    }
-
-    pub fn capacity(&self) -> usize {
-        self.0.capacity() * LINE_WORDS
-    }
-
-    pub fn shrink_to_fit(&mut self) {
-        self.0.shrink_to_fit();
-    }
-}
-
-impl Deref for Words {
-    type Target = [u64];
-
-    #[inline]
-    fn deref(&self) -> &[u64] {
-        bytemuck::cast_slice(&self.0)
-    }
-}
-
-impl DerefMut for Words {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u64] {
-        bytemuck::cast_slice_mut(&mut self.0)
-    }
-}
-
-/// A page without bits.
-pub fn zeros() -> &'static [u64] {
-    static ZEROS: [Line; PAGE_WORDS / LINE_WORDS] = [Line([0; _]); _];
-    bytemuck::cast_slice(&ZEROS)
-}
 
 /// The words, in whole lines, up to and including position `last`.
 pub fn extent_for(last: u16) -> usize {

@@ -9,14 +9,15 @@ mod simd;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod words;
 
 pub use array::edit as edit_array;
-pub use bits::Words;
 pub use combine::{Operator, PageBuf};
 pub use matrix::{each_intersection, intersections, pairwise};
 pub use runs::Run;
 pub use simd::prefetch;
 pub use tally::Tally;
+pub use words::{Words, zeros};
 
 pub const PAGE_BITS: u32 = 16;
 pub const PAGE_WORDS: usize = 1024;

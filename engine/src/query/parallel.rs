@@ -5,6 +5,8 @@ use crate::chunk::{Builder, Chunk};
 use crate::{Result, threads};
 
 const TASKS_PER_THREAD: usize = 24;
+/// Between tasks a thread lets others run, so this is about how long a query delays them.
+const NANOS_PER_TASK: u64 = 50_000;
 
 impl Plan {
     /// Shows `visit` every result in `span`, in no promised order, with one accumulator a thread.
@@ -14,8 +16,9 @@ impl Plan {
         init: impl Fn() -> A + Sync,
         visit: impl Fn(&mut A, Frame<'_>) + Sync,
     ) -> Result<Vec<A>> {
+        let wanted = (self.nanos(span) / NANOS_PER_TASK) as usize;
         self.run(
-            &self.split(span, u64::MAX),
+            &self.split(span, wanted, u64::MAX),
             init,
             |accumulator, walker, task| {
                 walker.walk(self, task, &mut |frame| visit(accumulator, frame))
@@ -31,7 +34,7 @@ impl Plan {
         batch_bytes: u64,
         mut take: impl FnMut(Vec<Chunk>) -> Result<()>,
     ) -> Result<()> {
-        let tasks = self.split(span, batch_bytes / 4);
+        let tasks = self.split(span, 0, batch_bytes / 4);
         let batches = self.input_bytes(span).div_ceil(batch_bytes).max(1) as usize;
         for batch in tasks.chunks(tasks.len().div_ceil(batches)) {
             let built = self.run(batch, Vec::new, |built, walker, task| {
@@ -53,8 +56,8 @@ impl Plan {
         threads::useful(self.threads, self.nanos(span))
     }
 
-    /// Cuts `span` at chunk borders into tasks of about equal input, at most about `task_bytes`.
-    fn split(&self, span: Span, task_bytes: u64) -> Vec<Span> {
+    /// Cuts `span` at chunk borders into some `wanted` tasks of about equal input, at most `task_bytes`.
+    fn split(&self, span: Span, wanted: usize, task_bytes: u64) -> Vec<Span> {
         let (threads, needed) = (
             self.useful_threads(span),
             self.input_bytes(span) / task_bytes.max(1),
@@ -71,7 +74,9 @@ impl Plan {
             .filter(|page| *page > span.first)
             .collect();
         borders.sort_unstable();
-        let wanted = (threads * TASKS_PER_THREAD).max(needed as usize + 1);
+        let wanted = wanted
+            .max(threads * TASKS_PER_THREAD)
+            .max(needed as usize + 1);
         let step = borders
             .len()
             .div_ceil(wanted)

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::page::{Change, Operator, Page, Tally, Words, bits, first_offset};
+use crate::page::{Change, Operator, Page, Tally, Words, first_offset, zeros};
 use crate::query::{Frame, Plan, Span};
 use crate::{Expr, Result, View, sorted};
 
@@ -34,7 +34,7 @@ impl Block<'_> {
 
     /// One input's bits. Bit `b` of word `w` is position `64 * w + b`.
     pub fn input(&self, index: usize) -> &[u64] {
-        self.inputs[index].unwrap_or(&bits::zeros()[..self.words])
+        self.inputs[index].unwrap_or(&zeros()[..self.words])
     }
 
     /// Whether an input is known to have nothing here, and can be skipped.

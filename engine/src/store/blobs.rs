@@ -16,22 +16,25 @@ use crate::{Error, Result};
 /// Never given to two different blobs, so a cached blob is never stale. Only the root's is reused.
 pub type BlobId = u64;
 
-pub const TABLE: TableDefinition<u64, &[u8]> = TableDefinition::new("blobs");
+type Definition = TableDefinition<'static, u64, &'static [u8]>;
 
-/// A key is the part's number and then the id. The head is part 0, so heads share leaves.
-const ID_BITS: u32 = 48;
-pub const ID_END: BlobId = 1 << ID_BITS;
+/// By id. Beside a full leaf, redb would give each head a leaf of its own, so they are kept apart.
+const HEADS: Definition = TableDefinition::new("heads");
+/// By id and then the part's number.
+const PARTS: Definition = TableDefinition::new("parts");
+const PART_BITS: u32 = 16;
+pub const ID_END: BlobId = 1 << (u64::BITS - PART_BITS);
 /// What a leaf with one value holds besides: its header, the value's length and the key.
 const LEAF_OVERHEAD: usize = 16;
 const HEAD_PREFIX: usize = 8;
 
 /// The key and size of each part, after the head, of a blob of `len` bytes.
 fn parts(id: BlobId, mut len: usize) -> impl Iterator<Item = (u64, usize)> {
-    (1..1 << (u64::BITS - ID_BITS)).map_while(move |number: u64| {
+    (0..1 << PART_BITS).map_while(move |number: u64| {
         let leaf = 1 << (len + LEAF_OVERHEAD).ilog2().min(16);
         let size = (leaf >= 4096).then(|| leaf - LEAF_OVERHEAD)?;
         len -= size;
-        Some((number << ID_BITS | id, size))
+        Some((id << PART_BITS | number, size))
     })
 }
 
@@ -51,13 +54,21 @@ fn split_head(head: &[u8]) -> Option<(u32, usize, &[u8])> {
 
 /// The blobs of one commit.
 pub struct Blobs {
-    table: ReadOnlyTable<u64, &'static [u8]>,
+    heads: ReadOnlyTable<u64, &'static [u8]>,
+    parts: ReadOnlyTable<u64, &'static [u8]>,
     file: Arc<PageFile>,
 }
 
 impl Blobs {
-    pub fn new(table: ReadOnlyTable<u64, &'static [u8]>, file: Arc<PageFile>) -> Self {
-        Self { table, file }
+    pub fn open(
+        transaction: &redb::ReadTransaction,
+        file: Arc<PageFile>,
+    ) -> Result<Self, redb::Error> {
+        Ok(Self {
+            heads: transaction.open_table(HEADS)?,
+            parts: transaction.open_table(PARTS)?,
+            file,
+        })
     }
 
     pub fn file(&self) -> &Arc<PageFile> {
@@ -66,14 +77,14 @@ impl Blobs {
 
     pub fn get(&self, id: BlobId) -> Result<Vec<u8>> {
         let found = guarded(self.file.path(), || {
-            let head = self.table.get(id)?;
+            let head = self.heads.get(id)?;
             let Some((crc, len, rest)) = head.as_ref().and_then(|head| split_head(head.value()))
             else {
                 return Ok(None);
             };
             let mut bytes = Vec::with_capacity(len.min(1 << 20));
             for (key, _) in parts(id, len) {
-                let Some(part) = self.table.get(key)? else {
+                let Some(part) = self.parts.get(key)? else {
                     return Ok(None);
                 };
                 bytes.extend_from_slice(part.value());
@@ -93,7 +104,7 @@ impl Blobs {
     pub fn len_of(&self, id: BlobId) -> Result<u64> {
         let head = guarded(self.file.path(), || {
             Ok(self
-                .table
+                .heads
                 .get(id)?
                 .and_then(|head| Some(split_head(head.value())?.1)))
         });
@@ -101,7 +112,7 @@ impl Blobs {
     }
 
     pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
-        guarded(self.file.path(), || ids_in(&self.table, range))
+        guarded(self.file.path(), || ids_in(&self.heads, range))
     }
 
     pub fn damaged(&self, id: BlobId, how: &str) -> Error {
@@ -128,13 +139,21 @@ fn ids_in(
 }
 
 pub struct BlobWriter<'a> {
-    table: redb::Table<'a, u64, &'static [u8]>,
+    heads: redb::Table<'a, u64, &'static [u8]>,
+    parts: redb::Table<'a, u64, &'static [u8]>,
     path: &'a Path,
 }
 
 impl<'a> BlobWriter<'a> {
-    pub fn new(table: redb::Table<'a, u64, &'static [u8]>, path: &'a Path) -> Self {
-        Self { table, path }
+    pub fn open(
+        transaction: &'a redb::WriteTransaction,
+        path: &'a Path,
+    ) -> Result<Self, redb::Error> {
+        Ok(Self {
+            heads: transaction.open_table(HEADS)?,
+            parts: transaction.open_table(PARTS)?,
+            path,
+        })
     }
 
     /// Stores a blob under an id that is not in use.
@@ -142,11 +161,11 @@ impl<'a> BlobWriter<'a> {
         guarded(self.path, || {
             let mut rest = bytes;
             for (key, size) in parts(id, bytes.len()) {
-                self.table.insert(key, &rest[..size])?;
+                self.parts.insert(key, &rest[..size])?;
                 rest = &rest[size..];
             }
             let prefix = [checksum(id, bytes), bytes.len() as u32];
-            self.table
+            self.heads
                 .insert(id, &*[bytemuck::bytes_of(&prefix), rest].concat())?;
             Ok(())
         })
@@ -156,18 +175,18 @@ impl<'a> BlobWriter<'a> {
     pub fn remove(&mut self, id: BlobId) -> Result<u64> {
         guarded(self.path, || {
             let len = self
-                .table
+                .heads
                 .remove(id)?
                 .and_then(|head| Some(split_head(head.value())?.1));
             let len = len.unwrap_or(0);
             for (key, _) in parts(id, len) {
-                self.table.remove(key)?;
+                self.parts.remove(key)?;
             }
             Ok(len as u64)
         })
     }
 
     pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
-        guarded(self.path, || ids_in(&self.table, range))
+        guarded(self.path, || ids_in(&self.heads, range))
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use redb::{ConcurrencyMode, ReadableDatabase};
 
 use super::backend::Backend;
-use super::blobs::{BlobWriter, Blobs, TABLE};
+use super::blobs::{BlobWriter, Blobs};
 use super::still::Still;
 use crate::error::catch_panic;
 use crate::{Error, Result};
@@ -135,15 +135,14 @@ impl PageFile {
 
     /// The blobs as of the last commit.
     pub fn read(self: &Arc<Self>) -> Result<Blobs> {
-        let table = guarded(&self.path, || {
+        guarded(&self.path, || {
             let transaction = match &*self.handle.read() {
                 Handle::Writable(database) => database.begin_read(),
                 Handle::ReadOnly(database, _) => database.begin_read(),
                 Handle::Closed => return Err(redb::Error::DatabaseClosed),
             };
-            Ok(transaction?.open_table(TABLE)?)
-        })?;
-        Ok(Blobs::new(table, self.clone()))
+            Blobs::open(&transaction?, self.clone())
+        })
     }
 
     /// Runs `work` in one durable transaction.
@@ -155,10 +154,7 @@ impl PageFile {
             let mut transaction = database.begin_write()?;
             // Otherwise opening after a crash reads the whole file.
             transaction.set_quick_repair(true);
-            let outcome = work(&mut BlobWriter::new(
-                transaction.open_table(TABLE)?,
-                &self.path,
-            ));
+            let outcome = work(&mut BlobWriter::open(&transaction, &self.path)?);
             if outcome.is_ok() {
                 transaction.commit()?;
             }

@@ -12,7 +12,7 @@ use super::recent::Recent;
 use super::root::{BlockRef, FIRST_BLOB};
 use super::{BlobId, Block, Checkpoint, PageFile, Root};
 use crate::codec::{Decoded, Decoder, Encode};
-use crate::entry::{Due, Entry, Slot};
+use crate::entry::{Base, Due, Entry, Slot};
 use crate::state::{Frozen, Stored};
 use crate::{Key, Result};
 
@@ -146,8 +146,12 @@ impl<'a, 'file> Update<'a, 'file> {
                 chunk.encode_cold(&mut bytes);
             } else {
                 chunk.encode(&mut bytes);
-                self.old.cache_chunk(id, chunk);
             }
+            // The new chunk takes the old one's place in the cache, and no other's.
+            if let Base::Stored(replaced) = slot.base {
+                self.old.cache.remove(replaced);
+            }
+            self.old.cache_chunk(id, chunk);
             self.writer.put(id, &bytes)?;
             self.root.live_bytes += bytes.len() as u64;
         }

@@ -317,21 +317,34 @@ fn salvage_goes_on_past_records_that_were_cut_off() -> Result<()> {
     db.delete("making room")?;
     db.close()?;
     let db = rig.open()?;
+    db.transaction(|tx| tx.write_bytes("a, cut", 0, &[0xff; 100]))?;
     db.transaction(|tx| tx.set_range("b, whole", 0..5))?;
+    let whole = db.count("a, cut")?;
     db.close()?;
-    let bytes = &rig.files()[PAGE_FILE];
-    let end = bytes.iter().rposition(|byte| *byte != 0).unwrap();
-    rig.put_file(PAGE_FILE, Some(&bytes[..end - 100_000]));
-
-    let salvage = rig.options().salvage(rig.path, "/rescued")?;
-    assert!(!salvage.lost.is_empty());
-    let rescued = Rig {
-        path: "/rescued",
-        ..rig
+    // Where redb puts its branch pages is its own business, and a cut that takes one takes all
+    // below it. So cut at many places: some must cost only part of the large key.
+    let (bytes, mut partial_rescues) = (rig.files()[PAGE_FILE].clone(), 0);
+    for end in (0..bytes.len()).step_by(20_000) {
+        let rig = rig.on(rig.disk.after_kill());
+        rig.put_file(PAGE_FILE, Some(&bytes[..end]));
+        let salvage = match rig.options().salvage(rig.path, "/rescued") {
+            Ok(salvage) => salvage,
+            Err(error) => {
+                assert_blames(&error, PAGE_FILE);
+                continue;
+            }
+        };
+        let rescued = Rig {
+            path: "/rescued",
+            ..rig
+        }
+        .open()?;
+        let count = rescued.count("a, cut")?;
+        assert!(count == whole || !salvage.lost.is_empty());
+        partial_rescues +=
+            usize::from((1..whole).contains(&count) && rescued.count("b, whole")? == 5);
     }
-    .open()?;
-    assert_eq!(rescued.count("b, whole")?, 5);
-    assert!(rescued.count("a, cut")? > 0);
+    assert!(partial_rescues > 0);
     Ok(())
 }
 
