@@ -7,6 +7,7 @@ mod damage;
 mod directory;
 mod large;
 mod model;
+mod old_files;
 mod processes;
 mod promises;
 mod readers;

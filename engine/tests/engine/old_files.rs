@@ -1,0 +1,124 @@
+//! Databases written by earlier versions, which must always open. Never rewrite one; a new format
+//! adds its own with `cargo test -p bitshelf --test engine -- --ignored write_fixture`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use bitshelf::{Db, Expr, Key, Options, Result, Space};
+
+const IDS: [&str; 4] = [
+    "short",
+    "0c9f3a52-7d1e-4b86-9a40-5e2f8c71d3b6",
+    "10204510554222024",
+    "too-long-for-a-cell@example.org",
+];
+
+fn fixture(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"))
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
+}
+
+fn far_future() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 37)
+}
+
+/// One key of each chunk form and page encoding.
+fn shapes() -> [(&'static str, Vec<u64>); 5] {
+    [
+        ("inline", vec![7, u64::MAX]),
+        ("list", (0..300).map(|n| n * n * 1_000_003).collect()),
+        ("arrays", (0..2000).map(|n| n * 101).collect()),
+        ("bitsets", (0..70_000).filter(|n| n % 3 != 0).collect()),
+        ("runs", (0..400_000).filter(|n| n / 500 % 2 == 0).collect()),
+    ]
+}
+
+#[test]
+#[ignore = "adds the fixture of a new format"]
+fn write_fixture() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let db = Options::new().background(false).open(&dir)?;
+    let target = fixture(db.stats()?.format_version);
+    assert!(!target.exists(), "this format has its fixture");
+    let write_shapes = |state: &str| {
+        let mut shapes = shapes().into_iter();
+        shapes.try_for_each(|(name, offsets)| {
+            db.set_many(format!("{state} {name}"), &offsets).map(drop)
+        })
+    };
+    write_shapes("cold")?;
+    db.transaction(|tx| tx.set_ids("users", &IDS[..3]))?;
+    db.compact(|_| {})?;
+    write_shapes("warm")?;
+    db.set(Key::in_space(Space(3), "elsewhere"), 3)?;
+    db.transaction(|tx| tx.expire_at("warm runs", Some(far_future())))?;
+    db.checkpoint()?;
+
+    // Every operation, left in the log as by a killed writer.
+    db.transaction(|tx| {
+        tx.set_ids("users", &IDS)?;
+        tx.use_ids("no users")?;
+        tx.set_many("draft", &[1, 2, 3, 1 << 40])?;
+        tx.clear("draft", 2)?;
+        tx.flip_range("draft", 3..6)?;
+        tx.set_words("draft", 1, &[0b101])?;
+        tx.rename("draft", "logged")?;
+        tx.write_bytes("text", 1, b"hello")?;
+        tx.grow("text", 8)?;
+        tx.copy("text", "copied")?;
+        tx.delete("text")?;
+        tx.expire_at("copied", Some(far_future()))?;
+        let twice = Expr::at_least(2, ["logged", "warm bitsets", "cold inline"]);
+        tx.store(
+            "stored",
+            ((twice ^ "cold inline") & Expr::range(..65) | "users") - Expr::range(..1),
+        )
+    })?;
+    copy_files(dir.path(), &target);
+    Ok(())
+}
+
+#[test]
+fn format_1_opens_whole() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    copy_files(&fixture(1), dir.path());
+    check_contents(Db::open_read_only(&dir)?)?;
+    // The first writer recovers it, and the second finds what the first wrote back.
+    check_contents(Db::open(&dir)?)?;
+    check_contents(Db::open(&dir)?)
+}
+
+fn check_contents(db: Db) -> Result<()> {
+    assert!(db.verify()?.problems.is_empty());
+    let view = db.snapshot()?;
+    let list = |key: &str| view.iter(key)?.collect::<Result<Vec<_>>>();
+    for (name, offsets) in shapes() {
+        assert!(list(&format!("cold {name}"))? == offsets, "cold {name}");
+        assert!(list(&format!("warm {name}"))? == offsets, "warm {name}");
+    }
+    assert_eq!(view.keys(Space::MAIN, "*").count(), 15);
+    assert!(view.get(Key::in_space(Space(3), "elsewhere"), 3)?);
+    assert_eq!(list("logged")?, [1, 4, 5, 64, 66, 1 << 40]);
+    assert_eq!(list("stored")?, [1, 2, 3, 4, 5, 64]);
+
+    let mut text = [9; 8];
+    view.read_bytes("copied", 0, &mut text)?;
+    assert_eq!(
+        (&text, view.info("copied")?.unwrap().byte_len),
+        (b"\0hello\0\0", 8)
+    );
+    for key in ["warm runs", "copied"] {
+        assert_eq!(view.info(key)?.unwrap().expires_at, Some(far_future()));
+    }
+    assert_eq!(view.offsets_of(&IDS)?, [0, 1, 2, 3].map(Some));
+    assert_eq!(view.ids_of(&list("users")?)?, IDS.map(|id| Some(id.into())));
+    assert!(view.uses_ids("no users")?);
+    db.close()
+}
