@@ -32,7 +32,7 @@ const HEADLINES: [[&str; 4]; 8] = [
     [
         "random",
         "batches",
-        "CRoaring",
+        "CRoaring sorting first",
         "Random sets, durable batches",
     ],
     [
@@ -42,7 +42,7 @@ const HEADLINES: [[&str; 4]; 8] = [
         "Durable sets from 16 threads",
     ],
 ];
-const LEFT: f64 = 220.0;
+const LEFT: f64 = 226.0;
 const LONGEST_BAR: f64 = 330.0;
 const ROW_HEIGHT: usize = 26;
 const TOP: usize = 44;
@@ -59,7 +59,7 @@ pub fn draw(history: &Path, path: &Path) -> Result<()> {
     let scale = LONGEST_BAR / bars.iter().map(|bar| bar.2).fold(1.0, f64::max);
     let bottom = TOP + bars.len() * ROW_HEIGHT;
     let mut svg = format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="700" viewBox="0 0 700 {}" role="img">
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{0}" viewBox="0 0 700 {0}" role="img">
 <title>How many times faster bitshelf is than a peer</title>
 <style>
 text {{ font: 13px system-ui, sans-serif; fill: #1f2328 }}
