@@ -8,6 +8,7 @@ mod cursor;
 mod node;
 mod parallel;
 mod plan;
+mod pool;
 mod slots;
 mod walker;
 

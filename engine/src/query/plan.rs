@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Span;
 use super::node::Node;
+use super::pool::Pool;
 use crate::entry::{Entry, Slot};
 use crate::error::check_limit;
 use crate::expr::{Kind, MAX_DEPTH};
@@ -13,6 +14,9 @@ use crate::{Error, Expr, Key, Result, View};
 
 /// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
 pub const MAX_SPELLED_BITS: u64 = 1 << 36;
+
+/// From this many inputs on, a union pools its tiny ones.
+const MANY_INPUTS: usize = 64;
 
 pub struct Plan {
     pub(super) roots: Vec<Node>,
@@ -192,21 +196,30 @@ impl Plan {
     }
 
     fn add_inputs(&mut self, view: &View, operator: Operator, inputs: &[Expr]) -> Result<Node> {
-        let mut nodes = Vec::with_capacity(inputs.len());
+        let (mut nodes, mut pool) = (Vec::with_capacity(inputs.len()), Pool::default());
         self.leaves.reserve(inputs.len());
-        for input in inputs {
-            let Kind::Glob(space, glob) = &input.kind else {
-                nodes.push(self.add(view, input)?);
-                continue;
-            };
-            let before = nodes.len();
-            for entry in view.keys(*space, glob.pattern()).entries() {
-                nodes.push(self.add_entry(entry?));
+        let mut add_entry = |plan: &mut Self, nodes: &mut Vec<Node>, entry: Arc<Entry>| {
+            if !(operator == Operator::Any && nodes.len() >= MANY_INPUTS && pool.take(&entry)) {
+                nodes.push(plan.add_entry(entry));
             }
-            if nodes.len() == before {
-                nodes.push(Node::Empty);
+        };
+        for input in inputs {
+            match &input.kind {
+                Kind::Glob(space, glob) => {
+                    let mut matches = view.keys(*space, glob.pattern()).entries().peekable();
+                    nodes.extend(matches.peek().is_none().then_some(Node::Empty));
+                    for entry in matches {
+                        add_entry(self, &mut nodes, entry?);
+                    }
+                }
+                Kind::Key(key) => match view.entry(key)? {
+                    Some(entry) => add_entry(self, &mut nodes, entry),
+                    None => nodes.push(Node::Empty),
+                },
+                _ => nodes.push(self.add(view, input)?),
             }
         }
+        nodes.extend(pool.finish().map(|entry| self.add_entry(Arc::new(entry))));
         Ok(Node::combine(operator, nodes))
     }
 

@@ -172,3 +172,29 @@ fn on_several_threads() {
         verify(&db)
     });
 }
+
+#[test]
+fn a_union_of_many_tiny_keys_misses_none() -> bitshelf::Result<()> {
+    let db = crate::support::Rig::default().open()?;
+    let (mut rng, mut all) = (
+        fastrand::Rng::with_seed(1),
+        std::collections::BTreeSet::new(),
+    );
+    let mut tx = db.begin()?;
+    for key in 0..2000 {
+        let (count, reach) = [(3, 1 << 30), (20, 1000), (100, 1 << 20)][key % 3];
+        let offsets: Vec<_> = (0..count).map(|_| rng.u64(..reach)).collect();
+        tx.set_many(format!("k{key}"), &offsets)?;
+        all.extend(offsets);
+    }
+    tx.commit()?;
+    let prepared = db.snapshot()?.prepare(bitshelf::Expr::glob("k*"))?;
+    db.set("k999", 1 << 50)?;
+    all.insert(1 << 50);
+    db.transaction(|tx| tx.store_prepared("union", prepared))?;
+
+    let view = db.snapshot()?;
+    assert!(view.iter("union")?.map(Result::unwrap).eq(all));
+    assert_eq!(view.info("union")?.unwrap().byte_len, (1 << 47) + 1);
+    Ok(())
+}
