@@ -74,8 +74,7 @@ impl Checkpoint {
             return Ok(block);
         }
         let block = Arc::new(self.read_block(index)?);
-        self.cache
-            .insert(id, Cached::Block(block.clone(), block.weight()));
+        self.cache_block(id, block.clone());
         Ok(block)
     }
 
@@ -85,6 +84,11 @@ impl Checkpoint {
             Cached::Chunk(chunk) => Some(chunk),
             Cached::Block(..) => None,
         }
+    }
+
+    pub(super) fn cache_block(&self, id: BlobId, block: Arc<Block>) {
+        let weight = block.weight();
+        self.cache.insert(id, Cached::Block(block, weight));
     }
 
     pub fn cache_chunk(&self, id: BlobId, chunk: Arc<Chunk>) {

@@ -235,7 +235,10 @@ impl<'a, 'file> Update<'a, 'file> {
         *self.next_blob += 1;
         let (reference, len) = self.old.checked(id, summarize(id, &self.pending, limit))?;
         self.writer.put(id, &self.pending[..len])?;
-        self.pending.drain(..len);
+        // Otherwise the first read after each checkpoint would have to go to the file.
+        let block = Block::decode(self.pending.drain(..len).collect());
+        self.old
+            .cache_block(id, Arc::new(self.old.checked(id, block)?));
         self.root.live_bytes += len as u64;
         self.root.blocks.push(reference);
         Ok(())
