@@ -26,8 +26,10 @@ fn uuid(index: u64) -> String {
 
 /// The indexes of the ids to allot, in batches.
 fn new_ids(total: u64) -> impl Iterator<Item = Vec<u64>> {
-    let starts = (0..total).step_by(BATCH as usize);
-    starts.map(move |start| (start..total.min(start + BATCH)).collect())
+    // Each batch touches the whole index, so a bulk load of more ids uses larger ones.
+    let batch = BATCH.max(total / 100);
+    let starts = (0..total).step_by(batch as usize);
+    starts.map(move |start| (start..total.min(start + batch)).collect())
 }
 
 /// The indexes of the ids to look up, in batches.

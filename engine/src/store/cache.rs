@@ -41,11 +41,16 @@ pub struct Cache {
     reserved: AtomicU64,
 }
 
+/// The rest is for the gaps that the allocator leaves between chunks as they come and go.
+fn usable(budget: u64) -> u64 {
+    budget - budget / 10
+}
+
 impl Cache {
     pub fn new(budget: u64) -> Arc<Self> {
         let options = OptionsBuilder::new()
             .shards(SHARDS)
-            .weight_capacity(budget)
+            .weight_capacity(usable(budget))
             .estimated_items_capacity((budget >> 15).clamp(1024, 1 << 20) as usize)
             .build()
             .expect("the options are constants in range");
@@ -65,9 +70,9 @@ impl Cache {
     /// Leaves about `bytes` of the budget to unwritten pages.
     pub fn reserve(&self, bytes: u64) {
         let step = (self.budget / STEPS).max(1);
-        let bytes = (bytes / step * step).min(self.budget - self.budget / 8);
+        let bytes = (bytes / step * step).min(self.budget / 4 * 3);
         if self.reserved.swap(bytes, Relaxed) != bytes {
-            self.items.set_capacity(self.budget - bytes);
+            self.items.set_capacity(usable(self.budget) - bytes);
         }
     }
 
