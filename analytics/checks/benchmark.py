@@ -123,6 +123,9 @@ def main() -> None:
     load = f"""CREATE TABLE log AS SELECT id, time::DATE AS day, event
         FROM read_csv('{log}', header = true, auto_detect = false, columns = {types})"""
 
+    with log.open("rb") as warming:
+        while warming.read(1 << 20):
+            pass
     print("| Job | bitshelf | DuckDB | Ratio |\n|---|--:|--:|--:|")
     ours, _ = timed(args.runs, partial(run, "import", str(log), "--ids", mode), shelf)
     theirs, _ = timed(

@@ -2,15 +2,18 @@
 
 use bitshelf::{Key, Transaction};
 
-use super::targets::NO_TARGET;
 use crate::Result;
+
+/// Offsets that queue up before they go into a bitset. Setting many at once keeps the bitset in the
+/// cache, where one bit in each of many bitsets would miss it every time.
+const QUEUE: usize = 16_384;
 
 /// The offsets bound for each target.
 #[derive(Default)]
 pub(super) struct Gathered {
     /// By target number.
     pub targets: Vec<Bits>,
-    pub everyone: Bits,
+
     bytes: usize,
 }
 
@@ -20,12 +23,9 @@ impl Gathered {
         self.targets.resize_with(targets, Bits::default);
     }
 
-    #[inline]
-    pub fn insert(&mut self, targets: &[u32], offset: u64) {
-        for &target in targets.iter().filter(|&&target| target != NO_TARGET) {
-            self.targets[target as usize].insert(offset, &mut self.bytes);
-        }
-        self.everyone.insert(offset, &mut self.bytes);
+    #[inline(always)]
+    pub fn insert(&mut self, target: u32, offset: u64) {
+        self.targets[target as usize].insert(offset, &mut self.bytes);
     }
 
     pub fn bytes(&self) -> usize {
@@ -33,63 +33,87 @@ impl Gathered {
     }
 }
 
-/// A plain bitset for the low offsets, as far up as they are dense, and a list for the rest.
+/// A list of offsets, which is emptied into a plain bitset once they are dense enough.
 #[derive(Default)]
 pub(super) struct Bits {
     words: Vec<u64>,
-    rest: Vec<u64>,
+    list: Vec<u64>,
 }
 
 impl Bits {
     /// Adds an offset, and to `bytes` any memory that this takes.
-    #[inline]
+    #[inline(always)]
     fn insert(&mut self, offset: u64, bytes: &mut usize) {
-        match usize::try_from(offset / 64)
-            .ok()
-            .and_then(|word| self.words.get_mut(word))
-        {
-            Some(word) => *word |= 1 << (offset % 64),
-            None => {
-                self.rest.push(offset);
-                if self.rest.len() >= self.rest.capacity() {
-                    self.make_room(bytes);
-                }
-            }
+        if self.list.len() == self.list.capacity() {
+            let before = self.bytes();
+            self.make_room();
+            *bytes = (*bytes + self.bytes()).saturating_sub(before);
         }
+        self.list.push(offset);
     }
 
-    /// Widens the bitset if that takes little more memory than a longer list.
-    #[cold]
-    fn make_room(&mut self, bytes: &mut usize) {
-        let before = self.bytes();
-        let words = self.rest.iter().max().map_or(0, |last| last / 64 + 1);
-        if words <= (self.words.len() + self.rest.len() * 4) as u64 {
-            // Mapped offsets keep rising as new users appear.
-            let words = words as usize * 5 / 4;
-            self.words.reserve_exact(words - self.words.len());
-            self.words.resize(words, 0);
-            for offset in std::mem::take(&mut self.rest) {
-                self.words[(offset / 64) as usize] |= 1 << (offset % 64);
+    #[inline(never)]
+    fn make_room(&mut self) {
+        self.empty_list();
+        // A queue longer than a quarter of its bitset would be mostly a waste of memory.
+        let queue = (self.words.len() / 4).clamp(16, QUEUE);
+        self.list.shrink_to(queue);
+        self.list.reserve_exact(self.list.len().max(queue));
+    }
+
+    /// Moves what it can into the bitset, widening that if it takes little more memory.
+    fn empty_list(&mut self) {
+        let (words, mut needed) = (&mut self.words[..], 0);
+        self.list.retain(|&offset| {
+            match words.get_mut(usize::try_from(offset / 64).unwrap_or(usize::MAX)) {
+                Some(word) => {
+                    *word |= 1 << (offset % 64);
+                    false
+                }
+                None => {
+                    needed = needed.max(offset / 64 + 1);
+                    true
+                }
             }
+        });
+        if needed > 0 && needed <= (self.words.len() + self.list.len() * 4) as u64 {
+            // Mapped offsets keep rising as new users appear.
+            let length = needed as usize * 9 / 8;
+            self.words.reserve_exact(length - self.words.len());
+            self.words.resize(length, 0);
+            self.empty_list();
         }
-        self.rest.reserve_exact(self.rest.len().max(16));
-        *bytes = (*bytes + self.bytes()).saturating_sub(before);
     }
 
     fn bytes(&self) -> usize {
-        (self.words.capacity() + self.rest.capacity()) * 8
+        (self.words.capacity() + self.list.capacity()) * 8
+    }
+
+    /// Adds the offsets of `other`.
+    pub fn absorb(&mut self, other: &Bits) {
+        self.words
+            .resize(self.words.len().max(other.words.len()), 0);
+        self.words
+            .iter_mut()
+            .zip(&other.words)
+            .for_each(|(word, other)| *word |= other);
+        other
+            .list
+            .iter()
+            .for_each(|&offset| self.insert(offset, &mut 0));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.words.is_empty() && self.rest.is_empty()
+        self.words.is_empty() && self.list.is_empty()
     }
 
-    pub fn write(self, tx: &mut Transaction, key: &Key) -> Result<()> {
+    pub fn write(mut self, tx: &mut Transaction, key: &Key) -> Result<()> {
+        self.empty_list();
         if let Some(last) = self.words.iter().rposition(|&word| word != 0) {
             tx.set_words(key, 0, &self.words[..=last])?;
         }
-        if !self.rest.is_empty() {
-            tx.set_many(key, &self.rest)?;
+        if !self.list.is_empty() {
+            tx.set_many(key, &self.list)?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Chooses the columns of a log by their names.
 
 use super::Import;
+use super::lookalikes::simplified;
 
 /// What a column is for, and the names it goes by: without case, spaces or punctuation.
 struct Role {
@@ -147,13 +148,6 @@ fn first_matches(names: &[String], tests: &[&dyn Fn(&str) -> bool]) -> Vec<usize
         .into_iter()
         .find(|found: &Vec<usize>| !found.is_empty())
         .unwrap_or_default()
-}
-
-fn simplified(name: &str) -> String {
-    name.chars()
-        .filter(|c| c.is_alphanumeric())
-        .flat_map(char::to_lowercase)
-        .collect()
 }
 
 fn only(names: &[String], found: Vec<usize>, wanted: &str, flag: &str) -> Result<usize, String> {

@@ -1,21 +1,26 @@
 //! Reads event logs into day bitmaps.
 //!
-//! A `format` cuts an input into chunks and finds their cells. Worker threads turn the cells into
-//! batches (`rows`), which the `pipeline` hands in order to the one `writer`. That maps ids
-//! (`offsets`), gathers bits (`bits`) and puts them into a single transaction.
+//! A `format` cuts an input into chunks and finds their cells. The threads of the `pipeline` turn
+//! cells into numbers (`rows`) and set the bits of users they know (`tally`). The rest goes, in
+//! order, to the one `writer`, which asks the dictionary and fills a single transaction.
 
 mod bits;
 mod columns;
 mod format;
 mod ids;
 mod input;
+mod lookalikes;
 mod offsets;
 mod order;
 mod pipeline;
 mod rows;
+mod short;
+mod tally;
 mod targets;
 mod text_table;
+mod waiting;
 mod writer;
+mod zeros;
 
 use bitshelf::Db;
 use jiff::civil::Date;
@@ -58,7 +63,7 @@ pub struct Import {
     pub skip_bad_rows: bool,
     /// The zone and id mode.
     pub setup: Setup,
-    /// The most bytes to spend on remembering ids and gathering bits. With less, a large import
+    /// Roughly the most bytes to spend on remembering ids and gathering bits. With less, a large import
     /// is slower and gives the same result.
     pub memory: usize,
 }
@@ -108,6 +113,9 @@ pub struct ImportSummary {
     pub users: u64,
     /// The names of their events, sorted.
     pub events: Vec<String>,
+    /// Pairs of events, or of segment keys, that differ only in case, punctuation or the spelling of
+    /// a character in Unicode. They are counted apart, which may not be what was meant.
+    pub lookalikes: Vec<[String; 2]>,
     /// Distinct days in them.
     pub days: usize,
     /// The first and the last of those days.
@@ -152,7 +160,8 @@ impl Import {
         let mut tx = db.begin()?;
         let settings = Settings::wanted(&tx, &self.setup)?;
         let targets = targets::Targets::new(&tx, self.segments.len())?;
-        let mut writer = writer::Writer::new(&mut tx, self, &settings, &targets);
+        let tally = tally::Tally::new(targets, settings.ids, self.memory / 8 * 5);
+        let mut writer = writer::Writer::new(&mut tx, self, &settings, &tally);
         let mut files = Vec::new();
         for input in inputs {
             let mut accept = |batch| {
@@ -167,7 +176,7 @@ impl Import {
                 file: input.name().to_owned(),
                 import: self,
                 settings: &settings,
-                targets: &targets,
+                tally: &tally,
                 accept: &mut accept,
             };
             files.extend(format::read(input, &read, job)?);

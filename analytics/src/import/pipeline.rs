@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::columns::Columns;
 use super::rows::{Batch, Context, Rows};
-use super::targets::Targets;
+use super::tally::Tally;
 use super::{FileSummary, Import};
 use crate::store::Settings;
 use crate::{Error, Result};
@@ -21,7 +21,7 @@ pub(super) struct Job<'a> {
     pub file: String,
     pub import: &'a Import,
     pub settings: &'a Settings,
-    pub targets: &'a Targets,
+    pub tally: &'a Tally,
     pub accept: &'a mut dyn FnMut(Batch) -> Result<()>,
 }
 
@@ -53,21 +53,22 @@ impl Job<'_> {
             file,
             import,
             settings,
-            targets,
+            tally,
             accept,
         } = self;
         let context = Context {
             file: &file,
             import,
             settings,
-            targets,
+            tally,
             columns,
         };
         let workers = thread::available_parallelism()
             .map_or(1, usize::from)
             .min(MOST_WORKERS);
         // Each chunk takes its place in the queue when it is read, as a promise of its batch.
-        let (queue, promises) = sync_channel(workers * 2);
+        // The queue is long enough for workers to go on while the writer is in the dictionary.
+        let (queue, promises) = sync_channel((import.memory >> 22).clamp(workers, 256));
         let source = Mutex::new(Some((next, queue)));
 
         let work = || {

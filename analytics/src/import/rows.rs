@@ -1,14 +1,14 @@
 //! Turns the cells of rows into a batch of numbers. Each worker thread has one [`Rows`].
 
-use std::hash::BuildHasher;
-
 use foldhash::HashMap;
 
 use super::Import;
 use super::columns::Columns;
-use super::ids::Ids;
+
 use super::order::{self, Evidence};
-use super::targets::{Event, NO_TARGET, Target, Targets};
+use super::short::Short;
+use super::tally::{Coded, Tally};
+use super::targets::{Event, NO_TARGET, Target};
 use crate::calendar::Day;
 use crate::error::excerpt;
 use crate::id::{self, Reason};
@@ -19,12 +19,12 @@ use crate::{BadRow, DateOrder, IdMode};
 /// The most bad rows that are kept as examples.
 pub(super) const EXAMPLES: usize = 10;
 
-/// The rows of one chunk.
+/// What the writer needs to know of one chunk.
 #[derive(Default)]
 pub(super) struct Batch {
-    pub ids: Ids,
-    /// The numbers of the bitmaps that the rows go into, [`Targets::per_row`] for each.
-    pub targets: Vec<u32>,
+    pub rows: u64,
+    /// The rows whose users have no known offset yet.
+    pub unknown: Coded,
     /// Bit `1 << form` for each form of date.
     pub forms: u16,
     pub evidence: Evidence,
@@ -37,6 +37,11 @@ pub(super) struct Batch {
 /// One row, as its format found it.
 pub(super) trait Row {
     fn cell(&self, column: usize) -> &[u8];
+
+    /// The cell as one integer, if it is short. Where that is awkward, `None` will do too.
+    fn short(&self, column: usize) -> Option<Short> {
+        Short::new(self.cell(column))
+    }
 
     /// Called only for messages.
     fn line(&self) -> u64;
@@ -59,17 +64,27 @@ pub(super) struct Context<'a> {
     pub file: &'a str,
     pub import: &'a Import,
     pub settings: &'a Settings,
-    pub targets: &'a Targets,
+    pub tally: &'a Tally,
     pub columns: &'a Columns,
 }
 
 pub(super) struct Rows<'a> {
     context: Context<'a>,
     batch: Batch,
+    coded: Coded,
+    short_events: HashMap<Short, Event>,
     events: HashMap<Box<[u8]>, Event>,
-    days: HashMap<(u32, [Day; 2]), u32>,
+    /// By [`day_key`].
+    days: HashMap<u64, u32>,
     buckets: HashMap<(u32, [i64; 2]), u32>,
     segments: Vec<HashMap<Box<[u8]>, u32>>,
+}
+
+/// An event's number and two supported days, in 20 bits each.
+#[inline]
+fn day_key(event: u32, days: [Day; 2]) -> u64 {
+    let [a, b] = days.map(|day| (day.0 & 0xf_ffff) as u64);
+    u64::from(event) << 40 | a << 20 | b
 }
 
 impl<'a> Rows<'a> {
@@ -77,6 +92,8 @@ impl<'a> Rows<'a> {
         Rows {
             context,
             batch: Batch::default(),
+            coded: Coded::default(),
+            short_events: HashMap::default(),
             events: HashMap::default(),
             days: HashMap::default(),
             buckets: HashMap::default(),
@@ -89,12 +106,11 @@ impl<'a> Rows<'a> {
     }
 
     pub fn take(&mut self) -> Batch {
-        let next = Batch {
-            ids: self.batch.ids.sized_alike(),
-            targets: Vec::with_capacity(self.batch.targets.len() * 9 / 8),
-            ..Batch::default()
-        };
-        std::mem::replace(&mut self.batch, next)
+        let mut batch = std::mem::take(&mut self.batch);
+        batch.rows = self.coded.rows() as u64;
+        self.context.tally.place(&self.coded, &mut batch.unknown);
+        self.coded.clear();
+        batch
     }
 
     /// Adds a row, or on a fault leaves no trace of it.
@@ -105,19 +121,41 @@ impl<'a> Rows<'a> {
         } = self.context;
         let at = |column| move |reason| Fault::Cell(column, reason);
 
-        let user = id::trim(row.cell(columns.user));
-        let number = match settings.ids {
-            IdMode::Direct => Some(id::direct(user).map_err(at(columns.user))?),
-            IdMode::Mapped => Ids::small_number(user),
-        };
+        let user = || id::trim(row.cell(columns.user));
+        let mut number = row
+            .short(columns.user)
+            .and_then(Short::number)
+            .filter(|&n| n < self.context.tally.numbers_end);
         if number.is_none() {
-            id::check_user(user).map_err(at(columns.user))?;
+            match settings.ids {
+                IdMode::Direct => number = Some(id::direct(user()).map_err(at(columns.user))?),
+                IdMode::Mapped => id::check_user(user()).map_err(at(columns.user))?,
+            }
         }
 
-        let written = match row.typed_time() {
-            Some(written) => written,
-            None => time::parse(id::trim(row.cell(columns.time))).map_err(at(columns.time))?,
-        };
+        // Each path has its own copy of the rest, so that the common one stays in registers.
+        let time = id::trim(row.cell(columns.time));
+        let typed = row.typed_time();
+        if typed.is_none()
+            && let Some(written) = time::plain_iso(time)
+        {
+            return self.push_at(row, number, written);
+        }
+        let written = typed.map_or_else(|| time::parse(time), Ok);
+        self.push_at(row, number, written.map_err(at(columns.time))?)
+    }
+
+    #[inline(always)]
+    fn push_at(
+        &mut self,
+        row: &impl Row,
+        number: Option<u64>,
+        written: Written,
+    ) -> Result<(), Fault> {
+        let Context {
+            columns, settings, ..
+        } = self.context;
+        let at = |column| move |reason| Fault::Cell(column, reason);
         let (dates, evidence) = match written.days {
             [Some(a), Some(b)] if a == b => ([a, b], None),
             readings => self.readings(readings).map_err(at(columns.time))?,
@@ -133,21 +171,27 @@ impl<'a> Rows<'a> {
             days[1] = day(dates[1])?;
         }
 
-        let event = self.event(row)?;
-        let target = match self.days.get(&(event.number, days)) {
+        let short = columns
+            .event
+            .map_or(Some(Short(0)), |column| row.short(column));
+        let event = match short.and_then(|short| self.short_events.get(&short)) {
+            Some(&event) => event,
+            None => self.event(row, short)?,
+        };
+        let target = match self.days.get(&day_key(event.number, days)) {
             Some(&target) => target,
             None => self.new_day(event.number, days)?,
         };
-        self.batch.targets.push(target);
-        if self.context.targets.per_row > 1 {
-            let start = self.batch.targets.len() - 1;
+        self.coded.targets.push(target);
+        if self.context.tally.targets.per_row > 1 {
+            let start = self.coded.targets.len() - 1;
             let pushed = self.push_extras(row, event, dates, written.clock);
             let kept = if pushed.is_ok() {
-                self.context.targets.per_row
+                self.context.tally.targets.per_row
             } else {
                 0
             };
-            self.batch.targets.resize(start + kept, NO_TARGET);
+            self.coded.targets.resize(start + kept, NO_TARGET);
             pushed?;
         }
 
@@ -157,11 +201,11 @@ impl<'a> Rows<'a> {
         }
         self.batch.forms |= 1 << written.form as u16;
         match number {
-            Some(number) => self.batch.ids.push_number(number),
-            None => self
-                .batch
-                .ids
-                .push_text(user, self.context.targets.hasher.hash_one(user) as u32),
+            Some(number) => self.coded.ids.push_number(number),
+            None => self.coded.ids.push_text(
+                id::trim(row.cell(columns.user)),
+                &self.context.tally.targets.hasher,
+            ),
         }
         Ok(())
     }
@@ -185,12 +229,12 @@ impl<'a> Rows<'a> {
         Ok(([day; 2], None))
     }
 
-    #[inline]
-    fn event(&mut self, row: &impl Row) -> Result<Event, Fault> {
+    #[inline(never)]
+    fn event(&mut self, row: &impl Row, short: Option<Short>) -> Result<Event, Fault> {
         let Context {
             columns,
             import,
-            targets,
+            tally,
             ..
         } = self.context;
         let cell = columns.event.map_or(&[][..], |column| row.cell(column));
@@ -200,19 +244,23 @@ impl<'a> Rows<'a> {
         let name = import.as_event.as_ref().map_or(cell, String::as_bytes);
         let column = columns.event.unwrap_or_default();
         let name = id::name(id::trim(name)).map_err(|reason| Fault::Cell(column, reason))?;
-        let event = targets.event(name).map_err(Fault::Excess)?;
-        self.events.insert(cell.into(), event);
+        let event = tally.targets.event(name).map_err(Fault::Excess)?;
+        match short {
+            Some(short) => self.short_events.insert(short, event),
+            None => self.events.insert(cell.into(), event),
+        };
         Ok(event)
     }
 
     #[cold]
     fn new_day(&mut self, event: u32, days: [Day; 2]) -> Result<u32, Fault> {
-        let target = self.context.targets.number(Target::Day(event, days));
+        let target = self.context.tally.targets.number(Target::Day(event, days));
         let target = target.map_err(Fault::Excess)?;
-        self.days.insert((event, days), target);
+        self.days.insert(day_key(event, days), target);
         Ok(target)
     }
 
+    #[inline(never)]
     fn push_extras(
         &mut self,
         row: &impl Row,
@@ -224,10 +272,10 @@ impl<'a> Rows<'a> {
             columns,
             import,
             settings,
-            targets,
+            tally,
             ..
         } = self.context;
-        let number = |target| targets.number(target).map_err(Fault::Excess);
+        let number = |target| tally.targets.number(target).map_err(Fault::Excess);
 
         let start = |date| {
             let width = event.bucket_width?;
@@ -243,7 +291,7 @@ impl<'a> Rows<'a> {
                 None => number(Target::Bucket(event.number, [a, b]))?,
             };
             self.buckets.insert((event.number, [a, b]), target);
-            self.batch.targets.push(target);
+            self.coded.targets.push(target);
         }
 
         let segments = columns.segments.iter().zip(&import.segments);
@@ -259,7 +307,7 @@ impl<'a> Rows<'a> {
                     target
                 }
             };
-            self.batch.targets.push(target);
+            self.coded.targets.push(target);
         }
         Ok(())
     }

@@ -1,107 +1,177 @@
-//! A hash table from ids to offsets, with linear probing. Unlike `HashMap`, it can fetch ahead.
+//! A hash table from ids to offsets, within a budget of bytes.
+//!
+//! Unlike `HashMap`, it can fetch ahead, and most lookups touch one place in memory.
 
-use super::ids::Text;
+use foldhash::quality::RandomState;
+
+use super::ids::{self, Ids, Kind, Text};
+use super::zeros::Zeros;
 
 /// Ids fetched together: few enough that they are still cached when they are looked up.
-pub(super) const STRIDE: usize = 256;
+const STRIDE: usize = 128;
+const OFFSET_BITS: u32 = 30;
+
+/// An id's code, then its kind above its offset; zeros when free. In the code of a long id, the
+/// last four bytes are the place of its text.
+type Slot = [u8; 20];
 
 pub(super) struct TextTable {
-    /// An id's hash above the position of its entry, or 0.
-    slots: Vec<u64>,
-    /// Entries: an offset in four bytes, a length in two, and the id.
-    entries: Vec<u8>,
+    hasher: RandomState,
+    slots: Zeros<20>,
+    long_ids: Vec<u8>,
     count: usize,
     budget: usize,
 }
 
-const ENTRY_HEADER: usize = 6;
+fn split(slot: &Slot) -> ([u8; 16], u32, u32) {
+    let [code @ .., a, b, c, d] = *slot;
+    let word = u32::from_le_bytes([a, b, c, d]);
+    (code, word >> OFFSET_BITS, word & ((1 << OFFSET_BITS) - 1))
+}
+
+fn home(hash: u32, slots: usize) -> usize {
+    ((u64::from(hash) * slots as u64) >> 32) as usize
+}
 
 impl TextTable {
-    pub fn new(budget: usize) -> TextTable {
-        // No entry starts at 0, which marks a free slot.
+    pub fn new(budget: usize, hasher: RandomState) -> TextTable {
+        let budget = budget.min(u32::MAX as usize);
         TextTable {
-            slots: vec![0; 64],
-            entries: vec![0],
+            hasher,
+            slots: Zeros::new(16),
+            long_ids: Vec::new(),
             count: 0,
-            budget: budget.min(u32::MAX as usize),
+            budget,
         }
     }
 
-    /// Brings the slots of these ids, and the entries they point to, into the cache.
-    pub fn fetch(&self, texts: &[Text]) {
-        let mask = self.slots.len() - 1;
-        let mut slots = [0; STRIDE];
-        for (slot, text) in slots.iter_mut().zip(texts) {
-            *slot = self.slots[text.hash as usize & mask];
-        }
-        let mut touched = 0;
-        for (slot, text) in slots.iter_mut().zip(texts) {
-            for step in 1..4 {
-                let next = self.slots[(text.hash as usize + step) & mask];
-                *slot =
-                    std::hint::select_unpredictable((next >> 32) as u32 == text.hash, next, *slot);
+    /// Calls `found` with each of the ids that the table holds, and its offset.
+    pub fn recall(&self, ids: &Ids, mut found: impl FnMut(&Text, u32)) {
+        for texts in ids.texts.chunks(STRIDE) {
+            self.fetch(texts);
+            for text in texts {
+                if let Ok(offset) = self.probe(ids, text) {
+                    found(text, offset);
+                }
             }
-            let start = *slot as u32 as usize;
-            let end = start + ENTRY_HEADER + text.len() - 1;
-            touched ^= self.entries[start] ^ self.entries[end.min(self.entries.len() - 1)];
+        }
+    }
+
+    /// Remembers the ids, as far as there is room. `offsets` are by row.
+    pub fn remember(&mut self, ids: &Ids, offsets: &[u64]) {
+        for texts in ids.texts.chunks(STRIDE) {
+            self.fetch(texts);
+            for text in texts {
+                self.insert(ids, text, offsets[text.row as usize]);
+            }
+        }
+    }
+
+    /// Brings the memory that these ids need into the cache. Without branches, the misses overlap.
+    fn fetch(&self, texts: &[Text]) {
+        let (slots, mut touched) = (&self.slots[..], 0);
+        for text in texts {
+            let at = home(text.hash, slots.len());
+            touched ^= slots[at][0] ^ slots[(at + 2).min(slots.len() - 1)][19];
+        }
+        for text in texts.iter().filter(|_| !self.long_ids.is_empty()) {
+            let near = slots[home(text.hash, slots.len())..].iter().take(3);
+            let same = |place, slot: &Slot| {
+                std::hint::select_unpredictable(
+                    slot[..8] == text.code[..8],
+                    long_place(slot),
+                    place,
+                )
+            };
+            let place = near.fold(0, same);
+            let last = self.long_ids.len() - 1;
+            touched ^=
+                self.long_ids[place.min(last)] ^ self.long_ids[place.saturating_add(40).min(last)];
         }
         std::hint::black_box(touched);
     }
 
-    #[inline]
-    pub fn get(&self, hash: u32, id: &[u8]) -> Option<u32> {
-        self.probe(hash, id).ok()
-    }
-
     /// The offset of an id, or else the free slot where it belongs.
     #[inline]
-    fn probe(&self, hash: u32, id: &[u8]) -> Result<u32, usize> {
-        let mask = self.slots.len() - 1;
-        let mut at = hash as usize & mask;
-        while self.slots[at] != 0 {
-            if (self.slots[at] >> 32) as u32 == hash
-                && let [a, b, c, d, low, high, ref rest @ ..] =
-                    self.entries[self.slots[at] as u32 as usize..]
-                && rest[..usize::from(u16::from_le_bytes([low, high]))] == *id
-            {
-                return Ok(u32::from_le_bytes([a, b, c, d]));
+    fn probe(&self, ids: &Ids, text: &Text) -> Result<u32, usize> {
+        let slots = &self.slots[..];
+        let mut at = home(text.hash, slots.len());
+        loop {
+            let (code, kind, offset) = split(&slots[at]);
+            let same = match text.kind {
+                Kind::Long => {
+                    let place = self.long_ids.get(long_place(&slots[at])..);
+                    code[..12] == text.code[..12]
+                        && place.is_some_and(|id| id.starts_with(ids.bytes(text)))
+                }
+                _ => code == text.code,
+            };
+            if same && kind == text.kind as u32 {
+                return Ok(offset);
+            } else if kind == 0 {
+                return Err(at);
             }
-            at = (at + 1) & mask;
+            at = if at + 1 == slots.len() { 0 } else { at + 1 };
         }
-        Err(at)
     }
 
-    /// Remembers an id, if there is room.
-    pub fn insert(&mut self, hash: u32, id: &[u8], offset: u32) {
-        let crowded = self.count * 8 >= self.slots.len() * 5;
-        let slot_bytes = self.slots.len() * if crowded { 24 } else { 8 };
-        let fits = slot_bytes + self.entries.len() + ENTRY_HEADER + id.len() <= self.budget;
-        if !fits {
-            return;
-        }
-        if crowded {
+    fn insert(&mut self, ids: &Ids, text: &Text, offset: u64) {
+        if self.count * 8 >= self.slots.len() * 5 {
             self.grow();
         }
-        if let Err(at) = self.probe(hash, id) {
-            self.slots[at] = u64::from(hash) << 32 | self.entries.len() as u64;
-            self.entries.extend_from_slice(&offset.to_le_bytes());
-            self.entries
-                .extend_from_slice(&(id.len() as u16).to_le_bytes());
-            self.entries.extend_from_slice(id);
+        let long = if text.kind == Kind::Long {
+            ids.bytes(text)
+        } else {
+            &[]
+        };
+        let bytes = size_of_val(&self.slots[..]) + self.long_ids.len() + long.len();
+        let fits = self.count * 8 < self.slots.len() * 7
+            && bytes <= self.budget
+            && offset >> OFFSET_BITS == 0;
+        if fits && let Err(at) = self.probe(ids, text) {
+            let slot = &mut self.slots[at];
+            slot[..16].copy_from_slice(&text.code);
+            slot[16..].copy_from_slice(
+                &((text.kind as u32) << OFFSET_BITS | offset as u32).to_le_bytes(),
+            );
+            if text.kind == Kind::Long {
+                slot[12..16].copy_from_slice(&(self.long_ids.len() as u32).to_le_bytes());
+                self.long_ids.extend_from_slice(long);
+            }
             self.count += 1;
         }
     }
 
+    /// Grows in steps of eight that end at the most slots the budget can fill, so that the old and
+    /// the new table together exceed it by little.
     fn grow(&mut self) {
-        let mut slots = vec![0; self.slots.len() * 2];
-        let mask = slots.len() - 1;
-        for &slot in self.slots.iter().filter(|&&slot| slot != 0) {
-            let mut at = (slot >> 32) as usize & mask;
-            while slots[at] != 0 {
-                at = (at + 1) & mask;
-            }
-            slots[at] = slot;
+        let mut length =
+            self.budget / (size_of::<Slot>() + self.long_ids.len() / self.count * 3 / 4);
+        while length / 8 > self.slots.len() * 3 / 2 {
+            length /= 8;
         }
-        self.slots = slots;
+        if length <= self.slots.len() * 3 / 2 {
+            return;
+        }
+        let mut bigger = Zeros::new(length);
+        let slots = &mut bigger[..];
+        for slot in self.slots.iter() {
+            let (code, kind, _) = split(slot);
+            if let Some(kind) = [Kind::Short, Kind::Uuid, Kind::Long]
+                .into_iter()
+                .find(|&k| k as u32 == kind)
+            {
+                let mut at = home(ids::hash(code, kind, &self.hasher), length);
+                while split(&slots[at]).1 != 0 {
+                    at = (at + 1) % length;
+                }
+                slots[at] = *slot;
+            }
+        }
+        self.slots = bigger;
     }
+}
+
+fn long_place(slot: &Slot) -> usize {
+    u32::from_le_bytes([slot[12], slot[13], slot[14], slot[15]]) as usize
 }

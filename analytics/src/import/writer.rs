@@ -4,30 +4,23 @@ use std::collections::BTreeSet;
 
 use bitshelf::{Expr, Key, Transaction};
 
-use super::bits::Gathered;
-use super::ids::Ids;
-use super::offsets::Offsets;
+use super::bits::{Bits, Gathered};
 use super::order::Evidence;
 use super::rows::{Batch, EXAMPLES};
-use super::targets::{Target, Targets};
-use super::{FileSummary, Import, ImportSummary};
+use super::tally::{Coded, Tally};
+use super::targets::Target;
+use super::waiting::Waiting;
+use super::{FileSummary, Import, ImportSummary, lookalikes};
 use crate::store::{Settings, keys, upkeep};
 use crate::time::Form;
-use crate::{BadRow, DateOrder, Error, IdMode, Result};
-
-/// About what a row costs while it waits and while the dictionary works on it.
-const WAITING_ROW_BYTES: usize = 64;
+use crate::{BadRow, DateOrder, Error, Result};
 
 pub(super) struct Writer<'a, 'db> {
     tx: &'a mut Transaction<'db>,
     import: &'a Import,
     settings: &'a Settings,
-    targets: &'a Targets,
-    offsets: Offsets,
-    /// Rows whose ids are not remembered, with their targets. They wait for others, because the
-    /// dictionary is many times faster with large batches.
-    waiting: (Ids, Vec<u32>),
-    bits: Gathered,
+    tally: &'a Tally,
+    waiting: Waiting,
     written: BTreeSet<usize>,
     /// Targets whose bits wait in a hidden key for the date order to be settled.
     parked: BTreeSet<usize>,
@@ -48,16 +41,14 @@ impl<'a, 'db> Writer<'a, 'db> {
         tx: &'a mut Transaction<'db>,
         import: &'a Import,
         settings: &'a Settings,
-        targets: &'a Targets,
+        tally: &'a Tally,
     ) -> Self {
         Writer {
             tx,
             import,
             settings,
-            targets,
-            offsets: Offsets::new(import.memory / 8 * 5),
-            waiting: Default::default(),
-            bits: Gathered::default(),
+            tally,
+            waiting: Waiting::new(import.memory / 4),
             written: BTreeSet::new(),
             parked: BTreeSet::new(),
             evidence: Evidence::default(),
@@ -78,70 +69,48 @@ impl<'a, 'db> Writer<'a, 'db> {
         self.bad_rows.append(&mut batch.bad_rows);
         self.bad_rows.truncate(EXAMPLES);
         self.skipped += batch.skipped;
-        self.rows += batch.ids.values.len() as u64;
+        self.rows += batch.rows;
         self.forms |= batch.forms;
         self.evidence.merge(batch.evidence)?;
 
-        self.bits.expect(self.targets.count());
-        let rows = batch.targets.chunks_exact(self.targets.per_row);
-        if self.settings.ids == IdMode::Direct {
-            rows.zip(&batch.ids.values)
-                .for_each(|(targets, &id)| self.bits.insert(targets, id));
-        } else {
-            for (row, (targets, found)) in rows.zip(self.offsets.recall(&batch.ids)).enumerate() {
-                if found > 0 {
-                    self.bits.insert(targets, u64::from(found - 1));
-                } else {
-                    self.waiting.0.push_from(&batch.ids, row);
-                    self.waiting.1.extend(targets.iter().copied());
-                }
-            }
-            let waiting =
-                self.waiting.0.values.len() * WAITING_ROW_BYTES + self.waiting.0.text_bytes();
-            if waiting > (self.import.memory / 4).min(1 << 27) {
-                self.allot()?;
-            }
+        // Some have become known while the batch was queued.
+        let mut unknown = Coded::default();
+        self.tally.place(&batch.unknown, &mut unknown);
+        self.waiting.add(&unknown, self.tally);
+        if self.waiting.is_full() {
+            self.waiting.settle(self.tx, self.tally)?;
         }
-        if self.bits.bytes() > self.import.memory / 8 * 3 {
-            self.flush()?;
-        }
-        Ok(())
-    }
-
-    fn allot(&mut self) -> Result<()> {
-        let (ids, targets) = &mut self.waiting;
-        let offsets = self.offsets.allot(self.tx, ids)?;
-        self.bits.expect(self.targets.count());
-        for (targets, offset) in targets.chunks_exact(self.targets.per_row).zip(offsets) {
-            self.bits.insert(targets, offset);
-        }
-        ids.clear();
-        targets.clear();
-        Ok(())
+        self.flush(self.import.memory / 8 * 3)
     }
 
     fn order(&self) -> Option<DateOrder> {
         self.import.date_order.or(self.evidence.order())
     }
 
-    fn flush(&mut self) -> Result<()> {
+    /// Writes the gathered bits, if they have at least this many bytes.
+    fn flush(&mut self, least: usize) -> Result<()> {
+        let Some(Gathered { targets, .. }) = self.tally.take_bits(least) else {
+            return Ok(());
+        };
         let order = self.order();
-        let Gathered {
-            targets, everyone, ..
-        } = std::mem::take(&mut self.bits);
+        let mut everyone = Bits::default();
         for (number, bits) in targets.into_iter().enumerate() {
             if bits.is_empty() {
                 continue;
             }
-            let target = self.targets.target(number);
+            let target = self.tally.targets.target(number);
             let key = if order.is_none() && target.is_ambiguous() {
                 self.parked.insert(number);
                 scratch(number)
             } else {
-                self.targets
+                self.tally
+                    .targets
                     .key(&target, order.map_or(0, |order| order as usize))
             };
             self.settings.claim(self.tx, &key)?;
+            if matches!(target, Target::Day(..)) {
+                everyone.absorb(&bits);
+            }
             bits.write(self.tx, &key)?;
             self.written.insert(number);
         }
@@ -150,12 +119,14 @@ impl<'a, 'db> Writer<'a, 'db> {
 
     pub fn finish(mut self, files: Vec<FileSummary>) -> Result<ImportSummary> {
         self.evidence.check_settled()?;
-        self.allot()?;
-        (self.offsets, self.waiting) = (Offsets::new(0), Default::default());
-        self.flush()?;
+        std::mem::replace(&mut self.waiting, Waiting::new(0)).settle(self.tx, self.tally)?;
+        self.flush(0)?;
         let order = self.order().map_or(0, |order| order as usize);
         for &number in &self.parked {
-            let key = self.targets.key(&self.targets.target(number), order);
+            let key = self
+                .tally
+                .targets
+                .key(&self.tally.targets.target(number), order);
             self.settings.claim(self.tx, &key)?;
             let expiry = self.tx.info(&key)?.and_then(|info| info.expires_at);
             self.tx
@@ -166,11 +137,16 @@ impl<'a, 'db> Writer<'a, 'db> {
         let users = self.tx.count(scratch("users"))?;
         self.tx.delete(scratch("users"))?;
 
-        let (mut events, mut days) = (BTreeSet::new(), BTreeSet::new());
+        let (mut events, mut days, mut segments) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for &number in &self.written {
-            if let Target::Day(event, readings) = self.targets.target(number) {
-                events.insert(self.targets.event_name(event));
-                days.insert(readings[order]);
+            match self.tally.targets.target(number) {
+                Target::Day(event, readings) => {
+                    events.insert(self.tally.targets.event_name(event));
+                    days.insert(readings[order]);
+                }
+                Target::Segment(key) => drop(segments.insert(key.to_string())),
+                Target::Bucket(..) => {}
             }
         }
         if self.rows > 0 {
@@ -188,6 +164,7 @@ impl<'a, 'db> Writer<'a, 'db> {
             ids: self.settings.ids,
             rows: self.rows,
             users,
+            lookalikes: lookalikes::among(events.iter().chain(&segments)),
             events: events.into_iter().collect(),
             days: days.len(),
             range: days

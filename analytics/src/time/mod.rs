@@ -11,7 +11,7 @@ use jiff::civil::{Date, DateTime};
 use crate::calendar::{Day, SECONDS_PER_DAY};
 use crate::{Error, Result, id};
 
-pub(crate) use parse::parse;
+pub(crate) use parse::{parse, plain_iso};
 pub(crate) use zone::Zone;
 
 /// When an event happened. It parses from every form that an import reads.
@@ -75,6 +75,7 @@ pub(crate) enum Form {
     Milliseconds,
     Microseconds,
     Nanoseconds,
+    #[cfg(feature = "parquet")]
     Typed,
 }
 

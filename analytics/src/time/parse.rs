@@ -3,7 +3,9 @@
 //! A list of `strptime` formats would need every date form times every clock form, and an import
 //! reads a time for each row.
 
-use jiff::civil::Date;
+use std::sync::LazyLock;
+
+use jiff::civil::{Date, date};
 
 use super::{Clock, Form, Written};
 use crate::calendar::Day;
@@ -38,41 +40,23 @@ const WEEKDAYS: [&str; 7] = [
     "sunday",
 ];
 
-#[inline]
 pub(crate) fn parse(text: &[u8]) -> Result<Written, Reason> {
-    match plain_iso(text) {
-        Some(written) => Ok(written),
-        None => Cursor(text).time(),
-    }
+    Cursor(text).time()
 }
 
-/// The forms that most logs use, read by position: `2025-02-17` and `2025-02-17T09:30:00.123Z`.
-#[inline]
-fn plain_iso(text: &[u8]) -> Option<Written> {
-    let pair = |tens: u8, ones: u8| {
-        let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
-        (tens < 10 && ones < 10).then(|| i32::from(tens) * 10 + i32::from(ones))
-    };
-    let (&[c0, c1, y0, y1, b'-', m0, m1, b'-', d0, d1], rest) = text.split_first_chunk()? else {
-        return None;
-    };
-    let year = pair(c0, c1)? * 100 + pair(y0, y1)?;
-    let day = day(year, pair(m0, m1)?, pair(d0, d1)?)?;
-    let clock = match *rest {
+/// A shortcut for the forms that most logs use: `2025-02-17` and `2025-02-17T09:30:00.123Z`.
+#[inline(always)]
+pub(crate) fn plain_iso(text: &[u8]) -> Option<Written> {
+    let (date, rest) = text.split_first_chunk::<10>()?;
+    let [century, _, year, _, _, month, ..] = pairs(date.first_chunk()?, b"0000-00-")?;
+    let [.., of_month, _] = pairs(date.last_chunk()?, b"00-00-00")?;
+    let day = day(century * 100 + year, month, of_month)?;
+    let clock = match rest {
         [] => Clock::Absent,
-        [
-            b'T' | b' ',
-            h0,
-            h1,
-            b':',
-            m0,
-            m1,
-            b':',
-            s0,
-            s1,
-            ref rest @ ..,
-        ] => {
-            let second = second_of_day(pair(h0, h1)?, pair(m0, m1)?, pair(s0, s1)?)?;
+        [b'T' | b' ', rest @ ..] => {
+            let (clock, rest) = rest.split_first_chunk()?;
+            let [hour, _, _, minute, _, _, second, _] = pairs(clock, b"00:00:00")?;
+            let second = second_of_day(hour, minute, second)?;
             let mut rest = Cursor(rest);
             rest.fraction();
             match rest.0 {
@@ -86,8 +70,28 @@ fn plain_iso(text: &[u8]) -> Option<Written> {
     Some(Written::new(day, clock, Form::Iso))
 }
 
-#[inline]
+/// The two-digit number at each position of `text`, if it has a digit wherever `pattern` has a zero
+/// and is the same elsewhere. All eight bytes are handled as one word.
+#[inline(always)]
+fn pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<[i32; 8]> {
+    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
+    let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 127 - 9 } else { 127 }));
+    let fits = (digits.wrapping_add(headroom) | digits) & u64::from_le_bytes([128; 8]) == 0;
+    fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes().map(i32::from))
+}
+
+#[inline(always)]
 fn day(year: i32, month: i32, day: i32) -> Option<Day> {
+    /// The first day of each month from January 2000, the years of nearly every log.
+    static MONTH_STARTS: LazyLock<[Day; 1024]> = LazyLock::new(|| {
+        std::array::from_fn(|index| {
+            date(2000 + (index / 12) as i16, (index % 12) as i8 + 1, 1).into()
+        })
+    });
+    if (2000..2085).contains(&year) && (1..=12).contains(&month) && day > 0 {
+        let starts = &MONTH_STARTS[((year - 2000) * 12 + month - 1) as usize..];
+        return Some(starts[0] + (day - 1)).filter(|&day| day < starts[1]);
+    }
     let (year, month, day) = (year as i16, month.try_into().ok()?, day.try_into().ok()?);
     Date::new(year, month, day).ok().map(Day::from)
 }
@@ -130,8 +134,10 @@ impl<'a> Cursor<'a> {
         if days == [None; 2] {
             return Err(NO_SUCH_DATE);
         }
-        let gap = self.take(|byte| b" ,:_Tt".contains(byte));
-        if gap.is_empty() && !self.0.is_empty() && !compact {
+        let rest = self.0.len();
+        self.take(|byte| b" ,:_Tt".contains(byte));
+        self.spaces();
+        if self.0.len() == rest && rest > 0 && !compact {
             return Err(UNKNOWN);
         }
         self.word(&["at "]);

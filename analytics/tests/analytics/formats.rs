@@ -78,6 +78,7 @@ fn json() {
     for log in [
         format!("{a}\r\n\r\n{b}"),
         format!("[{a},{b}]"),
+        format!("# exported today\n{a}\n{b}"),
         format!("\u{feff}[\n{},\n{}\n]\n", spread(a), spread(b)),
         format!("{}\n{}", spread(a), spread(b)),
     ] {
@@ -85,6 +86,10 @@ fn json() {
     }
     let import = |log: String| Shelf::new().import(&Import::default(), log);
     assert_fails(import(format!("[{a},{b}")), &["cut off"]);
+    assert_fails(
+        import(format!("A title\n{a}\n{b}")),
+        &["title", "no column"],
+    );
     assert_fails(
         import(format!("[{a},\n{}", &b[..20])),
         &["line 2", "cut off"],

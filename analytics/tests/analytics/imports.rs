@@ -101,6 +101,27 @@ fn a_bad_row_names_its_place_and_nothing_is_written() {
 }
 
 #[test]
+fn names_that_look_alike_are_pointed_out() {
+    let events = [
+        "login",
+        "Login.",
+        "caf\u{e9}",
+        "cafe\u{301}",
+        "v1.11",
+        "v11.1",
+        "pay",
+    ];
+    let log = events
+        .map(|event| format!("a,2025-01-01,{event}\n"))
+        .concat();
+    let summary = import(&format!("user,day,event\n{log}")).unwrap();
+    assert_eq!(
+        summary.lookalikes,
+        [["cafe\u{301}", "caf\u{e9}"], ["Login.", "login"]]
+    );
+}
+
+#[test]
 fn direct_ids_are_integers() {
     let direct = Import {
         setup: Setup {
@@ -145,15 +166,30 @@ fn the_result_depends_neither_on_memory_nor_on_repeats() {
     let mut expected: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for _ in 0..90_000 {
         let number = rng.u32(..6000);
-        let user = match rng.u8(..4) {
+        let user = match rng.u8(..9) {
             0 => format!("0{number}"),
             1 => format!("{number}000000000"),
             2 => format!("user-{number}@example.com"),
+            3 => format!("{number}0000000000000"),
+            4 => format!("0{number}0000000000000"),
+            5 => format!(
+                "{number:08x}-0000-4000-8000-00000000000{}",
+                ["a", "A", "g", ":"][number as usize % 4]
+            ),
+            6 => format!(
+                "{:08x}-0000-4000-8000-00000000000{}",
+                number / 16,
+                char::from(b"09afAF:`g/@qQ!p1"[number as usize % 16])
+            ),
+            7 => format!(" {number} "),
             _ => number.to_string(),
         };
         let day = format!("2025-01-0{}", rng.u8(1..8));
         writeln!(log, "{user},{day},e").unwrap();
-        expected.entry(day).or_default().insert(user);
+        expected
+            .entry(day)
+            .or_default()
+            .insert(user.trim().to_owned());
     }
     let users = expected.values().flatten().collect::<BTreeSet<_>>().len() as u64;
     let key = |(day, ids): (String, BTreeSet<String>)| {

@@ -1,5 +1,6 @@
 //! Times as people write them.
 
+use bitshelf_analytics::jiff::tz::Offset;
 use bitshelf_analytics::{DateOrder, Import, Time};
 
 use crate::shelf::{Shelf, assert_fails, day};
@@ -26,7 +27,7 @@ fn spellings_of_one_time_agree() {
     assert_all(Time::Local(day("2025-02-17").at(15, 4, 0, 0)), &[
         "2025-02-17T15:04:00", "2025-02-17 15:04", "2025-02-17 15:04:00.999999", "20250217T150400",
         "20250217150400", "202502171504", "2/17/2025 3:04 PM", "Feb 17, 2025 at 3:04\u{202f}pm",
-        "17.02.2025, 15:04:00", "2025-02-17 15:04:00,5",
+        "17.02.2025, 15:04:00", "2025-02-17 15:04:00,5", "2025-02-17\u{a0}15:04",
     ]);
     assert_all(Time::Instant("2025-02-17T23:30:00Z".parse().unwrap()), &[
         "2025-02-17T23:30:00Z", "2025-02-17 23:30:00.000000 UTC", "2025-02-18T05:00+05:30",
@@ -52,27 +53,67 @@ fn what_is_not_one_time_is_refused() {
     assert_fails(Shelf::new().try_track("login", "a", "0001-01-01"), &["1900 to 2199"]);
 }
 
+/// An import has a shortcut for ISO times, which `Time` does not take.
 #[test]
-fn mangled_times_never_panic() {
+fn imports_read_mangled_times_as_single_times_are_read() {
+    let (mut log, mut expected) = (
+        "user;time;event\n".to_owned(),
+        std::collections::BTreeSet::new(),
+    );
     let mut rng = fastrand::Rng::with_seed(7);
     let seeds = [
         "2025-02-17T23:30:00.5+01:00",
         "Mon, 17th Feb 25 3:04 PM GMT-7",
         "1739835000123456789",
+        "2024-02-29 19:59:59 UTC",
+        "1999-12-31",
     ];
-    for _ in 0..50_000 {
-        let mut text = seeds[rng.usize(..3)].as_bytes().to_vec();
-        for _ in 0..rng.usize(1..5) {
+    for row in 0..20_000 {
+        let mut text = seeds[rng.usize(..seeds.len())].as_bytes().to_vec();
+        for _ in 0..rng.usize(1..4) {
             let at = rng.usize(..text.len());
             text.splice(
                 at..at + rng.usize(..2),
                 rng.choice(*b"0199 -/.:TZ+a").filter(|_| rng.bool()),
             );
         }
-        if let Ok(Time::Day(date)) = String::from_utf8(text).unwrap().parse() {
-            assert!((0..=9999).contains(&date.year()));
+        let text = String::from_utf8(text).unwrap();
+        let day = match text.parse() {
+            Ok(Time::Day(day)) => Some(day),
+            Ok(Time::Local(time)) => Some(time.date()),
+            Ok(Time::Instant(time)) => Some(Offset::UTC.to_datetime(time).date()),
+            _ => None,
+        };
+        // Dates that end with their year would need one order.
+        if !text
+            .trim()
+            .get(..4)
+            .is_some_and(|start| start[1..].contains(['-', '/', '.', ' ']))
+        {
+            log += &format!("{row};{text};e\n");
+            expected.extend(
+                day.filter(|day| (1900..2200).contains(&day.year()))
+                    .map(|day| (format!("e:{day}"), row.to_string())),
+            );
         }
     }
+    let shelf = Shelf::new();
+    shelf
+        .import(
+            &Import {
+                skip_bad_rows: true,
+                ..Import::default()
+            },
+            log,
+        )
+        .unwrap();
+    let mut found = std::collections::BTreeSet::new();
+    for line in shelf.contents() {
+        let (key, rows) = line.split_once('=').unwrap();
+        found.extend(rows.split(',').map(|row| (key.to_owned(), row.to_owned())));
+    }
+    assert!(expected.len() > 2000);
+    assert_eq!(found.symmetric_difference(&expected).next(), None);
 }
 
 fn import(

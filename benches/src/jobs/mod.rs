@@ -6,6 +6,7 @@ mod dictionary;
 mod latency;
 mod queries;
 mod resources;
+mod rollups;
 mod scale;
 mod writes;
 
@@ -25,6 +26,7 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     for kind in settings.workloads() {
         queries::run(settings, kind, report)?;
     }
+    rollups::run(settings, report)?;
     writes::run(settings, report)?;
     resources::run(settings, report)?;
     latency::run(settings, report)?;

@@ -106,6 +106,14 @@ impl Import {
             let more = summary.skipped - summary.bad_rows.len() as u64;
             output::note(format_args!("skipped: {} more", grouped(more)));
         }
+        for [a, b] in &summary.lookalikes {
+            output::note(format_args!(
+                "warning: {a:?} and {b:?} look alike, and are counted apart"
+            ));
+        }
+        if summary.rows == 0 {
+            output::note("warning: there were no rows to import");
+        }
         Table::record(self.format.format, fields(&summary, self.format.format))
     }
 }

@@ -78,8 +78,7 @@ fn marks(text: &[u8], wanted: [u8; 4]) -> Vec<u32> {
 pub fn parse(chunk: &Chunk, separator: u8, rows: &mut Rows) {
     let text = chunk.text();
     let marks = marks(text, [separator, b'\n', b'\r', b'"']);
-    let mut quoted = Quoted::new(separator);
-    let mut cells = Vec::new();
+    let (mut quoted, mut cells) = (None, Vec::new());
     let (mut start, mut marks) = (0, &marks[..]);
     while !marks.is_empty() {
         cells.clear();
@@ -89,6 +88,7 @@ pub fn parse(chunk: &Chunk, separator: u8, rows: &mut Rows) {
                 (end, text)
             }
             None => {
+                let quoted = quoted.get_or_insert_with(|| Quoted::new(separator));
                 let end = start + quoted.split(&text[start..], &mut cells);
                 marks = &marks[marks.iter().take_while(|&&at| at as usize <= end).count()..];
                 (end, &quoted.text[..])

@@ -44,7 +44,9 @@ struct Candidate {
 /// The header is the first line in which all columns are found. A title may name them as well, so
 /// lines with a real separator go first. Without a header, the nearest miss gives the message.
 pub fn find(head: &[u8], import: &Import) -> Result<Header, String> {
-    let lines: Vec<_> = chunks::lines(head).take(LINES_SEARCHED).collect();
+    let mut lines: Vec<_> = chunks::lines(head).take(LINES_SEARCHED).collect();
+    // Split at its commas or spaces, a JSON object would pass for a header.
+    lines.retain(|line| !head[line.clone()].trim_ascii_start().starts_with(b"{"));
     let separators = import
         .separator
         .map_or(SEPARATORS.to_vec(), |separator| vec![separator]);

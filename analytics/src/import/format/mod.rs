@@ -32,14 +32,21 @@ pub(super) fn read<'a>(
             return Err(job.unreadable(std::io::Error::other(problem)));
         }
     };
-    let chunks = chunks::Chunks::new(stream).map_err(|cause| job.unreadable(cause))?;
-    let head = chunks.head().trim_ascii_start();
+    let mut chunks = chunks::Chunks::new(stream).map_err(|cause| job.unreadable(cause))?;
+    let is_comment = |line: &[u8]| line.starts_with(b"#") || line.starts_with(b"//");
+    let first =
+        chunks::lines(chunks.head()).take_while(|line| is_comment(&chunks.head()[line.clone()]));
+    let comments = first.last().map_or(0, |line| line.end);
+    let head = chunks.head()[comments..].trim_ascii_start();
     let is_array = head
         .strip_prefix(b"[")
         .map(|rest| rest.trim_ascii_start().first());
     match (head.first(), is_array) {
-        (None, _) if chunks.is_whole() => Ok(None),
-        (Some(b'{'), _) | (_, Some(None | Some(b'{' | b']'))) => json::read(chunks, job),
+        (None, _) if chunks.is_whole() && comments == 0 => Ok(None),
+        (Some(b'{'), _) | (_, Some(None | Some(b'{' | b']'))) => {
+            chunks.skip(comments);
+            json::read(chunks, job)
+        }
         _ => table::read(chunks, job).map(Some),
     }
 }

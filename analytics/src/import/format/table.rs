@@ -8,6 +8,7 @@ use super::{aligned, delimited};
 use crate::import::FileSummary;
 use crate::import::pipeline::Job;
 use crate::import::rows::{Fault, Row, Rows};
+use crate::import::short::Short;
 use crate::{Result, id};
 
 pub fn read(mut chunks: Chunks, job: Job) -> Result<FileSummary> {
@@ -49,6 +50,12 @@ impl Row for TableRow<'_> {
             .map_or(&[], |cell| &self.text[cell.clone()])
     }
 
+    #[inline]
+    fn short(&self, column: usize) -> Option<Short> {
+        let cell = self.cells.get(column)?;
+        Short::start_of(&self.text[cell.start..], cell.len())
+    }
+
     fn line(&self) -> u64 {
         self.chunk.line_at(self.record.start)
     }
@@ -75,11 +82,13 @@ impl TableRow<'_> {
     pub fn refuse(&self, rows: &mut Rows, fault: Option<Fault>) {
         let columns = rows.columns();
         let record = &self.chunk.text()[self.record.clone()];
-        let time = id::trim(self.cell(columns.time));
+        let is_name = |column: usize| {
+            id::trim(self.cell(column)).eq_ignore_ascii_case(columns.names[column].as_bytes())
+        };
         if self.is_blank_from(0)
             || record.iter().all(|byte| b"-=+|:,; \t".contains(byte))
             || (record.starts_with(b"#") && self.cells.len() != columns.names.len())
-            || time.eq_ignore_ascii_case(columns.names[columns.time].as_bytes())
+            || columns.used().all(is_name)
         {
             return;
         }
