@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::chunk::{Chunk, TARGET_BYTES};
+use crate::chunk::{Chunk, Piece, TARGET_BYTES};
 use crate::entry::{Entry, Slot};
-use crate::page::{Change, PAGE_WORDS, bits, page_of};
+use crate::page::{Change, PAGE_WORDS, Page, bits, page_of};
 use crate::{Key, Result, View, sorted};
+
+/// From this many lookups for each page of a key, a table of its pages pays.
+const LOOKUPS_PER_PAGE: usize = 16;
 
 /// One key of a view, opened for many lookups. It holds on to the chunks it has used, up to an
 /// eighth of the cache budget, so a lookup skips the catalog and the cache.
@@ -137,6 +140,13 @@ impl Bitmap {
 
     /// Whether each bit is set, in the order asked.
     pub fn get_many(&mut self, offsets: &[u64]) -> Result<Vec<bool>> {
+        let is_covered = (1..=offsets.len() / LOOKUPS_PER_PAGE).contains(&self.slot_of_page.len());
+        if is_covered
+            && self.held.len() >= self.entry.slot_count()
+            && let Some(found) = self.get_by_page(offsets)?
+        {
+            return Ok(found);
+        }
         let mut found = vec![false; offsets.len()];
         if self.held.len() >= self.entry.slot_count().min(offsets.len()) || offsets.is_sorted() {
             for (found, offset) in found.iter_mut().zip(offsets) {
@@ -149,6 +159,36 @@ impl Bitmap {
             }
         }
         Ok(found)
+    }
+
+    /// With a table of all pages, a lookup is so few instructions that dozens of cache misses
+    /// overlap. Lists have no pages to put in it.
+    fn get_by_page(&self, offsets: &[u64]) -> Result<Option<Vec<bool>>> {
+        let chunks = self
+            .entry
+            .slots()
+            .iter()
+            .map(|slot| self.view.state.stored.chunk(slot));
+        let chunks = chunks
+            .collect::<Result<Vec<_>>>()
+            .map_err(|error| error.in_key(&self.entry.key))?;
+        let mut pages = vec![Page::Bits(&[]); self.slot_of_page.len()];
+        for (piece, _) in chunks.iter().flat_map(|chunk| chunk.pieces()) {
+            let Piece::Page(number, page) = piece else {
+                return Ok(None);
+            };
+            if let Some(place) = pages.get_mut(number.wrapping_sub(self.first_page) as usize) {
+                *place = page;
+            }
+        }
+        let contains = |offset: &u64| {
+            let place = usize::try_from(page_of(*offset).wrapping_sub(self.first_page));
+            place
+                .ok()
+                .and_then(|place| pages.get(place))
+                .is_some_and(|page| page.contains(*offset as u16))
+        };
+        Ok(Some(offsets.iter().map(contains).collect()))
     }
 
     pub(crate) fn byte_len(&self) -> u64 {

@@ -43,7 +43,7 @@ pub struct Cache {
 
 /// The rest is for the gaps that the allocator leaves between chunks as they come and go.
 fn usable(budget: u64) -> u64 {
-    budget - budget / 10
+    budget - budget / 8
 }
 
 impl Cache {

@@ -198,3 +198,24 @@ fn a_union_of_many_tiny_keys_misses_none() -> bitshelf::Result<()> {
     assert_eq!(view.info("union")?.unwrap().byte_len, (1 << 47) + 1);
     Ok(())
 }
+
+#[test]
+fn a_large_batch_of_gets_agrees_with_the_words() -> Result<()> {
+    let (db, mut rng) = (Rig::default().open()?, Rng::with_seed(2));
+    let mut words = vec![0; 3 * PAGE_WORDS];
+    words.extend((0..40 * PAGE_WORDS).map(|at| rng.u64(..) * u64::from(at / PAGE_WORDS != 7)));
+    db.transaction(|tx| tx.set_words("k", 0, &words))?;
+    let cleared: Vec<_> = (0..50)
+        .map(|_| rng.u64(..words.len() as u64 * 64))
+        .collect();
+    db.clear_many("k", &cleared)?;
+
+    let mut probes: Vec<_> = (0..5000).map(|_| rng.u64(..50 << 16)).collect();
+    probes.extend(cleared.iter().chain(&[u64::MAX]));
+    let expected = probes.iter().map(|at| {
+        let word = words.get((at / 64) as usize).unwrap_or(&0);
+        word >> (at % 64) & 1 == 1 && !cleared.contains(at)
+    });
+    assert!(expected.eq(db.snapshot()?.get_many("k", &probes)?));
+    Ok(())
+}
