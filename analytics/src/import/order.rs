@@ -1,5 +1,7 @@
 //! Settles whether days or months come first, from all the dates of an import.
 
+use crate::calendar::Day;
+use crate::id::Reason;
 use crate::{DateOrder, Error, Result};
 
 /// For each kind of date that bears on the order, where the first one stands.
@@ -7,9 +9,29 @@ use crate::{DateOrder, Error, Result};
 pub(super) struct Evidence(pub [Option<String>; 3]);
 
 /// Positions in [`Evidence`].
-pub(super) const ONLY_DAY_FIRST: usize = 0;
-pub(super) const ONLY_MONTH_FIRST: usize = 1;
-pub(super) const EITHER: usize = 2;
+const ONLY_DAY_FIRST: usize = 0;
+const ONLY_MONTH_FIRST: usize = 1;
+const EITHER: usize = 2;
+
+/// The date under each order that is still possible, and its position in [`Evidence`] if it has one.
+#[inline]
+pub(super) fn readings(
+    days: [Option<Day>; 2],
+    given: Option<DateOrder>,
+) -> Result<([Day; 2], Option<usize>), Reason> {
+    let Some(order) = given else {
+        return Ok(match days {
+            [Some(a), Some(b)] => ([a, b], Some(EITHER)),
+            [Some(day), None] => ([day; 2], Some(ONLY_DAY_FIRST)),
+            [None, day] => ([day.ok_or("is not a date")?; 2], Some(ONLY_MONTH_FIRST)),
+        });
+    };
+    let day = days[order as usize].ok_or(match order {
+        DateOrder::DayFirst => "is not a date when the day comes first",
+        DateOrder::MonthFirst => "is not a date when the month comes first",
+    })?;
+    Ok(([day; 2], None))
+}
 
 impl Evidence {
     /// Adds what later rows showed.

@@ -1,6 +1,9 @@
 //! Times as people write them, and their place in the database's calendar.
 
+mod cursor;
+mod iso;
 mod parse;
+mod parts;
 mod zone;
 
 use std::str::FromStr;
@@ -11,7 +14,8 @@ use jiff::civil::{Date, DateTime};
 use crate::calendar::{Day, SECONDS_PER_DAY};
 use crate::{Error, Result, id};
 
-pub(crate) use parse::{parse, plain_iso};
+pub(crate) use iso::plain_iso;
+pub(crate) use parse::parse;
 pub(crate) use zone::Zone;
 
 /// When an event happened. It parses from every form that an import reads.

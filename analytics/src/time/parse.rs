@@ -1,12 +1,10 @@
-//! Splits a written time into its parts; `jiff` decides which dates exist.
+//! The grammar of written times.
 //!
 //! A list of `strptime` formats would need every date form times every clock form, and an import
 //! reads a time for each row.
 
-use std::sync::LazyLock;
-
-use jiff::civil::{Date, date};
-
+use super::cursor::Cursor;
+use super::parts::{day, second_of_day};
 use super::{Clock, Form, Written};
 use crate::calendar::Day;
 use crate::id::{Reason, integer};
@@ -44,64 +42,6 @@ pub(crate) fn parse(text: &[u8]) -> Result<Written, Reason> {
     Cursor(text).time()
 }
 
-/// A shortcut for the forms that most logs use: `2025-02-17` and `2025-02-17T09:30:00.123Z`.
-#[inline(always)]
-pub(crate) fn plain_iso(text: &[u8]) -> Option<Written> {
-    let (date, rest) = text.split_first_chunk::<10>()?;
-    let [century, _, year, _, _, month, ..] = pairs(date.first_chunk()?, b"0000-00-")?;
-    let [.., of_month, _] = pairs(date.last_chunk()?, b"00-00-00")?;
-    let day = day(century * 100 + year, month, of_month)?;
-    let clock = match rest {
-        [] => Clock::Absent,
-        [b'T' | b' ', rest @ ..] => {
-            let (clock, rest) = rest.split_first_chunk()?;
-            let [hour, _, _, minute, _, _, second, _] = pairs(clock, b"00:00:00")?;
-            let second = second_of_day(hour, minute, second)?;
-            let mut rest = Cursor(rest);
-            rest.fraction();
-            match rest.0 {
-                b"" => Clock::Local(second),
-                b"Z" | b" UTC" | b"+00:00" | b"+00" => Clock::Utc(second),
-                _ => return None,
-            }
-        }
-        _ => return None,
-    };
-    Some(Written::new(day, clock, Form::Iso))
-}
-
-/// The two-digit number at each position of `text`, if it has a digit wherever `pattern` has a zero
-/// and is the same elsewhere. All eight bytes are handled as one word.
-#[inline(always)]
-fn pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<[i32; 8]> {
-    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
-    let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 127 - 9 } else { 127 }));
-    let fits = (digits.wrapping_add(headroom) | digits) & u64::from_le_bytes([128; 8]) == 0;
-    fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes().map(i32::from))
-}
-
-#[inline(always)]
-fn day(year: i32, month: i32, day: i32) -> Option<Day> {
-    /// The first day of each month from January 2000, the years of nearly every log.
-    static MONTH_STARTS: LazyLock<[Day; 1024]> = LazyLock::new(|| {
-        std::array::from_fn(|index| {
-            date(2000 + (index / 12) as i16, (index % 12) as i8 + 1, 1).into()
-        })
-    });
-    if (2000..2085).contains(&year) && (1..=12).contains(&month) && day > 0 {
-        let starts = &MONTH_STARTS[((year - 2000) * 12 + month - 1) as usize..];
-        return Some(starts[0] + (day - 1)).filter(|&day| day < starts[1]);
-    }
-    let (year, month, day) = (year as i16, month.try_into().ok()?, day.try_into().ok()?);
-    Date::new(year, month, day).ok().map(Day::from)
-}
-
-#[inline]
-fn second_of_day(hour: i32, minute: i32, second: i32) -> Option<i32> {
-    // A leap second stays in its minute.
-    (hour < 24 && minute < 60 && second <= 60).then(|| (hour * 60 + minute) * 60 + second.min(59))
-}
-
 /// The number of a name, or of its first three or more letters, from 1.
 fn position_in(names: &[&str], word: &[u8]) -> Option<i32> {
     let begins = |name: &&str| {
@@ -110,10 +50,6 @@ fn position_in(names: &[&str], word: &[u8]) -> Option<i32> {
     };
     names.iter().position(begins).map(|index| index as i32 + 1)
 }
-
-/// The text that is still to be read.
-#[derive(Clone, Copy)]
-struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
     fn time(mut self) -> Result<Written, Reason> {
@@ -269,49 +205,9 @@ impl<'a> Cursor<'a> {
         ended.then_some(Clock::Utc(second + if west { offset } else { -offset }))
     }
 
-    #[inline]
-    fn fraction(&mut self) {
-        if let [b'.' | b',', b'0'..=b'9', rest @ ..] = self.0 {
-            self.0 = rest;
-            self.take(u8::is_ascii_digit);
-        }
-    }
-
-    fn spaces(&mut self) {
-        while self.word(&[" ", "\u{a0}", "\u{202f}"]) {}
-    }
-
     /// What stands between the parts of a date.
     fn gap(&mut self) -> &'a [u8] {
         self.take(|byte| matches!(byte, b' ' | b'-' | b'/' | b'.' | b','))
-    }
-
-    fn number(&mut self, fewest: usize, most: usize) -> Option<i32> {
-        let digits = self.0.iter().take(most).take_while(|b| b.is_ascii_digit());
-        let (digits, rest) = self
-            .0
-            .split_at(Some(digits.count()).filter(|&n| n >= fewest)?);
-        self.0 = rest;
-        Some(integer(digits)? as i32)
-    }
-
-    /// Takes the first of `words` that comes next, in any letter case.
-    #[inline]
-    fn word(&mut self, words: &[&str]) -> bool {
-        let rest = words.iter().find_map(|word| {
-            let (start, rest) = self.0.split_at_checked(word.len())?;
-            start.eq_ignore_ascii_case(word.as_bytes()).then_some(rest)
-        });
-        self.0 = rest.unwrap_or(self.0);
-        rest.is_some()
-    }
-
-    #[inline]
-    fn take(&mut self, wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
-        let length = self.0.iter().take_while(|byte| wanted(byte)).count();
-        let (taken, rest) = self.0.split_at(length);
-        self.0 = rest;
-        taken
     }
 }
 

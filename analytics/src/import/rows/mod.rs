@@ -1,23 +1,24 @@
 //! Turns the cells of rows into a batch of numbers. Each worker thread has one [`Rows`].
 
+mod bad_rows;
+mod lookups;
+
 use foldhash::HashMap;
 
+use self::lookups::day_key;
 use super::Import;
 use super::columns::Columns;
-
 use super::order::{self, Evidence};
 use super::short::Short;
 use super::tally::{Coded, Tally};
-use super::targets::{Event, NO_TARGET, Target};
-use crate::calendar::Day;
+use super::targets::{Event, NO_TARGET};
 use crate::error::excerpt;
 use crate::id::{self, Reason};
-use crate::store::{Settings, keys};
-use crate::time::{self, Clock, Written};
-use crate::{BadRow, DateOrder, IdMode};
+use crate::store::Settings;
+use crate::time::{self, Written};
+use crate::{BadRow, IdMode};
 
-/// The most bad rows that are kept as examples.
-pub(super) const EXAMPLES: usize = 10;
+pub(super) use bad_rows::{EXAMPLES, Fault};
 
 /// What the writer needs to know of one chunk.
 #[derive(Default)]
@@ -52,12 +53,6 @@ pub(super) trait Row {
     }
 }
 
-/// Why a row cannot be used.
-pub(super) enum Fault {
-    Cell(usize, Reason),
-    Excess(Reason),
-}
-
 /// What all workers on one input share.
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
@@ -78,13 +73,6 @@ pub(super) struct Rows<'a> {
     days: HashMap<u64, u32>,
     buckets: HashMap<(u32, [i64; 2]), u32>,
     segments: Vec<HashMap<Box<[u8]>, u32>>,
-}
-
-/// An event's number and two supported days, in 20 bits each.
-#[inline]
-fn day_key(event: u32, days: [Day; 2]) -> u64 {
-    let [a, b] = days.map(|day| (day.0 & 0xf_ffff) as u64);
-    u64::from(event) << 40 | a << 20 | b
 }
 
 impl<'a> Rows<'a> {
@@ -158,7 +146,8 @@ impl<'a> Rows<'a> {
         let at = |column| move |reason| Fault::Cell(column, reason);
         let (dates, evidence) = match written.days {
             [Some(a), Some(b)] if a == b => ([a, b], None),
-            readings => self.readings(readings).map_err(at(columns.time))?,
+            readings => order::readings(readings, self.context.import.date_order)
+                .map_err(at(columns.time))?,
         };
         let day = |date| {
             settings
@@ -208,139 +197,5 @@ impl<'a> Rows<'a> {
             ),
         }
         Ok(())
-    }
-
-    /// The date under each order that is still possible, and what it says about the order.
-    fn readings(&self, days: [Option<Day>; 2]) -> Result<([Day; 2], Option<usize>), Reason> {
-        let Some(order) = self.context.import.date_order else {
-            return Ok(match days {
-                [Some(a), Some(b)] => ([a, b], Some(order::EITHER)),
-                [Some(day), None] => ([day; 2], Some(order::ONLY_DAY_FIRST)),
-                [None, day] => (
-                    [day.ok_or("is not a date")?; 2],
-                    Some(order::ONLY_MONTH_FIRST),
-                ),
-            });
-        };
-        let day = days[order as usize].ok_or(match order {
-            DateOrder::DayFirst => "is not a date when the day comes first",
-            DateOrder::MonthFirst => "is not a date when the month comes first",
-        })?;
-        Ok(([day; 2], None))
-    }
-
-    #[inline(never)]
-    fn event(&mut self, row: &impl Row, short: Option<Short>) -> Result<Event, Fault> {
-        let Context {
-            columns,
-            import,
-            tally,
-            ..
-        } = self.context;
-        let cell = columns.event.map_or(&[][..], |column| row.cell(column));
-        if let Some(&event) = self.events.get(cell) {
-            return Ok(event);
-        }
-        let name = import.as_event.as_ref().map_or(cell, String::as_bytes);
-        let column = columns.event.unwrap_or_default();
-        let name = id::name(id::trim(name)).map_err(|reason| Fault::Cell(column, reason))?;
-        let event = tally.targets.event(name).map_err(Fault::Excess)?;
-        match short {
-            Some(short) => self.short_events.insert(short, event),
-            None => self.events.insert(cell.into(), event),
-        };
-        Ok(event)
-    }
-
-    #[cold]
-    fn new_day(&mut self, event: u32, days: [Day; 2]) -> Result<u32, Fault> {
-        let target = self.context.tally.targets.number(Target::Day(event, days));
-        let target = target.map_err(Fault::Excess)?;
-        self.days.insert(day_key(event, days), target);
-        Ok(target)
-    }
-
-    #[inline(never)]
-    fn push_extras(
-        &mut self,
-        row: &impl Row,
-        event: Event,
-        dates: [Day; 2],
-        clock: Clock,
-    ) -> Result<(), Fault> {
-        let Context {
-            columns,
-            import,
-            settings,
-            tally,
-            ..
-        } = self.context;
-        let number = |target| tally.targets.number(target).map_err(Fault::Excess);
-
-        let start = |date| {
-            let width = event.bucket_width?;
-            Some(
-                settings
-                    .zone
-                    .bucket(settings.zone.second(date, clock)?, width),
-            )
-        };
-        if let [Some(a), Some(b)] = dates.map(start) {
-            let target = match self.buckets.get(&(event.number, [a, b])) {
-                Some(&target) => target,
-                None => number(Target::Bucket(event.number, [a, b]))?,
-            };
-            self.buckets.insert((event.number, [a, b]), target);
-            self.coded.targets.push(target);
-        }
-
-        let segments = columns.segments.iter().zip(&import.segments);
-        for ((&column, name), known) in segments.zip(&mut self.segments) {
-            let value = id::trim(row.cell(column));
-            let target = match known.get(value) {
-                Some(&target) => target,
-                None if value.is_empty() => continue,
-                None => {
-                    let text = id::name(value).map_err(|reason| Fault::Cell(column, reason))?;
-                    let target = number(Target::Segment(keys::segment(name, text)))?;
-                    known.insert(value.into(), target);
-                    target
-                }
-            };
-            self.coded.targets.push(target);
-        }
-        Ok(())
-    }
-
-    /// Notes a row that [`Rows::push`] refused.
-    #[cold]
-    pub fn reject(&mut self, row: &impl Row, fault: Fault) {
-        match fault {
-            Fault::Cell(column, reason) => {
-                self.reject_text(|| row.line(), Some(column), row.cell(column), reason);
-            }
-            Fault::Excess(reason) => self.batch.excess = Some(reason),
-        }
-    }
-
-    /// Notes a bad cell, or without a column a row that could not be split into cells.
-    #[cold]
-    pub fn reject_text(
-        &mut self,
-        line: impl FnOnce() -> u64,
-        column: Option<usize>,
-        value: &[u8],
-        reason: &str,
-    ) {
-        self.batch.skipped += 1;
-        if self.batch.bad_rows.len() < EXAMPLES {
-            self.batch.bad_rows.push(BadRow {
-                file: self.context.file.to_owned(),
-                line: line(),
-                column: column.map(|column| self.context.columns.names[column].clone()),
-                value: excerpt(value),
-                reason: reason.to_owned(),
-            });
-        }
     }
 }
