@@ -39,6 +39,7 @@ mod protocol;
 mod server;
 mod session;
 mod shared;
+mod upkeep;
 mod watches;
 
 pub use config::Config;

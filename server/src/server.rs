@@ -13,12 +13,10 @@ use rustix::event::PollFlags;
 
 use crate::connection::{self, wait_for};
 use crate::shared::Shared;
-use crate::{Config, Error, limits};
+use crate::{Config, Error, limits, upkeep};
 
 /// A signal handler can do no more than set a flag, so the listener looks at it this often.
 const STOP_CHECK: Duration = Duration::from_millis(100);
-/// How often events' keep policies and roll-ups are seen to.
-const UPKEEP: Duration = Duration::from_secs(600);
 /// Connections that may wait to be accepted, as when a pool of workers starts at once.
 const BACKLOG: i32 = 1024;
 
@@ -64,7 +62,7 @@ impl Server {
     pub fn run(self) {
         let Self { listener, shared } = self;
         thread::scope(|scope| {
-            let upkeep = scope.spawn(|| keep_up_events(&shared));
+            let upkeep = scope.spawn(|| upkeep::run(&shared, upkeep::INTERVAL));
             let mut last_id = 0;
             while !shared.is_stopping() {
                 match accept(&listener, &shared, last_id + 1, scope) {
@@ -80,17 +78,6 @@ impl Server {
             upkeep.thread().unpark();
             shared.clients.dismiss(limits::FAREWELL);
         });
-    }
-}
-
-/// The server is the database's one writer, so no other process can do this.
-fn keep_up_events(shared: &Shared) {
-    thread::park_timeout(UPKEEP);
-    while !shared.is_stopping() {
-        if let Err(error) = bitshelf_analytics::upkeep(&shared.db) {
-            log::warn!("cannot refresh roll-ups or apply keep policies: {error}");
-        }
-        thread::park_timeout(UPKEEP);
     }
 }
 

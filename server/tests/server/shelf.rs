@@ -1,4 +1,10 @@
-//! The `SHELF.` commands.
+//! The `SHELF.` commands, and the upkeep of events.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use bitshelf::Db;
+use bitshelf_analytics::Policy;
 
 use crate::support::Shelf;
 
@@ -50,4 +56,22 @@ fn tracked_events_land_in_day_keys() {
         SELECT 1 => +OK
         SHELF.TRACK login bo => -ERR SHELF.TRACK works in database 0 only..."#,
     );
+}
+
+#[test]
+fn a_server_drops_due_days_when_it_starts() {
+    let dir = tempfile::tempdir().unwrap();
+    let db = Db::open(&dir).unwrap();
+    let policy = Policy {
+        keep_days: Some(30),
+        ..Policy::default()
+    };
+    db.transaction(|tx| policy.apply(tx, "login")).unwrap();
+    db.set("login:2020-01-01", 7).unwrap();
+    let shelf = Shelf::serving(db);
+    let mut client = shelf.client();
+    assert!((0..3000).any(|_| {
+        sleep(Duration::from_millis(10));
+        client.ask("EXISTS login:2020-01-01") == ":0"
+    }));
 }
