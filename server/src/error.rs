@@ -27,6 +27,9 @@ pub enum Error {
     /// The Redis being copied could not be reached, or refused a command.
     #[error("cannot read from Redis: {0}")]
     Source(String),
+    /// The database's record of earlier migrations is in a later format.
+    #[error("cannot read the record of earlier migrations: a newer version of bitshelf wrote it")]
+    NewerLedger,
     /// The database failed.
     #[error(transparent)]
     Database(#[from] bitshelf::Error),

@@ -12,7 +12,8 @@ Examples:
   bitshelf migrate redis://localhost:6379
   bitshelf migrate redis://reader:password@cache:6379/2 --match 'login:*' --into 0
 
-Nothing is written to Redis. Keys of the same name here are replaced. Run it again to catch up.";
+Nothing is written to Redis. Run it again to catch up. Keys of the same name here are replaced,
+unless they were written here after the first run.";
 
 #[derive(clap::Args)]
 pub struct Migrate {
@@ -29,11 +30,20 @@ pub struct Migrate {
     /// The database number to copy into; other commands see 0 [default: the source's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..16))]
     into: Option<u8>,
+    /// Remove the keys that an earlier run copied and Redis has deleted since
+    #[arg(long)]
+    prune: bool,
+    /// Also replace the keys that were written here after the first run
+    #[arg(long)]
+    overwrite: bool,
 }
 
 impl Migrate {
     pub fn run(self, database: &Database) -> Result<()> {
-        let mut migration = Migration::connect(&self.url)?.matching(self.glob);
+        let mut migration = Migration::connect(&self.url)?
+            .matching(self.glob)
+            .prune(self.prune)
+            .overwrite(self.overwrite);
         if let Some(number) = self.into {
             migration = migration.into_database(number);
         }
@@ -49,6 +59,17 @@ impl Migrate {
             })?)
         })?;
         output::line(summary(&report))?;
+        let fate = if self.prune {
+            "removed"
+        } else {
+            "kept; --prune removes it"
+        };
+        for key in &report.deleted {
+            output::note(format_args!("deleted in Redis: {key} ({fate})"));
+        }
+        for key in &report.newer {
+            output::note(format_args!("newer here: {key}"));
+        }
         for number in &report.other_databases {
             output::note(format_args!(
                 "Redis also has keys in database {number}; end the URL with /{number} to copy them"
@@ -59,6 +80,12 @@ impl Migrate {
             "{} of the keys changed in Redis while being copied, so their copies are behind; \
              stop the writers and run this again",
             report.changing
+        );
+        ensure!(
+            report.newer.is_empty(),
+            "{} of the keys were written here after the first migration, and were not replaced; \
+             --overwrite replaces them",
+            report.newer.len()
         );
         Ok(())
     }

@@ -179,3 +179,26 @@ fn migrate_copies_and_can_be_run_again() {
     shell.fails("migrate --db never nonsense", 1, "URL");
     assert!(!shell.path("never").exists());
 }
+
+#[test]
+fn migrate_removes_and_overwrites_only_when_told_to() {
+    let shell = Shell::new();
+    let source = Served::start(shell.command("serve --db source"));
+    let migrate = format!("migrate redis://{}", source.address);
+    assert_eq!(source.client().ask("MSET day x gone x"), "+OK");
+    shell.ok(&migrate);
+
+    assert_eq!(source.client().ask("DEL gone"), ":1");
+    assert!(shell.notes(&migrate).contains("deleted in Redis: gone"));
+    assert_eq!(shell.words("keys"), "day gone");
+    shell.ok(&format!("{migrate} --prune"));
+    assert_eq!(shell.words("keys"), "day");
+
+    shell.ok("set day 100");
+    let refused = shell.run(&migrate, "");
+    assert_eq!(refused.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("newer here: day"));
+    assert_eq!(shell.ok("get day 100"), "1");
+    shell.ok(&format!("{migrate} --overwrite"));
+    assert_eq!(shell.ok("bytes get day"), "x");
+}

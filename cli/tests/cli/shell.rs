@@ -60,6 +60,15 @@ impl Shell {
         String::from_utf8(output.stdout).unwrap().trim_end().into()
     }
 
+    /// The standard error of a command that must succeed.
+    #[track_caller]
+    pub fn notes(&self, line: &str) -> String {
+        let output = self.run(line, "");
+        let notes = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{line}: {notes}");
+        notes
+    }
+
     /// The lines of standard output, joined by spaces.
     #[track_caller]
     pub fn words(&self, line: &str) -> String {

@@ -2,6 +2,7 @@
 
 use bitshelf::{Db, Key, KeyInfo, Space};
 
+use super::ledger::Ledger;
 use super::source::{Entry, Source};
 use super::{MigrationEvent, MigrationReport};
 use crate::Error;
@@ -17,6 +18,8 @@ pub struct Copier<'a> {
     pub source: &'a mut Source,
     pub db: &'a Db,
     pub space: Space,
+    pub ledger: Ledger,
+    pub overwrite: bool,
     pub report: MigrationReport,
     pub observe: &'a mut dyn FnMut(MigrationEvent),
 }
@@ -52,8 +55,8 @@ impl Copier<'_> {
             if stale.is_empty() {
                 break;
             }
-            self.copy(&stale)?;
-            let names = stale.into_iter().map(|entry| entry.name).collect();
+            let copied = self.copy(stale)?;
+            let names = copied.into_iter().map(|entry| entry.name).collect();
             let (entries, gone) = self.source.describe(names)?;
             for name in gone {
                 self.db.delete(Key::in_space(self.space, name))?;
@@ -109,25 +112,41 @@ impl Copier<'_> {
         ours.byte_len == theirs.len && same_expiry
     }
 
-    fn copy(&mut self, entries: &[Entry]) -> Result<(), Error> {
-        let keys: Vec<Key> = entries.iter().map(|entry| self.key(entry)).collect();
+    /// Returns the entries that it copied: all but those whose keys here are newer.
+    fn copy(&mut self, wanted: Vec<Entry>) -> Result<Vec<Entry>, Error> {
         let mut tx = self.db.begin()?;
-        for (key, entry) in keys.iter().zip(entries) {
+        let (mut keys, mut entries) = (Vec::new(), Vec::new());
+        for entry in wanted {
+            let key = self.key(&entry);
+            if !self.overwrite
+                && tx
+                    .info(&key)?
+                    .is_some_and(|ours| self.ledger.is_newer(&ours))
+            {
+                self.report.newer.push(key);
+            } else {
+                keys.push(key);
+                entries.push(entry);
+            }
+        }
+        for (key, entry) in keys.iter().zip(&entries) {
             tx.delete(key)?;
             tx.grow(key, entry.len)?;
         }
-        self.source.read(entries, |index, start, piece| {
+        self.source.read(&entries, |index, start, piece| {
             if piece.iter().any(|&byte| byte != 0) {
                 tx.write_bytes(&keys[index], start, piece)?;
             }
             Ok(())
         })?;
-        for (key, entry) in keys.iter().zip(entries) {
+        for (key, entry) in keys.iter().zip(&entries) {
             if entry.expires_at.is_some() {
                 tx.expire_at(key, entry.expires_at)?;
             }
         }
-        Ok(tx.commit()?)
+        self.ledger.record(&mut tx, self.source.identity, &keys)?;
+        tx.commit()?;
+        Ok(entries)
     }
 
     fn key(&self, entry: &Entry) -> Key {

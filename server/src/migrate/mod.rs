@@ -1,10 +1,14 @@
 //! Copies string keys, with their expiry, out of a running Redis.
 
 mod copier;
+mod ledger;
+mod leftovers;
 mod source;
 
 use bitshelf::{Db, Key, Space};
 use copier::Copier;
+use ledger::Ledger;
+use leftovers::Leftovers;
 use source::Source;
 
 use crate::Error;
@@ -14,6 +18,7 @@ use crate::limits::DATABASES;
 ///
 /// Each key replaces its namesake in one atomic write, and is then compared with the source byte
 /// for byte. Keys that are equal already are left alone, so a second run writes only what changed.
+/// So are keys that were written here since the first run: see [`MigrationReport::newer`].
 ///
 /// ```no_run
 /// # use bitshelf_server::Migration;
@@ -27,6 +32,8 @@ pub struct Migration {
     source: Source,
     glob: Vec<u8>,
     database: i64,
+    overwrite: bool,
+    prune: bool,
 }
 
 /// What a [`Migration`] has done so far.
@@ -43,6 +50,12 @@ pub struct MigrationReport {
     pub left: u64,
     /// Keys copied but not confirmed; see [`MigrationEvent::Changing`].
     pub changing: u64,
+    /// Keys not copied, since they were written here after the database's first migration.
+    /// [`Migration::overwrite`] copies them all the same.
+    pub newer: Vec<Key>,
+    /// Keys that an earlier run copied from this address, and that Redis has deleted since. They
+    /// stay, unless [`Migration::prune`] removes them. One written here since is never among them.
+    pub deleted: Vec<Key>,
     /// The source's other databases that hold keys. Each needs a run of its own.
     pub other_databases: Vec<i64>,
 }
@@ -77,6 +90,8 @@ impl Migration {
         Ok(Self {
             database: source.database,
             glob: b"*".to_vec(),
+            overwrite: false,
+            prune: false,
             source,
         })
     }
@@ -95,6 +110,21 @@ impl Migration {
         self
     }
 
+    /// Whether to replace the keys that would be [newer](MigrationReport::newer), losing what was
+    /// written to them here.
+    #[must_use]
+    pub fn overwrite(mut self, overwrite: bool) -> Self {
+        self.overwrite = overwrite;
+        self
+    }
+
+    /// Whether to remove the copies of keys that Redis has [deleted](MigrationReport::deleted).
+    #[must_use]
+    pub fn prune(mut self, prune: bool) -> Self {
+        self.prune = prune;
+        self
+    }
+
     /// Copies the keys. Other writers of `db` wait while a group of keys is being fetched.
     ///
     /// # Errors
@@ -106,7 +136,11 @@ impl Migration {
         mut observe: impl FnMut(MigrationEvent),
     ) -> Result<MigrationReport, Error> {
         let number = u8::try_from(self.database).ok().filter(|&n| n < DATABASES);
+        let ledger = Ledger::load(&*db.snapshot()?)?;
+        let mut leftovers = Leftovers::new(&ledger, self.source.identity);
         let mut copier = Copier {
+            ledger,
+            overwrite: self.overwrite,
             space: Space(number.ok_or(Error::NoSuchDatabase(self.database))?),
             report: MigrationReport {
                 other_databases: self.source.other_databases(),
@@ -127,11 +161,22 @@ impl Migration {
                     _ => copier.leave(&name, &kind),
                 }
             }
+            strings.iter().for_each(|name| leftovers.see(name));
             copier.copy_strings(strings)?;
             cursor = next;
             if cursor == 0 {
-                return Ok(copier.report);
+                break;
             }
         }
+        copier.report.deleted = db.transaction(|tx| {
+            let deleted = leftovers.find(tx, &copier.ledger, copier.space, &self.glob)?;
+            if self.prune {
+                deleted
+                    .iter()
+                    .try_for_each(|key| tx.delete(key).map(drop))?;
+            }
+            Ok::<_, Error>(deleted)
+        })?;
+        Ok(copier.report)
     }
 }

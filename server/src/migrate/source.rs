@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use redis::{Client, Connection, InfoDict, RedisError};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Error;
 
@@ -17,6 +18,8 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Source {
     connection: Connection,
     pub database: i64,
+    /// A hash of the address and the database. The masters of a cluster each have their own.
+    pub identity: u64,
     /// Redis before 7 tells only the time left, from which deadlines come out slightly late.
     has_deadlines: bool,
 }
@@ -42,9 +45,12 @@ impl Source {
         // Shows a missing password now, before the caller creates a database.
         redis::cmd("SCAN").arg(0).exec(&mut connection)?;
         let probe = redis::cmd("PEXPIRETIME").arg("").exec(&mut connection);
+        let info = client.get_connection_info();
+        let database = info.redis_settings().db();
         Ok(Self {
             connection,
-            database: client.get_connection_info().redis_settings().db(),
+            database,
+            identity: xxh3_64(format!("{}/{database}", info.addr()).as_bytes()),
             has_deadlines: probe.is_ok(),
         })
     }

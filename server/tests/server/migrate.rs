@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::SystemTime;
 
-use bitshelf::Options;
+use bitshelf::{Db, Key, Options};
 use bitshelf_server::{Migration, MigrationEvent, MigrationReport};
 
 use crate::support::{Client, Redis, Shelf};
@@ -123,6 +123,73 @@ fn a_key_that_never_holds_still_is_reported() {
     });
     assert_eq!((report.unwrap().copied, changing), (0, vec!["hot".into()]));
     assert!(shelf.db.get("hot", 0).unwrap());
+}
+
+fn names(keys: &[Key]) -> Vec<String> {
+    keys.iter().map(Key::to_string).collect()
+}
+
+#[test]
+fn what_was_written_here_since_is_replaced_only_on_request() {
+    let (source, shelf) = (Shelf::start(), Shelf::start());
+    let connect = || Migration::connect(&format!("redis://{}", source.address)).unwrap();
+    let (mut from, mut to) = (source.client(), shelf.client());
+    from.check("MSET edited 1 behind 1 => +OK");
+    connect().run(&shelf.db, |_| {}).unwrap();
+    to.check("MSET edited ours added ours => +OK");
+    from.check("MSET behind 2 added 2 => +OK");
+
+    let report = connect().run(&shelf.db, |_| {}).unwrap();
+    assert_eq!(names(&report.newer), ["added", "edited"]);
+    assert_eq!((report.copied, report.changing), (1, 0));
+    to.check(r#"MGET added behind edited => ["ours" "2" "ours"]"#);
+
+    let report = connect().overwrite(true).run(&shelf.db, |_| {}).unwrap();
+    assert_eq!((report.copied, report.newer.len()), (2, 0));
+    to.check(r#"MGET added behind edited => ["2" "2" "1"]"#);
+}
+
+#[test]
+fn a_copy_is_still_known_as_one_after_compaction_and_backup() {
+    let (source, shelf) = (Shelf::start(), Shelf::start());
+    let url = format!("redis://{}", source.address);
+    let offsets: Vec<u64> = (0..1_000_000).step_by(3).collect();
+    source.db.set_many("day", &offsets).unwrap();
+    migrate(&url, "*", &shelf);
+    shelf.db.compact(|_| {}).unwrap();
+    let elsewhere = tempfile::tempdir().unwrap();
+    shelf.db.backup(&elsewhere).unwrap();
+
+    source.db.set("day", 1).unwrap();
+    let restored = Shelf::serving(Db::open(&elsewhere).unwrap());
+    assert_eq!(migrate(&url, "*", &restored).0.copied, 1);
+    assert!(restored.db.get("day", 1).unwrap());
+}
+
+#[test]
+fn pruning_removes_only_untouched_copies_from_the_same_source() {
+    let (source, other, shelf) = (Shelf::start(), Shelf::start(), Shelf::start());
+    let url = format!("redis://{}", source.address);
+    let (mut from, mut to) = (source.client(), shelf.client());
+    to.check("SET a:ours 1 => +OK");
+    from.check("MSET a:gone 1 a:edited 1 a:stays 1 b:gone 1 => +OK");
+    other.client().check("SET a:other 1 => +OK");
+    migrate(&url, "*", &shelf);
+    migrate(&format!("redis://{}", other.address), "*", &shelf);
+    to.check("SET a:edited 2 => +OK");
+    from.check("DEL a:gone a:edited b:gone => :3");
+
+    let (report, _) = migrate(&url, "*", &shelf);
+    assert_eq!(names(&report.deleted), ["a:gone", "b:gone"]);
+    to.check("DBSIZE => :6");
+
+    let pruning = Migration::connect(&url)
+        .unwrap()
+        .matching("a:*")
+        .prune(true);
+    let report = pruning.run(&shelf.db, |_| {}).unwrap();
+    assert_eq!(names(&report.deleted), ["a:gone"]);
+    to.check(r#"KEYS * => ["a:edited" "a:other" "a:ours" "a:stays" "b:gone"]"#);
 }
 
 #[test]
