@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bitshelf::{Expr, View};
 
-use super::expression::{self, Operand, spread, warn_unmatched};
+use super::expression::{Operand, spread, warn_unmatched};
 use crate::database::Database;
 use crate::output::{self, Cell, Format, FormatArg, Table};
 
@@ -35,10 +35,10 @@ pub struct Inputs {
 #[derive(clap::Args)]
 pub struct Pair {
     /// A key or expression
-    #[arg(value_parser = expression::parse)]
+    #[arg(value_parser = Expr::parse)]
     a: Expr,
     /// A key or expression
-    #[arg(value_parser = expression::parse)]
+    #[arg(value_parser = Expr::parse)]
     b: Expr,
 }
 

@@ -6,7 +6,7 @@ use bitshelf::{Expr, Snapshot, Space, View};
 use crate::database::Database;
 use crate::output;
 
-pub const HELP: &str = "\
+const HELP: &str = "\
 A key, or an expression such as 'all(login:2025-01-0[1-7]) - banned'
 
 From tightest to loosest, the operators are ` - ` (with spaces), `&`, `^` and `|`. any(...), \
@@ -17,7 +17,7 @@ with spaces or operators in it. A missing key is the empty set.";
 #[derive(clap::Args)]
 pub struct ExprArg {
     /// A key, or an expression such as 'a & b'
-    #[arg(value_parser = parse, long_help = HELP)]
+    #[arg(value_parser = Expr::parse, long_help = HELP)]
     pub expr: Expr,
 }
 
@@ -33,10 +33,6 @@ impl ExprArg {
             work(view, &self.expr)
         })
     }
-}
-
-pub fn parse(text: &str) -> bitshelf::Result<Expr> {
-    Expr::parse(text)
 }
 
 /// Names missing keys and globs without a match. They are empty sets, and often typing mistakes.
@@ -60,7 +56,7 @@ impl Operand {
         Ok(if is_one_word && text.contains(['*', '?', '[']) {
             Self::Glob(text.into())
         } else {
-            Self::Expr(text.into(), parse(text)?)
+            Self::Expr(text.into(), Expr::parse(text)?)
         })
     }
 }

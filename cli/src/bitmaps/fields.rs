@@ -1,9 +1,11 @@
 //! Commands on packed counters.
 
-use anyhow::{Context, Result, anyhow};
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
 use bitshelf::{Expr, Field};
 
-use super::expression::{self, warn_unmatched};
+use super::expression::warn_unmatched;
 use crate::database::Database;
 use crate::output;
 
@@ -33,7 +35,7 @@ pub struct Counter {
     key: String,
     /// Unsigned u1 to u63, or signed i1 to i64
     #[arg(value_name = "TYPE", value_parser = parse_type)]
-    field: Field,
+    kind: Kind,
     /// The Nth counter of this type, from 0
     #[arg(long, value_name = "N", group = "place")]
     index: Option<u64>,
@@ -50,7 +52,7 @@ pub struct Change {
     #[arg(allow_negative_numbers = true)]
     value: i64,
     /// Every counter whose index is in this expression
-    #[arg(long, value_name = "EXPR", group = "place", value_parser = expression::parse)]
+    #[arg(long, value_name = "EXPR", group = "place", value_parser = Expr::parse)]
     who: Option<Expr>,
     /// What to do with a result that does not fit
     #[arg(long, value_enum, ignore_case = true, default_value = "fail")]
@@ -67,13 +69,21 @@ enum Overflow {
     Wrap,
 }
 
-fn parse_type(text: &str) -> Result<Field> {
+/// A type of counter, and the values that it holds.
+#[derive(Clone)]
+struct Kind {
+    field: Field,
+    values: Range<i128>,
+}
+
+fn parse_type(text: &str) -> Result<Kind> {
     let (sign, bits) = text.split_at_checked(1).unwrap_or_default();
-    match (sign, bits.parse()) {
-        ("u" | "U", Ok(bits)) => Ok(Field::unsigned(bits)?),
-        ("i" | "I", Ok(bits)) => Ok(Field::signed(bits)?),
-        _ => Err(anyhow!("expected u1 to u63, or i1 to i64")),
-    }
+    let (field, values) = match (sign, bits.parse()) {
+        ("u" | "U", Ok(bits)) => (Field::unsigned(bits)?, 0..1 << bits),
+        ("i" | "I", Ok(bits)) => (Field::signed(bits)?, -1 << (bits - 1)..1 << (bits - 1)),
+        _ => bail!("expected u1 to u63, or i1 to i64"),
+    };
+    Ok(Kind { field, values })
 }
 
 impl Command {
@@ -81,7 +91,7 @@ impl Command {
         match self {
             Self::Get(counter) => database.read(|view| {
                 warn_unmatched(view, &Expr::key(&counter.key))?;
-                output::line(view.field(&counter.key, counter.field, counter.first_bit()?)?)
+                output::line(view.field(&counter.key, counter.kind.field, counter.first_bit()?)?)
             }),
             Self::Set(change) => change.apply(database, false),
             Self::Add(change) => change.apply(database, true),
@@ -92,7 +102,7 @@ impl Command {
 impl Counter {
     fn first_bit(&self) -> Result<u64> {
         match self.index {
-            Some(index) => Ok(self.field.offset_of(index)?),
+            Some(index) => Ok(self.kind.field.offset_of(index)?),
             None => self.bit.context("give --index or --bit"),
         }
     }
@@ -100,7 +110,7 @@ impl Counter {
 
 impl Change {
     fn apply(self, database: &Database, add: bool) -> Result<()> {
-        let (key, field, value) = (&self.counter.key, self.counter.field, self.value);
+        let (key, field, value) = (&self.counter.key, self.counter.kind.field, self.value);
         let overflow = match self.overflow {
             Overflow::Fail => bitshelf::Overflow::Fail,
             Overflow::Saturate => bitshelf::Overflow::Saturate,
@@ -109,11 +119,26 @@ impl Change {
         if let Some(who) = self.who {
             return output::line(database.transaction(|tx| {
                 warn_unmatched(tx, &who)?;
-                Ok(if add {
+                // Counted first, since `who` may read the key itself.
+                let all = tx.count(&who)?;
+                let changed = if add {
                     tx.increment_fields(key, field, who, value, overflow)?
                 } else {
                     tx.set_fields(key, field, who, value, overflow)?
-                })
+                };
+                let must_change = if add {
+                    value != 0
+                } else {
+                    !self.counter.kind.values.contains(&value.into())
+                };
+                if must_change && overflow == bitshelf::Overflow::Fail && changed < all {
+                    output::note(format_args!(
+                        "warning: the result does not fit {} of the counters, which stay as they \
+                         were; see --overflow",
+                        all - changed
+                    ));
+                }
+                Ok(changed)
             })?);
         }
         let bit = self.counter.first_bit()?;

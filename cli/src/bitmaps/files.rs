@@ -1,6 +1,6 @@
 //! Commands that move a bitmap from and to a file that other programs read.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -78,7 +78,7 @@ impl Command {
                     );
                     return export(&mut output::stdout()).map(drop);
                 }
-                let count = replace_file(&file.path, export)
+                let count = output::replace_file(&file.path, export)
                     .with_context(|| format!("cannot export to {}", file.path.display()))?;
                 output::line(count)
             }),
@@ -102,23 +102,4 @@ fn load(database: &Database, key: &str, file: &FileArgs) -> Result<u64> {
     };
     let reader = progress::bytes("loading", length).wrap_read(reader);
     database.transaction(|tx| Ok(tx.load(key, file.format.into(), reader)?))
-}
-
-/// Writes beside `path` and renames, so that a failure leaves an earlier file as it was.
-fn replace_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<u64>) -> Result<u64> {
-    let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|found| !found.is_file()) {
-        // A device or a named pipe must be written to, not replaced.
-        return write(&mut File::options().write(true).open(path)?);
-    }
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let directory = path.parent().context("it is not a file")?;
-    let mut file = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
-    if let Some(existing) = existing {
-        file.as_file().set_permissions(existing.permissions())?;
-    }
-    let count = write(&mut file)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(count)
 }

@@ -41,7 +41,7 @@ pub enum Command {
     /// Have a key vanish after a while, and print when it will
     #[command(after_help = "\
 Examples:
-  bitshelf expire login:2025-01-01 30d
+  bitshelf expire win-back 30d
   bitshelf expire offer 2030-01-01T09:00+01:00
   bitshelf expire offer never")]
     Expire {
@@ -109,8 +109,19 @@ impl Command {
             Self::Expire { key, expiry } => {
                 database.transaction(|tx| {
                     existing(tx, &key)?;
-                    Ok(tx.expire_at(key, expiry.0)?)
+                    Ok(tx.expire_at(&key, expiry.0)?)
                 })?;
+                if let Some((event, day)) = key.rsplit_once(':')
+                    && day
+                        .parse::<civil::Date>()
+                        .is_ok_and(|date| date.to_string() == day)
+                    && expiry.0.is_some()
+                {
+                    output::note(format_args!(
+                        "warning: once it expires, reports on {event} show no users on {day}, and \
+                         may count them as new later; `keep {event} --days N` avoids both"
+                    ));
+                }
                 output::line(expiry.0.map_or("never".into(), format_time))
             }
         }

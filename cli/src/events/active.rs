@@ -7,7 +7,9 @@ use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::jiff::{self, Span, SpanRelativeTo, ZonedDateTime};
 use bitshelf_analytics::{BucketWidth, Period};
 
-use super::scope::{self, By, Layout, Scope, Weeks};
+use super::period::{By, Weeks};
+use super::scope;
+use super::table::TableArgs;
 use super::who::Who;
 use super::wrong_usage;
 use crate::database::Database;
@@ -33,11 +35,9 @@ pub struct Active {
           conflicts_with_all = ["by", "window", "from", "to", "period"])]
     last: Option<Duration>,
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
     weeks: Weeks,
     #[command(flatten)]
-    layout: Layout,
+    table: TableArgs,
     #[command(flatten)]
     who: Who,
     /// List or store the period that holds this day [default: the whole range]
@@ -89,37 +89,33 @@ impl Active {
                     "the users of one bucket are its key: list 'EVENT@2025-02-17T09:00Z' --ids",
                 );
             }
-            return self.who.run(
-                database,
-                &self.scope,
-                self.layout.format(),
-                |reports| match (self.last, self.window) {
+            return self.who.run(database, &self.table, |reports| {
+                match (self.last, self.window) {
                     (Some(last), _) => Ok(reports.recent_users(event, last)?.1),
                     (_, Some(days)) => reports.rolling_users(event, days, self.period),
                     _ => reports.by(by).active_users(event, self.period),
-                },
-            );
+                }
+            });
         }
-        self.layout
-            .print(database, &self.scope, &["period", "users"], |reports| {
-                let rows = match (self.last, bucket, self.window) {
-                    (Some(last), ..) => {
-                        let row = reports.recent(event, last)?;
-                        return Ok(vec![cells![minute(&row.start).to_string(), row.users]]);
-                    }
-                    (_, Some(width), _) => {
-                        let rows = reports.active_by_bucket(event, width)?.into_iter();
-                        return Ok(rows
-                            .map(|row| cells![minute(&row.start).to_string(), row.users])
-                            .collect());
-                    }
-                    (.., Some(days)) => reports.rolling_active(event, days)?,
-                    _ => reports.by(by).active(event)?,
-                };
-                Ok(rows
-                    .iter()
-                    .map(|row| cells![row.period, row.users])
-                    .collect())
-            })
+        self.table.print(database, &["period", "users"], |reports| {
+            let rows = match (self.last, bucket, self.window) {
+                (Some(last), ..) => {
+                    let row = reports.recent(event, last)?;
+                    return Ok(vec![cells![minute(&row.start).to_string(), row.users]]);
+                }
+                (_, Some(width), _) => {
+                    let rows = reports.active_by_bucket(event, width)?.into_iter();
+                    return Ok(rows
+                        .map(|row| cells![minute(&row.start).to_string(), row.users])
+                        .collect());
+                }
+                (.., Some(days)) => reports.rolling_active(event, days)?,
+                _ => reports.by(by).active(event)?,
+            };
+            Ok(rows
+                .iter()
+                .map(|row| cells![row.period, row.users])
+                .collect())
+        })
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::keep::{POLICY_COLUMNS, policy_cells};
-use super::scope::{Layout, Scope};
+use super::table::TableArgs;
 use crate::database::Database;
 
 /// List the events, with their days and users
@@ -11,9 +11,7 @@ use crate::database::Database;
 #[command(after_help = "Example:\n  bitshelf events --from 2025-01-01")]
 pub struct Events {
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
-    layout: Layout,
+    table: TableArgs,
 }
 
 impl Events {
@@ -23,20 +21,19 @@ impl Events {
             &POLICY_COLUMNS,
         ]
         .concat();
-        self.layout
-            .print(database, &self.scope, &columns, |reports| {
-                let rows = reports.events()?.into_iter().map(|event| {
-                    let mut row = cells![
-                        event.name,
-                        event.first_day,
-                        event.last_day,
-                        event.days,
-                        event.users
-                    ];
-                    row.extend(policy_cells(event.policy));
-                    row
-                });
-                Ok(rows.collect())
-            })
+        self.table.print(database, &columns, |reports| {
+            let rows = reports.events()?.into_iter().map(|event| {
+                let mut row = cells![
+                    event.name,
+                    event.first_day,
+                    event.last_day,
+                    event.days,
+                    event.users
+                ];
+                row.extend(policy_cells(event.policy));
+                row
+            });
+            Ok(rows.collect())
+        })
     }
 }

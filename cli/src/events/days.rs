@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use bitshelf_analytics::{Distribution, Reports, Users};
 
-use super::scope::{Layout, Scope};
+use super::table::TableArgs;
 use super::who::Who;
 use crate::database::Database;
 use crate::output::{self, Format};
@@ -43,9 +43,7 @@ struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "min")]
     days: Option<u32>,
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
-    layout: Layout,
+    table: TableArgs,
     #[command(flatten)]
     who: Who,
 }
@@ -77,21 +75,16 @@ impl Args {
         count: fn(&Reports, &str) -> bitshelf_analytics::Result<Distribution>,
         users: fn(&Reports, &str, RangeInclusive<u32>) -> bitshelf_analytics::Result<Users>,
     ) -> Result<()> {
-        let Args {
-            event,
-            scope,
-            layout,
-            ..
-        } = &self;
+        let Args { event, table, .. } = &self;
         let wanted = self.days.or(self.min).unwrap_or(1)..=self.days.unwrap_or(u32::MAX);
         if self.who.is_asked() {
             let find = |reports: Reports| users(&reports, event, wanted.clone());
-            return self.who.run(database, scope, layout.format(), find);
+            return self.who.run(database, table, find);
         }
         if self.days.is_none() && self.min.is_none() {
-            return layout.print(database, scope, &["days", "users"], |reports| {
+            return table.print(database, &["days", "users"], |reports| {
                 let mut rows: Vec<_> = count(&reports, event)?.rows().collect();
-                while layout.format() == Format::Table && rows.pop_if(|row| row.1 == 0).is_some() {}
+                while table.format() == Format::Table && rows.pop_if(|row| row.1 == 0).is_some() {}
                 Ok(rows
                     .into_iter()
                     .map(|(days, users)| cells![days, users])
@@ -106,11 +99,11 @@ impl Args {
                 .map(|(_, users)| users)
                 .sum())
         };
-        if layout.is_split() {
-            return layout.print(database, scope, &["users"], |reports| {
+        if table.is_split() {
+            return table.print(database, &["users"], |reports| {
                 Ok(vec![cells![total(reports)?]])
             });
         }
-        output::line(database.read(|view| total(scope.reports(view)?))?)
+        output::line(database.read(|view| total(table.scope.reports(view)?))?)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bitshelf_analytics::StepOrder;
 
-use super::scope::{Layout, Scope};
+use super::table::TableArgs;
 use super::who::Who;
 use crate::database::Database;
 use crate::output::{Cell, Format};
@@ -25,9 +25,7 @@ pub struct Funnel {
     #[arg(long, value_name = "DAYS", default_value_t = 7)]
     window: u32,
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
-    layout: Layout,
+    table: TableArgs,
     #[command(flatten)]
     who: Who,
     /// List or store the users who reached this step [default: the last]
@@ -47,36 +45,33 @@ impl Funnel {
             } else {
                 StepOrder::SameDayOrLater
             };
-            return self
-                .who
-                .run(database, &self.scope, self.layout.format(), |reports| {
-                    reports.funnel_users(&self.steps, self.window, step, order)
-                });
+            return self.who.run(database, &self.table, |reports| {
+                reports.funnel_users(&self.steps, self.window, step, order)
+            });
         }
         let mut columns = vec!["step", "event", "same_day_or_later", "later_day"];
-        let for_people = self.layout.format() == Format::Table;
+        let for_people = self.table.format() == Format::Table;
         columns.extend(for_people.then_some("of step 1"));
-        self.layout
-            .print(database, &self.scope, &columns, |reports| {
-                let steps = reports.funnel(&self.steps, self.window)?;
-                let share = |users: u64| 100.0 * users as f64 / steps[0].later_day.max(1) as f64;
-                let rows = steps.iter().zip(1u32..).map(|(step, number)| {
-                    let mut row = cells![
-                        number,
-                        step.event.as_str(),
-                        step.same_day_or_later,
-                        step.later_day
-                    ];
-                    let (low, high) = (share(step.later_day), share(step.same_day_or_later));
-                    let shares = if low == high {
-                        format!("{low:.1}%")
-                    } else {
-                        format!("{low:.1}% to {high:.1}%")
-                    };
-                    row.extend(for_people.then(|| Cell::from(shares)));
-                    row
-                });
-                Ok(rows.collect())
-            })
+        self.table.print(database, &columns, |reports| {
+            let steps = reports.funnel(&self.steps, self.window)?;
+            let share = |users: u64| 100.0 * users as f64 / steps[0].later_day.max(1) as f64;
+            let rows = steps.iter().zip(1u32..).map(|(step, number)| {
+                let mut row = cells![
+                    number,
+                    step.event.as_str(),
+                    step.same_day_or_later,
+                    step.later_day
+                ];
+                let (low, high) = (share(step.later_day), share(step.same_day_or_later));
+                let shares = if low == high {
+                    format!("{low:.1}%")
+                } else {
+                    format!("{low:.1}% to {high:.1}%")
+                };
+                row.extend(for_people.then(|| Cell::from(shares)));
+                row
+            });
+            Ok(rows.collect())
+        })
     }
 }

@@ -4,7 +4,9 @@ use anyhow::Result;
 use bitshelf_analytics::Stage;
 use bitshelf_analytics::jiff::civil::Date;
 
-use super::scope::{self, By, Layout, Scope, Weeks};
+use super::period::{By, Weeks};
+use super::scope;
+use super::table::TableArgs;
 use super::who::Who;
 use crate::database::Database;
 
@@ -24,11 +26,9 @@ pub struct Lifecycle {
     #[arg(long, ignore_case = true, default_value = "day")]
     by: By,
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
     weeks: Weeks,
     #[command(flatten)]
-    layout: Layout,
+    table: TableArgs,
     #[command(flatten)]
     who: Who,
     /// List or store users of the period that holds this day
@@ -57,27 +57,24 @@ impl Lifecycle {
                 StageName::Resurrected => Stage::Resurrected,
                 StageName::Dormant => Stage::Dormant,
             };
-            return self
-                .who
-                .run(database, &self.scope, self.layout.format(), |reports| {
-                    reports.by(by).lifecycle_users(&self.event, period, stage)
-                });
+            return self.who.run(database, &self.table, |reports| {
+                reports.by(by).lifecycle_users(&self.event, period, stage)
+            });
         }
         let columns = ["period", "new", "returning", "resurrected", "dormant"];
-        self.layout
-            .print(database, &self.scope, &columns, |reports| {
-                let rows = reports.by(by).lifecycle(&self.event)?.into_iter();
-                Ok(rows
-                    .map(|row| {
-                        cells![
-                            row.period,
-                            row.new,
-                            row.returning,
-                            row.resurrected,
-                            row.dormant
-                        ]
-                    })
-                    .collect())
-            })
+        self.table.print(database, &columns, |reports| {
+            let rows = reports.by(by).lifecycle(&self.event)?.into_iter();
+            Ok(rows
+                .map(|row| {
+                    cells![
+                        row.period,
+                        row.new,
+                        row.returning,
+                        row.resurrected,
+                        row.dormant
+                    ]
+                })
+                .collect())
+        })
     }
 }

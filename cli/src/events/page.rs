@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use bitshelf_analytics::Page;
 
-use super::scope::{By, Scope, Weeks};
+use super::period::{By, Weeks};
+use super::scope::Scope;
 use crate::database::Database;
 use crate::output;
 
@@ -63,7 +64,8 @@ impl Report {
             return Ok(out.flush()?);
         }
         let path = self.output.display();
-        std::fs::write(&self.output, html).with_context(|| format!("cannot write {path}"))?;
+        output::replace_file(&self.output, |file| Ok(file.write_all(html.as_bytes())?))
+            .with_context(|| format!("cannot write {path}"))?;
         output::note(format_args!("Wrote {path}"));
         Ok(())
     }

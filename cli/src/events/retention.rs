@@ -4,7 +4,9 @@ use anyhow::Result;
 use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::{CohortRule, RetentionOptions};
 
-use super::scope::{self, By, Layout, Scope, Weeks};
+use super::period::{By, Weeks};
+use super::scope;
+use super::table::TableArgs;
 use super::triangle;
 use super::who::Who;
 use crate::database::Database;
@@ -42,11 +44,9 @@ pub struct Retention {
     #[arg(long, ignore_case = true, default_value = "day")]
     by: By,
     #[command(flatten)]
-    scope: Scope,
-    #[command(flatten)]
     weeks: Weeks,
     #[command(flatten)]
-    layout: Layout,
+    table: TableArgs,
     #[command(flatten)]
     who: Who,
     /// List or store the cohort of the period that holds this day
@@ -67,14 +67,9 @@ enum Rule {
 
 impl Retention {
     pub fn run(self, database: &Database) -> Result<()> {
-        let Self {
-            event,
-            scope,
-            layout,
-            ..
-        } = &self;
+        let Self { event, table, .. } = &self;
         let by = self.weeks.period(self.by);
-        let as_triangle = layout.format() == Format::Table;
+        let as_triangle = table.format() == Format::Table;
         let options = RetentionOptions {
             returning: self.returning.clone(),
             cohort: match self.cohort {
@@ -85,14 +80,14 @@ impl Retention {
             unbounded: self.unbounded,
         };
         if let Some(cohort) = self.period {
-            return self.who.run(database, scope, layout.format(), |reports| {
+            return self.who.run(database, table, |reports| {
                 reports
                     .by(by)
                     .retention_users(event, &options, cohort, self.offset)
             });
         }
         if as_triangle {
-            let parts = layout.gather(database, scope, |reports| {
+            let parts = table.gather(database, |reports| {
                 Ok(reports.by(by).retention(event, &options)?)
             })?;
             for (index, (segment, retention)) in parts.iter().enumerate() {
@@ -104,9 +99,8 @@ impl Retention {
             }
             return Ok(());
         }
-        layout.print(
+        table.print(
             database,
-            scope,
             &["cohort", "size", "offset", "users", "complete"],
             |reports| {
                 let mut rows = Vec::new();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use bitshelf::View;
 use bitshelf_analytics::{Reports, Users};
 
-use super::scope::Scope;
+use super::table::TableArgs;
 use crate::database::Database;
 use crate::output::{self, Format, Table};
 
@@ -30,10 +30,10 @@ impl Who {
     pub fn run(
         &self,
         database: &Database,
-        scope: &Scope,
-        format: Format,
+        table: &TableArgs,
         find: impl Fn(Reports) -> bitshelf_analytics::Result<Users>,
     ) -> Result<()> {
+        let (scope, format) = (&table.scope, table.format());
         let Some(key) = &self.store else {
             return database.read(|view| list(view, &find(scope.reports(view)?)?, format));
         };

@@ -1,6 +1,7 @@
 //! One value of a table, and its spelling in each format.
 
 use bytesize::ByteSize;
+use jiff::civil::Date;
 
 use super::text;
 
@@ -66,6 +67,7 @@ macro_rules! cells_from {
 cells_from!(u32, u64, i64, usize => |number| Self::Integer(number as i128));
 cells_from!(&str, String, &[u8] => |text| Self::Text(text.into()));
 cells_from!(Vec<u8> => |text| Self::Text(text));
+cells_from!(Date => |day| day.to_string().into());
 cells_from!(bool => |value| Self::Bool(value));
 
 impl<T: Into<Cell>> From<Option<T>> for Cell {

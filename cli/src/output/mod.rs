@@ -1,6 +1,7 @@
 //! Everything a command prints: results on standard output, notes and progress on standard error.
 
 mod cell;
+mod file;
 pub mod progress;
 mod table;
 mod text;
@@ -10,6 +11,7 @@ use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use cell::Cell;
+pub use file::replace_file;
 pub use table::{Format, FormatArg, Table};
 pub use text::inert;
 

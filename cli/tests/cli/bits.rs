@@ -77,6 +77,40 @@ fn counters_overflow_only_when_told_how() {
 }
 
 #[test]
+fn counters_that_a_result_does_not_fit_are_counted_aloud() {
+    let shell = Shell::new();
+    shell.ok("set all 0..3");
+    shell.ok("field set c u2 3 --index 1");
+    assert!(
+        shell
+            .notes("field add c u2 1 --who all")
+            .contains("fit 1 of")
+    );
+    assert!(
+        shell
+            .notes("field set c u2 4 --who all")
+            .contains("fit 3 of")
+    );
+    assert!(
+        shell
+            .notes("field set c i2 -3 --who all")
+            .contains("fit 3 of")
+    );
+    for quiet in [
+        "add c u2 0",
+        "add c u2 1 --overflow saturate",
+        "set c u2 3",
+        "set c i2 -2",
+    ] {
+        assert_eq!(
+            shell.notes(&format!("field {quiet} --who all")),
+            "",
+            "{quiet}"
+        );
+    }
+}
+
+#[test]
 fn byte_ranges_stop_at_the_end_of_the_key() {
     let shell = Shell::new();
     assert_eq!(shell.pipe("bytes set s 0", "hello"), "5");

@@ -86,6 +86,26 @@ fn mistakes_name_their_cause() {
 }
 
 #[test]
+fn what_would_mislead_a_report_gets_a_warning() {
+    let shell = imported();
+    shell.ok("set raw 1");
+    shell.ok("set named --ids ada");
+    assert!(
+        shell
+            .notes("active login --where raw")
+            .contains("raw offsets")
+    );
+    assert_eq!(shell.notes("active login --where named"), "");
+    assert!(
+        shell
+            .notes("expire login:2025-01-06 1d")
+            .contains("keep login")
+    );
+    assert_eq!(shell.notes("expire login:2025-01-06 never"), "");
+    assert_eq!(shell.notes("expire plan:pro 1d"), "");
+}
+
+#[test]
 fn tracking_keeps_what_the_policy_says() {
     let shell = Shell::new();
     assert!(
