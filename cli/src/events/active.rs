@@ -7,10 +7,8 @@ use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::jiff::{self, Span, SpanRelativeTo, ZonedDateTime};
 use bitshelf_analytics::{BucketWidth, Period};
 
-use super::period::{By, Weeks};
+use super::period::{By, PeriodicArgs};
 use super::scope;
-use super::table::TableArgs;
-use super::who::Who;
 use super::wrong_usage;
 use crate::database::Database;
 
@@ -35,11 +33,7 @@ pub struct Active {
           conflicts_with_all = ["by", "window", "from", "to", "period"])]
     last: Option<Duration>,
     #[command(flatten)]
-    weeks: Weeks,
-    #[command(flatten)]
-    table: TableArgs,
-    #[command(flatten)]
-    who: Who,
+    common: PeriodicArgs,
     /// List or store the period that holds this day [default: the whole range]
     #[arg(long, value_name = "DAY", value_parser = scope::day, requires = "who")]
     period: Option<Date>,
@@ -69,11 +63,12 @@ fn minute(time: &ZonedDateTime) -> jiff::fmt::strtime::Display<'_> {
 
 impl Active {
     pub fn run(self, database: &Database) -> Result<()> {
+        let PeriodicArgs { weeks, table, who } = &self.common;
         let (by, bucket) = match self.by {
             Step::FiveMinutes => (Period::Day, Some(BucketWidth::FiveMinutes)),
             Step::Hour => (Period::Day, Some(BucketWidth::Hour)),
             Step::Day => (Period::Day, None),
-            Step::Week => (self.weeks.period(By::Week), None),
+            Step::Week => (weeks.period(By::Week), None),
             Step::Month => (Period::Month, None),
             Step::Total => (Period::Total, None),
         };
@@ -83,21 +78,19 @@ impl Active {
             );
         }
         let event = &self.event;
-        if self.who.is_asked() {
+        if who.is_asked() {
             if bucket.is_some() {
                 wrong_usage(
                     "the users of one bucket are its key: list 'EVENT@2025-02-17T09:00Z' --ids",
                 );
             }
-            return self.who.run(database, &self.table, |reports| {
-                match (self.last, self.window) {
-                    (Some(last), _) => Ok(reports.recent_users(event, last)?.1),
-                    (_, Some(days)) => reports.rolling_users(event, days, self.period),
-                    _ => reports.by(by).active_users(event, self.period),
-                }
+            return who.run(database, table, |reports| match (self.last, self.window) {
+                (Some(last), _) => Ok(reports.recent_users(event, last)?.1),
+                (_, Some(days)) => reports.rolling_users(event, days, self.period),
+                _ => reports.by(by).active_users(event, self.period),
             });
         }
-        self.table.print(database, &["period", "users"], |reports| {
+        table.print(database, &["period", "users"], |reports| {
             let rows = match (self.last, bucket, self.window) {
                 (Some(last), ..) => {
                     let row = reports.recent(event, last)?;

@@ -4,10 +4,8 @@ use anyhow::Result;
 use bitshelf_analytics::Stage;
 use bitshelf_analytics::jiff::civil::Date;
 
-use super::period::{By, Weeks};
+use super::period::{By, PeriodicArgs};
 use super::scope;
-use super::table::TableArgs;
-use super::who::Who;
 use crate::database::Database;
 
 /// Count new, returning, resurrected and dormant users in each period
@@ -26,11 +24,7 @@ pub struct Lifecycle {
     #[arg(long, ignore_case = true, default_value = "day")]
     by: By,
     #[command(flatten)]
-    weeks: Weeks,
-    #[command(flatten)]
-    table: TableArgs,
-    #[command(flatten)]
-    who: Who,
+    common: PeriodicArgs,
     /// List or store users of the period that holds this day
     #[arg(long, value_name = "DAY", value_parser = scope::day, requires = "who")]
     period: Option<Date>,
@@ -49,7 +43,8 @@ enum StageName {
 
 impl Lifecycle {
     pub fn run(self, database: &Database) -> Result<()> {
-        let by = self.weeks.period(self.by);
+        let PeriodicArgs { weeks, table, who } = &self.common;
+        let by = weeks.period(self.by);
         if let (Some(period), Some(stage)) = (self.period, self.stage) {
             let stage = match stage {
                 StageName::New => Stage::New,
@@ -57,12 +52,12 @@ impl Lifecycle {
                 StageName::Resurrected => Stage::Resurrected,
                 StageName::Dormant => Stage::Dormant,
             };
-            return self.who.run(database, &self.table, |reports| {
+            return who.run(database, table, |reports| {
                 reports.by(by).lifecycle_users(&self.event, period, stage)
             });
         }
         let columns = ["period", "new", "returning", "resurrected", "dormant"];
-        self.table.print(database, &columns, |reports| {
+        table.print(database, &columns, |reports| {
             let rows = reports.by(by).lifecycle(&self.event)?.into_iter();
             Ok(rows
                 .map(|row| {

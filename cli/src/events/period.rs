@@ -3,6 +3,20 @@
 use bitshelf_analytics::Period;
 use bitshelf_analytics::jiff::civil::Weekday;
 
+use super::table::TableArgs;
+use super::who::Who;
+
+/// The flags of every report that has a row for each period.
+#[derive(clap::Args)]
+pub struct PeriodicArgs {
+    #[command(flatten)]
+    pub weeks: Weeks,
+    #[command(flatten)]
+    pub table: TableArgs,
+    #[command(flatten)]
+    pub who: Who,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum By {
     Day,

@@ -4,11 +4,9 @@ use anyhow::Result;
 use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::{CohortRule, RetentionOptions};
 
-use super::period::{By, Weeks};
+use super::period::{By, PeriodicArgs};
 use super::scope;
-use super::table::TableArgs;
 use super::triangle;
-use super::who::Who;
 use crate::database::Database;
 use crate::output::{self, Format};
 
@@ -44,11 +42,7 @@ pub struct Retention {
     #[arg(long, ignore_case = true, default_value = "day")]
     by: By,
     #[command(flatten)]
-    weeks: Weeks,
-    #[command(flatten)]
-    table: TableArgs,
-    #[command(flatten)]
-    who: Who,
+    common: PeriodicArgs,
     /// List or store the cohort of the period that holds this day
     #[arg(long, value_name = "DAY", value_parser = scope::day, requires = "who")]
     period: Option<Date>,
@@ -67,8 +61,9 @@ enum Rule {
 
 impl Retention {
     pub fn run(self, database: &Database) -> Result<()> {
-        let Self { event, table, .. } = &self;
-        let by = self.weeks.period(self.by);
+        let PeriodicArgs { weeks, table, who } = &self.common;
+        let event = &self.event;
+        let by = weeks.period(self.by);
         let as_triangle = table.format() == Format::Table;
         let options = RetentionOptions {
             returning: self.returning.clone(),
@@ -80,7 +75,7 @@ impl Retention {
             unbounded: self.unbounded,
         };
         if let Some(cohort) = self.period {
-            return self.who.run(database, table, |reports| {
+            return who.run(database, table, |reports| {
                 reports
                     .by(by)
                     .retention_users(event, &options, cohort, self.offset)
