@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::page::{Change, Operator, prefetch};
+use crate::page::{Change, Operator, PAGE_BITS, Page, prefetch};
 
 /// Searches that run side by side.
 const SEARCH_GROUP: usize = 16;
@@ -12,10 +12,28 @@ pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
     if offsets.is_sorted_by(|a, b| a < b) {
         return Cow::Borrowed(offsets);
     }
-    let mut sorted = offsets.to_vec();
-    sort(&mut sorted);
-    sorted.dedup();
+    let differing = differing_bits(offsets);
+    let mut sorted = Vec::new();
+    if differing <= PAGE_BITS && offsets.len() << 6 >= 1 << differing {
+        // So close together, they are sorted sooner by painting them.
+        let (base, mask) = (offsets[0] >> differing << differing, (1 << differing) - 1);
+        let mut words = vec![0; mask as usize / 64 + 1];
+        for offset in offsets {
+            words[(offset & mask) as usize / 64] |= 1 << ((offset & mask) % 64);
+        }
+        Page::Bits(&words).append_to(&mut sorted, |value| base | u64::from(value));
+    } else {
+        sorted.extend_from_slice(offsets);
+        sort(&mut sorted);
+        sorted.dedup();
+    }
     Cow::Owned(sorted)
+}
+
+/// How many low bits it takes to tell the offsets apart.
+fn differing_bits(offsets: &[u64]) -> u32 {
+    let differing = offsets.iter().map(|offset| offset ^ offsets[0]);
+    u64::BITS - differing.fold(0, |any, bits| any | bits).leading_zeros()
 }
 
 /// Two radix passes over the top bits that differ, which leave few ties for comparisons to settle.
@@ -24,10 +42,7 @@ pub fn sort(offsets: &mut [u64]) {
         return offsets.sort_unstable();
     }
     let digit_bits = (offsets.len().ilog2() / 2 + 4).min(12);
-    let differing = offsets
-        .iter()
-        .fold(0, |differing, offset| differing | (offset ^ offsets[0]));
-    let shift = (u64::BITS - differing.leading_zeros()).saturating_sub(2 * digit_bits);
+    let shift = differing_bits(offsets).saturating_sub(2 * digit_bits);
     let mut spare = vec![0; offsets.len()];
     radix_pass(offsets, &mut spare, shift, digit_bits);
     radix_pass(&spare, offsets, shift + digit_bits, digit_bits);
@@ -214,6 +229,9 @@ pub fn combine(operator: Operator, lists: &mut [&[u64]], out: &mut Vec<u64>) {
     if matches!(operator, Operator::All | Operator::Minus) {
         out.extend_from_slice(lists[0]);
         for other in &lists[1..] {
+            if out.is_empty() {
+                break;
+            }
             retain(out, other, operator == Operator::All);
         }
     } else {

@@ -80,6 +80,10 @@ impl Builder {
         }
     }
 
+    pub fn has_full(&self) -> bool {
+        !self.done.is_empty()
+    }
+
     /// Hands over the chunks that are complete so far.
     pub fn take_full(&mut self) -> Vec<Chunk> {
         std::mem::take(&mut self.done)

@@ -12,7 +12,7 @@ pub use builder::Builder;
 pub use pages::Pages;
 pub use piece::Piece;
 
-use crate::page::{Change, Page, PageBuf, by_page, first_offset, page_of};
+use crate::page::{Change, Page, PageBuf, by_page, first_offset, last_offset, page_of};
 use crate::sorted;
 
 /// The size in memory that chunks are cut to.
@@ -46,8 +46,21 @@ impl Chunk {
     }
 
     pub fn last(&self) -> Option<u64> {
-        let (piece, count) = self.pieces().next_back()?;
-        piece.select(count.checked_sub(1)?)
+        self.pieces().next_back()?.0.last()
+    }
+
+    /// How many offsets lie from `first` to `last`.
+    pub fn count_between(&self, first: u64, last: u64) -> u64 {
+        let count = |index: usize| match self {
+            Self::Paged(pages)
+                if first <= first_offset(pages.number(index))
+                    && last_offset(pages.number(index)) <= last =>
+            {
+                pages.count_of(index).into()
+            }
+            _ => self.piece(index).count_between(first, last),
+        };
+        self.pieces_within(first, last).map(count).sum()
     }
 
     /// The memory that its contents take.
@@ -67,7 +80,11 @@ impl Chunk {
 
     /// The pieces in order, each with its count.
     pub fn pieces(&self) -> impl DoubleEndedIterator<Item = (Piece<'_>, u64)> {
-        self.pieces_within(0, u64::MAX).map(|index| match self {
+        let len = match self {
+            Self::List(_) => 1,
+            Self::Paged(pages) => pages.len(),
+        };
+        (0..len).map(|index| match self {
             Self::List(list) => (self.piece(index), list.len() as u64),
             Self::Paged(pages) => (self.piece(index), pages.count_of(index).into()),
         })
@@ -162,7 +179,7 @@ impl Chunk {
             let page = if exists {
                 pages.page(index)
             } else {
-                Page::Array(&[])
+                Page::EMPTY
             };
             builder.push(Piece::Page(number, buf.edit(page, offsets, change)));
             next = index + usize::from(exists);

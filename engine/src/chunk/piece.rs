@@ -1,5 +1,8 @@
-use crate::page::{Page, first_offset, last_offset, page_of};
+use crate::page::{Page, Run, first_offset, last_offset, page_of};
 use crate::sorted;
+
+/// A guess at the distance between the values of a page.
+const USUAL_GAP: u64 = 8;
 
 /// Part of a set, as chunks hold it and as the evaluator yields it. No page spans two pieces.
 #[derive(Clone, Copy, Debug)]
@@ -18,25 +21,31 @@ impl Piece<'_> {
         }
     }
 
-    /// How many offsets lie from `first` to `last`. `count` gives the number of them all.
-    pub fn count_within(self, first: u64, last: u64, count: impl FnOnce() -> u64) -> u64 {
+    /// How many offsets lie from `first` to `last`.
+    pub fn count_between(self, first: u64, last: u64) -> u64 {
         match self {
-            Self::Page(number, _)
-                if first <= first_offset(number) && last_offset(number) <= last =>
-            {
-                count()
+            Self::Page(number, page) => {
+                within(number, first, last).map_or(0, |values| page.count_between(values).into())
             }
-            Self::Page(number, _) if last_offset(number) < first => 0,
-            _ => self.rank(last) - first.checked_sub(1).map_or(0, |before| self.rank(before)),
+            Self::List(list) => between(list, first, last).len() as u64,
         }
     }
 
-    /// How many offsets are at most `offset`.
-    pub fn rank(self, offset: u64) -> u64 {
+    /// The first offset that is at least `from`.
+    pub fn first_from(self, from: u64) -> Option<u64> {
         match self {
-            Self::Page(number, _) if page_of(offset) < number => 0,
-            Self::Page(number, page) => page.rank(offset.min(last_offset(number)) as u16).into(),
-            Self::List(list) => list.partition_point(|held| *held <= offset) as u64,
+            Self::Page(number, page) => {
+                let value = page.first_from(within(number, from, u64::MAX)?.first)?;
+                Some(first_offset(number) | u64::from(value))
+            }
+            Self::List(list) => list.get(sorted::search(list, from)).copied(),
+        }
+    }
+
+    pub fn last(self) -> Option<u64> {
+        match self {
+            Self::Page(number, page) => Some(first_offset(number) | u64::from(page.last()?)),
+            Self::List(list) => list.last().copied(),
         }
     }
 
@@ -54,15 +63,37 @@ impl Piece<'_> {
     pub fn append_between(self, first: u64, last: u64, out: &mut Vec<u64>) {
         match self {
             Self::Page(number, page) => {
-                let start = out.len();
-                page.append_offsets(number, out);
-                out.truncate(start + out[start..].partition_point(|offset| *offset <= last));
-                out.drain(start..start + out[start..].partition_point(|offset| *offset < first));
+                if let Some(values) = within(number, first, last) {
+                    page.append_between(values, out, |value| {
+                        first_offset(number) | u64::from(value)
+                    });
+                }
             }
-            Self::List(list) => {
-                let later = &list[sorted::search(list, first)..];
-                out.extend_from_slice(&later[..sorted::gallop(later, |offset| *offset <= last)]);
-            }
+            Self::List(list) => out.extend_from_slice(between(list, first, last)),
+        }
+    }
+
+    /// An offset some `n` offsets above `from`, unless the piece ends about there.
+    pub fn ahead(self, from: u64, n: usize) -> Option<u64> {
+        match self {
+            Self::Page(_, Page::Array(values)) if values.len() <= n => None,
+            Self::Page(number, _) => (from.max(first_offset(number)))
+                .checked_add(n as u64 * USUAL_GAP)
+                .filter(|offset| *offset < last_offset(number)),
+            Self::List(list) => list
+                .get(sorted::search(list, from) + n + 1)
+                .map(|next| next - 1),
+        }
+    }
+
+    /// An offset some `n` offsets below `from`, unless the piece starts about there.
+    pub fn behind(self, from: u64, n: usize) -> Option<u64> {
+        match self {
+            Self::Page(_, Page::Array(values)) if values.len() <= n => None,
+            Self::Page(number, _) => (from.min(last_offset(number)))
+                .checked_sub(n as u64 * USUAL_GAP)
+                .filter(|offset| *offset > first_offset(number)),
+            Self::List(list) => Some(list[sorted::search(list, from).checked_sub(n + 1)?] + 1),
         }
     }
 
@@ -83,5 +114,28 @@ impl Piece<'_> {
                 )
             }
         }
+    }
+}
+
+/// The values of page `number` that lie from `first` to `last`.
+fn within(number: u64, first: u64, last: u64) -> Option<Run> {
+    let (first, last) = (
+        first.max(first_offset(number)),
+        last.min(last_offset(number)),
+    );
+    (first <= last).then_some(Run {
+        first: first as u16,
+        last: last as u16,
+    })
+}
+
+fn between(list: &[u64], first: u64, last: u64) -> &[u64] {
+    let later = match list.first() {
+        Some(lowest) if *lowest < first => &list[sorted::search(list, first)..],
+        _ => list,
+    };
+    match later.last() {
+        Some(highest) if *highest > last => &later[..sorted::search(later, last + 1)],
+        _ => later,
     }
 }

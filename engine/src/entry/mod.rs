@@ -5,6 +5,7 @@ mod encoding;
 mod slot;
 
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -12,6 +13,7 @@ pub use encoding::Due;
 pub use slot::{Base, Slot};
 
 use self::directory::Directory;
+use crate::chunk::Chunk;
 use crate::options::Millis;
 use crate::page::Change;
 use crate::state::Stored;
@@ -90,6 +92,18 @@ impl Entry {
     /// Whether a checkpoint has chunks of it to write.
     pub fn has_unwritten_chunks(&self) -> bool {
         self.unwritten() > 0 && !self.is_inline()
+    }
+
+    /// The contents of one of its slots. Damage is reported as this key's.
+    #[inline]
+    pub fn chunk(&self, stored: &Stored, slot: &Slot) -> Result<Arc<Chunk>> {
+        stored.chunk(slot).map_err(|error| error.in_key(&self.key))
+    }
+
+    /// Like [`chunk`](Self::chunk), without the slot's flips.
+    #[inline]
+    pub fn base(&self, stored: &Stored, slot: &Slot) -> Result<Arc<Chunk>> {
+        stored.base(slot).map_err(|error| error.in_key(&self.key))
     }
 
     pub fn lengthen_for(&mut self, offset: u64) {

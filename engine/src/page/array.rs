@@ -1,13 +1,22 @@
 //! Kernels over sorted arrays of 16-bit values.
 
 use fearless_simd::prelude::*;
-use fearless_simd::u16x32;
+use fearless_simd::{u16x8, u16x16, u16x32};
 
 use super::simd::{prefetch, vectorized};
-use super::{Change, PAGE_WORDS, Page, bits};
+use super::{Change, PAGE_WORDS, Page, Run, bits};
 
 /// Values compared in one step.
 const BLOCK: usize = 32;
+
+#[inline]
+pub fn between(values: &[u16], range: Run) -> &[u16] {
+    if range == Run::FULL {
+        return values;
+    }
+    let later = &values[values.partition_point(|value| *value < range.first)..];
+    &later[..later.partition_point(|value| *value <= range.last)]
+}
 
 pub fn count_runs(values: &[u16]) -> usize {
     let Some(later) = values.get(1..) else {
@@ -135,18 +144,21 @@ fn filter_by_array<S: Simd>(
 /// One bit for each of a vector of values, set if it is among the `others`.
 #[inline(always)]
 fn matches<S: Simd>(simd: S, values: &[u16], others: &[u16]) -> u64 {
-    // With the values also swapped in pairs, one 32-bit broadcast serves two of the others.
-    let straight: S::u32s = S::u16s::from_slice(simd, values).bitcast();
-    let swapped = straight << 16 | straight >> 16;
-    let mut nearest = [S::u16s::splat(simd, u16::MAX); 2];
-    for pair in others.as_chunks::<2>().0 {
-        let pair = S::u32s::splat(simd, bytemuck::cast(*pair));
-        nearest[0] = nearest[0].min((straight ^ pair).bitcast::<S::u16s>());
-        nearest[1] = nearest[1].min((swapped ^ pair).bitcast::<S::u16s>());
+    // Every lane does a binary search. A place is the indices of a lane's two bytes.
+    let (values, others) = (
+        S::u16s::from_slice(simd, values),
+        S::u16s::from_slice(simd, others),
+    );
+    let (mut places, mut step) = (S::u16s::splat(simd, 0x0100), S::u16s::LEN as u16 / 2);
+    while step > 0 {
+        let further = places + step * 0x0202;
+        let is_within = others.swizzle_dyn(further.to_bytes()).simd_le(values);
+        (places, step) = (is_within.select(further, places), step / 2);
     }
-    let swapped: S::u32s = nearest[1].bitcast();
-    let swapped_back: S::u16s = (swapped << 16 | swapped >> 16).bitcast();
-    nearest[0].min(swapped_back).simd_eq(0).to_bitmask()
+    others
+        .swizzle_dyn(places.to_bytes())
+        .simd_eq(values)
+        .to_bitmask()
 }
 
 /// For a few values among many.
@@ -158,6 +170,15 @@ fn search_array<S: Simd>(
     wanted: bool,
     out: &mut [u16],
 ) -> usize {
+    // Two overlapping vectors hold all of a short array.
+    if let (Some(low), Some(high), ..=16) = (other.first_chunk(), other.last_chunk(), other.len()) {
+        let halves = [low, high].map(|half| u16x8::load_array_ref(simd, half));
+        return keep_among(values, halves, wanted, out);
+    }
+    if let (Some(low), Some(high), ..=32) = (other.first_chunk(), other.last_chunk(), other.len()) {
+        let halves = [low, high].map(|half| u16x16::load_array_ref(simd, half));
+        return keep_among(values, halves, wanted, out);
+    }
     let Some(last_block) = other
         .last_chunk::<BLOCK>()
         .filter(|_| other.len() / 128 <= values.len())
@@ -180,6 +201,21 @@ fn search_array<S: Simd>(
             let block = u16x32::load_array_ref(simd, blocks.first().unwrap_or(last_block));
             block.simd_eq(value).any_true() == wanted
         },
+    )
+}
+
+#[inline(always)]
+fn keep_among<S: Simd, V: SimdInt<S, Element = u16>>(
+    values: &[u16],
+    [low, high]: [V; 2],
+    wanted: bool,
+    out: &mut [u16],
+) -> usize {
+    keep_if(
+        values,
+        out,
+        #[inline(always)]
+        |value| (low.simd_eq(value) | high.simd_eq(value)).any_true() == wanted,
     )
 }
 

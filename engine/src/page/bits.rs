@@ -1,19 +1,14 @@
-//! Kernels over bitsets. Bit `b` of word `w` is position `64 * w + b`.
+//! Kernels over one bitset. Bit `b` of word `w` is position `64 * w + b`.
 
 use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign, Not};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{mask8x64, u8x64, u64x8};
 
-use super::Change;
-use super::simd::{prefetch, vectorized};
-use super::words::zeros;
+use super::simd::vectorized;
+use super::{Change, Run};
 
 pub const LINE_WORDS: usize = 8;
-/// How many inputs one pass reads side by side. One at a time gets half the bandwidth.
-const STREAMS: usize = 8;
-/// How far ahead of a stream to ask for memory.
-pub const LINES_AHEAD: usize = 16;
 
 /// The words, in whole lines, up to and including position `last`.
 pub fn extent_for(last: u16) -> usize {
@@ -88,12 +83,41 @@ pub fn count_runs(words: &[u64]) -> usize {
     (starts(0, *first) + later) as usize
 }
 
-pub fn rank(words: &[u64], position: u16) -> u32 {
-    let index = usize::from(position) / 64;
-    let partial = words
-        .get(index)
-        .map_or(0, |word| word << (63 - position % 64));
-    count(&words[..index.min(words.len())]) as u32 + partial.count_ones()
+/// The words that `range` touches, and how many of their bits lie before it and after it.
+#[inline]
+fn cut(words: &[u64], range: Run) -> (&[u64], usize, usize) {
+    let (first, last) = (usize::from(range.first), usize::from(range.last));
+    let word = |position: usize| words.get(position / 64).copied().unwrap_or(0);
+    let before = word(first) & !(u64::MAX << (first % 64));
+    let after = word(last) >> (last % 64) >> 1;
+    let touched = &words[words.len().min(first / 64)..words.len().min(last / 64 + 1)];
+    (
+        touched,
+        before.count_ones() as usize,
+        after.count_ones() as usize,
+    )
+}
+
+pub fn count_between(words: &[u64], range: Run) -> u32 {
+    let (words, before, after) = cut(words, range);
+    count(words) as u32 - (before + after) as u32
+}
+
+pub fn first_from(words: &[u64], position: u16) -> Option<u16> {
+    let start = usize::from(position) / 64;
+    let (first, later) = words.get(start..)?.split_first()?;
+    let (index, word) = match first & (u64::MAX << (position % 64)) {
+        0 => (start + 1..)
+            .zip(later.iter().copied())
+            .find(|(_, word)| *word != 0)?,
+        word => (start, word),
+    };
+    Some((index * 64) as u16 + word.trailing_zeros() as u16)
+}
+
+pub fn last(words: &[u64]) -> Option<u16> {
+    let index = words.iter().rposition(|word| *word != 0)?;
+    Some((index * 64) as u16 + words[index].ilog2() as u16)
 }
 
 /// How many bits in a row are set, from `position` on.
@@ -110,17 +134,35 @@ pub fn ones_from(words: &[u64], position: u16) -> u32 {
 }
 
 pub fn select(words: &[u64], mut n: u32) -> Option<u16> {
-    let index = vectorized!(_ => words.iter().position(|word| {
-        let found = n < word.count_ones();
-        n -= if found { 0 } else { word.count_ones() };
-        found
-    }))?;
-    let word = (0..n).fold(words[index], |word, _| word & (word - 1));
+    // Ever shorter stretches are passed over, each counted at once.
+    let mut index = 0;
+    vectorized!(simd => for stretch in [16 * LINE_WORDS, 2 * LINE_WORDS, 1] {
+        while let Some(next) = words.get(index..index + stretch)
+            && let Some(rest) = n.checked_sub(count_with(simd, next) as u32)
+        {
+            (index, n) = (index + stretch, rest);
+        }
+    });
+    let word = (0..n).fold(*words.get(index)?, |word, _| word & (word - 1));
     Some((index * 64) as u16 + word.trailing_zeros() as u16)
 }
 
 #[inline]
-pub fn append_values<T: Copy + Default>(words: &[u64], out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
+pub fn append_between<T: Copy + Default>(
+    words: &[u64],
+    range: Run,
+    out: &mut Vec<T>,
+    widen: impl Fn(u16) -> T,
+) {
+    let (words, before, after) = cut(words, range);
+    let (start, base) = (out.len(), range.first / 64 * 64);
+    append_values(words, out, |value| widen(base + value));
+    out.truncate(out.len() - after);
+    out.drain(start..start + before);
+}
+
+#[inline]
+fn append_values<T: Copy + Default>(words: &[u64], out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
     // Writing a fixed group for each word, too much at times, avoids a branch for each bit.
     const GROUP: usize = 16;
     let mut len = out.len();
@@ -145,73 +187,4 @@ pub fn append_values<T: Copy + Default>(words: &[u64], out: &mut Vec<T>, widen: 
         }
     });
     out.truncate(end);
-}
-
-/// Applies `change` to the bits of each input in `out`.
-pub fn paint(inputs: &[&[u64]], out: &mut [u64], change: Change) {
-    vectorized!(simd => match change {
-        Change::Set => fold(simd, inputs, out, zeros(), #[inline(always)] |out, input| out | input),
-        Change::Clear => fold(simd, inputs, out, zeros(), #[inline(always)] |out, input| out & !input),
-        Change::Flip => fold(simd, inputs, out, zeros(), #[inline(always)] |out, input| out ^ input),
-    });
-}
-
-/// Keeps the bits of `out` that every input has. No input may be shorter than `out`.
-pub fn keep(inputs: &[&[u64]], out: &mut [u64]) {
-    let Some(again) = inputs.first() else { return };
-    vectorized!(simd => fold(simd, inputs, out, again, #[inline(always)] |out, input| out & input));
-}
-
-/// `neutral` is an input that makes no difference, to fill up a group with.
-#[inline(always)]
-fn fold<S: Simd>(
-    simd: S,
-    inputs: &[&[u64]],
-    out: &mut [u64],
-    neutral: &[u64],
-    step: impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
-) {
-    for group in inputs.chunks(STREAMS) {
-        let shared = group
-            .iter()
-            .map(|input| input.len())
-            .fold(out.len(), usize::min);
-        let (head, tail) = out.split_at_mut(shared);
-        match group.len() {
-            1 | 2 => fold_streams::<S, 2>(simd, group, head, neutral, &step),
-            3 | 4 => fold_streams::<S, 4>(simd, group, head, neutral, &step),
-            _ => fold_streams::<S, STREAMS>(simd, group, head, neutral, &step),
-        }
-        for input in group {
-            let len = tail.len().min(input.len() - shared);
-            fold_streams::<S, 1>(simd, &[&input[shared..]], &mut tail[..len], neutral, &step);
-        }
-    }
-}
-
-/// With a constant number of streams, each has a load instruction of its own, whose stride the
-/// prefetcher learns. That is half again as fast as a loop over the inputs.
-#[inline(always)]
-fn fold_streams<S: Simd, const N: usize>(
-    simd: S,
-    inputs: &[&[u64]],
-    out: &mut [u64],
-    neutral: &[u64],
-    step: &impl Fn(u64x8<S>, u64x8<S>) -> u64x8<S>,
-) {
-    let out = out.as_chunks_mut::<LINE_WORDS>().0;
-    let mut streams = [&[][..]; N];
-    for (index, stream) in streams.iter_mut().enumerate() {
-        *stream = &inputs.get(index).unwrap_or(&neutral).as_chunks().0[..out.len()];
-    }
-    for index in 0..out.len() {
-        let mut folded = u64x8::load_array_ref(simd, &out[index]);
-        for stream in streams {
-            // Near the end this reaches into the next page, which then arrives while the walker
-            // is busy between the two.
-            prefetch(stream.as_ptr().wrapping_add(index + LINES_AHEAD));
-            folded = step(folded, u64x8::load_array_ref(simd, &stream[index]));
-        }
-        folded.store_array(&mut out[index]);
-    }
 }

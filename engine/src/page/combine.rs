@@ -2,12 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::{Change, Page, Run, Tally, Words, array, bits, runs};
+use super::{Change, Page, Run, Tally, Words, array, bits, fold, runs};
 
 /// Up to this many values in all, sorting them beats clearing and counting a bitset.
 const FEW_VALUES: usize = 24;
 /// Up to this many steps, merging runs beats painting them.
 const FEW_RUN_STEPS: usize = 128;
+
+type Inputs<'a> = SmallVec<[Page<'a>; 32]>;
 
 /// A way to combine sets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +27,11 @@ pub enum Operator {
 }
 
 impl Operator {
+    /// Whether the result is empty wherever this input is.
+    pub fn requires(self, input: usize) -> bool {
+        self == Self::All || (self == Self::Minus && input == 0)
+    }
+
     /// The numbers of inputs that an offset of the result may be in. `Minus` and `All` depend on
     /// more than that number.
     pub fn admits(self, inputs: usize) -> bool {
@@ -49,16 +56,84 @@ pub struct PageBuf {
 }
 
 impl PageBuf {
-    pub fn run(&mut self, run: Run) -> Page<'_> {
-        self.runs.clear();
-        self.runs.push(run);
-        Page::Runs(&self.runs)
+    /// Combines the inputs' pages, and asks for no more of them than it needs.
+    #[inline]
+    pub fn combine<'a, 'input: 'a>(
+        &'a mut self,
+        operator: Operator,
+        inputs: impl IntoIterator<Item = Option<Page<'input>>>,
+    ) -> Page<'a> {
+        let mut pages = Inputs::new();
+        self.gather(operator, inputs.into_iter(), &mut pages);
+        self.finish(operator, &mut pages)
     }
 
-    /// Combines at least one page. Absent inputs are left out, so callers settle what that means
-    /// for `All` and `Minus`.
-    pub fn combine<'a>(&'a mut self, operator: Operator, pages: &mut [Page<'a>]) -> Page<'a> {
+    /// The count of what [`combine`](Self::combine) gives.
+    #[inline]
+    pub fn count<'a>(
+        &mut self,
+        operator: Operator,
+        inputs: impl IntoIterator<Item = Option<Page<'a>>>,
+    ) -> u32 {
+        let mut pages = Inputs::new();
+        self.gather(operator, inputs.into_iter(), &mut pages);
+        match pages[..] {
+            [] => self.values.len() as u32,
+            _ => count_bitsets(operator, &pages)
+                .unwrap_or_else(|| self.finish(operator, &mut pages).count()),
+        }
+    }
+
+    /// How many values two pages share.
+    #[inline]
+    pub fn count_shared(&mut self, a: Page<'_>, b: Page<'_>) -> u32 {
+        let (short, long) = if a.encoded_len() <= b.encoded_len() {
+            (a, b)
+        } else {
+            (b, a)
+        };
+        match short {
+            Page::Array(values @ ([_] | [_, _] | [_, _, _])) => values
+                .iter()
+                .map(|value| u32::from(long.contains(*value)))
+                .sum(),
+            Page::Runs(runs @ ([_] | [_, _])) => {
+                runs.iter().map(|run| long.count_between(*run)).sum()
+            }
+            _ => self.count(Operator::All, [Some(short), Some(long)]),
+        }
+    }
+
+    /// Collects the pages that are present. If it collects none, the result is in `values`.
+    #[inline]
+    fn gather<'a>(
+        &mut self,
+        operator: Operator,
+        mut inputs: impl Iterator<Item = Option<Page<'a>>>,
+        pages: &mut Inputs<'a>,
+    ) {
+        self.values.clear();
+        if operator.requires(0) {
+            match inputs.next().flatten() {
+                None => return,
+                Some(Page::Array(values)) => {
+                    return self.filter(values, inputs, operator == Operator::All);
+                }
+                Some(page) => pages.push(page),
+            }
+        }
+        for input in inputs {
+            match input {
+                Some(page) => pages.push(page),
+                None if operator == Operator::All => return pages.clear(),
+                None => {}
+            }
+        }
+    }
+
+    fn finish<'a, 'b: 'a>(&'a mut self, operator: Operator, pages: &mut [Page<'b>]) -> Page<'a> {
         match operator {
+            _ if pages.is_empty() => Page::Array(&self.values),
             _ if pages.len() == 1 && operator.admits(1) => pages[0],
             Operator::All => self.intersect(pages),
             Operator::Minus => self.subtract(pages),
@@ -100,7 +175,7 @@ impl PageBuf {
         Page::Bits(words)
     }
 
-    fn intersect<'a>(&'a mut self, pages: &mut [Page<'a>]) -> Page<'a> {
+    fn intersect(&mut self, pages: &mut [Page<'_>]) -> Page<'_> {
         let array_len = |index: &usize| match pages[*index] {
             Page::Array(values) => values.len(),
             _ => usize::MAX,
@@ -108,40 +183,50 @@ impl PageBuf {
         let shortest = (0..pages.len()).min_by_key(array_len).unwrap_or(0);
         pages.swap(0, shortest);
         if let Page::Array(values) = pages[0] {
-            return self.filter(values, &pages[1..], true);
+            self.filter(values, pages[1..].iter().copied().map(Some), true);
+            return Page::Array(&self.values);
         }
         if pages.iter().all(|page| matches!(page, Page::Runs(_))) {
             return self.merge_runs(pages, |a, b| a & b);
         }
         let extent = pages.iter().map(|page| page.extent()).min().unwrap_or(0);
         let words = self.words.reset(extent, u64::MAX);
-        bits::keep(&bitsets(pages), words);
+        fold::keep(&bitsets(pages), words);
         for page in pages.iter().filter(|page| matches!(page, Page::Runs(_))) {
             let mask = self.spare_words.reset(extent, 0);
             page.paint(mask, Change::Set);
-            bits::keep(&[mask], words);
+            fold::keep(&[mask], words);
         }
         Page::Bits(words)
     }
 
-    fn subtract<'a>(&'a mut self, pages: &[Page<'a>]) -> Page<'a> {
-        match pages[0] {
-            Page::Array(values) => self.filter(values, &pages[1..], false),
-            _ if has_few_runs(pages) => self.merge_runs(pages, |a, b| a & !b),
-            first => self.paint(first.extent(), &[first], &pages[1..], Change::Clear),
+    fn subtract(&mut self, pages: &[Page<'_>]) -> Page<'_> {
+        if has_few_runs(pages) {
+            return self.merge_runs(pages, |a, b| a & !b);
         }
+        self.paint(pages[0].extent(), &pages[..1], &pages[1..], Change::Clear)
     }
 
-    fn filter(&mut self, values: &[u16], others: &[Page<'_>], wanted: bool) -> Page<'_> {
-        array::filter(values, others[0], wanted, &mut self.values);
-        for other in &others[1..] {
-            if self.values.is_empty() {
-                break;
-            }
-            array::filter(&self.values, *other, wanted, &mut self.spare_values);
+    /// Makes `self.values` the `values` that are in all `others`, or if not `wanted` in none.
+    #[inline]
+    fn filter<'a>(
+        &mut self,
+        values: &[u16],
+        mut others: impl Iterator<Item = Option<Page<'a>>>,
+        wanted: bool,
+    ) {
+        let Some(first) = others.find(|other| wanted || other.is_some()) else {
+            return self.values.extend_from_slice(values);
+        };
+        let Some(first) = first else { return };
+        array::filter(values, first, wanted, &mut self.values);
+        while !self.values.is_empty()
+            && let Some(other) = others.next()
+        {
+            let other = other.unwrap_or(Page::EMPTY);
+            array::filter(&self.values, other, wanted, &mut self.spare_values);
             std::mem::swap(&mut self.values, &mut self.spare_values);
         }
-        Page::Array(&self.values)
     }
 
     fn paint(&mut self, extent: usize, base: &[Page], pages: &[Page], change: Change) -> Page<'_> {
@@ -149,7 +234,7 @@ impl PageBuf {
         for page in base {
             page.paint(words, Change::Set);
         }
-        bits::paint(&bitsets(pages), words, change);
+        fold::paint(&bitsets(pages), words, change);
         for page in pages.iter().filter(|page| !matches!(page, Page::Bits(_))) {
             page.paint(words, change);
         }
@@ -180,6 +265,20 @@ impl PageBuf {
         }
         Page::Runs(&self.runs)
     }
+}
+
+/// A few bitsets of one length are counted as they are read, with nothing written.
+fn count_bitsets(operator: Operator, pages: &[Page<'_>]) -> Option<u32> {
+    let mut inputs = [&[][..]; fold::STREAMS];
+    let inputs = inputs.get_mut(..pages.len())?;
+    for (input, page) in inputs.iter_mut().zip(pages) {
+        match page {
+            Page::Bits(words) if words.len() == pages[0].encoded_len() => *input = words,
+            _ => return None,
+        }
+    }
+    matches!(operator, Operator::Any | Operator::All)
+        .then(|| fold::count_combined(inputs, operator == Operator::Any) as u32)
 }
 
 pub fn widest(pages: &[Page<'_>]) -> usize {

@@ -3,6 +3,7 @@
 mod array;
 pub mod bits;
 mod combine;
+mod fold;
 mod matrix;
 mod runs;
 mod simd;
@@ -21,6 +22,7 @@ pub use words::{Words, zeros};
 
 pub const PAGE_BITS: u32 = 16;
 pub const PAGE_WORDS: usize = 1024;
+pub const PAGE_BYTES: u64 = PAGE_WORDS as u64 * 8;
 pub const LAST_PAGE: u64 = u64::MAX >> PAGE_BITS;
 
 pub fn page_of(offset: u64) -> u64 {
@@ -70,6 +72,8 @@ pub enum Page<'a> {
 }
 
 impl Page<'_> {
+    pub const EMPTY: Self = Self::Array(&[]);
+
     pub fn count(self) -> u32 {
         match self {
             Self::Array(values) => values.len() as u32,
@@ -98,12 +102,10 @@ impl Page<'_> {
 
     /// A number of words, in whole lines, that would hold the page as a bitset.
     pub fn extent(self) -> usize {
-        let last = match self {
-            Self::Array(values) => values.last().copied(),
-            Self::Runs(runs) => runs.last().map(|run| run.last),
-            Self::Bits(words) => return words.len(),
-        };
-        last.map_or(0, bits::extent_for)
+        match self {
+            Self::Bits(words) => words.len(),
+            _ => self.last().map_or(0, bits::extent_for),
+        }
     }
 
     #[inline]
@@ -115,12 +117,33 @@ impl Page<'_> {
         }
     }
 
-    /// How many values are at most `value`.
-    pub fn rank(self, value: u16) -> u32 {
+    /// How many values lie in `range`.
+    pub fn count_between(self, range: Run) -> u32 {
         match self {
-            Self::Array(values) => values.partition_point(|v| *v <= value) as u32,
-            Self::Runs(runs) => runs::rank(runs, value),
-            Self::Bits(words) => bits::rank(words, value),
+            Self::Array(values) => array::between(values, range).len() as u32,
+            Self::Runs(runs) => runs::between(runs, range).map(|run| run.count()).sum(),
+            Self::Bits(words) => bits::count_between(words, range),
+        }
+    }
+
+    /// The first value that is at least `from`.
+    pub fn first_from(self, from: u16) -> Option<u16> {
+        let later = Run {
+            first: from,
+            ..Run::FULL
+        };
+        match self {
+            Self::Array(values) => array::between(values, later).first().copied(),
+            Self::Runs(runs) => runs::between(runs, later).next().map(|run| run.first),
+            Self::Bits(words) => bits::first_from(words, from),
+        }
+    }
+
+    pub fn last(self) -> Option<u16> {
+        match self {
+            Self::Array(values) => values.last().copied(),
+            Self::Runs(runs) => runs.last().map(|run| run.last),
+            Self::Bits(words) => bits::last(words),
         }
     }
 
@@ -157,15 +180,32 @@ impl Page<'_> {
     /// Appends the values, ascending, each passed through `widen`.
     #[inline]
     pub fn append_to<T: Copy + Default>(self, out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
+        self.append_between(Run::FULL, out, widen);
+    }
+
+    /// Like [`append_to`](Self::append_to), for the values in `range`.
+    #[inline]
+    pub fn append_between<T: Copy + Default>(
+        self,
+        range: Run,
+        out: &mut Vec<T>,
+        widen: impl Fn(u16) -> T,
+    ) {
         match self {
-            Self::Array(values) => out.extend(values.iter().map(|value| widen(*value))),
+            Self::Array(values) => {
+                out.extend(
+                    array::between(values, range)
+                        .iter()
+                        .map(|value| widen(*value)),
+                );
+            }
             Self::Runs(runs) => {
-                for run in runs {
+                for run in runs::between(runs, range) {
                     let values = u32::from(run.first)..u32::from(run.last) + 1;
                     out.extend(values.map(|value| widen(value as u16)));
                 }
             }
-            Self::Bits(words) => bits::append_values(words, out, widen),
+            Self::Bits(words) => bits::append_between(words, range, out, widen),
         }
     }
 
@@ -186,7 +226,7 @@ impl Page<'_> {
         match self {
             Self::Array(values) => array::paint(values, words, change),
             Self::Runs(runs) => runs::paint(runs, words, change),
-            Self::Bits(source) => bits::paint(&[source], words, change),
+            Self::Bits(source) => fold::paint(&[source], words, change),
         }
     }
 

@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Change;
 use super::bits::paint_word;
 use super::simd::vectorized;
+use super::{Change, PAGE_WORDS};
 
 /// The values from `first` to `last`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -36,11 +36,15 @@ pub fn contains(runs: &[Run], value: u16) -> bool {
     runs.get(index).is_some_and(|run| run.first <= value)
 }
 
-pub fn rank(runs: &[Run], value: u16) -> u32 {
-    let begun = runs.iter().take_while(|run| run.first <= value);
-    begun
-        .map(|run| u32::from(run.last.min(value) - run.first) + 1)
-        .sum()
+/// The runs, cut to `range`.
+#[inline]
+pub fn between(runs: &[Run], range: Run) -> impl Iterator<Item = Run> {
+    let later = &runs[runs.partition_point(|run| run.last < range.first)..];
+    let begun = later.iter().take_while(move |run| run.first <= range.last);
+    begun.map(move |run| Run {
+        first: run.first.max(range.first),
+        last: run.last.min(range.last),
+    })
 }
 
 pub fn select(runs: &[Run], mut n: u32) -> Option<u16> {
@@ -79,10 +83,20 @@ pub fn from_words(words: &[u64], out: &mut Vec<Run>) {
 
 pub fn paint(runs: &[Run], words: &mut [u64], change: Change) {
     vectorized!(_ => match change {
-        Change::Set => paint_from(runs, 0, words, Change::Set),
-        Change::Clear => paint_from(runs, 0, words, Change::Clear),
-        Change::Flip => paint_from(runs, 0, words, Change::Flip),
+        Change::Set => paint_each(runs, words, Change::Set),
+        Change::Clear => paint_each(runs, words, Change::Clear),
+        Change::Flip => paint_each(runs, words, Change::Flip),
     });
+}
+
+#[inline(always)]
+fn paint_each(runs: &[Run], words: &mut [u64], change: Change) {
+    let Some(page) = words.first_chunk_mut::<PAGE_WORDS>() else {
+        return paint_from(runs, 0, words, change);
+    };
+    for run in runs {
+        paint_run(page, run.first.into(), run.last.into(), change);
+    }
 }
 
 pub fn read_words(runs: &[Run], first: usize, out: &mut [u64]) {
@@ -100,17 +114,22 @@ fn paint_from(runs: &[Run], base: usize, words: &mut [u64], change: Change) {
             break;
         }
         let last = (usize::from(run.last) - base).min(limit - 1);
-        let (head, tail) = (u64::MAX << (first % 64), u64::MAX >> (63 - last % 64));
-        match &mut words[first / 64..=last / 64] {
-            [] => {}
-            [only] => paint_word(only, head & tail, change),
-            [first, middle @ .., last] => {
-                paint_word(first, head, change);
-                for word in middle {
-                    paint_word(word, u64::MAX, change);
-                }
-                paint_word(last, tail, change);
-            }
+        paint_run(words, first, last, change);
+    }
+}
+
+#[inline(always)]
+fn paint_run(words: &mut [u64], first: usize, last: usize, change: Change) {
+    let (head, tail) = (u64::MAX << (first % 64), u64::MAX >> (63 - last % 64));
+    let (first, last) = (first / 64, last / 64);
+    if first == last {
+        return paint_word(&mut words[first], head & tail, change);
+    }
+    paint_word(&mut words[first], head, change);
+    paint_word(&mut words[last], tail, change);
+    if first + 1 < last {
+        for word in &mut words[first + 1..last] {
+            paint_word(word, u64::MAX, change);
         }
     }
 }

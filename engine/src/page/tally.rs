@@ -6,8 +6,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u64x8;
 
-use super::bits::{self, LINE_WORDS, LINES_AHEAD};
+use super::bits::LINE_WORDS;
 use super::combine::widest;
+use super::fold::{self, LINES_AHEAD};
 use super::simd::{prefetch, vectorized};
 use super::{Change, Page, Words};
 
@@ -118,7 +119,7 @@ fn split(
         totals,
     );
     if bit > 0 {
-        bits::paint(&[mask], half, Change::Flip);
+        fold::paint(&[mask], half, Change::Flip);
     }
     split(
         (planes, depth),

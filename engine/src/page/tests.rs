@@ -110,8 +110,9 @@ fn operators_agree_with_the_model() {
         ];
         at_every_level(|| {
             for (operator, expected) in &cases {
-                let mut pages: Vec<_> = samples.iter().map(Sample::page).collect();
-                let found = values_of(buf.combine(*operator, &mut pages));
+                let pages = || samples.iter().map(Sample::page).map(Some);
+                let found = values_of(buf.combine(*operator, pages()));
+                assert_eq!(buf.count(*operator, pages()) as usize, expected.len());
                 assert!(found == *expected, "seed {seed}, {operator:?}");
             }
         });
@@ -180,7 +181,24 @@ fn single_pages_agree_with_the_model() {
             let n = rng.usize(..sample.values.len());
             let value = sample.values[n];
             assert_eq!(page.select(n as u32), Some(value));
-            assert_eq!(page.rank(value), n as u32 + 1);
+            assert_eq!(page.last(), sample.values.last().copied());
+            let first = rng.u16(..=value);
+            let (range, mut found) = (
+                Run {
+                    first,
+                    last: rng.u16(first..),
+                },
+                Vec::new(),
+            );
+            let inside =
+                positions(|at| sample.held[at] && (first..=range.last).contains(&(at as u16)));
+            page.append_between(range, &mut found, |value| value);
+            assert!(found == inside, "seed {seed}");
+            assert_eq!(page.count_between(range) as usize, inside.len());
+            assert_eq!(
+                page.first_from(first),
+                sample.values.iter().copied().find(|v| *v >= first)
+            );
             assert!(page.contains(value));
             let (first, mut word) = (usize::from(value) / 64, [0]);
             page.read_words(first, &mut word);

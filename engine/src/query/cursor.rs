@@ -1,24 +1,21 @@
-//! A walker's place in one input.
+//! A walker's place in one key.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Span;
+use super::{NO_PAGE, Plan, Reach, Span};
 use crate::Result;
 use crate::chunk::Chunk;
-use crate::entry::{Entry, Slot};
+use crate::entry::Slot;
 use crate::page::{Page, page_of};
 use crate::sorted::gallop;
-use crate::state::Stored;
-
-/// Greater than every page number.
-pub const NO_PAGE: u64 = u64::MAX;
 
 #[derive(Default)]
 pub struct Cursor {
-    /// The first slot that does not end before the window, and its pages.
+    /// The key's index among the plan's leaves.
+    leaf: usize,
+    /// The first slot that does not end before the window.
     slot: usize,
-    span: Option<Span>,
     /// That slot's contents, once needed.
     chunk: Option<Arc<Chunk>>,
     /// The pages, or the offsets of a list, that are in the window and have not been passed.
@@ -30,90 +27,97 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Moves to the slot for a window that starts at `page`, and returns the first page of the slot
-    /// after it, which the window must not reach.
-    pub fn enter(&mut self, entry: &Entry, page: u64) -> u64 {
-        let slots = entry.slots();
+    pub fn new(leaf: usize) -> Self {
+        Self {
+            leaf,
+            ..Self::default()
+        }
+    }
+
+    /// Moves to the slot for a window that starts at `page`.
+    #[inline]
+    pub fn enter(&mut self, plan: &Plan, page: u64) -> Reach {
+        let slots = plan.leaves[self.leaf].slots();
         let went_back = self.slot > 0 && slots[self.slot - 1].last >= page;
         let from = if went_back { 0 } else { self.slot };
         let slot = from + gallop(&slots[from..], |slot| slot.last < page);
         if slot != self.slot {
             (self.slot, self.chunk) = (slot, None);
         }
-        self.span = slots.get(slot).map(Slot::span);
-        slots.get(slot + 1).map_or(NO_PAGE, |next| next.first)
-    }
-
-    pub fn span(&self) -> Option<Span> {
-        self.span
-    }
-
-    /// Loads what the input has in `window`, and says whether that is held in pages.
-    pub fn load(&mut self, entry: &Entry, stored: &Stored, window: Span) -> Result<bool> {
-        (self.remaining, self.number) = (0..0, NO_PAGE);
-        if self.span.and_then(|span| span.overlap(window)).is_none() {
-            return Ok(false);
+        Reach {
+            bounds: slots.get(slot).map(Slot::span),
+            border: slots.get(slot + 1).map_or(NO_PAGE, |next| next.first),
         }
+    }
+
+    /// Loads what the key has in `window`, and says whether that is held in pages.
+    #[inline]
+    pub fn load(&mut self, plan: &Plan, window: Span) -> Result<bool> {
+        (self.remaining, self.number) = (0..0, NO_PAGE);
+        let entry = &plan.leaves[self.leaf];
+        let overlaps = |slot: &&Slot| slot.span().overlap(window).is_some();
+        let Some(slot) = entry.slots().get(self.slot).filter(overlaps) else {
+            return Ok(false);
+        };
         let chunk = match &self.chunk {
             Some(chunk) => chunk,
-            None => {
-                let loaded = stored.chunk(&entry.slots()[self.slot]);
-                self.chunk
-                    .insert(loaded.map_err(|error| error.in_key(&entry.key))?)
-            }
+            None => self.chunk.insert(entry.chunk(&plan.stored, slot)?),
         };
-        let start = |page: u64| match &**chunk {
+        let position = |page: u64| match &**chunk {
+            Chunk::List(list) if page > slot.last => list.len(),
+            Chunk::Paged(pages) if page > slot.last => pages.len(),
+            _ if page <= slot.first => 0,
             Chunk::List(list) => list.partition_point(|offset| page_of(*offset) < page),
             Chunk::Paged(pages) => pages.position(page),
         };
-        self.remaining = start(window.first)..start(window.last + 1);
-        Ok(matches!(**chunk, Chunk::Paged(_)) && !self.remaining.is_empty())
+        self.remaining = position(window.first)..position(window.last + 1);
+        let paged = matches!(**chunk, Chunk::Paged(_));
+        self.pass(window.first);
+        Ok(paged && !self.remaining.is_empty())
     }
 
-    /// Moves to the first page from `page` on.
-    #[inline]
-    pub fn seek(&mut self, page: u64) {
-        if self.remaining.is_empty() || (page..NO_PAGE).contains(&self.number) {
-            return;
+    /// Moves to the first page from `page` on, and returns its number.
+    #[inline(always)]
+    pub fn seek(&mut self, page: u64) -> u64 {
+        if self.number < page {
+            self.pass(page);
         }
-        match self.chunk.as_deref() {
-            Some(Chunk::Paged(pages)) => {
-                self.remaining.start = pages.seek(self.remaining.start, page);
-                self.number = if self.remaining.is_empty() {
-                    NO_PAGE
-                } else {
-                    pages.number(self.remaining.start)
-                };
-            }
-            Some(Chunk::List(list)) => {
-                self.remaining.start += gallop(&list[self.remaining.clone()], |offset| {
-                    page_of(*offset) < page
-                });
-                let rest = &list[self.remaining.clone()];
-                self.number = rest.first().map_or(NO_PAGE, |offset| page_of(*offset));
-                let offsets = rest
-                    .iter()
-                    .take_while(|offset| page_of(**offset) == self.number);
-                self.values.clear();
-                self.values.extend(offsets.map(|offset| *offset as u16));
-            }
-            None => {}
-        }
-    }
-
-    #[inline]
-    pub fn number(&self) -> u64 {
         self.number
     }
 
-    #[inline]
-    pub fn page(&self, number: u64) -> Option<Page<'_>> {
-        Some(
-            match self.chunk.as_deref().filter(|_| self.number == number)? {
-                Chunk::Paged(pages) => pages.page(self.remaining.start),
-                Chunk::List(_) => Page::Array(&self.values),
-            },
-        )
+    #[inline(always)]
+    fn pass(&mut self, page: u64) {
+        let Range { start, end } = &mut self.remaining;
+        self.number = match self.chunk.as_deref() {
+            Some(Chunk::Paged(pages)) => {
+                *start = pages.seek(*start, page);
+                (start < end).then(|| pages.number(*start))
+            }
+            Some(Chunk::List(list)) => {
+                *start += gallop(&list[*start..*end], |offset| page_of(*offset) < page);
+                (start < end).then(|| page_of(list[*start]))
+            }
+            None => None,
+        }
+        .unwrap_or(NO_PAGE);
+    }
+
+    #[inline(always)]
+    pub fn page(&mut self, number: u64) -> Option<Page<'_>> {
+        if self.seek(number) != number {
+            return None;
+        }
+        Some(match self.chunk.as_deref()? {
+            Chunk::Paged(pages) => pages.page(self.remaining.start),
+            Chunk::List(list) => {
+                let offsets = list[self.remaining.clone()]
+                    .iter()
+                    .take_while(|offset| page_of(**offset) == number);
+                self.values.clear();
+                self.values.extend(offsets.map(|offset| *offset as u16));
+                Page::Array(&self.values)
+            }
+        })
     }
 
     pub fn list(&self) -> &[u64] {

@@ -10,13 +10,18 @@ mod parallel;
 mod plan;
 mod pool;
 mod slots;
+mod stream;
 mod walker;
 
 pub use plan::{MAX_SPELLED_BITS, Plan};
 pub use slots::{Direction, Slots};
-pub use walker::{Frame, Walker};
+use walker::Frame;
+pub use walker::Walker;
 
 use crate::page::{LAST_PAGE, page_of};
+
+/// Greater than every page number.
+const NO_PAGE: u64 = u64::MAX;
 
 /// The page numbers from `first` to `last`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,10 +48,59 @@ impl Span {
         (first <= last).then_some(Self { first, last })
     }
 
+    /// The part after `page`.
+    pub fn after(self, page: u64) -> Option<Self> {
+        (page < self.last).then(|| Self {
+            first: self.first.max(page + 1),
+            ..self
+        })
+    }
+
+    /// The part before `page`.
+    pub fn before(self, page: u64) -> Option<Self> {
+        (page > self.first).then(|| Self {
+            last: self.last.min(page - 1),
+            ..self
+        })
+    }
+
     pub fn hull(self, other: Self) -> Self {
         Self {
             first: self.first.min(other.first),
             last: self.last.max(other.last),
+        }
+    }
+}
+
+/// What directories say of the pages from some page on.
+#[derive(Clone, Copy)]
+struct Reach {
+    /// Before `border`, every result lies within these.
+    bounds: Option<Span>,
+    /// The page at which some input's next chunk starts.
+    border: u64,
+}
+
+impl Reach {
+    const NOWHERE: Self = Self {
+        bounds: None,
+        border: NO_PAGE,
+    };
+
+    fn or(self, other: Self) -> Self {
+        let bounds = match (self.bounds, other.bounds) {
+            (Some(a), Some(b)) => Some(a.hull(b)),
+            (a, b) => a.or(b),
+        };
+        let border = self.border.min(other.border);
+        Self { bounds, border }
+    }
+
+    fn and(self, other: Self) -> Self {
+        let both = self.bounds.zip(other.bounds);
+        Self {
+            bounds: both.and_then(|(a, b)| a.overlap(b)),
+            border: self.border.min(other.border),
         }
     }
 }

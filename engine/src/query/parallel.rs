@@ -1,5 +1,7 @@
 //! Runs a whole plan, cut into tasks for threads or to bound memory.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::{Frame, Plan, Span, Walker};
 use crate::chunk::{Builder, Chunk};
 use crate::{Result, threads};
@@ -15,15 +17,20 @@ impl Plan {
         span: Span,
         init: impl Fn() -> A + Sync,
         visit: impl Fn(&mut A, Frame<'_>) + Sync,
-    ) -> Result<Vec<A>> {
+    ) -> Result<SmallVec<[A; 1]>> {
+        let walk = |accumulator: &mut A, walker: &mut Walker| {
+            while let Some(frame) = walker.next(self)? {
+                visit(accumulator, frame);
+            }
+            Ok(())
+        };
+        if self.useful_threads(span) == 1 {
+            let mut accumulator = init();
+            walk(&mut accumulator, &mut Walker::new(self, span))?;
+            return Ok(smallvec![accumulator]);
+        }
         let wanted = (self.nanos(span) / NANOS_PER_TASK) as usize;
-        self.run(
-            &self.split(span, wanted, u64::MAX),
-            init,
-            |accumulator, walker, task| {
-                walker.walk(self, task, &mut |frame| visit(accumulator, frame))
-            },
-        )
+        self.run(&self.split(span, wanted, u64::MAX), init, walk)
     }
 
     /// Hands `take` the first expression's result in `span`, in order, in batches that come from
@@ -37,8 +44,8 @@ impl Plan {
         let tasks = self.split(span, 0, batch_bytes / 4);
         let batches = self.input_bytes(span).div_ceil(batch_bytes).max(1) as usize;
         for batch in tasks.chunks(tasks.len().div_ceil(batches)) {
-            let built = self.run(batch, Vec::new, |built, walker, task| {
-                walker.build(self, task).map(|chunks| built.extend(chunks))
+            let built = self.run(batch, Vec::new, |built, walker| {
+                walker.build(self, None).map(|chunks| built.extend(chunks))
             })?;
             let mut chunks: Vec<_> = built.into_iter().flatten().collect();
             if batch.len() > 1 {
@@ -95,15 +102,15 @@ impl Plan {
         &self,
         tasks: &[Span],
         init: impl Fn() -> A + Sync,
-        work: impl Fn(&mut A, &mut Walker, Span) -> Result<()> + Sync,
-    ) -> Result<Vec<A>> {
+        work: impl Fn(&mut A, &mut Walker) -> Result<()> + Sync,
+    ) -> Result<SmallVec<[A; 1]>> {
         let threads = match tasks {
             [first, .., last] => self.useful_threads(first.hull(*last)),
             _ => 1,
         };
-        let init = || (init(), Walker::new(self));
+        let init = || (init(), Walker::new(self, Span::ALL));
         let done = threads::share_out(tasks, threads, init, |(accumulator, walker), task| {
-            work(accumulator, walker, *task)
+            work(accumulator, walker.restart(*task))
         })?;
         Ok(done
             .into_iter()

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::Span;
 use super::node::Node;
 use super::pool::Pool;
@@ -16,15 +18,17 @@ use crate::{Error, Expr, Key, Result, View};
 pub const MAX_SPELLED_BITS: u64 = 1 << 36;
 
 /// From this many inputs on, a union pools its tiny ones.
-const MANY_INPUTS: usize = 64;
+const MANY_INPUTS: usize = 16;
 
 pub struct Plan {
-    pub(super) roots: Vec<Node>,
-    pub(super) leaves: Vec<Arc<Entry>>,
+    pub(super) roots: SmallVec<[Node; 1]>,
+    pub(super) leaves: SmallVec<[Arc<Entry>; 8]>,
     pub stored: Stored,
     /// The longest input, as Redis sizes the result of `BITOP`.
     pub byte_len: u64,
     pub(super) threads: usize,
+    /// The most offsets that ranges add to the results.
+    spelled_bits: u64,
     /// The offsets that the caller will look at.
     within: (u64, u64),
 }
@@ -40,11 +44,13 @@ impl Plan {
         let mut plan = Self::empty(view, within);
         for expr in exprs {
             let root = plan.add(view, expr)?;
+            let spelled_bits = root.spelled_bits();
             check_limit(
                 "the number of bits that ranges add to a result",
-                root.spelled_bits(),
+                spelled_bits,
                 MAX_SPELLED_BITS,
             )?;
+            plan.spelled_bits += spelled_bits;
             plan.roots.push(root);
         }
         Ok(plan)
@@ -59,19 +65,21 @@ impl Plan {
     ) -> Self {
         let mut plan = Self::empty(view, (0, u64::MAX));
         let cleared = cleared.map_or(Node::Empty, |(first, last)| Node::Range(first, last));
-        let kept = Node::combine(Operator::Minus, vec![plan.add_entry(entry), cleared]);
-        let root = Node::combine(Operator::Any, vec![kept, plan.add_entry(Arc::new(added))]);
+        let (own, added) = (plan.add_entry(entry), plan.add_entry(Arc::new(added)));
+        let kept = Node::combine(Operator::Minus, vec![own, cleared], &plan.leaves);
+        let root = Node::combine(Operator::Any, vec![kept, added], &plan.leaves);
         plan.roots.push(root);
         plan
     }
 
     fn empty(view: &View, within: (u64, u64)) -> Self {
         Self {
-            roots: Vec::new(),
-            leaves: Vec::new(),
+            roots: SmallVec::new(),
+            leaves: SmallVec::new(),
             stored: view.state.stored.clone(),
             byte_len: 0,
             threads: view.threads,
+            spelled_bits: 0,
             within,
         }
     }
@@ -113,23 +121,22 @@ impl Plan {
         let as_bitsets = hull.map_or(0, |hull| {
             (hull.last - hull.first + 1) * PAGE_WORDS as u64 * 8
         });
-        self.input_bytes(Span::ALL).min(as_bitsets) + self.spelled_bits() / 1024
+        self.input_bytes(Span::ALL).min(as_bitsets) + self.spelled_bits / 1024
     }
 
     /// About how long one thread takes over `span`.
     pub fn nanos(&self, span: Span) -> u64 {
-        // Bitsets go at the speed of memory, and arrays, lists and runs item by item. The bits
-        // for each byte tell which a key is mostly made of.
-        let bytes_per_nano = |leaf: &Entry| match leaf.count() * 2 / leaf.bytes().max(1) {
-            0 => 3,
-            1..=16 => 32,
-            _ => 1,
-        };
-        let nanos = self
-            .leaves
-            .iter()
-            .map(|leaf| bytes_within(leaf, span) / bytes_per_nano(leaf));
-        nanos.sum::<u64>() + self.spelled_bits() / 1024
+        let nanos = self.leaves.iter().map(|leaf| {
+            // Bitsets go at the speed of memory, and arrays, lists and runs item by item. The bits
+            // for each byte tell which a key is mostly made of.
+            let (bits, bytes) = (leaf.count(), bytes_within(leaf, span));
+            match bits * 2 {
+                doubled if doubled < leaf.bytes() => bytes / 3,
+                doubled if doubled / 17 < leaf.bytes() => bytes / 32,
+                _ => bytes,
+            }
+        });
+        nanos.sum::<u64>() + self.spelled_bits / 1024
     }
 
     /// Where this plan's result may differ from that of `old`, a plan for the same expression in
@@ -159,10 +166,6 @@ impl Plan {
             touches
         });
         Some(spans)
-    }
-
-    fn spelled_bits(&self) -> u64 {
-        self.roots.iter().map(Node::spelled_bits).sum()
     }
 
     fn add(&mut self, view: &View, expr: &Expr) -> Result<Node> {
@@ -199,7 +202,8 @@ impl Plan {
         let (mut nodes, mut pool) = (Vec::with_capacity(inputs.len()), Pool::default());
         self.leaves.reserve(inputs.len());
         let mut add_entry = |plan: &mut Self, nodes: &mut Vec<Node>, entry: Arc<Entry>| {
-            if !(operator == Operator::Any && nodes.len() >= MANY_INPUTS && pool.take(&entry)) {
+            let many = nodes.len().max(inputs.len()) >= MANY_INPUTS;
+            if !(operator == Operator::Any && many && pool.take(&entry)) {
                 nodes.push(plan.add_entry(entry));
             }
         };
@@ -220,7 +224,7 @@ impl Plan {
             }
         }
         nodes.extend(pool.finish().map(|entry| self.add_entry(Arc::new(entry))));
-        Ok(Node::combine(operator, nodes))
+        Ok(Node::combine(operator, nodes, &self.leaves))
     }
 
     fn add_entry(&mut self, entry: Arc<Entry>) -> Node {

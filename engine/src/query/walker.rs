@@ -2,129 +2,137 @@
 
 use smallvec::SmallVec;
 
-use super::cursor::{Cursor, NO_PAGE};
-use super::node::{Scratch, with_scratch};
-use super::{Plan, Span};
+use super::stream::Stream;
+use super::{Plan, Reach, Span};
 use crate::Result;
 use crate::chunk::{Builder, Chunk, Piece};
-use crate::page::{LAST_PAGE, Page};
+use crate::page::{Page, first_offset, last_offset};
 
-/// The results of a plan's expressions at one place.
-#[derive(Clone, Copy)]
-pub enum Frame<'a> {
-    /// One page number.
-    Pages(u64, &'a [Option<Page<'a>>]),
-    /// A whole window of scattered offsets.
-    Lists(&'a [&'a [u64]]),
+/// One thread's way through one plan.
+pub struct Walker {
+    roots: SmallVec<[Stream; 1]>,
+    /// What is left of the current window, if that is walked page by page.
+    pages: Option<Span>,
+    /// What is left after the current window.
+    rest: Option<Span>,
+}
+
+/// A place where a plan can have results. They are computed when asked for.
+pub struct Frame<'a> {
+    roots: &'a mut [Stream],
+    /// A page number, or `None` for a whole window of scattered offsets.
+    pub number: Option<u64>,
 }
 
 impl<'a> Frame<'a> {
     /// The result of the first expression.
     pub fn piece(self) -> Piece<'a> {
-        match self {
-            Self::Pages(number, pages) => Piece::Page(number, pages[0].unwrap_or(Page::Array(&[]))),
-            Self::Lists(lists) => Piece::List(lists[0]),
+        let root = &mut self.roots[0];
+        match self.number {
+            Some(number) => Piece::Page(number, root.page(number).unwrap_or(Page::EMPTY)),
+            None => Piece::List(root.list()),
         }
     }
-}
 
-/// One thread's cursors and scratch space for one plan.
-pub struct Walker {
-    cursors: Vec<Cursor>,
-    scratch: Vec<Scratch>,
+    /// How many offsets from `first` to `last` the first expression has.
+    pub fn count_within(self, first: u64, last: u64) -> u64 {
+        match self.number {
+            Some(number) if first <= first_offset(number) && last_offset(number) <= last => {
+                self.roots[0].count(number).into()
+            }
+            _ => self.piece().count_between(first, last),
+        }
+    }
+
+    /// Each expression's result, where `number` is the frame's.
+    pub fn pages(self, number: u64) -> impl Iterator<Item = Option<Page<'a>>> {
+        self.roots.iter_mut().map(move |root| root.page(number))
+    }
+
+    /// Each expression's result, where the frame has no number.
+    pub fn lists(self) -> impl Iterator<Item = &'a [u64]> {
+        self.roots.iter_mut().map(Stream::list)
+    }
 }
 
 impl Walker {
-    pub fn new(plan: &Plan) -> Self {
-        let scratch = plan.roots.iter().map(|root| root.scratch_needed()).sum();
+    #[inline]
+    pub fn new(plan: &Plan, span: Span) -> Self {
+        let mut roots = SmallVec::with_capacity(plan.roots.len());
+        for root in &plan.roots {
+            roots.push(Stream::new(root));
+        }
         Self {
-            cursors: plan.leaves.iter().map(|_| Cursor::default()).collect(),
-            scratch: (0..scratch).map(|_| Scratch::default()).collect(),
+            roots,
+            pages: None,
+            rest: Some(span),
         }
     }
 
-    /// Shows `visit` the results in `span`, in order.
-    pub fn walk(
-        &mut self,
-        plan: &Plan,
-        mut span: Span,
-        visit: &mut impl FnMut(Frame<'_>),
-    ) -> Result<()> {
-        while span.first <= span.last {
-            span.first = self.walk_window(plan, span, LAST_PAGE, visit)? + 1;
-        }
-        Ok(())
+    /// Starts over in `span`, keeping its chunks and its room.
+    pub fn restart(&mut self, span: Span) -> &mut Self {
+        (self.pages, self.rest) = (None, Some(span));
+        self
     }
 
-    /// The first expression's result in `span`.
-    pub fn build(&mut self, plan: &Plan, span: Span) -> Result<Vec<Chunk>> {
-        let mut builder = Builder::default();
-        self.walk(plan, span, &mut |frame| builder.push(frame.piece()))?;
+    /// The next place, in ascending order.
+    pub fn next(&mut self, plan: &Plan) -> Result<Option<Frame<'_>>> {
+        let number = loop {
+            if let Some(number) = self.next_page() {
+                break Some(number);
+            }
+            let Some(rest) = self.rest else {
+                return Ok(None);
+            };
+            let Some(window) = self.enter(plan, rest) else {
+                continue;
+            };
+            let mut paged = false;
+            for root in &mut self.roots {
+                paged |= root.load(plan, window)?;
+            }
+            if !paged {
+                break None;
+            }
+            self.pages = Some(window);
+        };
+        let roots = &mut self.roots;
+        Ok(Some(Frame { roots, number }))
+    }
+
+    /// The first expression's result at the next places: all, or as many as `frames`, or as fill a
+    /// chunk if `frames` is given.
+    pub fn build(&mut self, plan: &Plan, frames: Option<usize>) -> Result<Vec<Chunk>> {
+        let (mut builder, mut built) = (Builder::default(), 0);
+        while frames.is_none_or(|frames| built < frames && !builder.has_full())
+            && let Some(frame) = self.next(plan)?
+        {
+            builder.push(frame.piece());
+            built += 1;
+        }
         Ok(builder.finish())
     }
 
-    /// Walks the first window of `span`, or only `reach` pages past the first that can have results,
-    /// and returns the last page it has dealt with.
-    pub fn walk_window(
-        &mut self,
-        plan: &Plan,
-        span: Span,
-        reach: u64,
-        visit: &mut impl FnMut(Frame<'_>),
-    ) -> Result<u64> {
-        let inputs = self.cursors.iter_mut().zip(&plan.leaves);
-        let border = inputs
-            .map(|(cursor, entry)| cursor.enter(entry, span.first))
-            .min();
-        let last = span.last.min(border.unwrap_or(NO_PAGE) - 1);
-
-        let bounds = plan
-            .roots
-            .iter()
-            .filter_map(|root| root.bounds(&self.cursors, Span { last, ..span }));
-        let Some(window) = bounds.reduce(Span::hull) else {
-            return Ok(last);
-        };
-        let last = last.min(window.first + reach);
-        let window = Span {
-            last: last.min(window.last),
-            ..window
-        };
-        let mut paged = false;
-        for (cursor, entry) in self.cursors.iter_mut().zip(&plan.leaves) {
-            paged |= cursor.load(entry, &plan.stored, window)?;
-        }
-        if paged || plan.roots.iter().any(|root| root.has_range_in(window)) {
-            self.walk_pages(plan, window, visit);
-        } else {
-            let roots = with_scratch(&plan.roots, &mut self.scratch);
-            let lists: SmallVec<[_; 1]> = roots
-                .map(|(root, scratch)| root.list(&self.cursors, scratch))
-                .collect();
-            visit(Frame::Lists(&lists));
-        }
-        Ok(last)
+    pub fn is_done(&self) -> bool {
+        self.pages.is_none() && self.rest.is_none()
     }
 
-    fn walk_pages(&mut self, plan: &Plan, window: Span, visit: &mut impl FnMut(Frame<'_>)) {
-        let mut number = window.first;
-        while number <= window.last {
-            self.cursors
-                .iter_mut()
-                .for_each(|cursor| cursor.seek(number));
-            let next = plan
-                .roots
-                .iter()
-                .map(|root| root.next_page(&self.cursors, number))
-                .min();
-            if next != Some(number) {
-                number = next.unwrap_or(NO_PAGE);
-                continue;
-            }
-            let roots = with_scratch(&plan.roots, &mut self.scratch);
-            let pages = roots.map(|(root, scratch)| root.page(&self.cursors, number, scratch));
-            visit(Frame::Pages(number, &pages.collect::<SmallVec<[_; 32]>>()));
-            number += 1;
-        }
+    fn next_page(&mut self) -> Option<u64> {
+        let pages = self.pages.take()?;
+        let each = self.roots.iter_mut();
+        let number = each.map(|root| root.next_page(pages.first)).min()?;
+        self.pages = pages.after(number);
+        (number <= pages.last).then_some(number)
+    }
+
+    /// Takes a window off `rest`, and returns the part of it that can have results.
+    fn enter(&mut self, plan: &Plan, rest: Span) -> Option<Span> {
+        let each = self.roots.iter_mut();
+        let reach = each
+            .map(|root| root.enter(plan, rest.first))
+            .fold(Reach::NOWHERE, Reach::or);
+        let last = rest.last.min(reach.border - 1);
+        self.rest = rest.after(last);
+        reach.bounds?.overlap(Span { last, ..rest })
     }
 }

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::chunk::{Chunk, Piece, TARGET_BYTES};
 use crate::entry::{Entry, Slot};
-use crate::page::{Change, PAGE_WORDS, Page, bits, page_of};
+use crate::page::{Change, PAGE_BYTES, PAGE_WORDS, Page, bits, page_of};
 use crate::{Key, Result, View, sorted};
 
 /// From this many lookups for each page of a key, a table of its pages pays.
@@ -57,12 +57,7 @@ impl View {
         let Some(slot) = entry.slot(entry.slot_from(page_of(offset))) else {
             return Ok(false);
         };
-        let base = self
-            .state
-            .stored
-            .base(slot)
-            .map_err(|error| error.in_key(&entry.key))?;
-        Ok(slot.contains(&base, offset))
+        Ok(slot.contains(&*entry.base(&self.state.stored, slot)?, offset))
     }
 
     /// Whether each bit is set, in the order asked.
@@ -164,20 +159,19 @@ impl Bitmap {
     /// With a table of all pages, a lookup is so few instructions that dozens of cache misses
     /// overlap. Lists have no pages to put in it.
     fn get_by_page(&self, offsets: &[u64]) -> Result<Option<Vec<bool>>> {
-        let chunks = self
-            .entry
-            .slots()
-            .iter()
-            .map(|slot| self.view.state.stored.chunk(slot));
-        let chunks = chunks
-            .collect::<Result<Vec<_>>>()
-            .map_err(|error| error.in_key(&self.entry.key))?;
+        let mut chunks = Vec::with_capacity(self.entry.slot_count());
+        for slot in self.entry.slots() {
+            let chunk = self.entry.chunk(&self.view.state.stored, slot)?;
+            if matches!(*chunk, Chunk::List(_)) {
+                return Ok(None);
+            }
+            chunks.push(chunk);
+        }
         let mut pages = vec![Page::Bits(&[]); self.slot_of_page.len()];
         for (piece, _) in chunks.iter().flat_map(|chunk| chunk.pieces()) {
-            let Piece::Page(number, page) = piece else {
-                return Ok(None);
-            };
-            if let Some(place) = pages.get_mut(number.wrapping_sub(self.first_page) as usize) {
+            if let Piece::Page(number, page) = piece
+                && let Some(place) = pages.get_mut(number.wrapping_sub(self.first_page) as usize)
+            {
                 *place = page;
             }
         }
@@ -196,7 +190,6 @@ impl Bitmap {
     }
 
     pub(crate) fn read_bytes(&mut self, mut start: u64, mut out: &mut [u8]) -> Result<()> {
-        const PAGE_BYTES: u64 = PAGE_WORDS as u64 * 8;
         let mut words = SmallVec::<[u64; 4]>::new();
         while !out.is_empty() && start < self.byte_len() {
             let len = out.len().min((PAGE_BYTES - start % PAGE_BYTES) as usize);
@@ -285,8 +278,7 @@ impl Bitmap {
         let place = index & (self.held.len() - 1);
         let held = &mut self.held[place];
         if !matches!(held, Some((at, _)) if *at == index) {
-            let base = self.view.state.stored.base(slot);
-            *held = Some((index, base.map_err(|error| error.in_key(&self.entry.key))?));
+            *held = Some((index, self.entry.base(&self.view.state.stored, slot)?));
         }
         Ok(held.as_ref().map(|(_, base)| (slot, &**base)))
     }

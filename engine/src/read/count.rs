@@ -1,11 +1,12 @@
 //! Counting, and the tests that stop at the first offset found.
 
 use std::ops::RangeBounds;
+use std::sync::Arc;
 
 use crate::entry::Entry;
 use crate::expr::{Kind, bounds};
 use crate::page::{Operator, first_offset, last_offset, page_of};
-use crate::query::{MAX_SPELLED_BITS, Plan, Span};
+use crate::query::{MAX_SPELLED_BITS, Plan, Span, Walker};
 use crate::{Expr, Result, View};
 
 impl View {
@@ -42,6 +43,10 @@ impl View {
             return Ok(0);
         };
         let expr = expr.into();
+        if let Kind::Key(key) = &expr.kind {
+            let count = |entry: Arc<Entry>| self.count_in_entry(&entry, first, last);
+            return self.entry(key)?.map_or(Ok(0), count);
+        }
         if let Some(count) = self.count_indirectly(&expr, first, last)? {
             return Ok(count);
         }
@@ -52,10 +57,7 @@ impl View {
         let counts = plan.fold(
             Span::of_offsets(first, last),
             || 0,
-            |count, frame| {
-                let piece = frame.piece();
-                *count += piece.count_within(first, last, || piece.count());
-            },
+            |count, frame| *count += frame.count_within(first, last),
         )?;
         Ok(counts.into_iter().sum())
     }
@@ -83,7 +85,7 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn overlaps(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
-        Ok(self.min(a.into() & b)?.is_some())
+        Ok(!self.is_empty(a.into() & b)?)
     }
 
     /// Whether every offset of `a` is in `b`. It stops at the first that is not.
@@ -96,7 +98,18 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn is_subset(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
-        Ok(self.min(a.into() - b)?.is_none())
+        self.is_empty(a.into() - b)
+    }
+
+    fn is_empty(&self, expr: Expr) -> Result<bool> {
+        let plan = Plan::new(self, &[expr])?;
+        let mut walker = Walker::new(&plan, Span::ALL);
+        while let Some(frame) = walker.next(&plan)? {
+            if frame.count_within(0, u64::MAX) > 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Directories know the count of a key in a range, and an intersection is the cheapest walk.
@@ -139,15 +152,9 @@ impl View {
                 count += slot.count;
                 continue;
             }
-            let chunk = self
-                .state
-                .stored
-                .chunk(slot)
-                .map_err(|error| error.in_key(&entry.key))?;
-            let pieces = chunk
-                .pieces()
-                .map(|(piece, all)| piece.count_within(first, last, || all));
-            count += pieces.sum::<u64>();
+            count += entry
+                .chunk(&self.state.stored, slot)?
+                .count_between(first, last);
         }
         Ok(count)
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::scan::{Positions, add_up, expand};
 use crate::error::check_limit;
-use crate::page::{self, Operator, Page, PageBuf, Words};
+use crate::page::{self, Page, PageBuf, Words};
 use crate::{Expr, Result, View};
 
 /// The most counts in one matrix: 4,096 inputs pairwise, 128 MiB for each thread.
@@ -98,7 +98,7 @@ impl Counter {
             self.totals[self.rows[row] * columns.len() + self.columns[column] - columns.start] +=
                 count;
         };
-        let page = |input: usize| pages[input].unwrap_or(Page::Array(&[]));
+        let page = |input: usize| pages[input].unwrap_or(Page::EMPTY);
         let pairs = (0..self.rows.len()).flat_map(|row| {
             (if symmetric { row } else { 0 }..self.columns.len()).map(move |column| (row, column))
         });
@@ -121,20 +121,11 @@ impl Counter {
         });
         if few {
             for (row, column) in pairs {
-                let mut pair = [self.rows[row], self.columns[column]].map(page);
-                let inputs = if self.rows[row] == self.columns[column] {
-                    1
-                } else {
-                    2
+                let count = match [self.rows[row], self.columns[column]] {
+                    [a, b] if a == b => page(a).count(),
+                    [a, b] => self.buf.count_shared(page(a), page(b)),
                 };
-                add(
-                    row,
-                    column,
-                    self.buf
-                        .combine(Operator::All, &mut pair[..inputs])
-                        .count()
-                        .into(),
-                );
+                add(row, column, count.into());
             }
             return;
         }
@@ -169,8 +160,9 @@ fn nanos_to_intersect(a: Page<'_>, b: Page<'_>) -> usize {
         a.encoded_len() + b.encoded_len(),
     );
     10 + match (a, b) {
-        (Page::Array(_), Page::Array(_)) => (both / 4).min(shorter * 12),
-        (Page::Runs(_), Page::Runs(_)) => both * 6,
+        (Page::Array(_), Page::Array(_)) => (both / 8).min(shorter * 12),
+        (Page::Runs(_), Page::Runs(_)) if shorter > 2 => both * 6,
+        _ if shorter <= 2 => 20,
         _ => both,
     }
 }

@@ -8,6 +8,9 @@ use crate::expr::bounds;
 use crate::query::{Direction, Plan, Slots, Span};
 use crate::{Expr, Result, View};
 
+const FIRST_APPETITE: usize = 64;
+const LAST_APPETITE: usize = 4096;
+
 /// The offsets of an expression, computed as they are asked for. It ends after an error.
 ///
 /// ```
@@ -23,12 +26,15 @@ pub struct Offsets {
     _keeps_open: View,
     slots: Option<Slots>,
     direction: Direction,
+    /// The offsets that are yet to come lie within these.
     first: u64,
     last: u64,
     /// The chunk being listed, and which of its pieces are yet to come.
-    chunk: Arc<Chunk>,
+    chunk: Option<Arc<Chunk>>,
     pieces: std::ops::Range<usize>,
     batch: Vec<u64>,
+    /// About how many offsets to list next. It grows, since many callers want only the first few.
+    appetite: Option<usize>,
     taken: usize,
 }
 
@@ -108,9 +114,10 @@ impl View {
             direction,
             first,
             last,
-            chunk: Arc::new(Chunk::EMPTY),
+            chunk: None,
             pieces: 0..0,
             batch: Vec::new(),
+            appetite: Some(FIRST_APPETITE),
             taken: 0,
         })
     }
@@ -119,6 +126,7 @@ impl View {
 impl Offsets {
     /// The next offsets, at least one and up to a page's worth: the fast way through many.
     pub fn next_batch(&mut self) -> Result<Option<&[u64]>> {
+        self.appetite = None;
         let more = self.taken < self.batch.len() || self.refill()?;
         let start = std::mem::replace(&mut self.taken, self.batch.len());
         Ok(more.then(|| &self.batch[start..]))
@@ -128,14 +136,8 @@ impl Offsets {
         self.batch.clear();
         self.taken = 0;
         while self.batch.is_empty() {
-            let next = match self.direction {
-                Direction::Ascending => self.pieces.next(),
-                Direction::Descending => self.pieces.next_back(),
-            };
-            if let Some(index) = next {
-                self.chunk
-                    .piece(index)
-                    .append_between(self.first, self.last, &mut self.batch);
+            if !self.pieces.is_empty() {
+                self.list_some();
                 continue;
             }
             let Some(mut slots) = self.slots.take() else {
@@ -144,14 +146,36 @@ impl Offsets {
             let Some(slot) = slots.next()? else {
                 return Ok(false);
             };
-            self.chunk = slots.load(&slot)?;
-            self.pieces = self.chunk.pieces_within(self.first, self.last);
-            self.slots = Some(slots);
+            let chunk = slots.load(&slot)?;
+            self.pieces = chunk.pieces_within(self.first, self.last);
+            (self.chunk, self.slots) = (Some(chunk), Some(slots));
         }
         if self.direction == Direction::Descending {
             self.batch.reverse();
         }
         Ok(true)
+    }
+
+    /// Lists the next piece, or as much of it as the appetite asks for.
+    fn list_some(&mut self) {
+        let (Some(chunk), mut later) = (&self.chunk, self.pieces.clone()) else {
+            return;
+        };
+        let Some(index) = self.direction.take(&mut later) else {
+            return;
+        };
+        let (piece, (mut first, mut last)) = (chunk.piece(index), (self.first, self.last));
+        let cut = self.appetite.and_then(|n| match self.direction {
+            Direction::Ascending => piece.ahead(first, n).filter(|cut| *cut < last),
+            Direction::Descending => piece.behind(last, n).filter(|cut| *cut > first),
+        });
+        match (cut, self.direction) {
+            (Some(cut), Direction::Ascending) => (last, self.first) = (cut, cut + 1),
+            (Some(cut), Direction::Descending) => (first, self.last) = (cut, cut - 1),
+            (None, _) => self.pieces = later,
+        }
+        piece.append_between(first, last, &mut self.batch);
+        self.appetite = self.appetite.filter(|n| *n < LAST_APPETITE).map(|n| n * 4);
     }
 }
 

@@ -1,10 +1,10 @@
 //! Finding offsets by their place in the order.
 
-use std::collections::BTreeSet;
+use foldhash::{HashSet, HashSetExt};
 
 use crate::page::{first_offset, last_offset};
-use crate::query::Direction;
-use crate::{Expr, Result, View};
+use crate::query::{Direction, Plan, Span, Walker};
+use crate::{Expr, Result, View, sorted};
 
 impl View {
     /// The smallest offset of `expr`.
@@ -47,13 +47,10 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn first_set(&self, expr: impl Into<Expr>, from: u64) -> Result<Option<u64>> {
-        let mut slots = self.slots(expr.into(), (from, u64::MAX), Direction::Ascending)?;
-        while let Some(slot) = slots.next()? {
-            let chunk = slots.load(&slot)?;
-            let found = chunk.pieces_within(from, u64::MAX).find_map(|index| {
-                let piece = chunk.piece(index);
-                piece.select(from.checked_sub(1).map_or(0, |before| piece.rank(before)))
-            });
+        let plan = Plan::within(self, &[expr.into()], (from, u64::MAX))?;
+        let mut walker = Walker::new(&plan, Span::of_offsets(from, u64::MAX));
+        while let Some(frame) = walker.next(&plan)? {
+            let found = frame.piece().first_from(from);
             if found.is_some() {
                 return Ok(found);
             }
@@ -122,12 +119,14 @@ impl View {
             return self.iter(expr)?.collect();
         }
         // Floyd's method: every subset is as likely as any other, in n draws.
-        let mut ranks = BTreeSet::new();
+        let mut ranks = HashSet::with_capacity(n);
         for top in count - n as u64..count {
             if !ranks.insert(rng.u64(..=top)) {
                 ranks.insert(top);
             }
         }
+        let mut ranks = Vec::from_iter(ranks);
+        sorted::sort(&mut ranks);
         self.select_each(expr, ranks)
     }
 

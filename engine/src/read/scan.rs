@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::page::{Change, Operator, Page, Tally, Words, first_offset, zeros};
-use crate::query::{Frame, Plan, Span};
+use crate::query::{Plan, Span};
 use crate::{Expr, Result, View, sorted};
 
 /// Scattered offsets are packed this many to a block.
@@ -114,10 +114,14 @@ impl View {
         inputs: &[Expr],
         init: impl Fn() -> A + Sync,
         visit: impl Fn(&mut A, &[Option<Page<'_>>], Positions<'_>) + Sync,
-    ) -> Result<Vec<A>> {
-        Plan::new(self, inputs)?.fold(Span::ALL, init, |accumulator, frame| match frame {
-            Frame::Pages(number, pages) => visit(accumulator, pages, Positions::Page(number)),
-            Frame::Lists(lists) => pack(lists, |pages, offsets| {
+    ) -> Result<SmallVec<[A; 1]>> {
+        let plan = Plan::new(self, inputs)?;
+        plan.fold(Span::ALL, init, |accumulator, frame| match frame.number {
+            Some(number) => {
+                let pages: SmallVec<[_; 32]> = frame.pages(number).collect();
+                visit(accumulator, &pages, Positions::Page(number));
+            }
+            None => pack(frame.lists().collect(), |pages, offsets| {
                 visit(accumulator, pages, Positions::Packed(offsets))
             }),
         })
@@ -157,25 +161,27 @@ pub(super) fn expand(
 }
 
 /// Gives each offset in `lists` a position, and shows `visit` the lists as pages of positions.
-fn pack(lists: &[&[u64]], mut visit: impl FnMut(&[Option<Page<'_>>], &[u64])) {
-    let (mut lists, mut all) = (lists.to_vec(), Vec::new());
+fn pack(mut lists: Vec<&[u64]>, mut visit: impl FnMut(&[Option<Page<'_>>], &[u64])) {
+    let (mut all, mut positions, mut ends) = (Vec::new(), Vec::new(), Vec::new());
     sorted::combine(Operator::Any, &mut lists, &mut all);
-    let mut positions = vec![Vec::new(); lists.len()];
     for offsets in all.chunks(PACKED_OFFSETS) {
-        for (list, positions) in lists.iter_mut().zip(&mut positions) {
+        positions.clear();
+        ends.clear();
+        ends.push(0);
+        for list in &mut lists {
             let (part, rest) =
                 list.split_at(list.partition_point(|offset| Some(offset) <= offsets.last()));
             *list = rest;
             let mut at = 0;
-            positions.clear();
             positions.extend(part.iter().map(|offset| {
                 at += sorted::gallop(&offsets[at..], |held| held < offset);
                 at as u16
             }));
+            ends.push(positions.len());
         }
-        let pages = positions
-            .iter()
-            .map(|values| (!values.is_empty()).then_some(Page::Array(values)));
+        let pages = ends
+            .array_windows()
+            .map(|[start, end]| (start < end).then(|| Page::Array(&positions[*start..*end])));
         visit(&pages.collect::<Vec<_>>(), offsets);
     }
 }

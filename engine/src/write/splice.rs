@@ -7,12 +7,11 @@ use super::op::MAX_BYTE_LEN;
 use crate::chunk::{Builder, Piece, TARGET_BYTES};
 use crate::entry::{Entry, Slot};
 use crate::error::check_limit;
-use crate::page::{Change, PAGE_WORDS, Page, Words, bits, page_of};
+use crate::page::{Change, PAGE_BYTES, Page, Words, bits, page_of};
 use crate::query::{Plan, Span};
 use crate::state::Stored;
 use crate::{Error, Expr, Key, Result};
 
-const PAGE_BYTES: u64 = PAGE_WORDS as u64 * 8;
 /// Up to this many bytes, flipping the bits that differ beats copying a chunk.
 const FEW_BYTES: usize = 64;
 /// Bytes of a long write that are turned into pages at a time.
