@@ -221,13 +221,18 @@ impl Transaction<'_> {
         update: impl Fn(i64) -> Option<i64>,
     ) -> Result<Option<(i64, i64)>> {
         let key = key.writable()?;
-        let old = self.field(&key, field, offset)?;
+        let mut bitmap = self.open(&key, 1)?;
+        let (old, byte_len) = (field.read(&mut bitmap, offset)?, bitmap.byte_len());
+        drop(bitmap);
         let Some(new) = update(old) else {
             return Ok(None);
         };
         let mut flips = Vec::new();
         field.append_flips(offset, old, new, &mut flips);
-        self.run(&key, Op::Grow(field.last_bit(offset)? / 8 + 1))?;
+        let needed = field.last_bit(offset)? / 8 + 1;
+        if byte_len < needed {
+            self.run(&key, Op::Grow(needed))?;
+        }
         self.run(&key, Op::Bits(Change::Flip, flips.into()))?;
         Ok(Some((old, new)))
     }

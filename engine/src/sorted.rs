@@ -188,6 +188,14 @@ pub fn keep_repeated<T: Copy + Eq>(values: &mut Vec<T>, wanted: impl Fn(usize) -
     values.truncate(kept);
 }
 
+/// Removes `value` if it is there, and otherwise inserts it.
+pub fn flip<T: Ord>(list: &mut Vec<T>, value: T) {
+    match list.binary_search(&value) {
+        Ok(index) => drop(list.remove(index)),
+        Err(index) => list.insert(index, value),
+    }
+}
+
 /// `list` with `change` applied to each of `offsets`.
 pub fn edit(mut list: &[u64], offsets: &[u64], change: Change) -> Vec<u64> {
     const BLOCK: usize = 8;

@@ -91,7 +91,12 @@ fn time_shelf(
 ) -> Result<Vec<Timed>> {
     // The peers do not sync here either. The `writes` group times durable commits.
     let db = options.durability(Durability::Close).open(directory)?;
-    let time = |question| median(settings.patience(), shelf::prepare(&db, question, with)?);
+    let time = |question| {
+        let mut call = shelf::prepare(&db, question, with)?;
+        // The first call reads the file, and could pass for one too slow to repeat.
+        call()?;
+        median(settings.patience(), call)
+    };
     let times = questions.map(time).collect();
     db.close()?;
     times

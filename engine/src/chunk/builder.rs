@@ -2,12 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Chunk, Pages, Piece, TARGET_BYTES};
+use super::{Chunk, Pages, Piece, SCATTERED, TARGET_BYTES};
 use crate::page::{Page, by_page, page_of};
 use crate::sorted::gallop;
-
-/// Below this many offsets a page, a list is quicker than pages, and about as small.
-const SCATTERED: u64 = 6;
 
 #[derive(Debug)]
 pub struct Builder {

@@ -1,4 +1,4 @@
-//! Chunks: the immutable runs of neighbouring pages that are cached, stored and copied on write.
+//! Chunks: the runs of neighbouring pages that are cached, stored and copied on write.
 //!
 //! A page alone is a poor unit for all three. redb would round each 8 KiB bitset up to 16 KiB, and
 //! scattered 64-bit ids would each take an entry of their own.
@@ -19,6 +19,10 @@ use crate::sorted;
 pub const TARGET_BYTES: usize = 64 << 10;
 /// The size at which a chunk that writes have grown is split.
 pub const SPLIT_BYTES: usize = TARGET_BYTES * 3 / 2;
+/// Below this size, moving or copying a chunk costs next to nothing.
+pub const SMALL_BYTES: usize = 1024;
+/// Below this many offsets a page, a list is quicker than pages, and about as small.
+const SCATTERED: u64 = 6;
 
 #[derive(Debug)]
 pub enum Chunk {
@@ -138,6 +142,18 @@ impl Chunk {
                     page.read_words(first, out);
                 }
             }
+        }
+    }
+
+    /// Flips one bit if that is quick and leaves the chunk in a good form, and says whether it did.
+    pub fn flip(&mut self, offset: u64) -> bool {
+        match self {
+            Self::List(list) if *list != [offset] && (list.len() as u64) < SCATTERED - 1 => {
+                sorted::flip(list, offset);
+                true
+            }
+            Self::List(_) => false,
+            Self::Paged(pages) => pages.flip(page_of(offset), offset as u16),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The pages of a chunk, packed end to end so that a scan reads memory in order.
 
+use super::SMALL_BYTES;
 use crate::page::{Change, Page, Run, Words, bits};
 use crate::sorted::gallop;
 
@@ -105,16 +106,52 @@ impl Pages {
 
     #[inline]
     pub fn find(&self, number: u64) -> Option<Page<'_>> {
+        self.index_of(number).map(|index| self.page(index))
+    }
+
+    #[inline]
+    fn index_of(&self, number: u64) -> Option<usize> {
         // Page numbers are often consecutive.
         let guess = number.wrapping_sub(self.heads.first()?.number) as usize;
-        let index = match self.heads.get(guess) {
-            Some(head) if head.number == number => guess,
-            _ => self
-                .heads
+        match self.heads.get(guess) {
+            Some(head) if head.number == number => Some(guess),
+            _ => (self.heads)
                 .binary_search_by_key(&number, |head| head.number)
-                .ok()?,
+                .ok(),
+        }
+    }
+
+    /// See [`Chunk::flip`](super::Chunk::flip).
+    pub(super) fn flip(&mut self, number: u64, value: u16) -> bool {
+        let Some(index) = self.index_of(number) else {
+            return false;
         };
-        Some(self.page(index))
+        let (page, head) = (self.page(index), self.heads[index]);
+        let step = if page.contains(value) { -1 } else { 1 };
+        let count = head.count.wrapping_add_signed(step);
+        match page {
+            _ if count == 0 => return false,
+            Page::Bits(words) if usize::from(value) / 64 < words.len() => {
+                self.words[head.start as usize + usize::from(value) / 64] ^= 1 << (value % 64);
+            }
+            Page::Array(values)
+                if self.bytes() < SMALL_BYTES && (count as usize) < page.extent() * 2 =>
+            {
+                let at = head.start as usize + values.partition_point(|held| *held < value);
+                match step {
+                    1 => self.values.insert(at, value),
+                    _ => drop(self.values.remove(at)),
+                }
+                self.heads[index].len = count;
+                let later = self.heads[index + 1..].iter_mut();
+                for head in later.filter(|head| head.encoding != Encoding::Bits) {
+                    head.start = head.start.wrapping_add_signed(step);
+                }
+            }
+            _ => return false,
+        }
+        self.heads[index].count = count;
+        true
     }
 
     /// Appends a page of `count` values in the encoding that suits memory.

@@ -75,8 +75,16 @@ impl Limits {
         self.is_half_full(backlog) || backlog.replay_nanos > REPLAY_NANOS_DUE
     }
 
-    fn is_full(&self, backlog: Backlog) -> bool {
+    /// The unwritten bytes at which a transaction moves them all to the page file.
+    pub fn staging_bytes(&self) -> u64 {
+        3 * self.memory_bytes
+    }
+
+    /// Whether a transaction has to wait for a checkpoint before it begins.
+    fn is_full(&self, state: &State) -> bool {
+        let backlog = state.backlog;
         backlog.memory_bytes > self.memory_bytes
+            || state.unwritten_bytes() > 2 * self.memory_bytes
             || backlog.log_bytes > self.log_bytes
             || backlog.replay_nanos > REPLAY_NANOS_FULL
     }
@@ -177,7 +185,7 @@ impl Writer {
     pub fn lock_head_with_room(&self) -> Result<Head<'_>> {
         loop {
             let head = self.lock_head()?;
-            if !self.limits.is_full(head.state().backlog) {
+            if !self.limits.is_full(head.state()) {
                 return Ok(head);
             }
             self.checkpoint_from(head, None)?;

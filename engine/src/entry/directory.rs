@@ -19,7 +19,7 @@ const WORTH_PATCHING: usize = 16;
 /// a copy.
 #[derive(Debug, Default)]
 pub struct Directory {
-    shared: Arc<Vec<Slot>>,
+    shared: Arc<SmallVec<[Slot; 1]>>,
     /// Each replaces the shared slot at its index, and has the same pages.
     patches: Vec<(usize, Slot)>,
     /// The slots with the patches applied, once a reader has asked for all of them.
@@ -85,7 +85,7 @@ impl Directory {
             return &self.shared;
         }
         self.patched.get_or_init(|| {
-            let mut slots = Vec::clone(&self.shared);
+            let mut slots = self.shared.to_vec();
             for (index, slot) in &self.patches {
                 slots[*index] = slot.clone();
             }
@@ -127,37 +127,57 @@ impl Directory {
     }
 
     pub fn replace(&mut self, indices: Range<usize>, new: impl IntoIterator<Item = Slot>) {
-        self.patched.take();
-        let slots = Arc::make_mut(&mut self.shared);
-        for (index, slot) in self.patches.drain(..) {
-            slots[index] = slot;
-        }
-        let (start, kept) = (indices.start, slots.len() - indices.len());
+        let mut totals = self.totals;
+        let slots = self.own_slots();
         slots
-            .splice(indices, new)
-            .for_each(|old| self.totals.remove(&old));
-        slots[start..][..slots.len() - kept]
-            .iter()
-            .for_each(|new| self.totals.add(new));
+            .drain(indices.clone())
+            .for_each(|old| totals.remove(&old));
+        let new = new.into_iter().inspect(|new| totals.add(new));
+        slots.insert_many(indices.start, new);
+        self.totals = totals;
     }
 
     /// Replaces the slot at `index`, if there is one, without copying the others if it can.
     pub fn patch(&mut self, index: usize, mut new: SmallVec<[Slot; 1]>) {
-        let len = self.shared.len();
-        let worth_it = len >= WORTH_PATCHING
-            && self.patches.len() < len.isqrt()
-            && Arc::strong_count(&self.shared) > 1;
-        let (Some(old), [slot], true) = (self.slot(index), &new[..], worth_it) else {
-            return self.replace(index..len.min(index + 1), new);
-        };
-        if old.span() != slot.span() {
-            return self.replace(index..index + 1, new);
+        match (self.shared.get(index), &mut new[..]) {
+            (Some(old), [new]) if old.span() == new.span() => {
+                self.update(index, |slot| std::mem::swap(slot, new));
+            }
+            _ => self.replace(index..self.shared.len().min(index + 1), new),
         }
-        let mut totals = self.totals;
-        totals.remove(old);
+    }
+
+    /// Changes the slot at `index`, but not its pages.
+    pub fn update<T>(&mut self, index: usize, update: impl FnOnce(&mut Slot) -> T) -> T {
+        let (len, mut totals) = (self.shared.len(), self.totals);
+        self.patched.take();
+        let mut patch = self.patches.iter().position(|(at, _)| *at == index);
+        if patch.is_none()
+            && Arc::strong_count(&self.shared) > 1
+            && len >= WORTH_PATCHING
+            && self.patches.len() < len.isqrt()
+        {
+            patch = Some(self.patches.len());
+            self.patches.push((index, self.shared[index].clone()));
+        }
+        let slot = match patch {
+            Some(patch) => &mut self.patches[patch].1,
+            None => &mut self.own_slots()[index],
+        };
+        totals.remove(slot);
+        let outcome = update(slot);
         totals.add(slot);
-        (self.totals, self.patched) = (totals, OnceLock::new());
-        self.patches.retain(|(patched, _)| *patched != index);
-        self.patches.extend(new.pop().map(|slot| (index, slot)));
+        self.totals = totals;
+        outcome
+    }
+
+    /// The slots, shared with no clone and with the patches applied.
+    fn own_slots(&mut self) -> &mut SmallVec<[Slot; 1]> {
+        self.patched.take();
+        let slots = Arc::make_mut(&mut self.shared);
+        while let Some((index, slot)) = self.patches.pop() {
+            slots[index] = slot;
+        }
+        slots
     }
 }

@@ -15,12 +15,14 @@ pub use slot::{Base, Slot};
 use self::directory::Directory;
 use crate::chunk::Chunk;
 use crate::options::Millis;
-use crate::page::Change;
+use crate::page::{Change, page_of};
 use crate::state::Stored;
 use crate::{Key, Result, threads};
 
 /// A key whose one chunk is at most this large lives in the catalog itself.
 const INLINE_BYTES: usize = 512;
+/// Up to this many offsets are written one by one.
+const FEW_OFFSETS: usize = 8;
 /// About what an entry takes in a map and its allocations, apart from its name and slots.
 const OVERHEAD_BYTES: usize = 448;
 
@@ -112,6 +114,52 @@ impl Entry {
 
     /// Applies `change` to ascending offsets, on up to `threads`, and returns how many bits changed.
     pub fn change(
+        &mut self,
+        stored: &Stored,
+        mut offsets: &[u64],
+        change: Change,
+        threads: usize,
+    ) -> Result<u64> {
+        let mut changed = 0;
+        while offsets.len() <= FEW_OFFSETS
+            && let [offset, rest @ ..] = offsets
+            && let Some(was_changed) = self.change_in_place(stored, *offset, change)?
+        {
+            (changed, offsets) = (changed + u64::from(was_changed), rest);
+        }
+        if !offsets.is_empty() {
+            changed += self.change_by_copy(stored, offsets, change, threads)?;
+        }
+        Ok(changed)
+    }
+
+    /// Returns whether the bit changed, or `None` if its slot has to be rebuilt.
+    fn change_in_place(
+        &mut self,
+        stored: &Stored,
+        offset: u64,
+        change: Change,
+    ) -> Result<Option<bool>> {
+        let index = self.slot_from(page_of(offset));
+        let Some(slot) = self
+            .slot(index)
+            .filter(|slot| slot.first <= page_of(offset))
+        else {
+            return Ok(None);
+        };
+        let was_set = match &slot.base {
+            Base::Memory(base) => slot.contains(base, offset),
+            Base::Stored(_) => slot.contains(&*self.base(stored, slot)?, offset),
+        };
+        if change.apply(was_set) == was_set {
+            return Ok(Some(false));
+        }
+        Ok(self
+            .update(index, |slot| slot.flip(offset, was_set))
+            .then_some(true))
+    }
+
+    fn change_by_copy(
         &mut self,
         stored: &Stored,
         offsets: &[u64],

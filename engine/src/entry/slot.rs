@@ -1,13 +1,14 @@
 //! A slot: one chunk of a key, plus the bits flipped since that chunk was built.
 //!
 //! Snapshots forbid changing a chunk in place, and copying 64 KiB for each bit would be slow. So
-//! small writes gather in a short list, which is folded into a new chunk when it gets long.
+//! small writes gather in a short list, which is folded into a new chunk when it gets long. Only
+//! a chunk that the transaction has built, and shares with no one, is changed where it is.
 
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::chunk::{Chunk, SPLIT_BYTES};
+use crate::chunk::{Chunk, SMALL_BYTES, SPLIT_BYTES};
 use crate::page::{Change, page_of};
 use crate::query::Span;
 use crate::state::Stored;
@@ -18,8 +19,6 @@ use crate::{Result, sorted};
 const BYTES_PER_FLIP: usize = 128;
 /// With one offset for this many bytes, copying the chunk is cheaper than looking each one up.
 const BYTES_PER_LOOKUP: usize = 256;
-/// A chunk this small is always copied.
-const SMALL_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub enum Base {
@@ -141,6 +140,38 @@ impl Slot {
         &later[..sorted::gallop(later, |flip| *flip <= last)]
     }
 
+    /// Flips one bit of its pages without copying the chunk, and says whether it could.
+    pub fn flip(&mut self, offset: u64, was_set: bool) -> bool {
+        if was_set && self.count == 1 {
+            return false;
+        }
+        let bytes = self.bytes as usize;
+        if let Base::Memory(chunk) = &mut self.base
+            && let Some(unshared) = Arc::get_mut(chunk)
+            && unshared.flip(offset)
+        {
+            self.bytes = unshared.bytes() as u32;
+        } else if takes_flips(bytes) && (self.flips().len() + 1) * BYTES_PER_FLIP <= bytes {
+            match self.flips.as_mut().and_then(Arc::get_mut) {
+                Some(unshared) => sorted::flip(unshared, offset),
+                None => {
+                    let flips = sorted::edit(self.flips(), &[offset], Change::Flip);
+                    self.flips = Some(Arc::new(flips));
+                }
+            }
+            self.flips.take_if(|flips| flips.is_empty());
+        } else {
+            return false;
+        }
+        self.count = if was_set {
+            self.count - 1
+        } else {
+            self.count + 1
+        };
+        self.cold = false;
+        true
+    }
+
     /// What replaces `slot` when `change` is applied to some ascending offsets.
     pub fn edit(
         slot: Option<&Self>,
@@ -153,8 +184,7 @@ impl Slot {
         };
         let base = stored.base(slot)?;
         let bytes = base.bytes();
-        if !(SMALL_BYTES..=SPLIT_BYTES).contains(&bytes) || offsets.len() * BYTES_PER_LOOKUP > bytes
-        {
+        if !takes_flips(bytes) || offsets.len() * BYTES_PER_LOOKUP > bytes {
             return Ok(Self::rebuild(&*stored.chunk(slot)?, offsets, change));
         }
 
@@ -207,4 +237,9 @@ impl Slot {
         };
         Edit { slots, changed }
     }
+}
+
+/// A smaller chunk is copied sooner, and a larger one is due to be split.
+fn takes_flips(bytes: usize) -> bool {
+    (SMALL_BYTES..=SPLIT_BYTES).contains(&bytes)
 }

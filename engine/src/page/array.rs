@@ -2,6 +2,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{u16x8, u16x16, u16x32};
+use smallvec::SmallVec;
 
 use super::simd::{prefetch, vectorized};
 use super::{Change, PAGE_WORDS, Page, Run, bits};
@@ -94,6 +95,19 @@ pub fn filter(values: &[u16], page: Page<'_>, wanted: bool, out: &mut Vec<u16>) 
     out.truncate(len);
 }
 
+/// Takes pairs of pages while they are short arrays with no value in common. Going through them in
+/// one call costs a fraction of combining each.
+#[inline]
+pub fn skip_disjoint<'a>(mut next: impl FnMut() -> Option<(Page<'a>, Page<'a>)>) {
+    let mut shared = [0; BLOCK];
+    vectorized!(simd => {
+        while let Some((Page::Array(values), Page::Array(other))) = next()
+            && values.len() <= BLOCK
+            && search_array(simd, values, other, true, &mut shared) == 0
+        {}
+    });
+}
+
 /// Copies the values to keep, without a branch on the verdict, and returns their number.
 #[inline(always)]
 fn keep_if(values: &[u16], out: &mut [u16], mut keep: impl FnMut(u16) -> bool) -> usize {
@@ -122,21 +136,28 @@ fn filter_by_array<S: Simd>(
     // A merge of blocks: all of one against all of the other, then the one that ends first moves on.
     // The last block of each overlaps the one before it.
     let (last_block, last_other) = (values.len() - width, other.len() - width);
-    let (mut at, mut at_other, mut found, mut kept) = (0, 0, 0, 0);
-    let inverted = if wanted { 0 } else { (1 << width) - 1 };
+    let mut found = SmallVec::<[u32; 128]>::from_elem(0, values.len().div_ceil(width));
+    let (found, mut at, mut at_other) = (&mut found[..], 0, 0);
     while at < values.len() {
         let (start, other_start) = (at.min(last_block), at_other.min(last_other));
         let (block, against) = (&values[start..][..width], &other[other_start..][..width]);
-        found |= matches(simd, block, against);
+        found[at / width] |= matches(simd, block, against) as u32 >> (at - start);
         let moves_on = (block[width - 1] <= against[width - 1]) | (other_start == last_other);
-        let mut keep = ((found ^ inverted) >> (at - start) << (at - start)) * u64::from(moves_on);
+        at += width * usize::from(moves_on);
+        at_other += width * usize::from(!moves_on);
+    }
+    // In a pass of its own, a mispredicted branch does not wait for the searches.
+    let mut kept = 0;
+    for (block, found) in values.chunks(width).zip(found) {
+        let mut keep = if wanted {
+            *found
+        } else {
+            !*found & u32::MAX >> (32 - block.len())
+        };
         while keep != 0 {
             out[kept] = block[keep.trailing_zeros() as usize];
             (kept, keep) = (kept + 1, keep & (keep - 1));
         }
-        found *= u64::from(!moves_on);
-        at += width * usize::from(moves_on);
-        at_other += width * usize::from(!moves_on);
     }
     kept
 }

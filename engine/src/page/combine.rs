@@ -160,7 +160,7 @@ impl PageBuf {
     /// `page` with `change` applied to the low 16 bits of each of the ascending `offsets`.
     pub fn edit(&mut self, page: Page<'_>, offsets: &[u64], change: Change) -> Page<'_> {
         if let Page::Array(values) = page {
-            super::edit_array(values, offsets, change, &mut self.values);
+            array::edit(values, offsets, change, &mut self.values);
             return Page::Array(&self.values);
         }
         let reach = offsets

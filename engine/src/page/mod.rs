@@ -12,7 +12,7 @@ mod tally;
 mod tests;
 mod words;
 
-pub use array::edit as edit_array;
+pub use array::skip_disjoint;
 pub use combine::{Operator, PageBuf};
 pub use matrix::{each_intersection, intersections, pairwise};
 pub use runs::Run;

@@ -7,7 +7,7 @@ use super::{NO_PAGE, Plan, Reach, Span};
 use crate::Result;
 use crate::chunk::Chunk;
 use crate::entry::Slot;
-use crate::page::{Page, page_of};
+use crate::page::{Page, page_of, skip_disjoint};
 use crate::sorted::gallop;
 
 #[derive(Default)]
@@ -83,6 +83,34 @@ impl Cursor {
             self.pass(page);
         }
         self.number
+    }
+
+    /// No page before this one, from `from` on, has an offset that is in both.
+    pub fn seek_shared(&mut self, other: &mut Self, from: u64) -> u64 {
+        let number = self.seek(from).max(other.seek(from));
+        let (Some(Chunk::Paged(own)), Some(Chunk::Paged(others))) =
+            (self.chunk.as_deref(), other.chunk.as_deref())
+        else {
+            return number;
+        };
+        let (mut a, mut b, mut number) = (self.remaining.clone(), other.remaining.clone(), number);
+        skip_disjoint(
+            #[inline(always)]
+            || {
+                while !a.is_empty() && !b.is_empty() {
+                    let (at_a, at_b) = (a.start, b.start);
+                    number = own.number(at_a);
+                    a.start += usize::from(number <= others.number(at_b));
+                    b.start += usize::from(number >= others.number(at_b));
+                    if number == others.number(at_b) {
+                        return Some((own.page(at_a), others.page(at_b)));
+                    }
+                }
+                number = NO_PAGE;
+                None
+            },
+        );
+        self.seek(number).max(other.seek(number))
     }
 
     #[inline(always)]

@@ -154,10 +154,13 @@ impl Combination {
     }
 
     fn next_page(&mut self, from: u64) -> u64 {
-        let operator = self.operator;
-        let mut each = self.live_inputs().map(|input| input.next_page(from));
+        let (operator, inputs) = (self.operator, self.live_inputs());
+        // The two smallest seldom share a value, and the others then stay where they are.
+        if let (Operator::All, [Stream::Key(a), Stream::Key(b), ..]) = (operator, &mut *inputs) {
+            return a.seek_shared(b, from);
+        }
+        let mut each = inputs.iter_mut().map(|input| input.next_page(from));
         let next = match operator {
-            // The two smallest seldom share a value, and the others then stay where they are.
             Operator::All => each.take(2).max(),
             Operator::Minus => each.next(),
             _ => each.min(),
@@ -186,8 +189,8 @@ impl Combination {
         &self.list
     }
 
-    fn live_inputs(&mut self) -> std::slice::IterMut<'_, Stream> {
+    fn live_inputs(&mut self) -> &mut [Stream] {
         let live = self.bounds.map_or(0, |_| self.inputs.len());
-        self.inputs[..live].iter_mut()
+        &mut self.inputs[..live]
     }
 }

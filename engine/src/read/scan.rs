@@ -118,7 +118,8 @@ impl View {
         let plan = Plan::new(self, inputs)?;
         plan.fold(Span::ALL, init, |accumulator, frame| match frame.number {
             Some(number) => {
-                let pages: SmallVec<[_; 32]> = frame.pages(number).collect();
+                let mut pages = SmallVec::<[_; 32]>::new();
+                frame.pages(number).for_each(|page| pages.push(page));
                 visit(accumulator, &pages, Positions::Page(number));
             }
             None => pack(frame.lists().collect(), |pages, offsets| {

@@ -69,9 +69,10 @@ impl Cache {
 
     /// Leaves about `bytes` of the budget to unwritten pages.
     pub fn reserve(&self, bytes: u64) {
-        let step = (self.budget / STEPS).max(1);
-        let bytes = (bytes / step * step).min(self.budget / 4 * 3);
-        if self.reserved.swap(bytes, Relaxed) != bytes {
+        let (step, bytes) = ((self.budget / STEPS).max(1), bytes.min(self.budget / 4 * 3));
+        if bytes.wrapping_sub(self.reserved.load(Relaxed)) >= step {
+            let bytes = bytes / step * step;
+            self.reserved.store(bytes, Relaxed);
             self.items.set_capacity(usable(self.budget) - bytes);
         }
     }

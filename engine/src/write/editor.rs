@@ -24,8 +24,6 @@ pub struct Editor<'db> {
     pub view: View,
     /// Where to stage changes that outgrow memory. A read-only replay has nowhere.
     writer: Option<&'db Writer>,
-    /// The unwritten bytes at which to do so.
-    ceiling: u64,
     /// Whether the commit must be a checkpoint, since no log record describes it.
     pub unlogged: bool,
     stamp: Stamp,
@@ -46,8 +44,6 @@ impl Stamp {
 
 impl<'db> Editor<'db> {
     pub fn new(view: View, writer: Option<&'db Writer>) -> Self {
-        let allowance = writer.map_or(u64::MAX, |writer| writer.limits.memory_bytes);
-        let ceiling = view.state.backlog.memory_bytes.saturating_add(allowance);
         let stamp = Stamp {
             version: 0,
             now: view.now,
@@ -55,7 +51,6 @@ impl<'db> Editor<'db> {
         Self {
             view,
             writer,
-            ceiling,
             unlogged: false,
             stamp,
         }
@@ -130,15 +125,15 @@ impl<'db> Editor<'db> {
     /// The input that a long operation should work through between calls to `relieve_memory`.
     pub(super) fn batch_bytes(&self) -> u64 {
         self.writer
-            .map_or(u64::MAX, |writer| writer.limits.memory_bytes)
+            .map_or(u64::MAX, |writer| writer.limits.memory_bytes / 4)
     }
 
     pub(super) fn relieve_memory(&mut self) -> Result<()> {
         let Some(writer) = self.writer else {
             return Ok(());
         };
-        if self.view.state.backlog.memory_bytes > self.ceiling {
-            (self.unlogged, self.ceiling) = (true, writer.limits.memory_bytes);
+        if self.view.state.unwritten_bytes() > writer.limits.staging_bytes() {
+            self.unlogged = true;
             writer.stage(self.state())?;
         }
         self.view
@@ -160,8 +155,10 @@ impl<'db> Editor<'db> {
             return Ok(0);
         }
         let (stamp, mut total) = (self.stamp, 0);
-        for offsets in offsets.chunks(OFFSETS_PER_STEP) {
-            self.relieve_memory()?;
+        for (step, offsets) in offsets.chunks(OFFSETS_PER_STEP).enumerate() {
+            if step > 0 {
+                self.relieve_memory()?;
+            }
             let threads =
                 threads::useful(self.view.threads, offsets.len() as u64 * NANOS_PER_OFFSET);
             total += self.edit(key, |entry, stored| -> Result<u64> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::Editor;
 use super::op::MAX_BYTE_LEN;
 use crate::chunk::{Builder, Piece, TARGET_BYTES};
@@ -81,13 +83,15 @@ impl Editor<'_> {
             self.update(key, |_| {})?;
             return self.patch(key, start, bytes, true);
         }
-        let mut old = [0; FEW_BYTES];
+        let (mut old, mut flips) = ([0; FEW_BYTES], SmallVec::<[u64; 32]>::new());
         self.view.read_bytes(key, start, &mut old[..bytes.len()])?;
-        let differs = |bit: &usize| (old[bit / 8] ^ bytes[bit / 8]) << (bit % 8) & 0x80 != 0;
-        let flips: Vec<_> = (0..bytes.len() * 8)
-            .filter(differs)
-            .map(|bit| start * 8 + bit as u64)
-            .collect();
+        for (index, (old, new)) in old.iter().zip(bytes).enumerate() {
+            let mut differing = (old ^ new).reverse_bits();
+            while differing != 0 {
+                flips.push((start + index as u64) * 8 + u64::from(differing.trailing_zeros()));
+                differing &= differing - 1;
+            }
+        }
         self.change_bits(key, Change::Flip, &flips).map(drop)
     }
 

@@ -14,7 +14,7 @@ use crate::{Error, Key, Result, View};
 /// committed or dropped, so what it reads stays true. It dereferences to a [`View`] that includes
 /// its own writes. Dropping it rolls it back.
 ///
-/// It may be of any size: past a quarter of the cache budget, its pages are staged on disk. A call
+/// It may be of any size: pages that outgrow the cache budget are staged on disk. A call
 /// that is refused for its arguments leaves it usable; after any other error it cannot commit.
 ///
 /// ```
