@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::fmt::{self, Write};
 
 use smallvec::SmallVec;
@@ -8,8 +9,8 @@ use crate::{Error, Result};
 
 /// One of 255 separate sets of key names. Most programs need only [`Space::MAIN`].
 ///
-/// `bitshelf-server` keeps Redis databases 1 to 15 in the spaces of those numbers, and
-/// `bitshelf-analytics` its own bookkeeping in 128. The engine reserves 255.
+/// `bitshelf-server` keeps Redis databases 1 to 15 in the spaces of those numbers. It and
+/// `bitshelf-analytics` keep their bookkeeping in 128. The engine reserves 255.
 ///
 /// ```
 /// use bitshelf::{Key, Space};
@@ -30,7 +31,7 @@ impl Space {
 /// let key = bitshelf::Key::new(b"login\n\xff");
 /// assert_eq!(key.to_string(), r"login\n\xff");
 /// ```
-#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Key(SmallVec<[u8; 32]>);
 
 impl Key {
@@ -81,6 +82,30 @@ impl Key {
             return Err(Error::invalid("space 255 is reserved for the engine"));
         }
         Ok(self)
+    }
+}
+
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        // Keys are short, and a call of `memcmp` would take longer than the comparison.
+        let (mut a, mut b) = (self.bytes(), other.bytes());
+        while let (Some((x, later_a)), Some((y, later_b))) =
+            (a.split_first_chunk(), b.split_first_chunk())
+        {
+            if x != y {
+                return u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y));
+            }
+            (a, b) = (later_a, later_b);
+        }
+        a.iter().cmp(b)
+    }
+}
+
+impl PartialOrd for Key {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

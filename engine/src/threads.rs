@@ -23,6 +23,24 @@ pub fn useful(allowed: usize, nanos: u64) -> usize {
     }
 }
 
+/// The result of `work` on each task, in order.
+pub fn map<T: Sync, R: Send>(
+    tasks: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if threads <= 1 {
+        return tasks.iter().map(work).collect();
+    }
+    let numbered: Vec<_> = tasks.iter().enumerate().collect();
+    let done = share_out(&numbered, threads, Vec::new, |done, (index, task)| {
+        work(task).map(|result| done.push((*index, result)))
+    })?;
+    let mut done: Vec<_> = done.into_iter().flatten().collect();
+    done.sort_unstable_by_key(|(index, _)| *index);
+    Ok(done.into_iter().map(|(_, result)| result).collect())
+}
+
 /// Runs `work` on each task, and returns the accumulator of each thread.
 pub fn share_out<T: Sync, A: Send>(
     tasks: &[T],

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Result;
 use bitshelf::{Db, Expr};
 
-use super::writes::{BATCH, random_offsets};
 use crate::report::{Report, Row, Unit};
 use crate::settings::Settings;
 use crate::timing::{once, quantile};
@@ -27,13 +26,10 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     let query = || Ok(db.snapshot()?.pairwise(&days).map(drop)?);
     query()?;
     let dirty_every_page = || {
-        let offsets = random_offsets(BATCH / 10);
+        // New offsets each time: writes that change nothing leave a checkpoint nothing to do.
+        let offsets: Vec<_> = (0..10_000).map(|_| fastrand::u64(..USERS)).collect();
         db.transaction(|tx| {
-            for day in 1..8 {
-                tx.clear_many(key(day), &offsets)?;
-                tx.set_many(key(day), &offsets)?;
-            }
-            Ok(())
+            (1..8).try_for_each(|day| Ok(tx.set_many(key(day), &offsets).map(drop)?))
         })
     };
     let nothing = || Ok(());

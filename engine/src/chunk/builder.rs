@@ -50,20 +50,28 @@ impl Builder {
         }
     }
 
-    pub fn push_chunk(&mut self, chunk: &Chunk) {
+    fn push_chunk(&mut self, chunk: &Chunk) {
         match chunk {
             Chunk::List(list) => self.push_list(list),
             Chunk::Paged(pages) => self.copy_pages(pages, 0..pages.len()),
         }
     }
 
-    /// Takes over a chunk that is large enough, and merges a small one with its neighbours.
-    pub fn adopt(&mut self, chunk: Chunk) {
-        if chunk.bytes() < self.limit / 2 {
-            return self.push_chunk(&chunk);
+    /// Joins the chunks of neighbouring stretches, merging small ones with their neighbours.
+    pub fn join(mut stretches: Vec<Vec<Chunk>>) -> Vec<Chunk> {
+        if stretches.len() <= 1 {
+            return stretches.pop().unwrap_or_default();
         }
-        self.cut();
-        self.done.push(chunk);
+        let mut builder = Self::default();
+        for chunk in stretches.into_iter().flatten() {
+            if chunk.bytes() < builder.limit / 2 {
+                builder.push_chunk(&chunk);
+            } else {
+                builder.cut();
+                builder.done.push(chunk);
+            }
+        }
+        builder.finish()
     }
 
     /// Appends pages as they are encoded.

@@ -12,7 +12,7 @@ use crate::write::Op;
 use crate::{Key, Result, Transaction};
 
 const EXPIRED_KEYS_PER_STEP: usize = 4096;
-const COLD_BYTES_PER_STEP: u64 = 1 << 20;
+const COLD_BYTES_PER_STEP: u64 = 512 << 10;
 /// Chunks copied in one hold of the writer lock.
 const COLD_CHUNKS_PER_COMMIT: usize = 4;
 

@@ -47,6 +47,8 @@ pub struct Writer {
 
 /// How much may pile up between checkpoints.
 pub struct Limits {
+    budget: u64,
+    /// Frozen changes, newer ones and a transaction may each take this much at once.
     pub memory_bytes: u64,
     log_bytes: u64,
     /// A larger transaction commits by a checkpoint, and skips the log.
@@ -54,10 +56,10 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Frozen changes, newer ones and a transaction may each be near the limit at once.
     fn new(budget: u64) -> Self {
         let log_bytes = (budget / 8).clamp(1 << 20, 32 << 20);
         Self {
+            budget,
             memory_bytes: (budget / 4).max(16 << 10),
             log_bytes,
             record_bytes: (log_bytes / 2).min(MAX_RECORD_BYTES),
@@ -75,9 +77,9 @@ impl Limits {
         self.is_half_full(backlog) || backlog.replay_nanos > REPLAY_NANOS_DUE
     }
 
-    /// The unwritten bytes at which a transaction moves them all to the page file.
-    pub fn staging_bytes(&self) -> u64 {
-        3 * self.memory_bytes
+    /// The unwritten bytes at which a transaction that begins on `state` stages them.
+    pub fn ceiling(&self, state: &State) -> u64 {
+        (state.unwritten_bytes() + self.memory_bytes).max(self.budget / 4 * 3)
     }
 
     /// Whether a transaction has to wait for a checkpoint before it begins.

@@ -2,7 +2,8 @@
 
 use super::cell::{CELL_BYTES, Cell, Contents};
 use super::{
-    CELLS, Dictionary, HEAP, IDS_PER_STEP, INDEX, MAX_ID_BYTES, MAX_IDS, SEED, key, split,
+    CELLS, Cells, Dictionary, HEAP, IDS_PER_STEP, INDEX, MAX_ID_BYTES, MAX_IDS, SEED, as_bytes,
+    key, split,
 };
 use crate::error::check_limit;
 use crate::page::Change;
@@ -29,7 +30,7 @@ impl Transaction<'_> {
             }
             let mut offsets = Vec::with_capacity(ids.len());
             for ids in ids.chunks(IDS_PER_STEP) {
-                offsets.extend(tx.allot_step(ids)?);
+                offsets.extend(tx.allot_step(&as_bytes(ids))?);
             }
             Ok(offsets)
         })
@@ -96,7 +97,8 @@ impl Transaction<'_> {
         let Some(offset) = self.offset_of(id)? else {
             return Ok(false);
         };
-        let mut dictionary = Dictionary::open(self, 1)?;
+        let bit = Dictionary::open(self)?.hash(id) | offset;
+        let cell = Cells::open(self)?.cell(offset)?;
         self.as_one_call(|tx| {
             for entry in tx.all_entries() {
                 let entry = entry?;
@@ -104,35 +106,32 @@ impl Transaction<'_> {
                     tx.clear(&entry.key, offset)?;
                 }
             }
-            if let Contents::InHeap(start, _) = dictionary.cell(offset)?.unpack() {
+            if let Contents::InHeap(start, _) = cell.unpack() {
                 tx.run(&key(HEAP), Op::Bytes(start, &vec![0; id.len()]))?;
             }
             tx.run(
                 &key(CELLS),
                 Op::Bytes(offset * CELL_BYTES as u64, &Cell::default().0),
             )?;
-            tx.run(
-                &key(INDEX),
-                Op::Bits(Change::Clear, vec![dictionary.hash(id) | offset].into()),
-            )?;
+            tx.run(&key(INDEX), Op::Bits(Change::Clear, vec![bit].into()))?;
             Ok(true)
         })
     }
 
-    fn allot_step(&mut self, ids: &[impl AsRef<[u8]>]) -> Result<Vec<u64>> {
-        let mut dictionary = Dictionary::open(self, ids.len())?;
+    fn allot_step(&mut self, ids: &[&[u8]]) -> Result<Vec<u64>> {
+        let dictionary = Dictionary::open(self)?;
         let mut hashes = dictionary.hashes(ids);
-        let found = dictionary.find(ids, &hashes)?;
+        let mut found = dictionary.find(ids, &hashes)?;
         hashes.retain(|hashed| found[split(*hashed).1].is_none());
-        let firsts = first_places(ids, &mut hashes);
+        let mut repeats = take_repeats(ids, &mut hashes).into_iter().peekable();
 
-        let (first_offset, heap_start) = (dictionary.len(), dictionary.heap.byte_len());
-        let (mut offsets, mut cells, mut heap) =
-            (Vec::with_capacity(ids.len()), Vec::new(), Vec::new());
-        for (place, id) in ids.iter().map(AsRef::as_ref).enumerate() {
-            let offset = found[place].or_else(|| offsets.get(firsts[place] as usize).copied());
-            offsets.push(offset.unwrap_or(first_offset + cells.len() as u64));
-            if offset.is_none() {
+        let (first_offset, heap_start) = Cells::open(self)?.ends();
+        let (mut cells, mut heap) = (Vec::with_capacity(hashes.len()), Vec::new());
+        for (place, id) in ids.iter().enumerate() {
+            if let Some((_, first)) = repeats.next_if(|(repeat, _)| *repeat == place) {
+                found[place] = found[first];
+            } else if found[place].is_none() {
+                found[place] = Some(first_offset + cells.len() as u64);
                 let cell = Cell::pack(id).unwrap_or_else(|| {
                     heap.extend_from_slice(id);
                     Cell::in_heap(heap_start + (heap.len() - id.len()) as u64, id.len() as u64)
@@ -140,12 +139,12 @@ impl Transaction<'_> {
                 cells.push(cell.0);
             }
         }
+        let offsets: Vec<_> = found.into_iter().flatten().collect();
         check_limit(
             "the number of ids",
             first_offset + cells.len() as u64,
             MAX_IDS,
         )?;
-        drop(dictionary);
 
         if !cells.is_empty() {
             let bits = hashes
@@ -172,22 +171,20 @@ fn check_ids(ids: &[impl AsRef<[u8]>]) -> Result<()> {
     )
 }
 
-/// For each id, the place where it first occurs. Repeats are dropped from `hashes`.
-fn first_places(ids: &[impl AsRef<[u8]>], hashes: &mut Vec<u64>) -> Vec<u32> {
-    let mut firsts: Vec<_> = (0..ids.len() as u32).collect();
-    let mut distinct: Vec<u64> = Vec::with_capacity(hashes.len());
-    for hashed in &*hashes {
-        let (hash, place) = split(*hashed);
-        let mut same_hash = distinct
-            .iter()
-            .rev()
-            .map(|earlier| split(*earlier))
-            .take_while(|earlier| earlier.0 == hash);
-        match same_hash.find(|(_, earlier)| ids[*earlier].as_ref() == ids[place].as_ref()) {
-            Some((_, earlier)) => firsts[place] = earlier as u32,
-            None => distinct.push(*hashed),
+/// Drops the ids from `hashes` that came before, and returns the place of each, ascending, with the
+/// place of its first.
+fn take_repeats(ids: &[&[u8]], hashes: &mut Vec<u64>) -> Vec<(usize, usize)> {
+    let (mut repeats, mut kept) = (Vec::new(), 0);
+    for index in 0..hashes.len() {
+        let (hash, place) = split(hashes[index]);
+        let earlier = hashes[..kept].iter().rev().map(|earlier| split(*earlier));
+        let mut same_hash = earlier.take_while(|earlier| earlier.0 == hash);
+        match same_hash.find(|(_, earlier)| ids[*earlier] == ids[place]) {
+            Some((_, first)) => repeats.push((place, first)),
+            None => (hashes[kept], kept) = (hashes[index], kept + 1),
         }
     }
-    *hashes = distinct;
-    firsts
+    hashes.truncate(kept);
+    repeats.sort_unstable();
+    repeats
 }

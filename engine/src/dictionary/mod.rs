@@ -14,11 +14,14 @@
 
 mod allot;
 mod cell;
+mod cells;
+mod index;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use self::cell::{CELL_BYTES, Cell, Contents};
-use crate::{Bitmap, Key, Result, Space, View, sorted};
+use self::cells::Cells;
+use self::index::with_prefixes;
+use crate::{Key, Result, Space, View, sorted, threads};
 
 const MAX_ID_BYTES: u64 = 64 << 10;
 /// The index has 32 bits for an offset.
@@ -34,28 +37,17 @@ fn key(name: &str) -> Key {
 }
 
 /// The dictionary of one view.
-struct Dictionary {
-    cells: Bitmap,
-    heap: Bitmap,
-    index: Bitmap,
+struct Dictionary<'a> {
+    view: &'a View,
     seed: u64,
 }
 
-impl Dictionary {
-    fn open(view: &View, lookups: usize) -> Result<Self> {
+impl<'a> Dictionary<'a> {
+    fn open(view: &'a View) -> Result<Self> {
         let mut seed = [0; 8];
         view.read_bytes(key(SEED), 0, &mut seed)?;
-        let open = |name| view.open(&key(name), lookups);
-        Ok(Self {
-            cells: open(CELLS)?,
-            heap: open(HEAP)?,
-            index: open(INDEX)?,
-            seed: u64::from_le_bytes(seed),
-        })
-    }
-
-    fn len(&self) -> u64 {
-        self.cells.byte_len() / CELL_BYTES as u64
+        let seed = u64::from_le_bytes(seed);
+        Ok(Self { view, seed })
     }
 
     /// The id's index bit, were its offset 0.
@@ -65,21 +57,38 @@ impl Dictionary {
 
     /// Each id's hash plus its place among `ids`, ascending. In that order, and the next step in the
     /// order of offsets, a dictionary larger than the cache is read once for the whole batch.
-    fn hashes(&self, ids: &[impl AsRef<[u8]>]) -> Vec<u64> {
-        let mut hashes: Vec<_> = ids
-            .iter()
-            .zip(0..)
-            .map(|(id, place)| self.hash(id.as_ref()) | place)
-            .collect();
+    fn hashes(&self, ids: &[&[u8]]) -> Vec<u64> {
+        let hashes = ids.iter().zip(0..).map(|(id, place)| self.hash(id) | place);
+        let mut hashes: Vec<_> = hashes.collect();
         sorted::sort(&mut hashes);
         hashes
     }
 
-    fn find(&mut self, ids: &[impl AsRef<[u8]>], hashes: &[u64]) -> Result<Vec<Option<u64>>> {
+    fn find(&self, ids: &[&[u8]], hashes: &[u64]) -> Result<Vec<Option<u64>>> {
+        let mut candidates = in_parts(self.view, hashes, |hashes| self.candidates(hashes))?;
+        sorted::sort(&mut candidates);
+        let confirmed = in_parts(self.view, &candidates, |candidates| {
+            let (mut cells, mut confirmed) = (Cells::open(self.view)?, Vec::new());
+            for candidate in candidates {
+                if cells.holds(candidate >> 32, ids[split(*candidate).1])? {
+                    confirmed.push(*candidate);
+                }
+            }
+            Ok(confirmed)
+        })?;
+        let mut offsets = vec![None; ids.len()];
+        for found in confirmed {
+            offsets[split(found).1] = Some(found >> 32);
+        }
+        Ok(offsets)
+    }
+
+    /// Each offset that the index has for one of `hashes`, above the place of that id.
+    fn candidates(&self, mut hashes: &[u64]) -> Result<Vec<u64>> {
         let mut prefixes: Vec<_> = hashes.iter().map(|hashed| split(*hashed).0).collect();
         prefixes.dedup();
-        let (mut candidates, mut hashes) = (Vec::new(), hashes);
-        for bit in self.index.with_prefixes(&prefixes)? {
+        let mut candidates = Vec::new();
+        for bit in with_prefixes(self.view, &key(INDEX), &prefixes)? {
             hashes = sorted::skip_below(hashes, split(bit).0);
             let same_hash = hashes
                 .iter()
@@ -87,42 +96,33 @@ impl Dictionary {
                 .take_while(|(hash, _)| *hash == split(bit).0);
             candidates.extend(same_hash.map(|(_, place)| bit << 32 | place as u64));
         }
-        sorted::sort(&mut candidates);
-        let mut offsets = vec![None; ids.len()];
-        for (offset, place) in candidates
-            .into_iter()
-            .map(split)
-            .map(|(high, place)| (high >> 32, place))
-        {
-            let id = ids[place].as_ref();
-            let same = match Cell::pack(id) {
-                Some(packed) => self.cell(offset)? == packed,
-                None => self.id(offset)?.is_some_and(|held| held == id),
-            };
-            if same {
-                offsets[place] = Some(offset);
-            }
-        }
-        Ok(offsets)
+        Ok(candidates)
     }
+}
 
-    fn cell(&mut self, offset: u64) -> Result<Cell> {
-        let mut cell = Cell::default();
-        self.cells
-            .read_bytes(offset.saturating_mul(CELL_BYTES as u64), &mut cell.0)
-            .map(|()| cell)
+/// Runs `work` on stretches of `items`, on several threads if that pays, and joins the results.
+fn in_parts<T: Sync, R: Send>(
+    view: &View,
+    items: &[T],
+    work: impl Fn(&[T]) -> Result<Vec<R>> + Sync,
+) -> Result<Vec<R>> {
+    const NANOS_PER_ID: u64 = 50;
+    const PARTS_PER_THREAD: usize = 8;
+    let threads = threads::useful(view.threads, items.len() as u64 * NANOS_PER_ID);
+    if threads == 1 {
+        return work(items);
     }
+    let parts: Vec<_> = items
+        .chunks(items.len().div_ceil(threads * PARTS_PER_THREAD))
+        .collect();
+    let results = threads::map(&parts, threads, |part| work(part))?;
+    let mut joined = Vec::with_capacity(results.iter().map(Vec::len).sum());
+    results.into_iter().for_each(|part| joined.extend(part));
+    Ok(joined)
+}
 
-    fn id(&mut self, offset: u64) -> Result<Option<Vec<u8>>> {
-        match self.cell(offset)?.unpack() {
-            Contents::Forgotten => Ok(None),
-            Contents::Id(id) => Ok(Some(id)),
-            Contents::InHeap(start, len) => {
-                let mut id = vec![0; len.min(MAX_ID_BYTES) as usize];
-                self.heap.read_bytes(start, &mut id).map(|()| Some(id))
-            }
-        }
-    }
+fn as_bytes(ids: &[impl AsRef<[u8]>]) -> Vec<&[u8]> {
+    ids.iter().map(AsRef::as_ref).collect()
 }
 
 /// The high half, in place, and the low half as an index.
@@ -153,10 +153,11 @@ impl View {
 
     /// [`offset_of`](Self::offset_of) for many ids, much faster.
     pub fn offsets_of(&self, ids: &[impl AsRef<[u8]>]) -> Result<Vec<Option<u64>>> {
-        let mut dictionary = Dictionary::open(self, ids.len())?;
+        let dictionary = Dictionary::open(self)?;
         let mut offsets = Vec::with_capacity(ids.len());
         for ids in ids.chunks(IDS_PER_STEP) {
-            offsets.extend(dictionary.find(ids, &dictionary.hashes(ids))?);
+            let ids = as_bytes(ids);
+            offsets.extend(dictionary.find(&ids, &dictionary.hashes(&ids))?);
         }
         Ok(offsets)
     }
@@ -164,15 +165,15 @@ impl View {
     /// The id that has this offset, unless none was given it or it has been forgotten. See
     /// [`offset_of`](Self::offset_of).
     pub fn id_of(&self, offset: u64) -> Result<Option<Vec<u8>>> {
-        Dictionary::open(self, 1)?.id(offset)
+        Cells::open(self)?.id(offset)
     }
 
     /// [`id_of`](Self::id_of) for many offsets, much faster.
     pub fn ids_of(&self, offsets: &[u64]) -> Result<Vec<Option<Vec<u8>>>> {
-        let mut dictionary = Dictionary::open(self, offsets.len())?;
+        let mut cells = Cells::open(self)?;
         let mut ids = vec![None; offsets.len()];
         for place in sorted::order(offsets, |offset| *offset) {
-            ids[place] = dictionary.id(offsets[place])?;
+            ids[place] = cells.id(offsets[place])?;
         }
         Ok(ids)
     }
@@ -189,7 +190,7 @@ fn ids_with_one_hash_stay_apart() -> Result<()> {
     let db = crate::Db::open(&dir)?;
     db.transaction(|tx| tx.allot(&["fixes the seed"]))?;
     let snapshot = db.snapshot()?;
-    let dictionary = Dictionary::open(&snapshot, 1)?;
+    let dictionary = Dictionary::open(&snapshot)?;
     // Short ids are compared in their cells, and long ones in the heap.
     for prefix in ["", "an id too long for a cell: "] {
         let mut seen = std::collections::HashMap::new();

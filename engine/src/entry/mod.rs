@@ -7,8 +7,6 @@ mod slot;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 pub use encoding::Due;
 pub use slot::{Base, Slot};
 
@@ -166,27 +164,19 @@ impl Entry {
         change: Change,
         threads: usize,
     ) -> Result<u64> {
-        let edit = |edits: &mut SmallVec<[_; 1]>, (index, offsets): &(usize, &[u64])| {
-            edits.push((
-                *index,
-                Slot::edit(self.slot(*index), stored, offsets, change)?,
-            ));
-            Ok(())
-        };
-        let mut edits = SmallVec::new();
-        match &self.by_slot(offsets)[..] {
-            [only] => edit(&mut edits, only),
-            groups => threads::share_out(groups, threads, SmallVec::new, edit)
-                .map(|done| edits.extend(done.into_iter().flatten())),
-        }
+        let groups = self.by_slot(offsets);
+        let edits = threads::map(&groups, threads, |(index, offsets)| {
+            Slot::edit(self.slot(*index), stored, offsets, change)
+        })
         .map_err(|error| error.in_key(&self.key))?;
 
         // From the back, since an edit may change the number of slots.
-        edits.sort_unstable_by_key(|(index, _)| *index);
         let mut changed = 0;
-        for (index, edit) in edits.into_iter().rev().filter(|(_, edit)| edit.changed > 0) {
-            changed += edit.changed;
-            self.patch(index, edit.slots);
+        for ((index, _), edit) in groups.iter().zip(edits).rev() {
+            if edit.changed > 0 {
+                changed += edit.changed;
+                self.patch(*index, edit.slots);
+            }
         }
         Ok(changed)
     }

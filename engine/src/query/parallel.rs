@@ -45,16 +45,11 @@ impl Plan {
         let batches = self.input_bytes(span).div_ceil(batch_bytes).max(1) as usize;
         for batch in tasks.chunks(tasks.len().div_ceil(batches)) {
             let built = self.run(batch, Vec::new, |built, walker| {
-                walker.build(self, None).map(|chunks| built.extend(chunks))
+                walker.build(self, None).map(|chunks| built.push(chunks))
             })?;
-            let mut chunks: Vec<_> = built.into_iter().flatten().collect();
-            if batch.len() > 1 {
-                chunks.sort_unstable_by_key(Chunk::span);
-                let mut builder = Builder::default();
-                chunks.into_iter().for_each(|chunk| builder.adopt(chunk));
-                chunks = builder.finish();
-            }
-            take(chunks)?;
+            let mut built: Vec<_> = built.into_iter().flatten().collect();
+            built.sort_unstable_by_key(|chunks: &Vec<Chunk>| chunks.first().map(Chunk::span));
+            take(Builder::join(built))?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::chunk::{Chunk, Piece, TARGET_BYTES};
 use crate::entry::{Entry, Slot};
-use crate::page::{Change, PAGE_BYTES, PAGE_WORDS, Page, bits, page_of};
+use crate::page::{PAGE_BYTES, PAGE_WORDS, Page, bits, page_of};
 use crate::{Key, Result, View, sorted};
 
 /// From this many lookups for each page of a key, a table of its pages pays.
@@ -218,56 +218,21 @@ impl Bitmap {
         Ok(())
     }
 
-    /// The offsets that share their top 32 bits with one of `prefixes`, which ascend.
-    pub(crate) fn with_prefixes(&mut self, prefixes: &[u64]) -> Result<Vec<u64>> {
-        const LOW: u64 = u32::MAX as u64;
-        let (entry, mut found) = (self.entry.clone(), Vec::new());
-        let (Some(first), Some(last)) = (prefixes.first(), prefixes.last()) else {
-            return Ok(found);
-        };
-        for index in entry.slots_within(page_of(*first), page_of(last | LOW)) {
-            let span = entry.slots()[index].span();
-            let prefixes =
-                &prefixes[prefixes.partition_point(|prefix| page_of(prefix | LOW) < span.first)..];
-            let prefixes =
-                &prefixes[..sorted::gallop(prefixes, |prefix| page_of(*prefix) <= span.last)];
-            if prefixes.is_empty() {
-                continue;
-            }
-            let Some((slot, base)) = self.slot(index)? else {
-                break;
-            };
-            let (mut held, mut flipped, mut flips) = (Vec::new(), Vec::new(), slot.flips());
-            let take = |list: &[u64], prefix: u64, out: &mut Vec<u64>| {
-                out.extend(list.iter().take_while(|offset| **offset <= prefix | LOW));
-            };
-            if let Chunk::List(list) = base {
-                sorted::search_each(list, prefixes, |prefix, at| {
-                    take(&list[at..], prefix, &mut held)
-                });
-            } else {
-                for prefix in prefixes {
-                    for piece in base.pieces_within(*prefix, prefix | LOW) {
-                        base.piece(piece)
-                            .append_between(*prefix, prefix | LOW, &mut held);
-                    }
-                }
-            }
-            for prefix in prefixes {
-                flips = sorted::skip_below(flips, *prefix);
-                take(flips, *prefix, &mut flipped);
-            }
-            found.extend(sorted::edit(&held, &flipped, Change::Flip));
-        }
-        Ok(found)
-    }
-
     #[inline]
     fn slot_from(&self, page: u64) -> usize {
         let listed = usize::try_from(page.wrapping_sub(self.first_page))
             .ok()
             .and_then(|at| self.slot_of_page.get(at));
-        listed.map_or_else(|| self.entry.slot_from(page), |index| usize::from(*index))
+        if let Some(index) = listed {
+            return usize::from(*index);
+        }
+        // A reader with one chunk at a time goes in order, and mostly stays in it.
+        if let [Some((index, _))] = self.held[..]
+            && (self.entry.slot(index)).is_some_and(|slot| (slot.first..=slot.last).contains(&page))
+        {
+            return index;
+        }
+        self.entry.slot_from(page)
     }
 
     #[inline]

@@ -84,15 +84,16 @@ impl State {
         if self.stored.entry(key)?.is_some() {
             self.put(key.clone(), None);
         } else if let Some(old) = self.changed.remove(key) {
-            self.backlog.memory_bytes -= weight(key, &old);
+            self.backlog.memory_bytes -= weight(key.bytes().len(), &old);
         }
         Ok(())
     }
 
     fn put(&mut self, key: Key, entry: Option<Arc<Entry>>) {
-        self.backlog.memory_bytes += weight(&key, &entry);
-        if let Some(old) = self.changed.insert(key.clone(), entry) {
-            self.backlog.memory_bytes -= weight(&key, &old);
+        let len = key.bytes().len();
+        self.backlog.memory_bytes += weight(len, &entry);
+        if let Some(old) = self.changed.insert(key, entry) {
+            self.backlog.memory_bytes -= weight(len, &old);
         }
     }
 
@@ -179,8 +180,8 @@ impl State {
     }
 }
 
-fn weight(key: &Key, entry: &Option<Arc<Entry>>) -> u64 {
-    let removal = size_of::<Key>() * 2 + key.bytes().len();
+fn weight(key_len: usize, entry: &Option<Arc<Entry>>) -> u64 {
+    let removal = size_of::<Key>() * 2 + key_len;
     entry
         .as_ref()
         .map_or(removal as u64, |entry| entry.weight())

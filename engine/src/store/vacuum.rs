@@ -12,7 +12,7 @@ use super::{BlobId, Checkpoint, PageFile, Root, UNFINISHED_PAGE_FILE};
 use crate::{Error, Result};
 
 /// Copied and synced in one step. Short syncs leave the disk free for the log's.
-const STEP_BYTES: u64 = 1 << 20;
+const STEP_BYTES: u64 = 512 << 10;
 
 pub struct Vacuum {
     source: Arc<Checkpoint>,

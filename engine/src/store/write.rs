@@ -202,7 +202,7 @@ impl<'a, 'file> Update<'a, 'file> {
                 self.push(block.key(kept), block.encoded_entry(kept))?;
             }
             next = index + usize::from(found.is_ok());
-            if found.is_ok() {
+            if found.is_ok() && !Entry::is_encoded_inline(block.encoded_entry(index)) {
                 let old = self.old.checked(id, block.entry(index))?;
                 self.replaced
                     .extend(old.slots().iter().filter_map(Slot::blob));

@@ -24,6 +24,8 @@ pub struct Editor<'db> {
     pub view: View,
     /// Where to stage changes that outgrow memory. A read-only replay has nowhere.
     writer: Option<&'db Writer>,
+    /// The unwritten bytes at which to do so.
+    ceiling: u64,
     /// Whether the commit must be a checkpoint, since no log record describes it.
     pub unlogged: bool,
     stamp: Stamp,
@@ -44,6 +46,7 @@ impl Stamp {
 
 impl<'db> Editor<'db> {
     pub fn new(view: View, writer: Option<&'db Writer>) -> Self {
+        let ceiling = writer.map_or(u64::MAX, |writer| writer.limits.ceiling(&view.state));
         let stamp = Stamp {
             version: 0,
             now: view.now,
@@ -51,6 +54,7 @@ impl<'db> Editor<'db> {
         Self {
             view,
             writer,
+            ceiling,
             unlogged: false,
             stamp,
         }
@@ -132,9 +136,10 @@ impl<'db> Editor<'db> {
         let Some(writer) = self.writer else {
             return Ok(());
         };
-        if self.view.state.unwritten_bytes() > writer.limits.staging_bytes() {
+        if self.view.state.unwritten_bytes() > self.ceiling {
             self.unlogged = true;
             writer.stage(self.state())?;
+            self.ceiling = writer.limits.ceiling(&self.view.state);
         }
         self.view
             .state

@@ -5,6 +5,7 @@
 //! same editor over the same operations.
 
 mod bits;
+mod bytes;
 mod editor;
 mod keys;
 mod op;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Editor;
+use super::bytes::{BYTES_PER_NANO, aligned, slots_of_bytes};
 use super::op::MAX_BYTE_LEN;
-use crate::chunk::{Builder, Piece, TARGET_BYTES};
+use crate::chunk::TARGET_BYTES;
 use crate::entry::{Entry, Slot};
 use crate::error::check_limit;
-use crate::page::{Change, PAGE_BYTES, Page, Words, bits, page_of};
+use crate::page::Change;
 use crate::query::{Plan, Span};
 use crate::state::Stored;
 use crate::{Error, Expr, Key, Result};
@@ -17,7 +18,7 @@ use crate::{Error, Expr, Key, Result};
 /// Up to this many bytes, flipping the bits that differ beats copying a chunk.
 const FEW_BYTES: usize = 64;
 /// Bytes of a long write that are turned into pages at a time.
-const BYTES_PER_STEP: usize = 1 << 20;
+const BYTES_PER_STEP: u64 = 2 << 20;
 
 impl Editor<'_> {
     pub(super) fn store(&mut self, key: &Key, plan: &Plan) -> Result<u64> {
@@ -165,13 +166,23 @@ impl Editor<'_> {
     /// Lays `bytes` over the key from byte `start` on: in Redis's order and replacing what was
     /// there, or else in the order of words and adding to it.
     fn patch(&mut self, key: &Key, start: u64, bytes: &[u8], as_redis: bool) -> Result<()> {
-        for (step, bytes) in bytes.chunks(BYTES_PER_STEP).enumerate() {
-            let start = start + (step * BYTES_PER_STEP) as u64;
+        for (start, bytes) in aligned(start, bytes, BYTES_PER_STEP) {
             let (first, last) = (start * 8, start * 8 + (bytes.len() as u64 * 8 - 1));
-            let added = entry_of_bytes(key, start, bytes, as_redis);
+            let span = Span::of_offsets(first, last);
+            let slots = slots_of_bytes(start, bytes, as_redis, self.view.threads)?;
             let entry = self.view.entry_or_empty(key)?;
+            // Among other slots, a short write has to be merged with its neighbours.
+            let stands_alone = entry.slot_count() == 0 || bytes.len() >= TARGET_BYTES;
+            if stands_alone && entry.slots_within(span.first, span.last).is_empty() {
+                drop(entry);
+                self.spend(bytes.len() as u64 / BYTES_PER_NANO);
+                self.insert_slots(key, slots)?;
+                continue;
+            }
+            let mut added = Entry::new(key.clone());
+            added.replace(0..0, slots);
             let plan = Plan::patch(&self.view, entry, as_redis.then_some((first, last)), added);
-            self.splice(key, &plan, Span::of_offsets(first, last), false)?;
+            self.splice(key, &plan, span, false)?;
         }
         Ok(())
     }
@@ -213,27 +224,4 @@ impl Editor<'_> {
         })?;
         self.relieve_memory()
     }
-}
-
-fn entry_of_bytes(key: &Key, mut start: u64, mut bytes: &[u8], as_redis: bool) -> Entry {
-    let (mut builder, mut room) = (Builder::default(), Words::default());
-    while !bytes.is_empty() {
-        let skipped = (start % PAGE_BYTES) as usize;
-        let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES as usize - skipped));
-        let words = room.reset(
-            (skipped + part.len())
-                .div_ceil(8)
-                .next_multiple_of(bits::LINE_WORDS),
-            0,
-        );
-        bytemuck::cast_slice_mut(words)[skipped..][..part.len()].copy_from_slice(part);
-        if as_redis {
-            bits::reverse_each_byte(words);
-        }
-        builder.push(Piece::Page(page_of(start * 8), Page::Bits(words)));
-        (start, bytes) = (start + part.len() as u64, rest);
-    }
-    let mut entry = Entry::new(key.clone());
-    entry.replace(0..0, builder.finish().into_iter().map(Slot::from));
-    entry
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use bitshelf::{Key, Transaction, View};
+use smallvec::{SmallVec, smallvec};
 
 use super::{Outcome, byte_len, parse};
 use crate::protocol::{Args, Requests};
@@ -21,9 +22,12 @@ pub struct BitRun<'a> {
     order: Vec<u32>,
 }
 
+/// One bit for each request of a group.
+type Answers = SmallVec<[bool; 8]>;
+
 struct Group<'a> {
     name: &'a [u8],
-    bits: Vec<(u64, bool)>,
+    bits: SmallVec<[(u64, bool); 1]>,
 }
 
 impl<'a> BitRun<'a> {
@@ -55,11 +59,11 @@ impl<'a> BitRun<'a> {
     /// Visits keys in the order they are stored in, so that one lookup warms the next.
     fn answer_by_name(
         &self,
-        mut answer: impl FnMut(&Group) -> bitshelf::Result<Vec<bool>>,
-    ) -> bitshelf::Result<Vec<Vec<bool>>> {
+        mut answer: impl FnMut(&Group) -> bitshelf::Result<Answers>,
+    ) -> bitshelf::Result<Vec<Answers>> {
         let mut groups: Vec<_> = self.groups.iter().enumerate().collect();
         groups.sort_unstable_by_key(|(_, group)| group.name);
-        let mut answers = vec![Vec::new(); groups.len()];
+        let mut answers = vec![Answers::new(); groups.len()];
         for (index, group) in groups {
             answers[index] = answer(group)?;
         }
@@ -82,14 +86,14 @@ impl<'a> BitRun<'a> {
             _ => 0,
         };
         if group == new {
-            let bits = Vec::new();
+            let bits = SmallVec::new();
             self.groups.push(Group { name, bits });
         }
         group
     }
 
-    fn reply(&self, session: &mut Session, answers: Vec<Vec<bool>>) -> usize {
-        let mut answers: Vec<_> = answers.into_iter().map(Vec::into_iter).collect();
+    fn reply(&self, session: &mut Session, answers: Vec<Answers>) -> usize {
+        let mut answers: Vec<_> = answers.into_iter().map(Answers::into_iter).collect();
         for &group in &self.order {
             (session.reply).bit(answers[group as usize].next() == Some(true));
         }
@@ -98,13 +102,17 @@ impl<'a> BitRun<'a> {
 }
 
 impl Group<'_> {
-    fn get(&self, session: &Session, view: &View) -> bitshelf::Result<Vec<bool>> {
+    fn get(&self, session: &Session, view: &View) -> bitshelf::Result<Answers> {
+        let key = session.key(self.name);
+        if let [(offset, _)] = self.bits[..] {
+            return Ok(smallvec![view.get(key, offset)?]);
+        }
         let offsets: Vec<u64> = self.bits.iter().map(|&(offset, _)| offset).collect();
-        view.get_many(session.key(self.name), &offsets)
+        Ok(view.get_many(key, &offsets)?.into())
     }
 
     /// Returns the bits' previous values.
-    fn set(&self, session: &Session, tx: &mut Transaction) -> bitshelf::Result<Vec<bool>> {
+    fn set(&self, session: &Session, tx: &mut Transaction) -> bitshelf::Result<Answers> {
         let key = session.key(self.name);
         // A zero counts as a change if it lengthens the string. Only for that is the length needed.
         let has_zeros = self.bits.iter().any(|&(_, bit)| !bit);
@@ -114,8 +122,8 @@ impl Group<'_> {
             u64::MAX
         };
         let previous = match self.bits[..] {
-            [(offset, bit)] => vec![tx.put(&key, offset, bit)?],
-            _ => tx.put_many(&key, &self.bits)?,
+            [(offset, bit)] => smallvec![tx.put(&key, offset, bit)?],
+            _ => tx.put_many(&key, &self.bits)?.into(),
         };
         let mut changes = 0;
         for (&(offset, bit), &was) in self.bits.iter().zip(&previous) {
