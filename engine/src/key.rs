@@ -61,6 +61,11 @@ impl Key {
         Space(self.0[0])
     }
 
+    /// It has not even a space, so every key starts with it. Only for comparing.
+    pub(crate) fn before_all() -> Self {
+        Self(SmallVec::new())
+    }
+
     /// The space and then the name, which sorts as keys do.
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0

@@ -60,7 +60,7 @@ pub use glob::Glob;
 pub use interchange::Format;
 pub use key::{Key, Space};
 pub use options::{Durability, Options};
-pub use read::{Bitmap, Block, KeyInfo, KeySize, Keys, Offsets, Snapshot, View};
+pub use read::{Bitmap, Block, Census, KeyInfo, KeySize, Keys, Offsets, Snapshot, View};
 /// The version of the `roaring` crate that [`View::to_roaring`] and its kin use.
 #[cfg(feature = "roaring")]
 #[doc(no_inline)]

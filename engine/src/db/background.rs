@@ -49,8 +49,8 @@ impl Alarm {
         let needs = |state: &State| {
             let urgency = (
                 state.has_changes(),
-                limits.is_due(state.backlog),
-                limits.is_half_full(state.backlog),
+                limits.is_due(state),
+                limits.is_half_full(state),
             );
             (urgency, state.stored.checkpoint.root.serial)
         };
@@ -156,15 +156,19 @@ impl Schedule {
                 writer.flush()?;
             }
         }
+        let (is_due, is_urgent) = (
+            writer.limits.is_due(&state),
+            writer.limits.is_half_full(&state),
+        );
         drop(state);
         self.changed_since = has_changes.then(|| self.changed_since.unwrap_or(now));
 
         let wanted = self.changed_since.is_some_and(|since| {
-            writer.limits.is_due(backlog)
+            is_due
                 || now - since > MAX_AGE
                 || (now - self.last_write > PAUSE && backlog.replay_nanos > SLOW_REPLAY_NANOS)
         });
-        if writer.limits.is_half_full(backlog) || (wanted && now >= self.checkpoint_from) {
+        if is_urgent || (wanted && now >= self.checkpoint_from) {
             writer
                 .alarm
                 .during(Phase::Checkpointing, || writer.checkpoint())?;

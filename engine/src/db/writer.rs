@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::background::Alarm;
 use super::upkeep::Upkeep;
 use crate::error::catch_panic;
-use crate::state::{Backlog, State};
+use crate::state::State;
 use crate::store::Store;
 use crate::{Durability, Error, Options, Result};
 
@@ -67,14 +67,15 @@ impl Limits {
     }
 
     /// Whether a checkpoint should begin soon, so that no writer has to wait for one.
-    pub fn is_half_full(&self, backlog: Backlog) -> bool {
-        backlog.memory_bytes > self.memory_bytes / 2
+    pub fn is_half_full(&self, state: &State) -> bool {
+        let backlog = state.backlog;
+        state.changed.weight() > self.memory_bytes / 2
             || backlog.log_bytes > self.log_bytes / 2
             || backlog.replay_nanos > REPLAY_NANOS_FULL / 2
     }
 
-    pub fn is_due(&self, backlog: Backlog) -> bool {
-        self.is_half_full(backlog) || backlog.replay_nanos > REPLAY_NANOS_DUE
+    pub fn is_due(&self, state: &State) -> bool {
+        self.is_half_full(state) || state.backlog.replay_nanos > REPLAY_NANOS_DUE
     }
 
     /// The unwritten bytes at which a transaction that begins on `state` stages them.
@@ -85,7 +86,7 @@ impl Limits {
     /// Whether a transaction has to wait for a checkpoint before it begins.
     fn is_full(&self, state: &State) -> bool {
         let backlog = state.backlog;
-        backlog.memory_bytes > self.memory_bytes
+        state.changed.weight() > self.memory_bytes
             || state.unwritten_bytes() > 2 * self.memory_bytes
             || backlog.log_bytes > self.log_bytes
             || backlog.replay_nanos > REPLAY_NANOS_FULL

@@ -89,6 +89,10 @@ impl Entry {
         self.slot_count() == 1 && self.slot(0).is_some_and(is_small)
     }
 
+    pub fn has_no_blobs(&self) -> bool {
+        self.slot_count() == 0 || self.is_inline()
+    }
+
     /// Whether a checkpoint has chunks of it to write.
     pub fn has_unwritten_chunks(&self) -> bool {
         self.unwritten() > 0 && !self.is_inline()

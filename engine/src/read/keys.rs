@@ -51,10 +51,8 @@ pub struct KeySize {
 /// Keys in byte order, with what is known about each. See [`View::keys`].
 pub struct Keys {
     view: View,
-    glob: Glob,
-    /// Every match starts with this.
-    prefix: Key,
-    entries: Option<Entries>,
+    space: Space,
+    entries: Entries,
 }
 
 impl View {
@@ -124,12 +122,10 @@ impl View {
     pub fn keys(&self, space: Space, glob: impl AsRef<[u8]>) -> Keys {
         let glob = Glob::new(glob);
         let prefix = Key::in_space(space, glob.prefix());
-        let entries = Some(Entries::new(self.state.clone(), prefix.clone()));
         Keys {
             view: self.duplicate(),
-            glob,
-            prefix,
-            entries,
+            space,
+            entries: Entries::new(self.state.clone(), prefix, Some(glob)),
         }
     }
 
@@ -202,18 +198,15 @@ impl View {
 
     /// Every entry of every space, expired or not.
     pub(crate) fn all_entries(&self) -> Entries {
-        Entries::new(self.state.clone(), Key::new(""))
+        Entries::all(self.state.clone())
     }
 }
 
 impl Keys {
     /// Starts the listing after the key of this name.
     pub fn after(mut self, name: impl AsRef<[u8]>) -> Self {
-        let successor = Key::in_space(self.prefix.space(), [name.as_ref(), &[0]].concat());
-        self.entries = Some(Entries::new(
-            self.view.state.clone(),
-            successor.max(self.prefix.clone()),
-        ));
+        let successor = Key::in_space(self.space, [name.as_ref(), &[0]].concat());
+        self.entries.restart_at(successor);
         self
     }
 
@@ -222,14 +215,12 @@ impl Keys {
     }
 
     fn next_entry(&mut self) -> Result<Option<Arc<Entry>>> {
-        while let Some(entry) = self.entries.as_mut().and_then(Entries::next).transpose()? {
-            if !entry.key.bytes().starts_with(self.prefix.bytes()) {
-                self.entries = None;
-            } else if entry.is_live(self.view.now) && self.glob.matches(entry.key.name()) {
-                return Ok(Some(entry));
-            }
-        }
-        Ok(None)
+        let is_listed = |entry: &Result<Arc<Entry>>| {
+            entry
+                .as_ref()
+                .map_or(true, |entry| entry.is_live(self.view.now))
+        };
+        self.entries.find(is_listed).transpose()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The reading half of the API, shared by snapshots and transactions.
 
 mod bitmap;
+mod census;
 mod count;
 mod keys;
 mod matrix;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use bitmap::Bitmap;
+pub use census::Census;
 pub use keys::{KeyInfo, KeySize, Keys};
 pub use offsets::Offsets;
 pub use scan::Block;

@@ -1,73 +1,95 @@
-//! Lists a state's entries in key order, merging its layers.
+//! A state's entries as an iterator that owns the state.
 
-use std::ops::Bound;
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::{Changes, State};
+use super::{State, Stretch};
 use crate::entry::Entry;
-use crate::store::Block;
-use crate::{Key, Result};
+use crate::{Glob, Key, Result};
 
-/// Yields every entry, expired or not. A damaged block is one error, and the listing can go on.
+/// The most entries decoded ahead. It starts with fewer, since many listings are short.
+const MAX_APPETITE: usize = 128;
+
+/// Yields entries, expired or not. A damaged block is one error, and the listing can go on.
 pub struct Entries {
     state: Arc<State>,
-    /// The next key of the changed and of the frozen layer.
-    upcoming: [Option<Key>; 2],
-    block: Arc<Block>,
-    /// The next record in `block`, and the index in the root of the block after it.
-    record: usize,
-    next_block: usize,
-    start: Key,
+    /// Only the keys that start with this and whose names match are decoded.
+    prefix: Key,
+    glob: Option<Glob>,
+    ready: VecDeque<Result<Arc<Entry>>>,
+    /// Where to go on after those, and how many to take then.
+    rest: Option<Key>,
+    appetite: usize,
+    /// The last block that was reported lost.
+    lost: Option<usize>,
 }
 
 impl Entries {
-    pub fn new(state: Arc<State>, start: Key) -> Self {
-        let first = |layer: Option<&Changes>| key_from(layer?, Bound::Included(&start));
+    /// Those of every space.
+    pub fn all(state: Arc<State>) -> Self {
+        Self::new(state, Key::before_all(), None)
+    }
+
+    pub fn new(state: Arc<State>, prefix: Key, glob: Option<Glob>) -> Self {
         Self {
-            upcoming: layers(&state).map(first),
-            block: Arc::default(),
-            record: 0,
-            next_block: state.stored.checkpoint.root.block_for(&start),
             state,
-            start,
+            rest: Some(prefix.clone()),
+            prefix,
+            glob,
+            ready: VecDeque::new(),
+            appetite: 12,
+            lost: None,
         }
     }
 
-    fn advance(&mut self) -> Result<Option<Arc<Entry>>> {
+    pub fn restart_at(&mut self, first: Key) {
+        self.ready.clear();
+        (self.rest, self.lost) = (Some(first.max(self.prefix.clone())), None);
+    }
+
+    fn refill(&mut self, first: &Key) {
         let checkpoint = &self.state.stored.checkpoint;
-        loop {
-            while self.record == self.block.len() && self.next_block < checkpoint.root.blocks.len()
+        let take = |key: &[u8],
+                    entry: &dyn Fn() -> Option<Result<Arc<Entry>>>,
+                    ready: &mut VecDeque<_>| {
+            if ready.len() >= self.appetite {
+                return ControlFlow::Break(Key::decode(key).ok());
+            }
+            if self
+                .glob
+                .as_ref()
+                .is_none_or(|glob| glob.matches(&key[1..]))
             {
-                self.next_block += 1;
-                self.block = checkpoint.block(self.next_block - 1)?;
-                let (Ok(record) | Err(record)) = self.block.search(&self.start);
-                self.record = record;
+                ready.extend(entry());
             }
-            let stored = (self.record < self.block.len()).then(|| self.block.key(self.record));
-            let changed = self.upcoming.iter().flatten().min();
-            let Some(key) = changed
-                .filter(|key| stored.is_none_or(|stored| key.bytes() <= stored))
-                .cloned()
-            else {
-                if stored.is_none() {
-                    return Ok(None);
+            ControlFlow::Continue(())
+        };
+        let outcome = self
+            .state
+            .visit(first, &self.prefix, |stretch| match stretch {
+                Stretch::Changed(record) => {
+                    take(record.key, &|| record.entry().map(Ok), &mut self.ready)
                 }
-                self.record += 1;
-                let id = checkpoint.root.blocks[self.next_block - 1].id;
-                return checkpoint
-                    .checked(id, self.block.entry(self.record - 1))
-                    .map(Some);
-            };
-            self.record += usize::from(stored == Some(key.bytes()));
-            for (upcoming, layer) in self.upcoming.iter_mut().zip(layers(&self.state)) {
-                if upcoming.as_ref() == Some(&key) {
-                    *upcoming = layer.and_then(|layer| key_from(layer, Bound::Excluded(&key)));
+                Stretch::Stored(index, block, mut records) => records.try_for_each(|record| {
+                    let entry = || {
+                        Some(
+                            checkpoint
+                                .checked(checkpoint.root.blocks[index].id, block.entry(record)),
+                        )
+                    };
+                    take(block.key(record), &entry, &mut self.ready)
+                }),
+                Stretch::Lost(index, error) => {
+                    if self.lost < Some(index) {
+                        self.lost = Some(index);
+                        self.ready.push_back(Err(error));
+                    }
+                    ControlFlow::Continue(())
                 }
-            }
-            if let Some(entry) = self.state.entry(&key)? {
-                return Ok(Some(entry));
-            }
-        }
+            });
+        self.rest = outcome.break_value().flatten();
+        self.appetite = MAX_APPETITE.min(self.appetite * 4);
     }
 }
 
@@ -75,20 +97,11 @@ impl Iterator for Entries {
     type Item = Result<Arc<Entry>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().transpose()
+        if self.ready.is_empty()
+            && let Some(first) = self.rest.take()
+        {
+            self.refill(&first);
+        }
+        self.ready.pop_front()
     }
-}
-
-fn layers(state: &State) -> [Option<&Changes>; 2] {
-    [
-        Some(&state.changed),
-        state.stored.frozen.as_ref().map(|frozen| &frozen.changed),
-    ]
-}
-
-fn key_from(layer: &Changes, start: Bound<&Key>) -> Option<Key> {
-    layer
-        .range::<_, Key>((start, Bound::Unbounded))
-        .next()
-        .map(|(key, _)| key.clone())
 }

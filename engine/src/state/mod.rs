@@ -3,27 +3,31 @@
 //! A state is cheap to clone, and a clone shares everything until it is changed. That is all a
 //! snapshot is, and all that rolling a transaction back takes.
 
+mod changes;
 mod entries;
+mod merge;
+mod pack;
 mod stored;
+mod visit;
 
 use std::sync::{Arc, OnceLock};
 
 use bitshelf_wal::Position;
 
+use changes::Changes;
 pub use entries::Entries;
+pub use merge::Record;
 pub use stored::{Frozen, Stored};
+pub use visit::Stretch;
 
 use crate::entry::{Base, Entry, Slot};
 use crate::store::{BlobId, Checkpoint};
 use crate::{Key, Result};
 
-/// Entries by key. `None` hides an entry of the layers below.
-pub type Changes = imbl::OrdMap<Key, Option<Arc<Entry>>>;
-
 #[derive(Clone)]
 pub struct State {
     pub stored: Stored,
-    changed: Changes,
+    pub changed: Changes,
     pub backlog: Backlog,
     /// The last version given to a key.
     pub version: u64,
@@ -36,7 +40,6 @@ pub struct State {
 /// What has piled up since the last checkpoint began.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Backlog {
-    pub memory_bytes: u64,
     pub log_bytes: u64,
     /// About how long replay would take.
     pub replay_nanos: u64,
@@ -48,7 +51,7 @@ impl State {
             version: checkpoint.root.version,
             log_position: checkpoint.root.log_position,
             stored: Stored::new(Arc::new(checkpoint)),
-            changed: Changes::new(),
+            changed: Changes::default(),
             backlog: Backlog::default(),
             serial: 0,
         }
@@ -60,41 +63,29 @@ impl State {
 
     /// The memory held outside the cache.
     pub fn unwritten_bytes(&self) -> u64 {
-        self.backlog.memory_bytes
-            + self
-                .stored
-                .frozen
-                .as_ref()
-                .map_or(0, |frozen| frozen.memory_bytes)
+        let frozen = self.stored.frozen.as_ref();
+        self.changed.weight() + frozen.map_or(0, |frozen| frozen.memory_bytes)
     }
 
     /// The key's entry, expired or not.
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
         match self.changed.get(key) {
-            Some(entry) => Ok(entry.clone()),
+            Some(entry) => Ok(entry),
             None => self.stored.entry(key),
         }
     }
 
     pub fn insert(&mut self, entry: Arc<Entry>) {
-        self.put(entry.key.clone(), Some(entry));
+        self.changed.put(entry.key.clone(), Some(entry));
     }
 
     pub fn remove(&mut self, key: &Key) -> Result<()> {
         if self.stored.entry(key)?.is_some() {
-            self.put(key.clone(), None);
-        } else if let Some(old) = self.changed.remove(key) {
-            self.backlog.memory_bytes -= weight(key.bytes().len(), &old);
+            self.changed.put(key.clone(), None);
+        } else {
+            self.changed.remove_new(key);
         }
         Ok(())
-    }
-
-    fn put(&mut self, key: Key, entry: Option<Arc<Entry>>) {
-        let len = key.bytes().len();
-        self.backlog.memory_bytes += weight(len, &entry);
-        if let Some(old) = self.changed.insert(key, entry) {
-            self.backlog.memory_bytes -= weight(len, &old);
-        }
     }
 
     /// Changes the key's entry in place. One that is missing, or that `is_live` rejects, starts empty.
@@ -104,21 +95,18 @@ impl State {
         is_live: impl Fn(&Entry) -> bool,
         edit: impl FnOnce(&mut Entry, &Stored) -> T,
     ) -> Result<T> {
-        let found = match self.changed.get_mut(key) {
-            Some(Some(entry)) if is_live(entry) => {
-                let entry = Arc::make_mut(entry);
-                self.backlog.memory_bytes -= entry.weight();
-                let outcome = edit(entry, &self.stored);
-                self.backlog.memory_bytes += entry.weight();
-                return Ok(outcome);
-            }
-            Some(_) => None,
-            None => self.stored.entry(key)?.filter(|entry| is_live(entry)),
+        let edit = |place: &mut Option<Arc<Entry>>| {
+            place.take_if(|entry| !is_live(entry));
+            let entry = place.get_or_insert_with(|| Arc::new(Entry::new(key.clone())));
+            edit(Arc::make_mut(entry), &self.stored)
         };
-        let mut entry = found.unwrap_or_else(|| Arc::new(Entry::new(key.clone())));
-        let outcome = edit(Arc::make_mut(&mut entry), &self.stored);
-        self.insert(entry);
-        Ok(outcome)
+        self.changed.edit(key, edit).or_else(|edit| {
+            let packed = self.changed.get_packed(key);
+            let mut entry = packed.map_or_else(|| self.stored.entry(key), Ok)?;
+            let outcome = edit(&mut entry);
+            self.changed.put(key.clone(), entry);
+            Ok(outcome)
+        })
     }
 
     /// Freezes the changes for a checkpoint to write, and returns them with what they rest on.
@@ -129,9 +117,10 @@ impl State {
         assert!(self.stored.frozen.is_none(), "one checkpoint at a time");
         let mut changed = std::mem::take(&mut self.changed);
         let (first_blob, mut chunks) = (*next_blob, Vec::new());
+        let memory_bytes = changed.weight();
+        self.backlog = Backlog::default();
         let unwritten = changed
-            .values()
-            .flatten()
+            .unpacked()
             .filter(|entry| entry.has_unwritten_chunks());
         for entry in unwritten.cloned().collect::<Vec<_>>() {
             let mut with_blob = |slot: &Slot| {
@@ -151,7 +140,7 @@ impl State {
                 0..entry.slots().len(),
                 entry.slots().iter().map(&mut with_blob),
             );
-            changed.insert(entry.key.clone(), Some(Arc::new(sealed)));
+            changed.put(entry.key.clone(), Some(Arc::new(sealed)));
         }
         *next_blob += chunks.len() as u64;
         let frozen = Arc::new(Frozen {
@@ -159,7 +148,7 @@ impl State {
             first_blob,
             chunks,
             version: self.version,
-            memory_bytes: std::mem::take(&mut self.backlog).memory_bytes,
+            memory_bytes,
             written: OnceLock::new(),
         });
         let base = self.stored.clone();
@@ -178,11 +167,4 @@ impl State {
             self.stored = Stored::new(checkpoint.clone());
         }
     }
-}
-
-fn weight(key_len: usize, entry: &Option<Arc<Entry>>) -> u64 {
-    let removal = size_of::<Key>() * 2 + key_len;
-    entry
-        .as_ref()
-        .map_or(removal as u64, |entry| entry.weight())
 }

@@ -45,7 +45,7 @@ impl Stored {
             .as_ref()
             .and_then(|frozen| frozen.changed.get(key))
         {
-            Some(entry) => Ok(entry.clone()),
+            Some(entry) => Ok(entry),
             None => self.checkpoint.entry(key),
         }
     }

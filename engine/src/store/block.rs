@@ -84,8 +84,8 @@ impl Block {
     }
 
     /// The index of `key`, or else where it would go.
-    pub fn search(&self, key: &Key) -> Result<usize, usize> {
-        let (key, mut alike) = (key.bytes(), 0..self.len());
+    pub fn search(&self, key: &[u8]) -> Result<usize, usize> {
+        let mut alike = 0..self.len();
         if self.len() > 0 && key.starts_with(&self.key(0)[..self.shared]) {
             let hint = self.hint(key);
             alike.start = self.hints.partition_point(|other| *other < hint);
@@ -95,6 +95,15 @@ impl Block {
             .binary_search_by(|record| self.field(&record.key).cmp(key))
             .map(|index| alike.start + index)
             .map_err(|index| alike.start + index)
+    }
+
+    /// The index after the keys from `index` on that start with `prefix`.
+    pub fn end_of_prefix(&self, index: usize, prefix: &[u8]) -> usize {
+        let has_prefix = |record: &Record| self.field(&record.key).starts_with(prefix);
+        match &self.records[index..] {
+            [.., last] if has_prefix(last) => self.len(),
+            later => index + later.partition_point(has_prefix),
+        }
     }
 
     fn hint(&self, key: &[u8]) -> u32 {

@@ -61,7 +61,7 @@ impl Checkpoint {
         }
         let index = self.root.block_for(key);
         let block = self.block(index).map_err(|error| error.in_key(key))?;
-        let found = block.search(key).ok();
+        let found = block.search(key.bytes()).ok();
         found
             .map(|at| self.checked(self.root.blocks[index].id, block.entry(at)))
             .transpose()

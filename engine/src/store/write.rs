@@ -13,7 +13,7 @@ use super::root::{BlockRef, FIRST_BLOB};
 use super::{BlobId, Block, Checkpoint, PageFile, Root};
 use crate::codec::{Decoded, Decoder, Encode};
 use crate::entry::{Base, Due, Entry, Slot};
-use crate::state::{Frozen, Stored};
+use crate::state::{Frozen, Record, Stored};
 use crate::{Key, Result};
 
 /// A block fills one 8 KiB leaf of redb, roughly.
@@ -160,10 +160,11 @@ impl<'a, 'file> Update<'a, 'file> {
 
     fn write_catalog(&mut self, frozen: &Frozen) -> Result<()> {
         let old = self.old;
-        let mut changes = frozen.changed.iter().peekable();
+        let mut changes = frozen.changed.records().peekable();
         for (index, reference) in old.root.blocks.iter().enumerate() {
             let next = old.root.blocks.get(index + 1);
-            let belongs = |(key, _): &(&Key, _)| next.is_none_or(|next| **key < next.first_key);
+            let belongs =
+                |record: &Record| next.is_none_or(|next| record.key < next.first_key.bytes());
             let touched = changes.peek().is_some_and(belongs);
             // A remnant too small to stand alone joins the next block.
             if !touched && (self.pending.is_empty() || self.pending.len() >= BLOCK_BYTES / 4) {
@@ -179,7 +180,7 @@ impl<'a, 'file> Update<'a, 'file> {
         self.write_block(usize::MAX)?;
 
         // A chunk may have stayed in its entry, or moved to another by a rename.
-        let entries = frozen.changed.values().flatten();
+        let entries = frozen.changed.unpacked();
         let kept: HashSet<_> = entries
             .flat_map(|entry| entry.slots())
             .filter_map(Slot::blob)
@@ -192,10 +193,10 @@ impl<'a, 'file> Update<'a, 'file> {
         &mut self,
         id: BlobId,
         block: &Block,
-        changes: impl Iterator<Item = (&'k Key, &'k Option<Arc<Entry>>)>,
+        changes: impl Iterator<Item = Record<'k>>,
     ) -> Result<()> {
         let (mut next, mut bytes) = (0, Vec::new());
-        for (key, entry) in changes {
+        for Record { key, value } in changes {
             let found = block.search(key);
             let (Ok(index) | Err(index)) = found;
             for kept in next..index {
@@ -207,10 +208,8 @@ impl<'a, 'file> Update<'a, 'file> {
                 self.replaced
                     .extend(old.slots().iter().filter_map(Slot::blob));
             }
-            if let Some(entry) = entry {
-                bytes.clear();
-                entry.encode(&mut bytes);
-                self.push(key.bytes(), &bytes)?;
+            if let Some(entry) = value.encoded(&mut bytes) {
+                self.push(key, entry)?;
             }
         }
         (next..block.len())

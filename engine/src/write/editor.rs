@@ -19,6 +19,9 @@ const NANOS_PER_OP: u64 = 500;
 const NANOS_PER_OFFSET: u64 = 25;
 /// Offsets applied between looks at the memory in use.
 const OFFSETS_PER_STEP: usize = 1 << 17;
+/// Small keys are packed once this many have changed, and sooner under a small budget.
+const MAX_UNPACKED_KEYS: u64 = 512;
+const BUDGET_PER_UNPACKED_KEY: u64 = 64 << 10;
 
 pub struct Editor<'db> {
     pub view: View,
@@ -133,6 +136,11 @@ impl<'db> Editor<'db> {
     }
 
     pub(super) fn relieve_memory(&mut self) -> Result<()> {
+        let budget = self.view.state.stored.checkpoint.cache.budget();
+        let keys = (budget / BUDGET_PER_UNPACKED_KEY).clamp(2, MAX_UNPACKED_KEYS);
+        if self.view.state.changed.has_gained(keys as usize) {
+            self.state().changed.pack();
+        }
         let Some(writer) = self.writer else {
             return Ok(());
         };

@@ -133,16 +133,10 @@ fn cluster(text: &mut Text, _: &Shared, _: &View) -> Outcome {
 
 fn keyspace(text: &mut Text, _: &Shared, view: &View) -> Outcome {
     for number in 0..DATABASES {
-        let (mut keys, mut expires, mut millis_left) = (0u64, 0, 0);
-        for entry in view.keys(Space(number), "*") {
-            keys += 1;
-            if let Some(time) = entry?.1.expires_at {
-                expires += 1;
-                millis_left += (time.duration_since(view.now()).unwrap_or_default()).as_millis();
-            }
-        }
+        let census = view.census(Space(number))?;
+        let (keys, expires) = (census.keys, census.expiring);
         if keys > 0 {
-            let mean = millis_left.checked_div(expires).unwrap_or(0);
+            let mean = census.mean_time_left.as_millis();
             text.field(
                 format!("db{number}"),
                 format!("keys={keys},expires={expires},avg_ttl={mean}"),

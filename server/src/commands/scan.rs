@@ -62,20 +62,15 @@ pub fn scan(session: &mut Session, args: Args, view: Source) -> Outcome {
 }
 
 pub fn dbsize(session: &mut Session, _: Args, view: Source) -> Outcome {
-    let count = count_keys(&view, session.space)?;
-    session.reply.unsigned(count as u64);
+    session.reply.unsigned(view.census(session.space)?.keys);
     Ok(())
 }
 
 pub fn randomkey(session: &mut Session, _: Args, view: Source) -> Outcome {
-    let pick = fastrand::choice(0..count_keys(&view, session.space)?).unwrap_or(0);
+    let pick = fastrand::choice(0..view.census(session.space)?.keys as usize).unwrap_or(0);
     let key = keys_after(&view, session.space, b"*", None).nth(pick);
     (session.reply).optional(key.transpose()?, |reply, key| reply.bulk(key.name()));
     Ok(())
-}
-
-fn count_keys(view: &View, space: Space) -> bitshelf::Result<usize> {
-    (view.keys(space, "*").map(|entry| entry.map(|_| 1))).sum()
 }
 
 fn collect(reply: &Reply, keys: impl Iterator<Item = bitshelf::Result<Key>>) -> Outcome<Vec<Key>> {
