@@ -31,6 +31,19 @@ const LOADS: &[Load] = &[
     load("SETBIT K 30 1", 1, 1_000, 100_000),
     load("BITFIELD day:6 INCRBY u6 N 1", 1, 1_000, 50_000),
     load("INCR counter", 1, 1_000, 100_000),
+    load("SET K value", 1, 1_000, 100_000),
+    load("EXPIRE K 100000", 1, 1_000, 100_000),
+    load("APPEND note x", 1, 1_000, 50_000),
+    load("SETRANGE day:5 B text", 1, 1_000, 50_000),
+    load("GET K", 1, 1_000, 100_000),
+    load("EXISTS K", 1, 1_000, 100_000),
+    load("DBSIZE", 1, 1, 50),
+    load("DEL K", 1, 1_000, 100_000),
+    load("BITCOUNT day:1", 1, 10, 500),
+    load("BITCOUNT day:1 B -1", 1, 10, 500),
+    load("BITPOS day:1 1 B", 1, 1_000, 100_000),
+    load("BITFIELD_RO day:1 GET u6 N", 1, 1_000, 100_000),
+    load("PING", 1, 1_000, 300_000),
     load("GETBIT day:1 N", 1, 1_000, 300_000),
     load("GETBIT day:1 N", 1, 1, 5_000),
 ];
@@ -68,7 +81,13 @@ fn main() {
     for (seed, load) in LOADS.iter().enumerate() {
         let name = format!("`{}`, {} × {}", load.request, load.clients, load.depth);
         if wanted(&name) {
-            let redis = if load.writes() { &durable } else { &volatile };
+            // Only the durable one has the million keys.
+            let on_keys = load.request.ends_with(" K") || load.request == "DBSIZE";
+            let redis = if load.writes() || on_keys {
+                &durable
+            } else {
+                &volatile
+            };
             let times = race(redis, &shelf, |address, round| {
                 load.run(address, (seed * ROUNDS + round) as u64)
             });
@@ -160,8 +179,8 @@ fn latency_under_bitop(address: SocketAddr) -> Duration {
 
 /// Each of `clients` sends `depth` requests, reads their replies, and repeats.
 struct Load {
-    /// `N` stands for a random offset and `K` for one of a million key names. Each client has its
-    /// own, so that replies do not depend on timing.
+    /// `N` stands for a random offset, `B` for a random byte's index and `K` for one of a million
+    /// key names. Each client has its own, so that replies do not depend on timing.
     request: &'static str,
     clients: usize,
     depth: usize,
@@ -179,7 +198,8 @@ const fn load(request: &'static str, clients: usize, depth: usize, total: usize)
 
 impl Load {
     fn writes(&self) -> bool {
-        !self.request.starts_with("GET")
+        let writers = ["SET", "BITFIELD ", "INCR", "EXPIRE", "APPEND", "DEL"];
+        writers.iter().any(|name| self.request.starts_with(name))
     }
 
     fn pipeline(&self, client: usize, rng: &mut Rng) -> Vec<u8> {
@@ -187,6 +207,7 @@ impl Load {
             |among| (rng.usize(..among / self.clients) * self.clients + client).to_string();
         let mut word = |word: &str| match word {
             "N" => own(USERS),
+            "B" => own(USERS / 8 - 8),
             "K" => own(1_000_000),
             _ => word.to_owned(),
         };
@@ -204,17 +225,11 @@ impl Load {
             (Client::connect(address), pipelines)
         };
         let mut scripts: Vec<_> = (0..self.clients).map(script).collect();
-        let lines = self.depth
-            * if self.request.starts_with("BITFIELD") {
-                2
-            } else {
-                1
-            };
         let play = |(client, pipelines): &mut (Client, Vec<Vec<u8>>)| {
             let mut replies = Vec::new();
             for pipeline in pipelines {
                 client.send(pipeline);
-                read_lines(client, lines, &mut replies);
+                read_replies(client, self.depth, &mut replies);
             }
             replies
         };
@@ -230,14 +245,19 @@ impl Load {
     }
 }
 
-/// Takes replies without parsing them, so that the client costs little.
-fn read_lines(client: &mut Client, mut lines: usize, replies: &mut Vec<u8>) {
+/// Takes replies by counting their lines, so that the client costs little. Values hold no line end,
+/// and arrays one item.
+fn read_replies(client: &mut Client, count: usize, replies: &mut Vec<u8>) {
+    let (mut lines, mut start) = (count, replies.len());
     while lines > 0 {
         let bytes = client.0.fill_buf().unwrap();
         assert!(!bytes.is_empty(), "the server hung up");
-        lines -= memchr::memchr_iter(b'\n', bytes).count();
+        let (old, len) = (replies.len(), bytes.len());
         replies.extend_from_slice(bytes);
-        let len = bytes.len();
         client.0.consume(len);
+        for end in memchr::memchr_iter(b'\n', &replies[old..]) {
+            let has_sequel = matches!(replies[start..], [b'*' | b'$', b'0'..=b'9', ..]);
+            (lines, start) = (lines - usize::from(!has_sequel), old + end + 1);
+        }
     }
 }

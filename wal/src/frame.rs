@@ -15,7 +15,7 @@ pub const MAX_PAYLOAD: usize = (1 << KIND_SHIFT) - 1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Record = 1,
-    /// The end of the log so far, written after each sync as evidence of it. The next frame
+    /// The end of the log so far, written again after each sync as evidence of it. The next frame
     /// overwrites it.
     Mark = 2,
     /// The log goes on in the next segment, which exists.

@@ -25,6 +25,7 @@ mod recovery;
 mod segment;
 #[cfg(feature = "testing")]
 pub mod sim;
+mod tail;
 
 pub use error::Error;
 pub use fs::{Access, Dir, DirFile, File, FileSystem, Lock, OsFileSystem};

@@ -1,19 +1,16 @@
-//! The writing end: append, group commit, and the turnover of segments.
+//! The writing end: appending, and the turnover of segments.
 
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::frame::{self, Header, Kind};
 use crate::segment::{self, Segment};
-use crate::{Access, Contents, Dir, Error, Position, Result};
+use crate::tail::{self, Tail, wait_for_sync};
+use crate::{Access, Contents, Dir, Position, Result};
 
 /// How many released segments wait to be recycled. The rest are removed.
 const SPARE_SEGMENTS: usize = 8;
-/// A sync this short is waited for awake. It is also the longest that one is put off for more
-/// writers to join it.
-const QUICK_SYNC: Duration = Duration::from_micros(200);
 
 /// The log, open for appending from any number of threads.
 ///
@@ -24,29 +21,6 @@ pub struct Log {
     dir: Dir,
     id: u64,
     tail: Mutex<Tail>,
-}
-
-#[derive(Debug)]
-struct Tail {
-    segment: Arc<Segment>,
-    /// Frames not yet written, which belong at `written`, with room left for their headers.
-    buffer: Vec<u8>,
-    headers: Vec<Header>,
-    written: u32,
-    synced: u32,
-    /// Present during a sync, and set at its end. It wakes all waiters at once, where a condition
-    /// variable would hand the lock from one to the next.
-    syncing: Option<Arc<OnceLock<()>>>,
-    /// Threads that wait for the next sync.
-    waiting: usize,
-    /// How many were writing at the end of the last, and how long it took.
-    writers: usize,
-    sync_time: Duration,
-    /// Number and size of the earlier segments that recovery still needs.
-    needed: Vec<(u64, u32)>,
-    /// Numbers of full-size segments that it does not.
-    spare: Vec<u64>,
-    failure: Option<Error>,
 }
 
 impl Log {
@@ -87,20 +61,9 @@ impl Log {
             }
         }
         dir.sync()?;
-        let tail = Tail {
-            segment: Arc::new(Segment::open(dir, id, end.segment, Access::Write)?),
-            buffer: Vec::new(),
-            headers: Vec::new(),
-            written: end.offset,
-            synced: end.offset,
-            syncing: None,
-            waiting: 0,
-            writers: 0,
-            sync_time: Duration::ZERO,
-            needed,
-            spare: Vec::new(),
-            failure: None,
-        };
+        let segment = Segment::open(dir, id, end.segment, Access::Write)?;
+        let mut tail = Tail::new(segment, end.offset, needed);
+        tail.write_last_frame(Kind::Mark)?;
         Ok(Self {
             dir: dir.clone(),
             id,
@@ -125,11 +88,7 @@ impl Log {
             let grown = tail.segment.size.saturating_mul(4).min(segment::FULL_SIZE);
             self.start_segment(&mut tail, grown.max(segment::HEADER_LEN + room))?;
         }
-        let start = tail.buffer.len();
-        tail.buffer.extend_from_slice(&[0; frame::HEADER_LEN]);
-        tail.buffer.extend_from_slice(payload);
-        tail.buffer.resize(start + frame_len, 0);
-        tail.headers.push(header);
+        tail.push(header, payload);
         Ok(tail.end())
     }
 
@@ -149,21 +108,7 @@ impl Log {
 
     /// Makes the records before `upto` durable. Threads that wait together share one sync.
     pub fn sync(&self, upto: Position) -> Result<()> {
-        let mut tail = self.tail.lock();
-        tail.waiting += usize::from(tail.at(tail.written) < upto);
-        while tail.at(tail.synced) < upto {
-            if wait_for_sync(&mut tail) {
-                continue;
-            }
-            let done = tail.syncing.insert(Arc::default()).clone();
-            gather_group(&mut tail);
-            let outcome = sync_group(&mut tail);
-            tail.syncing = None;
-            drop(tail);
-            done.get_or_init(|| ());
-            return outcome;
-        }
-        Ok(())
+        tail::sync(self.tail.lock(), upto)
     }
 
     /// Declares that recovery will never again start before `position`, so that earlier segments
@@ -238,98 +183,7 @@ impl Log {
             let old = std::mem::replace(&mut tail.segment, Arc::new(next));
             tail.needed.push((old.number, old.size));
             (tail.written, tail.synced) = (segment::HEADER_LEN, segment::HEADER_LEN);
-            Ok(())
+            tail.write_last_frame(Kind::Mark)
         })
-    }
-}
-
-/// Waits for the sync under way, and says whether there was one.
-fn wait_for_sync(tail: &mut MutexGuard<'_, Tail>) -> bool {
-    let Some(done) = tail.syncing.clone() else {
-        return false;
-    };
-    // On a fast disk, putting threads to sleep and waking them takes longer than the sync.
-    let patience = if tail.sync_time < QUICK_SYNC {
-        2 * QUICK_SYNC
-    } else {
-        Duration::ZERO
-    };
-    MutexGuard::unlocked(tail, || {
-        let deadline = Instant::now() + patience;
-        while done.get().is_none() && Instant::now() < deadline {
-            std::thread::yield_now();
-        }
-        done.wait();
-    });
-    true
-}
-
-/// Writers that shared the last sync are about to come back. Starting without them would split the
-/// writers into two groups that take turns, each waiting for two syncs.
-fn gather_group(tail: &mut MutexGuard<'_, Tail>) {
-    if tail.waiting < tail.writers {
-        let deadline = Instant::now() + tail.sync_time.min(QUICK_SYNC);
-        while tail.waiting < tail.writers && Instant::now() < deadline {
-            MutexGuard::unlocked(tail, std::thread::yield_now);
-        }
-    }
-}
-
-fn sync_group(tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
-    let waiting = std::mem::take(&mut tail.waiting);
-    tail.attempt(Tail::write_buffer)?;
-    let (segment, written, start) = (tail.segment.clone(), tail.written, Instant::now());
-    let outcome = MutexGuard::unlocked(tail, || segment.file.sync());
-    (tail.writers, tail.sync_time) = (waiting + tail.waiting, start.elapsed());
-    tail.attempt(|tail| {
-        outcome?;
-        tail.synced = written;
-        tail.write_last_frame(Kind::Mark)
-    })
-}
-
-impl Tail {
-    fn at(&self, offset: u32) -> Position {
-        let segment = self.segment.number;
-        Position { segment, offset }
-    }
-
-    fn end(&self) -> Position {
-        self.at(self.written + self.buffer.len() as u32)
-    }
-
-    fn check(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)
-    }
-
-    /// Runs `io` unless the log has failed, and remembers its failure.
-    fn attempt(&mut self, io: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.check()?;
-        io(self).inspect_err(|error| self.failure = Some(error.clone()))
-    }
-
-    fn write_buffer(&mut self) -> Result<()> {
-        if self.buffer.is_empty() {
-            return Ok(());
-        }
-        let mut at = 0;
-        for mut header in self.headers.drain(..) {
-            header.synced = self.synced;
-            let bytes = header.encode(self.segment.salt, self.written + at as u32);
-            self.buffer[at..at + bytes.len()].copy_from_slice(&bytes);
-            at += frame::frame_len(header.payload_len);
-        }
-        self.segment
-            .file
-            .write_at(self.written.into(), &self.buffer)?;
-        self.written += self.buffer.len() as u32;
-        self.buffer.clear();
-        self.buffer.shrink_to(segment::FULL_SIZE as usize);
-        Ok(())
-    }
-
-    fn write_last_frame(&mut self, kind: Kind) -> Result<()> {
-        let bytes = Header::new(kind, &[], self.synced).encode(self.segment.salt, self.written);
-        self.segment.file.write_at(self.written.into(), &bytes)
     }
 }

@@ -32,6 +32,9 @@ pub struct Contents {
     pub fault: Option<Error>,
     /// Where the reading stopped.
     pub end: Position,
+    /// How far the log is known to be synced. It is exact for a live writer if the log ends in a
+    /// mark, and otherwise `None`: the writer may be halfway through replacing that mark.
+    pub synced: Option<Position>,
     pub(crate) start: Position,
     /// For each segment read, the bytes that no frame proves to have been synced.
     pub(crate) unproven: Vec<(u64, std::ops::Range<u32>)>,
@@ -39,18 +42,34 @@ pub struct Contents {
     pub(crate) torn: bool,
 }
 
+/// Reads a segment from an offset on.
+type ReadFrom = fn(&Segment, u32) -> Result<Vec<u8>>;
+
 impl Contents {
     /// Reads the log `id` from `start` to its end.
     pub fn read(dir: &Dir, id: u64, start: Position) -> Self {
+        Self::read_with(dir, id, start, |segment, first| {
+            segment.read(first, u32::MAX)
+        })
+    }
+
+    /// Like [`read`](Self::read), for what a writer has added since the log ended at `start`. It
+    /// does not look for damage behind a mark, and so reads only what is new.
+    pub fn follow(dir: &Dir, id: u64, start: Position) -> Self {
+        Self::read_with(dir, id, start, read_to_mark)
+    }
+
+    fn read_with(dir: &Dir, id: u64, start: Position, read: ReadFrom) -> Self {
         let mut contents = Self {
             records: Vec::new(),
             fault: None,
             end: start,
+            synced: None,
             start,
             unproven: Vec::new(),
             torn: false,
         };
-        contents.fault = contents.read_segments(dir, id).err();
+        contents.fault = contents.read_segments(dir, id, read).err();
         contents
     }
 
@@ -60,14 +79,14 @@ impl Contents {
         !matches!(frame_at(dir, id, end), Ok(None | Some(Kind::Mark)))
     }
 
-    fn read_segments(&mut self, dir: &Dir, id: u64) -> Result<()> {
+    fn read_segments(&mut self, dir: &Dir, id: u64, read: ReadFrom) -> Result<()> {
         loop {
             let segment = Segment::open(dir, id, self.end.segment, Access::Read)?;
             let next = Position {
                 segment: segment.number + 1,
                 offset: segment::HEADER_LEN,
             };
-            let goes_on = self.read_frames(dir, &segment)?;
+            let goes_on = self.read_frames(dir, &segment, &read(&segment, self.end.offset)?)?;
             // A live writer may have recycled the file while it was read.
             Segment::open(dir, id, segment.number, Access::Read)?;
             if goes_on {
@@ -81,9 +100,8 @@ impl Contents {
     }
 
     /// Collects one segment's records, and says whether the log goes on in the next.
-    fn read_frames(&mut self, dir: &Dir, segment: &Segment) -> Result<bool> {
+    fn read_frames(&mut self, dir: &Dir, segment: &Segment, bytes: &[u8]) -> Result<bool> {
         let first = self.end.offset;
-        let bytes = segment.read(first, u32::MAX)?;
         if bytes.len() < frame::HEADER_LEN {
             return Err(self.lost_record(dir));
         }
@@ -106,13 +124,20 @@ impl Contents {
                     self.unproven.push((segment.number, proven..end));
                     return Ok(true);
                 }
-                _ => break,
+                (Kind::Mark, _) => {
+                    self.synced = Some(Position {
+                        offset: proven,
+                        ..self.end
+                    });
+                    break;
+                }
+                (Kind::Record, None) => break,
             }
         }
         self.unproven
             .push((segment.number, proven..self.end.offset));
 
-        let rest = (self.end.offset..segment.size).step_by(frame::ALIGNMENT);
+        let rest = (self.end.offset..first + bytes.len() as u32).step_by(frame::ALIGNMENT);
         for header in rest.filter_map(header_at) {
             if header.synced > self.end.offset {
                 return Err(self.lost_record(dir));
@@ -126,6 +151,23 @@ impl Contents {
         let detail = format!("a synced record at byte {} is unreadable", self.end.offset);
         segment::damaged(dir, self.end.segment, detail)
     }
+}
+
+/// Reads up to the mark that ends the frames, or if there is none to the end of the segment.
+fn read_to_mark(segment: &Segment, first: u32) -> Result<Vec<u8>> {
+    for len in [4 << 10, 64 << 10, 1 << 20] {
+        let (mut bytes, mut at) = (segment.read(first, len)?, 0);
+        while let Some(header) = (bytes.get(at..))
+            .and_then(|frame| Header::decode(frame, segment.salt, first + at as u32))
+        {
+            at += frame::frame_len(header.payload_len);
+            if header.kind == Kind::Mark {
+                bytes.truncate(at);
+                return Ok(bytes);
+            }
+        }
+    }
+    segment.read(first, u32::MAX)
 }
 
 fn frame_at(dir: &Dir, id: u64, at: Position) -> Result<Option<Kind>> {

@@ -18,8 +18,17 @@ const UNFINISHED_COPY: &str = "UNFINISHED-COPY";
 const WRITER_LOCK: &str = "writer.lock";
 /// Held exclusively while a writer recovers the page file, and shared by readers while they open it.
 pub const RECOVERY_LOCK: &str = "recovery.lock";
+/// Held by a writer that acknowledges a commit only once it is synced. Readers then leave out the
+/// commits that are not.
+pub const SYNCING_LOCK: &str = "syncing.lock";
 /// Names that do not make a directory occupied.
-const HARMLESS: [&str; 4] = [WRITER_LOCK, RECOVERY_LOCK, "lost+found", ".DS_Store"];
+const HARMLESS: [&str; 5] = [
+    WRITER_LOCK,
+    RECOVERY_LOCK,
+    SYNCING_LOCK,
+    "lost+found",
+    ".DS_Store",
+];
 
 #[derive(PartialEq)]
 enum Found {

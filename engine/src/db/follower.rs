@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bitshelf_wal::{Access, Contents, Dir, DirFile, Lock};
+use bitshelf_wal::{Access, Contents, Dir, DirFile, Lock, Position};
 use parking_lot::Mutex;
 
-use super::directory::{self, RECOVERY_LOCK, open_page_file, wait_for_lock};
+use super::directory::{self, RECOVERY_LOCK, SYNCING_LOCK, open_page_file, wait_for_lock};
 use crate::state::State;
 use crate::store::{Cache, Checkpoint, PageFile};
-use crate::write::{Editor, replay};
+use crate::write::{Editor, Record, replay};
 use crate::{Error, Options, Result};
 
 /// How often a fault in the log must recur, with the same checkpoint, to be believed.
@@ -35,7 +35,8 @@ impl Follower {
         let checkpoint = &state.stored.checkpoint;
         let id = checkpoint.root.database_id;
         if Contents::may_continue(dir, id, state.log_position) {
-            let contents = Contents::read(dir, id, state.log_position);
+            let start = state.log_position;
+            let contents = acknowledged(dir, start, || Contents::follow(dir, id, start))?;
             *state = match checkpoint.check_continues_into(&contents) {
                 Ok(()) => redo(dir, options, state.clone(), &contents)?,
                 Err(_) => load(dir, options, Some(checkpoint))?,
@@ -70,7 +71,8 @@ pub fn read_files(dir: &Dir, options: &Options) -> Result<(Checkpoint, Contents)
         let file = PageFile::read_only(&open_page_file(dir, Access::Read)?, lock)?;
         let checkpoint = Checkpoint::read(&file, Cache::new(options.cache_size))?;
         let root = &checkpoint.root;
-        let contents = Contents::read(dir, root.database_id, root.log_position);
+        let start = root.log_position;
+        let contents = acknowledged(dir, start, || Contents::read(dir, root.database_id, start))?;
         attempts = if serial.replace(root.serial) == Some(root.serial) {
             attempts + 1
         } else {
@@ -79,8 +81,42 @@ pub fn read_files(dir: &Dir, options: &Options) -> Result<(Checkpoint, Contents)
         if checkpoint.check_continues_into(&contents).is_ok() || attempts == ATTEMPTS {
             return Ok((checkpoint, contents));
         }
-        std::thread::sleep(Duration::from_micros(50 << attempts));
+        back_off(attempts);
     }
+}
+
+/// What `read` finds in the log from `start` on, without the commits that a live writer is still
+/// syncing: a power cut could take those back.
+fn acknowledged(dir: &Dir, start: Position, read: impl Fn() -> Contents) -> Result<Contents> {
+    for attempt in 1..ATTEMPTS {
+        // If the lock is free, holding it keeps a writer from beginning meanwhile.
+        let lock = match dir.open(SYNCING_LOCK, Access::Read) {
+            Err(error) if error.is_not_found() => break,
+            Ok(file) if !file.try_lock(Lock::Shared)? => None,
+            other => Some(other?),
+        };
+        let mut contents = read();
+        if lock.is_some() || contents.fault.is_some() {
+            return Ok(contents);
+        }
+        if let Some(synced) = contents.synced {
+            let is_unsynced_commit = |record: &bitshelf_wal::Record| {
+                record.end > synced
+                    && matches!(Record::decode(&record.payload), Ok(Record::Commit(..)))
+            };
+            if let Some(first) = contents.records.iter().position(is_unsynced_commit) {
+                contents.records.truncate(first);
+                contents.end = contents.records.last().map_or(start, |record| record.end);
+            }
+            return Ok(contents);
+        }
+        back_off(attempt);
+    }
+    Ok(read())
+}
+
+fn back_off(attempt: u32) {
+    std::thread::sleep(Duration::from_micros(50 << attempt));
 }
 
 /// Waits out a writer that is recovering the page file. A copy of a database may lack the lock file.

@@ -6,11 +6,11 @@ use std::time::Duration;
 use bitshelf_wal::{Access, Contents, Dir, DirFile, Lock, Log};
 
 use super::Writer;
-use super::directory::{RECOVERY_LOCK, open_page_file, wait_for_lock};
+use super::directory::{RECOVERY_LOCK, SYNCING_LOCK, open_page_file, wait_for_lock};
 use crate::state::State;
 use crate::store::{Cache, Checkpoint, PAGE_FILE, PageFile, UNFINISHED_PAGE_FILE};
 use crate::write::{Editor, Record, replay};
-use crate::{Options, Result};
+use crate::{Durability, Options, Result};
 
 /// Far longer than a reader takes to open the page file.
 const PATIENCE_WITH_READERS: Duration = Duration::from_secs(1);
@@ -30,10 +30,14 @@ impl Writer {
             log.write(log.append(&notice)?)?;
         }
 
+        // They are given up in this order, so the next writer finds both free.
+        let locks = lock_syncing(dir, options)?
+            .into_iter()
+            .chain([directory_lock]);
         let writer = Arc::new(Self::new(
             dir,
             options,
-            directory_lock,
+            locks.collect(),
             log,
             State::new(checkpoint),
         ));
@@ -58,6 +62,15 @@ impl Writer {
         drop(head);
         Ok(writer)
     }
+}
+
+/// Only once the recovered log is marked as synced: readers would leave out what is not.
+fn lock_syncing(dir: &Dir, options: &Options) -> Result<Option<DirFile>> {
+    if options.durability != Durability::PowerLoss {
+        return Ok(None);
+    }
+    let file = dir.open(SYNCING_LOCK, Access::Create)?;
+    Ok(wait_for_lock(&file, Lock::Exclusive, PATIENCE_WITH_READERS)?.then_some(file))
 }
 
 fn recover_page_file(dir: &Dir) -> Result<Arc<PageFile>> {

@@ -42,7 +42,8 @@ pub struct Writer {
     owner: AtomicUsize,
     failure: OnceLock<Arc<Error>>,
     closed: AtomicBool,
-    directory_lock: Mutex<Option<DirFile>>,
+    /// Given up on closing.
+    directory_locks: Mutex<Vec<DirFile>>,
 }
 
 /// How much may pile up between checkpoints.
@@ -142,7 +143,7 @@ impl Writer {
     pub(super) fn new(
         dir: &Dir,
         options: &Options,
-        directory_lock: DirFile,
+        directory_locks: Vec<DirFile>,
         log: Log,
         state: State,
     ) -> Self {
@@ -160,7 +161,7 @@ impl Writer {
             owner: AtomicUsize::new(0),
             failure: OnceLock::new(),
             closed: AtomicBool::new(false),
-            directory_lock: Mutex::new(Some(directory_lock)),
+            directory_locks: Mutex::new(directory_locks),
         }
     }
 
@@ -242,9 +243,10 @@ impl Writer {
 
     pub(super) fn close(&self) -> Result<()> {
         let mut upkeep = self.upkeep.lock();
-        let Some(_directory_lock) = self.directory_lock.lock().take() else {
+        let directory_locks = std::mem::take(&mut *self.directory_locks.lock());
+        if directory_locks.is_empty() {
             return Ok(());
-        };
+        }
         upkeep.abandon_vacuum(&self.dir);
         // A failure that matters has poisoned the writer, and is reported below.
         if let Err(error) = upkeep.rewrite_if_quick(self) {

@@ -135,3 +135,24 @@ fn a_reader_sees_what_a_new_writer_recovered() -> Result<()> {
     assert_eq!(reader.count("a")?, 5_000);
     Ok(())
 }
+
+#[test]
+fn a_reader_sees_no_commit_that_a_power_cut_could_take_back() -> Result<()> {
+    let rig = Rig::default();
+    let (db, reader) = (rig.open()?, rig.open_read_only()?);
+    let (seen, for_reader) = (Arc::new(Mutex::new(Vec::new())), rig.clone());
+    let (shared, old_reader) = (seen.clone(), reader.clone());
+    rig.disk.intercept(move |_, step| {
+        let mut seen = shared.try_lock().filter(|_| step.action.is_sync())?;
+        let new_reader = for_reader.open_read_only().unwrap();
+        seen.push([&old_reader, &new_reader].map(|reader| reader.count("a").unwrap()));
+        None
+    });
+    for offset in 0..3 {
+        db.set("a", offset)?;
+        assert_eq!(reader.count("a")?, offset + 1);
+    }
+    rig.disk.stop_intercepting();
+    assert_eq!(*seen.lock(), [[0, 0], [1, 1], [2, 2]]);
+    Ok(())
+}
