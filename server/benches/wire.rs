@@ -78,6 +78,7 @@ fn main() {
             report(&name, times, milliseconds);
         }
     }
+    Client::connect(shelf.address).call(&["DEL", "result"]);
     for (seed, load) in LOADS.iter().enumerate() {
         let name = format!("`{}`, {} × {}", load.request, load.clients, load.depth);
         if wanted(&name) {

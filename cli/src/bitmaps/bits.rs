@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use bitshelf::{Expr, Key, Transaction, View};
 
-use super::expression::warn_unmatched;
+use super::expression::warn_of_mistakes;
 use super::input::{self, Batch, Bits, Ids, Input};
 use crate::database::Database;
 use crate::output;
@@ -145,7 +145,7 @@ fn get(view: &View, key: &Key, item: &str, is_id: bool) -> Result<bool> {
     } else {
         Some(input::offset(item)?)
     };
-    warn_unmatched(view, &Expr::key(key))?;
+    warn_of_mistakes(view, &Expr::key(key))?;
     Ok(offset.map_or(Ok(false), |offset| view.get(key, offset))?)
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bitshelf::{Expr, View};
 
-use super::expression::{Operand, spread, warn_unmatched};
+use super::expression::{Operand, spread, warn_of_mistakes};
 use crate::database::Database;
 use crate::output::{self, Cell, Format, FormatArg, Table};
 
@@ -55,8 +55,8 @@ impl Command {
 
 impl Pair {
     fn test(self, view: &View, test: impl Fn(Expr, Expr) -> bitshelf::Result<bool>) -> Result<()> {
-        warn_unmatched(view, &self.a)?;
-        warn_unmatched(view, &self.b)?;
+        warn_of_mistakes(view, &self.a)?;
+        warn_of_mistakes(view, &self.b)?;
         output::line(test(self.a, self.b)?)
     }
 }

@@ -22,23 +22,29 @@ pub struct ExprArg {
 }
 
 impl ExprArg {
-    /// Runs `work` on one snapshot, after naming the keys that the snapshot lacks.
+    /// Runs `work` on one snapshot, after warning of likely mistakes.
     pub fn read<T>(
         &self,
         database: &Database,
         work: impl FnOnce(&Snapshot, &Expr) -> Result<T>,
     ) -> Result<T> {
         database.read(|view| {
-            warn_unmatched(view, &self.expr)?;
+            warn_of_mistakes(view, &self.expr)?;
             work(view, &self.expr)
         })
     }
 }
 
-/// Names missing keys and globs without a match. They are empty sets, and often typing mistakes.
-pub fn warn_unmatched(view: &View, expr: &Expr) -> Result<()> {
+/// Names missing keys and globs without a match, which are empty sets and often typing mistakes,
+/// and keys whose offsets mean something else than those of the others.
+pub fn warn_of_mistakes(view: &View, expr: &Expr) -> Result<()> {
     for name in view.unmatched(expr)? {
         output::note(format_args!("warning: no key matches {name}"));
+    }
+    if let Some(key) = view.raw_among_ids(expr)?.first() {
+        output::note(format_args!(
+            "warning: {key} holds raw offsets, and is combined with keys of mapped ids"
+        ));
     }
     Ok(())
 }
@@ -67,11 +73,11 @@ pub fn spread(view: &View, operands: Vec<Operand>) -> Result<(Vec<Vec<u8>>, Vec<
     for operand in operands {
         match operand {
             Operand::Expr(text, expr) => {
-                warn_unmatched(view, &expr)?;
+                warn_of_mistakes(view, &expr)?;
                 inputs.push((text.into_bytes(), expr));
             }
             Operand::Glob(pattern) => {
-                warn_unmatched(view, &Expr::glob(&pattern))?;
+                warn_of_mistakes(view, &Expr::glob(&pattern))?;
                 for entry in view.keys(Space::MAIN, &pattern) {
                     let (key, _) = entry?;
                     inputs.push((key.name().to_vec(), Expr::key(key)));

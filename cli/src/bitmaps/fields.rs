@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 use bitshelf::{Expr, Field};
 
-use super::expression::warn_unmatched;
+use super::expression::warn_of_mistakes;
 use crate::database::Database;
 use crate::output;
 
@@ -90,7 +90,7 @@ impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
             Self::Get(counter) => database.read(|view| {
-                warn_unmatched(view, &Expr::key(&counter.key))?;
+                warn_of_mistakes(view, &Expr::key(&counter.key))?;
                 output::line(view.field(&counter.key, counter.kind.field, counter.first_bit()?)?)
             }),
             Self::Set(change) => change.apply(database, false),
@@ -118,7 +118,7 @@ impl Change {
         };
         if let Some(who) = self.who {
             return output::line(database.transaction(|tx| {
-                warn_unmatched(tx, &who)?;
+                warn_of_mistakes(tx, &who)?;
                 // Counted first, since `who` may read the key itself.
                 let all = tx.count(&who)?;
                 let changed = if add {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::expression::{ExprArg, warn_unmatched};
+use super::expression::{ExprArg, warn_of_mistakes};
 use super::input::{self, Range};
 use crate::database::Database;
 use crate::output;
@@ -75,7 +75,7 @@ impl Command {
                 None => Ok(view.count(expr)?),
             }),
             Self::Op { dest, of } => database.transaction(|tx| {
-                warn_unmatched(tx, &of.expr)?;
+                warn_of_mistakes(tx, &of.expr)?;
                 Ok(tx.store(dest, of.expr)?)
             }),
             Self::First { of, from, clear } => of.read(database, |view, expr| {

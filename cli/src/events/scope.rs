@@ -39,7 +39,7 @@ impl Scope {
         let Some((text, filter)) = &self.filter else {
             return Ok(reports);
         };
-        expression::warn_unmatched(view, filter)?;
+        expression::warn_of_mistakes(view, filter)?;
         if view.id_count()? > 0 && !view.uses_ids(filter)? && view.min(filter)?.is_some() {
             output::note(format_args!(
                 "warning: {text} holds raw offsets, which are not the ids of imported or tracked \

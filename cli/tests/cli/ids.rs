@@ -28,6 +28,12 @@ fn raw_offsets_are_never_taken_for_ids() {
     for command in ["set", "clear", "get"] {
         shell.fails(&format!("{command} raw --ids ada"), 1, "raw");
     }
+    assert!(
+        shell
+            .notes("count 'named - any(r*)'")
+            .contains("raw holds raw offsets")
+    );
+    assert_eq!(shell.notes("count 'named | named'"), "");
     shell.ok("forget ada");
     assert_eq!(shell.ok("count raw"), "1");
 }

@@ -25,7 +25,7 @@ fn entries_in<'a>(
     start: &'a Key,
     wanted: impl Fn(Due) -> bool + 'a,
 ) -> impl Iterator<Item = Result<Arc<Entry>>> + 'a {
-    let blocks = (checkpoint.root.block_for(start)..checkpoint.root.blocks.len())
+    let blocks = (checkpoint.block_for(start)..checkpoint.root.blocks.len())
         .filter(move |index| wanted(checkpoint.root.blocks[*index].due));
     let entries = blocks.flat_map(|index| match checkpoint.entries(index) {
         Ok(entries) => entries.into_iter().map(Ok).collect(),

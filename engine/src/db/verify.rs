@@ -74,7 +74,7 @@ impl Verification {
                 .is_some_and(|first| first.key == reference.first_key)
                 && entries
                     .last()
-                    .is_some_and(|last| root.block_for(&last.key) == index);
+                    .is_some_and(|last| checkpoint.block_for(&last.key) == index);
             if !in_place {
                 self.problems
                     .push(blobs.damaged(reference.id, "holds keys that belong elsewhere"));

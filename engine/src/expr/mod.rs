@@ -144,6 +144,19 @@ impl Expr {
         Self { kind, ..self }
     }
 
+    /// Its keys, globs and ranges, from left to right.
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = &Kind> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            loop {
+                match &pending.pop()?.kind {
+                    Kind::Combine(_, inputs) => pending.extend(inputs.iter().rev()),
+                    leaf => return Some(leaf),
+                }
+            }
+        })
+    }
+
     pub(crate) fn empty() -> Self {
         Self::leaf(Kind::Combine(Operator::Any, Arc::default()))
     }

@@ -139,9 +139,9 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn unmatched(&self, expr: &Expr) -> Result<Vec<String>> {
-        let (mut names, mut pending) = (Vec::new(), vec![expr]);
-        while let Some(expr) = pending.pop() {
-            match &expr.kind {
+        let mut names = Vec::new();
+        for leaf in expr.leaves() {
+            match leaf {
                 Kind::Key(key) if self.entry(key)?.is_none() => names.push(key.to_string()),
                 Kind::Glob(space, glob)
                     if self
@@ -152,7 +152,6 @@ impl View {
                 {
                     names.push(Key::new(glob.pattern()).to_string());
                 }
-                Kind::Combine(_, inputs) => pending.extend(inputs.iter().rev()),
                 _ => {}
             }
         }
@@ -170,6 +169,34 @@ impl View {
     /// ```
     pub fn uses_ids(&self, expr: impl Into<Expr>) -> Result<bool> {
         Ok(Plan::within(self, &[expr.into()], (0, 0))?.uses_ids())
+    }
+
+    /// The keys in `expr` that hold raw offsets, if others in it hold dictionary offsets. The same
+    /// offset then most likely stands for two users, which is worth a warning.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.transaction(|tx| tx.set_ids("paid", &["7"]))?;
+    /// db.set("staff", 7)?;
+    /// assert_eq!(db.snapshot()?.raw_among_ids(&"paid - staff".parse()?)?, ["staff".into()]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn raw_among_ids(&self, expr: &Expr) -> Result<Vec<Key>> {
+        if self.id_count()? == 0 {
+            return Ok(Vec::new());
+        }
+        let resolved = self.resolve(expr.clone())?;
+        let (mut raw, mut has_ids) = (Vec::new(), false);
+        for leaf in resolved.leaves() {
+            if let Kind::Key(key) = leaf
+                && let Some(entry) = self.entry(key)?.filter(|entry| entry.count() > 0)
+            {
+                has_ids |= entry.uses_ids;
+                raw.extend((!entry.uses_ids).then(|| key.clone()));
+            }
+        }
+        Ok(if has_ids { raw } else { Vec::new() })
     }
 
     /// `expr` with each glob replaced by its matches.

@@ -79,13 +79,17 @@ impl State {
         self.changed.put(entry.key.clone(), Some(entry));
     }
 
-    pub fn remove(&mut self, key: &Key) -> Result<()> {
-        if self.stored.entry(key)?.is_some() {
-            self.changed.put(key.clone(), None);
-        } else {
-            self.changed.remove_new(key);
+    /// Returns the entry that the key had, expired or not.
+    pub fn remove(&mut self, key: &Key) -> Result<Option<Arc<Entry>>> {
+        let stored = self.stored.entry(key)?;
+        let is_stored = stored.is_some();
+        let entry = self.changed.get(key).unwrap_or(stored);
+        match entry {
+            Some(_) if is_stored => self.changed.put(key.clone(), None),
+            Some(_) => self.changed.remove_new(key),
+            None => {}
         }
-        Ok(())
+        Ok(entry)
     }
 
     /// Changes the key's entry in place. One that is missing, or that `is_live` rejects, starts empty.

@@ -36,7 +36,7 @@ impl State {
             .peekable();
 
         let checkpoint = &self.stored.checkpoint;
-        let (blocks, start) = (&checkpoint.root.blocks, checkpoint.root.block_for(first));
+        let (blocks, start) = (&checkpoint.root.blocks, checkpoint.block_for(first));
         for index in start..blocks.len() {
             let first_key = &blocks[index].first_key;
             if first_key > first && !is_wanted(first_key.bytes()) {

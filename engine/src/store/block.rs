@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::hints::Hints;
 use crate::Key;
 use crate::codec::{Decoded, Decoder, ensure};
 use crate::entry::Entry;
-use crate::sorted::gallop;
 
 /// An inline entry shorter than this is decoded on each use: kept, it would take ten times the memory.
 const WORTH_KEEPING: usize = 40;
@@ -15,10 +15,7 @@ const WORTH_KEEPING: usize = 40;
 pub struct Block {
     bytes: Vec<u8>,
     records: Vec<Record>,
-    /// How many bytes all keys start with, and each key's next four. A search among these touches
-    /// a few cache lines, where comparing keys would touch two for each step.
-    shared: usize,
-    hints: Vec<u32>,
+    hints: Hints,
 }
 
 #[derive(Debug)]
@@ -50,13 +47,7 @@ impl Block {
             records,
             ..Self::default()
         };
-        if let Some(last) = block.len().checked_sub(1) {
-            let pairs = block.key(0).iter().zip(block.key(last));
-            block.shared = pairs.take_while(|(first, last)| first == last).count();
-            block.hints = (0..=last)
-                .map(|index| block.hint(block.key(index)))
-                .collect();
-        }
+        block.hints = Hints::new(block.len(), |index| block.key(index));
         ensure((1..block.len()).all(|index| block.key(index - 1) < block.key(index)))
             .map(|()| block)
     }
@@ -72,7 +63,7 @@ impl Block {
             .iter()
             .filter(|record| self.is_worth_keeping(record));
         let decoded: usize = kept.map(|record| 448 + record.entry.len() * 6).sum();
-        self.bytes.len() + size_of_val(&*self.records) + size_of_val(&*self.hints) + decoded
+        self.bytes.len() + size_of_val(&*self.records) + self.hints.bytes() + decoded
     }
 
     pub fn key(&self, index: usize) -> &[u8] {
@@ -85,12 +76,7 @@ impl Block {
 
     /// The index of `key`, or else where it would go.
     pub fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        let mut alike = 0..self.len();
-        if self.len() > 0 && key.starts_with(&self.key(0)[..self.shared]) {
-            let hint = self.hint(key);
-            alike.start = self.hints.partition_point(|other| *other < hint);
-            alike.end = alike.start + gallop(&self.hints[alike.start..], |other| *other == hint);
-        }
+        let alike = self.hints.alike(key);
         self.records[alike.clone()]
             .binary_search_by(|record| self.field(&record.key).cmp(key))
             .map(|index| alike.start + index)
@@ -104,11 +90,6 @@ impl Block {
             [.., last] if has_prefix(last) => self.len(),
             later => index + later.partition_point(has_prefix),
         }
-    }
-
-    fn hint(&self, key: &[u8]) -> u32 {
-        let byte = |at: usize| key.get(self.shared + at).copied().unwrap_or(0);
-        u32::from_be_bytes(std::array::from_fn(byte))
     }
 
     pub fn entry(&self, index: usize) -> Decoded<Arc<Entry>> {

@@ -6,6 +6,7 @@ use bitshelf_wal::Contents;
 
 use super::blobs::Blobs;
 use super::cache::Cached;
+use super::hints::Hints;
 use super::recent::Recent;
 use super::root::FIRST_BLOB;
 use super::{BlobId, Block, Cache, PageFile, Root};
@@ -21,7 +22,9 @@ pub struct Checkpoint {
     pub cache: Arc<Cache>,
     /// Present while this is the private work of a transaction too large for memory.
     pub(super) staging: Option<Staging>,
-    pub(super) recent: Recent,
+    recent: Recent,
+    /// Of the first keys of the root's blocks.
+    hints: Hints,
 }
 
 #[derive(Clone)]
@@ -37,13 +40,33 @@ impl Checkpoint {
     pub fn read(file: &Arc<PageFile>, cache: Arc<Cache>) -> Result<Self> {
         let blobs = file.read()?;
         let root = Root::read(&blobs)?;
-        Ok(Self {
+        Ok(Self::new(root, blobs, cache, None))
+    }
+
+    pub(super) fn new(
+        root: Root,
+        blobs: Blobs,
+        cache: Arc<Cache>,
+        staging: Option<Staging>,
+    ) -> Self {
+        Self {
+            hints: Hints::new(root.blocks.len(), |index| {
+                root.blocks[index].first_key.bytes()
+            }),
+            recent: Recent::new(),
             root,
             blobs,
             cache,
-            staging: None,
-            recent: Recent::new(),
-        })
+            staging,
+        }
+    }
+
+    /// The index of the block that would hold `key`. The first also takes the keys before it.
+    pub fn block_for(&self, key: &Key) -> usize {
+        let alike = self.hints.alike(key.bytes());
+        let begun =
+            self.root.blocks[alike.clone()].partition_point(|block| block.first_key <= *key);
+        (alike.start + begun).saturating_sub(1)
     }
 
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
@@ -59,7 +82,7 @@ impl Checkpoint {
         {
             return Ok(None);
         }
-        let index = self.root.block_for(key);
+        let index = self.block_for(key);
         let block = self.block(index).map_err(|error| error.in_key(key))?;
         let found = block.search(key.bytes()).ok();
         found

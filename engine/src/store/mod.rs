@@ -9,6 +9,7 @@ mod block;
 mod cache;
 mod checkpoint;
 mod file;
+mod hints;
 mod recent;
 mod root;
 mod still;

@@ -14,7 +14,10 @@ const WAYS: usize = 4;
 /// So that all together hold at most 16 MiB outside the cache.
 const MAX_ENTRY_BYTES: u64 = 16 << 10;
 
-pub struct Recent(Box<[OnceLock<Arc<Entry>>]>);
+pub struct Recent(Box<[Place]>);
+
+/// An entry and the hash of its key.
+type Place = OnceLock<(u64, Arc<Entry>)>;
 
 impl Recent {
     pub fn new() -> Self {
@@ -27,11 +30,12 @@ impl Recent {
         key: &Key,
         search: impl FnOnce() -> Result<Option<Arc<Entry>>>,
     ) -> Result<Option<Arc<Entry>>> {
-        let places = &self.0[xxh3_64(key.bytes()) as usize % PLACES..][..WAYS];
-        if let Some(entry) = places
+        let hash = xxh3_64(key.bytes());
+        let places = &self.0[hash as usize % PLACES..][..WAYS];
+        if let Some((_, entry)) = places
             .iter()
             .map_while(OnceLock::get)
-            .find(|entry| entry.key == *key)
+            .find(|(held, entry)| *held == hash && entry.key == *key)
         {
             return Ok(Some(entry.clone()));
         }
@@ -41,7 +45,7 @@ impl Recent {
             .filter(|entry| entry.weight() <= MAX_ENTRY_BYTES)
             && let Some(place) = places.iter().find(|place| place.get().is_none())
         {
-            place.get_or_init(|| entry.clone());
+            place.get_or_init(|| (hash, entry.clone()));
         }
         Ok(found)
     }

@@ -62,13 +62,6 @@ impl Root {
         Ok(())
     }
 
-    /// The index of the block that would hold `key`. The first also takes the keys before it.
-    pub fn block_for(&self, key: &Key) -> usize {
-        self.blocks
-            .partition_point(|block| block.first_key <= *key)
-            .saturating_sub(1)
-    }
-
     pub fn due(&self) -> Due {
         self.blocks
             .iter()

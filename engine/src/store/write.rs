@@ -8,7 +8,6 @@ use bitshelf_wal::Position;
 
 use super::blobs::{BlobWriter, ID_END};
 use super::checkpoint::Staging;
-use super::recent::Recent;
 use super::root::{BlockRef, FIRST_BLOB};
 use super::{BlobId, Block, Checkpoint, PageFile, Root};
 use crate::codec::{Decoded, Decoder, Encode};
@@ -97,13 +96,12 @@ impl Store {
             Ok(root)
         })?;
         let staging = publish.is_none().then_some(staging);
-        Ok(Checkpoint {
+        Ok(Checkpoint::new(
             root,
-            blobs: self.file.read()?,
-            cache: old.cache.clone(),
+            self.file.read()?,
+            old.cache.clone(),
             staging,
-            recent: Recent::new(),
-        })
+        ))
     }
 }
 

@@ -118,6 +118,15 @@ impl<'db> Editor<'db> {
         })
     }
 
+    /// Like [`update`](Self::update), without looking the key up again.
+    fn update_found(&mut self, mut entry: Arc<Entry>, update: impl FnOnce(&mut Entry)) {
+        let own = Arc::make_mut(&mut entry);
+        update(own);
+        self.stamp.apply(own);
+        self.state().version = self.stamp.version;
+        self.state().insert(entry);
+    }
+
     /// Puts `entry` in place of whatever has its key.
     pub fn replace(&mut self, mut entry: Entry) {
         self.stamp.apply(&mut entry);
@@ -194,13 +203,11 @@ impl<'db> Editor<'db> {
 
     /// Also removes an expired key, which counts as not having been there.
     fn delete(&mut self, key: &Key) -> Result<bool> {
-        let Some(entry) = self.view.state.entry(key)? else {
+        let Some(entry) = self.state().remove(key)? else {
             return Ok(false);
         };
         self.state().version = self.stamp.version;
-        self.state()
-            .remove(key)
-            .map(|()| entry.is_live(self.view.now))
+        Ok(entry.is_live(self.view.now))
     }
 
     fn rename(&mut self, source: &Key, key: &Key) -> Result<bool> {
@@ -233,19 +240,19 @@ impl<'db> Editor<'db> {
             return Ok(false);
         };
         if entry.expires_at != time {
-            self.update(key, |entry| entry.expires_at = time)?;
+            self.update_found(entry, |entry| entry.expires_at = time);
         }
         Ok(true)
     }
 
     pub(super) fn grow(&mut self, key: &Key, byte_len: u64) -> Result<()> {
         check_limit("a key's length in bytes", byte_len, MAX_BYTE_LEN)?;
-        if self
-            .view
-            .entry(key)?
-            .is_none_or(|entry| entry.byte_len < byte_len)
-        {
-            self.update(key, |entry| entry.byte_len = byte_len)?;
+        match self.view.entry(key)? {
+            Some(entry) if entry.byte_len >= byte_len => {}
+            found => {
+                let entry = found.unwrap_or_else(|| Arc::new(Entry::new(key.clone())));
+                self.update_found(entry, |entry| entry.byte_len = byte_len);
+            }
         }
         Ok(())
     }

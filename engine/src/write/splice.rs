@@ -79,13 +79,21 @@ impl Editor<'_> {
     }
 
     pub(super) fn write_bytes(&mut self, key: &Key, start: u64, bytes: &[u8]) -> Result<()> {
-        self.grow(key, start.saturating_add(bytes.len() as u64))?;
+        let end = start.saturating_add(bytes.len() as u64);
         if bytes.len() > FEW_BYTES {
+            self.grow(key, end)?;
             self.update(key, |_| {})?;
             return self.patch(key, start, bytes, true);
         }
+        let mut bitmap = self.view.open(key, 1)?;
         let (mut old, mut flips) = ([0; FEW_BYTES], SmallVec::<[u64; 32]>::new());
-        self.view.read_bytes(key, start, &mut old[..bytes.len()])?;
+        bitmap.read_bytes(start, &mut old[..bytes.len()])?;
+        // Also an empty write creates its key.
+        let grows = bitmap.byte_len() < end.max(1);
+        drop(bitmap);
+        if grows {
+            self.grow(key, end)?;
+        }
         for (index, (old, new)) in old.iter().zip(bytes).enumerate() {
             let mut differing = (old ^ new).reverse_bits();
             while differing != 0 {
