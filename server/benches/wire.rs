@@ -93,7 +93,8 @@ fn main() {
                 load.run(address, (seed * ROUNDS + round) as u64)
             });
             report(&name, times, |time| {
-                format!("{:.0} k/s", load.total as f64 / time.as_secs_f64() / 1e3)
+                let rate = load.total as f64 / time.as_secs_f64() / 1e3;
+                format!("{rate:.*} k/s", if rate < 10.0 { 2 } else { 0 })
             });
         }
     }
@@ -143,7 +144,7 @@ fn milliseconds(time: Duration) -> String {
 fn report(name: &str, [redis, shelf]: [Duration; 2], show: impl Fn(Duration) -> String) {
     let ratio = redis.div_duration_f64(shelf);
     println!(
-        "| {name} | {} | {} | {ratio:.1}× |",
+        "| {name} | {} | {} | {ratio:.2}× |",
         show(redis),
         show(shelf)
     );

@@ -103,6 +103,21 @@ impl Bits {
             .for_each(|&offset| self.insert(offset, &mut 0));
     }
 
+    /// The same with each offset replaced.
+    pub fn map(self, replace: impl Fn(u64) -> u64) -> Bits {
+        let mut mapped = Bits::default();
+        for (mut word, first) in self.words.into_iter().zip((0..).step_by(64)) {
+            while word != 0 {
+                mapped.insert(replace(first + u64::from(word.trailing_zeros())), &mut 0);
+                word &= word - 1;
+            }
+        }
+        for offset in self.list {
+            mapped.insert(replace(offset), &mut 0);
+        }
+        mapped
+    }
+
     pub fn is_empty(&self) -> bool {
         self.words.is_empty() && self.list.is_empty()
     }

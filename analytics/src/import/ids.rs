@@ -116,13 +116,6 @@ impl AsRef<[u8]> for Name<'_> {
 }
 
 impl Ids {
-    /// A number that is the same in all rows with this row's mapped id, and in few others.
-    #[inline]
-    pub fn mark(&self, row: usize) -> u32 {
-        self.text_of(self.values[row])
-            .map_or(self.values[row] as u32, |text| text.hash)
-    }
-
     /// Each row's mapped id, spelled out.
     pub fn names(&self) -> Vec<Name<'_>> {
         let name = |&value: &u64| match self.text_of(value) {
@@ -174,7 +167,7 @@ impl Ids {
     }
 
     /// Adds the mapped id of one of `other`'s rows.
-    #[inline]
+    #[inline(always)]
     pub fn push_from(&mut self, other: &Ids, row: usize) {
         match other.text_of(other.values[row]) {
             Some(text) => self.push(*text, other.bytes(text)),
@@ -184,7 +177,7 @@ impl Ids {
 
     /// The text that a mapped id's value refers to, unless it is a number.
     #[inline]
-    fn text_of(&self, value: u64) -> Option<&Text> {
+    pub fn text_of(&self, value: u64) -> Option<&Text> {
         (value & TEXT != 0).then(|| &self.texts[(value ^ TEXT) as usize])
     }
 

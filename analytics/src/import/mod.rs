@@ -2,23 +2,23 @@
 //!
 //! A `format` cuts an input into chunks and finds their cells. The threads of the `pipeline` turn
 //! cells into numbers (`rows`) and set the bits of users they know (`tally`). The rest goes, in
-//! order, to the one `writer`, which asks the dictionary and fills a single transaction.
+//! order, to the one `writer`, which numbers new users (`roster`) and fills a single transaction.
 
 mod bits;
 mod columns;
 mod format;
 mod ids;
 mod input;
+mod known;
 mod lookalikes;
-mod offsets;
 mod order;
 mod pipeline;
+mod roster;
 mod rows;
 mod short;
 mod tally;
 mod targets;
 mod text_table;
-mod waiting;
 mod writer;
 mod zeros;
 

@@ -1,13 +1,13 @@
 //! The part of an import that every thread works on: known ids, and the bits gathered so far.
 
-use bitshelf::Transaction;
 use parking_lot::{Mutex, RwLock};
 
 use super::bits::Gathered;
 use super::ids::Ids;
-use super::offsets::Offsets;
+use super::known::Known;
+use super::roster::Roster;
 use super::targets::{NO_TARGET, Targets};
-use crate::{IdMode, Result};
+use crate::IdMode;
 
 /// Rows as numbers.
 #[derive(Default)]
@@ -22,11 +22,14 @@ impl Coded {
         self.ids.values.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_from(&mut self, other: &Coded, row: usize, targets: usize) {
         self.ids.push_from(&other.ids, row);
-        for &target in &other.targets[row * targets..][..targets] {
-            self.targets.push(target);
+        match targets {
+            1 => self.targets.push(other.targets[row]),
+            _ => self
+                .targets
+                .extend(&other.targets[row * targets..][..targets]),
         }
     }
 
@@ -38,53 +41,67 @@ impl Coded {
 
 pub(super) struct Tally {
     pub targets: Targets,
-    /// Numbers from this one on are kept as text.
+    /// Integer ids from this one on are kept as text.
     pub numbers_end: u64,
     /// Absent with direct ids.
-    offsets: Option<RwLock<Offsets>>,
+    known: Option<RwLock<Known>>,
+    memory: usize,
+    /// Direct ids, or the numbers of mapped ones.
     bits: Mutex<Gathered>,
 }
 
 impl Tally {
     /// `memory` is for remembering ids.
     pub fn new(targets: Targets, mode: IdMode, memory: usize) -> Tally {
-        let offsets =
-            (mode == IdMode::Mapped).then(|| Offsets::new(memory, targets.hasher.clone()));
+        let known = (mode == IdMode::Mapped).then(|| Known::new(memory, targets.hasher.clone()));
         Tally {
-            numbers_end: offsets.as_ref().map_or(u64::MAX, Offsets::numbers_end),
-            offsets: offsets.map(RwLock::new),
+            numbers_end: known.as_ref().map_or(u64::MAX, Known::integers_end),
+            known: known.map(RwLock::new),
+            memory,
             bits: Mutex::default(),
             targets,
         }
     }
 
-    /// Sets the bits of the rows whose offsets are known, and adds the others to `unknown`.
+    /// Sets the bits of the rows whose users have a number, and adds the others to `unknown`.
     pub fn place(&self, rows: &Coded, unknown: &mut Coded) {
-        let Some(offsets) = &self.offsets else {
+        let Some(known) = &self.known else {
             return self.gather(rows, rows.ids.values.iter().copied().map(Some));
         };
-        let found = offsets.read().recall(&rows.ids);
+        // Held until the bits are in, so that `start_over` cannot come between.
+        let known = known.read();
+        let found = known.recall(&rows.ids);
         self.gather(
             rows,
             found
                 .iter()
                 .map(|found| found.checked_sub(1).map(u64::from)),
         );
+        drop(known);
         for (row, _) in found.iter().enumerate().filter(|(_, found)| **found == 0) {
             unknown.push_from(rows, row, self.targets.per_row);
         }
     }
 
-    /// Asks the dictionary for the offsets of the rows, remembers them, and sets the rows' bits.
-    pub fn allot(&self, tx: &mut Transaction, rows: &Coded) -> Result<()> {
-        if let Some(offsets) = &self.offsets
-            && rows.rows() > 0
-        {
-            let found = tx.allot(&rows.ids.names())?;
-            offsets.write().remember(&rows.ids, &found);
-            self.gather(rows, found.into_iter().map(Some));
+    /// Numbers the rows' users and sets their bits. Returns whether there was room to remember all.
+    pub fn enrol(&self, rows: &Coded, roster: &mut Roster) -> bool {
+        let Some(known) = self.known.as_ref().filter(|_| rows.rows() > 0) else {
+            return true;
+        };
+        let mut known = known.write();
+        let (numbers, had_room) = (roster.enrol(&rows.ids, &mut known), !known.is_full());
+        drop(known);
+        self.gather(rows, numbers.into_iter().map(|number| Some(number.into())));
+        had_room
+    }
+
+    /// Forgets every id, and takes the bits gathered under their numbers.
+    pub fn start_over(&self) -> Gathered {
+        let mut known = self.known.as_ref().map(RwLock::write);
+        if let Some(known) = &mut known {
+            **known = Known::new(self.memory, self.targets.hasher.clone());
         }
-        Ok(())
+        std::mem::take(&mut *self.bits.lock())
     }
 
     fn gather(&self, rows: &Coded, offsets: impl Iterator<Item = Option<u64>>) {

@@ -1,4 +1,4 @@
-//! A hash table from ids to offsets, within a budget of bytes.
+//! A hash table from ids to numbers, within a budget of bytes.
 //!
 //! Unlike `HashMap`, it can fetch ahead, and most lookups touch one place in memory.
 
@@ -9,9 +9,9 @@ use super::zeros::Zeros;
 
 /// Ids fetched together: few enough that they are still cached when they are looked up.
 const STRIDE: usize = 128;
-const OFFSET_BITS: u32 = 30;
+const NUMBER_BITS: u32 = 30;
 
-/// An id's code, then its kind above its offset; zeros when free. In the code of a long id, the
+/// An id's code, then its kind above its number; zeros when free. In the code of a long id, the
 /// last four bytes are the place of its text.
 type Slot = [u8; 20];
 
@@ -20,13 +20,14 @@ pub(super) struct TextTable {
     slots: Zeros<20>,
     long_ids: Vec<u8>,
     count: usize,
+    is_full: bool,
     budget: usize,
 }
 
 fn split(slot: &Slot) -> ([u8; 16], u32, u32) {
     let [code @ .., a, b, c, d] = *slot;
     let word = u32::from_le_bytes([a, b, c, d]);
-    (code, word >> OFFSET_BITS, word & ((1 << OFFSET_BITS) - 1))
+    (code, word >> NUMBER_BITS, word & ((1 << NUMBER_BITS) - 1))
 }
 
 fn home(hash: u32, slots: usize) -> usize {
@@ -41,30 +42,25 @@ impl TextTable {
             slots: Zeros::new(16),
             long_ids: Vec::new(),
             count: 0,
+            is_full: false,
             budget,
         }
     }
 
-    /// Calls `found` with each of the ids that the table holds, and its offset.
+    /// Calls `found` with each of the ids that the table holds, and its number.
     pub fn recall(&self, ids: &Ids, mut found: impl FnMut(&Text, u32)) {
         for texts in ids.texts.chunks(STRIDE) {
             self.fetch(texts);
             for text in texts {
-                if let Ok(offset) = self.probe(ids, text) {
-                    found(text, offset);
+                if let Ok(number) = self.probe(ids, text) {
+                    found(text, number);
                 }
             }
         }
     }
 
-    /// Remembers the ids, as far as there is room. `offsets` are by row.
-    pub fn remember(&mut self, ids: &Ids, offsets: &[u64]) {
-        for texts in ids.texts.chunks(STRIDE) {
-            self.fetch(texts);
-            for text in texts {
-                self.insert(ids, text, offsets[text.row as usize]);
-            }
-        }
+    pub fn is_full(&self) -> bool {
+        self.is_full
     }
 
     /// Brings the memory that these ids need into the cache. Without branches, the misses overlap.
@@ -91,13 +87,13 @@ impl TextTable {
         std::hint::black_box(touched);
     }
 
-    /// The offset of an id, or else the free slot where it belongs.
+    /// The number of an id, or else the free slot where it belongs.
     #[inline]
     fn probe(&self, ids: &Ids, text: &Text) -> Result<u32, usize> {
         let slots = &self.slots[..];
         let mut at = home(text.hash, slots.len());
         loop {
-            let (code, kind, offset) = split(&slots[at]);
+            let (code, kind, number) = split(&slots[at]);
             let same = match text.kind {
                 Kind::Long => {
                     let place = self.long_ids.get(long_place(&slots[at])..);
@@ -107,7 +103,7 @@ impl TextTable {
                 _ => code == text.code,
             };
             if same && kind == text.kind as u32 {
-                return Ok(offset);
+                return Ok(number);
             } else if kind == 0 {
                 return Err(at);
             }
@@ -115,7 +111,8 @@ impl TextTable {
         }
     }
 
-    fn insert(&mut self, ids: &Ids, text: &Text, offset: u64) {
+    /// The id's number. If it has none, that is `next`, which is remembered if there is room.
+    pub fn get_or_insert(&mut self, ids: &Ids, text: &Text, next: u32) -> u32 {
         if self.count * 8 >= self.slots.len() * 5 {
             self.grow();
         }
@@ -127,19 +124,23 @@ impl TextTable {
         let bytes = size_of_val(&self.slots[..]) + self.long_ids.len() + long.len();
         let fits = self.count * 8 < self.slots.len() * 7
             && bytes <= self.budget
-            && offset >> OFFSET_BITS == 0;
-        if fits && let Err(at) = self.probe(ids, text) {
+            && next >> NUMBER_BITS == 0;
+        let at = match self.probe(ids, text) {
+            Ok(number) => return number,
+            Err(at) => at,
+        };
+        self.is_full |= !fits;
+        if fits {
             let slot = &mut self.slots[at];
             slot[..16].copy_from_slice(&text.code);
-            slot[16..].copy_from_slice(
-                &((text.kind as u32) << OFFSET_BITS | offset as u32).to_le_bytes(),
-            );
+            slot[16..].copy_from_slice(&((text.kind as u32) << NUMBER_BITS | next).to_le_bytes());
             if text.kind == Kind::Long {
                 slot[12..16].copy_from_slice(&(self.long_ids.len() as u32).to_le_bytes());
                 self.long_ids.extend_from_slice(long);
             }
             self.count += 1;
         }
+        next
     }
 
     /// Grows in steps of eight that end at the most slots the budget can fill, so that the old and

@@ -6,10 +6,10 @@ use bitshelf::{Expr, Key, Transaction};
 
 use super::bits::{Bits, Gathered};
 use super::order::Evidence;
+use super::roster::Roster;
 use super::rows::{Batch, EXAMPLES};
-use super::tally::{Coded, Tally};
+use super::tally::Tally;
 use super::targets::Target;
-use super::waiting::Waiting;
 use super::{FileSummary, Import, ImportSummary, lookalikes};
 use crate::store::{Settings, keys, upkeep};
 use crate::time::Form;
@@ -20,7 +20,7 @@ pub(super) struct Writer<'a, 'db> {
     import: &'a Import,
     settings: &'a Settings,
     tally: &'a Tally,
-    waiting: Waiting,
+    roster: Roster,
     written: BTreeSet<usize>,
     /// Targets whose bits wait in a hidden key for the date order to be settled.
     parked: BTreeSet<usize>,
@@ -48,7 +48,7 @@ impl<'a, 'db> Writer<'a, 'db> {
             import,
             settings,
             tally,
-            waiting: Waiting::new(import.memory / 4),
+            roster: Roster::new(import.memory / 4),
             written: BTreeSet::new(),
             parked: BTreeSet::new(),
             evidence: Evidence::default(),
@@ -73,25 +73,23 @@ impl<'a, 'db> Writer<'a, 'db> {
         self.forms |= batch.forms;
         self.evidence.merge(batch.evidence)?;
 
-        // Some have become known while the batch was queued.
-        let mut unknown = Coded::default();
-        self.tally.place(&batch.unknown, &mut unknown);
-        self.waiting.add(&unknown, self.tally);
-        if self.waiting.is_full() {
-            self.waiting.settle(self.tx, self.tally)?;
+        if !self.tally.enrol(&batch.unknown, &mut self.roster) {
+            self.write(self.tally.start_over())?;
+            self.roster.clear();
+        } else if let Some(gathered) = self.tally.take_bits(self.import.memory / 8 * 3) {
+            self.write(gathered)?;
+        } else if self.roster.is_full() {
+            self.roster.settle(self.tx)?;
         }
-        self.flush(self.import.memory / 8 * 3)
+        Ok(())
     }
 
     fn order(&self) -> Option<DateOrder> {
         self.import.date_order.or(self.evidence.order())
     }
 
-    /// Writes the gathered bits, if they have at least this many bytes.
-    fn flush(&mut self, least: usize) -> Result<()> {
-        let Some(Gathered { targets, .. }) = self.tally.take_bits(least) else {
-            return Ok(());
-        };
+    fn write(&mut self, Gathered { targets, .. }: Gathered) -> Result<()> {
+        self.roster.settle(self.tx)?;
         let order = self.order();
         let mut everyone = Bits::default();
         for (number, bits) in targets.into_iter().enumerate() {
@@ -111,16 +109,17 @@ impl<'a, 'db> Writer<'a, 'db> {
             if matches!(target, Target::Day(..)) {
                 everyone.absorb(&bits);
             }
-            bits.write(self.tx, &key)?;
+            self.roster.renumber(bits).write(self.tx, &key)?;
             self.written.insert(number);
         }
-        everyone.write(self.tx, &scratch("users"))
+        self.roster
+            .renumber(everyone)
+            .write(self.tx, &scratch("users"))
     }
 
     pub fn finish(mut self, files: Vec<FileSummary>) -> Result<ImportSummary> {
         self.evidence.check_settled()?;
-        std::mem::replace(&mut self.waiting, Waiting::new(0)).settle(self.tx, self.tally)?;
-        self.flush(0)?;
+        self.write(self.tally.start_over())?;
         let order = self.order().map_or(0, |order| order as usize);
         for &number in &self.parked {
             let key = self

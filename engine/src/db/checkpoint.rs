@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bitshelf_wal::Position;
 
 use super::{Head, Writer};
-use crate::Result;
 use crate::state::{Frozen, State, Stored};
 use crate::store::{Checkpoint, Store};
 use crate::write::Record;
+use crate::{Result, threads};
 
 /// Runs once a checkpoint is durable, and may put another in its place.
 type Sequel<'a> = &'a mut dyn FnMut(&mut Store, Checkpoint) -> Result<Checkpoint>;
@@ -34,7 +34,7 @@ impl Writer {
             let position = self.log.end();
             head.advance(Arc::new(state));
             drop(head);
-            self.or_poison(|| self.write_durably(&mut store, sealed, position, sequel))?;
+            self.or_poison(|| self.write_durably(&mut store, sealed, position, 1, sequel))?;
             drop(store);
             head = self.lock_head()?;
         } else {
@@ -55,7 +55,8 @@ impl Writer {
         let mut store = self.store.lock();
         self.or_poison(|| {
             let (base, frozen) = seal(state, &mut store);
-            state.stored = Stored::new(Arc::new(store.write(&base, &frozen, None)?));
+            let staged = store.write(&base, &frozen, None, self.threads_for(&frozen))?;
+            state.stored = Stored::new(Arc::new(staged));
             Ok(())
         })
     }
@@ -65,7 +66,8 @@ impl Writer {
         let mut store = self.store.lock();
         self.or_poison(|| {
             let sealed = seal(state, &mut store);
-            self.write_durably(&mut store, sealed, self.log.end(), None)?;
+            let threads = self.threads_for(&sealed.1);
+            self.write_durably(&mut store, sealed, self.log.end(), threads, None)?;
             state.thaw();
             // Only the record of this checkpoint can show that an older page file lacks the commit.
             state.log_position = self.log.end();
@@ -86,16 +88,27 @@ impl Writer {
         self.or_poison(|| Ok(self.log.remove_spares()?))
     }
 
+    /// For a checkpoint that a transaction waits for. One in the background leaves the other cores
+    /// and the disk to the commits beside it.
+    fn threads_for(&self, frozen: &Frozen) -> usize {
+        const NANOS_PER_CHUNK: u64 = 2_000;
+        threads::useful(
+            self.options.threads,
+            frozen.chunks().count() as u64 * NANOS_PER_CHUNK,
+        )
+    }
+
     fn write_durably(
         &self,
         store: &mut Store,
         (base, frozen): (Stored, Arc<Frozen>),
         position: Position,
+        threads: usize,
         sequel: Option<Sequel<'_>>,
     ) -> Result<()> {
         // Recovery starts at `position`, so the log must reach it whatever happens.
         self.log.sync(position)?;
-        let mut checkpoint = store.write(&base, &frozen, Some(position))?;
+        let mut checkpoint = store.write(&base, &frozen, Some(position), threads)?;
         if let Some(sequel) = sequel {
             checkpoint = sequel(store, checkpoint)?;
         }

@@ -96,7 +96,10 @@ impl View {
 
     /// Opens a key with as much preparation as that many lookups repay.
     pub(crate) fn open(&self, key: &Key, lookups: usize) -> Result<Bitmap> {
-        let entry = self.entry_or_empty(key)?;
+        Ok(self.open_entry(self.entry_or_empty(key)?, lookups))
+    }
+
+    pub(crate) fn open_entry(&self, entry: Arc<Entry>, lookups: usize) -> Bitmap {
         let slots = if lookups > 1 { entry.slots() } else { &[] };
         let affordable = self.state.stored.checkpoint.cache.budget() / 8 / TARGET_BYTES as u64;
         let wanted = slots.len().min(lookups).next_power_of_two();
@@ -110,13 +113,13 @@ impl View {
             }
         }
         let first_page = slots.first().map_or(0, |slot| slot.first);
-        Ok(Bitmap {
+        Bitmap {
             view: self.duplicate(),
             first_page,
             entry,
             held,
             slot_of_page,
-        })
+        }
     }
 }
 

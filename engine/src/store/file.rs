@@ -1,9 +1,13 @@
 //! The redb file: opening it, its transactions, and its failures as our errors.
 
 use std::io::ErrorKind;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use bitshelf_wal::DirFile;
 use parking_lot::RwLock;
@@ -21,6 +25,7 @@ pub const UNFINISHED_PAGE_FILE: &str = "pages.new";
 
 /// Enough for redb's branch pages and its write buffer. Chunks are cached above it, decoded.
 const REDB_CACHE_BYTES: usize = 2 << 20;
+const SYNC_INTERVAL: Duration = Duration::from_millis(5);
 
 enum Handle {
     Writable(redb::Database),
@@ -31,6 +36,7 @@ enum Handle {
 
 pub struct PageFile {
     handle: RwLock<Handle>,
+    file: DirFile,
     path: PathBuf,
     extent: Arc<AtomicU64>,
 }
@@ -119,6 +125,7 @@ impl PageFile {
         })?;
         Ok(Arc::new(Self {
             handle,
+            file: file.clone(),
             path,
             extent,
         }))
@@ -160,6 +167,27 @@ impl PageFile {
             }
             Ok(outcome)
         })?
+    }
+
+    /// Runs a long `write` while another thread syncs what it has written so far, which leaves the
+    /// commit little to wait for.
+    pub fn syncing_meanwhile(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (writing, done) = mpsc::channel::<()>();
+        let sync = move || {
+            while done.recv_timeout(SYNC_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                self.file.sync()?;
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let syncer = thread::Builder::new().spawn_scoped(scope, sync).ok();
+            let written = (write(), drop(writing)).0;
+            // The system reports a failure only once, so the commit's own sync could succeed.
+            let synced = syncer.map_or(Ok(()), |it| {
+                it.join().unwrap_or_else(|panic| resume_unwind(panic))
+            });
+            written.and(synced)
+        })
     }
 
     /// Packs the file tightly. Nothing may be reading it.

@@ -13,10 +13,12 @@ use super::{BlobId, Block, Checkpoint, PageFile, Root};
 use crate::codec::{Decoded, Decoder, Encode};
 use crate::entry::{Base, Due, Entry, Slot};
 use crate::state::{Frozen, Record, Stored};
-use crate::{Key, Result};
+use crate::{Key, Result, threads};
 
 /// A block fills one 8 KiB leaf of redb, roughly.
 const BLOCK_BYTES: usize = 8 << 10;
+/// Encoded side by side, and then written.
+const CHUNKS_PER_GROUP: usize = 64;
 
 /// The right to write the page file.
 pub struct Store {
@@ -58,6 +60,7 @@ impl Store {
         base: &Stored,
         frozen: &Frozen,
         publish: Option<Position>,
+        threads: usize,
     ) -> Result<Checkpoint> {
         let old = &*base.checkpoint;
         let first_blob = old.root.next_blob;
@@ -72,7 +75,12 @@ impl Store {
                 }
             }
             let mut update = Update::new(old, writer, &mut self.next_blob);
-            update.write_chunks(base, frozen)?;
+            if threads > 1 {
+                self.file
+                    .syncing_meanwhile(|| update.write_chunks(base, frozen, threads))?;
+            } else {
+                update.write_chunks(base, frozen, 1)?;
+            }
             update.write_catalog(frozen)?;
             self.last_written = update.root.live_bytes - old.root.live_bytes;
             self.most_written = self
@@ -135,23 +143,27 @@ impl<'a, 'file> Update<'a, 'file> {
         }
     }
 
-    fn write_chunks(&mut self, base: &Stored, frozen: &Frozen) -> Result<()> {
-        let mut bytes = Vec::new();
-        for (id, slot) in frozen.chunks() {
-            let chunk = base.chunk(slot)?;
-            bytes.clear();
-            if slot.cold {
-                chunk.encode_cold(&mut bytes);
-            } else {
-                chunk.encode(&mut bytes);
+    fn write_chunks(&mut self, base: &Stored, frozen: &Frozen, threads: usize) -> Result<()> {
+        let chunks: Vec<_> = frozen.chunks().collect();
+        for group in chunks.chunks(if threads > 1 { CHUNKS_PER_GROUP } else { 1 }) {
+            let encoded = threads::map(group, threads, |(_, slot)| {
+                let (chunk, mut bytes) = (base.chunk(slot)?, Vec::new());
+                if slot.cold {
+                    chunk.encode_cold(&mut bytes);
+                } else {
+                    chunk.encode(&mut bytes);
+                }
+                Ok((chunk, bytes))
+            })?;
+            for ((id, slot), (chunk, bytes)) in group.iter().zip(encoded) {
+                // The new chunk takes the old one's place in the cache, and no other's.
+                if let Base::Stored(replaced) = slot.base {
+                    self.old.cache.remove(replaced);
+                }
+                self.old.cache_chunk(*id, chunk);
+                self.writer.put(*id, &bytes)?;
+                self.root.live_bytes += bytes.len() as u64;
             }
-            // The new chunk takes the old one's place in the cache, and no other's.
-            if let Base::Stored(replaced) = slot.base {
-                self.old.cache.remove(replaced);
-            }
-            self.old.cache_chunk(id, chunk);
-            self.writer.put(id, &bytes)?;
-            self.root.live_bytes += bytes.len() as u64;
         }
         Ok(())
     }

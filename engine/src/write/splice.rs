@@ -85,12 +85,17 @@ impl Editor<'_> {
             self.update(key, |_| {})?;
             return self.patch(key, start, bytes, true);
         }
-        let mut bitmap = self.view.open(key, 1)?;
+        let Some(entry) = self.view.entry(key)? else {
+            check_limit("a key's length in bytes", end, MAX_BYTE_LEN)?;
+            let mut entry = Entry::new(key.clone());
+            entry.byte_len = end;
+            entry.replace(0..0, slots_of_bytes(start, bytes, true, 1)?);
+            self.replace(entry);
+            return Ok(());
+        };
         let (mut old, mut flips) = ([0; FEW_BYTES], SmallVec::<[u64; 32]>::new());
-        bitmap.read_bytes(start, &mut old[..bytes.len()])?;
-        // Also an empty write creates its key.
-        let grows = bitmap.byte_len() < end.max(1);
-        drop(bitmap);
+        let grows = entry.byte_len < end;
+        (self.view.open_entry(entry, 1)).read_bytes(start, &mut old[..bytes.len()])?;
         if grows {
             self.grow(key, end)?;
         }

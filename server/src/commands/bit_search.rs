@@ -43,7 +43,9 @@ pub fn bitpos(session: &mut Session, args: Args, view: Source) -> Outcome {
     let found = match byte_len(&view, &key)?.map(|len| unit.bits(start, end.unwrap_or(-1), len)) {
         None => (!wanted).then_some(0),
         Some(None) => None,
-        Some(Some(bits)) if wanted => view.iter_range(&key, bits)?.next().transpose()?,
+        Some(Some(bits)) if wanted => {
+            (view.first_set(&key, *bits.start())?).filter(|offset| bits.contains(offset))
+        }
         // With no end given, the zeros after the string count.
         Some(Some(bits)) => (view.first_clear(&key, *bits.start())?)
             .filter(|offset| end.is_none() || bits.contains(offset)),

@@ -24,7 +24,7 @@ pub(super) use bad_rows::{EXAMPLES, Fault};
 #[derive(Default)]
 pub(super) struct Batch {
     pub rows: u64,
-    /// The rows whose users have no known offset yet.
+    /// The rows whose users have no number yet.
     pub unknown: Coded,
     /// Bit `1 << form` for each form of date.
     pub forms: u16,
