@@ -1,5 +1,7 @@
 //! Finds the bitmaps that a row goes into. Each worker remembers them, to stay off the shared table.
 
+use std::collections::hash_map::Entry;
+
 use super::{Context, Fault, Row, Rows};
 use crate::calendar::Day;
 use crate::id;
@@ -8,16 +10,43 @@ use crate::import::targets::{Event, Target};
 use crate::store::keys;
 use crate::time::Clock;
 
-/// An event's number and two supported days, in 20 bits each.
-#[inline]
-pub(super) fn day_key(event: u32, days: [Day; 2]) -> u64 {
-    let [a, b] = days.map(|day| (day.0 & 0xf_ffff) as u64);
-    u64::from(event) << 40 | a << 20 | b
+const RECENT_DAYS: usize = 2048;
+
+/// The targets of some pairs of an event's cell and a day, each in the one place that it can have.
+/// Two lookups in hash maps, one after the other, would take as long as the rest of a row.
+pub(super) struct RecentDays(Box<[(Short, [Day; 2], u32); RECENT_DAYS]>);
+
+impl RecentDays {
+    pub fn new() -> RecentDays {
+        // No cell is as long as this one says it is.
+        RecentDays(Box::new([(Short(u128::MAX), [Day(0); 2], 0); RECENT_DAYS]))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, event: Short, days: [Day; 2]) -> Option<u32> {
+        let (held_event, held_days, target) = self.0[Self::place(event, days)];
+        ((held_event == event) & (held_days == days)).then_some(target)
+    }
+
+    /// The days of one event take neighbouring places.
+    #[inline(always)]
+    fn place(Short(event): Short, days: [Day; 2]) -> usize {
+        let mixed = (event as u64 ^ (event >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((mixed >> 53) as usize).wrapping_add(days[0].0 as usize) % RECENT_DAYS
+    }
 }
 
 impl Rows<'_> {
+    #[inline]
+    fn event(&mut self, row: &impl Row, short: Option<Short>) -> Result<Event, Fault> {
+        match short.and_then(|short| self.short_events.get(&short)) {
+            Some(&event) => Ok(event),
+            None => self.event_by_name(row, short),
+        }
+    }
+
     #[inline(never)]
-    pub(super) fn event(&mut self, row: &impl Row, short: Option<Short>) -> Result<Event, Fault> {
+    fn event_by_name(&mut self, row: &impl Row, short: Option<Short>) -> Result<Event, Fault> {
         let Context {
             columns,
             import,
@@ -39,11 +68,24 @@ impl Rows<'_> {
         Ok(event)
     }
 
-    #[cold]
-    pub(super) fn new_day(&mut self, event: u32, days: [Day; 2]) -> Result<u32, Fault> {
-        let target = self.context.tally.targets.number(Target::Day(event, days));
-        let target = target.map_err(Fault::Excess)?;
-        self.days.insert(day_key(event, days), target);
+    #[inline(never)]
+    pub(super) fn day(
+        &mut self,
+        row: &impl Row,
+        short: Option<Short>,
+        days: [Day; 2],
+    ) -> Result<u32, Fault> {
+        let event = self.event(row, short)?.number;
+        let target = match self.days.entry((event, days)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let target = self.context.tally.targets.number(Target::Day(event, days));
+                *new.insert(target.map_err(Fault::Excess)?)
+            }
+        };
+        if let Some(short) = short {
+            self.recent_days.0[RecentDays::place(short, days)] = (short, days, target);
+        }
         Ok(target)
     }
 
@@ -51,7 +93,7 @@ impl Rows<'_> {
     pub(super) fn push_extras(
         &mut self,
         row: &impl Row,
-        event: Event,
+        short: Option<Short>,
         dates: [Day; 2],
         clock: Clock,
     ) -> Result<(), Fault> {
@@ -62,6 +104,7 @@ impl Rows<'_> {
             tally,
             ..
         } = self.context;
+        let event = self.event(row, short)?;
         let number = |target| tally.targets.number(target).map_err(Fault::Excess);
 
         let start = |date| {

@@ -5,13 +5,14 @@ mod lookups;
 
 use foldhash::HashMap;
 
-use self::lookups::day_key;
+use self::lookups::RecentDays;
 use super::Import;
 use super::columns::Columns;
 use super::order::{self, Evidence};
 use super::short::Short;
 use super::tally::{Coded, Tally};
 use super::targets::{Event, NO_TARGET};
+use crate::calendar::Day;
 use crate::error::excerpt;
 use crate::id::{self, Reason};
 use crate::store::Settings;
@@ -69,8 +70,8 @@ pub(super) struct Rows<'a> {
     coded: Coded,
     short_events: HashMap<Short, Event>,
     events: HashMap<Box<[u8]>, Event>,
-    /// By [`day_key`].
-    days: HashMap<u64, u32>,
+    recent_days: RecentDays,
+    days: HashMap<(u32, [Day; 2]), u32>,
     buckets: HashMap<(u32, [i64; 2]), u32>,
     segments: Vec<HashMap<Box<[u8]>, u32>>,
 }
@@ -83,6 +84,7 @@ impl<'a> Rows<'a> {
             coded: Coded::default(),
             short_events: HashMap::default(),
             events: HashMap::default(),
+            recent_days: RecentDays::new(),
             days: HashMap::default(),
             buckets: HashMap::default(),
             segments: vec![HashMap::default(); context.columns.segments.len()],
@@ -163,18 +165,14 @@ impl<'a> Rows<'a> {
         let short = columns
             .event
             .map_or(Some(Short(0)), |column| row.short(column));
-        let event = match short.and_then(|short| self.short_events.get(&short)) {
-            Some(&event) => event,
-            None => self.event(row, short)?,
-        };
-        let target = match self.days.get(&day_key(event.number, days)) {
-            Some(&target) => target,
-            None => self.new_day(event.number, days)?,
+        let target = match short.and_then(|short| self.recent_days.get(short, days)) {
+            Some(target) => target,
+            None => self.day(row, short, days)?,
         };
         self.coded.targets.push(target);
         if self.context.tally.targets.per_row > 1 {
             let start = self.coded.targets.len() - 1;
-            let pushed = self.push_extras(row, event, dates, written.clock);
+            let pushed = self.push_extras(row, short, dates, written.clock);
             let kept = if pushed.is_ok() {
                 self.context.tally.targets.per_row
             } else {
