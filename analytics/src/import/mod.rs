@@ -4,6 +4,7 @@
 //! cells into numbers (`rows`) and set the bits of users they know (`tally`). The rest goes, in
 //! order, to the one `writer`, which numbers new users (`roster`) and fills a single transaction.
 
+mod backlog;
 mod bits;
 mod columns;
 mod format;

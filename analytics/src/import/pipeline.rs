@@ -6,6 +6,7 @@ use std::thread;
 
 use parking_lot::Mutex;
 
+use super::backlog::{Backlog, Drain};
 use super::columns::Columns;
 use super::rows::{Batch, Context, Rows};
 use super::tally::Tally;
@@ -15,6 +16,7 @@ use crate::{Error, Result};
 
 /// More threads would only wait for the one writer.
 const MOST_WORKERS: usize = 8;
+const MOST_QUEUED: usize = 512;
 
 /// The reading of one input.
 pub(super) struct Job<'a> {
@@ -67,13 +69,14 @@ impl Job<'_> {
             .map_or(1, usize::from)
             .min(MOST_WORKERS);
         // Each chunk takes its place in the queue when it is read, as a promise of its batch.
-        // The queue is long enough for workers to go on while the writer is in the dictionary.
-        let (queue, promises) = sync_channel((import.memory >> 22).clamp(workers, 256));
+        let (queue, promises) = sync_channel(MOST_QUEUED);
+        let backlog = Backlog::new(import.memory / 6);
         let source = Mutex::new(Some((next, queue)));
 
         let work = || {
             let (mut rows, mut chunk) = (Rows::new(context), C::default());
             loop {
+                backlog.wait_for_room();
                 let mut source = source.lock();
                 // Unless it is put back, the source is dropped, which ends the queue.
                 let Some((mut next, queue)) = source.take() else {
@@ -87,19 +90,24 @@ impl Job<'_> {
                 }
                 drop(source);
                 parse(&chunk, &mut rows);
-                drop(answer.send(rows.take()));
+                let batch = rows.take();
+                backlog.add(batch.unknown.bytes());
+                drop(answer.send(batch));
             }
         };
         thread::scope(|scope| {
             for _ in 0..workers {
                 scope.spawn(work);
             }
+            let drain = Drain(&backlog);
             promises.into_iter().try_for_each(|promise| {
                 let batch = promise.and_then(|promise| promise.recv().map_err(io::Error::other));
-                accept(batch.map_err(|cause| Error::Read {
+                let batch: Batch = batch.map_err(|cause| Error::Read {
                     file: file.clone(),
                     cause,
-                })?)
+                })?;
+                drain.remove(batch.unknown.bytes());
+                accept(batch)
             })
         })?;
 

@@ -12,7 +12,7 @@ use super::known::Known;
 use crate::Result;
 
 /// About what an id costs while the dictionary works on it.
-const ALLOTTING_BYTES: usize = 56;
+const ALLOTTING_BYTES: usize = 72;
 
 pub(super) struct Roster {
     /// The offset of each number that the dictionary has been asked about.

@@ -33,6 +33,10 @@ impl Coded {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.ids.values[..]) + self.ids.text_bytes() + size_of_val(&self.targets[..])
+    }
+
     pub fn clear(&mut self) {
         self.ids.clear();
         self.targets.clear();
@@ -78,6 +82,9 @@ impl Tally {
                 .map(|found| found.checked_sub(1).map(u64::from)),
         );
         drop(known);
+        let left = found.iter().filter(|found| **found == 0).count();
+        unknown.ids.values.reserve_exact(left);
+        unknown.targets.reserve_exact(left * self.targets.per_row);
         for (row, _) in found.iter().enumerate().filter(|(_, found)| **found == 0) {
             unknown.push_from(rows, row, self.targets.per_row);
         }

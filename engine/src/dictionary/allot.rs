@@ -2,8 +2,8 @@
 
 use super::cell::{CELL_BYTES, Cell, Contents};
 use super::{
-    CELLS, Cells, Dictionary, HEAP, IDS_PER_STEP, INDEX, MAX_ID_BYTES, MAX_IDS, SEED, as_bytes,
-    key, split,
+    CELLS, Cells, Dictionary, HEAP, IDS_PER_STEP, INDEX, MAX_ID_BYTES, MAX_IDS, SEED, UNKNOWN,
+    as_bytes, key, split,
 };
 use crate::error::check_limit;
 use crate::page::Change;
@@ -28,9 +28,12 @@ impl Transaction<'_> {
             if !ids.is_empty() && tx.info(key(SEED))?.is_none() {
                 tx.run(&key(SEED), Op::Bytes(0, &fastrand::u64(..).to_le_bytes()))?;
             }
-            let mut offsets = Vec::with_capacity(ids.len());
-            for ids in ids.chunks(IDS_PER_STEP) {
-                offsets.extend(tx.allot_step(&as_bytes(ids))?);
+            let mut steps = ids
+                .chunks(IDS_PER_STEP)
+                .map(|ids| tx.allot_step(&as_bytes(ids)));
+            let mut offsets = steps.next().transpose()?.unwrap_or_default();
+            for step in steps {
+                offsets.extend(step?);
             }
             Ok(offsets)
         })
@@ -121,17 +124,19 @@ impl Transaction<'_> {
     fn allot_step(&mut self, ids: &[&[u8]]) -> Result<Vec<u64>> {
         let dictionary = Dictionary::open(self)?;
         let mut hashes = dictionary.hashes(ids);
-        let mut found = dictionary.find(ids, &hashes)?;
-        hashes.retain(|hashed| found[split(*hashed).1].is_none());
+        let mut offsets = dictionary.find(ids, &hashes)?;
+        if offsets.iter().any(|offset| *offset != UNKNOWN) {
+            hashes.retain(|hashed| offsets[split(*hashed).1] == UNKNOWN);
+        }
         let mut repeats = take_repeats(ids, &mut hashes).into_iter().peekable();
 
         let (first_offset, heap_start) = Cells::open(self)?.ends();
         let (mut cells, mut heap) = (Vec::with_capacity(hashes.len()), Vec::new());
         for (place, id) in ids.iter().enumerate() {
             if let Some((_, first)) = repeats.next_if(|(repeat, _)| *repeat == place) {
-                found[place] = found[first];
-            } else if found[place].is_none() {
-                found[place] = Some(first_offset + cells.len() as u64);
+                offsets[place] = offsets[first];
+            } else if offsets[place] == UNKNOWN {
+                offsets[place] = first_offset + cells.len() as u64;
                 let cell = Cell::pack(id).unwrap_or_else(|| {
                     heap.extend_from_slice(id);
                     Cell::in_heap(heap_start + (heap.len() - id.len()) as u64, id.len() as u64)
@@ -139,7 +144,6 @@ impl Transaction<'_> {
                 cells.push(cell.0);
             }
         }
-        let offsets: Vec<_> = found.into_iter().flatten().collect();
         check_limit(
             "the number of ids",
             first_offset + cells.len() as u64,

@@ -46,10 +46,15 @@ impl Cell {
     }
 
     /// The one cell that holds `id` by itself, if any does.
+    #[inline]
     pub fn pack(id: &[u8]) -> Option<Self> {
         if id.len() <= BODY_BYTES {
             return Some(Self::new(id.len() as u8 + 1, id));
         }
+        Self::pack_long(id)
+    }
+
+    fn pack_long(id: &[u8]) -> Option<Self> {
         Self::pack_hex(id).or_else(|| {
             let plain = matches!(id[0], b'1'..=b'9');
             let number: u128 = str::from_utf8(id).ok().filter(|_| plain)?.parse().ok()?;

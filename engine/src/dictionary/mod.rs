@@ -26,6 +26,7 @@ use crate::{Key, Result, Space, View, sorted, threads};
 const MAX_ID_BYTES: u64 = 64 << 10;
 /// The index has 32 bits for an offset.
 const MAX_IDS: u64 = 1 << 32;
+const UNKNOWN: u64 = u64::MAX;
 
 const CELLS: &str = "cells";
 const HEAP: &str = "heap";
@@ -64,7 +65,8 @@ impl<'a> Dictionary<'a> {
         hashes
     }
 
-    fn find(&self, ids: &[&[u8]], hashes: &[u64]) -> Result<Vec<Option<u64>>> {
+    /// Each id's offset, or [`UNKNOWN`].
+    fn find(&self, ids: &[&[u8]], hashes: &[u64]) -> Result<Vec<u64>> {
         let mut candidates = in_parts(self.view, hashes, |hashes| self.candidates(hashes))?;
         sorted::sort(&mut candidates);
         let confirmed = in_parts(self.view, &candidates, |candidates| {
@@ -76,9 +78,9 @@ impl<'a> Dictionary<'a> {
             }
             Ok(confirmed)
         })?;
-        let mut offsets = vec![None; ids.len()];
+        let mut offsets = vec![UNKNOWN; ids.len()];
         for found in confirmed {
-            offsets[split(found).1] = Some(found >> 32);
+            offsets[split(found).1] = found >> 32;
         }
         Ok(offsets)
     }
@@ -157,7 +159,12 @@ impl View {
         let mut offsets = Vec::with_capacity(ids.len());
         for ids in ids.chunks(IDS_PER_STEP) {
             let ids = as_bytes(ids);
-            offsets.extend(dictionary.find(&ids, &dictionary.hashes(&ids))?);
+            let found = dictionary.find(&ids, &dictionary.hashes(&ids))?;
+            offsets.extend(
+                found
+                    .into_iter()
+                    .map(|offset| (offset != UNKNOWN).then_some(offset)),
+            );
         }
         Ok(offsets)
     }
