@@ -46,6 +46,13 @@ impl Database {
         (Self { path, cache }, half.try_into().unwrap_or(usize::MAX))
     }
 
+    /// For a command that reads each chunk once. Reusing a little memory is over twice as fast as
+    /// filling a cache that nothing will read.
+    pub fn for_one_pass(&self) -> Self {
+        let (path, cache) = (self.path.clone(), self.cache.or(Some(ByteSize::mib(8))));
+        Self { path, cache }
+    }
+
     /// Opens an existing database without changing it, even while another process writes it.
     pub fn open_read_only(&self) -> Result<Db> {
         Ok(self.options().read_only(true).open(&self.path)?)

@@ -35,6 +35,7 @@ const LOADS: &[Load] = &[
     load("EXPIRE K 100000", 1, 1_000, 100_000),
     load("APPEND note x", 1, 1_000, 50_000),
     load("SETRANGE day:5 B text", 1, 1_000, 50_000),
+    load("GETBIT K 30", 1, 1_000, 100_000),
     load("GET K", 1, 1_000, 100_000),
     load("EXISTS K", 1, 1_000, 100_000),
     load("DBSIZE", 1, 1, 50),
@@ -83,7 +84,7 @@ fn main() {
         let name = format!("`{}`, {} × {}", load.request, load.clients, load.depth);
         if wanted(&name) {
             // Only the durable one has the million keys.
-            let on_keys = load.request.ends_with(" K") || load.request == "DBSIZE";
+            let on_keys = load.request.contains(" K") || load.request == "DBSIZE";
             let redis = if load.writes() || on_keys {
                 &durable
             } else {

@@ -178,7 +178,11 @@ impl Log {
                 None => Segment::create(dir, self.id, number, size)?,
             };
             tail.write_buffer()?;
-            tail.write_last_frame(Kind::Next)?;
+            // A reader that finds `Next` can then take all before it for synced.
+            if tail.synced < tail.written {
+                tail.segment.file.sync()?;
+            }
+            tail.announce_sync(tail.written, Kind::Next)?;
             tail.segment.file.sync()?;
             let old = std::mem::replace(&mut tail.segment, Arc::new(next));
             tail.needed.push((old.number, old.size));

@@ -32,9 +32,11 @@ pub struct Contents {
     pub fault: Option<Error>,
     /// Where the reading stopped.
     pub end: Position,
-    /// How far the log is known to be synced. It is exact for a live writer if the log ends in a
-    /// mark, and otherwise `None`: the writer may be halfway through replacing that mark.
-    pub synced: Option<Position>,
+    /// The log is synced at least this far.
+    pub synced: Position,
+    /// Whether that was the writer's last word. Otherwise the reading ended where there is no frame,
+    /// and the writer may have been halfway through replacing its mark.
+    pub synced_is_current: bool,
     pub(crate) start: Position,
     /// For each segment read, the bytes that no frame proves to have been synced.
     pub(crate) unproven: Vec<(u64, std::ops::Range<u32>)>,
@@ -54,7 +56,8 @@ impl Contents {
     }
 
     /// Like [`read`](Self::read), for what a writer has added since the log ended at `start`. It
-    /// does not look for damage behind a mark, and so reads only what is new.
+    /// does not look for damage behind a mark, and so reads only what is new. A log cannot be
+    /// resumed from the result.
     pub fn follow(dir: &Dir, id: u64, start: Position) -> Self {
         Self::read_with(dir, id, start, read_to_mark)
     }
@@ -64,7 +67,8 @@ impl Contents {
             records: Vec::new(),
             fault: None,
             end: start,
-            synced: None,
+            synced: start,
+            synced_is_current: false,
             start,
             unproven: Vec::new(),
             torn: false,
@@ -111,6 +115,10 @@ impl Contents {
         let mut proven = first;
         while let Some(header) = header_at(self.end.offset) {
             proven = proven.max(header.synced);
+            self.synced = Position {
+                offset: proven,
+                ..self.end
+            };
             match (header.kind, header.payload(from(self.end.offset))) {
                 (Kind::Record, Some(payload)) => {
                     self.end.offset += frame::frame_len(payload.len()) as u32;
@@ -124,14 +132,10 @@ impl Contents {
                     self.unproven.push((segment.number, proven..end));
                     return Ok(true);
                 }
-                (Kind::Mark, _) => {
-                    self.synced = Some(Position {
-                        offset: proven,
-                        ..self.end
-                    });
+                _ => {
+                    self.synced_is_current = true;
                     break;
                 }
-                (Kind::Record, None) => break,
             }
         }
         self.unproven

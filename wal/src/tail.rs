@@ -108,6 +108,14 @@ impl Tail {
         Ok(())
     }
 
+    /// Ends the log with a frame that says it is synced up to `offset`. Waiting writers count on
+    /// that only once readers can too.
+    pub fn announce_sync(&mut self, offset: u32, kind: Kind) -> Result<()> {
+        let before = std::mem::replace(&mut self.synced, offset);
+        self.write_last_frame(kind)
+            .inspect_err(|_| self.synced = before)
+    }
+
     pub fn write_last_frame(&mut self, kind: Kind) -> Result<()> {
         let bytes = self.last_frame(kind, self.written);
         self.segment.file.write_at(self.written.into(), &bytes)
@@ -176,7 +184,6 @@ fn sync_group(tail: &mut MutexGuard<'_, Tail>) -> Result<()> {
     (tail.writers, tail.sync_time) = (waiting + tail.waiting, start.elapsed());
     tail.attempt(|tail| {
         outcome?;
-        tail.synced = written;
-        tail.write_last_frame(Kind::Mark)
+        tail.announce_sync(written, Kind::Mark)
     })
 }

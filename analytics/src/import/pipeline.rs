@@ -71,6 +71,11 @@ impl Job<'_> {
         // Each chunk takes its place in the queue when it is read, as a promise of its batch.
         let (queue, promises) = sync_channel(MOST_QUEUED);
         let backlog = Backlog::new(import.memory / 6);
+        // Rows of known users have gone into the gathered bits, which only the writer can empty.
+        let weight = |batch: &Batch| {
+            let gathered = batch.rows as usize * tally.targets.per_row * size_of::<u64>();
+            batch.unknown.bytes().max(gathered)
+        };
         let source = Mutex::new(Some((next, queue)));
 
         let work = || {
@@ -91,7 +96,7 @@ impl Job<'_> {
                 drop(source);
                 parse(&chunk, &mut rows);
                 let batch = rows.take();
-                backlog.add(batch.unknown.bytes());
+                backlog.add(weight(&batch));
                 drop(answer.send(batch));
             }
         };
@@ -106,7 +111,7 @@ impl Job<'_> {
                     file: file.clone(),
                     cause,
                 })?;
-                drain.remove(batch.unknown.bytes());
+                drain.remove(weight(&batch));
                 accept(batch)
             })
         })?;

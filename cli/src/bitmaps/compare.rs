@@ -44,7 +44,7 @@ pub struct Pair {
 
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
-        database.read(|view| match self {
+        database.for_one_pass().read(|view| match self {
             Self::Histogram(inputs) => histogram(view, inputs),
             Self::Pairwise(inputs) => pairwise(view, inputs),
             Self::Overlaps(pair) => pair.test(view, |a, b| view.overlaps(a, b)),

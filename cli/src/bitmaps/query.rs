@@ -70,10 +70,12 @@ impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         const EMPTY: &str = "no bit is set";
         output::line(match self {
-            Self::Count { of, range } => of.read(database, |view, expr| match range {
-                Some(range) => Ok(view.count_range(expr, range)?),
-                None => Ok(view.count(expr)?),
-            }),
+            Self::Count { of, range } => {
+                of.read(&database.for_one_pass(), |view, expr| match range {
+                    Some(range) => Ok(view.count_range(expr, range)?),
+                    None => Ok(view.count(expr)?),
+                })
+            }
             Self::Op { dest, of } => database.transaction(|tx| {
                 warn_of_mistakes(tx, &of.expr)?;
                 Ok(tx.store(dest, of.expr)?)
@@ -88,9 +90,9 @@ impl Command {
             }),
             Self::Min(of) => of.read(database, |view, expr| view.min(expr)?.context(EMPTY)),
             Self::Max(of) => of.read(database, |view, expr| view.max(expr)?.context(EMPTY)),
-            Self::Rank { of, offset } => {
-                of.read(database, |view, expr| Ok(view.rank(expr, offset)?))
-            }
+            Self::Rank { of, offset } => of.read(&database.for_one_pass(), |view, expr| {
+                Ok(view.rank(expr, offset)?)
+            }),
             Self::Select { of, n } => of.read(database, |view, expr| {
                 view.select(expr, n)?
                     .with_context(|| format!("no more than {n} bits are set"))

@@ -88,29 +88,34 @@ pub fn read_files(dir: &Dir, options: &Options) -> Result<(Checkpoint, Contents)
 /// What `read` finds in the log from `start` on, without the commits that a live writer is still
 /// syncing: a power cut could take those back.
 fn acknowledged(dir: &Dir, start: Position, read: impl Fn() -> Contents) -> Result<Contents> {
+    let is_syncing = || {
+        let file = dir.open(SYNCING_LOCK, Access::Read).ok();
+        file.map_or(Ok(false), |file| {
+            file.try_lock(Lock::Shared).map(|free| !free)
+        })
+    };
     for attempt in 1..ATTEMPTS {
-        // If the lock is free, holding it keeps a writer from beginning meanwhile.
-        let lock = match dir.open(SYNCING_LOCK, Access::Read) {
-            Err(error) if error.is_not_found() => break,
-            Ok(file) if !file.try_lock(Lock::Shared)? => None,
-            other => Some(other?),
-        };
+        let was_syncing = is_syncing()?;
         let mut contents = read();
-        if lock.is_some() || contents.fault.is_some() {
-            return Ok(contents);
-        }
-        if let Some(synced) = contents.synced {
-            let is_unsynced_commit = |record: &bitshelf_wal::Record| {
-                record.end > synced
-                    && matches!(Record::decode(&record.payload), Ok(Record::Commit(..)))
-            };
-            if let Some(first) = contents.records.iter().position(is_unsynced_commit) {
+        let unsynced = contents.records.iter().position(|record| {
+            record.end > contents.synced
+                && matches!(Record::decode(&record.payload), Ok(Record::Commit(..)))
+        });
+        match unsynced {
+            Some(first)
+                if was_syncing && contents.synced_is_current && contents.fault.is_none() =>
+            {
                 contents.records.truncate(first);
                 contents.end = contents.records.last().map_or(start, |record| record.end);
             }
-            return Ok(contents);
+            // The writer has only just begun, or is halfway through a frame.
+            Some(_) if contents.fault.is_none() && is_syncing()? => {
+                back_off(attempt);
+                continue;
+            }
+            _ => {}
         }
-        back_off(attempt);
+        return Ok(contents);
     }
     Ok(read())
 }

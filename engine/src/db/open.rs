@@ -69,8 +69,14 @@ fn lock_syncing(dir: &Dir, options: &Options) -> Result<Option<DirFile>> {
     if options.durability != Durability::PowerLoss {
         return Ok(None);
     }
-    let file = dir.open(SYNCING_LOCK, Access::Create)?;
-    Ok(wait_for_lock(&file, Lock::Exclusive, PATIENCE_WITH_READERS)?.then_some(file))
+    // Another user may have created it, and a lock needs no right to write.
+    let file = (dir.open(SYNCING_LOCK, Access::Read))
+        .or_else(|_| dir.open(SYNCING_LOCK, Access::Create))?;
+    let locked = wait_for_lock(&file, Lock::Exclusive, PATIENCE_WITH_READERS)?;
+    if !locked {
+        log::warn!("a reader holds {SYNCING_LOCK}, so readers may see commits before their sync");
+    }
+    Ok(locked.then_some(file))
 }
 
 fn recover_page_file(dir: &Dir) -> Result<Arc<PageFile>> {

@@ -138,21 +138,42 @@ fn a_reader_sees_what_a_new_writer_recovered() -> Result<()> {
 
 #[test]
 fn a_reader_sees_no_commit_that_a_power_cut_could_take_back() -> Result<()> {
-    let rig = Rig::default();
+    let rig = Rig {
+        cache_size: 0,
+        ..Rig::default()
+    };
     let (db, reader) = (rig.open()?, rig.open_read_only()?);
-    let (seen, for_reader) = (Arc::new(Mutex::new(Vec::new())), rig.clone());
-    let (shared, old_reader) = (seen.clone(), reader.clone());
-    rig.disk.intercept(move |_, step| {
-        let mut seen = shared.try_lock().filter(|_| step.action.is_sync())?;
-        let new_reader = for_reader.open_read_only().unwrap();
-        seen.push([&old_reader, &new_reader].map(|reader| reader.count("a").unwrap()));
+    let (looks, inner, old_reader) = (Arc::new(Mutex::new(0)), rig.clone(), reader.clone());
+    let counter = looks.clone();
+    rig.disk.intercept(move |disk, step| {
+        let wanted = step.action.is_sync() && !is_header_locked(disk);
+        let mut looks = counter.try_lock().filter(|_| wanted)?;
+        *looks += 1;
+        let count = |rig: &Rig| rig.open_read_only().unwrap().count("a").unwrap();
+        let durable = count(&inner.on(disk.after_power_loss(0)));
+        let seen = count(&inner).max(old_reader.count("a").unwrap());
+        assert!(seen <= durable, "before {step:?}");
         None
     });
-    for offset in 0..3 {
-        db.set("a", offset)?;
-        assert_eq!(reader.count("a")?, offset + 1);
+    // Short records, records that fill segments, and commits that are staged.
+    let mut rng = fastrand::Rng::with_seed(1);
+    for len in [1, 1, 900, 900, 900, 5_000, 1, 900] {
+        db.set_many("a", &(0..len).map(|_| rng.u64(..)).collect::<Vec<_>>())?;
+        assert_eq!(reader.count("a")?, db.count("a")?);
     }
+    let submit = |offset| {
+        let mut tx = db.begin()?;
+        tx.set_many(
+            "b",
+            &(0..900u64).map(|n| n.pow(6) + offset).collect::<Vec<_>>(),
+        )?;
+        tx.delete("b")?;
+        tx.set("a", offset)?;
+        tx.submit()
+    };
+    // These are still unsynced when their segment is full.
+    drop((0..60).map(submit).collect::<Result<Vec<_>>>()?);
     rig.disk.stop_intercepting();
-    assert_eq!(*seen.lock(), [[0, 0], [1, 1], [2, 2]]);
+    assert!(*looks.lock() >= 8);
     Ok(())
 }
