@@ -20,7 +20,7 @@ pub struct Census {
 }
 
 impl View {
-    /// Counts the keys of `space`, hundreds of times faster than listing them.
+    /// Counts the keys of `space` without decoding them.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
