@@ -31,9 +31,10 @@ const LEVELS: [fn(Day) -> Span; 5] = [
         )
     },
     |day| Span::block(day, A_MONDAY, 14),
+    // With weeks, Friday to Wednesday leaves at most three single days at either end of a range.
     |day| {
-        let monday = Span::block(day, A_MONDAY, 7).first;
-        Span::new(monday, monday + 3)
+        let friday = Span::block(day, A_MONDAY + 4, 7).first;
+        Span::new(friday, friday + 5)
     },
 ];
 
