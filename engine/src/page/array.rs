@@ -32,7 +32,7 @@ pub fn count_runs(values: &[u16]) -> usize {
 /// In a chunk, the next page's values follow these. Among many inputs, the processor does not see
 /// that coming.
 #[inline]
-fn prefetch_next(values: &[u16]) {
+pub fn prefetch_next(values: &[u16]) {
     for ahead in (0..values.len().min(16 * BLOCK)).step_by(BLOCK) {
         prefetch(values.as_ptr_range().end.wrapping_add(ahead + BLOCK));
     }

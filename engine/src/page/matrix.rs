@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
 use super::bits::LINE_WORDS;
-use super::simd::{prefetch, vectorized};
+use super::simd::{level, prefetch, vectorized};
 
 /// A tile loads `2 * TILE` vectors for `TILE * TILE` counts, so memory is not the limit.
 const TILE: usize = 4;
@@ -39,6 +40,15 @@ pub fn pairwise(inputs: &[&[u64]], add: impl FnMut(usize, usize, u64)) {
     tiles(inputs, inputs, true, add);
 }
 
+/// About how fast one pair is counted.
+pub fn words_per_nano() -> usize {
+    match level() {
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512(_) => 24,
+        _ => 8,
+    }
+}
+
 fn tiles(
     rows: &[&[u64]],
     columns: &[&[u64]],
@@ -48,6 +58,12 @@ fn tiles(
     let len = rows.first().map_or(0, |row| row.len());
     assert!(len.is_multiple_of(8));
     assert!(rows.is_empty() || rows.iter().chain(columns).all(|input| input.len() == len));
+    #[cfg(target_arch = "x86_64")]
+    if let Level::Avx2(avx2) = level()
+        && rows.len().min(columns.len()) >= super::nibbles::TILE_ROWS
+    {
+        return super::nibbles::tiles(avx2, rows, columns, upper_half, add);
+    }
     for first in (0..len).step_by(SLICE_WORDS) {
         let words = first..len.min(first + SLICE_WORDS);
         // Each tile fetches one input's next slice, so that memory and arithmetic overlap.

@@ -4,7 +4,10 @@ mod array;
 pub mod bits;
 mod combine;
 mod fold;
+mod join;
 mod matrix;
+#[cfg(target_arch = "x86_64")]
+mod nibbles;
 mod runs;
 mod simd;
 mod tally;
@@ -14,7 +17,8 @@ mod words;
 
 pub use array::skip_disjoint;
 pub use combine::{Operator, PageBuf};
-pub use matrix::{each_intersection, intersections, pairwise};
+pub use join::Join;
+pub use matrix::{each_intersection, intersections, pairwise, words_per_nano};
 pub use runs::Run;
 pub use simd::prefetch;
 pub use tally::Tally;

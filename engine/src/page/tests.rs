@@ -146,6 +146,41 @@ fn histograms_and_matrices_agree_with_the_model() {
             let mut totals = vec![0; n * n];
             intersections(&words, &words, &mut totals);
             assert_eq!(totals, matrix, "seed {seed}");
+
+            let mut totals = vec![0; n * n];
+            pairwise(&words, |row, column, count| {
+                totals[row * n + column] += count
+            });
+            let upper = |at: &usize| at / n <= at % n;
+            assert!(
+                (0..n * n).filter(upper).all(|at| totals[at] == matrix[at]),
+                "seed {seed}"
+            );
+        });
+    }
+}
+
+#[test]
+fn a_join_finds_each_shared_value_once_or_gives_up() {
+    let mut join = Join::default();
+    for seed in 0..25 {
+        let mut samples = samples(&mut Rng::with_seed(seed));
+        samples
+            .iter_mut()
+            .for_each(|sample| sample.values.truncate(1500));
+        let arrays: Vec<_> = samples.iter().map(|sample| &sample.values[..]).collect();
+        let mut expected = Vec::new();
+        for (a, b) in (0..arrays.len()).flat_map(|a| (a + 1..arrays.len()).map(move |b| (a, b))) {
+            let shared = arrays[a]
+                .iter()
+                .filter(|value| arrays[b].binary_search(value).is_ok());
+            expected.extend(shared.map(|_| (a, b)));
+        }
+        at_every_level(|| {
+            let mut found: Vec<_> = join.run(&arrays, expected.len()).unwrap().collect();
+            found.sort_unstable();
+            assert!(found == expected, "seed {seed}");
+            assert!(expected.is_empty() || join.run(&arrays, expected.len() - 1).is_none());
         });
     }
 }

@@ -7,6 +7,7 @@ mod keys;
 mod matrix;
 mod offsets;
 mod order;
+mod pairs;
 mod scan;
 
 use std::fmt;

@@ -1,5 +1,7 @@
 //! Bitmaps large enough for a query to be split across threads, against plain arrays of words.
 
+use std::collections::BTreeSet;
+
 use bitshelf::{Expr, Result, View};
 use fastrand::Rng;
 
@@ -218,4 +220,41 @@ fn a_large_batch_of_gets_agrees_with_the_words() -> Result<()> {
     });
     assert!(expected.eq(db.snapshot()?.get_many("k", &probes)?));
     Ok(())
+}
+
+/// Many thin inputs are joined and not compared in pairs, unless they share too much.
+#[test]
+fn matrices_of_many_thin_inputs_agree_with_plain_sets() {
+    for_seeds(6, |seed| {
+        let (mut rng, db) = (Rng::with_seed(seed), Rig::default().open()?);
+        let mut sets = vec![BTreeSet::new(); rng.usize(20..45)];
+        for first in (0..40).map(|page| page << 16) {
+            let mut draw = |most| -> Vec<u64> {
+                let (len, run) = (rng.usize(..most), [1, 1, 6][rng.usize(..3)]);
+                let starts = (0..len / run).map(|_| first + rng.u64(..65_000));
+                starts.flat_map(|start| start..start + run as u64).collect()
+            };
+            let common = draw(if first % (19 << 16) == 0 { 400 } else { 3 });
+            for set in &mut sets {
+                set.extend(draw(200).iter().chain(&common));
+            }
+        }
+        let mut inputs = Vec::new();
+        for (index, set) in sets.iter().enumerate() {
+            db.set_many(index.to_string(), &Vec::from_iter(set.iter().copied()))?;
+            inputs.push(Expr::key(index.to_string()));
+        }
+        let row = |a: &BTreeSet<u64>| {
+            Vec::from_iter(sets.iter().map(|b| a.intersection(b).count() as u64))
+        };
+        let (matrix, view) = (Vec::from_iter(sets.iter().map(row)), db.snapshot()?);
+        assert_eq!(view.pairwise(&inputs)?, matrix);
+        let split = rng.usize(5..15);
+        let corner: Vec<_> = matrix[..split].iter().map(|row| &row[split..]).collect();
+        assert_eq!(
+            view.intersections(&inputs[..split], &inputs[split..])?,
+            corner
+        );
+        Ok(())
+    });
 }
