@@ -21,7 +21,7 @@ pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
         for offset in offsets {
             words[(offset & mask) as usize / 64] |= 1 << ((offset & mask) % 64);
         }
-        Page::Bits(&words).append_to(&mut sorted, |value| base | u64::from(value));
+        Page::Bits(&words).append_to(&mut sorted, move |value| base | u64::from(value));
     } else {
         sorted.extend_from_slice(offsets);
         sort(&mut sorted);

@@ -64,7 +64,7 @@ impl Piece<'_> {
         match self {
             Self::Page(number, page) => {
                 if let Some(values) = within(number, first, last) {
-                    page.append_between(values, out, |value| {
+                    page.append_between(values, out, move |value| {
                         first_offset(number) | u64::from(value)
                     });
                 }

@@ -3,8 +3,9 @@
 use std::ops::{BitAndAssign, BitOrAssign, BitXorAssign, Not};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{mask8x64, u8x64, u64x8};
+use fearless_simd::u64x8;
 
+use super::positions::append_positions;
 use super::simd::vectorized;
 use super::{Change, Run};
 
@@ -152,39 +153,11 @@ pub fn append_between<T: Copy + Default>(
     words: &[u64],
     range: Run,
     out: &mut Vec<T>,
-    widen: impl Fn(u16) -> T,
+    widen: impl Fn(u16) -> T + Copy,
 ) {
     let (words, before, after) = cut(words, range);
     let (start, base) = (out.len(), range.first / 64 * 64);
-    append_values(words, out, |value| widen(base + value));
+    append_positions(words, out, move |value| widen(base + value));
     out.truncate(out.len() - after);
     out.drain(start..start + before);
-}
-
-#[inline]
-fn append_values<T: Copy + Default>(words: &[u64], out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
-    // Writing a fixed group for each word, too much at times, avoids a branch for each bit.
-    const GROUP: usize = 16;
-    let mut len = out.len();
-    let end = len + count(words) as usize;
-    out.resize(end + GROUP, T::default());
-    let room = out.as_mut_slice();
-    vectorized!(simd => {
-        let all_positions = u8x64::from_fn(simd, |position| position as u8);
-        for (index, word) in words.iter().enumerate() {
-            let positions = all_positions.compress(mask8x64::from_bitmask(simd, *word)).to_array();
-            let (mut at, base) = (len, (index * 64) as u16);
-            len += word.count_ones() as usize;
-            for group in positions.as_chunks::<GROUP>().0 {
-                for (slot, position) in room[at..at + GROUP].iter_mut().zip(group) {
-                    *slot = widen(base | u16::from(*position));
-                }
-                at += GROUP;
-                if at >= len {
-                    break;
-                }
-            }
-        }
-    });
-    out.truncate(end);
 }

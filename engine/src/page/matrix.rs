@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
 use super::bits::LINE_WORDS;
-use super::simd::{level, prefetch, vectorized};
+use super::simd::{has_avx512, prefetch, vectorized};
 
 /// A tile loads `2 * TILE` vectors for `TILE * TILE` counts, so memory is not the limit.
 const TILE: usize = 4;
@@ -42,11 +41,7 @@ pub fn pairwise(inputs: &[&[u64]], add: impl FnMut(usize, usize, u64)) {
 
 /// About how fast one pair is counted.
 pub fn words_per_nano() -> usize {
-    match level() {
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx512(_) => 24,
-        _ => 8,
-    }
+    if has_avx512() { 24 } else { 8 }
 }
 
 fn tiles(
@@ -59,7 +54,7 @@ fn tiles(
     assert!(len.is_multiple_of(8));
     assert!(rows.is_empty() || rows.iter().chain(columns).all(|input| input.len() == len));
     #[cfg(target_arch = "x86_64")]
-    if let Level::Avx2(avx2) = level()
+    if let fearless_simd::Level::Avx2(avx2) = super::simd::level()
         && rows.len().min(columns.len()) >= super::nibbles::TILE_ROWS
     {
         return super::nibbles::tiles(avx2, rows, columns, upper_half, add);

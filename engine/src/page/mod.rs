@@ -8,6 +8,7 @@ mod join;
 mod matrix;
 #[cfg(target_arch = "x86_64")]
 mod nibbles;
+mod positions;
 mod runs;
 mod simd;
 mod tally;
@@ -183,7 +184,7 @@ impl Page<'_> {
 
     /// Appends the values, ascending, each passed through `widen`.
     #[inline]
-    pub fn append_to<T: Copy + Default>(self, out: &mut Vec<T>, widen: impl Fn(u16) -> T) {
+    pub fn append_to<T: Copy + Default>(self, out: &mut Vec<T>, widen: impl Fn(u16) -> T + Copy) {
         self.append_between(Run::FULL, out, widen);
     }
 
@@ -193,7 +194,7 @@ impl Page<'_> {
         self,
         range: Run,
         out: &mut Vec<T>,
-        widen: impl Fn(u16) -> T,
+        widen: impl Fn(u16) -> T + Copy,
     ) {
         match self {
             Self::Array(values) => {
@@ -214,7 +215,7 @@ impl Page<'_> {
     }
 
     pub fn append_offsets(self, number: u64, out: &mut Vec<u64>) {
-        self.append_to(out, |value| first_offset(number) | u64::from(value));
+        self.append_to(out, move |value| first_offset(number) | u64::from(value));
     }
 
     pub fn append_runs(self, out: &mut Vec<Run>) {

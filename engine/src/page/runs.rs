@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::bits::paint_word;
+use super::positions::append_positions;
 use super::simd::vectorized;
 use super::{Change, PAGE_WORDS};
 
@@ -22,11 +23,6 @@ impl Run {
 
     pub fn count(&self) -> u32 {
         u32::from(self.last - self.first) + 1
-    }
-
-    fn between(start: u32, end: u32) -> Self {
-        let (first, last) = (start as u16, (end - 1) as u16);
-        Self { first, last }
     }
 }
 
@@ -66,19 +62,25 @@ pub fn from_values(values: &[u16], out: &mut Vec<Run>) {
 }
 
 pub fn from_words(words: &[u64], out: &mut Vec<Run>) {
-    let (mut start, mut carry) = (None, 0);
-    for (index, word) in words.iter().chain(&[0]).enumerate() {
-        let mut edges = word ^ (word << 1 | carry);
-        carry = word >> 63;
-        while edges != 0 {
-            let position = index as u32 * 64 + edges.trailing_zeros();
-            match start.take() {
-                Some(start) => out.push(Run::between(start, position)),
-                None => start = Some(position),
-            }
-            edges &= edges - 1;
-        }
-    }
+    // A bit that differs from the one before opens a run, or follows its end.
+    let before = [0].iter().chain(words);
+    let edges = words
+        .iter()
+        .zip(before)
+        .map(|(word, before)| word ^ (word << 1 | before >> 63));
+    let mut positions = Vec::new();
+    append_positions(&edges.collect::<Vec<_>>(), &mut positions, |position| {
+        position
+    });
+    let (closed, open) = positions.as_chunks();
+    out.extend(closed.iter().map(|&[first, end]| Run {
+        first,
+        last: end - 1,
+    }));
+    out.extend(open.iter().map(|&first| Run {
+        first,
+        last: (words.len() * 64 - 1) as u16,
+    }));
 }
 
 pub fn paint(runs: &[Run], words: &mut [u64], change: Change) {

@@ -45,6 +45,15 @@ pub fn level() -> Level {
     *CHOSEN
 }
 
+/// Whether vectors can count their bits and gather chosen bytes, each in one instruction.
+#[inline]
+pub fn has_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return level().as_avx512().is_some();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Asks for the memory at `address` ahead of its use. Any address will do: nothing is read.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
