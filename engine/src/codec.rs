@@ -25,6 +25,7 @@ pub trait Encode {
 }
 
 impl Encode for Vec<u8> {
+    #[inline]
     fn put_number(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.push(number as u8 | 0x80);
@@ -93,6 +94,7 @@ impl<'a> Decoder<'a> {
         self.0.split_off_first().copied().ok_or(Malformed)
     }
 
+    #[inline]
     pub fn number(&mut self) -> Decoded<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -119,6 +121,7 @@ impl<'a> Decoder<'a> {
         (self.byte()? != 0).then(|| self.number()).transpose()
     }
 
+    #[inline]
     pub fn bytes(&mut self) -> Decoded<&'a [u8]> {
         let len = self.count()?;
         self.take(len)

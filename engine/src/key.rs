@@ -1,8 +1,6 @@
 use std::cmp::Ordering;
 use std::fmt::{self, Write};
 
-use smallvec::SmallVec;
-
 use crate::codec::{Decoded, Malformed};
 use crate::error::check_limit;
 use crate::{Error, Result};
@@ -31,8 +29,17 @@ impl Space {
 /// let key = bitshelf::Key::new(b"login\n\xff");
 /// assert_eq!(key.to_string(), r"login\n\xff");
 /// ```
-#[derive(PartialEq, Eq, Hash)]
-pub struct Key(SmallVec<[u8; 32]>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key(Bytes);
+
+/// The space and the name. A short one is padded with zeros, so that it compares by whole words.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Bytes {
+    Short([u8; SHORT_BYTES], u8),
+    Long(Box<[u8]>),
+}
+
+const SHORT_BYTES: usize = 32;
 
 impl Key {
     /// The longest name that can be written.
@@ -45,30 +52,49 @@ impl Key {
 
     /// The key of this name in `space`.
     pub fn in_space(space: Space, name: impl AsRef<[u8]>) -> Self {
-        let mut bytes = SmallVec::with_capacity(name.as_ref().len() + 1);
-        bytes.push(space.0);
-        bytes.extend_from_slice(name.as_ref());
-        Self(bytes)
+        let (name, mut short) = (name.as_ref(), [0; SHORT_BYTES]);
+        let Some(room) = short.get_mut(1..=name.len()) else {
+            return Self(Bytes::Long([&[space.0], name].concat().into()));
+        };
+        room.copy_from_slice(name);
+        short[0] = space.0;
+        Self(Bytes::Short(short, name.len() as u8 + 1))
     }
 
     /// The name, without the space.
     pub fn name(&self) -> &[u8] {
-        &self.0[1..]
+        &self.bytes()[1..]
     }
 
     /// The space that the name is in.
     pub fn space(&self) -> Space {
-        Space(self.0[0])
+        Space(self.bytes()[0])
     }
 
     /// It has not even a space, so every key starts with it. Only for comparing.
     pub(crate) fn before_all() -> Self {
-        Self(SmallVec::new())
+        Self(Bytes::Short([0; _], 0))
     }
 
     /// The space and then the name, which sorts as keys do.
+    #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0
+        match &self.0 {
+            Bytes::Short(bytes, len) => &bytes[..usize::from(*len)],
+            Bytes::Long(bytes) => bytes,
+        }
+    }
+
+    /// Its first bytes, as a number that is no less than that of any lower key.
+    #[inline]
+    pub(crate) fn head(&self) -> u128 {
+        let padded = match &self.0 {
+            Bytes::Short(bytes, _) => &bytes[..],
+            Bytes::Long(bytes) => bytes,
+        };
+        padded
+            .first_chunk()
+            .map_or(0, |head| u128::from_be_bytes(*head))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Decoded<Self> {
@@ -93,17 +119,14 @@ impl Key {
 impl Ord for Key {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        // Keys are short, and a call of `memcmp` would take longer than the comparison.
-        let (mut a, mut b) = (self.bytes(), other.bytes());
-        while let (Some((x, later_a)), Some((y, later_b))) =
-            (a.split_first_chunk(), b.split_first_chunk())
-        {
-            if x != y {
-                return u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y));
-            }
-            (a, b) = (later_a, later_b);
+        let (Bytes::Short(a, a_len), Bytes::Short(b, b_len)) = (&self.0, &other.0) else {
+            return self.bytes().cmp(other.bytes());
+        };
+        let mut words = a.as_chunks().0.iter().zip(b.as_chunks().0);
+        match words.find(|(a, b)| a != b) {
+            Some((a, b)) => u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b)),
+            None => a_len.cmp(b_len),
         }
-        a.iter().cmp(b)
     }
 }
 
@@ -111,13 +134,6 @@ impl PartialOrd for Key {
     #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
-    }
-}
-
-// The derived form copies byte by byte.
-impl Clone for Key {
-    fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
     }
 }
 
@@ -165,5 +181,29 @@ impl From<String> for Key {
 impl From<Vec<u8>> for Key {
     fn from(name: Vec<u8>) -> Self {
         Self::new(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_of_any_length_sort_as_their_bytes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut random = || {
+            let mut name = vec![0; rng.usize(..40)];
+            for _ in 0..name.len().min(rng.usize(..3)) {
+                let at = rng.usize(..name.len());
+                name[at] = [1, 255][rng.usize(..2)];
+            }
+            (Key::new(&name), name)
+        };
+        for _ in 0..20_000 {
+            let ((a, a_name), (b, b_name)) = (random(), random());
+            assert_eq!(a.name(), a_name);
+            assert_eq!((a.cmp(&b), a == b), (a_name.cmp(&b_name), a_name == b_name));
+            assert!(a > b || a.head() <= b.head());
+        }
     }
 }

@@ -43,6 +43,7 @@ mod options;
 mod page;
 mod query;
 mod read;
+mod records;
 mod sorted;
 mod state;
 mod store;

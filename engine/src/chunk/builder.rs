@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Chunk, Pages, Piece, SCATTERED, TARGET_BYTES};
+use super::{Chunk, FEW_OFFSETS, Pages, Piece, SCATTERED, TARGET_BYTES};
 use crate::page::{Page, by_page, page_of};
 use crate::sorted::gallop;
 
@@ -104,7 +104,7 @@ impl Builder {
         if count == 0 {
             return;
         }
-        if self.pages.len() == 0 && u64::from(count) < SCATTERED {
+        if self.stays_list(count as usize, 1) {
             page.append_offsets(number, &mut self.list);
         } else {
             self.list_to_pages();
@@ -124,9 +124,7 @@ impl Builder {
             let borders = part
                 .windows(2)
                 .filter(|pair| page_of(pair[0]) != page_of(pair[1]));
-            if self.pages.len() == 0
-                && (part.len() as u64) < SCATTERED * (borders.count() as u64 + 1)
-            {
+            if self.stays_list(part.len(), borders.count() + 1) {
                 self.list.extend_from_slice(part);
                 self.cut_if_full();
             } else {
@@ -138,6 +136,13 @@ impl Builder {
             }
             list = rest;
         }
+    }
+
+    /// Whether that many more offsets, in that many pages, go to the list.
+    fn stays_list(&self, offsets: usize, pages: usize) -> bool {
+        self.pages.len() == 0
+            && ((offsets as u64) < SCATTERED * pages as u64
+                || self.list.len() + offsets <= FEW_OFFSETS)
     }
 
     fn list_to_pages(&mut self) {
@@ -156,7 +161,7 @@ impl Builder {
 
     fn cut(&mut self) {
         let mut pages = std::mem::take(&mut self.pages);
-        if pages.count() < SCATTERED * pages.len() as u64 {
+        if self.stays_list(pages.count() as usize, pages.len()) {
             for index in 0..pages.len() {
                 pages
                     .page(index)

@@ -23,10 +23,12 @@ pub const SPLIT_BYTES: usize = TARGET_BYTES * 3 / 2;
 pub const SMALL_BYTES: usize = 1024;
 /// Below this many offsets a page, a list is quicker than pages, and about as small.
 const SCATTERED: u64 = 6;
+/// A chunk of up to this many offsets, such as a month of one user's days, is a list however close they are.
+const FEW_OFFSETS: usize = 32;
 
 #[derive(Debug)]
 pub enum Chunk {
-    /// Ascending offsets, when pages would hold only a few each.
+    /// Ascending offsets, when they are few, or pages would hold only a few each.
     List(Vec<u64>),
     Paged(Pages),
 }
@@ -148,7 +150,7 @@ impl Chunk {
     /// Flips one bit if that is quick and leaves the chunk in a good form, and says whether it did.
     pub fn flip(&mut self, offset: u64) -> bool {
         match self {
-            Self::List(list) if *list != [offset] && (list.len() as u64) < SCATTERED - 1 => {
+            Self::List(list) if *list != [offset] && list.len() < FEW_OFFSETS => {
                 sorted::flip(list, offset);
                 true
             }

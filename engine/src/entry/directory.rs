@@ -1,6 +1,6 @@
 //! A key's slots in order, with their totals.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
@@ -19,12 +19,34 @@ const WORTH_PATCHING: usize = 16;
 /// a copy.
 #[derive(Debug, Default)]
 pub struct Directory {
-    shared: Arc<SmallVec<[Slot; 1]>>,
+    shared: Shared,
     /// Each replaces the shared slot at its index, and has the same pages.
     patches: Vec<(usize, Slot)>,
     /// The slots with the patches applied, once a reader has asked for all of them.
     patched: OnceLock<Vec<Slot>>,
     totals: Totals,
+}
+
+/// A single slot, which is all that most keys have, is copied sooner than it is shared.
+#[derive(Clone, Debug, Default)]
+enum Shared {
+    #[default]
+    None,
+    One(Slot),
+    Many(Arc<Vec<Slot>>),
+}
+
+impl Deref for Shared {
+    type Target = [Slot];
+
+    #[inline]
+    fn deref(&self) -> &[Slot] {
+        match self {
+            Self::None => &[],
+            Self::One(slot) => std::slice::from_ref(slot),
+            Self::Many(slots) => slots,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -127,13 +149,22 @@ impl Directory {
     }
 
     pub fn replace(&mut self, indices: Range<usize>, new: impl IntoIterator<Item = Slot>) {
-        let mut totals = self.totals;
-        let slots = self.own_slots();
-        slots
-            .drain(indices.clone())
-            .for_each(|old| totals.remove(&old));
-        let new = new.into_iter().inspect(|new| totals.add(new));
-        slots.insert_many(indices.start, new);
+        let (mut totals, mut new) = (self.totals, new.into_iter().peekable());
+        let old = &self.own_slots()[indices.clone()];
+        old.iter().for_each(|old| totals.remove(old));
+        let first = new.next();
+        if indices.len() == self.shared.len() && new.peek().is_none() {
+            first.iter().for_each(|new| totals.add(new));
+            self.shared = first.map_or(Shared::None, Shared::One);
+        } else {
+            let mut slots = match std::mem::take(&mut self.shared) {
+                Shared::Many(slots) => slots,
+                few => Arc::new(few.to_vec()),
+            };
+            let new = first.into_iter().chain(new).inspect(|new| totals.add(new));
+            Arc::make_mut(&mut slots).splice(indices, new);
+            self.shared = Shared::Many(slots);
+        }
         self.totals = totals;
     }
 
@@ -153,7 +184,7 @@ impl Directory {
         self.patched.take();
         let mut patch = self.patches.iter().position(|(at, _)| *at == index);
         if patch.is_none()
-            && Arc::strong_count(&self.shared) > 1
+            && matches!(&self.shared, Shared::Many(slots) if Arc::strong_count(slots) > 1)
             && len >= WORTH_PATCHING
             && self.patches.len() < len.isqrt()
         {
@@ -172,9 +203,13 @@ impl Directory {
     }
 
     /// The slots, shared with no clone and with the patches applied.
-    fn own_slots(&mut self) -> &mut SmallVec<[Slot; 1]> {
+    fn own_slots(&mut self) -> &mut [Slot] {
         self.patched.take();
-        let slots = Arc::make_mut(&mut self.shared);
+        let slots = match &mut self.shared {
+            Shared::None => &mut [],
+            Shared::One(slot) => std::slice::from_mut(slot),
+            Shared::Many(slots) => Arc::make_mut(slots).as_mut_slice(),
+        };
         while let Some((index, slot)) = self.patches.pop() {
             slots[index] = slot;
         }

@@ -157,7 +157,16 @@ impl Expr {
         })
     }
 
-    pub(crate) fn empty() -> Self {
+    /// No offsets.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", 7)?;
+    /// assert_eq!(db.store("seen", bitshelf::Expr::empty())?, 0);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn empty() -> Self {
         Self::leaf(Kind::Combine(Operator::Any, Arc::default()))
     }
 

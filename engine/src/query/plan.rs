@@ -92,6 +92,11 @@ impl Plan {
         }
     }
 
+    /// Whether it is plain without reading anything that there is no result.
+    pub fn is_empty(&self) -> bool {
+        matches!(self.roots[..], [Node::Empty])
+    }
+
     /// An entry to store the result in.
     pub fn empty_result(&self, key: Key) -> Entry {
         let mut entry = Entry::new(key);

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::chunk::{Chunk, Piece, TARGET_BYTES};
 use crate::entry::{Entry, Slot};
 use crate::page::{PAGE_BYTES, PAGE_WORDS, Page, bits, page_of};
-use crate::{Key, Result, View, sorted};
+use crate::{Key, KeyInfo, Result, View, sorted};
 
 /// From this many lookups for each page of a key, a table of its pages pays.
 const LOOKUPS_PER_PAGE: usize = 16;
@@ -28,7 +28,9 @@ const LOOKUPS_PER_PAGE: usize = 16;
 #[derive(Debug)]
 pub struct Bitmap {
     view: View,
+    /// Empty if the key is missing.
     entry: Arc<Entry>,
+    exists: bool,
     /// Each is at its slot's index modulo the length, a power of two.
     held: SmallVec<[Held; 1]>,
     /// For each page from the key's first on, the first slot that does not end before it. Empty
@@ -96,7 +98,14 @@ impl View {
 
     /// Opens a key with as much preparation as that many lookups repay.
     pub(crate) fn open(&self, key: &Key, lookups: usize) -> Result<Bitmap> {
-        Ok(self.open_entry(self.entry_or_empty(key)?, lookups))
+        let entry = self.entry(key)?;
+        Ok(Bitmap {
+            exists: entry.is_some(),
+            ..self.open_entry(
+                entry.unwrap_or_else(|| Arc::new(Entry::new(key.clone()))),
+                lookups,
+            )
+        })
     }
 
     pub(crate) fn open_entry(&self, entry: Arc<Entry>, lookups: usize) -> Bitmap {
@@ -117,6 +126,7 @@ impl View {
             view: self.duplicate(),
             first_page,
             entry,
+            exists: true,
             held,
             slot_of_page,
         }
@@ -127,6 +137,11 @@ impl Bitmap {
     /// The number of set bits.
     pub fn count(&self) -> u64 {
         self.entry.count()
+    }
+
+    /// Describes the key, if it exists.
+    pub fn info(&self) -> Option<KeyInfo> {
+        self.exists.then(|| KeyInfo::from(&*self.entry))
     }
 
     /// Whether the bit is set.
@@ -192,7 +207,8 @@ impl Bitmap {
         self.entry.byte_len
     }
 
-    pub(crate) fn read_bytes(&mut self, mut start: u64, mut out: &mut [u8]) -> Result<()> {
+    /// See [`View::read_bytes`].
+    pub fn read_bytes(&mut self, mut start: u64, mut out: &mut [u8]) -> Result<()> {
         let mut words = SmallVec::<[u64; 4]>::new();
         while !out.is_empty() && start < self.byte_len() {
             let len = out.len().min((PAGE_BYTES - start % PAGE_BYTES) as usize);

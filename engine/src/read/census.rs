@@ -1,10 +1,9 @@
 //! Counting keys without listing them.
 
-use std::ops::ControlFlow;
 use std::time::Duration;
 
 use crate::options::Millis;
-use crate::state::Stretch;
+use crate::store::Headcount;
 use crate::{Key, Result, Space, View};
 
 /// How many keys a space has. See [`View::census`].
@@ -31,36 +30,19 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn census(&self, space: Space) -> Result<Census> {
-        let (mut census, mut millis_left) = (Census::default(), 0u128);
-        let mut count = |keys: usize, expiry: Millis| {
-            census.keys += keys as u64 * u64::from(expiry > self.now);
-            if self.now < expiry && expiry < Millis::MAX {
-                census.expiring += 1;
-                millis_left += u128::from(expiry - self.now);
-            }
-        };
-        let blocks = &self.state.stored.checkpoint.root.blocks;
-        let mut count_stretch = |stretch: Stretch<'_>| -> Result<()> {
-            match stretch {
-                Stretch::Changed(record) => count(1, record.value.expiry().unwrap_or(0)),
-                Stretch::Stored(index, _, records) if blocks[index].due.expiry == Millis::MAX => {
-                    count(records.len(), Millis::MAX);
-                }
-                Stretch::Stored(index, block, records) => {
-                    for record in records {
-                        count(1, self.state.expiry_in(index, block, record)?);
-                    }
-                }
-                Stretch::Lost(_, error) => return Err(error),
-            }
-            Ok(())
-        };
-        let first = Key::in_space(space, "");
-        let failure = self.state.visit(&first, &first, |stretch| {
-            count_stretch(stretch).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-        });
-        let mean = millis_left.checked_div(census.expiring.into()).unwrap_or(0);
-        census.mean_time_left = Duration::from_millis(mean as u64);
-        failure.break_value().map_or(Ok(census), Err)
+        let (checkpoint, now) = (&self.state.stored.checkpoint, self.now);
+        let mut count = checkpoint.headcount(space, now)?;
+        let prefix = Key::in_space(space, "");
+        let mut stored_expiry = checkpoint.expiries();
+        for record in self.state.changes(&prefix, &prefix) {
+            count -= Headcount::of(stored_expiry(record.key)?.unwrap_or(0), now);
+            count += Headcount::of(record.value.expiry().unwrap_or(0), now);
+        }
+        let mean = count.expiries.checked_div(count.expiring.into());
+        Ok(Census {
+            keys: count.keys,
+            expiring: count.expiring,
+            mean_time_left: Duration::from_millis(mean.map_or(0, |mean| mean as Millis - now)),
+        })
     }
 }

@@ -70,6 +70,24 @@ impl View {
         Ok(self.entry(&key.into())?.as_deref().map(KeyInfo::from))
     }
 
+    /// Says which keys will be used next. Among very many keys, a few dozen are found sooner
+    /// together than one by one. It is only a hint, and changes no result.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let (view, users) = (db.snapshot()?, ["sign-in:17", "sign-in:90210"]);
+    /// view.prefetch(users);
+    /// for user in users {
+    ///     assert_eq!(view.count(user)?, 0);
+    /// }
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn prefetch(&self, keys: impl IntoIterator<Item = impl Into<Key>>) {
+        let checkpoint = &self.state.stored.checkpoint;
+        checkpoint.prefetch(keys.into_iter().map(Into::into));
+    }
+
     /// Measures a key, if it exists.
     ///
     /// ```

@@ -70,12 +70,6 @@ impl View {
             .filter(|entry| entry.is_live(self.now)))
     }
 
-    pub(crate) fn entry_or_empty(&self, key: &Key) -> Result<Arc<Entry>> {
-        Ok(self
-            .entry(key)?
-            .unwrap_or_else(|| Arc::new(Entry::new(key.clone()))))
-    }
-
     pub(crate) fn duplicate(&self) -> Self {
         Self {
             state: self.state.clone(),

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::merge::{Layer, Record, Value, merge};
-use super::pack::{self, Pack};
-use crate::Key;
+use super::pack::Pack;
 use crate::entry::Entry;
+use crate::{Key, records};
 
 /// Packs are not merged past this size, since other writers wait meanwhile.
 const MAX_PACK_BYTES: u64 = 2 << 20;
+/// Even with the longest names, these fit a pack.
+const MAX_NEW_PACK_KEYS: usize = 4096;
 
 /// A persistent map, so a clone is cheap. When it fills up with small keys, those move to packs.
 #[derive(Clone, Default)]
@@ -44,7 +46,7 @@ impl Changes {
     #[inline]
     pub fn get_packed(&self, key: &Key) -> Option<Option<Arc<Entry>>> {
         let key = key.bytes();
-        let hash = self.packs.first().map(|_| pack::hash(key))?;
+        let hash = self.packs.first().map(|_| records::hash(key))?;
         let value = self
             .packs
             .iter()
@@ -116,9 +118,15 @@ impl Changes {
             self.put(key.clone(), entry.clone());
         }
         (self.packs, self.large_keys) = (old.packs, self.map.len());
-        if self.large_keys < old.map.len() {
-            let small = old.map.iter().filter(|(_, entry)| is_small(entry));
-            self.push(Pack::new(small.map(record)));
+        let mut small = old
+            .map
+            .iter()
+            .filter(|(_, entry)| is_small(entry))
+            .peekable();
+        while small.peek().is_some() {
+            self.push(Pack::new(
+                small.by_ref().take(MAX_NEW_PACK_KEYS).map(record),
+            ));
         }
         self.weight += self.packs.iter().map(|pack| pack.weight()).sum::<u64>();
     }

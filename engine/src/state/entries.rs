@@ -72,13 +72,9 @@ impl Entries {
                     take(record.key, &|| record.entry().map(Ok), &mut self.ready)
                 }
                 Stretch::Stored(index, block, mut records) => records.try_for_each(|record| {
-                    let entry = || {
-                        Some(
-                            checkpoint
-                                .checked(checkpoint.root.blocks[index].id, block.entry(record)),
-                        )
-                    };
-                    take(block.key(record), &entry, &mut self.ready)
+                    let (id, fields) = (checkpoint.root.blocks[index].id, block.fields(record));
+                    let entry = || Some(checkpoint.checked(id, block.entry(fields)));
+                    take(fields.0, &entry, &mut self.ready)
                 }),
                 Stretch::Lost(index, error) => {
                     if self.lost < Some(index) {

@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use super::State;
 use super::merge::{Record, merge};
-use crate::entry::Due;
-use crate::options::Millis;
 use crate::store::Block;
-use crate::{Error, Key, Result};
+use crate::{Error, Key};
 
 /// Some neighbouring keys.
 pub enum Stretch<'a> {
@@ -28,12 +26,7 @@ impl State {
         mut visit: impl FnMut(Stretch<'_>) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let is_wanted = |key: &[u8]| key.starts_with(prefix.bytes());
-        let frozen = self.stored.frozen.iter();
-        let layers =
-            (self.changed.layers(first)).chain(frozen.flat_map(|it| it.changed.layers(first)));
-        let mut changes = merge(layers)
-            .take_while(|record| is_wanted(record.key))
-            .peekable();
+        let mut changes = self.changes(first, prefix).peekable();
 
         let checkpoint = &self.stored.checkpoint;
         let (blocks, start) = (&checkpoint.root.blocks, checkpoint.block_for(first));
@@ -49,29 +42,30 @@ impl State {
                     Arc::default()
                 }
             };
-            let (Ok(mut next) | Err(mut next)) = block.search(first.bytes());
-            let end = block.end_of_prefix(next, prefix.bytes());
+            let mut next = block.seek(0, |key| key < first.bytes());
             let border = blocks.get(index + 1).map(|next| next.first_key.bytes());
+            let end = match border {
+                Some(border) if is_wanted(border) => block.len(),
+                _ => block.seek(next, is_wanted),
+            };
             while let Some(record) =
                 changes.next_if(|it| border.is_none_or(|border| it.key < border))
             {
-                let found = block.search(record.key);
-                let (Ok(at) | Err(at)) = found;
-                visit(Stretch::Stored(index, &block, next..at))?;
+                let replaced = block.place_of(next, record.key);
+                visit(Stretch::Stored(index, &block, next..replaced.start))?;
                 visit(Stretch::Changed(record))?;
-                next = at + usize::from(found.is_ok());
+                next = replaced.end;
             }
             visit(Stretch::Stored(index, &block, next..end))?;
         }
         changes.try_for_each(|record| visit(Stretch::Changed(record)))
     }
 
-    /// When a record of the block at `index` in the root expires. `Millis::MAX` is never.
-    pub fn expiry_in(&self, index: usize, block: &Block, record: usize) -> Result<Millis> {
-        let checkpoint = &self.stored.checkpoint;
-        let due = Due::of(block.encoded_entry(record));
-        Ok(checkpoint
-            .checked(checkpoint.root.blocks[index].id, due)?
-            .expiry)
+    /// What has changed since the checkpoint, of the keys from `first` on that start with `prefix`.
+    pub fn changes<'a>(&'a self, first: &Key, prefix: &'a Key) -> impl Iterator<Item = Record<'a>> {
+        let frozen = self.stored.frozen.iter();
+        let layers =
+            (self.changed.layers(first)).chain(frozen.flat_map(|it| it.changed.layers(first)));
+        merge(layers).take_while(|record| record.key.starts_with(prefix.bytes()))
     }
 }

@@ -82,6 +82,11 @@ impl Cache {
         self.items.get(&id)
     }
 
+    /// Like [`get`](Self::get), but counts as no use.
+    pub(super) fn peek(&self, id: BlobId) -> Option<Cached> {
+        self.items.peek(&id)
+    }
+
     pub(super) fn insert(&self, id: BlobId, cached: Cached) {
         self.items.insert(id, cached);
     }

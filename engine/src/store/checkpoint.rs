@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use bitshelf_wal::Contents;
+use smallvec::SmallVec;
 
 use super::blobs::Blobs;
 use super::cache::Cached;
-use super::hints::Hints;
 use super::recent::Recent;
 use super::root::FIRST_BLOB;
 use super::{BlobId, Block, Cache, PageFile, Root};
 use crate::chunk::Chunk;
 use crate::codec::Decoded;
 use crate::entry::Entry;
+use crate::sorted::gallop;
 use crate::write::Record;
-use crate::{Error, Key, Result};
+use crate::{Error, Key, Result, records};
+
+/// A catalog of fewer blocks stays in the processor's caches.
+const BLOCKS_NEAR_PROCESSOR: usize = 128;
 
 pub struct Checkpoint {
     pub root: Root,
@@ -23,8 +27,8 @@ pub struct Checkpoint {
     /// Present while this is the private work of a transaction too large for memory.
     pub(super) staging: Option<Staging>,
     recent: Recent,
-    /// Of the first keys of the root's blocks.
-    hints: Hints,
+    /// Of the first keys of the root's blocks. Side by side, they are searched in few cache lines.
+    heads: Vec<u128>,
 }
 
 #[derive(Clone)]
@@ -50,9 +54,11 @@ impl Checkpoint {
         staging: Option<Staging>,
     ) -> Self {
         Self {
-            hints: Hints::new(root.blocks.len(), |index| {
-                root.blocks[index].first_key.bytes()
-            }),
+            heads: root
+                .blocks
+                .iter()
+                .map(|block| block.first_key.head())
+                .collect(),
             recent: Recent::new(),
             root,
             blobs,
@@ -63,17 +69,20 @@ impl Checkpoint {
 
     /// The index of the block that would hold `key`. The first also takes the keys before it.
     pub fn block_for(&self, key: &Key) -> usize {
-        let alike = self.hints.alike(key.bytes());
+        let head = key.head();
+        let lower = self.heads.partition_point(|other| *other < head);
+        let alike = gallop(&self.heads[lower..], |other| *other == head);
         let begun =
-            self.root.blocks[alike.clone()].partition_point(|block| block.first_key <= *key);
-        (alike.start + begun).saturating_sub(1)
+            self.root.blocks[lower..][..alike].partition_point(|block| block.first_key <= *key);
+        (lower + begun).saturating_sub(1)
     }
 
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
-        self.recent.get_or(key, || self.search(key))
+        let hash = records::hash(key.bytes());
+        self.recent.get_or(key, hash, || self.search(key, hash))
     }
 
-    fn search(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
+    fn search(&self, key: &Key, hash: u64) -> Result<Option<Arc<Entry>>> {
         if self
             .root
             .blocks
@@ -84,10 +93,38 @@ impl Checkpoint {
         }
         let index = self.block_for(key);
         let block = self.block(index).map_err(|error| error.in_key(key))?;
-        let found = block.search(key.bytes()).ok();
-        found
-            .map(|at| self.checked(self.root.blocks[index].id, block.entry(at)))
+        block
+            .get(key.bytes(), hash)
+            .map(|entry| {
+                self.checked(
+                    self.root.blocks[index].id,
+                    block.entry((key.bytes(), entry)),
+                )
+            })
             .transpose()
+    }
+
+    /// Takes each step of a search for many keys before the next, so that their waits for memory
+    /// overlap. It reads nothing from the file.
+    pub fn prefetch(&self, mut keys: impl Iterator<Item = Key>) {
+        const GROUP: usize = 32;
+        if self.root.blocks.len() < BLOCKS_NEAR_PROCESSOR {
+            return;
+        }
+        loop {
+            let keys: SmallVec<[_; GROUP]> = keys.by_ref().take(GROUP).collect();
+            let id = |key| self.root.blocks[self.block_for(key)].id;
+            let ids: SmallVec<[_; GROUP]> = keys.iter().map(id).collect();
+            let blocks: SmallVec<[_; GROUP]> = ids.iter().map(|id| self.cache.peek(*id)).collect();
+            for (block, key) in blocks.iter().zip(&keys) {
+                if let Some(Cached::Block(block, _)) = block {
+                    block.prefetch(key.bytes());
+                }
+            }
+            if keys.len() < GROUP {
+                return;
+            }
+        }
     }
 
     /// The block at `index` in the root.

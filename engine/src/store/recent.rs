@@ -3,8 +3,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use crate::entry::Entry;
 use crate::{Key, Result};
 
@@ -28,9 +26,9 @@ impl Recent {
     pub fn get_or(
         &self,
         key: &Key,
+        hash: u64,
         search: impl FnOnce() -> Result<Option<Arc<Entry>>>,
     ) -> Result<Option<Arc<Entry>>> {
-        let hash = xxh3_64(key.bytes());
         let places = &self.0[hash as usize % PLACES..][..WAYS];
         if let Some((_, entry)) = places
             .iter()

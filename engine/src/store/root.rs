@@ -1,7 +1,10 @@
 //! The root: everything a checkpoint holds hangs from it. docs/format.md has the layout.
 
+use std::sync::OnceLock;
+
 use bitshelf_wal::Position;
 
+use super::Headcount;
 use super::blobs::{BlobId, BlobWriter, Blobs, ID_END};
 use crate::codec::{Decoded, Decoder, Encode, ensure};
 use crate::entry::Due;
@@ -36,6 +39,8 @@ pub struct BlockRef {
     pub id: BlobId,
     /// Upkeep learns from this alone when it has work, so an idle database reads nothing.
     pub due: Due,
+    /// Not stored, but remembered, so that counting keys need not read the block again.
+    pub headcount: OnceLock<Headcount>,
 }
 
 impl Root {
@@ -119,6 +124,7 @@ impl Root {
                     expiry: input.number()?.wrapping_sub(1),
                     warm_since: input.number()?.wrapping_sub(1),
                 },
+                headcount: OnceLock::new(),
             });
         }
         ensure(root.blocks.is_sorted_by(|a, b| a.first_key < b.first_key)).map(|()| root)

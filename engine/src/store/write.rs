@@ -9,7 +9,7 @@ use bitshelf_wal::Position;
 use super::blobs::{BlobWriter, ID_END};
 use super::checkpoint::Staging;
 use super::root::{BlockRef, FIRST_BLOB};
-use super::{BlobId, Block, Checkpoint, PageFile, Root};
+use super::{BlobId, Block, Checkpoint, Headcount, PageFile, Root};
 use crate::codec::{Decoded, Decoder, Encode};
 use crate::entry::{Base, Due, Entry, Slot};
 use crate::state::{Frozen, Record, Stored};
@@ -207,29 +207,30 @@ impl<'a, 'file> Update<'a, 'file> {
     ) -> Result<()> {
         let (mut next, mut bytes) = (0, Vec::new());
         for Record { key, value } in changes {
-            let found = block.search(key);
-            let (Ok(index) | Err(index)) = found;
-            for kept in next..index {
-                self.push(block.key(kept), block.encoded_entry(kept))?;
-            }
-            next = index + usize::from(found.is_ok());
-            if found.is_ok() && !Entry::is_encoded_inline(block.encoded_entry(index)) {
-                let old = self.old.checked(id, block.entry(index))?;
-                self.replaced
-                    .extend(old.slots().iter().filter_map(Slot::blob));
+            let replaced = block.place_of(next, key);
+            self.pending
+                .extend_from_slice(block.encoded(next..replaced.start));
+            next = replaced.end;
+            for old in replaced.map(|index| block.fields(index)) {
+                if !Entry::is_encoded_inline(old.1) {
+                    let old = self.old.checked(id, block.entry(old))?;
+                    self.replaced
+                        .extend(old.slots().iter().filter_map(Slot::blob));
+                }
             }
             if let Some(entry) = value.encoded(&mut bytes) {
-                self.push(key, entry)?;
+                self.pending.put_bytes(key);
+                self.pending.put_bytes(entry);
             }
+            self.write_full_blocks()?;
         }
-        (next..block.len())
-            .try_for_each(|kept| self.push(block.key(kept), block.encoded_entry(kept)))
+        self.pending
+            .extend_from_slice(block.encoded(next..block.len()));
+        self.write_full_blocks()
     }
 
-    fn push(&mut self, key: &[u8], entry: &[u8]) -> Result<()> {
-        self.pending.put_bytes(key);
-        self.pending.put_bytes(entry);
-        if self.pending.len() > BLOCK_BYTES * 3 / 2 {
+    fn write_full_blocks(&mut self) -> Result<()> {
+        while self.pending.len() > BLOCK_BYTES * 3 / 2 {
             self.write_block(BLOCK_BYTES)?;
         }
         Ok(())
@@ -264,13 +265,20 @@ impl<'a, 'file> Update<'a, 'file> {
 fn summarize(id: BlobId, records: &[u8], limit: usize) -> Decoded<(BlockRef, usize)> {
     let mut input = Decoder(records);
     let first_key = Key::decode(input.clone().bytes()?)?;
-    let mut due = Due::NEVER;
+    let (mut due, mut count) = (Due::NEVER, Headcount::default());
     while !input.is_done() && records.len() - input.0.len() < limit {
         input.bytes()?;
-        due = due.earliest(Due::of(input.bytes()?)?);
+        let own = Due::of(input.bytes()?)?;
+        due = due.earliest(own);
+        count += Headcount::of(own.expiry, 0);
     }
     Ok((
-        BlockRef { first_key, id, due },
+        BlockRef {
+            first_key,
+            id,
+            due,
+            headcount: count.into(),
+        },
         records.len() - input.0.len(),
     ))
 }

@@ -16,7 +16,7 @@ use crate::{Key, Result, View, threads};
 
 /// Roughly what replay spends on an operation, and on each of its offsets.
 const NANOS_PER_OP: u64 = 500;
-const NANOS_PER_OFFSET: u64 = 25;
+pub const NANOS_PER_OFFSET: u64 = 25;
 /// Offsets applied between looks at the memory in use.
 const OFFSETS_PER_STEP: usize = 1 << 17;
 /// Small keys are packed once this many have changed, and sooner under a small budget.
@@ -109,12 +109,16 @@ impl<'db> Editor<'db> {
     }
 
     /// Changes the key's entry and stamps it.
-    pub(super) fn update(&mut self, key: &Key, update: impl FnOnce(&mut Entry)) -> Result<()> {
+    pub(super) fn update<T>(
+        &mut self,
+        key: &Key,
+        update: impl FnOnce(&mut Entry, &Stored) -> T,
+    ) -> Result<T> {
         let stamp = self.stamp;
         self.state().version = stamp.version;
-        self.edit(key, |entry, _| {
-            update(entry);
+        self.edit(key, |entry, stored| {
             stamp.apply(entry);
+            update(entry, stored)
         })
     }
 
@@ -259,7 +263,7 @@ impl<'db> Editor<'db> {
 
     fn use_ids(&mut self, key: &Key) -> Result<()> {
         if self.view.entry(key)?.is_none_or(|entry| !entry.uses_ids) {
-            self.update(key, |entry| entry.uses_ids = true)?;
+            self.update(key, |entry, _| entry.uses_ids = true)?;
         }
         Ok(())
     }

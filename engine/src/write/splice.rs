@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Editor;
 use super::bytes::{BYTES_PER_NANO, aligned, slots_of_bytes};
+use super::editor::NANOS_PER_OFFSET;
 use super::op::MAX_BYTE_LEN;
 use crate::chunk::TARGET_BYTES;
 use crate::entry::{Entry, Slot};
@@ -23,6 +24,9 @@ const BYTES_PER_STEP: u64 = 2 << 20;
 impl Editor<'_> {
     pub(super) fn store(&mut self, key: &Key, plan: &Plan) -> Result<u64> {
         self.replace(plan.empty_result(key.clone()));
+        if plan.is_empty() {
+            return Ok(0);
+        }
         self.splice(key, plan, Span::ALL, false)?;
         self.view.count(key)
     }
@@ -68,7 +72,7 @@ impl Editor<'_> {
             Change::Flip => last - first + 1,
         };
         if changed > 0 {
-            self.update(key, |entry| {
+            self.update(key, |entry, _| {
                 if change != Change::Clear {
                     entry.lengthen_for(last);
                 }
@@ -82,22 +86,15 @@ impl Editor<'_> {
         let end = start.saturating_add(bytes.len() as u64);
         if bytes.len() > FEW_BYTES {
             self.grow(key, end)?;
-            self.update(key, |_| {})?;
+            self.update(key, |_, _| {})?;
             return self.patch(key, start, bytes, true);
         }
-        let Some(entry) = self.view.entry(key)? else {
-            check_limit("a key's length in bytes", end, MAX_BYTE_LEN)?;
-            let mut entry = Entry::new(key.clone());
-            entry.byte_len = end;
-            entry.replace(0..0, slots_of_bytes(start, bytes, true, 1)?);
-            self.replace(entry);
-            return Ok(());
-        };
+        check_limit("a key's length in bytes", end, MAX_BYTE_LEN)?;
         let (mut old, mut flips) = ([0; FEW_BYTES], SmallVec::<[u64; 32]>::new());
-        let grows = entry.byte_len < end;
-        (self.view.open_entry(entry, 1)).read_bytes(start, &mut old[..bytes.len()])?;
-        if grows {
-            self.grow(key, end)?;
+        let entry = self.view.entry(key)?;
+        let grows = entry.as_ref().is_none_or(|entry| entry.byte_len < end);
+        if let Some(entry) = entry.filter(|entry| entry.count() > 0) {
+            (self.view.open_entry(entry, 1)).read_bytes(start, &mut old[..bytes.len()])?;
         }
         for (index, (old, new)) in old.iter().zip(bytes).enumerate() {
             let mut differing = (old ^ new).reverse_bits();
@@ -106,7 +103,14 @@ impl Editor<'_> {
                 differing &= differing - 1;
             }
         }
-        self.change_bits(key, Change::Flip, &flips).map(drop)
+        if !grows && flips.is_empty() {
+            return Ok(());
+        }
+        self.spend(flips.len() as u64 * NANOS_PER_OFFSET);
+        self.update(key, |entry, stored| {
+            entry.byte_len = entry.byte_len.max(end);
+            entry.change(stored, &flips, Change::Flip, 1).map(drop)
+        })?
     }
 
     pub(super) fn set_words(&mut self, key: &Key, first: u64, bytes: &[u8]) -> Result<u64> {
@@ -124,7 +128,7 @@ impl Editor<'_> {
         self.patch(key, start, &bytes[..=last], false)?;
         let changed = self.view.count(key)? - before;
         if changed > 0 {
-            self.update(key, |_| {})?;
+            self.update(key, |_, _| {})?;
         }
         Ok(changed)
     }
@@ -147,7 +151,7 @@ impl Editor<'_> {
             .insert(Arc::new(source.without_chunks(source.key.clone())));
         self.copy_chunks(&source.key, source, stored, lost)?;
         if self.view.count(&source.key)? != source.count() {
-            self.operation(|editor| editor.update(&source.key, |_| {}))?;
+            self.operation(|editor| editor.update(&source.key, |_, _| {}))?;
         }
         self.relieve_memory()
     }
@@ -183,7 +187,10 @@ impl Editor<'_> {
             let (first, last) = (start * 8, start * 8 + (bytes.len() as u64 * 8 - 1));
             let span = Span::of_offsets(first, last);
             let slots = slots_of_bytes(start, bytes, as_redis, self.view.threads)?;
-            let entry = self.view.entry_or_empty(key)?;
+            let entry = self
+                .view
+                .entry(key)?
+                .unwrap_or_else(|| Arc::new(Entry::new(key.clone())));
             // Among other slots, a short write has to be merged with its neighbours.
             let stands_alone = entry.slot_count() == 0 || bytes.len() >= TARGET_BYTES;
             if stands_alone && entry.slots_within(span.first, span.last).is_empty() {

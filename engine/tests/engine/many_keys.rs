@@ -102,3 +102,35 @@ fn many_small_keys_agree_with_the_model() {
         check(&*db.snapshot()?, &model, &mut rng)
     });
 }
+
+#[test]
+fn a_large_catalog_is_prefetched_and_counted_as_its_keys_expire() -> Result<()> {
+    const KEYS: u64 = 60_000;
+    let rig = Rig {
+        cache_size: 64 << 20,
+        ..Rig::default()
+    };
+    let (mut db, name) = (rig.open()?, |user: u64| {
+        format!("sign-in:2025-04:{user:05}")
+    });
+    db.transaction(|tx| -> Result<()> {
+        for user in 0..KEYS {
+            tx.set_range(name(user), 0..=user % 40)?;
+            let time = tx.now() + Duration::from_secs(1 + user / 1000);
+            tx.expire_at(name(user), Some(time))?;
+        }
+        Ok(())
+    })?;
+    db = db.close().and_then(|()| rig.open())?;
+    for gone in [0, 7_000, 14_000] {
+        let (view, users) = (db.snapshot()?, (0..KEYS + 500).step_by(97));
+        assert_eq!(view.census(Space::MAIN)?.keys, KEYS - gone);
+        view.prefetch(users.clone().map(name));
+        for user in users {
+            let count = view.bitmap(name(user))?.info().map(|info| info.count);
+            assert_eq!(count, (gone..KEYS).contains(&user).then_some(user % 40 + 1));
+        }
+        rig.clock.advance(7);
+    }
+    Ok(())
+}

@@ -1,11 +1,10 @@
 //! `SETBIT` and `GETBIT`. Neighbours in a pipeline reach the engine as one call for each key.
 
-use std::collections::HashMap;
-
 use bitshelf::{Key, Transaction, View};
+use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Outcome, byte_len, parse};
+use super::{KEYS_AHEAD, Outcome, byte_len, parse};
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
@@ -46,28 +45,29 @@ impl<'a> BitRun<'a> {
 
     /// Answers as `GETBIT`s, and returns how many.
     pub fn get(self, session: &mut Session, view: &View) -> Outcome<usize> {
-        let answers = self.answer_by_name(|group| group.get(session, view))?;
+        let mut answers = Vec::with_capacity(self.groups.len());
+        for groups in self.groups.chunks(KEYS_AHEAD) {
+            view.prefetch(groups[1..].iter().map(|group| session.key(group.name)));
+            for group in groups {
+                answers.push(group.get(session, view)?);
+            }
+        }
         Ok(self.reply(session, answers))
     }
 
     /// Answers as `SETBIT`s, and returns how many.
     pub fn set(self, session: &mut Session, tx: &mut Transaction) -> Outcome<usize> {
-        let answers = self.answer_by_name(|group| group.set(session, tx))?;
-        Ok(self.reply(session, answers))
-    }
-
-    /// Visits keys in the order they are stored in, so that one lookup warms the next.
-    fn answer_by_name(
-        &self,
-        mut answer: impl FnMut(&Group) -> bitshelf::Result<Answers>,
-    ) -> bitshelf::Result<Vec<Answers>> {
-        let mut groups: Vec<_> = self.groups.iter().enumerate().collect();
-        groups.sort_unstable_by_key(|(_, group)| group.name);
-        let mut answers = vec![Answers::new(); groups.len()];
-        for (index, group) in groups {
-            answers[index] = answer(group)?;
+        // Changes are kept in the order of their keys, and made soonest in that order.
+        let mut by_name: Vec<_> = self.groups.iter().enumerate().collect();
+        by_name.sort_unstable_by_key(|(_, group)| group.name);
+        let mut answers = vec![Answers::new(); by_name.len()];
+        for groups in by_name.chunks(KEYS_AHEAD) {
+            tx.prefetch(groups[1..].iter().map(|(_, group)| session.key(group.name)));
+            for (index, group) in groups {
+                answers[*index] = group.set(session, tx)?;
+            }
         }
-        Ok(answers)
+        Ok(self.reply(session, answers))
     }
 
     fn push(&mut self, args: Args<'a>) -> Outcome {

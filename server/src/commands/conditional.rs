@@ -75,8 +75,8 @@ pub fn getex(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
     if value::send(&mut session.reply, Source::Transaction(tx), &key)? && lifetime.is_some() {
         match deadline(lifetime, args, tx)? {
             Some(deadline) => deadline.apply(session, tx, &key)?,
-            None => drop(expiry::remove(session, tx, &key)?),
-        }
+            None => expiry::remove(session, tx, &key)?,
+        };
     }
     Ok(())
 }

@@ -65,15 +65,15 @@ impl Timing {
 }
 
 impl Deadline {
-    /// Gives an existing key this deadline, or deletes it if that has passed.
-    pub fn apply(self, session: &Session, tx: &mut Transaction, key: &Key) -> Outcome {
-        if self.has_passed {
-            tx.delete(key)?;
+    /// Gives the key this deadline, or deletes it if that has passed. Returns whether it existed.
+    pub fn apply(self, session: &Session, tx: &mut Transaction, key: &Key) -> Outcome<bool> {
+        let existed = if self.has_passed {
+            tx.delete(key)?
         } else {
-            tx.expire_at(key, Some(self.time))?;
-        }
-        session.note_changes(key, 1);
-        Ok(())
+            tx.expire_at(key, Some(self.time))?
+        };
+        session.note_changes(key, existed.into());
+        Ok(existed)
     }
 }
 
@@ -107,14 +107,13 @@ pub fn expire(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
     }
     let deadline = Timing::of_command(&args[0]).deadline(args, parse::integer(&args[2])?, tx)?;
     let key = session.key(&args[1]);
-    let allowed = tx.info(&key)?.is_some_and(|info| match info.expires_at {
-        None => !xx && !gt,
-        Some(old) => !nx && (!gt || deadline.time > old) && (!lt || deadline.time < old),
-    });
-    if allowed {
-        deadline.apply(session, tx, &key)?;
-    }
-    session.reply.bit(allowed);
+    let allowed = args.len() == 3
+        || tx.info(&key)?.is_some_and(|info| match info.expires_at {
+            None => !xx && !gt,
+            Some(old) => !nx && (!gt || deadline.time > old) && (!lt || deadline.time < old),
+        });
+    let applied = allowed && deadline.apply(session, tx, &key)?;
+    session.reply.bit(applied);
     Ok(())
 }
 

@@ -24,11 +24,11 @@ mod table;
 mod unsupported;
 mod value;
 
-use std::collections::HashMap;
 use std::ops::Deref;
 use std::sync::LazyLock;
 
 use bitshelf::{Key, Snapshot, View};
+use foldhash::HashMap;
 
 pub use bit_run::BitRun;
 pub use command::{Command, Handler, InMulti};
@@ -41,6 +41,9 @@ use crate::protocol::Args;
 
 /// The Redis release whose replies these commands match.
 const REDIS_VERSION: &str = "8.8.0";
+
+/// How many keys are prefetched together.
+pub const KEYS_AHEAD: usize = 32;
 
 /// What a read runs on. Only a snapshot can outlive the command, to stream a large reply.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
-use bitshelf::{Key, Transaction, View};
+use bitshelf::{Expr, Key, Transaction, View};
 
 use super::{Outcome, Source, refuse};
 use crate::limits::{REPLY_BYTES, STRING_BYTES};
@@ -37,15 +37,32 @@ pub fn read(view: &View, key: &Key, len: u64) -> Outcome<Vec<u8>> {
 
 /// Replies with the whole value or a null, and returns whether the key exists.
 pub fn send(reply: &mut Reply, source: Source, key: &Key) -> Outcome<bool> {
-    let len = byte_len(&source, key)?;
-    match len {
-        Some(len) => send_range(reply, source, key, 0..len)?,
-        None => reply.null(),
-    }
-    Ok(len.is_some())
+    let mut bitmap = source.bitmap(key)?;
+    let Some(info) = bitmap.info() else {
+        reply.null();
+        return Ok(false);
+    };
+    send_from(reply, source, key, 0..info.byte_len, |out| {
+        bitmap.read_bytes(0, out)
+    })
+    .map(|()| true)
 }
 
 pub fn send_range(reply: &mut Reply, source: Source, key: &Key, bytes: Range<u64>) -> Outcome {
+    let start = bytes.start;
+    send_from(reply, source, key, bytes, |out| {
+        source.read_bytes(key, start, out)
+    })
+}
+
+/// `read` gives the same bytes, unless they are streamed.
+fn send_from(
+    reply: &mut Reply,
+    source: Source,
+    key: &Key,
+    bytes: Range<u64>,
+    read: impl FnOnce(&mut [u8]) -> bitshelf::Result<()>,
+) -> Outcome {
     let len = bytes.end - bytes.start;
     check_spellable(len)?;
     match source {
@@ -54,7 +71,7 @@ pub fn send_range(reply: &mut Reply, source: Source, key: &Key, bytes: Range<u64
         }
         _ => {
             check_room(reply, len as usize)?;
-            source.read_bytes(key, bytes.start, reply.bulk_space(len as usize))?;
+            read(reply.bulk_space(len as usize))?;
         }
     }
     Ok(())
@@ -74,12 +91,9 @@ pub fn replace(
     value: &[u8],
     expires_at: Option<SystemTime>,
 ) -> bitshelf::Result<()> {
-    tx.delete(key)?;
-    if value.is_empty() {
-        tx.grow(key, 0)?;
-    } else {
-        tx.write_bytes(key, 0, value)?;
-    }
+    // Unlike deleting the old value, storing over it does not look it up.
+    tx.store(key, Expr::empty())?;
+    tx.write_bytes(key, 0, value)?;
     if expires_at.is_some() {
         tx.expire_at(key, expires_at)?;
     }

@@ -11,10 +11,15 @@ mod exec;
 use std::collections::BTreeMap;
 
 use batch::Batch;
+use bitshelf::Key;
 
-use crate::commands::{self, BitRun, Command, EarlyResult, Failure, Handler, Outcome};
+use crate::commands::{self, BitRun, Command, EarlyResult, Failure, Handler, Outcome, Source};
 use crate::protocol::{Args, Mark, Requests};
 use crate::session::Session;
+
+/// The requests whose keys are prefetched together, and the most keys of one request.
+const LOOK_AHEAD: usize = commands::KEYS_AHEAD;
+const LOOK_AHEAD_KEYS: usize = 1024;
 
 /// Runs requests from `first` on, and returns the first that has to wait.
 pub fn run(session: &mut Session, requests: &Requests, first: usize) -> usize {
@@ -22,6 +27,7 @@ pub fn run(session: &mut Session, requests: &Requests, first: usize) -> usize {
         batch: Batch::new(&session.server.db),
         settled: (session.reply.mark(), first),
         next: first,
+        announced: first,
         atomic: false,
         prepared: BTreeMap::new(),
         session,
@@ -38,6 +44,8 @@ struct Runner<'a, 'server> {
     /// The first reply, and its request, that may rest on a write not yet durable.
     settled: (Mark, usize),
     next: usize,
+    /// The first request whose keys the engine has not been told of.
+    announced: usize,
     /// Inside `EXEC`, where everything uses one snapshot or one transaction.
     atomic: bool,
     /// Stores evaluated ahead of their turn, by the index of their request.
@@ -104,6 +112,7 @@ impl Runner<'_, '_> {
         } else if self.batch.is_unsettled() && self.is_long(command, args)? {
             self.settle()?;
         }
+        self.look_ahead(command, requests, index)?;
         let Self { session, batch, .. } = self;
         match command.handler {
             Handler::Local(handler) => handler(session, args)?,
@@ -127,6 +136,26 @@ impl Runner<'_, '_> {
             Handler::Family(_) => unreachable!("`find` resolves subcommands"),
         }
         Ok(1)
+    }
+
+    /// Tells the engine of the keys that this request and the next ones most likely name.
+    fn look_ahead(&mut self, command: &Command, requests: &Requests, index: usize) -> Outcome {
+        let view = match command.handler {
+            _ if index < self.announced || self.atomic => return Ok(()),
+            Handler::Read(_) => self.batch.source()?,
+            Handler::Write(_) => Source::Transaction(self.batch.transaction()?),
+            _ => return Ok(()),
+        };
+        self.announced = index + LOOK_AHEAD;
+        let later = requests.iter_from(index + 1).take(LOOK_AHEAD - 1);
+        let mut names = command
+            .keys(requests.get(index))
+            .take(LOOK_AHEAD_KEYS)
+            .chain(later.filter_map(|args| args.get(1)));
+        let first = names.next();
+        let others = names.filter(|name| Some(*name) != first && name.len() <= Key::MAX_BYTES);
+        view.prefetch(others.map(|name| self.session.key(name)));
+        Ok(())
     }
 
     fn is_long(&mut self, command: &Command, args: Args) -> Outcome<bool> {
