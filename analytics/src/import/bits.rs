@@ -124,8 +124,8 @@ impl Bits {
 
     pub fn write(mut self, tx: &mut Transaction, key: &Key) -> Result<()> {
         self.empty_list();
-        if let Some(last) = self.words.iter().rposition(|&word| word != 0) {
-            tx.set_words(key, 0, &self.words[..=last])?;
+        if let Some(first) = self.words.iter().position(|&word| word != 0) {
+            tx.set_words(key, first as u64, &self.words[first..])?;
         }
         if !self.list.is_empty() {
             tx.set_many(key, &self.list)?;

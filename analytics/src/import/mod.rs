@@ -3,6 +3,7 @@
 //! A `format` cuts an input into chunks and finds their cells. The threads of the `pipeline` turn
 //! cells into numbers (`rows`) and set the bits of users they know (`tally`). The rest goes, in
 //! order, to the one `writer`, which numbers new users (`roster`) and fills a single transaction.
+//! Once memory holds no more users, the rows of new ones wait in the `spill`.
 
 mod backlog;
 mod bits;
@@ -17,6 +18,7 @@ mod pipeline;
 mod roster;
 mod rows;
 mod short;
+mod spill;
 mod tally;
 mod targets;
 mod text_table;

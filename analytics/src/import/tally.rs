@@ -72,16 +72,13 @@ impl Tally {
         let Some(known) = &self.known else {
             return self.gather(rows, rows.ids.values.iter().copied().map(Some));
         };
-        // Held until the bits are in, so that `start_over` cannot come between.
-        let known = known.read();
-        let found = known.recall(&rows.ids);
+        let found = known.read().recall(&rows.ids);
         self.gather(
             rows,
             found
                 .iter()
                 .map(|found| found.checked_sub(1).map(u64::from)),
         );
-        drop(known);
         let left = found.iter().filter(|found| **found == 0).count();
         unknown.ids.values.reserve_exact(left);
         unknown.targets.reserve_exact(left * self.targets.per_row);
@@ -102,7 +99,7 @@ impl Tally {
         had_room
     }
 
-    /// Forgets every id, and takes the bits gathered under their numbers.
+    /// Forgets every id, and takes the bits gathered under their numbers. No worker may be running.
     pub fn start_over(&self) -> Gathered {
         let mut known = self.known.as_ref().map(RwLock::write);
         if let Some(known) = &mut known {

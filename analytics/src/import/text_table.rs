@@ -10,6 +10,8 @@ use super::zeros::Zeros;
 /// Ids fetched together: few enough that they are still cached when they are looked up.
 const STRIDE: usize = 128;
 const NUMBER_BITS: u32 = 30;
+/// An empty table has room for some ids, however long.
+const LEAST_BUDGET: usize = 16 << 10;
 
 /// An id's code, then its kind above its number; zeros when free. In the code of a long id, the
 /// last four bytes are the place of its text.
@@ -36,7 +38,7 @@ fn home(hash: u32, slots: usize) -> usize {
 
 impl TextTable {
     pub fn new(budget: usize, hasher: RandomState) -> TextTable {
-        let budget = budget.min(u32::MAX as usize);
+        let budget = budget.clamp(LEAST_BUDGET, u32::MAX as usize);
         TextTable {
             hasher,
             slots: Zeros::new(16),
@@ -122,7 +124,7 @@ impl TextTable {
             &[]
         };
         let bytes = size_of_val(&self.slots[..]) + self.long_ids.len() + long.len();
-        let fits = self.count * 8 < self.slots.len() * 7
+        let fits = self.count * 4 < self.slots.len() * 3
             && bytes <= self.budget
             && next >> NUMBER_BITS == 0;
         let at = match self.probe(ids, text) {

@@ -8,7 +8,8 @@ use super::bits::{Bits, Gathered};
 use super::order::Evidence;
 use super::roster::Roster;
 use super::rows::{Batch, EXAMPLES};
-use super::tally::Tally;
+use super::spill::Spill;
+use super::tally::{Coded, Tally};
 use super::targets::Target;
 use super::{FileSummary, Import, ImportSummary, lookalikes};
 use crate::store::{Settings, keys, upkeep};
@@ -21,6 +22,9 @@ pub(super) struct Writer<'a, 'db> {
     settings: &'a Settings,
     tally: &'a Tally,
     roster: Roster,
+    /// Whether the tally can remember no more users.
+    is_full: bool,
+    spill: Spill,
     written: BTreeSet<usize>,
     /// Targets whose bits wait in a hidden key for the date order to be settled.
     parked: BTreeSet<usize>,
@@ -49,6 +53,8 @@ impl<'a, 'db> Writer<'a, 'db> {
             settings,
             tally,
             roster: Roster::new(import.memory / 4),
+            is_full: false,
+            spill: Spill::new(scratch("spill"), import.memory / 16),
             written: BTreeSet::new(),
             parked: BTreeSet::new(),
             evidence: Evidence::default(),
@@ -73,13 +79,37 @@ impl<'a, 'db> Writer<'a, 'db> {
         self.forms |= batch.forms;
         self.evidence.merge(batch.evidence)?;
 
-        if !self.tally.enrol(&batch.unknown, &mut self.roster) {
-            self.write(self.tally.start_over())?;
-            self.roster.clear();
-        } else if let Some(gathered) = self.tally.take_bits(self.import.memory / 8 * 3) {
+        self.admit(&batch.unknown)
+    }
+
+    /// Takes rows whose users have no number yet.
+    fn admit(&mut self, rows: &Coded) -> Result<()> {
+        if self.is_full {
+            self.spill.add(self.tx, rows, self.tally.targets.per_row)?;
+        } else {
+            self.is_full = !self.tally.enrol(rows, &mut self.roster);
+        }
+        if let Some(gathered) = self.tally.take_bits(self.import.memory / 8 * 3) {
             self.write(gathered)?;
         } else if self.roster.is_full() {
             self.roster.settle(self.tx)?;
+        }
+        Ok(())
+    }
+
+    /// Goes through the rows that were set aside, making room for their users.
+    fn admit_spilled(&mut self) -> Result<()> {
+        while let Some(part) = self.spill.next_part(self.tx)? {
+            if std::mem::take(&mut self.is_full) {
+                self.write(self.tally.start_over())?;
+                self.roster.clear();
+            }
+            for block in part {
+                let rows = self.spill.read(self.tx, block, &self.tally.targets)?;
+                let mut unknown = Coded::default();
+                self.tally.place(&rows, &mut unknown);
+                self.admit(&unknown)?;
+            }
         }
         Ok(())
     }
@@ -119,6 +149,7 @@ impl<'a, 'db> Writer<'a, 'db> {
 
     pub fn finish(mut self, files: Vec<FileSummary>) -> Result<ImportSummary> {
         self.evidence.check_settled()?;
+        self.admit_spilled()?;
         self.write(self.tally.start_over())?;
         let order = self.order().map_or(0, |order| order as usize);
         for &number in &self.parked {

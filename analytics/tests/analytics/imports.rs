@@ -216,6 +216,7 @@ fn the_result_depends_neither_on_memory_nor_on_repeats() {
             assert_eq!(summary.range, Some((day("2025-01-01"), day("2025-01-07"))));
             assert!(shelf.contents() == expected, "with {memory} bytes");
             assert_eq!(shelf.db.snapshot().unwrap().id_count().unwrap(), users);
+            assert_eq!(shelf.hidden("import:*"), []);
         }
     }
 }
