@@ -13,14 +13,18 @@ use super::zeros::Zeros;
 pub(super) struct Known {
     /// One more than the number of each id that is a small integer, or 0.
     integers: Zeros<4>,
+    highest_integer: usize,
     texts: TextTable,
+    budget: usize,
 }
 
 impl Known {
     pub fn new(budget: usize, hasher: RandomState) -> Known {
         Known {
-            integers: Zeros::new((budget / 16).clamp(1, 100_000_000)),
-            texts: TextTable::new(budget, hasher),
+            integers: Zeros::new((budget / 4).clamp(1, 100_000_000)),
+            highest_integer: 0,
+            budget,
+            texts: TextTable::new(hasher),
         }
     }
 
@@ -52,8 +56,11 @@ impl Known {
     #[inline]
     pub fn number(&mut self, ids: &Ids, row: usize, next: u32) -> u32 {
         if let Some(text) = ids.text_of(ids.values[row]) {
-            return self.texts.get_or_insert(ids, text, next);
+            // Texts keep half the budget even where a few scattered integers have touched it all.
+            let budget = self.budget.saturating_sub(self.highest_integer * 2);
+            return self.texts.get_or_insert(ids, text, next, budget);
         }
+        self.highest_integer = self.highest_integer.max(ids.values[row] as usize);
         let slot = &mut self.integers[ids.values[row] as usize];
         let number = u32::from_le_bytes(*slot).checked_sub(1).unwrap_or(next);
         *slot = (number + 1).to_le_bytes();

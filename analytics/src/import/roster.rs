@@ -15,10 +15,10 @@ use crate::Result;
 const ALLOTTING_BYTES: usize = 72;
 
 pub(super) struct Roster {
-    /// The offset of each number that the dictionary has been asked about.
+    /// How many numbers the dictionary has been asked about.
+    settled: usize,
+    /// The offset of each of those, or nothing while every number is its own offset.
     offsets: Vec<u32>,
-    /// Whether some number is not its own offset.
-    renumbers: bool,
     /// The ids with the numbers after those.
     waiting: Ids,
     budget: usize,
@@ -27,8 +27,8 @@ pub(super) struct Roster {
 impl Roster {
     pub fn new(budget: usize) -> Roster {
         Roster {
+            settled: 0,
             offsets: Vec::new(),
-            renumbers: false,
             waiting: Ids::default(),
             budget: budget.min(1 << 27),
         }
@@ -40,7 +40,7 @@ impl Roster {
         let mut numbers = known.recall(ids);
         for (row, number) in numbers.iter_mut().enumerate() {
             *number = number.checked_sub(1).unwrap_or_else(|| {
-                let next = (self.offsets.len() + self.waiting.values.len()) as u32;
+                let next = (self.settled + self.waiting.values.len()) as u32;
                 let number = known.number(ids, row, next);
                 if number == next {
                     self.waiting.push_from(ids, row);
@@ -58,14 +58,16 @@ impl Roster {
     /// Gets every number its offset.
     pub fn settle(&mut self, tx: &mut Transaction) -> Result<()> {
         if !self.waiting.values.is_empty() {
-            let (first, offsets) = (self.offsets.len() as u64, tx.allot(&self.waiting.names())?);
-            self.renumbers |= !offsets
-                .iter()
-                .copied()
-                .eq(first..first + offsets.len() as u64);
-            // The dictionary holds no more than 2^32 ids.
-            self.offsets
-                .extend(offsets.iter().map(|&offset| offset as u32));
+            let offsets = tx.allot(&self.waiting.names())?;
+            let numbers = self.settled as u64..(self.settled + offsets.len()) as u64;
+            if !self.offsets.is_empty() || !numbers.eq(offsets.iter().copied()) {
+                // The dictionary holds no more than 2^32 ids.
+                self.offsets
+                    .extend(self.offsets.len() as u32..self.settled as u32);
+                self.offsets
+                    .extend(offsets.iter().map(|&offset| offset as u32));
+            }
+            self.settled += offsets.len();
             self.waiting.clear();
         }
         Ok(())
@@ -73,15 +75,15 @@ impl Roster {
 
     /// Turns settled numbers into their offsets.
     pub fn renumber(&self, bits: Bits) -> Bits {
-        match self.renumbers {
-            true => bits.map(|number| self.offsets[number as usize].into()),
-            false => bits,
+        match &self.offsets[..] {
+            [] => bits,
+            offsets => bits.map(|number| offsets[number as usize].into()),
         }
     }
 
     /// Starts again from 0. Every number must be settled, and no longer in use.
     pub fn clear(&mut self) {
         self.offsets.clear();
-        self.renumbers = false;
+        self.settled = 0;
     }
 }

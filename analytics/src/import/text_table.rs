@@ -23,7 +23,6 @@ pub(super) struct TextTable {
     long_ids: Vec<u8>,
     count: usize,
     is_full: bool,
-    budget: usize,
 }
 
 fn split(slot: &Slot) -> ([u8; 16], u32, u32) {
@@ -37,15 +36,13 @@ fn home(hash: u32, slots: usize) -> usize {
 }
 
 impl TextTable {
-    pub fn new(budget: usize, hasher: RandomState) -> TextTable {
-        let budget = budget.clamp(LEAST_BUDGET, u32::MAX as usize);
+    pub fn new(hasher: RandomState) -> TextTable {
         TextTable {
             hasher,
             slots: Zeros::new(16),
             long_ids: Vec::new(),
             count: 0,
             is_full: false,
-            budget,
         }
     }
 
@@ -114,9 +111,10 @@ impl TextTable {
     }
 
     /// The id's number. If it has none, that is `next`, which is remembered if there is room.
-    pub fn get_or_insert(&mut self, ids: &Ids, text: &Text, next: u32) -> u32 {
+    pub fn get_or_insert(&mut self, ids: &Ids, text: &Text, next: u32, budget: usize) -> u32 {
+        let budget = budget.clamp(LEAST_BUDGET, u32::MAX as usize);
         if self.count * 8 >= self.slots.len() * 5 {
-            self.grow();
+            self.grow(budget);
         }
         let long = if text.kind == Kind::Long {
             ids.bytes(text)
@@ -124,9 +122,8 @@ impl TextTable {
             &[]
         };
         let bytes = size_of_val(&self.slots[..]) + self.long_ids.len() + long.len();
-        let fits = self.count * 4 < self.slots.len() * 3
-            && bytes <= self.budget
-            && next >> NUMBER_BITS == 0;
+        let fits =
+            self.count * 4 < self.slots.len() * 3 && bytes <= budget && next >> NUMBER_BITS == 0;
         let at = match self.probe(ids, text) {
             Ok(number) => return number,
             Err(at) => at,
@@ -147,9 +144,8 @@ impl TextTable {
 
     /// Grows in steps of eight that end at the most slots the budget can fill, so that the old and
     /// the new table together exceed it by little.
-    fn grow(&mut self) {
-        let mut length =
-            self.budget / (size_of::<Slot>() + self.long_ids.len() / self.count * 3 / 4);
+    fn grow(&mut self, budget: usize) {
+        let mut length = budget / (size_of::<Slot>() + self.long_ids.len() / self.count * 3 / 4);
         while length / 8 > self.slots.len() * 3 / 2 {
             length /= 8;
         }
