@@ -76,7 +76,7 @@ impl Bits {
                 }
             }
         });
-        if needed > 0 && needed <= (self.words.len() + self.list.len() * 4) as u64 {
+        if needed > 0 && needed <= (self.words.len() + self.list.len() * 2) as u64 {
             // Mapped offsets keep rising as new users appear.
             let length = needed as usize * 9 / 8;
             self.words.reserve_exact(length - self.words.len());

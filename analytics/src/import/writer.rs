@@ -1,6 +1,6 @@
 //! Puts batches into the import's transaction.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bitshelf::{Expr, Key, Transaction};
 
@@ -16,6 +16,9 @@ use crate::store::{Settings, keys, upkeep};
 use crate::time::Form;
 use crate::{BadRow, DateOrder, Error, Result};
 
+/// Adding to a key rewrites it. From this many bits on, later ones are parked and added all at once.
+const LARGE_KEY_BITS: u64 = 10_000;
+
 pub(super) struct Writer<'a, 'db> {
     tx: &'a mut Transaction<'db>,
     import: &'a Import,
@@ -26,8 +29,8 @@ pub(super) struct Writer<'a, 'db> {
     is_full: bool,
     spill: Spill,
     written: BTreeSet<usize>,
-    /// Targets whose bits wait in a hidden key for the date order to be settled.
-    parked: BTreeSet<usize>,
+    /// Targets whose bits wait in hidden keys until the end, and how many keys each has.
+    parked: BTreeMap<usize, usize>,
     evidence: Evidence,
     forms: u16,
     rows: u64,
@@ -38,6 +41,10 @@ pub(super) struct Writer<'a, 'db> {
 /// A key that lives only inside the import's transaction.
 fn scratch(name: impl std::fmt::Display) -> Key {
     keys::hidden("import:", name)
+}
+
+fn parking_key(target: usize, place: usize) -> Key {
+    scratch(format_args!("{target}:{place}"))
 }
 
 impl<'a, 'db> Writer<'a, 'db> {
@@ -56,7 +63,7 @@ impl<'a, 'db> Writer<'a, 'db> {
             is_full: false,
             spill: Spill::new(scratch("spill"), import.memory / 16),
             written: BTreeSet::new(),
-            parked: BTreeSet::new(),
+            parked: BTreeMap::new(),
             evidence: Evidence::default(),
             forms: 0,
             rows: 0,
@@ -127,14 +134,15 @@ impl<'a, 'db> Writer<'a, 'db> {
                 continue;
             }
             let target = self.tally.targets.target(number);
-            let key = if order.is_none() && target.is_ambiguous() {
-                self.parked.insert(number);
-                scratch(number)
-            } else {
-                self.tally
-                    .targets
-                    .key(&target, order.map_or(0, |order| order as usize))
-            };
+            let mut key = self
+                .tally
+                .targets
+                .key(&target, order.map_or(0, |order| order as usize));
+            let is_large = self.written.contains(&number) && self.tx.count(&key)? >= LARGE_KEY_BITS;
+            if is_large || (order.is_none() && target.is_ambiguous()) {
+                let places = self.parked.entry(number).or_default();
+                key = parking_key(number, std::mem::replace(places, *places + 1));
+            }
             self.settings.claim(self.tx, &key)?;
             if matches!(target, Target::Day(..)) {
                 everyone.absorb(&bits);
@@ -152,17 +160,20 @@ impl<'a, 'db> Writer<'a, 'db> {
         self.admit_spilled()?;
         self.write(self.tally.start_over())?;
         let order = self.order().map_or(0, |order| order as usize);
-        for &number in &self.parked {
+        for (&number, &places) in &self.parked {
             let key = self
                 .tally
                 .targets
                 .key(&self.tally.targets.target(number), order);
             self.settings.claim(self.tx, &key)?;
             let expiry = self.tx.info(&key)?.and_then(|info| info.expires_at);
+            let parts = (0..places).map(|place| parking_key(number, place));
             self.tx
-                .store(&key, Expr::key(&key) | Expr::key(scratch(number)))?;
+                .store(&key, Expr::any(parts.clone().chain([key.clone()])))?;
             self.tx.expire_at(&key, expiry)?;
-            self.tx.delete(scratch(number))?;
+            for part in parts {
+                self.tx.delete(part)?;
+            }
         }
         let users = self.tx.count(scratch("users"))?;
         self.tx.delete(scratch("users"))?;

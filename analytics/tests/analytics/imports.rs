@@ -220,3 +220,32 @@ fn the_result_depends_neither_on_memory_nor_on_repeats() {
         }
     }
 }
+
+#[test]
+fn large_days_written_many_times_keep_their_users_and_their_expiry() {
+    let (shelf, mut rng) = (Shelf::new(), fastrand::Rng::with_seed(12));
+    shelf.track("e", "early", "2025-01-01");
+    let expiry = shelf.db.snapshot().unwrap().now() + std::time::Duration::from_secs(600);
+    let expire = |tx: &mut bitshelf::Transaction| tx.expire_at("e:2025-01-01", Some(expiry));
+    shelf.db.transaction(expire).unwrap();
+    let (mut log, mut days) = (
+        "user,day,event\n".to_owned(),
+        [(); 2].map(|()| BTreeSet::new()),
+    );
+    for _ in 0..200_000 {
+        let (user, day) = (rng.u32(..60_000).to_string(), rng.usize(..2));
+        writeln!(log, "{user},2025-01-0{},e", day + 1).unwrap();
+        days[day].insert(user);
+    }
+    days[0].insert("early".to_owned());
+    let import = Import {
+        memory: 20_000,
+        ..Import::default()
+    };
+    shelf.import(&import, &log).unwrap();
+    let key = |(day, ids)| format!("e:2025-01-0{day}={}", Vec::from_iter(ids).join(","));
+    assert!(shelf.contents() == Vec::from_iter((1..).zip(days).map(key)));
+    let info = shelf.db.snapshot().unwrap().info("e:2025-01-01").unwrap();
+    assert_eq!(info.unwrap().expires_at, Some(expiry));
+    assert_eq!(shelf.hidden("import:*"), []);
+}

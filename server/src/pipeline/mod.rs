@@ -13,13 +13,14 @@ use std::collections::BTreeMap;
 use batch::Batch;
 use bitshelf::Key;
 
-use crate::commands::{self, BitRun, Command, EarlyResult, Failure, Handler, Outcome, Source};
+use crate::commands::{
+    self, BitRun, Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, Source,
+};
 use crate::protocol::{Args, Mark, Requests};
 use crate::session::Session;
 
-/// The requests whose keys are prefetched together, and the most keys of one request.
-const LOOK_AHEAD: usize = commands::KEYS_AHEAD;
-const LOOK_AHEAD_KEYS: usize = 1024;
+/// More keys of one request would leave the processor's cache before their turn.
+const MOST_PREFETCHED: usize = 1024;
 
 /// Runs requests from `first` on, and returns the first that has to wait.
 pub fn run(session: &mut Session, requests: &Requests, first: usize) -> usize {
@@ -146,11 +147,11 @@ impl Runner<'_, '_> {
             Handler::Write(_) => Source::Transaction(self.batch.transaction()?),
             _ => return Ok(()),
         };
-        self.announced = index + LOOK_AHEAD;
-        let later = requests.iter_from(index + 1).take(LOOK_AHEAD - 1);
+        self.announced = index + KEYS_AHEAD;
+        let later = requests.iter_from(index + 1).take(KEYS_AHEAD - 1);
         let mut names = command
             .keys(requests.get(index))
-            .take(LOOK_AHEAD_KEYS)
+            .take(MOST_PREFETCHED)
             .chain(later.filter_map(|args| args.get(1)));
         let first = names.next();
         let others = names.filter(|name| Some(*name) != first && name.len() <= Key::MAX_BYTES);
