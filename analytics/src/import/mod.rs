@@ -66,8 +66,9 @@ pub struct Import {
     pub skip_bad_rows: bool,
     /// The zone and id mode.
     pub setup: Setup,
-    /// Roughly the most bytes to spend on remembering ids and gathering bits. With less, a large import
-    /// is slower and gives the same result.
+    /// The bytes to share out for remembering ids and gathering bits; at its peak, a large import
+    /// takes up to about twice as many. With less it is slower, and records the same users on the
+    /// same days, though new users may get other offsets.
     pub memory: usize,
 }
 

@@ -9,6 +9,8 @@ use crate::page::{self, Join, Page, PageBuf, Words};
 
 /// What a join spends on each value, and on each match.
 const NANOS_TO_JOIN: usize = 2;
+/// A join holds its matches, at four bytes each.
+const MAX_MATCHES: usize = 1 << 20;
 /// After a join has found too many matches, this many pages do not try one.
 const PAUSE_PAGES: u8 = 16;
 
@@ -126,7 +128,10 @@ impl PairCounter {
                 .unwrap_or_default(),
         });
         let arrays: SmallVec<[_; 32]> = arrays.collect();
-        let Some(matches) = self.join.run(&arrays, nanos / NANOS_TO_JOIN) else {
+        let Some(matches) = self
+            .join
+            .run(&arrays, MAX_MATCHES.min(nanos / NANOS_TO_JOIN))
+        else {
             self.join_pause = PAUSE_PAGES;
             return false;
         };

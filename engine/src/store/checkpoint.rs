@@ -77,6 +77,15 @@ impl Checkpoint {
         (lower + begun).saturating_sub(1)
     }
 
+    /// Checks that the block which would hold `key` can be read.
+    pub fn check_block_for(&self, key: &Key) -> Result<()> {
+        if !self.root.blocks.is_empty() {
+            self.block(self.block_for(key))
+                .map_err(|error| error.in_key(key))?;
+        }
+        Ok(())
+    }
+
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
         let hash = records::hash(key.bytes());
         self.recent.get_or(key, hash, || self.search(key, hash))

@@ -108,7 +108,13 @@ impl<'db> Transaction<'db> {
         apply: impl FnOnce(&mut Editor<'db>) -> Result<u64>,
     ) -> Result<u64> {
         let (version, changed) = (self.state.version, self.changed);
-        let outcome = self.rearrange(apply);
+        let outcome = self.rearrange(|editor| {
+            // These need no lookup of the key. Logged over a lost block, they would fail every checkpoint.
+            if let Op::Store(_) | Op::RenameFrom(_) | Op::CopyFrom(_) = op {
+                editor.view.state.stored.checkpoint.check_block_for(key)?;
+            }
+            apply(editor)
+        });
         self.changed = changed || self.state.version != version;
         if outcome.is_ok() && self.state.version != version && !self.editor.unlogged {
             if self.record.is_empty() {

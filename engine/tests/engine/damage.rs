@@ -1,7 +1,7 @@
 //! Damaged files give the right answer, or an error that names the file. `verify` sees whatever a
 //! read would, and `salvage` keeps only what is true.
 
-use bitshelf::{Db, Error, Result};
+use bitshelf::{Db, Error, Expr, Result};
 
 use crate::crash::scenarios::{fill, noise};
 use crate::model::{Model, Scale, Terrain};
@@ -376,4 +376,31 @@ fn salvage_keeps_the_commits_before_a_damaged_one() -> Result<()> {
         .get("before", 1)?
     );
     Ok(())
+}
+
+#[test]
+fn replacing_a_key_in_a_lost_block_is_refused_and_other_writes_go_on() -> Result<()> {
+    let (rig, name) = (Rig::default(), |number: u64| format!("user:{number:05}"));
+    let db = rig.open()?;
+    db.transaction(|tx| (0..3000).try_for_each(|number| tx.set(name(number), 1).map(drop)))?;
+    db.close()?;
+    let (mut bytes, lost) = (rig.files()[PAGE_FILE].clone(), name(1501));
+    let places: Vec<_> = (0..bytes.len())
+        .filter(|at| bytes[*at..].starts_with(lost.as_bytes()))
+        .collect();
+    places.into_iter().for_each(|at| bytes[at] ^= 1);
+    rig.put_file(PAGE_FILE, Some(&bytes));
+
+    let db = rig.open()?;
+    let refusals = [
+        db.store(&lost, Expr::empty()).map(drop),
+        db.transaction(|tx| tx.store(&lost, name(0))).map(drop),
+        db.transaction(|tx| tx.copy(name(0), &lost)).map(drop),
+        db.transaction(|tx| tx.rename(name(0), &lost)).map(drop),
+    ];
+    for refusal in refusals {
+        assert_blames(&refusal.unwrap_err(), PAGE_FILE);
+    }
+    db.set(name(0), 2)?;
+    db.checkpoint()
 }
