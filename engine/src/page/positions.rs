@@ -96,3 +96,22 @@ fn by_bits<T>(words: &[u64], room: &mut [T], widen: impl Fn(u16) -> T + Copy) {
         }
     }
 }
+
+/// Any one processor picks only some of the kernels.
+#[test]
+fn every_kernel_lists_the_same_positions() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for thinning in 0..8 {
+        let mut word = || (0..thinning).fold(u64::MAX, |word, _| word & rng.u64(..));
+        let words: Vec<_> = (0..super::PAGE_WORDS).map(|_| word()).collect();
+        let is_set = |position: &u16| super::bits::contains(&words, *position);
+        let expected: Vec<_> = (0..=u16::MAX).filter(is_set).collect();
+        let mut rooms = [(); 3].map(|()| vec![0; expected.len() + SLACK]);
+        vectorized!(simd => {
+            by_words(simd, &words, &mut rooms[0], |position| position);
+            by_bytes(simd, &words, &mut rooms[1], |position| position);
+            by_bits(&words, &mut rooms[2], |position| position);
+        });
+        assert!(rooms.iter().all(|room| room.starts_with(&expected)));
+    }
+}
