@@ -13,6 +13,7 @@ mod slots;
 mod stream;
 mod walker;
 
+pub use parallel::NANOS_PER_TASK;
 pub use plan::{MAX_SPELLED_BITS, Plan};
 pub use slots::{Direction, Slots};
 use walker::Frame;

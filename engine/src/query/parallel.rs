@@ -8,7 +8,7 @@ use crate::{Result, threads};
 
 const TASKS_PER_THREAD: usize = 24;
 /// Between tasks a thread lets others run, so this is about how long a query delays them.
-const NANOS_PER_TASK: u64 = 50_000;
+pub const NANOS_PER_TASK: u64 = 50_000;
 
 impl Plan {
     /// Shows `visit` every result in `span`, in no promised order, with one accumulator a thread.

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::scan::{Positions, expand};
 use crate::page::{self, Join, Page, PageBuf, Words};
+use crate::query::NANOS_PER_TASK;
 
 /// What a join spends on each value, and on each match.
 const NANOS_TO_JOIN: usize = 2;
@@ -77,7 +78,12 @@ impl PairCounter {
         if self.is_direct_within(pages, joined.unwrap_or(as_bitsets)) {
             self.count_directly(pages);
         } else if !joined.is_some_and(|nanos| self.count_joined(pages, as_bitsets - nanos)) {
-            return self.count_as_bitsets(pages, positions);
+            self.count_as_bitsets(pages, positions);
+            // A task is at least one chunk, which is far too long for a get or a set to wait.
+            if as_bitsets > NANOS_PER_TASK as usize / 2 {
+                std::thread::yield_now();
+            }
+            return;
         }
         self.count_diagonal(pages);
     }
