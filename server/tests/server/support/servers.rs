@@ -1,9 +1,9 @@
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::io::{BufRead, BufReader};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use bitshelf::{Db, Options};
 use bitshelf_server::{Config, Server};
@@ -75,6 +75,15 @@ pub struct Redis {
 
 impl Redis {
     pub fn start(settings: &[&str]) -> Self {
+        // Another test may take the free port before Redis does.
+        let redis = (0..5).find_map(|_| Self::try_start(settings));
+        let redis = redis.expect("Redis ended before it was ready");
+        let version = redis.client().info("redis_version");
+        assert!(version.starts_with("8."), "Redis {version} is not Redis 8");
+        redis
+    }
+
+    fn try_start(settings: &[&str]) -> Option<Self> {
         let dir = tempfile::tempdir().unwrap();
         let free = TcpListener::bind(ANY_PORT).and_then(|one| one.local_addr());
         let address = free.unwrap();
@@ -83,7 +92,7 @@ impl Redis {
             .args(["--save", ""])
             .args(settings)
             .current_dir(&dir)
-            .stdout(Stdio::null())
+            .stdout(Stdio::piped())
             .spawn()
             .expect("redis-server should be on the PATH");
         let mut redis = Self {
@@ -91,13 +100,9 @@ impl Redis {
             process,
             _dir: dir,
         };
-        while TcpStream::connect(address).is_err() {
-            assert_eq!(redis.process.try_wait().unwrap(), None, "Redis ended");
-            thread::sleep(Duration::from_millis(10));
-        }
-        let version = redis.client().info("redis_version");
-        assert!(version.starts_with("8."), "Redis {version} is not Redis 8");
-        redis
+        let mut log = BufReader::new(redis.process.stdout.take()?).lines();
+        log.any(|line| line.unwrap().contains("Ready to accept connections"))
+            .then_some(redis)
     }
 
     pub fn client(&self) -> Client {
