@@ -87,16 +87,17 @@ impl Tally {
         }
     }
 
-    /// Numbers the rows' users and sets their bits. Returns whether there was room to remember all.
-    pub fn enrol(&self, rows: &Coded, roster: &mut Roster) -> bool {
-        let Some(known) = self.known.as_ref().filter(|_| rows.rows() > 0) else {
-            return true;
-        };
-        let mut known = known.write();
-        let (numbers, had_room) = (roster.enrol(&rows.ids, &mut known), !known.is_full());
-        drop(known);
-        self.gather(rows, numbers.into_iter().map(|number| Some(number.into())));
-        had_room
+    /// Numbers the rows' users and sets their bits.
+    pub fn enrol(&self, rows: &Coded, roster: &mut Roster) {
+        if let Some(known) = self.known.as_ref().filter(|_| rows.rows() > 0) {
+            let numbers = roster.enrol(&rows.ids, &mut known.write());
+            self.gather(rows, numbers.into_iter().map(|number| Some(number.into())));
+        }
+    }
+
+    /// Whether it can remember no more users.
+    pub fn is_full(&self) -> bool {
+        (self.known.as_ref()).is_some_and(|known| known.read().is_full())
     }
 
     /// Forgets every id, and takes the bits gathered under their numbers. No worker may be running.

@@ -25,8 +25,6 @@ pub(super) struct Writer<'a, 'db> {
     settings: &'a Settings,
     tally: &'a Tally,
     roster: Roster,
-    /// Whether the tally can remember no more users.
-    is_full: bool,
     spill: Spill,
     written: BTreeSet<usize>,
     /// Targets whose bits wait in hidden keys until the end, and how many keys each has.
@@ -60,7 +58,6 @@ impl<'a, 'db> Writer<'a, 'db> {
             settings,
             tally,
             roster: Roster::new(import.memory / 4),
-            is_full: false,
             spill: Spill::new(scratch("spill"), import.memory / 16),
             written: BTreeSet::new(),
             parked: BTreeMap::new(),
@@ -91,10 +88,10 @@ impl<'a, 'db> Writer<'a, 'db> {
 
     /// Takes rows whose users have no number yet.
     fn admit(&mut self, rows: &Coded) -> Result<()> {
-        if self.is_full {
+        if self.tally.is_full() {
             self.spill.add(self.tx, rows, self.tally.targets.per_row)?;
         } else {
-            self.is_full = !self.tally.enrol(rows, &mut self.roster);
+            self.tally.enrol(rows, &mut self.roster);
         }
         if let Some(gathered) = self.tally.take_bits(self.import.memory / 8 * 3) {
             self.write(gathered)?;
@@ -107,7 +104,7 @@ impl<'a, 'db> Writer<'a, 'db> {
     /// Goes through the rows that were set aside, making room for their users.
     fn admit_spilled(&mut self) -> Result<()> {
         while let Some(part) = self.spill.next_part(self.tx)? {
-            if std::mem::take(&mut self.is_full) {
+            if self.tally.is_full() {
                 self.write(self.tally.start_over())?;
                 self.roster.clear();
             }
