@@ -64,6 +64,11 @@ impl Entry {
         }
     }
 
+    /// What a lookup of `key` found, or else an entry with no bits.
+    pub fn or_empty(found: Option<Arc<Self>>, key: &Key) -> Arc<Self> {
+        found.unwrap_or_else(|| Arc::new(Self::new(key.clone())))
+    }
+
     /// The same settings under `key`, with no bits.
     pub fn without_chunks(&self, key: Key) -> Self {
         Self {

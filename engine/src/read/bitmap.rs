@@ -101,10 +101,7 @@ impl View {
         let entry = self.entry(key)?;
         Ok(Bitmap {
             exists: entry.is_some(),
-            ..self.open_entry(
-                entry.unwrap_or_else(|| Arc::new(Entry::new(key.clone()))),
-                lookups,
-            )
+            ..self.open_entry(Entry::or_empty(entry, key), lookups)
         })
     }
 

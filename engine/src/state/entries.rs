@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::{State, Stretch};
+use super::State;
+use super::visit::Visited;
 use crate::entry::Entry;
 use crate::{Glob, Key, Result};
 
@@ -49,41 +50,25 @@ impl Entries {
     }
 
     fn refill(&mut self, first: &Key) {
-        let checkpoint = &self.state.stored.checkpoint;
-        let take = |key: &[u8],
-                    entry: &dyn Fn() -> Option<Result<Arc<Entry>>>,
-                    ready: &mut VecDeque<_>| {
-            if ready.len() >= self.appetite {
-                return ControlFlow::Break(Key::decode(key).ok());
-            }
-            if self
-                .glob
-                .as_ref()
-                .is_none_or(|glob| glob.matches(&key[1..]))
-            {
-                ready.extend(entry());
-            }
-            ControlFlow::Continue(())
-        };
-        let outcome = self
-            .state
-            .visit(first, &self.prefix, |stretch| match stretch {
-                Stretch::Changed(record) => {
-                    take(record.key, &|| record.entry().map(Ok), &mut self.ready)
+        let outcome = self.state.visit(first, &self.prefix, |visited| {
+            match visited {
+                Visited::Key(key, _) if self.ready.len() >= self.appetite => {
+                    return ControlFlow::Break(Key::decode(key).ok());
                 }
-                Stretch::Stored(index, block, mut records) => records.try_for_each(|record| {
-                    let (id, fields) = (checkpoint.root.blocks[index].id, block.fields(record));
-                    let entry = || Some(checkpoint.checked(id, block.entry(fields)));
-                    take(fields.0, &entry, &mut self.ready)
-                }),
-                Stretch::Lost(index, error) => {
+                Visited::Key(key, entry) => {
+                    if (self.glob.as_ref()).is_none_or(|glob| glob.matches(&key[1..])) {
+                        self.ready.extend(entry());
+                    }
+                }
+                Visited::Lost(index, error) => {
                     if self.lost < Some(index) {
                         self.lost = Some(index);
                         self.ready.push_back(Err(error));
                     }
-                    ControlFlow::Continue(())
                 }
-            });
+            }
+            ControlFlow::Continue(())
+        });
         self.rest = outcome.break_value().flatten();
         self.appetite = MAX_APPETITE.min(self.appetite * 4);
     }

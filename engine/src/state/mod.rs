@@ -18,7 +18,6 @@ use changes::Changes;
 pub use entries::Entries;
 pub use merge::Record;
 pub use stored::{Frozen, Stored};
-pub use visit::Stretch;
 
 use crate::entry::{Base, Entry, Slot};
 use crate::store::{BlobId, Checkpoint};

@@ -5,28 +5,29 @@ use std::sync::Arc;
 
 use super::State;
 use super::merge::{Record, merge};
-use crate::store::Block;
-use crate::{Error, Key};
+use crate::entry::Entry;
+use crate::{Error, Key, Result};
 
-/// Some neighbouring keys.
-pub enum Stretch<'a> {
-    Changed(Record<'a>),
-    /// The index of a block in the root, the block, and those of its records that still stand.
-    Stored(usize, &'a Block, Range<usize>),
+pub enum Visited<'a> {
+    /// A key, and a way to decode its entry. A key that was removed has none.
+    Key(&'a [u8], &'a dyn Fn() -> Option<Result<Arc<Entry>>>),
     /// The index of a block that cannot be read.
     Lost(usize, Error),
 }
 
 impl State {
     /// Shows `visit` the keys from `first` on that start with `prefix`, until it has had enough.
-    pub fn visit<B>(
+    pub fn visit<B, V: FnMut(Visited<'_>) -> ControlFlow<B>>(
         &self,
         first: &Key,
         prefix: &Key,
-        mut visit: impl FnMut(Stretch<'_>) -> ControlFlow<B>,
+        mut visit: V,
     ) -> ControlFlow<B> {
         let is_wanted = |key: &[u8]| key.starts_with(prefix.bytes());
         let mut changes = self.changes(first, prefix).peekable();
+        let changed = |record: Record<'_>, visit: &mut V| {
+            visit(Visited::Key(record.key, &|| record.entry().map(Ok)))
+        };
 
         let checkpoint = &self.stored.checkpoint;
         let (blocks, start) = (&checkpoint.root.blocks, checkpoint.block_for(first));
@@ -38,7 +39,7 @@ impl State {
             let block = match checkpoint.block(index) {
                 Ok(block) => block,
                 Err(error) => {
-                    visit(Stretch::Lost(index, error))?;
+                    visit(Visited::Lost(index, error))?;
                     Arc::default()
                 }
             };
@@ -48,17 +49,24 @@ impl State {
                 Some(border) if is_wanted(border) => block.len(),
                 _ => block.seek(next, is_wanted),
             };
+            let stored = |mut records: Range<usize>, visit: &mut V| {
+                records.try_for_each(|record| {
+                    let fields = block.fields(record);
+                    let entry = || Some(checkpoint.checked(blocks[index].id, block.entry(fields)));
+                    visit(Visited::Key(fields.0, &entry))
+                })
+            };
             while let Some(record) =
                 changes.next_if(|it| border.is_none_or(|border| it.key < border))
             {
                 let replaced = block.place_of(next, record.key);
-                visit(Stretch::Stored(index, &block, next..replaced.start))?;
-                visit(Stretch::Changed(record))?;
+                stored(next..replaced.start, &mut visit)?;
+                changed(record, &mut visit)?;
                 next = replaced.end;
             }
-            visit(Stretch::Stored(index, &block, next..end))?;
+            stored(next..end, &mut visit)?;
         }
-        changes.try_for_each(|record| visit(Stretch::Changed(record)))
+        changes.try_for_each(|record| changed(record, &mut visit))
     }
 
     /// What has changed since the checkpoint, of the keys from `first` on that start with `prefix`.

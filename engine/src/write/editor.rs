@@ -254,7 +254,7 @@ impl<'db> Editor<'db> {
         match self.view.entry(key)? {
             Some(entry) if entry.byte_len >= byte_len => {}
             found => {
-                let entry = found.unwrap_or_else(|| Arc::new(Entry::new(key.clone())));
+                let entry = Entry::or_empty(found, key);
                 self.update_found(entry, |entry| entry.byte_len = byte_len);
             }
         }

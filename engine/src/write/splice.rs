@@ -187,10 +187,7 @@ impl Editor<'_> {
             let (first, last) = (start * 8, start * 8 + (bytes.len() as u64 * 8 - 1));
             let span = Span::of_offsets(first, last);
             let slots = slots_of_bytes(start, bytes, as_redis, self.view.threads)?;
-            let entry = self
-                .view
-                .entry(key)?
-                .unwrap_or_else(|| Arc::new(Entry::new(key.clone())));
+            let entry = Entry::or_empty(self.view.entry(key)?, key);
             // Among other slots, a short write has to be merged with its neighbours.
             let stands_alone = entry.slot_count() == 0 || bytes.len() >= TARGET_BYTES;
             if stands_alone && entry.slots_within(span.first, span.last).is_empty() {
