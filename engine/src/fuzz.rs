@@ -7,10 +7,11 @@ use std::time::Duration;
 use bitshelf_wal::Contents;
 use fastrand::Rng;
 
-use crate::chunk::{Chunk, Piece};
-use crate::store::{Block, Root};
+use crate::apply::{Editor, replay};
+use crate::bitmap::ChunkSource;
+use crate::bitmap::chunk::{Chunk, Piece};
+use crate::catalog::{Root, Section};
 use crate::testing::SimDisk;
-use crate::write::{Editor, replay};
 use crate::{Db, Error, Expr, Options, Space, View};
 
 fn rounds(count: u64) -> impl Iterator<Item = Rng> {
@@ -67,7 +68,7 @@ fn specimen() -> crate::Result<(Db, SimDisk)> {
         db.transaction(|tx| tx.write_bytes("bytes", salt, &[7; 70]))?;
         db.transaction(|tx| tx.write_bytes("bytes", 99 + salt, b"short"))?;
         db.store(
-            "stored",
+            "settled",
             Expr::parse("exactly(1, arrays, bits) | (list - range(5..9)) ^ inline & runs")?,
         )?;
         db.transaction(|tx| {
@@ -117,7 +118,7 @@ fn chunks() {
             for encode in [Chunk::encode, Chunk::encode_cold] {
                 samples.push(Vec::new());
                 encode(
-                    &view.state.stored.chunk(slot).unwrap(),
+                    &view.state.settled.chunk(slot).unwrap(),
                     samples.last_mut().unwrap(),
                 );
             }
@@ -140,12 +141,16 @@ fn chunks() {
 }
 
 #[test]
-fn catalog_blocks_and_roots() {
+fn catalog_sections_and_roots() {
     let view = specimen().unwrap().0.snapshot().unwrap();
-    let checkpoint = &view.state.stored.checkpoint;
-    let blocks = [checkpoint.blobs.get(checkpoint.root.blocks[0].id).unwrap()];
+    let checkpoint = &view.state.settled.checkpoint;
+    let sections = [checkpoint
+        .blobs
+        .get(checkpoint.root.sections[0].id)
+        .unwrap()];
     assert_some_accepted(rounds(30_000).map(|mut rng| {
-        let entries = Block::decode(mutated(&mut rng, &blocks)).and_then(|block| block.entries());
+        let entries =
+            Section::decode(mutated(&mut rng, &sections)).and_then(|section| section.entries());
         let Ok(entries) = entries else { return false };
         assert!(entries.is_sorted_by(|a, b| a.key < b.key));
         assert!(
@@ -169,7 +174,7 @@ fn catalog_blocks_and_roots() {
 fn log_records() {
     let (db, disk) = specimen().unwrap();
     let view = db.snapshot().unwrap();
-    let root = &view.state.stored.checkpoint.root;
+    let root = &view.state.settled.checkpoint.root;
     let log = Contents::read(&disk.dir("db"), root.database_id, root.log_position);
     let samples: Vec<_> = log
         .records

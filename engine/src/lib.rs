@@ -26,50 +26,47 @@
 #[cfg(target_endian = "big")]
 compile_error!("bitshelf stores pages as they lie in memory, which must be little-endian");
 
-mod chunk;
-mod codec;
-mod db;
-mod dictionary;
-mod entry;
-mod error;
-mod expr;
-mod field;
+// The layers, from the bottom up. Each uses only those before it, which a test checks.
+mod base;
+
+mod bitmap;
+
+mod blobs;
+
+mod catalog;
+
+mod query;
+
+mod apply;
+
+mod runtime;
+
+mod api;
+
 #[cfg(test)]
 mod fuzz;
-mod glob;
-mod interchange;
-mod key;
-mod options;
-mod page;
-mod query;
-mod read;
-mod records;
-mod sorted;
-mod state;
-mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod threads;
-mod write;
 
+pub use api::{
+    Bitmap, Block, Census, Db, Field, Format, KeyInfo, KeySize, Keys, Offsets, Overflow, Prepared,
+    Salvage, Snapshot, Stats, Verification,
+};
+pub use base::cancel::Cancel;
+pub use base::error::{Error, Result};
+pub use base::glob::Glob;
+pub use base::key::{Key, Space};
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};
-pub use db::{Db, Phase, Progress, Salvage, Stats, Verification};
-pub use error::{Error, Result};
-pub use expr::Expr;
-pub use field::{Field, Overflow};
-pub use glob::Glob;
-pub use interchange::Format;
-pub use key::{Key, Space};
-pub use options::{Durability, Options};
-pub use read::{Bitmap, Block, Census, KeyInfo, KeySize, Keys, Offsets, Snapshot, View};
+pub use query::View;
+pub use query::expr::Expr;
 /// The version of the `roaring` crate that [`View::to_roaring`] and its kin use.
 #[cfg(feature = "roaring")]
 #[doc(no_inline)]
 pub use roaring;
-pub use write::{Pending, Prepared, Transaction};
+pub use runtime::{Durability, Options, Pending, Phase, Progress, Transaction};
 
 /// The vector kernels over plain bitsets, for use inside [`View::scan`].
 pub mod words {
-    pub use crate::page::bits::count;
-    pub use crate::page::intersections;
+    pub use crate::bitmap::page::bits::count;
+    pub use crate::bitmap::page::intersections;
 }

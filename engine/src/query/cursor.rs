@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{NO_PAGE, Plan, Reach, Span};
+use super::{NO_PAGE, Plan, Reach};
 use crate::Result;
-use crate::chunk::Chunk;
-use crate::entry::Slot;
-use crate::page::{Page, page_of, skip_disjoint};
-use crate::sorted::gallop;
+use crate::bitmap::Span;
+use crate::bitmap::chunk::Chunk;
+use crate::bitmap::entry::Slot;
+use crate::bitmap::page::{Page, page_of, skip_disjoint};
+use crate::bitmap::sorted::gallop;
 
 #[derive(Default)]
 pub struct Cursor {
@@ -61,7 +62,7 @@ impl Cursor {
         };
         let chunk = match &self.chunk {
             Some(chunk) => chunk,
-            None => self.chunk.insert(entry.chunk(&plan.stored, slot)?),
+            None => self.chunk.insert(entry.chunk(&plan.settled, slot)?),
         };
         let position = |page: u64| match &**chunk {
             Chunk::List(list) if page > slot.last => list.len(),

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::entry::Entry;
-use crate::page::Operator;
+use crate::bitmap::entry::Entry;
+use crate::bitmap::page::Operator;
 
 pub enum Node {
     Empty,

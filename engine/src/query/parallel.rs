@@ -2,9 +2,11 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Frame, Plan, Span, Walker};
-use crate::chunk::{Builder, Chunk};
-use crate::{Result, threads};
+use super::{Frame, Plan, Walker};
+use crate::Result;
+use crate::base::threads;
+use crate::bitmap::Span;
+use crate::bitmap::chunk::{Builder, Chunk};
 
 const TASKS_PER_THREAD: usize = 24;
 /// Between tasks a thread lets others run, so this is about how long a query delays them.

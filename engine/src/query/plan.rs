@@ -7,11 +7,11 @@ use smallvec::SmallVec;
 use super::Span;
 use super::node::Node;
 use super::pool::Pool;
-use crate::entry::{Entry, Slot};
-use crate::error::check_limit;
-use crate::expr::{Kind, MAX_DEPTH};
-use crate::page::{Operator, PAGE_WORDS};
-use crate::state::Stored;
+use crate::base::error::check_limit;
+use crate::bitmap::entry::{Entry, Slot};
+use crate::bitmap::page::{Operator, PAGE_WORDS};
+use crate::catalog::Settled;
+use crate::query::expr::{Kind, MAX_DEPTH};
 use crate::{Error, Expr, Key, Result, View};
 
 /// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
@@ -23,7 +23,7 @@ const MANY_INPUTS: usize = 16;
 pub struct Plan {
     pub(super) roots: SmallVec<[Node; 1]>,
     pub(super) leaves: SmallVec<[Arc<Entry>; 8]>,
-    pub stored: Stored,
+    pub settled: Settled,
     /// The longest input, as Redis sizes the result of `BITOP`.
     pub byte_len: u64,
     pub(super) threads: usize,
@@ -76,7 +76,7 @@ impl Plan {
         Self {
             roots: SmallVec::new(),
             leaves: SmallVec::new(),
-            stored: view.state.stored.clone(),
+            settled: view.state.settled.clone(),
             byte_len: 0,
             threads: view.threads,
             spelled_bits: 0,
@@ -84,7 +84,7 @@ impl Plan {
         }
     }
 
-    /// The entry, if the plan is nothing more. Its directory answers many questions unread.
+    /// The entry, if the plan is nothing more. Its slot list answers many questions unread.
     pub fn only_entry(&self) -> Option<&Arc<Entry>> {
         match self.roots[..] {
             [Node::Leaf(index)] => Some(&self.leaves[index]),
@@ -215,7 +215,7 @@ impl Plan {
         for input in inputs {
             match &input.kind {
                 Kind::Glob(space, glob) => {
-                    let mut matches = view.keys(*space, glob.pattern()).entries().peekable();
+                    let mut matches = view.matching(*space, glob).peekable();
                     nodes.extend(matches.peek().is_none().then_some(Node::Empty));
                     for entry in matches {
                         add_entry(self, &mut nodes, entry?);

@@ -3,9 +3,9 @@
 //! The walker looks at every input on every page, which would make a million keys of a few bits
 //! cost a million steps a page.
 
-use crate::chunk::{Builder, Piece};
-use crate::entry::{Entry, Slot};
-use crate::sorted;
+use crate::bitmap::chunk::{Builder, Piece};
+use crate::bitmap::entry::{Entry, Slot};
+use crate::bitmap::sorted;
 
 const TINY_COUNT: u64 = 32;
 

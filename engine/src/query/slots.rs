@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Plan, Span, Walker};
+use super::{Plan, Walker};
 use crate::Result;
-use crate::chunk::Chunk;
-use crate::entry::Slot;
+use crate::bitmap::ChunkSource;
+use crate::bitmap::Span;
+use crate::bitmap::chunk::Chunk;
+use crate::bitmap::entry::Slot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -33,7 +35,7 @@ pub struct Slots {
 
 enum Source {
     /// The indices of the plan's only entry that are yet to come.
-    Directory(Range<usize>),
+    SlotList(Range<usize>),
     Evaluation(Box<Evaluation>),
 }
 
@@ -52,7 +54,7 @@ impl Slots {
     #[inline]
     pub fn new(plan: Plan, span: Span, direction: Direction) -> Self {
         let source = match plan.only_entry() {
-            Some(entry) => Source::Directory(entry.slots_within(span.first, span.last)),
+            Some(entry) => Source::SlotList(entry.slots_within(span.first, span.last)),
             None => Source::Evaluation(Box::new(Evaluation {
                 walker: Walker::new(&plan, span),
                 rest: Some(span),
@@ -69,7 +71,7 @@ impl Slots {
 
     pub fn next(&mut self) -> Result<Option<Slot>> {
         let chunk = match (&mut self.source, self.direction) {
-            (Source::Directory(indices), direction) => {
+            (Source::SlotList(indices), direction) => {
                 let next = self.plan.only_entry().zip(direction.take(indices));
                 return Ok(next.and_then(|(entry, index)| entry.slot(index).cloned()));
             }
@@ -79,10 +81,10 @@ impl Slots {
         Ok(chunk.map(Slot::from))
     }
 
-    /// Passes over as many ascending slots as a directory shows to hold at most `limit` offsets,
+    /// Passes over as many ascending slots as a slot list shows to hold at most `limit` offsets,
     /// and returns how many they hold.
     pub fn skip(&mut self, limit: u64) -> u64 {
-        let (Some(entry), Source::Directory(indices)) = (self.plan.only_entry(), &mut self.source)
+        let (Some(entry), Source::SlotList(indices)) = (self.plan.only_entry(), &mut self.source)
         else {
             return 0;
         };
@@ -99,8 +101,8 @@ impl Slots {
 
     pub fn load(&self, slot: &Slot) -> Result<Arc<Chunk>> {
         match self.plan.only_entry() {
-            Some(entry) => entry.chunk(&self.plan.stored, slot),
-            None => self.plan.stored.chunk(slot),
+            Some(entry) => entry.chunk(&self.plan.settled, slot),
+            None => self.plan.settled.chunk(slot),
         }
     }
 }

@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use super::cursor::Cursor;
 use super::node::Node;
-use super::{NO_PAGE, Plan, Reach, Span};
-use crate::page::{Operator, Page, PageBuf, Run, first_offset, last_offset, page_of};
-use crate::{Result, sorted};
+use super::{NO_PAGE, Plan, Reach};
+use crate::Result;
+use crate::bitmap::page::{Operator, Page, PageBuf, Run, first_offset, last_offset, page_of};
+use crate::bitmap::{Span, sorted};
 
 pub enum Stream {
     Empty,
@@ -41,7 +42,7 @@ impl Stream {
         }
     }
 
-    /// Moves to a window that starts at `page`, judging by directories alone.
+    /// Moves to a window that starts at `page`, judging by slot lists alone.
     #[inline]
     pub fn enter(&mut self, plan: &Plan, page: u64) -> Reach {
         match self {

@@ -3,10 +3,11 @@
 use smallvec::SmallVec;
 
 use super::stream::Stream;
-use super::{Plan, Reach, Span};
+use super::{Plan, Reach};
 use crate::Result;
-use crate::chunk::{Builder, Chunk, Piece};
-use crate::page::{Page, first_offset, last_offset};
+use crate::bitmap::Span;
+use crate::bitmap::chunk::{Builder, Chunk, Piece};
+use crate::bitmap::page::{Page, first_offset, last_offset};
 
 /// One thread's way through one plan.
 pub struct Walker {

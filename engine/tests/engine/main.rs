@@ -6,6 +6,7 @@ mod crash;
 mod damage;
 mod directory;
 mod large;
+mod layers;
 mod many_keys;
 mod model;
 mod old_files;

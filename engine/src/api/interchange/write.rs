@@ -1,0 +1,146 @@
+//! Writes portable Roaring. Headers describe what follows them, so the pages pass by twice: once
+//! to be measured and once to be written. Only their descriptions are held in between.
+
+use std::io::{self, Write};
+
+use bytemuck::{bytes_of, cast_slice};
+
+use super::portable::{BITSET_BYTES, COOKIE, COOKIE_WITH_RUNS, Container, has_positions};
+use crate::bitmap::page::{Change, PAGE_WORDS, Page, Run};
+
+#[derive(Clone, Copy)]
+pub struct Description {
+    page: u64,
+    pub count: u32,
+    bytes: u16,
+    container: Container,
+}
+
+impl Description {
+    /// Chooses the smallest container for a page that is not empty.
+    pub fn of(number: u64, page: Page<'_>) -> Self {
+        let count = page.count();
+        let plain_bytes = BITSET_BYTES.min(2 * count as usize);
+        let run_bytes = 2 + 4 * page.count_runs();
+        Self {
+            page: number,
+            count,
+            bytes: plain_bytes.min(run_bytes) as u16,
+            container: Container::of(count, run_bytes < plain_bytes),
+        }
+    }
+
+    fn bucket(&self) -> u32 {
+        (self.page >> 16) as u32
+    }
+
+    fn holds_runs(&self) -> bool {
+        self.container == Container::Runs
+    }
+}
+
+pub struct Writer<'a, W> {
+    out: W,
+    is_wide: bool,
+    /// The pages still to come, and how many of them the last header described.
+    rest: &'a [Description],
+    announced: usize,
+    values: Vec<u16>,
+    runs: Vec<Run>,
+}
+
+impl<'a, W: Write> Writer<'a, W> {
+    pub fn new(mut out: W, is_wide: bool, pages: &'a [Description]) -> io::Result<Self> {
+        if is_wide {
+            let buckets = pages.chunk_by(|a, b| a.bucket() == b.bucket()).count();
+            out.write_all(bytes_of(&(buckets as u64)))?;
+        } else if pages.is_empty() {
+            write_header(&mut out, &[])?;
+        }
+        Ok(Self {
+            out,
+            is_wide,
+            rest: pages,
+            announced: 0,
+            values: Vec::new(),
+            runs: Vec::new(),
+        })
+    }
+
+    /// Writes the next of the described pages.
+    pub fn push(&mut self, page: Page<'_>) -> io::Result<()> {
+        let next = self.rest[0];
+        if self.announced == 0 {
+            self.announced = self
+                .rest
+                .iter()
+                .take_while(|it| it.bucket() == next.bucket())
+                .count();
+            if self.is_wide {
+                self.out.write_all(bytes_of(&next.bucket()))?;
+            }
+            write_header(&mut self.out, &self.rest[..self.announced])?;
+        }
+        self.rest = &self.rest[1..];
+        self.announced -= 1;
+        self.write_container(next.container, page)
+    }
+
+    fn write_container(&mut self, container: Container, page: Page<'_>) -> io::Result<()> {
+        self.values.clear();
+        match (container, page) {
+            (Container::Array, Page::Array(values)) => {
+                return self.out.write_all(cast_slice(values));
+            }
+            (Container::Array, _) => page.append_to(&mut self.values, |value| value),
+            (Container::Bitset, Page::Bits(words)) if words.len() == PAGE_WORDS => {
+                return self.out.write_all(cast_slice(words));
+            }
+            (Container::Bitset, _) => {
+                let mut words = [0; PAGE_WORDS];
+                page.paint(&mut words, Change::Set);
+                return self.out.write_all(cast_slice(&words));
+            }
+            (Container::Runs, _) => {
+                self.runs.clear();
+                page.append_runs(&mut self.runs);
+                self.values.push(self.runs.len() as u16);
+                let pairs = self
+                    .runs
+                    .iter()
+                    .map(|run| [run.first, run.last - run.first]);
+                self.values.extend(pairs.flatten());
+            }
+        }
+        self.out.write_all(cast_slice(&self.values))
+    }
+}
+
+fn write_header(out: &mut impl Write, pages: &[Description]) -> io::Result<()> {
+    let has_runs = pages.iter().any(Description::holds_runs);
+    let mut position = 4 + 4 * pages.len();
+    if has_runs {
+        out.write_all(bytes_of(&[COOKIE_WITH_RUNS, (pages.len() - 1) as u16]))?;
+        for eight in pages.chunks(8) {
+            let kinds = eight
+                .iter()
+                .rfold(0, |kinds, it| kinds << 1 | u8::from(it.holds_runs()));
+            out.write_all(&[kinds])?;
+        }
+        position += pages.len().div_ceil(8);
+    } else {
+        out.write_all(bytes_of(&[COOKIE, pages.len() as u32]))?;
+        position += 4;
+    }
+    for page in pages {
+        out.write_all(bytes_of(&[page.page as u16, (page.count - 1) as u16]))?;
+    }
+    if has_positions(pages.len(), has_runs) {
+        position += 4 * pages.len();
+        for page in pages {
+            out.write_all(bytes_of(&(position as u32)))?;
+            position += usize::from(page.bytes);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! What applications call: the [`Db`] handle, the reads of a view and the writes of a transaction,
+//! and what is built from those, such as ids, counters and interchange.
+
+mod copy;
+mod db;
+mod dictionary;
+mod field;
+mod interchange;
+mod read;
+mod shortcuts;
+mod stats;
+mod verify;
+mod write;
+
+pub use copy::Salvage;
+pub use db::Db;
+pub use field::{Field, Overflow};
+pub use interchange::Format;
+pub use read::{Bitmap, Block, Census, KeyInfo, KeySize, Keys, Offsets, Snapshot};
+pub use stats::Stats;
+pub use verify::Verification;
+pub use write::Prepared;

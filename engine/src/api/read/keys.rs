@@ -1,0 +1,275 @@
+//! Listing keys, and what is known about each.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::base::time::from_millis;
+use crate::bitmap::entry::{Base, Entry};
+use crate::catalog::Entries;
+use crate::query::Plan;
+use crate::query::expr::Kind;
+use crate::{Expr, Glob, Key, Result, Space, View};
+
+/// What is known about a key without reading its bits. See [`View::info`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyInfo {
+    /// The number of set bits.
+    pub count: u64,
+    /// The length in bytes as Redis sees it. Clearing a bit does not shorten it.
+    pub byte_len: u64,
+    /// When it stops existing.
+    pub expires_at: Option<SystemTime>,
+    /// Grows with every change to the key, and is kept on disk. While it is the same, so is the key.
+    pub version: u64,
+    /// Whether its offsets come from the id dictionary.
+    pub uses_ids: bool,
+}
+
+impl From<&Entry> for KeyInfo {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            count: entry.count(),
+            byte_len: entry.byte_len,
+            expires_at: entry.expires_at.map(from_millis),
+            version: entry.version,
+            uses_ids: entry.uses_ids,
+        }
+    }
+}
+
+/// The room that a key takes. See [`View::size`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeySize {
+    /// Its records in the page file. Chunks that await a checkpoint count at their size in memory.
+    pub disk_bytes: u64,
+    /// Its slot list, and those of its chunks that are cached or unwritten.
+    pub memory_bytes: u64,
+}
+
+/// Keys in byte order, with what is known about each. See [`View::keys`].
+pub struct Keys {
+    view: View,
+    space: Space,
+    entries: Entries,
+}
+
+impl View {
+    /// Describes a key, if it exists.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", 100)?;
+    /// let info = db.snapshot()?.info("seen")?.unwrap();
+    /// assert_eq!((info.count, info.byte_len), (1, 13));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn info(&self, key: impl Into<Key>) -> Result<Option<KeyInfo>> {
+        Ok(self.entry(&key.into())?.as_deref().map(KeyInfo::from))
+    }
+
+    /// Says which keys will be used next. Among very many keys, a few dozen are found sooner
+    /// together than one by one. It is only a hint, and changes no result.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let (view, users) = (db.snapshot()?, ["sign-in:17", "sign-in:90210"]);
+    /// view.prefetch(users);
+    /// for user in users {
+    ///     assert_eq!(view.count(user)?, 0);
+    /// }
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn prefetch(&self, keys: impl IntoIterator<Item = impl Into<Key>>) {
+        let checkpoint = &self.state.settled.checkpoint;
+        checkpoint.prefetch(keys.into_iter().map(Into::into));
+    }
+
+    /// Measures a key, if it exists.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("far", 4_000_000_000)?;
+    /// assert!(db.snapshot()?.size("far")?.unwrap().disk_bytes < 50);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn size(&self, key: impl Into<Key>) -> Result<Option<KeySize>> {
+        // About what the catalog spends on a key's settings, and on naming one chunk.
+        const RECORD_BYTES: u64 = 12;
+        let Some(entry) = self.entry(&key.into())? else {
+            return Ok(None);
+        };
+        let settled = &self.state.settled;
+        let mut size = KeySize {
+            disk_bytes: entry.key.bytes().len() as u64 + RECORD_BYTES,
+            memory_bytes: entry.weight(),
+        };
+        for slot in entry.slots() {
+            let bytes = u64::from(slot.bytes);
+            let (disk, cached) = match slot.base {
+                Base::Blob(id) if settled.frozen_slot(id).is_some() => (bytes, true),
+                Base::Blob(id) => (
+                    settled.checkpoint.blobs.len_of(id)?,
+                    settled.checkpoint.cache.holds(id),
+                ),
+                Base::Memory(_) => (bytes, false),
+            };
+            size.disk_bytes += disk + RECORD_BYTES;
+            size.memory_bytes += if cached { bytes } else { 0 };
+        }
+        Ok(Some(size))
+    }
+
+    /// Lists the keys of `space` that match a [`Glob`], reading only those that share its plain start.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// for key in ["login:2", "login:1", "paid"] {
+    ///     db.set(key, 1)?;
+    /// }
+    /// let mut keys = db.snapshot()?.keys(bitshelf::Space::MAIN, "login:*").after("login:1");
+    /// assert_eq!(keys.next().unwrap()?.0.name(), b"login:2");
+    /// assert!(keys.next().is_none());
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn keys(&self, space: Space, glob: impl AsRef<[u8]>) -> Keys {
+        let glob = Glob::new(glob);
+        let prefix = Key::in_space(space, glob.prefix());
+        Keys {
+            view: self.duplicate(),
+            space,
+            entries: Entries::new(self.state.clone(), prefix, Some(glob)),
+        }
+    }
+
+    /// The keys in `expr` that are missing and the globs that match nothing, to warn of typos.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("mon", 1)?;
+    /// assert_eq!(db.snapshot()?.unmatched(&"mon | teu".parse()?)?, ["teu"]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn unmatched(&self, expr: &Expr) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for leaf in expr.leaves() {
+            match leaf {
+                Kind::Key(key) if self.entry(key)?.is_none() => names.push(key.to_string()),
+                Kind::Glob(space, glob)
+                    if self
+                        .keys(*space, glob.pattern())
+                        .next()
+                        .transpose()?
+                        .is_none() =>
+                {
+                    names.push(Key::new(glob.pattern()).to_string());
+                }
+                _ => {}
+            }
+        }
+        Ok(names)
+    }
+
+    /// Whether any key in `expr` holds dictionary offsets, so that its result does too.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.transaction(|tx| tx.set_ids("paid", &["u-81"]))?;
+    /// assert!(db.snapshot()?.uses_ids("paid")?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn uses_ids(&self, expr: impl Into<Expr>) -> Result<bool> {
+        Ok(Plan::within(self, &[expr.into()], (0, 0))?.uses_ids())
+    }
+
+    /// The keys in `expr` that hold raw offsets, if others in it hold dictionary offsets. The same
+    /// offset then most likely stands for two users, which is worth a warning.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.transaction(|tx| tx.set_ids("paid", &["7"]))?;
+    /// db.set("staff", 7)?;
+    /// assert_eq!(db.snapshot()?.raw_among_ids(&"paid - staff".parse()?)?, ["staff".into()]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn raw_among_ids(&self, expr: &Expr) -> Result<Vec<Key>> {
+        if self.id_count()? == 0 {
+            return Ok(Vec::new());
+        }
+        let resolved = self.resolve(expr.clone())?;
+        let (mut raw, mut has_ids) = (Vec::new(), false);
+        for leaf in resolved.leaves() {
+            if let Kind::Key(key) = leaf
+                && let Some(entry) = self.entry(key)?.filter(|entry| entry.count() > 0)
+            {
+                has_ids |= entry.uses_ids;
+                raw.extend((!entry.uses_ids).then(|| key.clone()));
+            }
+        }
+        Ok(if has_ids { raw } else { Vec::new() })
+    }
+
+    /// `expr` with each glob replaced by its matches.
+    pub(crate) fn resolve(&self, expr: Expr) -> Result<Expr> {
+        let (operator, inputs) = match expr.kind {
+            Kind::Glob(..) => return self.resolve(Expr::any([expr])),
+            Kind::Combine(operator, inputs) => (operator, inputs),
+            _ => return Ok(expr),
+        };
+        let mut resolved = Vec::with_capacity(inputs.len());
+        for input in inputs.iter() {
+            let Kind::Glob(space, glob) = &input.kind else {
+                resolved.push(self.resolve(input.clone())?);
+                continue;
+            };
+            let matches = self
+                .keys(*space, glob.pattern())
+                .map(|found| Ok(Expr::key(found?.0)));
+            match matches.collect::<Result<Vec<_>>>()? {
+                none if none.is_empty() => resolved.push(Expr::empty()),
+                matches => resolved.extend(matches),
+            }
+        }
+        Ok(Expr::combine(operator, resolved))
+    }
+
+    /// Every entry of every space, expired or not.
+    pub(crate) fn all_entries(&self) -> Entries {
+        Entries::all(self.state.clone())
+    }
+}
+
+impl Keys {
+    /// Starts the listing after the key of this name.
+    pub fn after(mut self, name: impl AsRef<[u8]>) -> Self {
+        let successor = Key::in_space(self.space, [name.as_ref(), &[0]].concat());
+        self.entries.restart_at(successor);
+        self
+    }
+
+    fn next_entry(&mut self) -> Result<Option<Arc<Entry>>> {
+        let is_listed = |entry: &Result<Arc<Entry>>| {
+            entry
+                .as_ref()
+                .map_or(true, |entry| entry.is_live(self.view.now))
+        };
+        self.entries.find(is_listed).transpose()
+    }
+}
+
+impl Iterator for Keys {
+    type Item = Result<(Key, KeyInfo)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let entry = self.next_entry().transpose()?;
+        Some(entry.map(|entry| (entry.key.clone(), KeyInfo::from(&*entry))))
+    }
+}

@@ -1,0 +1,48 @@
+//! The reading half of the API, shared by snapshots and transactions.
+
+mod bitmap;
+mod census;
+mod count;
+mod keys;
+mod matrix;
+mod offsets;
+mod order;
+mod pairs;
+mod scan;
+
+pub use bitmap::Bitmap;
+pub use census::Census;
+pub use keys::{KeyInfo, KeySize, Keys};
+pub use offsets::Offsets;
+pub use scan::Block;
+
+use crate::View;
+
+/// A [`View`] that never changes. Taking one is cheap, and it neither waits for writers nor makes
+/// them wait. While it lives, the disk space of what it sees cannot be reused.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = bitshelf::Db::open(&dir)?;
+/// db.set("seen", 1)?;
+/// let snapshot = db.snapshot()?;
+/// db.set("seen", 2)?;
+/// assert_eq!(snapshot.count("seen")?, 1);
+/// # Ok::<(), bitshelf::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Snapshot(pub(crate) View);
+
+impl Clone for Snapshot {
+    fn clone(&self) -> Self {
+        Self(self.0.duplicate())
+    }
+}
+
+impl std::ops::Deref for Snapshot {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.0
+    }
+}

@@ -1,0 +1,154 @@
+//! Finding offsets by their place in the order.
+
+use foldhash::{HashSet, HashSetExt};
+
+use crate::bitmap::page::{first_offset, last_offset};
+use crate::bitmap::{Span, sorted};
+use crate::query::{Direction, Plan, Walker};
+use crate::{Expr, Result, View};
+
+impl View {
+    /// The smallest offset of `expr`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.min("wed")?, Some(3)); // of {3, 9}
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn min(&self, expr: impl Into<Expr>) -> Result<Option<u64>> {
+        self.first_set(expr, 0)
+    }
+
+    /// The largest offset of `expr`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.max("wed")?, Some(9)); // of {3, 9}
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn max(&self, expr: impl Into<Expr>) -> Result<Option<u64>> {
+        let mut slots = self.slots(expr.into(), (0, u64::MAX), Direction::Descending)?;
+        let Some(slot) = slots.next()? else {
+            return Ok(None);
+        };
+        Ok(slots.load(&slot)?.last())
+    }
+
+    /// The first offset of `expr` that is at least `from`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.first_set("wed", 4)?, Some(9)); // of {3, 9}
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn first_set(&self, expr: impl Into<Expr>, from: u64) -> Result<Option<u64>> {
+        let plan = Plan::within(self, &[expr.into()], (from, u64::MAX))?;
+        let mut walker = Walker::new(&plan, Span::of_offsets(from, u64::MAX));
+        while let Some(frame) = walker.next(&plan)? {
+            let found = frame.piece().first_from(from);
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first offset from `from` on that is not in `expr`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.first_clear("mon", 1)?, Some(4)); // of {1, 2, 3}
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn first_clear(&self, expr: impl Into<Expr>, mut from: u64) -> Result<Option<u64>> {
+        let mut slots = self.slots(expr.into(), (from, u64::MAX), Direction::Ascending)?;
+        while let Some(slot) = slots
+            .next()?
+            .filter(|slot| first_offset(slot.first) <= from)
+        {
+            let last = last_offset(slot.last);
+            let end = if slot.count - 1 == last - first_offset(slot.first) {
+                last.checked_add(1)
+            } else {
+                let chunk = slots.load(&slot)?;
+                let mut pieces = chunk.pieces_within(from, u64::MAX);
+                pieces.try_fold(from, |from, index| chunk.piece(index).end_of_run(from))
+            };
+            match end {
+                Some(end) if end > last => from = end,
+                end => return Ok(end),
+            }
+        }
+        Ok(Some(from))
+    }
+
+    /// The offset of `expr` that has `n` smaller ones.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.select("tue", 0)?, Some(2)); // of {2, 3, 4}
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn select(&self, expr: impl Into<Expr>, n: u64) -> Result<Option<u64>> {
+        Ok(self.select_each(expr.into(), [n])?.pop())
+    }
+
+    /// A uniform random choice of `n` offsets of `expr`, or all if it has fewer, ascending. The same
+    /// seed gives the same choice.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.snapshot()?.sample("mon", 2, 42)?.len(), 2);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn sample(&self, expr: impl Into<Expr>, n: usize, seed: u64) -> Result<Vec<u64>> {
+        let expr = expr.into();
+        let (count, mut rng) = (self.count(&expr)?, fastrand::Rng::with_seed(seed));
+        if n as u64 >= count {
+            return self.iter(expr)?.collect();
+        }
+        // Floyd's method: every subset is as likely as any other, in n draws.
+        let mut ranks = HashSet::with_capacity(n);
+        for top in count - n as u64..count {
+            if !ranks.insert(rng.u64(..=top)) {
+                ranks.insert(top);
+            }
+        }
+        let mut ranks = Vec::from_iter(ranks);
+        sorted::sort(&mut ranks);
+        self.select_each(expr, ranks)
+    }
+
+    /// The offsets at some ascending ranks.
+    fn select_each(&self, expr: Expr, ranks: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
+        let mut slots = self.slots(expr, (0, u64::MAX), Direction::Ascending)?;
+        let (mut ranks, mut found, mut passed) = (ranks.into_iter().peekable(), Vec::new(), 0);
+        while let Some(&next) = ranks.peek() {
+            passed += slots.skip(next - passed);
+            let Some(slot) = slots.next()? else { break };
+            if next - passed >= slot.count {
+                passed += slot.count;
+                continue;
+            }
+            for (piece, count) in slots.load(&slot)?.pieces() {
+                while let Some(rank) = ranks.next_if(|rank| rank - passed < count) {
+                    found.extend(piece.select(rank - passed));
+                }
+                passed += count;
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,140 @@
+//! Writing whole keys: store, delete, rename, copy and expire.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use crate::apply::Op;
+use crate::base::time::to_millis;
+use crate::bitmap::Span;
+use crate::bitmap::entry::Slot;
+use crate::query::Plan;
+use crate::{Expr, Key, Result, Transaction, View};
+
+/// An expression's result, computed ahead of the writer lock. See [`View::prepare`].
+pub struct Prepared {
+    expr: Expr,
+    plan: Plan,
+    /// Missing if the result could be too large to hold in memory.
+    slots: Option<Vec<Slot>>,
+}
+
+impl View {
+    /// Evaluates `expr` for [`Transaction::store_prepared`], so that a long evaluation keeps no
+    /// writer waiting. [`Db::store`](crate::Db::store) does both.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// let prepared = db.snapshot()?.prepare(bitshelf::Expr::any(["mon", "tue"]))?;
+    /// db.set("mon", 100)?;
+    /// assert_eq!(db.transaction(|tx| tx.store_prepared("both", prepared))?, 5);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn prepare(&self, expr: impl Into<Expr>) -> Result<Prepared> {
+        let expr = expr.into();
+        let plan = Plan::new(self, std::slice::from_ref(&expr))?;
+        let room = self.state.settled.checkpoint.cache.budget() / 4;
+        let mut slots = None;
+        if plan.result_bytes() <= room {
+            let slots = slots.insert(Vec::new());
+            plan.build(Span::ALL, u64::MAX, |chunks| {
+                slots.extend(chunks.into_iter().map(Slot::from));
+                Ok(())
+            })?;
+        }
+        Ok(Prepared { expr, plan, slots })
+    }
+}
+
+impl Transaction<'_> {
+    /// Replaces `dest`, which may be an input, with the result of `expr`, and returns its count.
+    ///
+    /// The result has no expiry. It is as long as the longest input, and uses ids if any input does.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert_eq!(db.transaction(|tx| tx.store("mon", bitshelf::Expr::key("mon") | "tue"))?, 4);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn store(&mut self, dest: impl Into<Key>, expr: impl Into<Expr>) -> Result<u64> {
+        let expr = self.resolve(expr.into())?;
+        self.run(&dest.into().writable()?, Op::Store(Cow::Owned(expr)))
+    }
+
+    /// [`store`](Self::store), with most of the work done by [`View::prepare`]. The outcome is the
+    /// same: wherever the inputs have changed since, that part is evaluated again.
+    pub fn store_prepared(&mut self, dest: impl Into<Key>, prepared: Prepared) -> Result<u64> {
+        let same_database = prepared.plan.settled.checkpoint.root.database_id
+            == self.state.settled.checkpoint.root.database_id;
+        let Some(slots) = prepared.slots.filter(|_| same_database) else {
+            return self.store(dest, prepared.expr);
+        };
+        let (dest, expr) = (dest.into().writable()?, self.resolve(prepared.expr)?);
+        let plan = Plan::new(self, std::slice::from_ref(&expr))?;
+        self.run_as(&dest, &Op::Store(Cow::Owned(expr)), |editor| {
+            editor.operation(|editor| editor.store_updated(&dest, slots, &prepared.plan, &plan))
+        })
+    }
+
+    /// Removes a key at once, whatever its size, and returns whether it existed.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// assert!(db.transaction(|tx| tx.delete("mon"))?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn delete(&mut self, key: impl Into<Key>) -> Result<bool> {
+        Ok(self.run(&key.into().writable()?, Op::Delete)? == 1)
+    }
+
+    /// Moves `from`, with its expiry, in place of `to`. Returns `false` if `from` is missing.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// db.transaction(|tx| tx.rename("mon", "last monday"))?;
+    /// assert_eq!((db.count("mon")?, db.count("last monday")?), (0, 3));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn rename(&mut self, from: impl Into<Key>, to: impl Into<Key>) -> Result<bool> {
+        Ok(self.run(
+            &to.into().writable()?,
+            Op::RenameFrom(from.into().writable()?),
+        )? == 1)
+    }
+
+    /// Copies `from`, with its expiry, in place of `to`. Returns `false` if `from` is missing.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// db.transaction(|tx| tx.copy("mon", "kept"))?;
+    /// assert_eq!(db.count("kept")?, 3);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn copy(&mut self, from: impl Into<Key>, to: impl Into<Key>) -> Result<bool> {
+        Ok(self.run(&to.into().writable()?, Op::CopyFrom(from.into()))? == 1)
+    }
+
+    /// Sets the millisecond from which the key no longer exists, or with `None` keeps it for good.
+    /// Returns `false` if it is missing. Writing bits leaves the expiry as it is.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
+    /// let in_a_month = std::time::SystemTime::now() + std::time::Duration::from_hours(30 * 24);
+    /// assert!(db.transaction(|tx| tx.expire_at("mon", Some(in_a_month)))?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn expire_at(&mut self, key: impl Into<Key>, time: Option<SystemTime>) -> Result<bool> {
+        Ok(self.run(&key.into().writable()?, Op::Expire(time.map(to_millis)))? == 1)
+    }
+}

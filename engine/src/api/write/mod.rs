@@ -1,0 +1,6 @@
+//! The calls of a [`Transaction`](crate::Transaction), each as one or more operations.
+
+mod bits;
+mod keys;
+
+pub use keys::Prepared;

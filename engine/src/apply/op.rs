@@ -1,0 +1,138 @@
+//! Operations, and the log records that hold them. docs/format.md has the layout.
+
+use std::borrow::Cow;
+
+use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
+use crate::base::time::Millis;
+use crate::bitmap::page::Change;
+use crate::{Expr, Key};
+
+/// The bytes that 64-bit offsets reach.
+pub const MAX_BYTE_LEN: u64 = 1 << 61;
+
+const COMMIT: u8 = 0;
+const CHECKPOINT: u8 = 1;
+const CHANGES: [Change; 3] = [Change::Set, Change::Clear, Change::Flip];
+
+/// One change to one key. The numbers are their tags in the log.
+#[derive(Debug)]
+#[repr(u8)]
+pub enum Op<'a> {
+    /// On ascending offsets.
+    Bits(Change, Cow<'a, [u64]>) = 0,
+    /// On the offsets from the first to the last.
+    Range(Change, u64, u64) = 1,
+    /// Overwrites bytes, in Redis's bit order.
+    Bytes(u64, &'a [u8]) = 2,
+    /// Sets the bits of a little-endian bitset, from a word on.
+    Words(u64, &'a [u8]) = 3,
+    Store(Cow<'a, Expr>) = 4,
+    Delete = 5,
+    RenameFrom(Key) = 6,
+    CopyFrom(Key) = 7,
+    Expire(Option<Millis>) = 8,
+    Grow(u64) = 9,
+    UseIds = 10,
+}
+
+pub enum Payload<'a> {
+    /// A transaction's operations, and the time by which it judged expiry.
+    Commit(Millis, Decoder<'a>),
+    /// The checkpoint with this serial is durable. What follows may depend on it.
+    Checkpoint(u64),
+}
+
+impl<'a> Payload<'a> {
+    pub fn start_commit(now: Millis, out: &mut Vec<u8>) {
+        out.push(COMMIT);
+        out.put_number(now);
+    }
+
+    pub fn checkpoint(serial: u64) -> Vec<u8> {
+        let mut out = vec![CHECKPOINT];
+        out.put_number(serial);
+        out
+    }
+
+    pub fn decode(bytes: &'a [u8]) -> Decoded<Self> {
+        let mut input = Decoder(bytes);
+        match input.byte()? {
+            COMMIT => Ok(Self::Commit(input.number()?, input)),
+            CHECKPOINT => Ok(Self::Checkpoint(input.number()?)),
+            _ => Err(Malformed),
+        }
+    }
+}
+
+impl<'a> Op<'a> {
+    pub fn encode(&self, key: &Key, out: &mut Vec<u8>) {
+        out.put_bytes(key.bytes());
+        match self {
+            Self::Bits(change, offsets) => {
+                out.extend([0, *change as u8]);
+                out.put_offsets(offsets);
+            }
+            Self::Range(change, first, last) => {
+                out.extend([1, *change as u8]);
+                out.put_number(*first);
+                out.put_number(*last);
+            }
+            Self::Bytes(start, bytes) | Self::Words(start, bytes) => {
+                out.push(if matches!(self, Self::Bytes(..)) {
+                    2
+                } else {
+                    3
+                });
+                out.put_number(*start);
+                out.put_bytes(bytes);
+            }
+            Self::Store(expr) => {
+                out.push(4);
+                expr.encode(out);
+            }
+            Self::Delete => out.push(5),
+            Self::RenameFrom(source) | Self::CopyFrom(source) => {
+                out.push(if matches!(self, Self::RenameFrom(_)) {
+                    6
+                } else {
+                    7
+                });
+                out.put_bytes(source.bytes());
+            }
+            Self::Expire(time) => {
+                out.push(8);
+                out.put_optional(*time);
+            }
+            Self::Grow(byte_len) => {
+                out.push(9);
+                out.put_number(*byte_len);
+            }
+            Self::UseIds => out.push(10),
+        }
+    }
+
+    pub fn decode(input: &mut Decoder<'a>) -> Decoded<(Key, Self)> {
+        let change = |input: &mut Decoder<'_>| {
+            CHANGES
+                .get(usize::from(input.byte()?))
+                .copied()
+                .ok_or(Malformed)
+        };
+        let key = Key::decode(input.bytes()?)?;
+        let op = match input.byte()? {
+            0 => Self::Bits(change(input)?, input.offsets()?.into()),
+            1 => Self::Range(change(input)?, input.number()?, input.number()?),
+            2 => Self::Bytes(input.number()?, input.bytes()?),
+            3 => Self::Words(input.number()?, input.bytes()?),
+            4 => Self::Store(Cow::Owned(Expr::decode(input)?)),
+            5 => Self::Delete,
+            6 => Self::RenameFrom(Key::decode(input.bytes()?)?),
+            7 => Self::CopyFrom(Key::decode(input.bytes()?)?),
+            8 => Self::Expire(input.optional()?),
+            9 => Self::Grow(input.number()?),
+            10 => Self::UseIds,
+            _ => return Err(Malformed),
+        };
+        ensure(!matches!(op, Self::Range(_, first, last) if first > last)).map(|()| (key, op))
+    }
+}

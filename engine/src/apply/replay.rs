@@ -1,0 +1,60 @@
+//! Redoes the log's commits on top of a checkpoint.
+
+use std::path::Path;
+
+use bitshelf_wal::Contents;
+
+use super::{Editor, Op, Payload};
+use crate::base::codec::Malformed;
+use crate::catalog::Checkpoint;
+use crate::{Error, Result};
+
+/// Checks that the log is whole from `checkpoint` on, and relies on no later checkpoint.
+pub fn check_log_continues(checkpoint: &Checkpoint, log: &Contents) -> Result<()> {
+    log.records
+        .iter()
+        .try_for_each(|record| match Payload::decode(&record.payload) {
+            Ok(Payload::Checkpoint(serial)) => checkpoint.check_reaches(serial),
+            _ => Ok(()),
+        })?;
+    let mut fault = log.fault.clone().map(Error::from);
+    // A page file put back from an earlier day points to a segment that is long gone.
+    if let Some(Error::Damaged { detail, .. }) = &mut fault
+        && log.end == checkpoint.root.log_position
+    {
+        *detail += &format!(" (or else {} is out of date)", crate::blobs::PAGE_FILE);
+    }
+    fault.map_or(Ok(()), Err)
+}
+
+/// Applies one record of the log in `dir`.
+pub fn replay(editor: &mut Editor, record: &bitshelf_wal::Record, dir: &Path) -> Result<()> {
+    let malformed = |Malformed| {
+        let bitshelf_wal::Position { segment, offset } = record.end;
+        Error::damaged(
+            dir,
+            format!("the record before byte {offset} of log segment {segment} is malformed"),
+        )
+    };
+    match Payload::decode(&record.payload).map_err(malformed)? {
+        Payload::Commit(now, mut input) => {
+            editor.view.now = now;
+            while !input.is_done() {
+                let (key, op) = Op::decode(&mut input).map_err(malformed)?;
+                editor.apply(&key, &op).map_err(|error| {
+                    if error.is_refusal() {
+                        malformed(Malformed)
+                    } else {
+                        error
+                    }
+                })?;
+            }
+            editor.state().backlog.log_bytes += record.payload.len() as u64;
+        }
+        Payload::Checkpoint(serial) => {
+            editor.view.state.settled.checkpoint.check_reaches(serial)?
+        }
+    }
+    editor.state().log_position = record.end;
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! A chunk as bytes. docs/format.md has the layout.
+
+use super::pages::{Encoding, Head, Medium};
+use super::{Chunk, Pages};
+use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
+use crate::bitmap::page::{LAST_PAGE, PAGE_WORDS, Page, bits};
+
+const LIST: u8 = 0;
+const PAGED: u8 = 1;
+/// Like `PAGED`, with each 16-bit value less the one before: zstd finds nothing in sorted values.
+const PAGED_GAPS: u8 = 2;
+const ZSTD: u8 = 3;
+
+/// Bitsets hold few repeats, so higher levels only spend longer looking for them.
+const ZSTD_LEVEL: i32 = 1;
+/// Far above any chunk's size; it keeps a malformed one from taking much memory.
+const MAX_UNPACKED: u64 = 4 << 20;
+
+impl Chunk {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_as(PAGED, out);
+    }
+
+    /// Encodes with zstd, where that saves enough to be worth decoding.
+    pub fn encode_cold(&self, out: &mut Vec<u8>) {
+        let mut plain = Vec::new();
+        self.encode_as(PAGED_GAPS, &mut plain);
+        match zstd::bulk::compress(&plain, ZSTD_LEVEL) {
+            Ok(packed) if packed.len() < plain.len() - plain.len() / 16 => {
+                out.push(ZSTD);
+                out.put_number(plain.len() as u64);
+                out.extend_from_slice(&packed);
+            }
+            _ => self.encode(out),
+        }
+    }
+
+    fn encode_as(&self, paged_form: u8, out: &mut Vec<u8>) {
+        let pages = match self {
+            Self::List(list) => {
+                out.push(LIST);
+                return out.put_offsets(list);
+            }
+            Self::Paged(pages) => pages,
+        };
+        let recoded = pages.recoded(Medium::Disk);
+        let pages = recoded.as_ref().unwrap_or(pages);
+        out.reserve(pages.bytes());
+        out.push(paged_form);
+        out.put_number(pages.len() as u64);
+        let mut next = 0;
+        for head in &pages.heads {
+            out.put_number(head.number - next);
+            out.put_number(u64::from(head.len) << 2 | head.encoding as u64);
+            next = head.number + 1;
+        }
+        out.extend_from_slice(bytemuck::cast_slice(&pages.words));
+        if paged_form == PAGED {
+            out.extend_from_slice(bytemuck::cast_slice(&pages.values));
+        } else {
+            let before = [0].iter().chain(&pages.values);
+            let gaps = pages
+                .values
+                .iter()
+                .zip(before)
+                .map(|(value, before)| value.wrapping_sub(*before));
+            out.extend(gaps.flat_map(u16::to_le_bytes));
+        }
+    }
+
+    pub fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let Some(packed) = bytes.strip_prefix(&[ZSTD]) else {
+            return Self::decode_plain(bytes);
+        };
+        let mut packed = Decoder(packed);
+        let len = packed.number_to(MAX_UNPACKED)? as usize;
+        Self::decode_plain(&zstd::bulk::decompress(packed.0, len).map_err(|_| Malformed)?)
+    }
+
+    fn decode_plain(bytes: &[u8]) -> Decoded<Self> {
+        let mut input = Decoder(bytes);
+        let chunk = match input.byte()? {
+            LIST => Self::List(input.offsets()?),
+            form @ (PAGED | PAGED_GAPS) => Self::Paged(decode_pages(&mut input, form)?),
+            _ => return Err(Malformed),
+        };
+        ensure(input.is_done() && chunk.count() > 0).map(|()| chunk)
+    }
+}
+
+fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
+    let mut pages = Pages::default();
+    let page_count = input.count()?;
+    pages.heads.reserve_exact(page_count);
+    let (mut next, mut words, mut values) = (0, 0u32, 0u32);
+    for _ in 0..page_count {
+        let number = next + input.number_to(LAST_PAGE)?;
+        let shape = input.number_to(1 << 18)? as u32;
+        let len = shape >> 2;
+        let (encoding, used, unit, most) = match shape & 3 {
+            0 => (Encoding::Array, &mut values, 1, 1 << 16),
+            1 => (Encoding::Runs, &mut values, 2, 1 << 16),
+            2 => (
+                Encoding::Bits,
+                &mut words,
+                bits::LINE_WORDS as u32,
+                PAGE_WORDS as u32,
+            ),
+            _ => return Err(Malformed),
+        };
+        ensure(number <= LAST_PAGE && len.is_multiple_of(unit) && len <= most)?;
+        pages.heads.push(Head {
+            number,
+            count: 0,
+            start: *used,
+            len,
+            encoding,
+        });
+        *used += len;
+        ensure(u64::from(*used) <= MAX_UNPACKED)?;
+        next = number + 1;
+    }
+    let word_bytes = input.take(words as usize * size_of::<u64>())?;
+    pages.words.reserve(words as usize);
+    pages.words.extend(word_bytes);
+    let pairs = input
+        .take(values as usize * size_of::<u16>())?
+        .as_chunks()
+        .0;
+    pages.values = pairs.iter().map(|pair| u16::from_le_bytes(*pair)).collect();
+    if form == PAGED_GAPS {
+        let mut sum = 0u16;
+        for value in &mut pages.values {
+            sum = sum.wrapping_add(*value);
+            *value = sum;
+        }
+    }
+    for index in 0..page_count {
+        ensure(is_ordered(pages.page(index)))?;
+        pages.heads[index].count = pages.page(index).count();
+        ensure(pages.heads[index].count > 0)?;
+    }
+    Ok(pages.recoded(Medium::Memory).unwrap_or(pages))
+}
+
+fn is_ordered(page: Page<'_>) -> bool {
+    match page {
+        // A fold, unlike `all`, has no early exit to keep it from being vectorized.
+        Page::Array(values) => {
+            let pairs = values.iter().zip(values.iter().skip(1));
+            pairs.fold(true, |ordered, (a, b)| ordered & (a < b))
+        }
+        Page::Runs(runs) => {
+            runs.iter().all(|run| run.first <= run.last)
+                && runs.is_sorted_by(|a, b| u32::from(a.last) + 1 < u32::from(b.first))
+        }
+        Page::Bits(_) => true,
+    }
+}

@@ -1,0 +1,123 @@
+//! An entry as bytes. docs/format.md has the layout.
+
+use super::{Base, Entry, Slot};
+use crate::Key;
+use crate::base::codec::{Decoded, Decoder, Encode, ensure};
+use crate::base::time::Millis;
+use crate::bitmap::chunk::Chunk;
+use crate::bitmap::page::LAST_PAGE;
+
+const USES_IDS: u8 = 1;
+const INLINE: u8 = 2;
+/// Some chunk has yet to be compressed.
+const WARM: u8 = 4;
+
+/// When some keys next need upkeep. `Millis::MAX` is never.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Due {
+    /// The earliest expiry.
+    pub expiry: Millis,
+    /// The earliest last write among keys with uncompressed chunks.
+    pub warm_since: Millis,
+}
+
+impl Due {
+    pub const NEVER: Self = Self {
+        expiry: Millis::MAX,
+        warm_since: Millis::MAX,
+    };
+
+    /// Reads only the start of an encoded entry.
+    pub fn of(entry: &[u8]) -> Decoded<Self> {
+        let mut input = Decoder(entry);
+        let (flags, expiry, modified) = (input.byte()?, input.optional()?, input.number()?);
+        Ok(Self {
+            expiry: expiry.unwrap_or(Millis::MAX),
+            warm_since: if flags & WARM != 0 {
+                modified
+            } else {
+                Millis::MAX
+            },
+        })
+    }
+
+    pub fn earliest(self, other: Self) -> Self {
+        Self {
+            expiry: self.expiry.min(other.expiry),
+            warm_since: self.warm_since.min(other.warm_since),
+        }
+    }
+}
+
+impl Entry {
+    /// Encodes an entry that is inline or whose chunks all have blobs.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let inline = self.slots().first().and_then(Slot::in_memory);
+        let warm = inline.is_none() && self.slots().iter().any(|slot| !slot.cold);
+        let flag = |flag: u8, holds: bool| if holds { flag } else { 0 };
+        out.push(flag(USES_IDS, self.uses_ids) | flag(INLINE, inline.is_some()) | flag(WARM, warm));
+        out.put_optional(self.expires_at);
+        out.put_number(self.modified);
+        out.put_number(self.version);
+        out.put_number(self.byte_len);
+        if let Some(chunk) = inline {
+            assert!(self.is_inline(), "sealing gives every larger chunk a blob");
+            return chunk.encode(out);
+        }
+        let mut next = 0;
+        for slot in self.slots() {
+            let blob = slot.blob().expect("sealing gives every chunk a blob");
+            out.put_number(slot.first - next);
+            out.put_number(slot.last - slot.first);
+            out.put_number(slot.count);
+            out.put_number(slot.bytes.into());
+            out.put_number(blob << 1 | u64::from(slot.cold));
+            next = slot.last + 1;
+        }
+    }
+
+    pub fn is_encoded_inline(bytes: &[u8]) -> bool {
+        bytes.first().is_some_and(|flags| flags & INLINE != 0)
+    }
+
+    pub fn decode(key: Key, bytes: &[u8]) -> Decoded<Self> {
+        let mut input = Decoder(bytes);
+        let flags = input.byte()?;
+        let mut entry = Self {
+            uses_ids: flags & USES_IDS != 0,
+            expires_at: input.optional()?,
+            modified: input.number()?,
+            version: input.number()?,
+            byte_len: input.number_to(1 << 61)?,
+            ..Self::new(key)
+        };
+        if flags & INLINE != 0 {
+            entry.replace(0..0, [Chunk::decode(input.0)?.into()]);
+            return Ok(entry);
+        }
+        let (mut slots, mut next) = (Vec::new(), 0);
+        while !input.is_done() {
+            let first = next + input.number_to(LAST_PAGE)?;
+            let last = first + input.number_to(LAST_PAGE)?;
+            let (count, bytes) = (
+                input.number_to(1 << 32)?,
+                input.number_to(u32::MAX.into())? as u32,
+            );
+            let blob = input.number()?;
+            ensure(last <= LAST_PAGE && count > 0)?;
+            let (cold, base) = (blob & 1 == 1, Base::Blob(blob >> 1));
+            slots.push(Slot {
+                first,
+                last,
+                count,
+                bytes,
+                cold,
+                base,
+                flips: None,
+            });
+            next = last + 1;
+        }
+        entry.replace(0..0, slots);
+        Ok(entry)
+    }
+}

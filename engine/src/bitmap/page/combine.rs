@@ -1,0 +1,307 @@
+//! Folds all inputs of one page into one result, picking the kernel that suits their encodings.
+
+use smallvec::SmallVec;
+
+use super::{Change, Page, Run, Tally, Words, array, bits, fold, runs};
+
+/// Up to this many values in all, sorting them beats clearing and counting a bitset.
+const FEW_VALUES: usize = 24;
+/// Up to this many steps, merging runs beats painting them.
+const FEW_RUN_STEPS: usize = 128;
+
+type Inputs<'a> = SmallVec<[Page<'a>; 32]>;
+
+/// A way to combine sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Any,
+    All,
+    Odd,
+    /// In the first input and in no other.
+    Minus,
+    /// In at least `min` inputs, which is never 0, and at most `max`.
+    Between {
+        min: u32,
+        max: u32,
+    },
+}
+
+impl Operator {
+    /// Whether the result is empty wherever this input is.
+    pub fn requires(self, input: usize) -> bool {
+        self == Self::All || (self == Self::Minus && input == 0)
+    }
+
+    /// The numbers of inputs that an offset of the result may be in. `Minus` and `All` depend on
+    /// more than that number.
+    pub fn admits(self, inputs: usize) -> bool {
+        match self {
+            Self::Odd => inputs % 2 == 1,
+            Self::Between { min, max } => (min as usize..=max as usize).contains(&inputs),
+            Self::Any | Self::All | Self::Minus => inputs > 0,
+        }
+    }
+}
+
+/// Room for one page's result, reused from page to page.
+#[derive(Debug, Default)]
+pub struct PageBuf {
+    words: Words,
+    values: Vec<u16>,
+    runs: Vec<Run>,
+    spare_words: Words,
+    spare_values: Vec<u16>,
+    spare_runs: Vec<Run>,
+    tally: Tally,
+}
+
+impl PageBuf {
+    /// Combines the inputs' pages, and asks for no more of them than it needs.
+    #[inline]
+    pub fn combine<'a, 'input: 'a>(
+        &'a mut self,
+        operator: Operator,
+        inputs: impl IntoIterator<Item = Option<Page<'input>>>,
+    ) -> Page<'a> {
+        let mut pages = Inputs::new();
+        self.gather(operator, inputs.into_iter(), &mut pages);
+        self.finish(operator, &mut pages)
+    }
+
+    /// The count of what [`combine`](Self::combine) gives.
+    #[inline]
+    pub fn count<'a>(
+        &mut self,
+        operator: Operator,
+        inputs: impl IntoIterator<Item = Option<Page<'a>>>,
+    ) -> u32 {
+        let mut pages = Inputs::new();
+        self.gather(operator, inputs.into_iter(), &mut pages);
+        match pages[..] {
+            [] => self.values.len() as u32,
+            _ => count_bitsets(operator, &pages)
+                .unwrap_or_else(|| self.finish(operator, &mut pages).count()),
+        }
+    }
+
+    /// How many values two pages share.
+    #[inline]
+    pub fn count_shared(&mut self, a: Page<'_>, b: Page<'_>) -> u32 {
+        let (short, long) = if a.encoded_len() <= b.encoded_len() {
+            (a, b)
+        } else {
+            (b, a)
+        };
+        match short {
+            Page::Array(values @ ([_] | [_, _] | [_, _, _])) => values
+                .iter()
+                .map(|value| u32::from(long.contains(*value)))
+                .sum(),
+            Page::Runs(runs @ ([_] | [_, _])) => {
+                runs.iter().map(|run| long.count_between(*run)).sum()
+            }
+            _ => self.count(Operator::All, [Some(short), Some(long)]),
+        }
+    }
+
+    /// Collects the pages that are present. If it collects none, the result is in `values`.
+    #[inline]
+    fn gather<'a>(
+        &mut self,
+        operator: Operator,
+        mut inputs: impl Iterator<Item = Option<Page<'a>>>,
+        pages: &mut Inputs<'a>,
+    ) {
+        self.values.clear();
+        if operator.requires(0) {
+            match inputs.next().flatten() {
+                None => return,
+                Some(Page::Array(values)) => {
+                    return self.filter(values, inputs, operator == Operator::All);
+                }
+                Some(page) => pages.push(page),
+            }
+        }
+        for input in inputs {
+            match input {
+                Some(page) => pages.push(page),
+                None if operator == Operator::All => return pages.clear(),
+                None => {}
+            }
+        }
+    }
+
+    fn finish<'a, 'b: 'a>(&'a mut self, operator: Operator, pages: &mut [Page<'b>]) -> Page<'a> {
+        match operator {
+            _ if pages.is_empty() => Page::Array(&self.values),
+            _ if pages.len() == 1 && operator.admits(1) => pages[0],
+            Operator::All => self.intersect(pages),
+            Operator::Minus => self.subtract(pages),
+            _ if has_few_values(pages) => self.sort_values(operator, pages),
+            Operator::Any
+                if pages
+                    .iter()
+                    .any(|page| matches!(page, Page::Runs([Run::FULL]))) =>
+            {
+                Page::Runs(&[Run::FULL])
+            }
+            Operator::Any if has_few_runs(pages) => self.merge_runs(pages, |a, b| a | b),
+            Operator::Odd if has_few_runs(pages) => self.merge_runs(pages, |a, b| a ^ b),
+            Operator::Any => self.paint(widest(pages), &[], pages, Change::Set),
+            Operator::Odd => self.paint(widest(pages), &[], pages, Change::Flip),
+            Operator::Between { min, max } => {
+                self.tally.count(pages);
+                self.tally.between(min, max, &mut self.words);
+                Page::Bits(&self.words)
+            }
+        }
+    }
+
+    /// `page` with `change` applied to the low 16 bits of each of the ascending `offsets`.
+    pub fn edit(&mut self, page: Page<'_>, offsets: &[u64], change: Change) -> Page<'_> {
+        if let Page::Array(values) = page {
+            array::edit(values, offsets, change, &mut self.values);
+            return Page::Array(&self.values);
+        }
+        let reach = offsets
+            .last()
+            .map_or(0, |last| bits::extent_for(*last as u16));
+        let words = self.words.reset(page.extent().max(reach), 0);
+        page.paint(words, Change::Set);
+        for offset in offsets {
+            let word = &mut words[usize::from(*offset as u16) / 64];
+            bits::paint_word(word, 1 << (offset % 64), change);
+        }
+        Page::Bits(words)
+    }
+
+    fn intersect(&mut self, pages: &mut [Page<'_>]) -> Page<'_> {
+        let array_len = |index: &usize| match pages[*index] {
+            Page::Array(values) => values.len(),
+            _ => usize::MAX,
+        };
+        let shortest = (0..pages.len()).min_by_key(array_len).unwrap_or(0);
+        pages.swap(0, shortest);
+        if let Page::Array(values) = pages[0] {
+            self.filter(values, pages[1..].iter().copied().map(Some), true);
+            return Page::Array(&self.values);
+        }
+        if pages.iter().all(|page| matches!(page, Page::Runs(_))) {
+            return self.merge_runs(pages, |a, b| a & b);
+        }
+        let extent = pages.iter().map(|page| page.extent()).min().unwrap_or(0);
+        let words = self.words.reset(extent, u64::MAX);
+        fold::keep(&bitsets(pages), words);
+        for page in pages.iter().filter(|page| matches!(page, Page::Runs(_))) {
+            let mask = self.spare_words.reset(extent, 0);
+            page.paint(mask, Change::Set);
+            fold::keep(&[mask], words);
+        }
+        Page::Bits(words)
+    }
+
+    fn subtract(&mut self, pages: &[Page<'_>]) -> Page<'_> {
+        if has_few_runs(pages) {
+            return self.merge_runs(pages, |a, b| a & !b);
+        }
+        self.paint(pages[0].extent(), &pages[..1], &pages[1..], Change::Clear)
+    }
+
+    /// Makes `self.values` the `values` that are in all `others`, or if not `wanted` in none.
+    #[inline]
+    fn filter<'a>(
+        &mut self,
+        values: &[u16],
+        mut others: impl Iterator<Item = Option<Page<'a>>>,
+        wanted: bool,
+    ) {
+        let Some(first) = others.find(|other| wanted || other.is_some()) else {
+            return self.values.extend_from_slice(values);
+        };
+        let Some(first) = first else { return };
+        array::filter(values, first, wanted, &mut self.values);
+        while !self.values.is_empty()
+            && let Some(other) = others.next()
+        {
+            let other = other.unwrap_or(Page::EMPTY);
+            array::filter(&self.values, other, wanted, &mut self.spare_values);
+            std::mem::swap(&mut self.values, &mut self.spare_values);
+        }
+    }
+
+    fn paint(&mut self, extent: usize, base: &[Page], pages: &[Page], change: Change) -> Page<'_> {
+        let words = self.words.reset(extent, 0);
+        for page in base {
+            page.paint(words, Change::Set);
+        }
+        fold::paint(&bitsets(pages), words, change);
+        for page in pages.iter().filter(|page| !matches!(page, Page::Bits(_))) {
+            page.paint(words, change);
+        }
+        Page::Bits(words)
+    }
+
+    fn sort_values(&mut self, operator: Operator, pages: &[Page<'_>]) -> Page<'_> {
+        self.values.clear();
+        for page in pages {
+            page.append_to(&mut self.values, |value| value);
+        }
+        self.values.sort_unstable();
+        crate::bitmap::sorted::keep_repeated(&mut self.values, |times| operator.admits(times));
+        Page::Array(&self.values)
+    }
+
+    fn merge_runs(&mut self, pages: &[Page<'_>], keep: impl Fn(bool, bool) -> bool) -> Page<'_> {
+        self.runs.clear();
+        pages[0].append_runs(&mut self.runs);
+        for page in &pages[1..] {
+            if self.runs.is_empty() && !keep(false, true) {
+                break;
+            }
+            if let Page::Runs(other) = page {
+                runs::merge(&self.runs, other, &keep, &mut self.spare_runs);
+                std::mem::swap(&mut self.runs, &mut self.spare_runs);
+            }
+        }
+        Page::Runs(&self.runs)
+    }
+}
+
+/// A few bitsets of one length are counted as they are read, with nothing written.
+fn count_bitsets(operator: Operator, pages: &[Page<'_>]) -> Option<u32> {
+    let mut inputs = [&[][..]; fold::STREAMS];
+    let inputs = inputs.get_mut(..pages.len())?;
+    for (input, page) in inputs.iter_mut().zip(pages) {
+        match page {
+            Page::Bits(words) if words.len() == pages[0].encoded_len() => *input = words,
+            _ => return None,
+        }
+    }
+    matches!(operator, Operator::Any | Operator::All)
+        .then(|| fold::count_combined(inputs, operator == Operator::Any) as u32)
+}
+
+pub fn widest(pages: &[Page<'_>]) -> usize {
+    pages.iter().map(|page| page.extent()).max().unwrap_or(0)
+}
+
+fn bitsets<'a>(pages: &[Page<'a>]) -> SmallVec<[&'a [u64]; 32]> {
+    let words = |page: &Page<'a>| match page {
+        Page::Bits(words) => Some(*words),
+        _ => None,
+    };
+    pages.iter().filter_map(words).collect()
+}
+
+fn total_len(pages: &[Page<'_>]) -> usize {
+    pages.iter().map(|page| page.encoded_len()).sum()
+}
+
+fn has_few_values(pages: &[Page<'_>]) -> bool {
+    pages.iter().all(|page| matches!(page, Page::Array(_))) && total_len(pages) <= FEW_VALUES
+}
+
+fn has_few_runs(pages: &[Page<'_>]) -> bool {
+    pages.iter().all(|page| matches!(page, Page::Runs(_)))
+        && total_len(pages) * (pages.len() - 1) <= FEW_RUN_STEPS
+}

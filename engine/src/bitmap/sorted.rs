@@ -1,0 +1,272 @@
+//! Algebra over ascending lists, for offsets too scattered to be worth pages.
+
+use std::borrow::Cow;
+
+use crate::bitmap::page::{Change, Operator, PAGE_BITS, Page, prefetch};
+
+/// Searches that run side by side.
+const SEARCH_GROUP: usize = 16;
+
+/// `offsets` in ascending order, each once.
+pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
+    if offsets.is_sorted_by(|a, b| a < b) {
+        return Cow::Borrowed(offsets);
+    }
+    let differing = differing_bits(offsets);
+    let mut sorted = Vec::new();
+    if differing <= PAGE_BITS && offsets.len() << 6 >= 1 << differing {
+        // So close together, they are sorted sooner by painting them.
+        let (base, mask) = (offsets[0] >> differing << differing, (1 << differing) - 1);
+        let mut words = vec![0; mask as usize / 64 + 1];
+        for offset in offsets {
+            words[(offset & mask) as usize / 64] |= 1 << ((offset & mask) % 64);
+        }
+        Page::Bits(&words).append_to(&mut sorted, move |value| base | u64::from(value));
+    } else {
+        sorted.extend_from_slice(offsets);
+        sort(&mut sorted);
+        sorted.dedup();
+    }
+    Cow::Owned(sorted)
+}
+
+/// How many low bits it takes to tell the offsets apart.
+fn differing_bits(offsets: &[u64]) -> u32 {
+    let differing = offsets.iter().map(|offset| offset ^ offsets[0]);
+    u64::BITS - differing.fold(0, |any, bits| any | bits).leading_zeros()
+}
+
+/// Two radix passes over the top bits that differ, which leave few ties for comparisons to settle.
+pub fn sort(offsets: &mut [u64]) {
+    if !(128..1 << 31).contains(&offsets.len()) {
+        return offsets.sort_unstable();
+    }
+    let digit_bits = (offsets.len().ilog2() / 2 + 4).min(12);
+    let shift = differing_bits(offsets).saturating_sub(2 * digit_bits);
+    let mut spare = vec![0; offsets.len()];
+    radix_pass(offsets, &mut spare, shift, digit_bits);
+    radix_pass(&spare, offsets, shift + digit_bits, digit_bits);
+    if shift > 0 {
+        let ties = offsets.chunk_by_mut(|a, b| a >> shift == b >> shift);
+        ties.filter(|ties| ties.len() > 1).for_each(sort);
+    }
+}
+
+fn radix_pass(from: &[u64], to: &mut [u64], shift: u32, bits: u32) {
+    let mut starts = vec![0u32; 1 << bits];
+    let digit = |offset: &u64| (offset >> shift) as usize & ((1 << bits) - 1);
+    for offset in from {
+        starts[digit(offset)] += 1;
+    }
+    let mut total = 0;
+    for start in &mut starts {
+        total += std::mem::replace(start, total);
+    }
+    for offset in from {
+        let start = &mut starts[digit(offset)];
+        to[*start as usize] = *offset;
+        *start += 1;
+    }
+}
+
+/// The indices of `items` by ascending offset, equal ones in their own order.
+pub fn order<T>(items: &[T], offset: impl Fn(&T) -> u64) -> Vec<usize> {
+    let index_bits = usize::BITS - items.len().leading_zeros();
+    if items
+        .iter()
+        .any(|item| offset(item).leading_zeros() < index_bits)
+    {
+        let mut order: Vec<_> = (0..items.len()).collect();
+        order.sort_by_key(|index| offset(&items[*index]));
+        return order;
+    }
+    let mut packed: Vec<_> = items
+        .iter()
+        .zip(0..)
+        .map(|(item, index)| offset(item) << index_bits | index)
+        .collect();
+    sort(&mut packed);
+    packed
+        .into_iter()
+        .map(|packed| (packed & ((1 << index_bits) - 1)) as usize)
+        .collect()
+}
+
+/// How many items at the start of `items` are `before` the goal. Quick when few are.
+#[inline]
+pub fn gallop<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
+    let mut reach = 1;
+    while reach <= items.len() && before(&items[reach - 1]) {
+        reach *= 2;
+    }
+    reach / 2 + items[reach / 2..(reach - 1).min(items.len())].partition_point(before)
+}
+
+/// `list` from its first offset that is at least `goal`. It reads in order, for goals that ascend.
+#[inline]
+pub fn skip_below(mut list: &[u64], goal: u64) -> &[u64] {
+    const BLOCK: usize = 8;
+    while list.get(BLOCK - 1).is_some_and(|last| *last < goal) {
+        list = &list[BLOCK..];
+    }
+    &list[list
+        .iter()
+        .take(BLOCK)
+        .filter(|offset| **offset < goal)
+        .count()..]
+}
+
+/// The index of the first offset that is at least `goal`.
+#[inline]
+pub fn search(list: &[u64], goal: u64) -> usize {
+    let mut found = 0;
+    search_group(list, &[goal], &mut |_, index| found = index);
+    found
+}
+
+/// Tells `found` each goal in turn, and what [`search`] gives for it.
+#[inline]
+pub fn search_each(list: &[u64], goals: &[u64], mut found: impl FnMut(u64, usize)) {
+    for goals in goals.chunks(SEARCH_GROUP) {
+        search_group(list, goals, &mut found);
+    }
+}
+
+/// Scattered ids are spread about evenly, so two guesses in proportion land close, and a long list
+/// costs a few cache misses instead of a dozen. Each step is taken for all goals before the next,
+/// so that those misses overlap.
+#[inline(always)]
+fn search_group(list: &[u64], goals: &[u64], found: &mut impl FnMut(u64, usize)) {
+    const NEAR: usize = 12;
+    if list.len() < 64 * NEAR {
+        return goals
+            .iter()
+            .for_each(|goal| found(*goal, list.partition_point(|offset| offset < goal)));
+    }
+    let last = list.len() - 1;
+    let density = last as f64 / (list[last] - list[0]) as f64;
+    let mut guesses = [0; SEARCH_GROUP];
+    for _ in 0..2 {
+        for (guess, goal) in guesses.iter_mut().zip(goals) {
+            let distance = (goal >> 1) as i64 - (list[*guess] >> 1) as i64;
+            let moved = (*guess as i64).saturating_add((distance as f64 * 2.0 * density) as i64);
+            *guess = moved.clamp(NEAR as i64, (last - NEAR) as i64) as usize;
+            for near in [
+                *guess - NEAR,
+                *guess - NEAR / 3,
+                *guess + NEAR / 3,
+                *guess + NEAR,
+            ] {
+                prefetch(&list[near]);
+            }
+        }
+    }
+    for (guess, goal) in guesses.into_iter().zip(goals) {
+        let (low, high) = match (list[guess - NEAR] >= *goal, list[guess + NEAR] < *goal) {
+            (true, _) => (0, guess - NEAR),
+            (_, true) => (guess + NEAR, list.len()),
+            _ => (guess - NEAR, guess + NEAR),
+        };
+        found(
+            *goal,
+            low + list[low..high].partition_point(|offset| offset < goal),
+        );
+    }
+}
+
+/// Keeps one of each value whose number of repeats is `wanted`.
+pub fn keep_repeated<T: Copy + Eq>(values: &mut Vec<T>, wanted: impl Fn(usize) -> bool) {
+    let (mut kept, mut times) = (0, 0);
+    for index in 0..values.len() {
+        let value = values[index];
+        let is_last = values.get(index + 1) != Some(&value);
+        times += 1;
+        values[kept] = value;
+        kept += usize::from(is_last & wanted(times));
+        times *= usize::from(!is_last);
+    }
+    values.truncate(kept);
+}
+
+/// Removes `value` if it is there, and otherwise inserts it.
+pub fn flip<T: Ord>(list: &mut Vec<T>, value: T) {
+    match list.binary_search(&value) {
+        Ok(index) => drop(list.remove(index)),
+        Err(index) => list.insert(index, value),
+    }
+}
+
+/// `list` with `change` applied to each of `offsets`.
+pub fn edit(mut list: &[u64], offsets: &[u64], change: Change) -> Vec<u64> {
+    const BLOCK: usize = 8;
+    let mut out = Vec::with_capacity(list.len() + offsets.len());
+    for offset in offsets {
+        // Copying a whole block and taking back the excess has no branch for each item.
+        while let Some(block) = list.first_chunk::<BLOCK>() {
+            out.extend_from_slice(block);
+            if block[BLOCK - 1] >= *offset {
+                let below = block.iter().filter(|held| *held < offset).count();
+                out.truncate(out.len() - BLOCK + below);
+                list = &list[below..];
+                break;
+            }
+            list = &list[BLOCK..];
+        }
+        while let [held, rest @ ..] = list
+            && held < offset
+        {
+            out.push(*held);
+            list = rest;
+        }
+        let present = list.first() == Some(offset);
+        list = &list[usize::from(present)..];
+        if change.apply(present) {
+            out.push(*offset);
+        }
+    }
+    out.extend_from_slice(list);
+    out
+}
+
+/// Makes `out` the combination of at least one list.
+pub fn combine(operator: Operator, lists: &mut [&[u64]], out: &mut Vec<u64>) {
+    out.clear();
+    if operator == Operator::All {
+        lists.sort_unstable_by_key(|list| list.len());
+    }
+    if matches!(operator, Operator::All | Operator::Minus) {
+        out.extend_from_slice(lists[0]);
+        for other in &lists[1..] {
+            if out.is_empty() {
+                break;
+            }
+            retain(out, other, operator == Operator::All);
+        }
+    } else {
+        for list in lists {
+            out.extend_from_slice(list);
+        }
+        // The stable sort finds the ascending lists and merges them.
+        out.sort();
+        keep_repeated(out, |times| operator.admits(times));
+    }
+}
+
+/// Keeps the values whose presence in `other` equals `wanted`.
+fn retain(values: &mut Vec<u64>, mut other: &[u64], wanted: bool) {
+    if other.len() / 8 > values.len() {
+        return values.retain(|value| {
+            other = &other[gallop(other, |held| held < value)..];
+            (other.first() == Some(value)) == wanted
+        });
+    }
+    let (mut read, mut passed, mut kept) = (0, 0, 0);
+    while read < values.len() && passed < other.len() {
+        let (value, held) = (values[read], other[passed]);
+        values[kept] = value;
+        kept += usize::from(if wanted { value == held } else { value < held });
+        read += usize::from(value <= held);
+        passed += usize::from(held <= value);
+    }
+    values.drain(kept..if wanted { values.len() } else { read });
+}

@@ -1,0 +1,188 @@
+//! Checksummed byte strings by number, cut to fit redb's leaves.
+//!
+//! redb rounds a leaf up to 4 KiB × 2ⁿ, which could double the file. So a blob is stored as parts
+//! that each fill a leaf exactly, and a short head with the checksum, the length and what is left.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use redb::{ReadOnlyTable, ReadableTable, TableDefinition};
+
+use super::PageFile;
+use super::file::guarded;
+use crate::base::BlobId;
+use crate::{Error, Result};
+
+type Definition = TableDefinition<'static, u64, &'static [u8]>;
+
+/// By id. Beside a full leaf, redb would give each head a leaf of its own, so they are kept apart.
+const HEADS: Definition = TableDefinition::new("heads");
+/// By id and then the part's number.
+const PARTS: Definition = TableDefinition::new("parts");
+const PART_BITS: u32 = 16;
+pub const ID_END: BlobId = 1 << (u64::BITS - PART_BITS);
+/// What a leaf with one value holds besides: its header, the value's length and the key.
+const LEAF_OVERHEAD: usize = 16;
+const HEAD_PREFIX: usize = 8;
+
+/// The key and size of each part, after the head, of a blob of `len` bytes.
+fn parts(id: BlobId, mut len: usize) -> impl Iterator<Item = (u64, usize)> {
+    (0..1 << PART_BITS).map_while(move |number: u64| {
+        let leaf = 1 << (len + LEAF_OVERHEAD).ilog2().min(16);
+        let size = (leaf >= 4096).then(|| leaf - LEAF_OVERHEAD)?;
+        len -= size;
+        Some((id << PART_BITS | number, size))
+    })
+}
+
+fn checksum(id: BlobId, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&id.to_le_bytes());
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
+/// The checksum, the blob's length, and its last bytes.
+fn split_head(head: &[u8]) -> Option<(u32, usize, &[u8])> {
+    let (prefix, rest) = head.split_first_chunk::<HEAD_PREFIX>()?;
+    let [crc, len] = bytemuck::cast::<_, [u32; 2]>(*prefix);
+    Some((crc, len as usize, rest))
+}
+
+/// The blobs of one commit.
+pub struct Blobs {
+    heads: ReadOnlyTable<u64, &'static [u8]>,
+    parts: ReadOnlyTable<u64, &'static [u8]>,
+    file: Arc<PageFile>,
+}
+
+impl Blobs {
+    pub fn open(
+        transaction: &redb::ReadTransaction,
+        file: Arc<PageFile>,
+    ) -> Result<Self, redb::Error> {
+        Ok(Self {
+            heads: transaction.open_table(HEADS)?,
+            parts: transaction.open_table(PARTS)?,
+            file,
+        })
+    }
+
+    pub fn file(&self) -> &Arc<PageFile> {
+        &self.file
+    }
+
+    pub fn get(&self, id: BlobId) -> Result<Vec<u8>> {
+        let found = guarded(self.file.path(), || {
+            let head = self.heads.get(id)?;
+            let Some((crc, len, rest)) = head.as_ref().and_then(|head| split_head(head.value()))
+            else {
+                return Ok(None);
+            };
+            let mut bytes = Vec::with_capacity(len.min(1 << 20));
+            for (key, _) in parts(id, len) {
+                let Some(part) = self.parts.get(key)? else {
+                    return Ok(None);
+                };
+                bytes.extend_from_slice(part.value());
+            }
+            bytes.extend_from_slice(rest);
+            Ok(Some((crc, len, bytes)))
+        })?;
+        match found {
+            Some((crc, len, bytes)) if len == bytes.len() && crc == checksum(id, &bytes) => {
+                Ok(bytes)
+            }
+            Some(_) => Err(self.damaged(id, "fails its checksum")),
+            None => Err(self.damaged(id, "is missing")),
+        }
+    }
+
+    pub fn len_of(&self, id: BlobId) -> Result<u64> {
+        let head = guarded(self.file.path(), || {
+            Ok(self
+                .heads
+                .get(id)?
+                .and_then(|head| Some(split_head(head.value())?.1)))
+        });
+        Ok(head?.ok_or_else(|| self.damaged(id, "is missing"))? as u64)
+    }
+
+    pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
+        guarded(self.file.path(), || ids_in(&self.heads, range))
+    }
+
+    pub fn damaged(&self, id: BlobId, how: &str) -> Error {
+        Error::damaged(self.file.path(), format!("blob {id} {how}"))
+    }
+}
+
+fn ids_in(
+    table: &impl ReadableTable<u64, &'static [u8]>,
+    range: Range<BlobId>,
+) -> Result<Vec<BlobId>, redb::Error> {
+    let mut ids = Vec::new();
+    for head in table.range(range.clone())? {
+        let id = head?.0.value();
+        // A damaged branch could lead in a circle.
+        if !range.contains(&id) || ids.last() >= Some(&id) {
+            return Err(redb::Error::Corrupted(format!("blob {id} is out of order")));
+        }
+        ids.push(id);
+    }
+    Ok(ids)
+}
+
+pub struct BlobWriter<'a> {
+    heads: redb::Table<'a, u64, &'static [u8]>,
+    parts: redb::Table<'a, u64, &'static [u8]>,
+    path: &'a Path,
+}
+
+impl<'a> BlobWriter<'a> {
+    pub fn open(
+        transaction: &'a redb::WriteTransaction,
+        path: &'a Path,
+    ) -> Result<Self, redb::Error> {
+        Ok(Self {
+            heads: transaction.open_table(HEADS)?,
+            parts: transaction.open_table(PARTS)?,
+            path,
+        })
+    }
+
+    /// Stores a blob under an id that is not in use.
+    pub fn put(&mut self, id: BlobId, bytes: &[u8]) -> Result<()> {
+        guarded(self.path, || {
+            let mut rest = bytes;
+            for (key, size) in parts(id, bytes.len()) {
+                self.parts.insert(key, &rest[..size])?;
+                rest = &rest[size..];
+            }
+            let prefix = [checksum(id, bytes), bytes.len() as u32];
+            self.heads
+                .insert(id, &*[bytemuck::bytes_of(&prefix), rest].concat())?;
+            Ok(())
+        })
+    }
+
+    /// Removes a blob if it is there, and returns its length.
+    pub fn remove(&mut self, id: BlobId) -> Result<u64> {
+        guarded(self.path, || {
+            let len = self
+                .heads
+                .remove(id)?
+                .and_then(|head| Some(split_head(head.value())?.1));
+            let len = len.unwrap_or(0);
+            for (key, _) in parts(id, len) {
+                self.parts.remove(key)?;
+            }
+            Ok(len as u64)
+        })
+    }
+
+    pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
+        guarded(self.path, || ids_in(&self.heads, range))
+    }
+}

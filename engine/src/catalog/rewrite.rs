@@ -1,0 +1,98 @@
+//! Gives space back to the file system by copying the live blobs into a new file.
+//!
+//! redb shrinks a file in place only when nothing reads it. With a copy, old snapshots and other
+//! processes go on reading the old file, which disappears when the last of them is done.
+
+use std::sync::Arc;
+
+use bitshelf_wal::Dir;
+
+use super::{Checkpoint, Root};
+use crate::base::BlobId;
+use crate::blobs::{BlobWriter, PageFile, UNFINISHED_PAGE_FILE};
+use crate::{Error, Result};
+
+/// Copied and synced in one step. Short syncs leave the disk free for the log's.
+const STEP_BYTES: u64 = 512 << 10;
+
+pub struct Rewrite {
+    source: Arc<Checkpoint>,
+    target: Arc<PageFile>,
+    /// The source's blobs, ascending, and how many of them have been copied.
+    ids: Vec<BlobId>,
+    copied: usize,
+    copied_bytes: u64,
+}
+
+impl Rewrite {
+    pub fn start(dir: &Dir, source: Arc<Checkpoint>) -> Result<Self> {
+        let target = PageFile::writable(&dir.open_empty(UNFINISHED_PAGE_FILE)?)?;
+        let ids = source.blob_ids()?;
+        Ok(Self {
+            source,
+            target,
+            ids,
+            copied: 0,
+            copied_bytes: 0,
+        })
+    }
+
+    /// The bytes copied so far, and in all.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.copied_bytes, self.source.root.live_bytes)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.copied == self.ids.len()
+    }
+
+    pub fn step(&mut self) -> Result<()> {
+        let goal = self.copied_bytes + STEP_BYTES;
+        self.target.clone().write(|writer| {
+            while !self.is_ready() && self.copied_bytes < goal {
+                self.copied_bytes += copy(&self.source, self.ids[self.copied], writer)?;
+                self.copied += 1;
+            }
+            Ok(())
+        })
+    }
+
+    /// Brings the copy up to `latest` and returns it as the next checkpoint, still under its
+    /// unfinished name.
+    pub fn finish(self, latest: &Checkpoint, shrink: bool) -> Result<Checkpoint> {
+        let live = latest.blob_ids()?;
+        let copied = &self.ids[..self.copied];
+        let mut bytes = self.copied_bytes;
+        self.target.write(|writer| {
+            for id in copied.iter().filter(|id| live.binary_search(id).is_err()) {
+                bytes -= writer.remove(*id)?;
+            }
+            for id in live.iter().filter(|id| copied.binary_search(id).is_err()) {
+                bytes += copy(latest, *id, writer)?;
+            }
+            Ok(())
+        })?;
+        if bytes != latest.root.live_bytes {
+            return Err(Error::damaged(
+                self.target.path(),
+                "some blobs cannot be found",
+            ));
+        }
+        let overhead_bytes = self.target.extent().saturating_sub(bytes);
+        let root = Root {
+            serial: latest.root.serial + 1,
+            overhead_bytes,
+            ..latest.root.clone()
+        };
+        self.target.write(|writer| root.write(writer))?;
+        if shrink {
+            self.target.shrink()?;
+        }
+        Checkpoint::read(&self.target, latest.cache.clone())
+    }
+}
+
+fn copy(source: &Checkpoint, id: BlobId, writer: &mut BlobWriter<'_>) -> Result<u64> {
+    let bytes = source.blobs.get(id)?;
+    writer.put(id, &bytes).map(|()| bytes.len() as u64)
+}

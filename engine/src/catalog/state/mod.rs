@@ -1,0 +1,174 @@
+//! One version of the whole database: a checkpoint, and the entries changed since.
+//!
+//! A state is cheap to clone, and a clone shares everything until it is changed. That is all a
+//! snapshot is, and all that rolling a transaction back takes.
+
+mod changes;
+mod entries;
+mod merge;
+mod pack;
+mod settled;
+mod visit;
+
+use std::sync::{Arc, OnceLock};
+
+use bitshelf_wal::Position;
+
+use changes::Changes;
+pub use entries::Entries;
+pub use merge::Row;
+pub use settled::{Frozen, Settled};
+
+use crate::base::BlobId;
+use crate::bitmap::entry::{Base, Entry, Slot};
+use crate::catalog::Checkpoint;
+use crate::{Key, Result};
+
+#[derive(Clone)]
+pub struct State {
+    pub settled: Settled,
+    pub changed: Changes,
+    pub backlog: Backlog,
+    /// The last version given to a key.
+    pub version: u64,
+    /// The end of the last log row that this state includes.
+    pub log_position: Position,
+    /// Orders the states of one process.
+    pub serial: u64,
+}
+
+/// What has piled up since the last checkpoint began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backlog {
+    pub log_bytes: u64,
+    /// About how long replay would take.
+    pub replay_nanos: u64,
+}
+
+impl State {
+    pub fn new(checkpoint: Checkpoint) -> Self {
+        Self {
+            version: checkpoint.root.version,
+            log_position: checkpoint.root.log_position,
+            settled: Settled::new(Arc::new(checkpoint)),
+            changed: Changes::default(),
+            backlog: Backlog::default(),
+            serial: 0,
+        }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty() || self.backlog.log_bytes > 0
+    }
+
+    /// The memory held outside the cache.
+    pub fn unwritten_bytes(&self) -> u64 {
+        let frozen = self.settled.frozen.as_ref();
+        self.changed.weight() + frozen.map_or(0, |frozen| frozen.memory_bytes)
+    }
+
+    /// The key's entry, expired or not.
+    pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
+        match self.changed.get(key) {
+            Some(entry) => Ok(entry),
+            None => self.settled.entry(key),
+        }
+    }
+
+    pub fn insert(&mut self, entry: Arc<Entry>) {
+        self.changed.put(entry.key.clone(), Some(entry));
+    }
+
+    /// Returns the entry that the key had, expired or not.
+    pub fn remove(&mut self, key: &Key) -> Result<Option<Arc<Entry>>> {
+        let settled = self.settled.entry(key)?;
+        let is_stored = settled.is_some();
+        let entry = self.changed.get(key).unwrap_or(settled);
+        match entry {
+            Some(_) if is_stored => self.changed.put(key.clone(), None),
+            Some(_) => self.changed.remove_new(key),
+            None => {}
+        }
+        Ok(entry)
+    }
+
+    /// Changes the key's entry in place. One that is missing, or that `is_live` rejects, starts empty.
+    pub fn edit<T>(
+        &mut self,
+        key: &Key,
+        is_live: impl Fn(&Entry) -> bool,
+        edit: impl FnOnce(&mut Entry, &Settled) -> T,
+    ) -> Result<T> {
+        let edit = |place: &mut Option<Arc<Entry>>| {
+            place.take_if(|entry| !is_live(entry));
+            let entry = place.get_or_insert_with(|| Arc::new(Entry::new(key.clone())));
+            edit(Arc::make_mut(entry), &self.settled)
+        };
+        self.changed.edit(key, edit).or_else(|edit| {
+            let packed = self.changed.get_packed(key);
+            let mut entry = packed.map_or_else(|| self.settled.entry(key), Ok)?;
+            let outcome = edit(&mut entry);
+            self.changed.put(key.clone(), entry);
+            Ok(outcome)
+        })
+    }
+
+    /// Freezes the changes for a checkpoint to write, and returns them with what they rest on.
+    ///
+    /// Each unwritten chunk gets its blob id here. Later writes then build on ids alone, and need
+    /// no adjusting when the checkpoint is done.
+    pub fn seal(&mut self, next_blob: &mut BlobId) -> (Settled, Arc<Frozen>) {
+        assert!(self.settled.frozen.is_none(), "one checkpoint at a time");
+        let mut changed = std::mem::take(&mut self.changed);
+        let (first_blob, mut chunks) = (*next_blob, Vec::new());
+        let memory_bytes = changed.weight();
+        self.backlog = Backlog::default();
+        let unwritten = changed
+            .unpacked()
+            .filter(|entry| entry.has_unwritten_chunks());
+        for entry in unwritten.cloned().collect::<Vec<_>>() {
+            let mut with_blob = |slot: &Slot| {
+                if slot.blob().is_some() {
+                    return slot.clone();
+                }
+                let base = Base::Blob(first_blob + chunks.len() as u64);
+                chunks.push(slot.clone());
+                Slot {
+                    base,
+                    flips: None,
+                    ..*slot
+                }
+            };
+            let mut sealed = Entry::clone(&entry);
+            sealed.replace(
+                0..entry.slots().len(),
+                entry.slots().iter().map(&mut with_blob),
+            );
+            changed.put(entry.key.clone(), Some(Arc::new(sealed)));
+        }
+        *next_blob += chunks.len() as u64;
+        let frozen = Arc::new(Frozen {
+            changed,
+            first_blob,
+            chunks,
+            version: self.version,
+            memory_bytes,
+            written: OnceLock::new(),
+        });
+        let base = self.settled.clone();
+        self.settled.frozen = Some(frozen.clone());
+        (base, frozen)
+    }
+
+    /// Swaps the frozen changes for the checkpoint that holds them, if it is done.
+    pub fn thaw(&mut self) {
+        if let Some(checkpoint) = self
+            .settled
+            .frozen
+            .as_ref()
+            .and_then(|frozen| frozen.written.get())
+        {
+            self.settled = Settled::new(checkpoint.clone());
+        }
+    }
+}

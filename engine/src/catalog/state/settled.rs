@@ -1,0 +1,80 @@
+//! The layers that no write changes: a checkpoint, and the changes that the next one is writing.
+
+use std::sync::{Arc, OnceLock};
+
+use super::Changes;
+use crate::base::BlobId;
+use crate::bitmap::ChunkSource;
+use crate::bitmap::chunk::Chunk;
+use crate::bitmap::entry::{Entry, Slot};
+use crate::catalog::Checkpoint;
+use crate::{Key, Result};
+
+#[derive(Clone)]
+pub struct Settled {
+    pub checkpoint: Arc<Checkpoint>,
+    pub frozen: Option<Arc<Frozen>>,
+}
+
+pub struct Frozen {
+    pub changed: Changes,
+    /// What the blobs from `first_blob` on will hold.
+    pub(super) first_blob: BlobId,
+    pub(super) chunks: Vec<Slot>,
+    pub version: u64,
+    pub(super) memory_bytes: u64,
+    /// The finished checkpoint, left here for whoever next holds the writer lock.
+    pub written: OnceLock<Arc<Checkpoint>>,
+}
+
+impl Frozen {
+    pub fn chunks(&self) -> impl Iterator<Item = (BlobId, &Slot)> {
+        (self.first_blob..).zip(&self.chunks)
+    }
+}
+
+impl Settled {
+    pub fn new(checkpoint: Arc<Checkpoint>) -> Self {
+        Self {
+            checkpoint,
+            frozen: None,
+        }
+    }
+
+    pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
+        match self
+            .frozen
+            .as_ref()
+            .and_then(|frozen| frozen.changed.get(key))
+        {
+            Some(entry) => Ok(entry),
+            None => self.checkpoint.entry(key),
+        }
+    }
+
+    /// The slot that blob `id` will be written from, if it is not on disk yet.
+    pub fn frozen_slot(&self, id: BlobId) -> Option<&Slot> {
+        let frozen = self.frozen.as_ref()?;
+        frozen
+            .chunks
+            .get(usize::try_from(id.checked_sub(frozen.first_blob)?).ok()?)
+    }
+
+    #[cold]
+    fn load_uncached(&self, id: BlobId) -> Result<Arc<Chunk>> {
+        let chunk = match self.frozen_slot(id) {
+            Some(slot) => self.chunk(slot)?,
+            None => Arc::new(self.checkpoint.read_chunk(id)?),
+        };
+        self.checkpoint.cache_chunk(id, chunk.clone());
+        Ok(chunk)
+    }
+}
+
+impl ChunkSource for Settled {
+    #[inline]
+    fn load(&self, id: BlobId) -> Result<Arc<Chunk>> {
+        let cached = self.checkpoint.cached_chunk(id);
+        cached.map_or_else(|| self.load_uncached(id), Ok)
+    }
+}

@@ -1,0 +1,254 @@
+//! Expressions: what to compute, before any key is looked up.
+
+mod encoding;
+mod parse;
+
+use std::ops::{BitAnd, BitOr, BitXor, RangeBounds, Sub};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use crate::base::bounds;
+use crate::bitmap::page::Operator;
+use crate::{Error, Glob, Key, Result, Space};
+
+/// Evaluating recurses, so depth is bounded. Chains such as `a | b | c` stay flat.
+pub(crate) const MAX_DEPTH: u32 = 128;
+
+/// A set of offsets, described in terms of keys. A missing key is the empty set.
+///
+/// Calls that take an expression also take a key, so a string passed to them is a key's name. To
+/// have it read as an expression, use [`Expr::parse`].
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = bitshelf::Db::open(&dir)?;
+/// use bitshelf::Expr;
+/// db.set_many("mon", &[1, 2, 3])?;
+/// db.set_many("tue", &[2, 3, 4])?;
+/// db.set("banned", 3)?;
+///
+/// assert_eq!(db.count(Expr::all(["mon", "tue"]) - "banned")?, 1);
+/// assert_eq!(db.count(Expr::parse("(mon | tue) - banned")?)?, 3);
+/// # Ok::<(), bitshelf::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expr {
+    pub(crate) kind: Kind,
+    depth: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Key(Key),
+    Glob(Space, Glob),
+    /// The first and last offset.
+    Range(u64, u64),
+    /// Shared, since every call that is given `&Expr` clones it.
+    Combine(Operator, Arc<Vec<Expr>>),
+    /// Stands for an expression past [`MAX_DEPTH`], so that building one cannot fail and dropping
+    /// one cannot overflow the stack. Using it is an error.
+    TooDeep,
+}
+
+impl Expr {
+    /// Reads an expression from text.
+    ///
+    /// It is made of keys, parentheses and, from tightest to loosest, ` - `, `&`, `^` and `|`.
+    /// Difference needs spaces around it, since keys contain dashes. Double quotes hold any other
+    /// key, with `\"` and `\\` inside. `any(...)`, `all(...)`, `atleast(N, ...)` and
+    /// `exactly(N, ...)` take expressions and globs; `range(A..B)` is the offsets from A up to B.
+    /// Nesting is limited to 128 levels.
+    ///
+    /// ```
+    /// use bitshelf::Expr;
+    /// let parsed = Expr::parse(r#"all(login:2025-01-0[1-7]) - "on leave""#)?;
+    /// assert_eq!(parsed, Expr::all([Expr::glob("login:2025-01-0[1-7]")]) - "on leave");
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn parse(text: &str) -> Result<Self> {
+        parse::parse(text)
+    }
+
+    /// The offsets of one key.
+    pub fn key(key: impl Into<Key>) -> Self {
+        Self::leaf(Kind::Key(key.into()))
+    }
+
+    /// The keys of [`Space::MAIN`] that match a [`Glob`].
+    ///
+    /// Given to a function such as [`all`](Self::all), each match is an input of its own, and no
+    /// match is like one missing key. Anywhere else it is their union.
+    pub fn glob(pattern: impl AsRef<[u8]>) -> Self {
+        Self::leaf(Kind::Glob(Space::MAIN, Glob::new(pattern)))
+    }
+
+    /// Every offset in a range. `Expr::range(..n) - key` is the complement within it.
+    ///
+    /// A range that is only a mask, as in `key & Expr::range(a..)`, may be of any size. Those whose
+    /// offsets can reach the result are limited to 2³⁶ in all.
+    pub fn range(range: impl RangeBounds<u64>) -> Self {
+        bounds(range).map_or_else(Self::empty, |(first, last)| {
+            Self::leaf(Kind::Range(first, last))
+        })
+    }
+
+    /// The offsets in any input: their union.
+    pub fn any(inputs: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        Self::combine(Operator::Any, inputs)
+    }
+
+    /// The offsets in every input: their intersection. With no input, it is empty.
+    pub fn all(inputs: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        Self::combine(Operator::All, inputs)
+    }
+
+    /// The offsets in an odd number of inputs: their XOR.
+    pub fn odd(inputs: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        Self::combine(Operator::Odd, inputs)
+    }
+
+    /// The offsets in `n` inputs or more. Using it with an `n` of 0 is an error.
+    pub fn at_least(n: usize, inputs: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        let min = n.try_into().unwrap_or(u32::MAX);
+        Self::combine(Operator::Between { min, max: u32::MAX }, inputs)
+    }
+
+    /// The offsets in exactly `n` inputs. Using it with an `n` of 0 is an error.
+    pub fn exactly(n: usize, inputs: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        let n = n.try_into().unwrap_or(u32::MAX);
+        Self::combine(Operator::Between { min: n, max: n }, inputs)
+    }
+
+    /// The same expression, with its keys and globs looked up in `space`.
+    ///
+    /// ```
+    /// use bitshelf::{Expr, Key, Space};
+    /// assert_eq!(Expr::parse("seen")?.in_space(Space(3)), Expr::key(Key::in_space(Space(3), "seen")));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    #[must_use]
+    pub fn in_space(self, space: Space) -> Self {
+        let kind = match self.kind {
+            Kind::Key(key) => Kind::Key(Key::in_space(space, key.name())),
+            Kind::Glob(_, glob) => Kind::Glob(space, glob),
+            Kind::Combine(operator, inputs) => Kind::Combine(
+                operator,
+                Arc::new(
+                    inputs
+                        .iter()
+                        .map(|input| input.clone().in_space(space))
+                        .collect(),
+                ),
+            ),
+            other => other,
+        };
+        Self { kind, ..self }
+    }
+
+    /// Its keys, globs and ranges, from left to right.
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = &Kind> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            loop {
+                match &pending.pop()?.kind {
+                    Kind::Combine(_, inputs) => pending.extend(inputs.iter().rev()),
+                    leaf => return Some(leaf),
+                }
+            }
+        })
+    }
+
+    /// No offsets.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", 7)?;
+    /// assert_eq!(db.store("seen", bitshelf::Expr::empty())?, 0);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn empty() -> Self {
+        Self::leaf(Kind::Combine(Operator::Any, Arc::default()))
+    }
+
+    pub(crate) fn combine(
+        operator: Operator,
+        inputs: impl IntoIterator<Item = impl Into<Self>>,
+    ) -> Self {
+        let inputs: Vec<Self> = inputs.into_iter().map(Into::into).collect();
+        let depth = inputs
+            .iter()
+            .map(|input| input.depth + 1)
+            .max()
+            .unwrap_or(0);
+        Self::at_depth(Kind::Combine(operator, Arc::new(inputs)), depth)
+    }
+
+    fn leaf(kind: Kind) -> Self {
+        Self { kind, depth: 0 }
+    }
+
+    fn at_depth(kind: Kind, depth: u32) -> Self {
+        match depth {
+            ..=MAX_DEPTH => Self { kind, depth },
+            _ => Self {
+                kind: Kind::TooDeep,
+                depth: MAX_DEPTH,
+            },
+        }
+    }
+
+    /// `self` and `right` under `operator`, joining a chain of the same operator.
+    fn join(self, operator: Operator, right: Self) -> Self {
+        let operand = |expr: Self| match expr.kind {
+            Kind::Glob(..) => Self::any([expr]),
+            _ => expr,
+        };
+        let right = operand(right);
+        match self.kind {
+            Kind::Combine(own, mut inputs) if own == operator && !inputs.is_empty() => {
+                let depth = self.depth.max(right.depth + 1);
+                Arc::make_mut(&mut inputs).push(right);
+                Self::at_depth(Kind::Combine(operator, inputs), depth)
+            }
+            _ => Self::combine(operator, [operand(self), right]),
+        }
+    }
+}
+
+impl<K: Into<Key>> From<K> for Expr {
+    fn from(key: K) -> Self {
+        Self::key(key)
+    }
+}
+
+impl From<&Expr> for Expr {
+    fn from(expr: &Expr) -> Self {
+        expr.clone()
+    }
+}
+
+impl FromStr for Expr {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text)
+    }
+}
+
+macro_rules! operator {
+    ($name:ident, $method:ident, $operator:ident) => {
+        impl<T: Into<Expr>> $name<T> for Expr {
+            type Output = Self;
+
+            fn $method(self, right: T) -> Self {
+                self.join(Operator::$operator, right.into())
+            }
+        }
+    };
+}
+
+operator!(BitAnd, bitand, All);
+operator!(BitOr, bitor, Any);
+operator!(BitXor, bitxor, Odd);
+operator!(Sub, sub, Minus);

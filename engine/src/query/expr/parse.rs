@@ -1,0 +1,257 @@
+//! The text form of expressions, by recursive descent.
+
+use super::{Expr, Kind, MAX_DEPTH};
+use crate::bitmap::page::Operator;
+use crate::{Error, Result};
+
+/// From loosest to tightest.
+const OPERATORS: [(&str, Operator); 4] = [
+    ("|", Operator::Any),
+    ("^", Operator::Odd),
+    ("&", Operator::All),
+    ("-", Operator::Minus),
+];
+const PUNCTUATION: [char; 7] = ['(', ')', ',', '"', '|', '^', '&'];
+/// Characters shown on each side of an error.
+const CONTEXT: usize = 40;
+
+pub fn parse(text: &str) -> Result<Expr> {
+    let mut parser = Parser {
+        text,
+        at: 0,
+        depth: 0,
+    };
+    let expr = parser.expression(0)?;
+    if !parser.peek().is_empty() {
+        return Err(parser.expected("an operator"));
+    }
+    if expr.kind == Kind::TooDeep {
+        return Err(parser.too_deep());
+    }
+    Ok(expr)
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    /// The byte where the next token, or the space before it, starts.
+    at: usize,
+    depth: u32,
+}
+
+impl<'a> Parser<'a> {
+    /// Operands joined by the operators from `OPERATORS[loosest]` on.
+    fn expression(&mut self, loosest: usize) -> Result<Expr> {
+        let mut left = self.operand()?;
+        loop {
+            let token = self.peek();
+            let Some(level) = (loosest..OPERATORS.len()).find(|level| OPERATORS[*level].0 == token)
+            else {
+                return Ok(left);
+            };
+            self.at += token.len();
+            left = left.join(OPERATORS[level].1, self.expression(level + 1)?);
+        }
+    }
+
+    fn operand(&mut self) -> Result<Expr> {
+        match self.peek() {
+            "(" => self.parenthesized(|parser| parser.expression(0)),
+            "\"" => self.quoted(),
+            word if word.is_empty() || word == "-" || word.starts_with(PUNCTUATION) => Err(self.expected("a key")),
+            word if is_glob(word) => Err(self.error("a glob belongs inside a function such as any(...); a key with * ? or [ needs quotes")),
+            word => {
+                let start = self.at;
+                self.at += word.len();
+                if self.peek() == "(" { self.function(word, start) } else { Ok(Expr::key(word)) }
+            }
+        }
+    }
+
+    fn function(&mut self, name: &str, start: usize) -> Result<Expr> {
+        self.parenthesized(|parser| match &*name.to_ascii_lowercase() {
+            "any" => Ok(Expr::any(parser.arguments()?)),
+            "all" => Ok(Expr::all(parser.arguments()?)),
+            "atleast" => Ok(Expr::at_least(parser.threshold()?, parser.arguments()?)),
+            "exactly" => Ok(Expr::exactly(parser.threshold()?, parser.arguments()?)),
+            "range" => parser.range(),
+            _ => {
+                parser.at = start;
+                Err(parser
+                    .error("the functions are any, all, atleast, exactly and range; this is none"))
+            }
+        })
+    }
+
+    fn parenthesized(&mut self, inside: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<Expr> {
+        if self.depth == MAX_DEPTH {
+            return Err(self.too_deep());
+        }
+        self.expect("(")?;
+        self.depth += 1;
+        let expr = inside(self)?;
+        self.depth -= 1;
+        self.expect(")").map(|()| expr)
+    }
+
+    fn arguments(&mut self) -> Result<Vec<Expr>> {
+        let mut arguments = Vec::new();
+        loop {
+            let word = self.peek();
+            if is_glob(word) {
+                self.at += word.len();
+                arguments.push(Expr::glob(word));
+            } else {
+                arguments.push(self.expression(0)?);
+            }
+            if self.peek() != "," {
+                return Ok(arguments);
+            }
+            self.at += 1;
+        }
+    }
+
+    fn threshold(&mut self) -> Result<usize> {
+        let word = self.peek();
+        let Ok(n @ 1..) = word.parse() else {
+            return Err(self.expected("a number of inputs, 1 or more"));
+        };
+        self.at += word.len();
+        self.expect(",").map(|()| n)
+    }
+
+    fn range(&mut self) -> Result<Expr> {
+        let word = self.peek();
+        let ends = word
+            .split_once("..")
+            .map(|(start, end)| (start.parse::<u64>(), end.parse::<u128>()));
+        let range = match ends {
+            Some((Ok(start), Ok(end))) if end == 1 << 64 => Expr::range(start..),
+            Some((Ok(start), Ok(end))) if (start.into()..1 << 64).contains(&end) => {
+                Expr::range(start..end as u64)
+            }
+            _ => return Err(self.expected("a range such as 0..100")),
+        };
+        self.at += word.len();
+        Ok(range)
+    }
+
+    fn quoted(&mut self) -> Result<Expr> {
+        let mut name = String::new();
+        let mut characters = self.text[self.at..].char_indices().skip(1).peekable();
+        while let Some((index, character)) = characters.next() {
+            if character == '"' {
+                self.at += index + 1;
+                return Ok(Expr::key(name));
+            }
+            let escaped =
+                characters.next_if(|(_, next)| character == '\\' && matches!(next, '"' | '\\'));
+            name.push(escaped.map_or(character, |(_, next)| next));
+        }
+        Err(self.error("this quote is never closed"))
+    }
+
+    /// Skips space and returns the next token: one punctuation mark, a word, or nothing at the end.
+    fn peek(&mut self) -> &'a str {
+        let rest = self.text[self.at..].trim_start();
+        self.at = self.text.len() - rest.len();
+        if rest.starts_with(PUNCTUATION) {
+            return &rest[..1];
+        }
+        let mut previous = ' ';
+        let end = rest.find(|character: char| {
+            let negates_class =
+                std::mem::replace(&mut previous, character) == '[' && character == '^';
+            character.is_whitespace() || (PUNCTUATION.contains(&character) && !negates_class)
+        });
+        &rest[..end.unwrap_or(rest.len())]
+    }
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        if self.peek() != token {
+            return Err(self.expected(&format!("`{token}`")));
+        }
+        self.at += token.len();
+        Ok(())
+    }
+
+    fn expected(&mut self, what: &str) -> Error {
+        let found = self.peek();
+        let hint = if found.len() > 1 && found.starts_with('-') {
+            " (difference needs a space on each side)"
+        } else {
+            ""
+        };
+        self.error(&format!("expected {what}{hint}"))
+    }
+
+    fn too_deep(&self) -> Error {
+        self.error(&format!("nesting is over the limit of {MAX_DEPTH} levels"))
+    }
+
+    fn error(&self, message: &str) -> Error {
+        let before = self.text[..self.at].chars().count();
+        let skipped = before.saturating_sub(CONTEXT);
+        let shown = self.text.chars().skip(skipped).take(2 * CONTEXT);
+        let line: String = shown
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect();
+        Error::Syntax {
+            column: before + 1,
+            message: message.to_owned(),
+            excerpt: format!("{line}\n  {}^", " ".repeat(before - skipped)),
+        }
+    }
+}
+
+fn is_glob(word: &str) -> bool {
+    word.contains(['*', '?', '['])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn operators_bind_as_documented() {
+        let key = Expr::key;
+        let cases = [
+            (
+                "a | b ^ c & d - e",
+                key("a") | (key("b") ^ (key("c") & (key("d") - "e"))),
+            ),
+            ("a - b - c|d", (key("a") - "b" - "c") | "d"),
+            ("a-b", key("a-b")),
+            (r#""x \"y\"" & any"#, key(r#"x "y""#) & "any"),
+            (
+                "ATLEAST(2, d[^1], e)",
+                Expr::at_least(2, [Expr::glob("d[^1]"), key("e")]),
+            ),
+            ("range(3..5)", Expr::range(3..5)),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(parse(text).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn errors_point_at_the_place() {
+        let deep = "(".repeat(100_000);
+        let cases = [
+            ("", 1),
+            ("a b", 3),
+            ("é -b", 3),
+            ("(a", 3),
+            ("a & b*", 5),
+            ("exactly(0, a)", 9),
+            ("x | sum(a)", 5),
+            ("\"a", 1),
+            (&*deep, 129),
+        ];
+        for (text, expected) in cases {
+            assert!(
+                matches!(parse(text), Err(Error::Syntax { column, .. }) if column == expected),
+                "{text}"
+            );
+        }
+    }
+}
