@@ -56,6 +56,7 @@ pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};
 pub use base::glob::Glob;
 pub use base::key::{Key, Space};
+pub use base::kind::KeyKind;
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};
 pub use query::View;
 pub use query::expr::Expr;

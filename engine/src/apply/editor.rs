@@ -12,7 +12,7 @@ use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
 use crate::catalog::{Settled, State};
 use crate::query::Plan;
-use crate::{Key, Result, View};
+use crate::{Key, KeyKind, Result, View};
 
 /// Roughly what replay spends on an operation, and on each of its offsets.
 const NANOS_PER_OP: u64 = 500;
@@ -97,6 +97,7 @@ impl Editor {
             Op::CopyFrom(source) => editor.copy(source, key).map(u64::from),
             Op::Expire(time) => editor.expire(key, *time).map(u64::from),
             Op::Grow(byte_len) => editor.grow(key, *byte_len).map(|()| 0),
+            Op::Create(kind) => editor.create(key, *kind).map(|()| 0),
             Op::UseIds => editor.use_ids(key).map(|()| 0),
         })
     }
@@ -196,7 +197,7 @@ impl Editor {
         if change == Change::Clear && self.view.entry(key)?.is_none() {
             return Ok(0);
         }
-        let (stamp, mut total) = (self.stamp, 0);
+        let (stamp, raw, mut total) = (self.stamp, self.view.raw, 0);
         for (step, offsets) in offsets.chunks(OFFSETS_PER_STEP).enumerate() {
             if step > 0 {
                 self.relieve_memory()?;
@@ -204,6 +205,7 @@ impl Editor {
             let threads =
                 threads::useful(self.view.threads, offsets.len() as u64 * NANOS_PER_OFFSET);
             total += self.edit(key, |entry, settled| -> Result<u64> {
+                entry.check_bits(raw)?;
                 let changed = entry.change(settled, offsets, change, threads)?;
                 if changed > 0 {
                     stamp.apply(entry);
@@ -267,12 +269,19 @@ impl Editor {
 
     pub(super) fn grow(&mut self, key: &Key, byte_len: u64) -> Result<()> {
         check_limit("a key's length in bytes", byte_len, MAX_BYTE_LEN)?;
-        match self.view.entry(key)? {
+        match self.view.bits_entry(key)? {
             Some(entry) if entry.byte_len >= byte_len => {}
             found => {
                 let entry = Entry::or_empty(found, key);
                 self.update_found(entry, |entry| entry.byte_len = byte_len);
             }
+        }
+        Ok(())
+    }
+
+    pub(super) fn create(&mut self, key: &Key, kind: KeyKind) -> Result<()> {
+        if self.view.entry_of(key, kind)?.is_none() {
+            self.update(key, |entry, _| entry.kind = kind)?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::base::time::Millis;
 use crate::bitmap::page::Change;
-use crate::{Expr, Key};
+use crate::{Expr, Key, KeyKind};
 
 /// The bytes that 64-bit offsets reach.
 pub const MAX_BYTE_LEN: u64 = 1 << 61;
@@ -33,6 +33,8 @@ pub enum Op<'a> {
     Expire(Option<Millis>) = 8,
     Grow(u64) = 9,
     UseIds = 10,
+    /// Makes a missing key an empty one of this kind.
+    Create(KeyKind) = 16,
 }
 
 pub enum Payload<'a> {
@@ -108,6 +110,7 @@ impl<'a> Op<'a> {
                 out.put_number(*byte_len);
             }
             Self::UseIds => out.push(10),
+            Self::Create(kind) => out.extend([16, *kind as u8]),
         }
     }
 
@@ -131,6 +134,7 @@ impl<'a> Op<'a> {
             8 => Self::Expire(input.optional()?),
             9 => Self::Grow(input.number()?),
             10 => Self::UseIds,
+            16 => Self::Create(KeyKind::decode(input.byte()?)?),
             _ => return Err(Malformed),
         };
         ensure(!matches!(op, Self::Range(_, first, last) if first > last)).map(|()| (key, op))

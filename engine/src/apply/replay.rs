@@ -38,7 +38,8 @@ pub fn replay(editor: &mut Editor, record: &bitshelf_wal::Record, dir: &Path) ->
     };
     match Payload::decode(&record.payload).map_err(malformed)? {
         Payload::Commit(now, mut input) => {
-            editor.view.now = now;
+            // Kinds were checked when the operations first ran.
+            (editor.view.now, editor.view.raw) = (now, true);
             while !input.is_done() {
                 let (key, op) = Op::decode(&mut input).map_err(malformed)?;
                 editor.apply(&key, &op).map_err(|error| {

@@ -92,7 +92,7 @@ impl Editor {
         }
         check_limit("a key's length in bytes", end, MAX_BYTE_LEN)?;
         let (mut old, mut flips) = ([0; FEW_BYTES], SmallVec::<[u64; 32]>::new());
-        let entry = self.view.entry(key)?;
+        let entry = self.view.bits_entry(key)?;
         let grows = entry.as_ref().is_none_or(|entry| entry.byte_len < end);
         if let Some(entry) = entry.filter(|entry| entry.count() > 0) {
             entry.read_bytes(&self.view.state.settled, start, &mut old[..bytes.len()])?;
@@ -137,7 +137,9 @@ impl Editor {
     /// Cuts a stretch of the key into full chunks, and marks them to be stored compressed. No bit
     /// changes, so the log has nothing to say about it.
     pub fn chill(&mut self, key: &Key, span: Span) -> Result<()> {
-        self.splice(key, &Plan::new(&self.view, &[Expr::key(key)])?, span, true)
+        let entry = Entry::or_empty(self.view.entry(key)?, key);
+        let plan = Plan::patch(&self.view, entry, None, Entry::new(key.clone()));
+        self.splice(key, &plan, span, true)
     }
 
     /// Copies a key of another database as it is. `lost` may let a damaged chunk be left out.
@@ -239,7 +241,7 @@ impl Editor {
     }
 
     fn count_between(&self, key: &Key, first: u64, last: u64) -> Result<u64> {
-        let (entry, settled) = (self.view.entry(key)?, &self.view.state.settled);
+        let (entry, settled) = (self.view.bits_entry(key)?, &self.view.state.settled);
         entry.map_or(Ok(0), |entry| entry.count_between(settled, first, last))
     }
 

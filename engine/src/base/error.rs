@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::Key;
+use crate::{Key, KeyKind};
 
 /// The result of a bitshelf call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -119,6 +119,16 @@ pub enum Error {
         /// Why not.
         reason: String,
     },
+    /// A key was used as another kind than it is. Nothing was changed.
+    #[error("the key {key} holds {found}, not {wanted}")]
+    WrongKind {
+        /// The key.
+        key: Key,
+        /// What it holds.
+        found: KeyKind,
+        /// What the call works on.
+        wanted: KeyKind,
+    },
     /// An argument is past a stated limit. Nothing was changed.
     #[error("{what} is over the limit of {limit}")]
     TooLarge {
@@ -172,7 +182,10 @@ impl Error {
 
     /// Whether the call was turned down for its arguments, before it changed anything.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Invalid { .. } | Self::TooLarge { .. })
+        matches!(
+            self,
+            Self::Invalid { .. } | Self::WrongKind { .. } | Self::TooLarge { .. }
+        )
     }
 }
 

@@ -6,6 +6,7 @@ pub mod codec;
 pub mod error;
 pub mod glob;
 pub mod key;
+pub mod kind;
 pub mod threads;
 pub mod time;
 

@@ -176,7 +176,7 @@ impl Plan {
     fn add(&mut self, view: &View, expr: &Expr) -> Result<Node> {
         Ok(match &expr.kind {
             Kind::Key(key) => view
-                .entry(key)?
+                .bits_entry(key)?
                 .map_or(Node::Empty, |entry| self.add_entry(entry)),
             Kind::Glob(..) => self.add_inputs(view, Operator::Any, std::slice::from_ref(expr))?,
             Kind::Range(first, last) => {
@@ -218,10 +218,12 @@ impl Plan {
                     let mut matches = view.matching(*space, glob).peekable();
                     nodes.extend(matches.peek().is_none().then_some(Node::Empty));
                     for entry in matches {
-                        add_entry(self, &mut nodes, entry?);
+                        let entry = entry?;
+                        entry.check_bits(view.raw)?;
+                        add_entry(self, &mut nodes, entry);
                     }
                 }
-                Kind::Key(key) => match view.entry(key)? {
+                Kind::Key(key) => match view.bits_entry(key)? {
                     Some(entry) => add_entry(self, &mut nodes, entry),
                     None => nodes.push(Node::Empty),
                 },

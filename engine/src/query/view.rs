@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use crate::base::time::{Millis, from_millis};
 use crate::bitmap::entry::Entry;
 use crate::catalog::{Entries, State};
-use crate::{Cancel, Glob, Key, Result, Space};
+use crate::{Cancel, Glob, Key, KeyKind, Result, Space};
 
 /// The database at one moment. [`Snapshot`](crate::Snapshot) and [`Transaction`](crate::Transaction) both
 /// dereference to it, so every read works on either.
@@ -28,6 +28,8 @@ pub struct View {
     pub(crate) state: Arc<State>,
     pub(crate) now: Millis,
     pub(crate) threads: usize,
+    /// Whether the bits that hashes are made of can be read and written like those of bitmaps.
+    pub(crate) raw: bool,
     pub(crate) cancel: Option<Cancel>,
     /// Keeps the database open while something still reads it.
     pub(crate) keep_open: Option<Arc<dyn Send + Sync>>,
@@ -81,6 +83,21 @@ impl View {
             .state
             .entry(key)?
             .filter(|entry| entry.is_live(self.now)))
+    }
+
+    /// Like [`entry`](Self::entry), for a call on bits or bytes.
+    #[inline]
+    pub(crate) fn bits_entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
+        let entry = self.entry(key)?;
+        let checked = entry.map(|entry| entry.check_bits(self.raw).map(|()| entry));
+        checked.transpose()
+    }
+
+    /// Like [`entry`](Self::entry), for a call on keys of one kind.
+    pub(crate) fn entry_of(&self, key: &Key, kind: KeyKind) -> Result<Option<Arc<Entry>>> {
+        let entry = self.entry(key)?;
+        let checked = entry.map(|entry| entry.check_kind(kind).map(|()| entry));
+        checked.transpose()
     }
 
     pub(crate) fn duplicate(&self) -> Self {

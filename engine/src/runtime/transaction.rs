@@ -30,7 +30,7 @@ use crate::{Cancel, Error, Key, Result, View};
 /// ```
 #[must_use = "a transaction that is not committed is rolled back"]
 pub struct Transaction<'db> {
-    editor: Editor,
+    pub(crate) editor: Editor,
     record: Vec<u8>,
     /// Whether there is anything to commit.
     changed: bool,

@@ -54,7 +54,7 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn get(&self, key: impl Into<Key>, offset: u64) -> Result<bool> {
-        let Some(entry) = self.entry(&key.into())? else {
+        let Some(entry) = self.bits_entry(&key.into())? else {
             return Ok(false);
         };
         let Some(slot) = entry.slot(entry.slot_from(page_of(offset))) else {
@@ -99,7 +99,7 @@ impl View {
 
     /// Opens a key with as much preparation as that many lookups repay.
     pub(crate) fn open(&self, key: &Key, lookups: usize) -> Result<Bitmap> {
-        let entry = self.entry(key)?;
+        let entry = self.bits_entry(key)?;
         Ok(Bitmap {
             exists: entry.is_some(),
             ..self.open_entry(Entry::or_empty(entry, key), lookups)

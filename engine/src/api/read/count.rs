@@ -26,7 +26,7 @@ impl View {
     pub fn count(&self, expr: impl Into<Expr>) -> Result<u64> {
         let expr = expr.into();
         match &expr.kind {
-            Kind::Key(key) => Ok(self.entry(key)?.map_or(0, |entry| entry.count())),
+            Kind::Key(key) => Ok(self.bits_entry(key)?.map_or(0, |entry| entry.count())),
             _ => self.count_range(expr, ..),
         }
     }
@@ -47,7 +47,7 @@ impl View {
         let expr = expr.into();
         if let Kind::Key(key) = &expr.kind {
             let count = |entry: Arc<Entry>| entry.count_between(&self.state.settled, first, last);
-            return self.entry(key)?.map_or(Ok(0), count);
+            return self.bits_entry(key)?.map_or(Ok(0), count);
         }
         if let Some(count) = self.count_indirectly(&expr, first, last)? {
             return Ok(count);

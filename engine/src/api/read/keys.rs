@@ -8,13 +8,15 @@ use crate::bitmap::entry::{Base, Entry};
 use crate::catalog::Entries;
 use crate::query::Plan;
 use crate::query::expr::Kind;
-use crate::{Expr, Glob, Key, Result, Space, View};
+use crate::{Expr, Glob, Key, KeyKind, Result, Space, View};
 
 /// What is known about a key without reading its bits. See [`View::info`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KeyInfo {
-    /// The number of set bits.
+    /// What it holds.
+    pub kind: KeyKind,
+    /// The number of set bits, or of offsets that have a value.
     pub count: u64,
     /// The length in bytes as Redis sees it. Clearing a bit does not shorten it.
     pub byte_len: u64,
@@ -29,6 +31,7 @@ pub struct KeyInfo {
 impl From<&Entry> for KeyInfo {
     fn from(entry: &Entry) -> Self {
         Self {
+            kind: entry.kind,
             count: entry.count(),
             byte_len: entry.byte_len,
             expires_at: entry.expires_at.map(from_millis),

@@ -2,5 +2,6 @@
 
 mod bits;
 mod keys;
+mod kinds;
 
 pub use keys::Prepared;

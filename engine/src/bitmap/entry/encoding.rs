@@ -1,16 +1,18 @@
 //! An entry as bytes. docs/format.md has the layout.
 
 use super::{Base, Entry, Slot};
-use crate::Key;
 use crate::base::codec::{Decoded, Decoder, Encode, ensure};
 use crate::base::time::Millis;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::page::LAST_PAGE;
+use crate::{Key, KeyKind};
 
 const USES_IDS: u8 = 1;
 const INLINE: u8 = 2;
 /// Some chunk has yet to be compressed.
 const WARM: u8 = 4;
+/// Two bits from here on hold the kind.
+const KIND_SHIFT: u8 = 4;
 
 /// When some keys next need upkeep. `Millis::MAX` is never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +57,12 @@ impl Entry {
         let inline = self.slots().first().and_then(Slot::in_memory);
         let warm = inline.is_none() && self.slots().iter().any(|slot| !slot.cold);
         let flag = |flag: u8, holds: bool| if holds { flag } else { 0 };
-        out.push(flag(USES_IDS, self.uses_ids) | flag(INLINE, inline.is_some()) | flag(WARM, warm));
+        out.push(
+            flag(USES_IDS, self.uses_ids)
+                | flag(INLINE, inline.is_some())
+                | flag(WARM, warm)
+                | (self.kind as u8) << KIND_SHIFT,
+        );
         out.put_optional(self.expires_at);
         out.put_number(self.modified);
         out.put_number(self.version);
@@ -84,6 +91,7 @@ impl Entry {
         let mut input = Decoder(bytes);
         let flags = input.byte()?;
         let mut entry = Self {
+            kind: KeyKind::decode(flags >> KIND_SHIFT & 3)?,
             uses_ids: flags & USES_IDS != 0,
             expires_at: input.optional()?,
             modified: input.number()?,

@@ -18,7 +18,7 @@ use crate::base::time::Millis;
 use crate::bitmap::ChunkSource;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::page::{Change, page_of};
-use crate::{Key, Result};
+use crate::{Error, Key, KeyKind, Result};
 
 /// A key whose one chunk is at most this large lives in the catalog itself.
 const INLINE_BYTES: usize = 512;
@@ -30,6 +30,7 @@ const OVERHEAD_BYTES: usize = 448;
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub key: Key,
+    pub kind: KeyKind,
     /// The length that Redis would report: clearing a bit does not shorten it.
     pub byte_len: u64,
     pub expires_at: Option<Millis>,
@@ -58,6 +59,7 @@ impl Entry {
     pub fn new(key: Key) -> Self {
         Self {
             key,
+            kind: KeyKind::Bitmap,
             byte_len: 0,
             expires_at: None,
             version: 0,
@@ -85,6 +87,24 @@ impl Entry {
     pub fn weight(&self) -> u64 {
         let own = OVERHEAD_BYTES + self.key.bytes().len() + self.slot_count() * size_of::<Slot>();
         own as u64 + self.unwritten()
+    }
+
+    #[inline]
+    pub fn check_kind(&self, wanted: KeyKind) -> Result<()> {
+        if self.kind == wanted {
+            return Ok(());
+        }
+        let (key, found) = (self.key.clone(), self.kind);
+        Err(Error::WrongKind { key, found, wanted })
+    }
+
+    /// Refuses to have its bits read or written, unless it is a bitmap, or a hash taken `raw`.
+    #[inline]
+    pub fn check_bits(&self, raw: bool) -> Result<()> {
+        match self.kind {
+            KeyKind::Hash if raw => Ok(()),
+            _ => self.check_kind(KeyKind::Bitmap),
+        }
     }
 
     pub fn is_live(&self, now: Millis) -> bool {
