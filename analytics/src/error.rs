@@ -7,7 +7,8 @@ use jiff::civil::Date;
 /// The result of an analytics call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an analytics call failed. The message names the cause and, where there is one, the remedy.
+/// Why an analytics call failed. The message names the cause, in words that suit any program. One
+/// that has flags or settings for the remedy can tell from the variant which to suggest.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -32,10 +33,51 @@ pub enum Error {
         nearest: Option<String>,
     },
 
+    /// A choice of users names a key that does not exist.
+    #[error("no key matches {name}{}", hint(.nearest))]
+    UnknownKey {
+        /// The key or glob.
+        name: String,
+        /// A key with a similar name.
+        nearest: Option<String>,
+    },
+
+    /// A report is to be split by a column that was not kept.
+    #[error("there is no segment {name:?}{}", hint(.nearest))]
+    UnknownSegment {
+        /// The column.
+        name: String,
+        /// A column with a similar name.
+        nearest: Option<String>,
+    },
+
+    /// A report on hours or minutes names an event that keeps no buckets.
+    #[error("{event:?} keeps whole days only")]
+    NoBuckets {
+        /// The event.
+        event: String,
+    },
+
+    /// A write of mapped ids meets a key of raw offsets.
+    #[error("the key {key} holds raw offsets, which mapped ids would be confused with")]
+    RawOffsets {
+        /// The key.
+        key: String,
+    },
+
+    /// A report is past one of the stated limits.
+    #[error("{what} is limited to {}", crate::grouped(*.limit))]
+    TooLarge {
+        /// What there is too much of.
+        what: &'static str,
+        /// The most there may be.
+        limit: u64,
+    },
+
     /// A report needs days that a keep policy has dropped.
     #[error(
         "this report needs days of {event:?} that its keep policy has dropped (those up to {last}); \
-         start later with --from{}",
+         start later{}",
         if *.totals { ", or report by week or month" } else { "" }
     )]
     Dropped {

@@ -1,18 +1,18 @@
 //! Exact product analytics on a [`bitshelf`] database.
 //!
-//! An event's users for one day are the ordinary bitmap `EVENT:YYYY-MM-DD`. [`track`] and
+//! An event's users for one day are the ordinary bitmap `EVENT:YYYY-MM-DD`. [`Tracker`] and
 //! [`Import`] write those bitmaps, [`Reports`] reads them, and [`Page`] draws the reports as HTML.
 //!
 //! ```
-//! use bitshelf_analytics::{Reports, track};
+//! use bitshelf_analytics::{Reports, Tracker, User, jiff::civil::date};
 //!
 //! # let dir = tempfile::tempdir()?;
 //! let db = bitshelf::Db::open(dir.path())?;
-//! db.transaction(|tx| {
-//!     track(tx, "login", "ada", "2025-01-01 09:30".parse()?)?;
-//!     track(tx, "login", "bo", "2025-01-01".parse()?)?;
-//!     track(tx, "login", "ada", "2025-01-02T08:00:00Z".parse()?)
-//! })?;
+//! Tracker::new(db.clone()).track_all([
+//!     User::id("ada").did("login").at(date(2025, 1, 1)),
+//!     User::id("bo").did("login").at(date(2025, 1, 1)),
+//!     User::id("ada").did("login").at(date(2025, 1, 2)),
+//! ])?;
 //!
 //! let snapshot = db.snapshot()?;
 //! let reports = Reports::new(&snapshot)?;
@@ -40,8 +40,8 @@ pub use jiff;
 pub use page::{Page, grouped};
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Distribution, EventSummary, FunnelStep, Lifecycle, Reports,
-    Retention, RetentionCell, RetentionOptions, Stage, StepOrder, UserActivity, Users,
+    Retention, RetentionCell, RetentionOptions, Stage, StepOrder, Streak, UserActivity, Users,
 };
 pub use store::{BucketWidth, IdMode, Policy, Setup, roll_up, upkeep};
 pub use time::{DateOrder, Time};
-pub use track::track;
+pub use track::{Event, IntoId, Tracker, User, track, track_all};

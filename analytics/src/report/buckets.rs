@@ -107,9 +107,8 @@ impl Reports<'_> {
     fn buckets(&self, event: &str) -> Result<Buckets> {
         let history = self.history(event)?;
         let Some(width) = history.record.policy.buckets.map(BucketWidth::seconds) else {
-            return Err(Error::Invalid(format!(
-                "{event:?} keeps whole days only; `keep --buckets` makes it record shorter times"
-            )));
+            let event = event.to_owned();
+            return Err(Error::NoBuckets { event });
         };
         let keys = keys::buckets(self.view, event)?.into_iter();
         let keys = keys.map(|(start, key, _)| (start, key)).collect();

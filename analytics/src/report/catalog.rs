@@ -92,9 +92,8 @@ impl Reports<'_> {
     pub fn split(&self, column: &str) -> Result<Vec<(String, Self)>> {
         let segments = keys::segments(self.view, column)?;
         if segments.is_empty() {
-            return Err(Error::Invalid(format!(
-                "there is no segment {column:?}; `import --segment COL` keeps one"
-            )));
+            let (name, nearest) = (column.to_owned(), None);
+            return Err(Error::UnknownSegment { name, nearest });
         }
         let narrowed = |(value, key, _): (String, Key, _)| (value, self.clone().only(key));
         Ok(segments.into_iter().map(narrowed).collect())

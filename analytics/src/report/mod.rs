@@ -25,7 +25,7 @@ pub use distribution::Distribution;
 pub use funnel::{FunnelStep, StepOrder};
 pub use lifecycle::{Lifecycle, Stage};
 pub use retention::{Cohort, CohortRule, Retention, RetentionCell, RetentionOptions};
-pub use user::UserActivity;
+pub use user::{Streak, UserActivity};
 pub use users::Users;
 
 /// Reports on one snapshot or transaction, for a range of days and a choice of users.

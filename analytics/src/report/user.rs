@@ -32,6 +32,42 @@ pub struct UserActivity {
     pub current_streak: u32,
     /// The longest run of consecutive days.
     pub longest_streak: u32,
+    /// Whether the current streak goes back to days that a keep policy has dropped. It is then at
+    /// least that long.
+    pub current_capped: bool,
+    /// Whether a longer run may lie in dropped days.
+    pub longest_capped: bool,
+}
+
+/// A user's run of consecutive days that reaches today or yesterday.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Streak {
+    /// Its length.
+    pub days: u32,
+    /// Whether it goes back to days that a keep policy has dropped. It is then at least that long.
+    pub capped: bool,
+}
+
+impl UserActivity {
+    pub(crate) fn none(from: Date, to: Date) -> UserActivity {
+        UserActivity {
+            from,
+            to,
+            days: Vec::new(),
+            current_streak: 0,
+            longest_streak: 0,
+            current_capped: false,
+            longest_capped: false,
+        }
+    }
+
+    pub(crate) fn streak(&self) -> Streak {
+        Streak {
+            days: self.current_streak,
+            capped: self.current_capped,
+        }
+    }
 }
 
 impl Reports<'_> {
@@ -63,7 +99,15 @@ impl Reports<'_> {
         let current = runs()
             .next_back()
             .filter(|run| run[run.len() - 1] >= alive_from);
+        let dropped = history.record.archive.span();
+        let seen_dropped = match (offset, dropped) {
+            (Some(at), Some(span)) => self.view.count_range(history.users(span)?, at..=at)? > 0,
+            _ => false,
+        };
+        let kept_from = dropped.filter(|_| seen_dropped).map(|span| span.last + 1);
         Ok(UserActivity {
+            current_capped: current.is_some_and(|run| Some(run[0]) == kept_from),
+            longest_capped: seen_dropped && self.from.is_none(),
             from: range.first.date(),
             to: range.last.date(),
             current_streak: current.map_or(0, <[_]>::len) as u32,

@@ -140,12 +140,12 @@ fn candidates(days: &[DayKey], today: Day) -> Vec<Span> {
     spans
 }
 
-/// Carries one late event, just set in its day, into the roll-ups of that day.
+/// Carries the users of late events, just set in their day, into the roll-ups of that day.
 /// `versions` are the day key's before and after.
 pub fn add(
     tx: &mut Transaction,
     event: &str,
-    (day, offset): (Day, u64),
+    (day, offsets): (Day, &[u64]),
     versions: (u64, u64),
 ) -> Result<()> {
     let manifest = Manifest::load(tx, event)?;
@@ -155,7 +155,7 @@ pub fn add(
     };
     for union in manifest.unions {
         if union.stored && union.span.holds(day) {
-            tx.set(keys::rollup(event, union.span), offset)?;
+            tx.set_many(keys::rollup(event, union.span), offsets)?;
         }
     }
     Manifest::restamp(tx, event, index, versions.1)

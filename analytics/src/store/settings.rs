@@ -125,14 +125,15 @@ impl Settings {
     /// Refuses a key whose offsets are of the other kind. An empty key has no kind to clash with,
     /// unless it is marked: `forget` would then clear the raw offsets put into it.
     pub fn check(&self, key: &Key, info: &bitshelf::KeyInfo) -> Result<()> {
-        let problem = match (self.ids, info.uses_ids) {
-            (IdMode::Mapped, false) if info.count > 0 => {
-                "raw offsets, which mapped ids would be confused with (--ids direct writes offsets)"
-            }
-            (IdMode::Direct, true) => "mapped ids, which direct ids would be confused with",
-            _ => return Ok(()),
-        };
-        Err(Error::Mismatch(format!("the key {key} holds {problem}")))
+        match (self.ids, info.uses_ids) {
+            (IdMode::Mapped, false) if info.count > 0 => Err(Error::RawOffsets {
+                key: key.to_string(),
+            }),
+            (IdMode::Direct, true) => Err(Error::Mismatch(format!(
+                "the key {key} holds mapped ids, which direct ids would be confused with"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Checks every day of an event, since reports combine them.

@@ -1,7 +1,7 @@
 //! The database's time zone.
 
 use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
+use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Clock;
@@ -28,7 +28,9 @@ impl Zone {
             let parser = jiff::fmt::temporal::DateTimeParser::new();
             parser.parse_time_zone(name).map_err(|_| unknown(name))?
         } else {
-            TimeZone::get(name).map_err(|_| unknown(name))?
+            // The system's rules are the more recent, but it may lack some zones, or all.
+            let found = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
+            found.map_err(|_| unknown(name))?
         };
         Ok(Zone {
             name: rules.iana_name().unwrap_or(name).to_owned(),

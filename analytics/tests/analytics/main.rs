@@ -14,3 +14,4 @@ mod properties;
 mod rollups;
 mod shelf;
 mod times;
+mod tracking;

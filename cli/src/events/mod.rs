@@ -8,6 +8,7 @@ macro_rules! cells {
 }
 
 mod active;
+mod advice;
 mod catalog;
 mod days;
 mod funnel;
@@ -48,7 +49,7 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
-        match self {
+        let outcome = match self {
             Self::Import(command) => command.run(database),
             Self::Track(command) => command.run(database),
             Self::Events(command) => command.run(database),
@@ -62,7 +63,8 @@ impl Command {
             Self::Report(command) => command.run(database),
             Self::Keep(command) => command.run(database),
             Self::Rollup(command) => command.run(database),
-        }
+        };
+        outcome.map_err(advice::add_to)
     }
 }
 

@@ -122,6 +122,18 @@ fn tracking_keeps_what_the_policy_says() {
 }
 
 #[test]
+fn a_zone_that_the_system_lacks_is_carried() {
+    let shell = Shell::new();
+    // A folder of rules with one zone in it stands in for the system's.
+    std::fs::create_dir(shell.path("zones")).unwrap();
+    std::fs::write(shell.path("zones/Nowhere"), "TZif2").unwrap();
+    let mut track = shell.command("track login ada --at 2025-01-01T20:00Z --tz Asia/Tokyo");
+    let output = track.env("TZDIR", shell.path("zones")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(shell.ok("keys"), "login:2025-01-02");
+}
+
+#[test]
 fn the_sample_log_becomes_a_page() {
     let shell = Shell::new();
     shell.pipe(
