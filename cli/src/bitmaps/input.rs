@@ -5,13 +5,30 @@ use std::ops::Bound;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-/// Standard input is taken this many bytes at a time, so its size is not limited by memory.
-const CHUNK_BYTES: u64 = 16 << 20;
+/// Standard input is read this many bytes at a time.
+const CHUNK_BYTES: u64 = 256 << 10;
+/// A batch is full once it takes this much memory. Working on one takes up to three times as much.
+const BATCH_BYTES: usize = 12 << 20;
 /// No offset or id is this long. Input with no separators is refused instead of being buffered.
 const LONGEST_ITEM: u64 = 1 << 17;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub type Range = (Bound<u64>, Bound<u64>);
+
+/// How many offsets a range holds.
+pub fn width((start, end): Range) -> u128 {
+    let start = match start {
+        Bound::Included(start) => u128::from(start),
+        Bound::Excluded(before) => u128::from(before) + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match end {
+        Bound::Included(last) => u128::from(last) + 1,
+        Bound::Excluded(end) => u128::from(end),
+        Bound::Unbounded => 1 << 64,
+    };
+    end.saturating_sub(start)
+}
 
 pub fn offset(text: &str) -> Result<u64> {
     text.parse().map_err(|_| {
@@ -43,7 +60,8 @@ pub fn range(text: &str) -> Result<Range> {
 /// Items that arrive in batches.
 pub trait Batch: Default {
     fn is_separator(byte: u8) -> bool;
-    fn push(&mut self, item: &[u8]) -> Result<()>;
+    /// Adds an item, and returns about how much memory that takes.
+    fn push(&mut self, item: &[u8]) -> Result<usize>;
 }
 
 #[derive(Default)]
@@ -57,12 +75,12 @@ impl Batch for Bits {
         byte.is_ascii_whitespace() || matches!(byte, b',' | b';')
     }
 
-    fn push(&mut self, item: &[u8]) -> Result<()> {
+    fn push(&mut self, item: &[u8]) -> Result<usize> {
         // Nineteen digits cannot overflow, and nearly all input is of this kind.
         if (1..20).contains(&item.len()) && item.iter().all(u8::is_ascii_digit) {
             let append = |number, digit: &u8| number * 10 + u64::from(digit - b'0');
             self.offsets.push(item.iter().fold(0, append));
-            return Ok(());
+            return Ok(size_of::<u64>());
         }
         // Some programs quote every cell of a CSV file.
         let unquoted = item
@@ -71,10 +89,11 @@ impl Batch for Bits {
         let text = String::from_utf8_lossy(unquoted.unwrap_or(item));
         if text.contains("..") {
             self.ranges.push(range(&text)?);
+            Ok(size_of::<Range>())
         } else {
             self.offsets.push(offset(&text)?);
+            Ok(size_of::<u64>())
         }
-        Ok(())
     }
 }
 
@@ -86,10 +105,11 @@ impl Batch for Ids {
         matches!(byte, b'\n' | b'\r')
     }
 
-    fn push(&mut self, item: &[u8]) -> Result<()> {
+    fn push(&mut self, item: &[u8]) -> Result<usize> {
+        const ALLOCATION_BYTES: usize = 32;
         ensure!(!item.is_empty(), "an id cannot be empty");
         self.0.push(item.to_vec());
-        Ok(())
+        Ok(size_of::<Vec<u8>>() + ALLOCATION_BYTES + item.len())
     }
 }
 
@@ -135,16 +155,26 @@ struct Stdin {
 }
 
 impl Stdin {
+    /// Fills `batch`, unless the input ends first.
     fn read_into<B: Batch>(&mut self, batch: &mut B) -> Result<()> {
+        let mut bytes = 0;
+        while !self.ended && bytes < BATCH_BYTES {
+            bytes += self.read_chunk_into(batch)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the memory that `batch` has gained.
+    fn read_chunk_into<B: Batch>(&mut self, batch: &mut B) -> Result<usize> {
         let chunk = read_chunk::<B>().context("cannot read standard input")?;
         self.ended = (chunk.len() as u64) < CHUNK_BYTES;
         let text = chunk.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&chunk);
         let count_lines = |text: &[u8]| text.iter().filter(|&&byte| byte == b'\n').count();
-        let mut position = 0;
+        let (mut position, mut bytes) = (0, 0);
         for padded in text.split(|&byte| B::is_separator(byte)) {
             let item = padded.trim_ascii();
             if !item.is_empty() {
-                batch.push(item).with_context(|| {
+                bytes += batch.push(item).with_context(|| {
                     let line = self.lines_read + count_lines(&text[..position]) + 1;
                     format!("standard input, line {line}")
                 })?;
@@ -152,7 +182,7 @@ impl Stdin {
             position += padded.len() + 1;
         }
         self.lines_read += count_lines(text);
-        Ok(())
+        Ok(bytes)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Everything a command prints: results on standard output, notes and progress on standard error.
 
+mod aligned;
 mod cell;
 mod file;
 pub mod progress;

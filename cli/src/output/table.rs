@@ -3,8 +3,8 @@
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
-use unicode_width::UnicodeWidthStr;
 
+use super::aligned::Aligned;
 use super::{Cell, Stdout, stdout};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -25,12 +25,11 @@ pub struct FormatArg {
     pub format: Format,
 }
 
-/// A table on its way to standard output. CSV and JSON stream; aligned columns wait for
-/// [`Table::finish`], since they need every width.
+/// A table on its way to standard output, in bounded memory however long it is.
 pub struct Table(Sink);
 
 enum Sink {
-    Aligned(Vec<Vec<Cell>>),
+    Aligned(Aligned),
     Csv(Box<csv::Writer<BufWriter<Stdout>>>),
     Json {
         out: BufWriter<Stdout>,
@@ -43,7 +42,11 @@ impl Table {
     pub fn new(format: Format, columns: impl IntoIterator<Item: Into<Cell>>) -> Result<Self> {
         let columns = columns.into_iter().map(Into::into);
         Ok(Self(match format {
-            Format::Table => Sink::Aligned(vec![columns.collect()]),
+            Format::Table => {
+                let mut aligned = Aligned::default();
+                aligned.row(columns)?;
+                Sink::Aligned(aligned)
+            }
             Format::Csv => {
                 let mut out = csv::Writer::from_writer(stdout());
                 out.write_record(columns.map(|column| column.for_csv()))?;
@@ -61,7 +64,7 @@ impl Table {
     pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) -> Result<()> {
         let cells = cells.into_iter();
         match &mut self.0 {
-            Sink::Aligned(rows) => rows.push(cells.collect()),
+            Sink::Aligned(aligned) => aligned.row(cells)?,
             Sink::Csv(out) => out.write_record(cells.map(|cell| cell.for_csv()))?,
             Sink::Json {
                 out,
@@ -82,7 +85,7 @@ impl Table {
 
     pub fn finish(self) -> Result<()> {
         match self.0 {
-            Sink::Aligned(rows) => write_aligned(&rows)?,
+            Sink::Aligned(mut aligned) => aligned.flush()?,
             Sink::Csv(mut out) => out.flush()?,
             Sink::Json {
                 mut out, has_rows, ..
@@ -97,39 +100,15 @@ impl Table {
     /// Prints one record: a name and its value on each line for people, one row for programs.
     pub fn record(format: Format, fields: Vec<(&str, Cell)>) -> Result<()> {
         if format == Format::Table {
-            let lines = fields
-                .into_iter()
-                .map(|(name, value)| vec![name.replace('_', " ").into(), value]);
-            return write_aligned(&lines.collect::<Vec<_>>());
+            let mut aligned = Aligned::default();
+            for (name, value) in fields {
+                aligned.row([name.replace('_', " ").into(), value])?;
+            }
+            return aligned.flush();
         }
         let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
         let mut table = Self::new(format, names)?;
         table.row(values)?;
         table.finish()
     }
-}
-
-/// Columns that hold a number are aligned to the right, others to the left.
-fn write_aligned(rows: &[Vec<Cell>]) -> Result<()> {
-    let mut columns = vec![(0, false); rows.first().map_or(0, Vec::len)];
-    for row in rows {
-        for ((width, numeric), cell) in columns.iter_mut().zip(row) {
-            *width = cell.for_terminal().width().max(*width);
-            *numeric |= cell.is_numeric();
-        }
-    }
-    let mut out = stdout();
-    for row in rows {
-        let cells = columns.iter().zip(row).map(|(&(width, numeric), cell)| {
-            let text = cell.for_terminal();
-            let padding = " ".repeat(width - text.width());
-            if numeric {
-                padding + &text
-            } else {
-                text + &padding
-            }
-        });
-        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
-    }
-    Ok(out.flush()?)
 }

@@ -1,0 +1,69 @@
+//! Rows in aligned columns, for people.
+
+use std::io::Write;
+
+use anyhow::Result;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Cell, stdout};
+
+/// Rows wait until they take this much memory, so that the widest cell can set its column's width.
+/// In a longer table, a column widens where a still wider cell turns up.
+const MAX_WAITING_BYTES: usize = 4 << 20;
+
+/// Columns that hold a number are aligned to the right, others to the left.
+#[derive(Default)]
+pub struct Aligned {
+    columns: Vec<Column>,
+    waiting: Vec<Vec<String>>,
+    waiting_bytes: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Column {
+    width: usize,
+    is_numeric: bool,
+}
+
+impl Aligned {
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) -> Result<()> {
+        let mut texts = Vec::with_capacity(self.columns.len());
+        for (index, cell) in cells.into_iter().enumerate() {
+            if index == self.columns.len() {
+                self.columns.push(Column::default());
+            }
+            let (column, text) = (&mut self.columns[index], cell.for_terminal());
+            column.width = column.width.max(text.width());
+            column.is_numeric |= cell.is_numeric();
+            self.waiting_bytes += size_of::<String>() + text.len();
+            texts.push(text);
+        }
+        self.waiting.push(texts);
+        if self.waiting_bytes > MAX_WAITING_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Prints the rows that are waiting.
+    pub fn flush(&mut self) -> Result<()> {
+        let (mut out, mut line) = (stdout(), String::new());
+        for texts in self.waiting.drain(..) {
+            line.clear();
+            for (column, text) in self.columns.iter().zip(texts) {
+                let padding = std::iter::repeat_n(' ', column.width - text.width());
+                if column.is_numeric {
+                    line.extend(padding);
+                    line += &text;
+                } else {
+                    line += &text;
+                    line.extend(padding);
+                }
+                line += "  ";
+            }
+            writeln!(out, "{}", line.trim_end())?;
+        }
+        self.waiting_bytes = 0;
+        Ok(out.flush()?)
+    }
+}
