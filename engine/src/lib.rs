@@ -49,14 +49,15 @@ mod fuzz;
 pub mod testing;
 
 pub use api::{
-    Bitmap, Block, Census, Db, Field, Format, KeyInfo, KeySize, Keys, Offsets, Overflow, Prepared,
-    Salvage, Snapshot, Stats, Verification,
+    Bitmap, Block, Census, Db, Field, Forgotten, Format, KeyInfo, KeySize, Keys, Offsets, Overflow,
+    Prepared, Remap, Remapped, Salvage, Snapshot, Stats, Verification,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};
 pub use base::glob::Glob;
 pub use base::key::{Key, Space};
 pub use base::kind::KeyKind;
+pub use bitmap::entry::{IdKind, PerUser};
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};
 pub use query::View;
 pub use query::expr::Expr;

@@ -35,16 +35,10 @@ impl ExprArg {
     }
 }
 
-/// Names missing keys and globs without a match, which are empty sets and often typing mistakes,
-/// and keys whose offsets mean something else than those of the others.
+/// Names missing keys and globs without a match, which are empty sets and often typing mistakes.
 pub fn warn_of_mistakes(view: &View, expr: &Expr) -> Result<()> {
     for name in view.unmatched(expr)? {
         output::note(format_args!("warning: no key matches {name}"));
-    }
-    if let Some(key) = view.raw_among_ids(expr)?.first() {
-        output::note(format_args!(
-            "warning: {key} holds raw offsets, and is combined with keys of mapped ids"
-        ));
     }
     Ok(())
 }

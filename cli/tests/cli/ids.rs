@@ -28,11 +28,13 @@ fn raw_offsets_are_never_taken_for_ids() {
     for command in ["set", "clear", "get"] {
         shell.fails(&format!("{command} raw --ids ada"), 1, "raw");
     }
-    assert!(
-        shell
-            .notes("count 'named - any(r*)'")
-            .contains("raw holds raw offsets")
-    );
+    for command in [
+        "count 'named - any(r*)'",
+        "op x 'raw | named'",
+        "pairwise raw named",
+    ] {
+        shell.fails(command, 1, "raw holds raw offsets");
+    }
     assert_eq!(shell.notes("count 'named | named'"), "");
     shell.ok("forget ada");
     assert_eq!(shell.ok("count raw"), "1");

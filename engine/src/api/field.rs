@@ -1,9 +1,12 @@
 //! Packed counters: small integers laid end to end in a key, as in Redis's `BITFIELD`.
 
 use crate::apply::Op;
+use crate::base::error::check_limit;
 use crate::bitmap::page::Change;
-use crate::{Bitmap, Error, Expr, Key, Result, Transaction, View};
+use crate::{Bitmap, Error, Expr, IdKind, Key, PerUser, Result, Transaction, View};
 
+/// The most counters that one call updates: one for each id that a dictionary can hold.
+const MAX_COUNTERS: u64 = 1 << 32;
 /// Flips gathered by a bulk update before they are applied.
 const FLIPS_PER_STEP: usize = 1 << 17;
 
@@ -60,6 +63,12 @@ impl Field {
     /// Its width.
     pub fn bits(self) -> u32 {
         self.bits
+    }
+
+    /// One such counter for each user, for [`Transaction::declare`].
+    pub fn per_user(self, ids: IdKind) -> PerUser {
+        let bits = self.bits as u8;
+        PerUser { ids, bits }
     }
 
     /// The bit offset of the field with this index, when fields lie end to end.
@@ -172,6 +181,9 @@ impl Transaction<'_> {
 
     /// Writes `value` to the field whose index is each offset of `who`. Returns how many changed.
     ///
+    /// `who` may hold up to 2³² offsets. If it holds users, a key without a
+    /// [declaration](Self::declare) is declared to hold their counters.
+    ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
     /// # let db = bitshelf::Db::open(&dir)?;
@@ -249,6 +261,15 @@ impl Transaction<'_> {
             return Ok(0);
         };
         let byte_len = field.last_bit(field.offset_of(last)?)? / 8 + 1;
+        if last >= MAX_COUNTERS {
+            check_limit(
+                "the number of counters to update",
+                self.count(&who)?,
+                MAX_COUNTERS,
+            )?;
+        }
+        let is_undeclared = self.entry(&key)?.is_none_or(|it| it.per_user.is_none());
+        let users = self.per_user(&who)?.filter(|_| is_undeclared);
         let (mut indices, mut before) = (self.iter(who)?, self.open(&key, 1)?);
         self.as_one_call(|tx| {
             tx.run(&key, Op::Grow(byte_len))?;
@@ -259,14 +280,17 @@ impl Transaction<'_> {
                     let new = update(old).unwrap_or(old);
                     field.append_flips(offset, old, new, &mut flips);
                     changed += u64::from(old != new);
-                }
-                if flips.len() >= FLIPS_PER_STEP {
-                    tx.run(&key, Op::Bits(Change::Flip, (&flips).into()))?;
-                    flips.clear();
+                    if flips.len() >= FLIPS_PER_STEP {
+                        tx.run(&key, Op::Bits(Change::Flip, (&flips).into()))?;
+                        flips.clear();
+                    }
                 }
             }
-            tx.run(&key, Op::Bits(Change::Flip, flips.into()))
-                .map(|_| changed)
+            tx.run(&key, Op::Bits(Change::Flip, flips.into()))?;
+            if let Some(users) = users {
+                tx.declare(&key, field.per_user(users.ids()))?;
+            }
+            Ok(changed)
         })
     }
 }

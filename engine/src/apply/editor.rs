@@ -18,7 +18,7 @@ use crate::{Key, KeyKind, Result, View};
 const NANOS_PER_OP: u64 = 500;
 pub const NANOS_PER_OFFSET: u64 = 25;
 /// Offsets applied between looks at the memory in use.
-const OFFSETS_PER_STEP: usize = 1 << 17;
+pub const OFFSETS_PER_STEP: usize = 1 << 17;
 /// Small keys are packed once this many have changed, and sooner under a small budget.
 const MAX_UNPACKED_KEYS: u64 = 512;
 const BUDGET_PER_UNPACKED_KEY: u64 = 64 << 10;
@@ -89,16 +89,16 @@ impl Editor {
             Op::Range(change, first, last) => editor.change_range(key, *change, *first, *last),
             Op::Bytes(start, bytes) => editor.write_bytes(key, *start, bytes).map(|()| 0),
             Op::Words(first, bytes) => editor.set_words(key, *first, bytes),
-            Op::Store(expr) => {
-                editor.store(key, &Plan::new(&editor.view, std::slice::from_ref(expr))?)
-            }
+            Op::Store(expr) => editor.store(key, &Plan::for_replay(&editor.view, expr)?),
             Op::Delete => editor.delete(key).map(u64::from),
             Op::RenameFrom(source) => editor.rename(source, key).map(u64::from),
             Op::CopyFrom(source) => editor.copy(source, key).map(u64::from),
             Op::Expire(time) => editor.expire(key, *time).map(u64::from),
             Op::Grow(byte_len) => editor.grow(key, *byte_len).map(|()| 0),
             Op::Create(kind) => editor.create(key, *kind).map(|()| 0),
-            Op::UseIds => editor.use_ids(key).map(|()| 0),
+            Op::Declare(per_user) => editor
+                .update(key, |entry, _| entry.per_user = *per_user)
+                .map(|()| 0),
         })
     }
 
@@ -282,13 +282,6 @@ impl Editor {
     pub(super) fn create(&mut self, key: &Key, kind: KeyKind) -> Result<()> {
         if self.view.entry_of(key, kind)?.is_none() {
             self.update(key, |entry, _| entry.kind = kind)?;
-        }
-        Ok(())
-    }
-
-    fn use_ids(&mut self, key: &Key) -> Result<()> {
-        if self.view.entry(key)?.is_none_or(|entry| !entry.uses_ids) {
-            self.update(key, |entry, _| entry.uses_ids = true)?;
         }
         Ok(())
     }

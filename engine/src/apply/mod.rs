@@ -7,9 +7,11 @@
 mod bytes;
 mod editor;
 mod op;
+mod remap;
 mod replay;
 mod splice;
 
 pub use editor::{Editor, Stager};
 pub use op::{Op, Payload};
+pub use remap::Mapping;
 pub use replay::{check_log_continues, replay};

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::base::time::Millis;
 use crate::bitmap::page::Change;
-use crate::{Expr, Key, KeyKind};
+use crate::{Expr, Key, KeyKind, PerUser};
 
 /// The bytes that 64-bit offsets reach.
 pub const MAX_BYTE_LEN: u64 = 1 << 61;
@@ -32,7 +32,8 @@ pub enum Op<'a> {
     CopyFrom(Key) = 7,
     Expire(Option<Millis>) = 8,
     Grow(u64) = 9,
-    UseIds = 10,
+    /// Says what the key holds for each user. Tag 10 is short for a set of mapped ids.
+    Declare(Option<PerUser>) = 11,
     /// Makes a missing key an empty one of this kind.
     Create(KeyKind) = 16,
 }
@@ -109,8 +110,9 @@ impl<'a> Op<'a> {
                 out.push(9);
                 out.put_number(*byte_len);
             }
-            Self::UseIds => out.push(10),
             Self::Create(kind) => out.extend([16, *kind as u8]),
+            Self::Declare(Some(PerUser::MAPPED_BIT)) => out.push(10),
+            Self::Declare(per_user) => out.extend([11, per_user.map_or(0, PerUser::encode)]),
         }
     }
 
@@ -133,8 +135,12 @@ impl<'a> Op<'a> {
             7 => Self::CopyFrom(Key::decode(input.bytes()?)?),
             8 => Self::Expire(input.optional()?),
             9 => Self::Grow(input.number()?),
-            10 => Self::UseIds,
             16 => Self::Create(KeyKind::decode(input.byte()?)?),
+            10 => Self::Declare(Some(PerUser::MAPPED_BIT)),
+            11 => Self::Declare(match input.byte()? {
+                0 => None,
+                byte => Some(PerUser::decode(byte)?),
+            }),
             _ => return Err(Malformed),
         };
         ensure(!matches!(op, Self::Range(_, first, last) if first > last)).map(|()| (key, op))

@@ -23,7 +23,7 @@ const FEW_BYTES: usize = 64;
 const BYTES_PER_STEP: u64 = 2 << 20;
 
 impl Editor {
-    pub(super) fn store(&mut self, key: &Key, plan: &Plan) -> Result<u64> {
+    pub fn store(&mut self, key: &Key, plan: &Plan) -> Result<u64> {
         self.replace(plan.empty_result(key.clone()));
         if plan.is_empty() {
             return Ok(0);

@@ -76,6 +76,11 @@ impl Key {
         Self(Bytes::Short([0; _], 0))
     }
 
+    /// The next key in the order.
+    pub(crate) fn successor(&self) -> Self {
+        Self::in_space(self.space(), [self.name(), &[0]].concat())
+    }
+
     /// The space and then the name, which sorts as keys do.
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {

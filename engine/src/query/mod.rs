@@ -12,6 +12,7 @@ mod plan;
 mod pool;
 mod slots;
 mod stream;
+mod users;
 mod view;
 mod walker;
 

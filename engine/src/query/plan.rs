@@ -7,12 +7,13 @@ use smallvec::SmallVec;
 use super::Span;
 use super::node::Node;
 use super::pool::Pool;
+use super::users::Users;
 use crate::base::error::check_limit;
 use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::{Operator, PAGE_WORDS};
 use crate::catalog::Settled;
 use crate::query::expr::{Kind, MAX_DEPTH};
-use crate::{Error, Expr, Key, Result, View};
+use crate::{Error, Expr, Key, PerUser, Result, View};
 
 /// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
 pub const MAX_SPELLED_BITS: u64 = 1 << 36;
@@ -31,6 +32,7 @@ pub struct Plan {
     spelled_bits: u64,
     /// The offsets that the caller will look at.
     within: (u64, u64),
+    users: Users,
 }
 
 impl Plan {
@@ -44,16 +46,25 @@ impl Plan {
         let mut plan = Self::empty(view, within);
         for expr in exprs {
             let root = plan.add(view, expr)?;
-            let spelled_bits = root.spelled_bits();
-            check_limit(
-                "the number of bits that ranges add to a result",
-                spelled_bits,
-                MAX_SPELLED_BITS,
-            )?;
-            plan.spelled_bits += spelled_bits;
-            plan.roots.push(root);
+            plan.add_root(root)?;
         }
-        Ok(plan)
+        plan.users.check().map(|()| plan)
+    }
+
+    /// A plan for an expression in the log. What was accepted once must not be refused now.
+    pub fn for_replay(view: &View, expr: &Expr) -> Result<Self> {
+        let mut plan = Self::empty(view, (0, u64::MAX));
+        let root = plan.add(view, expr)?;
+        plan.add_root(root).map(|()| plan)
+    }
+
+    /// A plan for the offsets that all of `entries` hold.
+    pub fn intersection(view: &View, entries: impl IntoIterator<Item = Arc<Entry>>) -> Self {
+        let mut plan = Self::empty(view, (0, u64::MAX));
+        let inputs = entries.into_iter().map(|it| plan.add_entry(it)).collect();
+        let root = Node::combine(Operator::All, inputs, &plan.leaves);
+        plan.roots.push(root);
+        plan
     }
 
     /// A plan for `entry`, without the offsets of the range `cleared` and with those of `added`.
@@ -81,6 +92,7 @@ impl Plan {
             threads: view.threads,
             spelled_bits: 0,
             within,
+            users: Users::default(),
         }
     }
 
@@ -100,12 +112,12 @@ impl Plan {
     /// An entry to store the result in.
     pub fn empty_result(&self, key: Key) -> Entry {
         let mut entry = Entry::new(key);
-        (entry.byte_len, entry.uses_ids) = (self.byte_len, self.uses_ids());
+        (entry.byte_len, entry.per_user) = (self.byte_len, self.per_user());
         entry
     }
 
-    pub fn uses_ids(&self) -> bool {
-        self.leaves.iter().any(|leaf| leaf.uses_ids)
+    pub fn per_user(&self) -> Option<PerUser> {
+        self.users.per_user
     }
 
     /// About the memory of the inputs in `span`.
@@ -173,11 +185,24 @@ impl Plan {
         Some(spans)
     }
 
+    fn add_root(&mut self, root: Node) -> Result<()> {
+        let spelled_bits = root.spelled_bits();
+        check_limit(
+            "the number of bits that ranges add to a result",
+            spelled_bits,
+            MAX_SPELLED_BITS,
+        )?;
+        self.spelled_bits += spelled_bits;
+        self.roots.push(root);
+        Ok(())
+    }
+
     fn add(&mut self, view: &View, expr: &Expr) -> Result<Node> {
         Ok(match &expr.kind {
-            Kind::Key(key) => view
-                .bits_entry(key)?
-                .map_or(Node::Empty, |entry| self.add_entry(entry)),
+            Kind::Key(key) => view.bits_entry(key)?.map_or(Node::Empty, |entry| {
+                self.users.add(&entry);
+                self.add_entry(entry)
+            }),
             Kind::Glob(..) => self.add_inputs(view, Operator::Any, std::slice::from_ref(expr))?,
             Kind::Range(first, last) => {
                 self.byte_len = self.byte_len.max(last / 8 + 1);
@@ -207,6 +232,7 @@ impl Plan {
         let (mut nodes, mut pool) = (Vec::with_capacity(inputs.len()), Pool::default());
         self.leaves.reserve(inputs.len());
         let mut add_entry = |plan: &mut Self, nodes: &mut Vec<Node>, entry: Arc<Entry>| {
+            plan.users.add(&entry);
             let many = nodes.len().max(inputs.len()) >= MANY_INPUTS;
             if !(operator == Operator::Any && many && pool.take(&entry)) {
                 nodes.push(plan.add_entry(entry));

@@ -30,7 +30,6 @@ impl Pool {
             .merged
             .get_or_insert_with(|| Entry::new(entry.key.clone()));
         merged.byte_len = merged.byte_len.max(entry.byte_len);
-        merged.uses_ids |= entry.uses_ids;
         true
     }
 

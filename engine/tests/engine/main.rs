@@ -5,6 +5,7 @@ mod cases;
 mod crash;
 mod damage;
 mod directory;
+mod erasure;
 mod large;
 mod layers;
 mod many_keys;

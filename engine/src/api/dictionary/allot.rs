@@ -1,6 +1,6 @@
-//! Adding ids to the dictionary, and taking them out.
+//! Adding ids to the dictionary.
 
-use super::cell::{CELL_BYTES, Cell, Contents};
+use super::cell::{CELL_BYTES, Cell};
 use super::{
     CELLS, Cells, Dictionary, HEAP, IDS_PER_STEP, INDEX, MAX_ID_BYTES, MAX_IDS, SEED, UNKNOWN,
     as_bytes, key, split,
@@ -8,7 +8,7 @@ use super::{
 use crate::apply::Op;
 use crate::base::error::check_limit;
 use crate::bitmap::page::Change;
-use crate::{Error, Key, Result, Transaction};
+use crate::{Key, Result, Transaction};
 
 impl Transaction<'_> {
     /// The offset of each id. An id never seen gets the next free one, from 0 up.
@@ -39,30 +39,6 @@ impl Transaction<'_> {
         })
     }
 
-    /// Marks a key as holding dictionary offsets, so that [`forget`](Self::forget) reaches it, and
-    /// creates it if it is missing. A key that already holds other offsets is refused.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
-    /// assert!(db.transaction(|tx| tx.use_ids("mon")).is_err());
-    /// assert!(db.transaction(|tx| tx.use_ids("thu")).is_ok());
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
-    pub fn use_ids(&mut self, key: impl Into<Key>) -> Result<()> {
-        let key = key.into().writable()?;
-        if self
-            .info(&key)?
-            .is_some_and(|info| info.count > 0 && !info.uses_ids)
-        {
-            return Err(Error::invalid(format!(
-                "key {key} holds raw offsets, which mapped ids would be mixed up with"
-            )));
-        }
-        self.run(&key, Op::UseIds).map(drop)
-    }
-
     /// [`use_ids`](Self::use_ids), [`allot`](Self::allot) and [`set_many`](Self::set_many) in one.
     /// Returns how many bits were clear.
     ///
@@ -79,45 +55,6 @@ impl Transaction<'_> {
             tx.use_ids(&key)?;
             let offsets = tx.allot(ids)?;
             tx.set_many(key, &offsets)
-        })
-    }
-
-    /// Removes an id, and its bit from every key that [uses ids](Self::use_ids). Returns whether it
-    /// was known. Its offset is never given out again.
-    ///
-    /// The id's bytes may linger in free space of the files until [`Db::compact`](crate::Db::compact).
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// db.transaction(|tx| tx.set_ids("paid", &["a@example.org"]))?;
-    /// db.transaction(|tx| tx.forget("a@example.org"))?;
-    /// assert_eq!(db.count("paid")?, 0);
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
-    pub fn forget(&mut self, id: impl AsRef<[u8]>) -> Result<bool> {
-        let id = id.as_ref();
-        let Some(offset) = self.offset_of(id)? else {
-            return Ok(false);
-        };
-        let bit = Dictionary::open(self)?.hash(id) | offset;
-        let cell = Cells::open(self)?.cell(offset)?;
-        self.as_one_call(|tx| {
-            for entry in tx.all_entries() {
-                let entry = entry?;
-                if entry.uses_ids {
-                    tx.clear(&entry.key, offset)?;
-                }
-            }
-            if let Contents::InHeap(start, _) = cell.unpack() {
-                tx.run(&key(HEAP), Op::Bytes(start, &vec![0; id.len()]))?;
-            }
-            tx.run(
-                &key(CELLS),
-                Op::Bytes(offset * CELL_BYTES as u64, &Cell::default().0),
-            )?;
-            tx.run(&key(INDEX), Op::Bits(Change::Clear, vec![bit].into()))?;
-            Ok(true)
         })
     }
 

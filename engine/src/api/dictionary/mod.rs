@@ -1,11 +1,12 @@
 //! The id dictionary: any id to a dense offset and back.
 //!
-//! It is four ordinary keys in the engine's own space, so it is logged, cached, checked and backed
+//! It is a few ordinary keys in the engine's own space, so it is logged, cached, checked and backed
 //! up like any other, and changes in the same commit as the bits that use it.
 //!
 //! | Key | Holds |
 //! |---|---|
 //! | `cells` | 17 bytes for each offset: the id, or where in the heap it is |
+//! | `forgotten` | Offsets whose ids were forgotten, as of the last time a declaration needed them |
 //! | `heap` | The bytes of ids too long for a cell |
 //! | `index` | The bit `hash << 32 \| offset` for each id |
 //! | `seed` | The hash's random seed |
@@ -15,11 +16,14 @@
 mod allot;
 mod cell;
 mod cells;
+mod declare;
+mod forget;
 mod index;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::cells::Cells;
+pub use self::forget::Forgotten;
 use self::index::with_prefixes;
 use crate::base::threads;
 use crate::bitmap::sorted;
@@ -31,6 +35,7 @@ const MAX_IDS: u64 = 1 << 32;
 const UNKNOWN: u64 = u64::MAX;
 
 const CELLS: &str = "cells";
+const FORGOTTEN: &str = "forgotten";
 const HEAP: &str = "heap";
 const INDEX: &str = "index";
 const SEED: &str = "seed";

@@ -8,7 +8,7 @@ use crate::bitmap::entry::{Base, Entry};
 use crate::catalog::Entries;
 use crate::query::Plan;
 use crate::query::expr::Kind;
-use crate::{Expr, Glob, Key, KeyKind, Result, Space, View};
+use crate::{Expr, Glob, Key, KeyKind, PerUser, Result, Space, View};
 
 /// What is known about a key without reading its bits. See [`View::info`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct KeyInfo {
     pub version: u64,
     /// Whether its offsets come from the id dictionary.
     pub uses_ids: bool,
+    /// What it holds for each user, if that has been [declared](crate::Transaction::declare).
+    pub per_user: Option<PerUser>,
 }
 
 impl From<&Entry> for KeyInfo {
@@ -36,7 +38,8 @@ impl From<&Entry> for KeyInfo {
             byte_len: entry.byte_len,
             expires_at: entry.expires_at.map(from_millis),
             version: entry.version,
-            uses_ids: entry.uses_ids,
+            uses_ids: entry.uses_ids(),
+            per_user: entry.per_user,
         }
     }
 }
@@ -189,35 +192,23 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn uses_ids(&self, expr: impl Into<Expr>) -> Result<bool> {
-        Ok(Plan::within(self, &[expr.into()], (0, 0))?.uses_ids())
+        Ok(self.per_user(expr)? == Some(PerUser::MAPPED_BIT))
     }
 
-    /// The keys in `expr` that hold raw offsets, if others in it hold dictionary offsets. The same
-    /// offset then most likely stands for two users, which is worth a warning.
+    /// What the result of `expr` holds for each user, if some key in it has been
+    /// [declared](crate::Transaction::declare).
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
     /// # let db = bitshelf::Db::open(&dir)?;
-    /// db.transaction(|tx| tx.set_ids("paid", &["7"]))?;
-    /// db.set("staff", 7)?;
-    /// assert_eq!(db.snapshot()?.raw_among_ids(&"paid - staff".parse()?)?, ["staff".into()]);
+    /// use bitshelf::{Expr, IdKind, PerUser};
+    /// db.transaction(|tx| tx.declare("paid", PerUser::bit(IdKind::Direct)))?;
+    /// let held = db.snapshot()?.per_user(Expr::key("paid") - "staff")?;
+    /// assert_eq!(held, Some(PerUser::bit(IdKind::Direct)));
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
-    pub fn raw_among_ids(&self, expr: &Expr) -> Result<Vec<Key>> {
-        if self.id_count()? == 0 {
-            return Ok(Vec::new());
-        }
-        let resolved = self.resolve(expr.clone())?;
-        let (mut raw, mut has_ids) = (Vec::new(), false);
-        for leaf in resolved.leaves() {
-            if let Kind::Key(key) = leaf
-                && let Some(entry) = self.entry(key)?.filter(|entry| entry.count() > 0)
-            {
-                has_ids |= entry.uses_ids;
-                raw.extend((!entry.uses_ids).then(|| key.clone()));
-            }
-        }
-        Ok(if has_ids { raw } else { Vec::new() })
+    pub fn per_user(&self, expr: impl Into<Expr>) -> Result<Option<PerUser>> {
+        Ok(Plan::within(self, &[expr.into()], (0, 0))?.per_user())
     }
 
     /// `expr` with each glob replaced by its matches.
@@ -253,8 +244,8 @@ impl View {
 impl Keys {
     /// Starts the listing after the key of this name.
     pub fn after(mut self, name: impl AsRef<[u8]>) -> Self {
-        let successor = Key::in_space(self.space, [name.as_ref(), &[0]].concat());
-        self.entries.restart_at(successor);
+        self.entries
+            .restart_at(Key::in_space(self.space, name).successor());
         self
     }
 

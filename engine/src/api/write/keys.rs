@@ -60,8 +60,16 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn store(&mut self, dest: impl Into<Key>, expr: impl Into<Expr>) -> Result<u64> {
-        let expr = self.resolve(expr.into())?;
-        self.run(&dest.into().writable()?, Op::Store(Cow::Owned(expr)))
+        self.store_in(&dest.into().writable()?, expr.into())
+    }
+
+    /// [`store`](Self::store), into any space.
+    pub(crate) fn store_in(&mut self, dest: &Key, expr: Expr) -> Result<u64> {
+        let expr = self.resolve(expr)?;
+        let plan = Plan::new(self, std::slice::from_ref(&expr))?;
+        self.run_as(dest, &Op::Store(Cow::Owned(expr)), |editor| {
+            editor.operation(|editor| editor.store(dest, &plan))
+        })
     }
 
     /// [`store`](Self::store), with most of the work done by [`View::prepare`]. The outcome is the

@@ -1,6 +1,6 @@
 //! An entry as bytes. docs/format.md has the layout.
 
-use super::{Base, Entry, Slot};
+use super::{Base, Entry, PerUser, Slot};
 use crate::base::codec::{Decoded, Decoder, Encode, ensure};
 use crate::base::time::Millis;
 use crate::bitmap::chunk::Chunk;
@@ -13,6 +13,8 @@ const INLINE: u8 = 2;
 const WARM: u8 = 4;
 /// Two bits from here on hold the kind.
 const KIND_SHIFT: u8 = 4;
+/// A byte says what the key holds for each user. A set of mapped ids has `USES_IDS` instead.
+const PER_USER: u8 = 8;
 
 /// When some keys next need upkeep. `Millis::MAX` is never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +59,10 @@ impl Entry {
         let inline = self.slots().first().and_then(Slot::in_memory);
         let warm = inline.is_none() && self.slots().iter().any(|slot| !slot.cold);
         let flag = |flag: u8, holds: bool| if holds { flag } else { 0 };
+        let per_user = self.per_user.filter(|_| !self.uses_ids());
         out.push(
-            flag(USES_IDS, self.uses_ids)
+            flag(USES_IDS, self.uses_ids())
+                | flag(PER_USER, per_user.is_some())
                 | flag(INLINE, inline.is_some())
                 | flag(WARM, warm)
                 | (self.kind as u8) << KIND_SHIFT,
@@ -67,6 +71,7 @@ impl Entry {
         out.put_number(self.modified);
         out.put_number(self.version);
         out.put_number(self.byte_len);
+        out.extend(per_user.map(PerUser::encode));
         if let Some(chunk) = inline {
             assert!(self.is_inline(), "sealing gives every larger chunk a blob");
             return chunk.encode(out);
@@ -92,13 +97,16 @@ impl Entry {
         let flags = input.byte()?;
         let mut entry = Self {
             kind: KeyKind::decode(flags >> KIND_SHIFT & 3)?,
-            uses_ids: flags & USES_IDS != 0,
+            per_user: (flags & USES_IDS != 0).then_some(PerUser::MAPPED_BIT),
             expires_at: input.optional()?,
             modified: input.number()?,
             version: input.number()?,
             byte_len: input.number_to(1 << 61)?,
             ..Self::new(key)
         };
+        if flags & PER_USER != 0 {
+            entry.per_user = Some(PerUser::decode(input.byte()?)?);
+        }
         if flags & INLINE != 0 {
             entry.replace(0..0, [Chunk::decode(input.0)?.into()]);
             return Ok(entry);

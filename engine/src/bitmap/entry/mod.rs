@@ -1,6 +1,7 @@
 //! A key's entry: what is known about it, and the slot list of its chunks.
 
 mod encoding;
+mod per_user;
 mod read;
 mod slot;
 mod slot_list;
@@ -9,6 +10,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 pub use encoding::Due;
+pub use per_user::{IdKind, PerUser};
 pub use read::bytes_from_words;
 pub use slot::{Base, Slot};
 
@@ -36,7 +38,8 @@ pub struct Entry {
     pub expires_at: Option<Millis>,
     pub version: u64,
     pub modified: Millis,
-    pub uses_ids: bool,
+    /// What it holds for each user, if that has been declared.
+    pub per_user: Option<PerUser>,
     slot_list: SlotList,
 }
 
@@ -64,7 +67,7 @@ impl Entry {
             expires_at: None,
             version: 0,
             modified: 0,
-            uses_ids: false,
+            per_user: None,
             slot_list: SlotList::default(),
         }
     }
@@ -105,6 +108,11 @@ impl Entry {
             KeyKind::Hash if raw => Ok(()),
             _ => self.check_kind(KeyKind::Bitmap),
         }
+    }
+
+    /// Whether it is a set of mapped ids.
+    pub fn uses_ids(&self) -> bool {
+        self.per_user == Some(PerUser::MAPPED_BIT)
     }
 
     pub fn is_live(&self, now: Millis) -> bool {

@@ -34,6 +34,16 @@ impl Entry {
             Ok(())
         })
     }
+
+    /// The bits of the counter at `index`, where counters of up to 64 `bits` lie end to end.
+    pub fn read_counter(&self, source: &impl ChunkSource, index: u64, bits: u64) -> Result<u64> {
+        let Some(first) = index.checked_mul(bits) else {
+            return Ok(0);
+        };
+        let mut bytes = [0; 16];
+        self.read_bytes(source, first / 8, &mut bytes[..9])?;
+        Ok((u128::from_be_bytes(bytes) << (first % 8) >> (128 - bits)) as u64)
+    }
 }
 
 impl Slot {

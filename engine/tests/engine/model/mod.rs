@@ -222,9 +222,9 @@ impl Model {
         let Some(offset) = Arc::make_mut(&mut self.ids).remove(id) else {
             return false;
         };
-        for entry in self.keys.values_mut().filter(|entry| entry.uses_ids) {
-            entry.bits_mut().remove(&offset);
-        }
+        self.keys.retain(|_, entry| {
+            !(entry.uses_ids && entry.bits_mut().remove(&offset) && entry.bits.is_empty())
+        });
         true
     }
 }

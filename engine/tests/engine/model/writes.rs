@@ -27,7 +27,7 @@ pub fn write_anything(
         34..36 => one_counter(tx, model, terrain, key),
         36 => many_counters(tx, model, terrain, key),
         40 => export_and_load(tx, model, terrain, key),
-        _ => dictionary(tx, model, terrain, key),
+        _ => dictionary(tx, model, terrain),
     }
 }
 
@@ -288,25 +288,15 @@ fn many_counters(
     Ok(())
 }
 
-fn dictionary(
-    tx: &mut Transaction,
-    model: &mut Model,
-    terrain: &mut Terrain,
-    key: &Key,
-) -> Result<()> {
+fn dictionary(tx: &mut Transaction, model: &mut Model, terrain: &mut Terrain) -> Result<()> {
+    // No formula names these keys, since ids and raw offsets do not mix. `erasure.rs` combines them.
+    let key = &Key::new(format!("ids:{}", terrain.rng.u8(..3)));
     let (ids, form) = (terrain.ids(), terrain.rng.u8(..5));
     trace!("dictionary, {} ids, {key}, form {form}", ids.len());
     match form {
         0 => assert_same(&tx.allot(&ids)?, &model.allot(&ids), &"allotted offsets"),
         1 | 2 => {
             let outcome = tx.set_ids(key, &ids);
-            if model
-                .keys
-                .get(key)
-                .is_some_and(|entry| !entry.uses_ids && !entry.bits.is_empty())
-            {
-                return expect_refusal(outcome);
-            }
             model.keys.entry(key.clone()).or_default().uses_ids = true;
             let offsets = model.allot(&ids);
             assert_eq!(outcome?, model.set(key, offsets));

@@ -1,0 +1,173 @@
+//! Moves or removes some users' data in one key.
+//!
+//! The log has no operation for this, so a transaction that does it commits with a checkpoint. That
+//! also keeps the offsets of erased users out of the log.
+
+use std::sync::Arc;
+
+use super::Editor;
+use super::editor::{NANOS_PER_OFFSET, OFFSETS_PER_STEP};
+use crate::base::threads;
+use crate::bitmap::Span;
+use crate::bitmap::entry::Entry;
+use crate::bitmap::page::Change;
+use crate::bitmap::sorted;
+use crate::query::{Direction, Plan, Slots};
+use crate::{Error, Key, KeyKind, Result};
+
+/// Where some users' data goes.
+pub struct Mapping<'a> {
+    /// Holds the offsets that lose their data. As a key, it may be larger than memory.
+    pub sources: Key,
+    /// Sources in ascending order, each with its target. The data of any other source is dropped.
+    pub moves: &'a [(u64, u64)],
+    /// A key from which to clear each source that turns out to have data.
+    pub unseen: Option<Key>,
+}
+
+impl Mapping<'_> {
+    pub fn target(&self, source: u64) -> Option<u64> {
+        let place = self.moves.binary_search_by_key(&source, |(from, _)| *from);
+        place.ok().map(|place| self.moves[place].1)
+    }
+}
+
+impl Editor {
+    /// Applies `mapping` to a key that has `bits` for each user, and returns whether it changed.
+    ///
+    /// The key may have expired: it would come back if the clock turned out to be wrong.
+    pub fn remap(&mut self, entry: &Arc<Entry>, bits: u32, mapping: &Mapping<'_>) -> Result<bool> {
+        let Some(sources) = self.view.entry(&mapping.sources)? else {
+            return Ok(false);
+        };
+        entry.check_kind(KeyKind::Bitmap)?;
+        match bits {
+            1 => self.remap_bits(entry, sources, mapping),
+            _ => self.remap_counters(entry, bits.into(), sources, mapping),
+        }
+    }
+
+    fn remap_bits(
+        &mut self,
+        entry: &Arc<Entry>,
+        sources: Arc<Entry>,
+        mapping: &Mapping<'_>,
+    ) -> Result<bool> {
+        let held = Plan::intersection(&self.view, [entry.clone(), sources]);
+        let (mut changed, mut targets) = (false, Vec::new());
+        in_batches(held, OFFSETS_PER_STEP, |held| {
+            changed = true;
+            targets.extend(held.iter().filter_map(|source| mapping.target(*source)));
+            self.mark_seen(mapping, held)?;
+            self.change_in_place(&entry.key, Change::Clear, held)
+        })?;
+        // Targets are set last, since one of them may also be a source.
+        for targets in sorted::distinct(&targets).chunks(OFFSETS_PER_STEP) {
+            self.change_in_place(&entry.key, Change::Set, targets)?;
+        }
+        Ok(changed)
+    }
+
+    fn remap_counters(
+        &mut self,
+        entry: &Entry,
+        bits: u64,
+        sources: Arc<Entry>,
+        mapping: &Mapping<'_>,
+    ) -> Result<bool> {
+        let settled = self.view.state.settled.clone();
+        let read = |user: u64| entry.read_counter(&settled, user, bits);
+        let (mut changed, mut moved) = (false, Vec::new());
+        let sources = Plan::intersection(&self.view, [sources]);
+        in_batches(sources, OFFSETS_PER_STEP / 64, |sources| {
+            let (mut held, mut ones) = (Vec::new(), Vec::new());
+            for &source in sources {
+                let value = read(source)?;
+                if value != 0 {
+                    held.push(source);
+                    append_ones(source, bits, value, &mut ones)?;
+                    moved.extend(mapping.target(source).map(|target| (target, value)));
+                }
+            }
+            changed |= !held.is_empty();
+            self.mark_seen(mapping, &held)?;
+            self.change_in_place(&entry.key, Change::Clear, &ones)
+        })?;
+
+        // Nothing says how two counters add up, so a target keeps the first value that is not zero.
+        moved.sort_by_key(|(target, _)| *target);
+        moved.dedup_by_key(|(target, _)| *target);
+        for moved in moved.chunks(OFFSETS_PER_STEP / 64) {
+            let mut ones = Vec::new();
+            for &(target, value) in moved {
+                if mapping.target(target).is_some() || read(target)? == 0 {
+                    append_ones(target, bits, value, &mut ones)?;
+                }
+            }
+            self.change_in_place(&entry.key, Change::Set, &ones)?;
+        }
+        Ok(changed)
+    }
+
+    fn mark_seen(&mut self, mapping: &Mapping<'_>, sources: &[u64]) -> Result<()> {
+        match &mapping.unseen {
+            Some(key) if self.view.entry(key)?.is_some_and(|it| it.count() > 0) => {
+                self.change_in_place(key, Change::Clear, sources)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Changes ascending offsets of a key that exists, expired or not. The key gets a new version
+    /// but keeps its age, so an old day goes back to being compressed.
+    fn change_in_place(&mut self, key: &Key, change: Change, offsets: &[u64]) -> Result<()> {
+        let Some(&last) = offsets.last() else {
+            return Ok(());
+        };
+        self.unlogged = true;
+        let threads = threads::useful(self.view.threads, offsets.len() as u64 * NANOS_PER_OFFSET);
+        let state = self.state();
+        state.version += 1;
+        let version = state.version;
+        let edit = |entry: &mut Entry, settled: &_| {
+            entry.version = version;
+            entry.lengthen_for(last);
+            entry.change(settled, offsets, change, threads)
+        };
+        state.edit(key, |_| true, edit)??;
+        self.relieve_memory()
+    }
+}
+
+/// Shows `visit` the plan's offsets in ascending order, at most `len` at a time.
+fn in_batches(plan: Plan, len: usize, mut visit: impl FnMut(&[u64]) -> Result<()>) -> Result<()> {
+    let (mut slots, mut batch) = (
+        Slots::new(plan, Span::ALL, Direction::Ascending),
+        Vec::new(),
+    );
+    while let Some(slot) = slots.next()? {
+        for (piece, _) in slots.load(&slot)?.pieces() {
+            piece.append_between(0, u64::MAX, &mut batch);
+            if batch.len() >= len {
+                batch.chunks(len).try_for_each(&mut visit)?;
+                batch.clear();
+            }
+        }
+    }
+    batch.chunks(len).try_for_each(visit)
+}
+
+/// Appends the offsets of the set bits of a user's counter, whose top bit comes first.
+fn append_ones(user: u64, bits: u64, value: u64, out: &mut Vec<u64>) -> Result<()> {
+    let last = user
+        .checked_mul(bits)
+        .and_then(|at| at.checked_add(bits - 1));
+    let last = last.ok_or_else(|| {
+        Error::invalid(format!(
+            "the counter of offset {user} would end past the last offset, 2^64 - 1"
+        ))
+    })?;
+    let ones = (0..bits).rev().filter(|bit| value >> bit & 1 == 1);
+    out.extend(ones.map(|bit| last - bit));
+    Ok(())
+}
