@@ -49,8 +49,8 @@ mod fuzz;
 pub mod testing;
 
 pub use api::{
-    Bitmap, Block, Census, Db, Field, Forgotten, Format, KeyInfo, KeySize, Keys, Offsets, Overflow,
-    Prepared, Remap, Remapped, Salvage, Snapshot, Stats, Verification,
+    Bitmap, Block, Census, Db, Field, Forgotten, Format, KeyInfo, KeySize, Keys, Mean, Offsets,
+    Overflow, Prepared, Remap, Remapped, Salvage, Snapshot, Stats, Verification,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};
@@ -60,7 +60,8 @@ pub use base::kind::KeyKind;
 pub use bitmap::entry::{IdKind, PerUser};
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};
 pub use query::View;
-pub use query::expr::Expr;
+pub use query::expr::{Condition, Expr};
+pub use query::values::{Membership, Relation, Values};
 /// The version of the `roaring` crate that [`View::to_roaring`] and its kin use.
 #[cfg(feature = "roaring")]
 #[doc(no_inline)]

@@ -10,6 +10,7 @@ mod read;
 mod remap;
 mod shortcuts;
 mod stats;
+mod values;
 mod verify;
 mod write;
 
@@ -21,5 +22,6 @@ pub use interchange::Format;
 pub use read::{Bitmap, Block, Census, KeyInfo, KeySize, Keys, Offsets, Snapshot};
 pub use remap::{Remap, Remapped};
 pub use stats::Stats;
+pub use values::Mean;
 pub use verify::Verification;
 pub use write::Prepared;

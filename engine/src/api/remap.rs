@@ -17,7 +17,7 @@ const BOOKKEEPING: Space = Space(128);
 #[derive(Clone, Debug)]
 pub enum Remap<'a> {
     /// Moves the data of each first offset to the second, all at once. Bits are added to those of
-    /// the target. A counter is moved only if that of the target is zero.
+    /// the target, and so are values. A counter is moved only if that of the target is zero.
     Move(&'a [(u64, u64)]),
     /// Removes the data of every offset in the expression, however many they are.
     Remove(Expr),

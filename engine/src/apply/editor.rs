@@ -10,6 +10,7 @@ use crate::base::threads;
 use crate::base::time::Millis;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
+use crate::bitmap::values::ValueEdits;
 use crate::catalog::{Settled, State};
 use crate::query::Plan;
 use crate::{Key, KeyKind, Result, View};
@@ -95,6 +96,17 @@ impl Editor {
             Op::CopyFrom(source) => editor.copy(source, key).map(u64::from),
             Op::Expire(time) => editor.expire(key, *time).map(u64::from),
             Op::Grow(byte_len) => editor.grow(key, *byte_len).map(|()| 0),
+            Op::SetValues(offsets, values) => {
+                let values = Some(&**values);
+                editor.edit_values(key, ValueEdits { offsets, values })
+            }
+            Op::ClearValues(offsets) => editor.edit_values(
+                key,
+                ValueEdits {
+                    offsets,
+                    values: None,
+                },
+            ),
             Op::Create(kind) => editor.create(key, *kind).map(|()| 0),
             Op::Declare(per_user) => editor
                 .update(key, |entry, _| entry.per_user = *per_user)

@@ -10,6 +10,7 @@ mod op;
 mod remap;
 mod replay;
 mod splice;
+mod values;
 
 pub use editor::{Editor, Stager};
 pub use op::{Op, Payload};

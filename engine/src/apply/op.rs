@@ -36,6 +36,10 @@ pub enum Op<'a> {
     Declare(Option<PerUser>) = 11,
     /// Makes a missing key an empty one of this kind.
     Create(KeyKind) = 16,
+    /// Ascending offsets, and the value of each.
+    SetValues(Cow<'a, [u64]>, Cow<'a, [i64]>) = 17,
+    /// On ascending offsets.
+    ClearValues(Cow<'a, [u64]>) = 18,
 }
 
 pub enum Payload<'a> {
@@ -113,6 +117,15 @@ impl<'a> Op<'a> {
             Self::Create(kind) => out.extend([16, *kind as u8]),
             Self::Declare(Some(PerUser::MAPPED_BIT)) => out.push(10),
             Self::Declare(per_user) => out.extend([11, per_user.map_or(0, PerUser::encode)]),
+            Self::SetValues(offsets, values) => {
+                out.push(17);
+                out.put_offsets(offsets);
+                values.iter().for_each(|value| out.put_signed(*value));
+            }
+            Self::ClearValues(offsets) => {
+                out.push(18);
+                out.put_offsets(offsets);
+            }
         }
     }
 
@@ -141,6 +154,13 @@ impl<'a> Op<'a> {
                 0 => None,
                 byte => Some(PerUser::decode(byte)?),
             }),
+            17 => {
+                let offsets = input.offsets()?;
+                let values = offsets.iter().map(|_| input.signed());
+                let values = values.collect::<Decoded<_>>()?;
+                Self::SetValues(offsets.into(), values)
+            }
+            18 => Self::ClearValues(input.offsets()?.into()),
             _ => return Err(Malformed),
         };
         ensure(!matches!(op, Self::Range(_, first, last) if first > last)).map(|()| (key, op))

@@ -12,6 +12,8 @@ use crate::bitmap::Span;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
+use crate::bitmap::values::ValueEdits;
+use crate::catalog::Settled;
 use crate::query::{Direction, Plan, Slots};
 use crate::{Error, Key, KeyKind, Result};
 
@@ -40,8 +42,8 @@ impl Editor {
         let Some(sources) = self.view.entry(&mapping.sources)? else {
             return Ok(false);
         };
-        entry.check_kind(KeyKind::Bitmap)?;
         match bits {
+            _ if entry.kind == KeyKind::Values => self.remap_values(entry, sources, mapping),
             1 => self.remap_bits(entry, sources, mapping),
             _ => self.remap_counters(entry, bits.into(), sources, mapping),
         }
@@ -109,6 +111,42 @@ impl Editor {
         Ok(changed)
     }
 
+    fn remap_values(
+        &mut self,
+        entry: &Arc<Entry>,
+        sources: Arc<Entry>,
+        mapping: &Mapping<'_>,
+    ) -> Result<bool> {
+        let (key, settled) = (&entry.key, self.view.state.settled.clone());
+        let held = Plan::intersection(&self.view, [entry.clone(), sources]);
+        let (mut changed, mut moved) = (false, Vec::new());
+        in_batches(held, OFFSETS_PER_STEP, |offsets| {
+            changed = true;
+            let rows = offsets.iter().zip(entry.values_at(&settled, offsets)?);
+            moved.extend(rows.filter_map(|(source, value)| mapping.target(*source).zip(value)));
+            self.mark_seen(mapping, offsets)?;
+            let edits = ValueEdits {
+                offsets,
+                values: None,
+            };
+            self.edit_in_place(key, offsets, |entry, settled, threads| {
+                entry.edit_values(settled, edits, threads)
+            })
+        })?;
+        moved.sort_unstable();
+        if let Some(cleared) = self.view.state.entry(key)? {
+            let (offsets, values) = cleared.values_plus(&self.view.state.settled, &moved)?;
+            let edits = ValueEdits {
+                offsets: &offsets,
+                values: Some(&values),
+            };
+            self.edit_in_place(key, &offsets, |entry, settled, threads| {
+                entry.edit_values(settled, edits, threads)
+            })?;
+        }
+        Ok(changed)
+    }
+
     fn mark_seen(&mut self, mapping: &Mapping<'_>, sources: &[u64]) -> Result<()> {
         match &mapping.unseen {
             Some(key) if self.view.entry(key)?.is_some_and(|it| it.count() > 0) => {
@@ -118,9 +156,20 @@ impl Editor {
         }
     }
 
+    fn change_in_place(&mut self, key: &Key, change: Change, offsets: &[u64]) -> Result<()> {
+        self.edit_in_place(key, offsets, |entry, settled, threads| {
+            entry.change(settled, offsets, change, threads)
+        })
+    }
+
     /// Changes ascending offsets of a key that exists, expired or not. The key gets a new version
     /// but keeps its age, so an old day goes back to being compressed.
-    fn change_in_place(&mut self, key: &Key, change: Change, offsets: &[u64]) -> Result<()> {
+    fn edit_in_place(
+        &mut self,
+        key: &Key,
+        offsets: &[u64],
+        change: impl FnOnce(&mut Entry, &Settled, usize) -> Result<u64>,
+    ) -> Result<()> {
         let Some(&last) = offsets.last() else {
             return Ok(());
         };
@@ -132,7 +181,7 @@ impl Editor {
         let edit = |entry: &mut Entry, settled: &_| {
             entry.version = version;
             entry.lengthen_for(last);
-            entry.change(settled, offsets, change, threads)
+            change(entry, settled, threads)
         };
         state.edit(key, |_| true, edit)??;
         self.relieve_memory()

@@ -15,7 +15,7 @@ use crate::bitmap::page::Change;
 use crate::bitmap::{ChunkSource, Span};
 use crate::catalog::Settled;
 use crate::query::Plan;
-use crate::{Error, Expr, Key, Result};
+use crate::{Error, Expr, Key, KeyKind, Result};
 
 /// Up to this many bytes, flipping the bits that differ beats copying a chunk.
 const FEW_BYTES: usize = 64;
@@ -138,6 +138,9 @@ impl Editor {
     /// changes, so the log has nothing to say about it.
     pub fn chill(&mut self, key: &Key, span: Span) -> Result<()> {
         let entry = Entry::or_empty(self.view.entry(key)?, key);
+        if entry.kind == KeyKind::Values {
+            return self.chill_values(&entry, span);
+        }
         let plan = Plan::patch(&self.view, entry, None, Entry::new(key.clone()));
         self.splice(key, &plan, span, true)
     }
@@ -153,7 +156,7 @@ impl Editor {
         self.state()
             .insert(Arc::new(source.without_chunks(source.key.clone())));
         self.copy_chunks(&source.key, source, settled, lost)?;
-        if self.count(&source.key)? != source.count() {
+        if self.view.entry(&source.key)?.map(|copy| copy.count()) != Some(source.count()) {
             self.operation(|editor| editor.update(&source.key, |_, _| {}))?;
         }
         self.relieve_memory()

@@ -18,6 +18,8 @@ pub fn ensure(holds: bool) -> Decoded<()> {
 pub trait Encode {
     /// Seven bits a byte, lowest first; the top bit says that more follow.
     fn put_number(&mut self, number: u64);
+    /// As a number: twice its size, less 1 if it is negative.
+    fn put_signed(&mut self, number: i64);
     fn put_optional(&mut self, number: Option<u64>);
     fn put_bytes(&mut self, bytes: &[u8]);
     /// Ascending offsets as their count, the first, and then bit-packed groups of gaps.
@@ -32,6 +34,10 @@ impl Encode for Vec<u8> {
             number >>= 7;
         }
         self.push(number as u8);
+    }
+
+    fn put_signed(&mut self, number: i64) {
+        self.put_number((number << 1 ^ number >> 63) as u64);
     }
 
     fn put_optional(&mut self, number: Option<u64>) {
@@ -105,6 +111,11 @@ impl<'a> Decoder<'a> {
             }
         }
         Err(Malformed)
+    }
+
+    pub fn signed(&mut self) -> Decoded<i64> {
+        let number = self.number()?;
+        Ok((number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
     pub fn number_to(&mut self, max: u64) -> Decoded<u64> {

@@ -7,6 +7,7 @@ pub mod entry;
 pub mod page;
 pub mod sorted;
 mod span;
+pub mod values;
 
 use std::sync::Arc;
 

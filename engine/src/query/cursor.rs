@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::{NO_PAGE, Plan, Reach};
 use crate::Result;
 use crate::bitmap::Span;
-use crate::bitmap::chunk::Chunk;
+use crate::bitmap::chunk::{Chunk, Piece};
 use crate::bitmap::entry::Slot;
 use crate::bitmap::page::{Page, page_of, skip_disjoint};
 use crate::bitmap::sorted::gallop;
+use crate::bitmap::values::{Rows, ValueChunk};
 
 #[derive(Default)]
 pub struct Cursor {
@@ -19,6 +20,8 @@ pub struct Cursor {
     slot: usize,
     /// That slot's contents, once needed.
     chunk: Option<Arc<Chunk>>,
+    /// In a key of values, `chunk` is the members of this.
+    numbers: Option<Arc<ValueChunk>>,
     /// The pages, or the offsets of a list, that are in the window and have not been passed.
     remaining: Range<usize>,
     /// The page that `remaining` starts with.
@@ -62,7 +65,13 @@ impl Cursor {
         };
         let chunk = match &self.chunk {
             Some(chunk) => chunk,
-            None => self.chunk.insert(entry.chunk(&plan.settled, slot)?),
+            None => {
+                let mut chunk = entry.chunk(&plan.settled, slot)?;
+                if let Chunk::Values(values) = &*chunk {
+                    chunk = self.numbers.insert(values.clone()).members().clone();
+                }
+                self.chunk.insert(chunk)
+            }
         };
         let position = |page: u64| match &**chunk {
             Chunk::List(list) if page > slot.last => list.len(),
@@ -70,6 +79,7 @@ impl Cursor {
             _ if page <= slot.first => 0,
             Chunk::List(list) => list.partition_point(|offset| page_of(*offset) < page),
             Chunk::Paged(pages) => pages.position(page),
+            Chunk::Values(_) => 0,
         };
         self.remaining = position(window.first)..position(window.last + 1);
         let paged = matches!(**chunk, Chunk::Paged(_));
@@ -126,7 +136,7 @@ impl Cursor {
                 *start += gallop(&list[*start..*end], |offset| page_of(*offset) < page);
                 (start < end).then(|| page_of(list[*start]))
             }
-            None => None,
+            _ => None,
         }
         .unwrap_or(NO_PAGE);
     }
@@ -146,6 +156,28 @@ impl Cursor {
                 self.values.extend(offsets.map(|offset| *offset as u16));
                 Page::Array(&self.values)
             }
+            Chunk::Values(_) => return None,
+        })
+    }
+
+    /// What a key of values has in the page with this number, or else in a window of lists.
+    pub fn rows(&mut self, number: Option<u64>) -> Option<Rows<'_>> {
+        let len = match number {
+            Some(number) => self.page(number)?.encoded_len(),
+            None => self.list().len(),
+        };
+        let (numbers, at) = (self.numbers.as_deref()?, self.remaining.start);
+        let (members, range) = match (self.chunk.as_deref()?, number) {
+            _ if len == 0 => return None,
+            (Chunk::Paged(_), _) => (numbers.members().piece(at), numbers.rows_of(at)),
+            (_, Some(number)) => (Piece::Page(number, Page::Array(&self.values)), at..at + len),
+            (_, None) => (Piece::List(self.list()), at..at + len),
+        };
+        let column = numbers.column();
+        Some(Rows {
+            members,
+            column,
+            range,
         })
     }
 

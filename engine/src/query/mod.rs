@@ -13,6 +13,7 @@ mod pool;
 mod slots;
 mod stream;
 mod users;
+pub mod values;
 mod view;
 mod walker;
 

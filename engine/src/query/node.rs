@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::values::ValueNode;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Operator;
 
@@ -13,6 +14,7 @@ pub enum Node {
     Range(u64, u64),
     /// Two inputs or more. Those of an intersection ascend by size.
     Combine(Operator, Vec<Node>),
+    Values(Box<ValueNode>),
 }
 
 impl Node {
@@ -51,6 +53,7 @@ impl Node {
             Self::Leaf(leaf) => count(*leaf),
             Self::Range(first, last) => (last - first).saturating_add(1),
             Self::Combine(operator, inputs) => most_bits_of(*operator, inputs, count),
+            Self::Values(node) => node.leaves.iter().copied().map(count).sum(),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::{Operator, PAGE_WORDS};
 use crate::catalog::Settled;
 use crate::query::expr::{Kind, MAX_DEPTH};
-use crate::{Error, Expr, Key, PerUser, Result, View};
+use crate::{Error, Expr, Key, KeyKind, PerUser, Result, View};
 
 /// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
 pub const MAX_SPELLED_BITS: u64 = 1 << 36;
@@ -32,7 +32,7 @@ pub struct Plan {
     spelled_bits: u64,
     /// The offsets that the caller will look at.
     within: (u64, u64),
-    users: Users,
+    pub(super) users: Users,
 }
 
 impl Plan {
@@ -148,6 +148,7 @@ impl Plan {
             // for each byte tell which a key is mostly made of.
             let (bits, bytes) = (leaf.count(), bytes_within(leaf, span));
             match bits * 2 {
+                _ if leaf.kind == KeyKind::Values => bytes / 2,
                 doubled if doubled < leaf.bytes() => bytes / 3,
                 doubled if doubled / 17 < leaf.bytes() => bytes / 32,
                 _ => bytes,
@@ -197,7 +198,7 @@ impl Plan {
         Ok(())
     }
 
-    fn add(&mut self, view: &View, expr: &Expr) -> Result<Node> {
+    pub(super) fn add(&mut self, view: &View, expr: &Expr) -> Result<Node> {
         Ok(match &expr.kind {
             Kind::Key(key) => view.bits_entry(key)?.map_or(Node::Empty, |entry| {
                 self.users.add(&entry);
@@ -219,6 +220,7 @@ impl Plan {
                 ));
             }
             Kind::Combine(operator, inputs) => self.add_inputs(view, *operator, inputs)?,
+            Kind::Compare(comparison) => self.add_comparison(view, comparison)?,
             Kind::TooDeep => {
                 return Err(Error::TooLarge {
                     what: "an expression's nesting",
@@ -260,7 +262,7 @@ impl Plan {
         Ok(Node::combine(operator, nodes, &self.leaves))
     }
 
-    fn add_entry(&mut self, entry: Arc<Entry>) -> Node {
+    pub(super) fn add_entry(&mut self, entry: Arc<Entry>) -> Node {
         self.byte_len = self.byte_len.max(entry.byte_len);
         let node = if entry.count() == 0 {
             Node::Empty

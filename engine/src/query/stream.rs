@@ -7,8 +7,10 @@ use smallvec::SmallVec;
 
 use super::cursor::Cursor;
 use super::node::Node;
+use super::values::ValueStream;
 use super::{NO_PAGE, Plan, Reach};
 use crate::Result;
+use crate::bitmap::chunk::Piece;
 use crate::bitmap::page::{Operator, Page, PageBuf, Run, first_offset, last_offset, page_of};
 use crate::bitmap::{Span, sorted};
 
@@ -18,6 +20,7 @@ pub enum Stream {
     /// The first and last offset, and the part of them in the current page.
     Range(u64, u64, Run),
     Combination(Box<Combination>),
+    Values(Box<ValueStream>),
 }
 
 pub struct Combination {
@@ -39,6 +42,7 @@ impl Stream {
             Node::Combine(operator, inputs) => {
                 Self::Combination(Combination::new(*operator, inputs))
             }
+            Node::Values(node) => Self::Values(ValueStream::new(node)),
         }
     }
 
@@ -53,6 +57,7 @@ impl Stream {
                 border: NO_PAGE,
             },
             Self::Combination(combination) => combination.enter(plan, page),
+            Self::Values(values) => values.enter(plan, page),
         }
     }
 
@@ -66,6 +71,7 @@ impl Stream {
                 Ok(window.overlap(Span::of_offsets(*first, *last)).is_some())
             }
             Self::Combination(combination) => combination.load(plan, window),
+            Self::Values(values) => values.load(plan, window),
         }
     }
 
@@ -77,6 +83,7 @@ impl Stream {
             Self::Range(first, last, _) if from <= page_of(*last) => from.max(page_of(*first)),
             Self::Empty | Self::Range(..) => NO_PAGE,
             Self::Combination(combination) => combination.next_page(from),
+            Self::Values(values) => values.next_page(from),
         }
     }
 
@@ -92,6 +99,24 @@ impl Stream {
                 (first <= last).then_some(Page::Runs(std::slice::from_ref(run)))
             }
             Self::Combination(combination) => combination.page(number),
+            Self::Values(values) => values.page(number),
+        }
+    }
+
+    /// Its offsets in the page with this number, or else in a window of lists, if it has any.
+    pub fn piece(&mut self, number: Option<u64>) -> Option<Piece<'_>> {
+        match number {
+            Some(number) => Some(Piece::Page(number, self.page(number)?)),
+            None => Some(self.list())
+                .filter(|list| !list.is_empty())
+                .map(Piece::List),
+        }
+    }
+
+    pub fn values(&mut self) -> Option<&mut ValueStream> {
+        match self {
+            Self::Values(values) => Some(values),
+            _ => None,
         }
     }
 
@@ -99,6 +124,7 @@ impl Stream {
     pub fn count(&mut self, number: u64) -> u32 {
         match self {
             Self::Combination(combination) => combination.count(number),
+            Self::Values(values) => values.count(number),
             _ => self.page(number).map_or(0, Page::count),
         }
     }
@@ -110,6 +136,7 @@ impl Stream {
             Self::Empty | Self::Range(..) => &[],
             Self::Key(cursor) => cursor.list(),
             Self::Combination(combination) => combination.list(),
+            Self::Values(values) => values.list(),
         }
     }
 }

@@ -35,6 +35,11 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// The stream of each root.
+    pub(super) fn streams(self) -> &'a mut [Stream] {
+        self.roots
+    }
+
     /// How many offsets from `first` to `last` the first expression has.
     pub fn count_within(self, first: u64, last: u64) -> u64 {
         match self.number {

@@ -16,4 +16,5 @@ mod promises;
 mod readers;
 mod soak;
 mod support;
+mod values;
 mod workload;

@@ -51,6 +51,7 @@ impl Transaction<'_> {
     pub fn set_ids(&mut self, key: impl Into<Key>, ids: &[impl AsRef<[u8]>]) -> Result<u64> {
         let key = key.into();
         check_ids(ids)?;
+        self.bits_entry(&key)?;
         self.as_one_call(|tx| {
             tx.use_ids(&key)?;
             let offsets = tx.allot(ids)?;

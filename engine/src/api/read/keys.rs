@@ -8,6 +8,7 @@ use crate::bitmap::entry::{Base, Entry};
 use crate::catalog::Entries;
 use crate::query::Plan;
 use crate::query::expr::Kind;
+use crate::query::values::Comparison;
 use crate::{Expr, Glob, Key, KeyKind, PerUser, Result, Space, View};
 
 /// What is known about a key without reading its bits. See [`View::info`].
@@ -216,6 +217,13 @@ impl View {
         let (operator, inputs) = match expr.kind {
             Kind::Glob(..) => return self.resolve(Expr::any([expr])),
             Kind::Combine(operator, inputs) => (operator, inputs),
+            Kind::Compare(comparison) => {
+                let (keys, range) = (
+                    self.resolve(comparison.keys.clone())?,
+                    comparison.range.clone(),
+                );
+                return Ok(Expr::compare(Comparison { keys, range }));
+            }
             _ => return Ok(expr),
         };
         let mut resolved = Vec::with_capacity(inputs.len());

@@ -54,6 +54,7 @@ impl Builder {
         match chunk {
             Chunk::List(list) => self.push_list(list),
             Chunk::Paged(pages) => self.copy_pages(pages, 0..pages.len()),
+            Chunk::Values(values) => self.push_chunk(values.members()),
         }
     }
 

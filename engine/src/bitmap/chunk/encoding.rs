@@ -1,15 +1,19 @@
 //! A chunk as bytes. docs/format.md has the layout.
 
+use std::sync::Arc;
+
 use super::pages::{Encoding, Head, Medium};
 use super::{Chunk, Pages};
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::bitmap::page::{LAST_PAGE, PAGE_WORDS, Page, bits};
+use crate::bitmap::values::ValueChunk;
 
 const LIST: u8 = 0;
 const PAGED: u8 = 1;
 /// Like `PAGED`, with each 16-bit value less the one before: zstd finds nothing in sorted values.
 const PAGED_GAPS: u8 = 2;
 const ZSTD: u8 = 3;
+const VALUES: u8 = 4;
 
 /// Bitsets hold few repeats, so higher levels only spend longer looking for them.
 const ZSTD_LEVEL: i32 = 1;
@@ -42,6 +46,10 @@ impl Chunk {
                 return out.put_offsets(list);
             }
             Self::Paged(pages) => pages,
+            Self::Values(values) => {
+                out.push(VALUES);
+                return values.encode(|members, out| members.encode_as(paged_form, out), out);
+            }
         };
         let recoded = pages.recoded(Medium::Disk);
         let pages = recoded.as_ref().unwrap_or(pages);
@@ -78,6 +86,16 @@ impl Chunk {
     }
 
     fn decode_plain(bytes: &[u8]) -> Decoded<Self> {
+        match bytes.strip_prefix(&[VALUES]) {
+            Some(bytes) => Ok(Self::Values(Arc::new(ValueChunk::decode(
+                bytes,
+                Self::decode_bits,
+            )?))),
+            None => Self::decode_bits(bytes),
+        }
+    }
+
+    fn decode_bits(bytes: &[u8]) -> Decoded<Self> {
         let mut input = Decoder(bytes);
         let chunk = match input.byte()? {
             LIST => Self::List(input.offsets()?),

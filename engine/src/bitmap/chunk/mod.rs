@@ -8,12 +8,15 @@ mod encoding;
 mod pages;
 mod piece;
 
+use std::sync::Arc;
+
 pub use builder::Builder;
 pub use pages::Pages;
 pub use piece::Piece;
 
 use crate::bitmap::page::{Change, Page, PageBuf, by_page, first_offset, last_offset, page_of};
 use crate::bitmap::sorted;
+use crate::bitmap::values::ValueChunk;
 
 /// The size in memory that chunks are cut to.
 pub const TARGET_BYTES: usize = 64 << 10;
@@ -31,6 +34,8 @@ pub enum Chunk {
     /// Ascending offsets, when they are few, or pages would hold only a few each.
     List(Vec<u64>),
     Paged(Pages),
+    /// Part of a key of values. Taken as a set of offsets, it is those that have a value.
+    Values(Arc<ValueChunk>),
 }
 
 impl Chunk {
@@ -40,6 +45,7 @@ impl Chunk {
         match self {
             Self::List(list) => list.len() as u64,
             Self::Paged(pages) => pages.count(),
+            Self::Values(values) => values.members().count(),
         }
     }
 
@@ -48,6 +54,7 @@ impl Chunk {
         match self {
             Self::List(list) => (page_of(list[0]), page_of(list[list.len() - 1])),
             Self::Paged(pages) => (pages.number(0), pages.number(pages.len() - 1)),
+            Self::Values(values) => values.members().span(),
         }
     }
 
@@ -74,6 +81,7 @@ impl Chunk {
         match self {
             Self::List(list) => size_of_val(list.as_slice()),
             Self::Paged(pages) => pages.bytes(),
+            Self::Values(values) => values.bytes(),
         }
     }
 
@@ -81,18 +89,15 @@ impl Chunk {
         match self {
             Self::List(list) => Piece::List(list),
             Self::Paged(pages) => Piece::Page(pages.number(index), pages.page(index)),
+            Self::Values(values) => values.members().piece(index),
         }
     }
 
     /// The pieces in order, each with its count.
     pub fn pieces(&self) -> impl DoubleEndedIterator<Item = (Piece<'_>, u64)> {
-        let len = match self {
-            Self::List(_) => 1,
-            Self::Paged(pages) => pages.len(),
-        };
-        (0..len).map(|index| match self {
-            Self::List(list) => (self.piece(index), list.len() as u64),
+        self.pieces_within(0, u64::MAX).map(|index| match self {
             Self::Paged(pages) => (self.piece(index), pages.count_of(index).into()),
+            _ => (self.piece(index), self.piece(index).count()),
         })
     }
 
@@ -103,6 +108,7 @@ impl Chunk {
             Self::Paged(pages) => pages
                 .find(page_of(offset))
                 .is_some_and(|page| page.contains(offset as u16)),
+            Self::Values(values) => values.members().contains(offset),
         }
     }
 
@@ -113,7 +119,7 @@ impl Chunk {
             Self::List(list) => sorted::search_each(list, offsets, |offset, index| {
                 found(list.get(index) == Some(&offset))
             }),
-            Self::Paged(_) => offsets
+            _ => offsets
                 .iter()
                 .for_each(|offset| found(self.contains(*offset))),
         }
@@ -124,6 +130,7 @@ impl Chunk {
         match self {
             Self::List(_) => 0..1,
             Self::Paged(pages) => pages.position(page_of(first))..pages.position(page_of(last) + 1),
+            Self::Values(values) => values.members().pieces_within(first, last),
         }
     }
 
@@ -144,6 +151,7 @@ impl Chunk {
                     page.read_words(first, out);
                 }
             }
+            Self::Values(values) => values.members().read_words(number, first, out),
         }
     }
 
@@ -154,7 +162,7 @@ impl Chunk {
                 sorted::flip(list, offset);
                 true
             }
-            Self::List(_) => false,
+            Self::List(_) | Self::Values(_) => false,
             Self::Paged(pages) => pages.flip(page_of(offset), offset as u16),
         }
     }
@@ -174,8 +182,11 @@ impl Chunk {
         self.edit_into(Builder::with_limit(limit), offsets, change)
     }
 
-    /// A copy with the ascending `offsets` flipped, as one chunk.
+    /// A copy with a slot's flips applied, as one chunk.
     pub fn flipped(&self, offsets: &[u64]) -> Self {
+        if let Self::Values(values) = self {
+            return values.flipped(offsets);
+        }
         let mut chunks = self.edit_into(Builder::with_limit(usize::MAX), offsets, Change::Flip);
         chunks.pop().unwrap_or(Self::EMPTY)
     }
@@ -187,6 +198,7 @@ impl Chunk {
                 return builder.finish();
             }
             Self::Paged(pages) => pages,
+            Self::Values(values) => return values.members().edit_into(builder, offsets, change),
         };
         builder.expect(pages, offsets.len());
         let (mut buf, mut next) = (PageBuf::default(), 0);

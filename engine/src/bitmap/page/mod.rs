@@ -10,7 +10,7 @@ mod matrix;
 mod nibbles;
 mod positions;
 mod runs;
-mod simd;
+pub(super) mod simd;
 mod tally;
 #[cfg(test)]
 mod tests;

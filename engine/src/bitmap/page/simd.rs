@@ -11,7 +11,7 @@ macro_rules! vectorized {
         fearless_simd::dispatch!($crate::bitmap::page::simd::level(), $simd => $kernel)
     };
 }
-pub(super) use vectorized;
+pub(in crate::bitmap) use vectorized;
 
 /// The levels this processor can run, by name, best first.
 pub fn available() -> Vec<(&'static str, Level)> {

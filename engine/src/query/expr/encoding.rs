@@ -4,6 +4,7 @@ use super::{Expr, Kind, MAX_DEPTH};
 use crate::Key;
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::bitmap::page::Operator;
+use crate::query::values::Comparison;
 
 const KEY: u8 = 0;
 const RANGE: u8 = 1;
@@ -12,6 +13,7 @@ const ALL: u8 = 3;
 const ODD: u8 = 4;
 const MINUS: u8 = 5;
 const BETWEEN: u8 = 6;
+const COMPARE: u8 = 8;
 
 impl Expr {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
@@ -40,6 +42,12 @@ impl Expr {
                 out.put_number(inputs.len() as u64);
                 inputs.iter().for_each(|input| input.encode(out));
             }
+            Kind::Compare(comparison) => {
+                out.push(COMPARE);
+                out.extend(comparison.range.start().to_le_bytes());
+                out.extend(comparison.range.end().to_le_bytes());
+                comparison.keys.encode(out);
+            }
             Kind::Glob(..) | Kind::TooDeep => unreachable!("only resolved expressions are logged"),
         }
     }
@@ -54,6 +62,11 @@ fn decode_at(input: &mut Decoder<'_>, depth: u32) -> Decoded<Expr> {
     let operator = match input.byte()? {
         KEY => return Ok(Expr::key(Key::decode(input.bytes()?)?)),
         RANGE => return Ok(Expr::range(input.number()?..=input.number()?)),
+        COMPARE => {
+            let mut bound = || Ok(bytemuck::pod_read_unaligned(input.take(size_of::<i128>())?));
+            let (range, keys) = (bound()?..=bound()?, decode_at(input, depth + 1)?);
+            return Ok(Expr::compare(Comparison { keys, range }));
+        }
         ANY => Operator::Any,
         ALL => Operator::All,
         ODD => Operator::Odd,

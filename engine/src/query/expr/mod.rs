@@ -1,5 +1,6 @@
 //! Expressions: what to compute, before any key is looked up.
 
+mod condition;
 mod encoding;
 mod parse;
 
@@ -8,6 +9,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::base::bounds;
+pub use condition::Condition;
+pub use parse::parse_values;
+
+use super::values::Comparison;
 use crate::bitmap::page::Operator;
 use crate::{Error, Glob, Key, Result, Space};
 
@@ -45,6 +50,7 @@ pub(crate) enum Kind {
     Range(u64, u64),
     /// Shared, since every call that is given `&Expr` clones it.
     Combine(Operator, Arc<Vec<Expr>>),
+    Compare(Arc<Comparison>),
     /// Stands for an expression past [`MAX_DEPTH`], so that building one cannot fail and dropping
     /// one cannot overflow the stack. Using it is an error.
     TooDeep,
@@ -57,6 +63,8 @@ impl Expr {
     /// Difference needs spaces around it, since keys contain dashes. Double quotes hold any other
     /// key, with `\"` and `\\` inside. `any(...)`, `all(...)`, `atleast(N, ...)` and
     /// `exactly(N, ...)` take expressions and globs; `range(A..B)` is the offsets from A up to B.
+    /// `value(KEY) >= 100` is the offsets with such a [value](crate::Values), or such a total over the
+    /// keys of a glob; it also takes `<`, `<=`, `=`, `!=` and `>`.
     /// Nesting is limited to 128 levels.
     ///
     /// ```
@@ -67,6 +75,27 @@ impl Expr {
     /// ```
     pub fn parse(text: &str) -> Result<Self> {
         parse::parse(text)
+    }
+
+    /// Like [`parse`](Self::parse), with further `functions` that are compared with a number.
+    /// `evaluate` says what each such [`Condition`] stands for.
+    ///
+    /// ```
+    /// use bitshelf::{Expr, Values};
+    /// let parsed = Expr::parse_with("pro & Age(years) < 30", &["age"], |condition| {
+    ///     let ages = Values::from(format!("age in {}", condition.arguments));
+    ///     Ok(ages.compare(condition.relation, condition.number.parse().unwrap()))
+    /// })?;
+    /// assert_eq!(parsed, Expr::parse(r#"pro & value("age in years") < 30"#)?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn parse_with(
+        text: &str,
+        functions: &[&str],
+        mut evaluate: impl FnMut(Condition<'_>) -> Result<Self>,
+    ) -> Result<Self> {
+        let (names, evaluate) = (functions, &mut evaluate);
+        parse::parse_with(text, condition::Functions { names, evaluate })
     }
 
     /// The offsets of one key.
@@ -140,6 +169,13 @@ impl Expr {
                         .collect(),
                 ),
             ),
+            Kind::Compare(comparison) => {
+                let (keys, range) = (
+                    comparison.keys.clone().in_space(space),
+                    comparison.range.clone(),
+                );
+                Kind::Compare(Arc::new(Comparison { keys, range }))
+            }
             other => other,
         };
         Self { kind, ..self }
@@ -152,6 +188,7 @@ impl Expr {
             loop {
                 match &pending.pop()?.kind {
                     Kind::Combine(_, inputs) => pending.extend(inputs.iter().rev()),
+                    Kind::Compare(comparison) => pending.push(&comparison.keys),
                     leaf => return Some(leaf),
                 }
             }
@@ -182,6 +219,15 @@ impl Expr {
             .max()
             .unwrap_or(0);
         Self::at_depth(Kind::Combine(operator, Arc::new(inputs)), depth)
+    }
+
+    pub(crate) fn compare(comparison: Comparison) -> Self {
+        let depth = comparison.keys.depth + 1;
+        Self::at_depth(Kind::Compare(Arc::new(comparison)), depth)
+    }
+
+    fn is_name(&self) -> bool {
+        matches!(self.kind, Kind::Key(_) | Kind::Glob(..))
     }
 
     fn leaf(kind: Kind) -> Self {

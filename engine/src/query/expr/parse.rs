@@ -1,8 +1,9 @@
 //! The text form of expressions, by recursive descent.
 
+use super::condition::{Condition, Functions};
 use super::{Expr, Kind, MAX_DEPTH};
 use crate::bitmap::page::Operator;
-use crate::{Error, Result};
+use crate::{Error, Result, Values};
 
 /// From loosest to tightest.
 const OPERATORS: [(&str, Operator); 4] = [
@@ -16,11 +17,34 @@ const PUNCTUATION: [char; 7] = ['(', ')', ',', '"', '|', '^', '&'];
 const CONTEXT: usize = 40;
 
 pub fn parse(text: &str) -> Result<Expr> {
-    let mut parser = Parser {
+    let evaluate = &mut |_: Condition<'_>| Ok(Expr::empty());
+    parse_with(
         text,
-        at: 0,
-        depth: 0,
-    };
+        Functions {
+            names: &[],
+            evaluate,
+        },
+    )
+}
+
+pub fn parse_values(text: &str) -> Result<Values> {
+    let evaluate = &mut |_: Condition<'_>| Ok(Expr::empty());
+    let mut parser = Parser::new(
+        text,
+        Functions {
+            names: &[],
+            evaluate,
+        },
+    );
+    let values = parser.values()?;
+    match parser.peek() {
+        "" => Ok(values),
+        _ => Err(parser.expected("the end")),
+    }
+}
+
+pub fn parse_with<'a>(text: &'a str, functions: Functions<'a>) -> Result<Expr> {
+    let mut parser = Parser::new(text, functions);
     let expr = parser.expression(0)?;
     if !parser.peek().is_empty() {
         return Err(parser.expected("an operator"));
@@ -31,14 +55,24 @@ pub fn parse(text: &str) -> Result<Expr> {
     Ok(expr)
 }
 
-struct Parser<'a> {
-    text: &'a str,
+pub(super) struct Parser<'a> {
+    pub text: &'a str,
     /// The byte where the next token, or the space before it, starts.
-    at: usize,
+    pub at: usize,
     depth: u32,
+    pub functions: Functions<'a>,
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str, functions: Functions<'a>) -> Self {
+        Self {
+            text,
+            at: 0,
+            depth: 0,
+            functions,
+        }
+    }
+
     /// Operands joined by the operators from `OPERATORS[loosest]` on.
     fn expression(&mut self, loosest: usize) -> Result<Expr> {
         let mut left = self.operand()?;
@@ -68,6 +102,9 @@ impl<'a> Parser<'a> {
     }
 
     fn function(&mut self, name: &str, start: usize) -> Result<Expr> {
+        if let Some(comparison) = self.comparison(name)? {
+            return Ok(comparison);
+        }
         self.parenthesized(|parser| match &*name.to_ascii_lowercase() {
             "any" => Ok(Expr::any(parser.arguments()?)),
             "all" => Ok(Expr::all(parser.arguments()?)),
@@ -76,8 +113,9 @@ impl<'a> Parser<'a> {
             "range" => parser.range(),
             _ => {
                 parser.at = start;
-                Err(parser
-                    .error("the functions are any, all, atleast, exactly and range; this is none"))
+                Err(parser.error(
+                    "the functions are any, all, atleast, exactly, range and value; this is none",
+                ))
             }
         })
     }
@@ -93,7 +131,7 @@ impl<'a> Parser<'a> {
         self.expect(")").map(|()| expr)
     }
 
-    fn arguments(&mut self) -> Result<Vec<Expr>> {
+    pub(super) fn arguments(&mut self) -> Result<Vec<Expr>> {
         let mut arguments = Vec::new();
         loop {
             let word = self.peek();
@@ -151,7 +189,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Skips space and returns the next token: one punctuation mark, a word, or nothing at the end.
-    fn peek(&mut self) -> &'a str {
+    pub(super) fn peek(&mut self) -> &'a str {
         let rest = self.text[self.at..].trim_start();
         self.at = self.text.len() - rest.len();
         if rest.starts_with(PUNCTUATION) {
@@ -166,7 +204,7 @@ impl<'a> Parser<'a> {
         &rest[..end.unwrap_or(rest.len())]
     }
 
-    fn expect(&mut self, token: &str) -> Result<()> {
+    pub(super) fn expect(&mut self, token: &str) -> Result<()> {
         if self.peek() != token {
             return Err(self.expected(&format!("`{token}`")));
         }
@@ -174,7 +212,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn expected(&mut self, what: &str) -> Error {
+    pub(super) fn expected(&mut self, what: &str) -> Error {
         let found = self.peek();
         let hint = if found.len() > 1 && found.starts_with('-') {
             " (difference needs a space on each side)"
@@ -188,7 +226,7 @@ impl<'a> Parser<'a> {
         self.error(&format!("nesting is over the limit of {MAX_DEPTH} levels"))
     }
 
-    fn error(&self, message: &str) -> Error {
+    pub(super) fn error(&self, message: &str) -> Error {
         let before = self.text[..self.at].chars().count();
         let skipped = before.saturating_sub(CONTEXT);
         let shown = self.text.chars().skip(skipped).take(2 * CONTEXT);

@@ -1,0 +1,7 @@
+//! Keys of values: an `i64` for each of some offsets.
+
+mod mean;
+mod read;
+mod write;
+
+pub use mean::Mean;

@@ -1,0 +1,125 @@
+//! Sums of several streams of values over several groups of offsets, in one pass.
+
+use crate::Result;
+use crate::bitmap::Span;
+use crate::bitmap::chunk::Piece;
+use crate::bitmap::page::PAGE_WORDS;
+use crate::bitmap::sorted::gallop;
+use crate::bitmap::values::Rows;
+use crate::query::Plan;
+
+/// Which of the groups that hold an offset its value counts for. See
+/// [`View::sums_by_group`](crate::View::sums_by_group).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Membership {
+    /// All of them.
+    Every,
+    /// The first, as when users belong to the cohort of their first day. Each value is then read
+    /// once, however many groups there are.
+    First,
+}
+
+/// A group's index, and its offsets in one place.
+type Group<'a> = (usize, Piece<'a>);
+
+/// The first group of each offset in one place.
+#[derive(Default)]
+struct Labels {
+    /// For each position of a page, 1 more than its group. All are 0 between pages.
+    of_position: Vec<u32>,
+    /// Ascending, for scattered offsets.
+    of_offset: Vec<(u64, usize)>,
+    positions: Vec<u16>,
+    values: Vec<i64>,
+}
+
+impl Labels {
+    /// Labels the offsets of `groups` while `work` runs.
+    fn with(&mut self, groups: &[Group<'_>], work: impl FnOnce(&mut Self)) {
+        self.of_position.resize(PAGE_WORDS * 64, 0);
+        self.label_pages(groups, |group| group as u32 + 1);
+        self.of_offset.clear();
+        for (group, piece) in groups {
+            if let Piece::List(list) = piece {
+                let labelled = list.iter().map(|offset| (*offset, *group));
+                self.of_offset.extend(labelled);
+            }
+        }
+        // The stable sort merges the lists, and keeps an offset's first group first.
+        self.of_offset.sort_by_key(|(offset, _)| *offset);
+        work(self);
+        self.label_pages(groups, |_| 0);
+    }
+
+    fn label_pages(&mut self, groups: &[Group<'_>], label: impl Fn(usize) -> u32) {
+        for (group, piece) in groups.iter().rev() {
+            if let Piece::Page(_, page) = piece {
+                for position in page.positions(&mut self.positions) {
+                    self.of_position[usize::from(*position)] = label(*group);
+                }
+            }
+        }
+    }
+
+    /// Adds each value to `sums` at 1 more than its group, or at 0 if it has none.
+    fn add(&mut self, rows: &Rows<'_>, sums: &mut [i128]) {
+        self.values.clear();
+        rows.column.append(rows.range.clone(), &mut self.values);
+        match rows.members {
+            Piece::Page(_, page) => {
+                for (position, value) in
+                    page.positions(&mut self.positions).iter().zip(&self.values)
+                {
+                    sums[self.of_position[usize::from(*position)] as usize] += i128::from(*value);
+                }
+            }
+            Piece::List(offsets) => {
+                let mut labels = &self.of_offset[..];
+                for (offset, value) in offsets.iter().zip(&self.values) {
+                    labels = &labels[gallop(labels, |(labelled, _)| labelled < offset)..];
+                    if let Some((_, group)) = labels.first().filter(|label| label.0 == *offset) {
+                        sums[group + 1] += i128::from(*value);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Plan {
+    /// For each stream of values, its sum in each group. The roots are the `streams`, which have no
+    /// filters, and then the groups.
+    pub fn sums_by_group(&self, streams: usize, membership: Membership) -> Result<Vec<Vec<i128>>> {
+        let row = vec![0; self.roots.len() - streams + 1];
+        let init = || (vec![row.clone(); streams], Labels::default());
+        let threads = self.fold(Span::ALL, init, |(sums, labels), frame| {
+            let number = frame.number;
+            let (values, groups) = frame.streams().split_at_mut(streams);
+            let groups = groups.iter_mut().enumerate();
+            let groups: Vec<Group> = groups
+                .filter_map(|(index, group)| Some((index, group.piece(number)?)))
+                .collect();
+            let each = values.iter_mut().zip(sums);
+            let each = each.filter_map(|(stream, sums)| Some((stream.values()?, sums)));
+            match membership {
+                Membership::First => labels.with(&groups, |labels| {
+                    for (values, sums) in each {
+                        values.each_key(number, |rows, _, _| labels.add(rows, sums));
+                    }
+                }),
+                Membership::Every => each.for_each(|(values, sums)| {
+                    values.each_key(number, |rows, _, choice| {
+                        for (group, piece) in &groups {
+                            choice.choose(rows, Some(*piece));
+                            sums[group + 1] += choice.sum(rows);
+                        }
+                    });
+                }),
+            }
+        })?;
+        let total =
+            |stream: usize, label: usize| threads.iter().map(|(sums, _)| sums[stream][label]).sum();
+        let sums_of = |stream| (1..row.len()).map(|label| total(stream, label)).collect();
+        Ok((0..streams).map(sums_of).collect())
+    }
+}

@@ -1,0 +1,94 @@
+//! Looks up the keys of values.
+
+use std::ops::RangeInclusive;
+
+use super::{Comparison, ValueNode, Values};
+use crate::bitmap::page::Operator;
+use crate::query::Plan;
+use crate::query::expr::{Expr, Kind};
+use crate::query::node::Node;
+use crate::{Error, KeyKind, Result, View};
+
+const ANY_VALUE: RangeInclusive<i128> = i128::MIN..=i128::MAX;
+
+fn node(leaves: Vec<usize>, filter: Option<Node>, range: RangeInclusive<i128>) -> Node {
+    Node::Values(Box::new(ValueNode {
+        leaves,
+        filter,
+        range,
+    }))
+}
+
+impl Plan {
+    /// A plan whose roots are a stream for each of `values`, and then each of `exprs`.
+    pub fn of_values(view: &View, values: &[Values], exprs: &[Expr]) -> Result<Self> {
+        let mut plan = Self::new(view, exprs)?;
+        let mut streams = Vec::with_capacity(values.len());
+        for values in values {
+            let leaves = plan.add_value_keys(view, &values.keys)?;
+            let filter = values.filter.as_ref().map(|filter| plan.add(view, filter));
+            streams.push(node(leaves, filter.transpose()?, ANY_VALUE));
+        }
+        plan.roots.insert_many(0, streams);
+        plan.users.check().map(|()| plan)
+    }
+
+    pub(in crate::query) fn add_comparison(
+        &mut self,
+        view: &View,
+        comparison: &Comparison,
+    ) -> Result<Node> {
+        let leaves = self.add_value_keys(view, &comparison.keys)?;
+        Ok(if leaves.is_empty() || comparison.range.is_empty() {
+            Node::Empty
+        } else if comparison.range == ANY_VALUE {
+            // Whether an offset has a total can be told without adding up.
+            let each = leaves.iter().map(|leaf| node(vec![*leaf], None, ANY_VALUE));
+            Node::combine(Operator::Any, each.collect(), &self.leaves)
+        } else {
+            node(leaves, None, comparison.range.clone())
+        })
+    }
+
+    /// Returns the leaves that have values.
+    fn add_value_keys(&mut self, view: &View, keys: &Expr) -> Result<Vec<usize>> {
+        let mut entries = Vec::new();
+        for name in keys.leaves() {
+            match name {
+                Kind::Key(key) => entries.extend(view.entry(key)?),
+                Kind::Glob(space, glob) => {
+                    for entry in view.matching(*space, glob) {
+                        entries.push(entry?);
+                    }
+                }
+                _ => return Err(Error::invalid("`value` takes keys and globs")),
+            }
+        }
+        let mut leaves = Vec::new();
+        for entry in entries {
+            entry.check_kind(KeyKind::Values)?;
+            self.users.add(&entry);
+            if let Node::Leaf(leaf) = self.add_entry(entry) {
+                leaves.push(leaf);
+            }
+        }
+        Ok(leaves)
+    }
+
+    /// Refuses totals that are no `i64`. It adds them up only if bounds on each key allow for one.
+    pub fn check_totals_fit(&self) -> Result<()> {
+        let (mut lowest, mut highest) = (0i128, 0i128);
+        for entry in self
+            .leaves
+            .iter()
+            .filter(|leaf| leaf.kind == KeyKind::Values)
+        {
+            let (low, high) = entry.value_bounds(&self.settled)?;
+            (lowest, highest) = (lowest + i128::from(low), highest + i128::from(high));
+        }
+        if i64::try_from(lowest).is_err() || i64::try_from(highest).is_err() {
+            self.survey_values()?;
+        }
+        Ok(())
+    }
+}
