@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use crate::apply::Op;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::sorted;
+use crate::query::Plan;
 use crate::{Error, Key, KeyKind, Result, Transaction, Values};
 
 /// Rows that a long call gathers before it writes them.
@@ -108,19 +109,51 @@ impl Transaction<'_> {
             tx.delete(&dest)?;
             tx.create_values(&dest)?;
             tx.declare(&dest, plan.per_user())?;
-            let (mut offsets, mut values, mut stored) = (Vec::new(), Vec::new(), 0);
-            plan.list_values(|more_offsets, more_values| {
-                offsets.extend_from_slice(more_offsets);
-                values.extend_from_slice(more_values);
-                if offsets.len() >= ROWS_PER_STEP {
-                    stored += tx.run(&dest, Op::SetValues((&offsets).into(), (&values).into()))?;
-                    offsets.clear();
-                    values.clear();
-                }
-                Ok::<_, Error>(())
-            })?;
-            Ok(stored + tx.run(&dest, Op::SetValues(offsets.into(), values.into()))?)
+            tx.write_all(&dest, &plan, |value| value)
         })
+    }
+
+    /// Multiplies every value of a key, as for a change of unit, and returns how many changed. If
+    /// any result is no `i64`, the call is refused and changes nothing.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let mut tx = db.begin()?;
+    /// tx.set_values("price", &[(1, 7), (2, -3)])?;
+    /// tx.multiply_values("price", 100)?;
+    /// assert!(tx.multiply_values("price", i64::MAX).is_err());
+    /// assert_eq!(tx.values_at("price", &[1, 2])?, [Some(700), Some(-300)]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn multiply_values(&mut self, key: impl Into<Key>, factor: i64) -> Result<u64> {
+        let key = key.into().writable()?;
+        let mut ends = [self.min_value(&key)?, self.max_value(&key)?]
+            .into_iter()
+            .flatten();
+        if let Some(end) = ends.find(|end| end.checked_mul(factor).is_none()) {
+            return Err(Error::invalid(format!(
+                "{key} holds {end}, which times {factor} does not fit in 64 bits"
+            )));
+        }
+        let plan = self.plan_values(&key)?;
+        self.as_one_call(|tx| tx.write_all(&key, &plan, |value| value * factor))
+    }
+
+    /// Writes what `map` makes of each value of `plan`, and returns how many offsets changed.
+    fn write_all(&mut self, key: &Key, plan: &Plan, map: impl Fn(i64) -> i64) -> Result<u64> {
+        let (mut offsets, mut values, mut changed) = (Vec::new(), Vec::new(), 0);
+        plan.list_values(|more_offsets, more_values| {
+            offsets.extend_from_slice(more_offsets);
+            values.extend(more_values.iter().copied().map(&map));
+            if offsets.len() >= ROWS_PER_STEP {
+                changed += self.run(key, Op::SetValues((&offsets).into(), (&values).into()))?;
+                offsets.clear();
+                values.clear();
+            }
+            Ok::<_, Error>(())
+        })?;
+        Ok(changed + self.run(key, Op::SetValues(offsets.into(), values.into()))?)
     }
 }
 

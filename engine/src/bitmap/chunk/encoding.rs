@@ -91,7 +91,12 @@ impl Chunk {
                 bytes,
                 Self::decode_bits,
             )?))),
-            None => Self::decode_bits(bytes),
+            // The members of values are mostly listed, for which an array is quickest, so only
+            // plain bitmaps are recoded.
+            None => Ok(match Self::decode_bits(bytes)? {
+                Self::Paged(pages) => Self::Paged(pages.recoded(Medium::Memory).unwrap_or(pages)),
+                other => other,
+            }),
         }
     }
 
@@ -158,7 +163,7 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
         pages.heads[index].count = pages.page(index).count();
         ensure(pages.heads[index].count > 0)?;
     }
-    Ok(pages.recoded(Medium::Memory).unwrap_or(pages))
+    Ok(pages)
 }
 
 fn is_ordered(page: Page<'_>) -> bool {

@@ -184,8 +184,10 @@ impl Column {
                 let ones = mask8x64::from_bitmask(simd, digit[word % LINE_WORDS]);
                 bytes = bytes + bytes + ones.select(u8x64::splat(simd, 1), u8x64::splat(simd, 0));
             }
-            for (value, byte) in values.iter_mut().zip(bytes.to_array()) {
-                *value = value.wrapping_add(i64::from(byte) << (8 * place));
+            // With an iterator, this loop is not vectorized.
+            let bytes = bytes.to_array();
+            for row in 0..64 {
+                values[row] = values[row].wrapping_add(i64::from(bytes[row]) << (8 * place));
             }
         }
         values

@@ -25,8 +25,10 @@ type Group<'a> = (usize, Piece<'a>);
 /// The first group of each offset in one place.
 #[derive(Default)]
 struct Labels {
-    /// For each position of a page, 1 more than its group. All are 0 between pages.
+    /// For each position of a page, `stale` plus 1 more than its group.
     of_position: Vec<u32>,
+    /// Labels up to this one are left from earlier pages, which saves clearing them.
+    stale: u32,
     /// Ascending, for scattered offsets.
     of_offset: Vec<(u64, usize)>,
     positions: Vec<u16>,
@@ -34,31 +36,32 @@ struct Labels {
 }
 
 impl Labels {
-    /// Labels the offsets of `groups` while `work` runs.
-    fn with(&mut self, groups: &[Group<'_>], work: impl FnOnce(&mut Self)) {
+    fn assign(&mut self, groups: &[Group<'_>], all_groups: usize) {
         self.of_position.resize(PAGE_WORDS * 64, 0);
-        self.label_pages(groups, |group| group as u32 + 1);
+        self.stale = self.stale.checked_add(2 * all_groups as u32).map_or_else(
+            || {
+                self.of_position.fill(0);
+                0
+            },
+            |beyond| beyond - all_groups as u32,
+        );
         self.of_offset.clear();
-        for (group, piece) in groups {
-            if let Piece::List(list) = piece {
-                let labelled = list.iter().map(|offset| (*offset, *group));
-                self.of_offset.extend(labelled);
-            }
-        }
-        // The stable sort merges the lists, and keeps an offset's first group first.
-        self.of_offset.sort_by_key(|(offset, _)| *offset);
-        work(self);
-        self.label_pages(groups, |_| 0);
-    }
-
-    fn label_pages(&mut self, groups: &[Group<'_>], label: impl Fn(usize) -> u32) {
         for (group, piece) in groups.iter().rev() {
-            if let Piece::Page(_, page) = piece {
-                for position in page.positions(&mut self.positions) {
-                    self.of_position[usize::from(*position)] = label(*group);
+            match piece {
+                Piece::Page(_, page) => {
+                    let label = self.stale + *group as u32 + 1;
+                    let labels = &mut self.of_position[..PAGE_WORDS * 64];
+                    for position in page.positions(&mut self.positions) {
+                        labels[usize::from(*position)] = label;
+                    }
                 }
+                Piece::List(list) => self
+                    .of_offset
+                    .extend(list.iter().map(|offset| (*offset, *group))),
             }
         }
+        // The stable sort finds the ascending lists and merges them.
+        self.of_offset.sort();
     }
 
     /// Adds each value to `sums` at 1 more than its group, or at 0 if it has none.
@@ -70,7 +73,8 @@ impl Labels {
                 for (position, value) in
                     page.positions(&mut self.positions).iter().zip(&self.values)
                 {
-                    sums[self.of_position[usize::from(*position)] as usize] += i128::from(*value);
+                    let label = self.of_position[usize::from(*position)].saturating_sub(self.stale);
+                    sums[label as usize] += i128::from(*value);
                 }
             }
             Piece::List(offsets) => {
@@ -102,11 +106,12 @@ impl Plan {
             let each = values.iter_mut().zip(sums);
             let each = each.filter_map(|(stream, sums)| Some((stream.values()?, sums)));
             match membership {
-                Membership::First => labels.with(&groups, |labels| {
+                Membership::First => {
+                    labels.assign(&groups, row.len());
                     for (values, sums) in each {
                         values.each_key(number, |rows, _, _| labels.add(rows, sums));
                     }
-                }),
+                }
                 Membership::Every => each.for_each(|(values, sums)| {
                     values.each_key(number, |rows, _, choice| {
                         for (group, piece) in &groups {

@@ -39,15 +39,19 @@ impl Plan {
         comparison: &Comparison,
     ) -> Result<Node> {
         let leaves = self.add_value_keys(view, &comparison.keys)?;
-        Ok(if leaves.is_empty() || comparison.range.is_empty() {
-            Node::Empty
-        } else if comparison.range == ANY_VALUE {
-            // Whether an offset has a total can be told without adding up.
-            let each = leaves.iter().map(|leaf| node(vec![*leaf], None, ANY_VALUE));
-            Node::combine(Operator::Any, each.collect(), &self.leaves)
-        } else {
-            node(leaves, None, comparison.range.clone())
-        })
+        let (low, high) = comparison.range.clone().into_inner();
+        // No total comes near the ends of an `i128`.
+        Ok(
+            if leaves.is_empty() || low > high || high == i128::MIN || low == i128::MAX {
+                Node::Empty
+            } else if comparison.range == ANY_VALUE {
+                // Whether an offset has a total can be told without adding up.
+                let each = leaves.iter().map(|leaf| node(vec![*leaf], None, ANY_VALUE));
+                Node::combine(Operator::Any, each.collect(), &self.leaves)
+            } else {
+                node(leaves, None, comparison.range.clone())
+            },
+        )
     }
 
     /// Returns the leaves that have values.
