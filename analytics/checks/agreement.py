@@ -77,21 +77,25 @@ def start(by: str, day: str = "day") -> str:
     return f"date_trunc('{by}', {day})::DATE"
 
 
+def complete(by: str, period: str) -> str:
+    return f"({period} + INTERVAL 1 {by})::DATE - 1 <= last_of_range()"
+
+
 def check_active(log: Log, event: str) -> None:
     for by in PERIODS:
         log.agree(
             f"active {event} --by {by}",
-            f"""SELECT {start(by)}, count(DISTINCT id)
+            f"""SELECT {start(by)} AS period, count(DISTINCT id), {complete(by, "period")}
                 FROM days LEFT JOIN (FROM now WHERE event = '{event}') USING (day)
                 GROUP BY 1 ORDER BY 1""",
         )
     log.agree(
         f"active {event} --by total",
-        f"SELECT first_day(), count(DISTINCT id) FROM now WHERE event = '{event}'",
+        f"SELECT first_day(), count(DISTINCT id), true FROM now WHERE event = '{event}'",
     )
     log.agree(
         f"active {event} --window 30",
-        f"""SELECT days.day, count(DISTINCT id)
+        f"""SELECT days.day, count(DISTINCT id), true
             FROM days LEFT JOIN (FROM ever WHERE event = '{event}') AS e
                 ON e.day BETWEEN days.day - 29 AND days.day
             GROUP BY 1 ORDER BY 1""",
@@ -113,7 +117,7 @@ def check_retention(log: Log, event: str, returning: str) -> None:
                     cells AS (SELECT id, cohort, n, (cohort + INTERVAL (n) {by})::DATE AS due
                         FROM members, range(10) AS t(n) WHERE due <= last_of_range())
                 SELECT cohort, count(DISTINCT cells.id), n, count(DISTINCT back.id),
-                    (due + INTERVAL 1 {by})::DATE - 1 <= last_of_range()
+                    {complete(by, "due")}
                 FROM cells LEFT JOIN back
                     ON back.id = cells.id AND period {">=" if unbounded else "="} due
                 GROUP BY cohort, n, due ORDER BY cohort, n""",
@@ -136,7 +140,7 @@ def check_lifecycle(log: Log, event: str) -> None:
                         FROM states JOIN firsts USING (id))
                 SELECT period, count(*) FILTER (here AND fresh), count(*) FILTER (here AND was),
                     count(*) FILTER (here AND NOT fresh AND NOT was),
-                    count(*) FILTER (was AND NOT here)
+                    count(*) FILTER (was AND NOT here), {complete(by, "period")}
                 FROM (SELECT DISTINCT {start(by)} AS period FROM days)
                     LEFT JOIN known USING (period)
                 GROUP BY 1 ORDER BY 1""",
@@ -160,19 +164,21 @@ def check_days(log: Log, event: str) -> None:
         log.agree(f"{report} {event} --days 1 --list", wanted, ordered=False)
     keenest = f"SELECT id FROM ({active_days}) ORDER BY n DESC, id LIMIT 1"
     user = log.sql.execute(keenest).fetchall()[0][0]
+    # Without --to, a streak is as of today, and these logs ended years ago.
+    alive = "ended = last_of_range()" if "--to" in log.flags else "false"
     log.agree(
         f"user {user} {event}",
-        f"""SELECT '{user}', sum(n), coalesce(max(n) FILTER (ended = last_of_range()), 0), max(n),
-                (SELECT string_agg(day, ' ' ORDER BY day) FROM {mine} WHERE id = '{user}')
+        f"""SELECT '{user}', sum(n), coalesce(max(n) FILTER ({alive}), 0), max(n),
+                (SELECT string_agg(day, ' ' ORDER BY day) FROM {mine} WHERE id = '{user}'),
+                false, false
             FROM ({runs}) WHERE id = '{user}'""",
     )
 
 
-def check_funnel(log: Log, steps: Sequence[str], window: int) -> None:
-    def reached(count: int, order: str) -> str:
-        users = (
-            f"SELECT id, min(day) AS d0 FROM now WHERE event = '{steps[0]}' GROUP BY id"
-        )
+def check_funnel(log: Log, steps: Sequence[str], window: int, entry: str) -> None:
+    def attempts(count: int, order: str) -> str:
+        day = "min(day)" if entry == "first" else "day"
+        users = f"SELECT id, {day} AS d0 FROM now WHERE event = '{steps[0]}' GROUP BY ALL"
         for step in range(1, count):
             unused = [
                 f"AND day <> d{i}" for i in range(step) if steps[i] == steps[step]
@@ -180,13 +186,28 @@ def check_funnel(log: Log, steps: Sequence[str], window: int) -> None:
             users = f"""SELECT so_far.*, min(day) AS d{step} FROM ({users}) AS so_far
                 JOIN ever USING (id) WHERE event = '{steps[step]}' AND day {order} d{step - 1}
                 AND day <= d0 + {window} {" ".join(unused)} GROUP BY ALL"""
-        return f"(SELECT count(*) FROM ({users}))"
+        return f"({users})"
+
+    def reached(count: int, order: str) -> str:
+        return f"(SELECT count(DISTINCT id) FROM {attempts(count, order)})"
+
+    def still_open(count: int) -> str:
+        return f"""(SELECT count(DISTINCT id) FROM {attempts(count - 1, ">=")}
+            WHERE d0 + {window} > (SELECT max(day) FROM log)
+            AND id NOT IN (SELECT id FROM {attempts(count, ">=")}))"""
 
     rows = (
-        f"SELECT {n}, '{step}', {reached(n, '>=')}, {reached(n, '>')}"
+        f"SELECT {n}, '{step}', {reached(n, '>=')}, {reached(n, '>')}, {still_open(n)}"
         for n, step in enumerate(steps, 1)
     )
-    log.agree(f"funnel {' '.join(steps)} --window {window}", " UNION ALL ".join(rows))
+    funnel = f"funnel {' '.join(steps)} --window {window} --entry {entry}"
+    log.agree(funnel, " UNION ALL ".join(rows))
+    log.agree(
+        f"{funnel} --step 2 --days-to-convert",
+        f"""SELECT n, count(id) FROM range({window + 1}) AS t(n) LEFT JOIN
+                (SELECT id, min(d1 - d0) AS n FROM {attempts(2, ">=")} GROUP BY id) USING (n)
+            GROUP BY n ORDER BY n""",
+    )
 
 
 def check_reports(
@@ -201,7 +222,8 @@ def check_reports(
         check_days(log, event)
         log.scope([event, other], *scope)
         check_retention(log, event, other)
-        check_funnel(log, [event, other, event, event], 30)
+        for entry in ("first", "any"):
+            check_funnel(log, [event, other, event, event], 30, entry)
 
 
 def check_published(log: Log, published: Path) -> int:

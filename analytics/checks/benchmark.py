@@ -21,12 +21,13 @@ Rows = list[list[str]]
 REPORTS = {
     "Monthly uniques": (
         "active login --by month",
-        """SELECT date_trunc('month', day)::DATE, count(DISTINCT id) FROM log
+        """SELECT date_trunc('month', day)::DATE, count(DISTINCT id), 'false' FROM log
            WHERE event = 'login' GROUP BY 1 ORDER BY 1""",
     ),
     "Daily actives": (
         "active login",
-        "SELECT day, count(DISTINCT id) FROM log WHERE event = 'login' GROUP BY 1 ORDER BY 1",
+        """SELECT day, count(DISTINCT id), 'true' FROM log
+           WHERE event = 'login' GROUP BY 1 ORDER BY 1""",
     ),
     "First-time retention": (
         "retention login",

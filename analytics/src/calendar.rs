@@ -111,6 +111,11 @@ impl Span {
         Span::new(self.first.min(other.first), self.last.max(other.last))
     }
 
+    /// The number of its days.
+    pub fn length(self) -> usize {
+        self.last.0.abs_diff(self.first.0) as usize + 1
+    }
+
     pub fn days(self) -> impl DoubleEndedIterator<Item = Day> {
         (self.first.0..=self.last.0).map(Day)
     }

@@ -65,6 +65,10 @@ pub enum Error {
         key: String,
     },
 
+    /// A report on sharded keys has to tell which user is which, and was not told how.
+    #[error("choosing or naming users of sharded keys needs the rule by which offsets were split")]
+    NoShardRule,
+
     /// A report is past one of the stated limits.
     #[error("{what} is limited to {}", crate::grouped(*.limit))]
     TooLarge {
@@ -74,9 +78,9 @@ pub enum Error {
         limit: u64,
     },
 
-    /// A report needs days that a keep policy has dropped.
+    /// A report needs days that were dropped, by a keep policy, by expiry or by deletion.
     #[error(
-        "this report needs days of {event:?} that its keep policy has dropped (those up to {last}); \
+        "this report needs days of {event:?} that have been dropped (those up to {last}); \
          start later{}",
         if *.totals { ", or report by week or month" } else { "" }
     )]

@@ -39,9 +39,10 @@ pub use import::{FileSummary, Import, ImportSummary, Input, Progress};
 pub use jiff;
 pub use page::{Page, grouped};
 pub use report::{
-    Active, Bucket, Cohort, CohortRule, Distribution, EventSummary, FunnelStep, Lifecycle, Reports,
-    Retention, RetentionCell, RetentionOptions, Stage, StepOrder, Streak, UserActivity, Users,
+    Active, Bucket, Cohort, CohortRule, Distribution, Entry, EventSummary, FunnelStep, Lifecycle,
+    Reports, Retention, RetentionCell, RetentionOptions, Shards, Stage, StepOrder, Streak,
+    UserActivity, Users, split_events,
 };
-pub use store::{BucketWidth, IdMode, Policy, Setup, roll_up, upkeep};
+pub use store::{BucketWidth, IdMode, Policy, Setup, delete_keys, note_expiry, roll_up, upkeep};
 pub use time::{DateOrder, Time};
 pub use track::{Event, IntoId, Tracker, User, track, track_all};

@@ -2,7 +2,9 @@
 
 use jiff::civil::Date;
 
-use super::frame::Lookback;
+use super::frame::{Lookback, Slot};
+use super::part::add_up;
+use super::selection::Selection;
 use super::{Reports, Users};
 use crate::calendar::{Period, Span};
 use crate::{Error, Result};
@@ -15,7 +17,9 @@ pub struct Active {
     pub period: Date,
     /// Distinct users on its days inside the range.
     pub users: u64,
-    /// Whether the period is over and lies wholly inside the range.
+    /// Whether the period has ended, within the range and within the days that were loaded.
+    pub complete: bool,
+    /// Whether it is complete, and the range does not cut its start either.
     pub whole: bool,
 }
 
@@ -49,40 +53,49 @@ impl Reports<'_> {
 
     /// The users of the period that holds `period`, or of the whole range.
     pub fn active_users(&self, event: &str, period: Option<Date>) -> Result<Users> {
-        let history = self.history(event)?;
+        let events = self.select(event)?;
         let by = period.map_or(Period::Total, |_| self.by);
-        let frame = self.frame(&[&history], by, Lookback::Days(0))?;
+        let frame = self.frame(&[&events], by, Lookback::Days(0))?;
         let days = match period {
             Some(date) => frame.find(date).map(|(index, slots)| slots[index].days)?,
             None => frame.range,
         };
-        Ok(self.users(&history, history.users(days)?))
+        self.users(&[&events], |part| part.of(&events).users(days))
     }
 
     /// The users of the `days` days that end with `last`, or with the range.
     pub fn rolling_users(&self, event: &str, days: u32, last: Option<Date>) -> Result<Users> {
-        let history = self.history(event)?;
-        let last = self
-            .clone()
-            .to(last.or(self.to))
-            .daily_range(&[&history])?
-            .last;
-        let window = Span::new(last - days_before(days)?, last);
-        Ok(self.users(&history, history.users(window)?))
+        let events = self.select(event)?;
+        let frame = self.clone().to(last.or(self.to)).daily_frame(&[&events])?;
+        let window = Span::new(frame.range.last - days_before(days)?, frame.range.last);
+        self.users(&[&events], |part| part.of(&events).users(window))
+    }
+
+    /// Distinct users of `events` in `days`, whatever the range.
+    pub(super) fn count_in(&self, events: &Selection, days: Span) -> Result<u64> {
+        let parts = self.parts(&[events])?.into_iter();
+        parts
+            .map(|part| part.count(self.view, part.of(events).users(days)?))
+            .sum()
     }
 
     fn count_active(&self, event: &str, by: Period, before: i32) -> Result<Vec<Active>> {
-        let history = self.history(event)?;
-        let slots = self.frame(&[&history], by, Lookback::Days(before))?.slots();
-        let count = |slot: super::frame::Slot| {
-            let users = history.users(Span::new(slot.days.first - before, slot.days.last))?;
-            Ok(Active {
-                period: slot.start.date(),
-                users: self.view.count(self.narrow(users))?,
-                whole: slot.complete && slot.start == slot.days.first,
-            })
-        };
-        slots.into_iter().map(count).collect()
+        let events = self.select(event)?;
+        let slots = self.frame(&[&events], by, Lookback::Days(before))?.slots();
+        let counts = add_up(self.parts(&[&events])?, slots.len(), |part| {
+            let count = |slot: &Slot| {
+                let days = Span::new(slot.days.first - before, slot.days.last);
+                part.count(self.view, part.of(&events).users(days)?)
+            };
+            slots.iter().map(count).collect()
+        })?;
+        let rows = slots.iter().zip(counts).map(|(slot, users)| Active {
+            period: slot.start.date(),
+            users,
+            complete: slot.complete,
+            whole: slot.is_whole(),
+        });
+        Ok(rows.collect())
     }
 }
 

@@ -1,18 +1,20 @@
 //! Activity within days, for events whose policy keeps buckets.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use bitshelf::Key;
+use bitshelf::{Expr, Key};
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::{Reports, Users};
+use super::selection::{Selection, check_compatible};
+use super::{Reports, Users, check_limit};
 use crate::calendar::{Day, Span};
-use crate::store::{History, keys};
+use crate::store::{DayKey, keys};
 use crate::time::Clock;
 use crate::{BucketWidth, Error, Result};
 
-const MOST_BUCKETS: i64 = 2_000_000;
+const MOST_BUCKETS: usize = 400_000;
 
 /// The users of one hour, or of five minutes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,12 +24,16 @@ pub struct Bucket {
     pub start: ZonedDateTime,
     /// Its distinct users.
     pub users: u64,
+    /// Whether it has ended, on a day that was loaded.
+    pub complete: bool,
 }
 
 struct Buckets {
-    history: History,
+    events: Arc<Selection>,
+    /// The longest of the events' buckets, in seconds.
     width: i64,
-    keys: BTreeMap<i64, Key>,
+    /// The keys of each event by their first second.
+    keys: Vec<BTreeMap<i64, Key>>,
 }
 
 impl Reports<'_> {
@@ -48,13 +54,14 @@ impl Reports<'_> {
     /// ```
     pub fn recent_users(&self, event: &str, last: Duration) -> Result<(ZonedDateTime, Users)> {
         let buckets = self.buckets(event)?;
-        let now = self.settings.now.as_second();
+        let now = self.settings().now.as_second();
         let ago = now.saturating_sub_unsigned(last.as_secs());
         let ago = ago.max(Span::SUPPORTED.first.first_second());
-        let start = self.settings.zone.bucket(ago, buckets.width);
+        let start = self.settings().zone.bucket(ago, buckets.width);
         self.check_recorded(&buckets, start, now)?;
         let users = keys::union(buckets.between(start, now + 1));
-        Ok((self.zoned(start), self.users(&buckets.history, users)))
+        let users = self.users(&[&buckets.events], |_| Ok(users.clone()))?;
+        Ok((self.zoned(start), users))
     }
 
     /// The number of [`recent_users`](Self::recent_users), and the time from which they count.
@@ -63,41 +70,49 @@ impl Reports<'_> {
         Ok(Bucket {
             start,
             users: users.count(self.view)?,
+            complete: false,
         })
     }
 
     /// Distinct users in each hour or five minutes of the range, which by default runs from the
     /// first bucket to the last.
     pub fn active_by_bucket(&self, event: &str, by: BucketWidth) -> Result<Vec<Bucket>> {
-        let (buckets, zone, width) = (self.buckets(event)?, &self.settings.zone, by.seconds());
+        let (buckets, zone, width) = (self.buckets(event)?, &self.settings().zone, by.seconds());
         if width < buckets.width {
             return Err(Error::Invalid(format!("{event:?} keeps only whole hours")));
         }
-        let range = self.daily_range(&[&buckets.history])?;
+        let range = self.daily_frame(&[&buckets.events])?.range;
+        let end_of_range = self.midnight(range.last + 1) - 1;
+        let starts = || {
+            buckets
+                .keys
+                .iter()
+                .flat_map(|keys| keys.range(..=end_of_range))
+        };
         let first = self.from.map(|_| self.midnight(range.first));
-        let last = self.to.map(|_| self.midnight(range.last + 1) - 1);
-        let first = first.or(buckets.keys.keys().next().copied());
-        let last = last.or(buckets.keys.keys().next_back().copied());
+        let first = first.or(starts().map(|(start, _)| *start).min());
+        let last = self.to.map(|_| end_of_range);
+        let last = last.or(starts().map(|(start, _)| *start).max());
         let (Some(first), Some(last)) = (first, last) else {
             return Ok(Vec::new());
         };
-        if (last - first) / width > MOST_BUCKETS {
-            let problem = format!("the range has more than {MOST_BUCKETS} buckets; narrow it");
-            return Err(Error::Invalid(problem));
-        }
+        let count = ((last - first) / width).max(0) as usize;
+        check_limit("the number of buckets in a report", count, MOST_BUCKETS)?;
         self.check_recorded(&buckets, first, last)?;
 
-        let mut rows = Vec::new();
+        let (now, today) = (self.settings().now.as_second(), self.settings().today);
+        let loaded = self.last_loaded(&[&buckets.events], range.last.min(today))?;
+        let ended = now.min(self.midnight(loaded + 1));
+        let mut rows = Vec::with_capacity(count + 1);
         let mut start = zone.bucket(first, width);
         while start <= last {
+            self.view.check_cancelled()?;
             // A clock change of half an hour makes one bucket short.
             let end = zone.bucket(start + width, width).max(start + 60);
-            let users = self
-                .view
-                .count(self.narrow(keys::union(buckets.between(start, end))))?;
             rows.push(Bucket {
                 start: self.zoned(start),
-                users,
+                users: self.count_unsharded(keys::union(buckets.between(start, end)))?,
+                complete: end <= ended,
             });
             start = end;
         }
@@ -105,15 +120,22 @@ impl Reports<'_> {
     }
 
     fn buckets(&self, event: &str) -> Result<Buckets> {
-        let history = self.history(event)?;
-        let Some(width) = history.record.policy.buckets.map(BucketWidth::seconds) else {
-            let event = event.to_owned();
-            return Err(Error::NoBuckets { event });
-        };
-        let keys = keys::buckets(self.view, event)?.into_iter();
-        let keys = keys.map(|(start, key, _)| (start, key)).collect();
+        let events = self.select(event)?;
+        check_compatible(&[&events])?;
+        let (mut width, mut keys) = (0, Vec::new());
+        for history in events.histories() {
+            let event = history.event.clone();
+            let own = history
+                .record
+                .policy
+                .buckets
+                .ok_or(Error::NoBuckets { event })?;
+            width = width.max(own.seconds());
+            let found = keys::buckets(self.view, &history.event)?.into_iter();
+            keys.push(found.map(|(start, key, _)| (start, key)).collect());
+        }
         Ok(Buckets {
-            history,
+            events,
             width,
             keys,
         })
@@ -121,27 +143,27 @@ impl Reports<'_> {
 
     /// Refuses times whose events were dropped, or were recorded before buckets were asked for.
     fn check_recorded(&self, buckets: &Buckets, first: i64, last: i64) -> Result<()> {
-        let (history, zone) = (&buckets.history, &self.settings.zone);
-        let days = history.days_in(Span::new(zone.day_at(first), zone.day_at(last)))?;
-        let since = history.record.buckets_since;
-        for day in days
-            .iter()
-            .filter(|day| first < since && day.day <= zone.day_at(since))
-        {
-            let of_day = buckets.between(self.midnight(day.day), self.midnight(day.day + 1));
-            if self.view.count(keys::union(of_day))? < day.info.count {
-                return Err(Error::Invalid(format!(
-                    "{} has events that were recorded without their time of day; \
-                     import them again or start later",
-                    day.key
-                )));
+        let zone = &self.settings().zone;
+        let days = Span::new(zone.day_at(first), zone.day_at(last));
+        for (history, keys) in buckets.events.histories().zip(&buckets.keys) {
+            let since = history.record.buckets_since;
+            let is_early = |day: &&DayKey| first < since && day.day <= zone.day_at(since);
+            for day in history.days_in(days)?.iter().filter(is_early) {
+                let of_day = keys.range(self.midnight(day.day)..self.midnight(day.day + 1));
+                if self.view.count(Expr::any(of_day.map(|(_, key)| key)))? < day.info.count {
+                    return Err(Error::Invalid(format!(
+                        "{} has events that were recorded without their time of day; \
+                         import them again or start later",
+                        day.key
+                    )));
+                }
             }
         }
         Ok(())
     }
 
     fn midnight(&self, day: Day) -> i64 {
-        self.settings
+        self.settings()
             .zone
             .second(day, Clock::Local(0))
             .unwrap_or(day.first_second())
@@ -149,15 +171,16 @@ impl Reports<'_> {
 
     fn zoned(&self, second: i64) -> ZonedDateTime {
         let instant = Timestamp::from_second(second).unwrap_or_default();
-        instant.to_zoned_datetime(self.settings.zone.rules().clone())
+        instant.to_zoned_datetime(self.settings().zone.rules().clone())
     }
 }
 
 impl Buckets {
     fn between(&self, start: i64, end: i64) -> Vec<Key> {
-        self.keys
-            .range(start..end.max(start))
-            .map(|(_, key)| key.clone())
-            .collect()
+        let found = self
+            .keys
+            .iter()
+            .flat_map(|keys| keys.range(start..end.max(start)));
+        found.map(|(_, key)| key.clone()).collect()
     }
 }

@@ -1,6 +1,5 @@
 //! What there is to report on.
 
-use bitshelf::Key;
 use jiff::civil::Date;
 
 use super::Reports;
@@ -63,7 +62,7 @@ impl Reports<'_> {
                     last_day: span.last.date(),
                     user_days: days.clone().map(|day| day.info.count).sum(),
                     days: days.count(),
-                    users: self.view.count(self.narrow(history.users(range)?))?,
+                    users: self.count_unsharded(keys::union(history.cover(range)?))?,
                     policy: history.record.policy,
                     name,
                 });
@@ -75,9 +74,9 @@ impl Reports<'_> {
     /// The first and the last day of a report on these events.
     pub fn range(&self, events: &[impl AsRef<str>]) -> Result<(Date, Date)> {
         let spans = events.iter().map(|event| {
-            let history = self.history(event.as_ref())?;
+            let events = self.select(event.as_ref())?;
             Ok(self
-                .frame(&[&history], Period::Total, Lookback::Days(0))?
+                .frame(&[&events], Period::Total, Lookback::Days(0))?
                 .range)
         });
         let range = spans
@@ -86,16 +85,5 @@ impl Reports<'_> {
             .reduce(Span::hull);
         let range = range.ok_or_else(|| Error::Invalid("a report needs an event".into()))?;
         Ok((range.first.date(), range.last.date()))
-    }
-
-    /// Each value of a segment column, with these reports narrowed to its users.
-    pub fn split(&self, column: &str) -> Result<Vec<(String, Self)>> {
-        let segments = keys::segments(self.view, column)?;
-        if segments.is_empty() {
-            let (name, nearest) = (column.to_owned(), None);
-            return Err(Error::UnknownSegment { name, nearest });
-        }
-        let narrowed = |(value, key, _): (String, Key, _)| (value, self.clone().only(key));
-        Ok(segments.into_iter().map(narrowed).collect())
     }
 }

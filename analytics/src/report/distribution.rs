@@ -4,9 +4,12 @@ use std::ops::RangeInclusive;
 
 use bitshelf::Expr;
 
+use super::frame::Frame;
+use super::part::{Part, add_up, positions};
+use super::selection::Selection;
 use super::{Reports, Users};
 use crate::Result;
-use crate::store::History;
+use crate::calendar::Span;
 
 /// How many users have each number of days, from one day to the length of the range.
 ///
@@ -21,53 +24,104 @@ use crate::store::History;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Distribution(Vec<u64>);
+pub struct Distribution {
+    users: Vec<u64>,
+    capped: bool,
+}
 
 impl Distribution {
-    /// From counts indexed by days, for a range of `length` days.
-    pub(super) fn new(mut counts: Vec<u64>, length: usize) -> Distribution {
-        counts.resize(length + 1, 0);
-        Distribution(counts.split_off(1))
+    /// From counts indexed by days, from none to all of the range.
+    pub(super) fn new(mut counts: Vec<u64>, frame: &Frame) -> Distribution {
+        Distribution {
+            users: counts.split_off(1),
+            capped: frame.is_shortened,
+        }
     }
 
     /// Each number of days with the users who have exactly that many.
     pub fn rows(&self) -> impl DoubleEndedIterator<Item = (u32, u64)> + Clone {
-        (1..self.0.len() as u32 + 1).zip(self.0.iter().copied())
+        (1..self.users.len() as u32 + 1).zip(self.users.iter().copied())
     }
 
     /// The users with `days` days or more.
     pub fn at_least(&self, days: u32) -> u64 {
-        self.0.iter().skip(days.saturating_sub(1) as usize).sum()
+        self.users
+            .iter()
+            .skip(days.saturating_sub(1) as usize)
+            .sum()
+    }
+
+    /// Whether the range starts late because earlier days were dropped. Over all days, each user's
+    /// number is then at least the one given here.
+    pub fn is_capped(&self) -> bool {
+        self.capped
     }
 }
 
 impl Reports<'_> {
     /// Users by the number of days in the range on which they were active.
     pub fn stickiness(&self, event: &str) -> Result<Distribution> {
-        let (days, length) = self.day_inputs(&self.history(event)?)?;
-        let days: Vec<Expr> = days.into_iter().map(|day| self.narrow(day)).collect();
-        Ok(Distribution::new(self.view.histogram(&days)?, length))
+        let events = self.select(event)?;
+        let frame = self.daily_frame(&[&events])?;
+        let counts = add_up(self.parts(&[&events])?, frame.range.length() + 1, |part| {
+            self.histogram(&part, day_inputs(&part, &events, frame.range)?)
+        })?;
+        Ok(Distribution::new(counts, &frame))
     }
 
     /// The users whose number of active days lies in `days`.
     pub fn stickiness_users(&self, event: &str, days: RangeInclusive<u32>) -> Result<Users> {
-        let history = self.history(event)?;
-        let (inputs, _) = self.day_inputs(&history)?;
-        let at_least = |days: usize| Expr::at_least(days.max(1), inputs.iter().cloned());
-        let mut users = at_least(*days.start() as usize);
-        if (*days.end() as usize) < inputs.len() {
-            users = users - at_least(*days.end() as usize + 1);
-        }
-        Ok(self.users(&history, users))
+        let events = self.select(event)?;
+        let range = self.range_for_days(&events, *days.start())?;
+        self.users(&[&events], |part| {
+            let inputs = day_inputs(part, &events, range)?;
+            let at_least = |days: usize| Expr::at_least(days.max(1), &inputs);
+            let users = at_least(*days.start() as usize);
+            Ok(match *days.end() as usize {
+                most if most < inputs.len() => users - at_least(most + 1),
+                _ => users,
+            })
+        })
     }
 
-    /// The days of the range that have users, and the length of the range.
-    fn day_inputs(&self, history: &History) -> Result<(Vec<Expr>, usize)> {
-        let range = self.daily_range(&[history])?;
-        let days = history
-            .days_in(range)?
-            .iter()
-            .map(|day| Expr::key(&day.key));
-        Ok((days.collect(), range.days().count()))
+    /// The range in which to look for users with `days` days. If too few days are left for anyone
+    /// to have as many, "nobody" would be a wrong answer.
+    pub(super) fn range_for_days(&self, events: &Selection, days: u32) -> Result<Span> {
+        let frame = self.daily_frame(&[events])?;
+        let dropped = events.histories().find(|event| !event.lost.is_empty());
+        match dropped {
+            Some(event) if frame.is_shortened && days as usize > frame.range.length() => {
+                Err(event.dropped())
+            }
+            _ => Ok(frame.range),
+        }
     }
+
+    /// At each index, the users of the audience who are in that many of `days`.
+    fn histogram(&self, part: &Part, days: Vec<Expr>) -> Result<Vec<u64>> {
+        self.view.check_cancelled()?;
+        let narrowed = days.iter().map(|day| part.narrow(day.clone()));
+        if let Some(narrowed) = narrowed.collect::<Option<Vec<Expr>>>() {
+            return Ok(self.view.histogram(&narrowed)?);
+        }
+        let inputs = days.len();
+        part.tally(
+            self.view,
+            days,
+            inputs + 1,
+            |counts, active: &mut Vec<u32>, block, counted| {
+                active.clear();
+                active.resize(block.words() * 64, 0);
+                for input in 0..inputs {
+                    positions(block.input(input)).for_each(|user| active[user] += 1);
+                }
+                positions(counted).for_each(|user| counts[active[user] as usize] += 1);
+            },
+        )
+    }
+}
+
+fn day_inputs(part: &Part, events: &Selection, range: Span) -> Result<Vec<Expr>> {
+    let days = part.of(events).days_in(range)?.into_iter();
+    Ok(days.map(|(_, users)| users).collect())
 }

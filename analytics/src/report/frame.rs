@@ -1,23 +1,30 @@
-//! Settles what a report reads: its events, its range and the periods in it.
+//! Settles a report's range, the periods in it, and which of them are complete.
 
 use jiff::civil::Date;
 
 use super::Reports;
+use super::selection::{Selection, check_compatible};
 use crate::calendar::{Day, Period, Span};
 use crate::store::{History, keys};
 use crate::{Error, Result};
 
-/// What a report reads before the first day of its range, besides who was ever seen.
+/// What a report reads before the first day of its range.
 #[derive(Clone, Copy)]
 pub(super) enum Lookback {
     Days(i32),
+    /// Who was ever seen.
+    Everyone,
+    /// Who was ever seen, and the period before the first.
     OnePeriod,
 }
 
 pub(super) struct Frame {
     pub range: Span,
     pub by: Period,
-    today: Day,
+    /// Whether the range would start earlier if no days had been dropped.
+    pub is_shortened: bool,
+    /// The last day of the range that has both ended and been loaded.
+    settled: Day,
 }
 
 /// One period of a report.
@@ -27,8 +34,15 @@ pub(super) struct Slot {
     pub start: Day,
     /// Its days inside the range.
     pub days: Span,
-    /// Whether it has ended, and did so within the range.
+    /// Whether it has ended, within the range and within the days that were loaded.
     pub complete: bool,
+}
+
+impl Slot {
+    /// Whether it is complete, and the range does not cut its start either.
+    pub fn is_whole(&self) -> bool {
+        self.complete && self.start == self.days.first
+    }
 }
 
 impl Frame {
@@ -37,7 +51,7 @@ impl Frame {
         Some(Slot {
             start: whole.first,
             days: whole.overlap(self.range)?,
-            complete: whole.last <= self.range.last && whole.last < self.today,
+            complete: whole.last <= self.settled,
         })
     }
 
@@ -66,82 +80,143 @@ impl Frame {
 }
 
 impl Reports<'_> {
-    /// The history of an event that has data.
-    pub(super) fn history(&self, event: &str) -> Result<History> {
-        let history = History::load(self.view, event)?;
-        if history.span().is_none() {
-            return Err(self.unknown(event)?);
-        }
-        let (mapped, raw): (Vec<_>, Vec<_>) = history.days.iter().partition(|d| d.info.uses_ids);
-        if let (Some(mapped), Some(raw)) = (mapped.first(), raw.first()) {
-            return Err(mixed(&mapped.key, &raw.key));
-        }
-        Ok(history)
-    }
-
-    fn unknown(&self, event: &str) -> Result<Error> {
-        let wanted = event.to_lowercase();
-        let scored = keys::events(self.view)?
-            .into_iter()
-            .filter(|name| name != event);
-        let scored = scored.map(|name| (strsim::jaro_winkler(&wanted, &name.to_lowercase()), name));
-        let nearest = scored.max_by(|a, b| a.0.total_cmp(&b.0));
-        Ok(Error::UnknownEvent {
-            name: event.to_owned(),
-            nearest: nearest
-                .filter(|(score, _)| *score > 0.75)
-                .map(|(_, name)| name),
-        })
-    }
-
     /// The frame of a report that groups the days of `events` by `by`.
-    pub(super) fn frame(&self, events: &[&History], by: Period, back: Lookback) -> Result<Frame> {
-        let with_ids = |wanted| events.iter().find(|event| event.uses_ids() == wanted);
-        if let (Some(mapped), Some(raw)) = (with_ids(true), with_ids(false)) {
-            return Err(mixed(&mapped.event, &raw.event));
-        }
-        let spans = events.iter().filter_map(|event| event.span());
-        let data = spans.reduce(Span::hull);
-        let data = data.ok_or_else(|| Error::Invalid("a report needs an event".into()))?;
+    pub(super) fn frame(&self, events: &[&Selection], by: Period, back: Lookback) -> Result<Frame> {
+        check_compatible(events)?;
+        let histories = || events.iter().flat_map(|events| events.histories());
         let (from, to) = (supported(self.from)?, supported(self.to)?);
-        let last = to.unwrap_or(from.map_or(data.last, |from| from.max(data.last)));
-        let mut first = from.unwrap_or(data.first.min(last));
+        let last = match to {
+            Some(to) => to,
+            None => self.default_end(histories(), from)?,
+        };
+        let oldest = histories().filter_map(History::span).map(|span| span.first);
+        let oldest = oldest.min().unwrap_or(last).min(last);
+        let mut first = from.unwrap_or(oldest);
         if first > last {
             let problem = format!("the range starts on {first}, after its end on {last}");
             return Err(Error::Invalid(problem));
         }
-        for event in events.iter().filter(|_| from.is_none()) {
-            first = first.max(first_answerable(event, by, back).unwrap_or(first));
+        for event in histories().filter(|_| from.is_none()) {
+            first = first.max(first_answerable(event, last, by, back).unwrap_or(first));
             if first > last {
                 return Err(event.dropped());
             }
         }
-        let (range, today) = (Span::new(first, last), self.settings.today);
-        Ok(Frame { range, by, today })
+        let is_shortened = from.is_none() && first > oldest;
+        if is_shortened {
+            // The last dropped day may lie years before the first that is left.
+            let left = histories().filter_map(|event| first_readable(event, first, by));
+            let resumes = left
+                .min()
+                .filter(|day| *day <= last && day.0 - first.0 > 366);
+            first = resumes.map_or(first, |day| by.around(day, Span::SUPPORTED).first);
+        }
+        Ok(Frame {
+            range: Span::new(first, last),
+            settled: self.settled(events, last)?,
+            is_shortened,
+            by,
+        })
     }
 
-    /// The range of a report that reads single days.
-    pub(super) fn daily_range(&self, events: &[&History]) -> Result<Span> {
-        Ok(self.frame(events, Period::Day, Lookback::Days(0))?.range)
+    /// The frame of a report that reads single days.
+    pub(super) fn daily_frame(&self, events: &[&Selection]) -> Result<Frame> {
+        self.frame(events, Period::Day, Lookback::Days(0))
+    }
+
+    /// The last day with data, leaving out those after today unless the range starts there.
+    fn default_end<'h>(
+        &self,
+        events: impl Iterator<Item = &'h History> + Clone,
+        from: Option<Day>,
+    ) -> Result<Day> {
+        let today = self.settings().today;
+        let limit = match from {
+            Some(from) if from > today => Span::SUPPORTED.last,
+            _ => today,
+        };
+        let last = events.clone().filter_map(|event| last_day(event, limit));
+        if let Some(last) = last.max().max(from) {
+            return Ok(last);
+        }
+        match events.into_iter().find(|event| event.span().is_some()) {
+            None => Ok(today),
+            Some(event) => Err(Error::Invalid(format!(
+                "all days of {:?} lie after today, {today}; give the range's end to count them",
+                event.event
+            ))),
+        }
+    }
+
+    /// The last day, up to `wanted`, that has both ended and been loaded.
+    pub(super) fn settled(&self, events: &[&Selection], wanted: Day) -> Result<Day> {
+        self.last_loaded(events, wanted.min(self.settings().today - 1))
+    }
+
+    /// The last day, up to `wanted`, that is not after all of the database's data. An event that was
+    /// quiet while others went on has real zeros; days after all data are not known yet.
+    pub(super) fn last_loaded(&self, events: &[&Selection], wanted: Day) -> Result<Day> {
+        let today = self.settings().today;
+        let histories = events.iter().flat_map(|events| events.histories());
+        let mut loaded = histories.filter_map(|event| last_day(event, today)).max();
+        if loaded < Some(wanted) {
+            loaded = loaded.max(self.last_day_of_any_event()?);
+        }
+        Ok(wanted.min(loaded.unwrap_or(Span::SUPPORTED.first - 1)))
+    }
+
+    fn last_day_of_any_event(&self) -> Result<Option<Day>> {
+        if let Some(known) = self.shared.last_day.get() {
+            return Ok(*known);
+        }
+        let (today, mut last) = (self.settings().today, None);
+        keys::for_each_day(self.view, |_, day| {
+            last = last.max((day <= today).then_some(day));
+        })?;
+        Ok(*self.shared.last_day.get_or_init(|| last))
     }
 }
 
-/// The first day on which a report can start, if a keep policy has dropped days that it would need.
-fn first_answerable(event: &History, by: Period, back: Lookback) -> Option<Day> {
+/// The event's last day with users, dropped or not, up to `limit`.
+fn last_day(event: &History, limit: Day) -> Option<Day> {
+    let span = Span::before(limit + 1);
+    let kept = event.kept_in(span).last().map(|day| day.day);
+    kept.max(event.lost.last_in(span))
+}
+
+/// The first day on which a report that ends on `last` can start, if days that it would need have
+/// been dropped.
+fn first_answerable(event: &History, last: Day, by: Period, back: Lookback) -> Option<Day> {
     let archive = &event.record.archive;
-    let lost = match by {
-        Period::WEEK | Period::Month | Period::Total => archive.merged,
+    let archived = match by {
+        // A range that contains all the merged days can still be counted as a whole.
+        Period::Total => None,
+        Period::WEEK | Period::Month => archive.merged,
         _ => archive.span(),
-    };
-    // A range that contains all the merged days can still be counted as a whole.
-    let kept = lost.filter(|_| by != Period::Total)?.last + 1;
+    }?;
+    let lost = event
+        .lost
+        .last_in(archived.overlap(Span::before(last + 1))?)?;
+    // Days that were imported again can be read, but the archive still mixes their users with those
+    // of earlier days.
+    let unmixed = archived.last + 1;
     Some(match back {
-        Lookback::Days(days) => kept + days,
+        Lookback::Days(days) => lost + 1 + days,
+        Lookback::Everyone => unmixed,
         Lookback::OnePeriod => {
-            let cut = by.around(kept - 1, Span::SUPPORTED);
+            let cut = by.around(unmixed - 1, Span::SUPPORTED);
             by.around(cut.last + 1, Span::SUPPORTED).last + 1
         }
     })
+}
+
+/// The first day from `first` on for which a report by `by` has users.
+fn first_readable(event: &History, first: Day, by: Period) -> Option<Day> {
+    let rest = Span::new(first, Span::SUPPORTED.last);
+    let totals = event.record.archive.totals.filter(|_| by != Period::Day);
+    let totals = totals.and_then(|span| span.overlap(rest));
+    let kept = event.kept_in(rest).first().map(|day| day.day);
+    totals.map(|span| span.first).into_iter().chain(kept).min()
 }
 
 fn supported(date: Option<Date>) -> Result<Option<Day>> {
@@ -151,10 +226,4 @@ fn supported(date: Option<Date>) -> Result<Option<Day>> {
         ))),
         _ => Ok(date.map(Day::from)),
     }
-}
-
-fn mixed(mapped: &impl std::fmt::Display, raw: &impl std::fmt::Display) -> Error {
-    Error::Mismatch(format!(
-        "{mapped} holds mapped ids and {raw} raw offsets, so one report cannot count both"
-    ))
 }

@@ -1,13 +1,13 @@
 //! New, returning, resurrected and dormant users.
 
-use bitshelf::{Expr, words};
+use bitshelf::words;
 use jiff::civil::Date;
 
 use super::frame::{Frame, Lookback, Slot};
-use super::{Reports, Users, sum};
-use crate::Result;
+use super::part::{add_up, unite};
+use super::{Reports, Users};
 use crate::calendar::Span;
-use crate::store::{History, keys};
+use crate::{Error, Result};
 
 /// How the users of one period relate to earlier ones.
 ///
@@ -34,7 +34,10 @@ pub struct Lifecycle {
     pub resurrected: u64,
     /// Active in the previous period but not now.
     pub dormant: u64,
-    /// Whether the period is over and lies wholly inside the range.
+    /// Whether the period has ended, within the range and within the days that were loaded. Until
+    /// then the dormant may still come.
+    pub complete: bool,
+    /// Whether it is complete, and the range does not cut its start either.
     pub whole: bool,
 }
 
@@ -57,44 +60,42 @@ const COUNTERS: usize = 3;
 impl Reports<'_> {
     /// The lifecycle of each period. The first looks back at the whole period before the range.
     pub fn lifecycle(&self, event: &str) -> Result<Vec<Lifecycle>> {
-        let history = self.history(event)?;
-        let frame = self.frame(&[&history], self.by, Lookback::OnePeriod)?;
+        let events = self.select(event)?;
+        let frame = self.frame(&[&events], self.by, Lookback::OnePeriod)?;
         let slots = frame.slots();
+        // Input 0 is everyone seen before the range, and input 1 the period before it.
+        let earlier = [Span::before(frame.range.first), previous(&frame, &slots, 0)];
+        let spans = || {
+            earlier
+                .into_iter()
+                .chain(slots.iter().map(|slot| slot.days))
+        };
+        let periods = slots.len() + 1;
 
-        // Number 0 is the period before the range. Those without users stay out of the scan.
-        let mut inputs = vec![history.users(Span::before(frame.range.first))?];
-        let mut numbers = Vec::new();
-        let spans = std::iter::once(previous(&frame, &slots, 0));
-        for (number, span) in spans.chain(slots.iter().map(|slot| slot.days)).enumerate() {
-            let cover = history.cover(span)?;
-            if !cover.is_empty() {
-                inputs.push(self.narrow(keys::union(cover)));
-                numbers.push(number);
-            }
-        }
-
-        let length = (slots.len() + 1) * COUNTERS;
-        let init = || (vec![0; length], Vec::new());
-        let threads = self.view.scan(&inputs, init, |(counts, seen), block| {
-            seen.clear();
-            seen.extend_from_slice(block.input(0));
-            for (index, &number) in numbers.iter().enumerate() {
-                if block.is_empty(index + 1) {
-                    continue;
-                }
-                let now = block.input(index + 1);
-                let follows = index > 0 && numbers[index - 1] + 1 == number;
-                let others = [now, &seen[..], block.input(index)];
-                let others = &others[..if follows { 3 } else { 2 }];
-                let counts = &mut counts[number * COUNTERS..][..others.len()];
-                words::intersections(&[now], others, counts);
-                seen.iter_mut()
-                    .zip(now)
-                    .for_each(|(seen, now)| *seen |= now);
-            }
+        let counts = add_up(self.parts(&[&events])?, periods * COUNTERS, |part| {
+            let inputs = spans().map(|span| part.of(&events).users(span));
+            let inputs = inputs.collect::<Result<_>>()?;
+            part.tally(
+                self.view,
+                inputs,
+                periods * COUNTERS,
+                |counts, scratch: &mut Vec<u64>, block, counted| {
+                    scratch.resize(2 * block.words(), 0);
+                    let (seen, now) = scratch.split_at_mut(block.words());
+                    seen.copy_from_slice(block.input(0));
+                    for input in (1..=periods).filter(|&input| !block.is_empty(input)) {
+                        for ((now, active), counted) in
+                            now.iter_mut().zip(block.input(input)).zip(counted)
+                        {
+                            *now = active & counted;
+                        }
+                        let counts = &mut counts[(input - 1) * COUNTERS..][..COUNTERS];
+                        words::intersections(&[now], &[now, seen, block.input(input - 1)], counts);
+                        unite(seen, now);
+                    }
+                },
+            )
         })?;
-
-        let counts = sum(threads.into_iter().map(|(counts, _)| counts), length);
         let pairs = counts.as_chunks::<COUNTERS>().0.windows(2);
         let rows = slots.iter().zip(pairs).map(|(slot, pair)| {
             let ([before, ..], [active, known, returning]) = (pair[0], pair[1]);
@@ -104,34 +105,41 @@ impl Reports<'_> {
                 returning,
                 resurrected: known - returning,
                 dormant: before - returning,
-                whole: slot.complete && slot.start == slot.days.first,
+                complete: slot.complete,
+                whole: slot.is_whole(),
             }
         });
         Ok(rows.collect())
     }
 
-    /// The users at one stage in the period that holds `period`.
+    /// The users at one stage in the period that holds `period`. The dormant of a period that is not
+    /// complete are refused, since they may still come.
     pub fn lifecycle_users(&self, event: &str, period: Date, stage: Stage) -> Result<Users> {
-        let history = self.history(event)?;
-        let frame = self.frame(&[&history], self.by, Lookback::OnePeriod)?;
+        let selection = self.select(event)?;
+        let frame = self.frame(&[&selection], self.by, Lookback::OnePeriod)?;
         let (index, slots) = frame.find(period)?;
-        let now = history.users(slots[index].days)?;
-        let previous = history.users(previous(&frame, &slots, index))?;
-        let users = match stage {
-            Stage::New => first_timers(&history, slots[index].days)?,
-            Stage::Returning => now & previous,
-            Stage::Resurrected => {
-                (now & history.users(Span::before(slots[index].days.first))?) - previous
-            }
-            Stage::Dormant => previous - now,
-        };
-        Ok(self.users(&history, users))
+        let slot = slots[index];
+        if stage == Stage::Dormant && !slot.complete {
+            return Err(Error::Invalid(format!(
+                "the {} of {} is not complete, so its dormant users may still come; choose an earlier one",
+                self.by.noun(),
+                slot.start
+            )));
+        }
+        self.users(&[&selection], |part| {
+            let events = part.of(&selection);
+            let now = events.users(slot.days)?;
+            let previous = events.users(previous(&frame, &slots, index))?;
+            Ok(match stage {
+                Stage::New => events.first_timers(slot.days)?,
+                Stage::Returning => now & previous,
+                Stage::Resurrected => {
+                    (now & events.users(Span::before(slot.days.first))?) - previous
+                }
+                Stage::Dormant => previous - now,
+            })
+        })
     }
-}
-
-/// Those whose first event ever fell in `days`.
-pub(super) fn first_timers(history: &History, days: Span) -> Result<Expr> {
-    Ok(history.users(days)? - history.users(Span::before(days.first))?)
 }
 
 fn previous(frame: &Frame, slots: &[Slot], index: usize) -> Span {

@@ -1,37 +1,56 @@
 //! The reports, each read from one view of the database.
 
 mod active;
+mod audience;
 mod buckets;
 mod catalog;
 mod distribution;
 mod frame;
 mod funnel;
 mod lifecycle;
+mod part;
 mod retention;
+mod selection;
+mod selector;
+mod shards;
+mod spelling;
 mod streaks;
 mod user;
 mod users;
 
-use bitshelf::{Expr, View};
-use jiff::civil::Date;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
+use bitshelf::View;
+use jiff::civil::Date;
+use parking_lot::Mutex;
+
+use crate::calendar::Day;
 use crate::store::Settings;
-use crate::{Period, Result};
+use crate::{Error, Period, Result};
 
 pub use active::Active;
 pub use buckets::Bucket;
 pub use catalog::EventSummary;
 pub use distribution::Distribution;
-pub use funnel::{FunnelStep, StepOrder};
+pub use funnel::{Entry, FunnelStep, StepOrder};
 pub use lifecycle::{Lifecycle, Stage};
 pub use retention::{Cohort, CohortRule, Retention, RetentionCell, RetentionOptions};
+pub use selector::split_events;
+pub use shards::Shards;
 pub use user::{Streak, UserActivity};
 pub use users::Users;
 
 /// Reports on one snapshot or transaction, for a range of days and a choice of users.
 ///
-/// Wherever a report takes an event, a key pattern such as `login:stat:%Y%m%d` reads keys that
-/// were written in other ways.
+/// Wherever a report takes an event, it also takes several. An event with exactly the name that is
+/// written comes first.
+///
+/// | Written | Means |
+/// |---|---|
+/// | `login\|purchase`, `*`, `checkout_*` | Any of them |
+/// | `login:stat:%Y%m%d` | Keys that were written in other ways, by a `strftime` pattern |
+/// | `login:stat:%Y%m%d:{shard}` | Such keys, split by user; see [`Shards`] |
 ///
 /// ```
 /// use bitshelf_analytics::{Period, Reports, jiff::civil::date};
@@ -51,23 +70,39 @@ pub use users::Users;
 #[derive(Clone)]
 pub struct Reports<'a> {
     view: &'a View,
-    settings: Settings,
+    shared: Arc<Shared>,
     from: Option<Date>,
     to: Option<Date>,
     by: Period,
-    filter: Option<Expr>,
+    entry: Entry,
+    audience: part::Audience,
+    shards: Option<Shards>,
+}
+
+/// What has been read of the view, which cannot change. Clones share it.
+struct Shared {
+    settings: Settings,
+    selections: Mutex<HashMap<String, Arc<selection::Selection>>>,
+    /// The last day, up to today, on which any event has users.
+    last_day: OnceLock<Option<Day>>,
 }
 
 impl<'a> Reports<'a> {
-    /// Reports by day, on all users, from the first to the last day with data.
+    /// Reports by day, on all users, from the first day with data to the last that is not after today.
     pub fn new(view: &'a View) -> Result<Reports<'a>> {
         Ok(Reports {
             view,
-            settings: Settings::load(view)?,
+            shared: Arc::new(Shared {
+                settings: Settings::load(view)?,
+                selections: Mutex::default(),
+                last_day: OnceLock::new(),
+            }),
             from: None,
             to: None,
             by: Period::Day,
-            filter: None,
+            entry: Entry::First,
+            audience: part::Audience::default(),
+            shards: None,
         })
     }
 
@@ -83,41 +118,54 @@ impl<'a> Reports<'a> {
         self
     }
 
+    /// Makes the range this many days, weeks, months or years. It ends where [`to`](Self::to) has
+    /// said, or else with today.
+    pub fn last(self, length: jiff::Span) -> Result<Self> {
+        let to = self.to.unwrap_or(self.today());
+        let from = to.tomorrow().and_then(|end| end.checked_sub(length));
+        match from {
+            Ok(from) if from <= to => Ok(self.from(from).to(to)),
+            _ => Err(Error::Invalid(format!("a range cannot be {length:#} long"))),
+        }
+    }
+
     /// Groups days into these periods, in the reports that have periods.
     pub fn by(mut self, period: Period) -> Self {
         self.by = period;
         self
     }
 
-    /// Counts only these users. A second call narrows the first.
-    pub fn only(mut self, users: impl Into<Expr>) -> Self {
-        self.filter = Some(self.narrow(users.into()));
+    /// Says on which days users enter a funnel.
+    pub fn entry(mut self, entry: Entry) -> Self {
+        self.entry = entry;
+        self
+    }
+
+    /// Says how the offsets of keys with `{shard}` in their pattern were split.
+    pub fn shards(mut self, rule: impl Into<Option<Shards>>) -> Self {
+        self.shards = rule.into();
         self
     }
 
     /// The name of the zone in which the database counts days.
     pub fn zone(&self) -> &str {
-        self.settings.zone.name()
+        self.settings().zone.name()
     }
 
     /// The day in that zone on which the view was taken.
     pub fn today(&self) -> Date {
-        self.settings.today.date()
+        self.settings().today.date()
     }
 
-    fn narrow(&self, users: Expr) -> Expr {
-        match &self.filter {
-            Some(filter) => users & filter.clone(),
-            None => users,
-        }
+    fn settings(&self) -> &Settings {
+        &self.shared.settings
     }
 }
 
-/// Adds up the counters that each thread of a scan kept.
-fn sum(threads: impl IntoIterator<Item = Vec<u64>>, length: usize) -> Vec<u64> {
-    let mut total = vec![0; length];
-    for counts in threads {
-        total.iter_mut().zip(counts).for_each(|(sum, n)| *sum += n);
+fn check_limit(what: &'static str, count: usize, limit: usize) -> Result<()> {
+    if count > limit {
+        let limit = limit as u64;
+        return Err(Error::TooLarge { what, limit });
     }
-    total
+    Ok(())
 }

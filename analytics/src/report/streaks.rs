@@ -6,23 +6,16 @@ use std::ops::RangeInclusive;
 
 use bitshelf::{Block, Expr};
 use fearless_simd::{Level, dispatch};
-use roaring::RoaringTreemap;
 
-use super::users::collect;
-use super::{Distribution, Reports, Users, sum};
+use super::part::{add_up, unite};
+use super::selection::Events;
+use super::users::Set;
+use super::{Distribution, Reports, Users};
 use crate::Result;
-use crate::store::History;
+use crate::calendar::Span;
 
 /// Every block is a whole number of these.
 type Lanes = [u64; 8];
-
-/// The inputs of a scan: each day with users, then the filter if there is one.
-struct Days {
-    inputs: Vec<Expr>,
-    /// For each day, the number of days with data in an unbroken line up to it. No run is longer.
-    unbroken: Vec<usize>,
-    range_length: usize,
-}
 
 impl Reports<'_> {
     /// Users by their longest run of consecutive active days in the range.
@@ -39,61 +32,65 @@ impl Reports<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn streaks(&self, event: &str) -> Result<Distribution> {
-        let days = self.streak_days(&self.history(event)?)?;
-        let lengths = days.unbroken.len() + 1;
-        let threads = self.view.scan(
-            &days.inputs,
-            || vec![0; lengths],
-            |counts, block| {
-                dispatch!(Level::new(), _ => longest_runs(block, &days, #[inline(always)] |_, length, users| {
+        let events = self.select(event)?;
+        let frame = self.daily_frame(&[&events])?;
+        let counts = add_up(self.parts(&[&events])?, frame.range.length() + 1, |part| {
+            let (inputs, unbroken) = days(part.of(&events), frame.range)?;
+            part.tally(self.view, inputs, unbroken.len() + 1, |counts, (): &mut (), block, counted| {
+                dispatch!(Level::new(), _ => longest_runs(block, &unbroken, Some(counted), #[inline(always)] |_, length, users| {
                     counts[length] += users.iter().map(|word| u64::from(word.count_ones())).sum::<u64>();
                 }));
-            },
-        )?;
-        Ok(Distribution::new(sum(threads, lengths), days.range_length))
+            })
+        })?;
+        Ok(Distribution::new(counts, &frame))
     }
 
     /// The users whose longest run has a length in `lengths`.
     pub fn streak_users(&self, event: &str, lengths: RangeInclusive<u32>) -> Result<Users> {
-        let history = self.history(event)?;
-        let days = self.streak_days(&history)?;
-        let threads = self.view.scan(&days.inputs, RoaringTreemap::new, |found, block| {
-            dispatch!(Level::new(), _ => longest_runs(block, &days, #[inline(always)] |first, length, users| {
-                if lengths.contains(&(length as u32)) {
-                    collect(found, block, first, users);
-                }
-            }));
-        })?;
-        Ok(Users::found(&history, threads))
-    }
-
-    fn streak_days(&self, history: &History) -> Result<Days> {
-        let range = self.daily_range(&[history])?;
-        let days = history.days_in(range)?;
-        let lines = days.chunk_by(|a, b| a.day + 1 == b.day);
-        let keys = days.iter().map(|day| Expr::key(&day.key));
-        Ok(Days {
-            inputs: keys.chain(self.filter.clone()).collect(),
-            unbroken: lines.flat_map(|line| 1..=line.len()).collect(),
-            range_length: range.days().count(),
+        let events = self.select(event)?;
+        let range = self.range_for_days(&events, *lengths.start())?;
+        self.users(&[&events], |part| {
+            let ((inputs, unbroken), lengths) = (days(part.of(&events), range)?, lengths.clone());
+            Ok(Set::picked(inputs, move |block, found| {
+                dispatch!(Level::new(), _ => longest_runs(block, &unbroken, None, #[inline(always)] |first, length, users| {
+                    if lengths.contains(&(length as u32)) {
+                        unite(&mut found[first..], users);
+                    }
+                }));
+            }))
         })
     }
 }
 
-/// Calls `found` with a first word, a length, and the users there whose longest run has that length.
+/// The days with users, and for each the number of such days in an unbroken line up to it. No run
+/// is longer.
+fn days(events: &Events, range: Span) -> Result<(Vec<Expr>, Vec<usize>)> {
+    let days = events.days_in(range)?;
+    let lines = days.chunk_by(|a, b| a.0 + 1 == b.0);
+    let unbroken = lines.flat_map(|line| 1..=line.len()).collect();
+    Ok((days.into_iter().map(|(_, users)| users).collect(), unbroken))
+}
+
+/// Calls `found` with a first word, a length, and the users there, of those `counted`, whose longest
+/// run has that length.
 #[inline(always)]
-fn longest_runs(block: &Block, days: &Days, mut found: impl FnMut(usize, usize, &Lanes)) {
+fn longest_runs(
+    block: &Block,
+    unbroken: &[usize],
+    counted: Option<&[u64]>,
+    mut found: impl FnMut(usize, usize, &Lanes),
+) {
     let input = |index| block.input(index).as_chunks::<8>().0;
-    let inputs: Vec<&[Lanes]> = (0..days.inputs.len()).map(input).collect();
-    let (active, filter) = inputs.split_at(days.unbroken.len());
-    let most = days.unbroken.iter().max().unwrap_or(&0);
+    let active: Vec<&[Lanes]> = (0..unbroken.len()).map(input).collect();
+    let counted = counted.map(|users| users.as_chunks::<8>().0);
+    let most = unbroken.iter().max().unwrap_or(&0);
     let planes = (usize::BITS - most.leading_zeros()) as usize;
     let (mut run, mut longest) = (vec![[0; 8]; planes], vec![[0; 8]; planes]);
     let mut pending = Vec::new();
 
     for tile in 0..block.words() / 8 {
         longest.fill([0; 8]);
-        for (day, &unbroken) in active.iter().zip(&days.unbroken) {
+        for (day, &unbroken) in active.iter().zip(unbroken) {
             if unbroken == 1 {
                 run.fill([0; 8]);
             }
@@ -101,11 +98,7 @@ fn longest_runs(block: &Block, days: &Days, mut found: impl FnMut(usize, usize, 
         }
 
         // Sorts the users by length, one plane at a time, leaving out empty branches.
-        pending.push((
-            planes,
-            0,
-            filter.first().map_or([!0; 8], |users| users[tile]),
-        ));
+        pending.push((planes, 0, counted.map_or([!0; 8], |users| users[tile])));
         while let Some((plane, length, users)) = pending.pop() {
             if plane == 0 {
                 if length > 0 {

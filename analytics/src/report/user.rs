@@ -3,7 +3,10 @@
 use jiff::civil::Date;
 
 use super::Reports;
-use crate::{Result, id};
+use super::part::Part;
+use super::selection::Selection;
+use crate::calendar::{Day, Span};
+use crate::{Error, Result, id};
 
 /// What one user did in the range.
 ///
@@ -15,7 +18,7 @@ use crate::{Result, id};
 /// }
 /// let snapshot = db.snapshot()?;
 /// let user = bitshelf_analytics::Reports::new(&snapshot)?.user("7", "login")?;
-/// assert_eq!((user.days.len(), user.current_streak, user.longest_streak), (3, 1, 2));
+/// assert_eq!((user.days.len(), user.current_streak, user.longest_streak), (3, 0, 2));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,8 +30,8 @@ pub struct UserActivity {
     pub to: Date,
     /// The days on which the user was active, oldest first.
     pub days: Vec<Date>,
-    /// The run that reaches the range's last day. If that is today, one that ended yesterday is
-    /// not broken yet.
+    /// The run that reaches the range's last day, which is today unless another was asked for.
+    /// Today, one that ended yesterday is not broken yet.
     pub current_streak: u32,
     /// The longest run of consecutive days.
     pub longest_streak: u32,
@@ -73,46 +76,62 @@ impl UserActivity {
 impl Reports<'_> {
     /// The days on which one user did `event`. A stranger has none, and is not given an offset.
     pub fn user(&self, user: impl AsRef<[u8]>, event: &str) -> Result<UserActivity> {
-        let history = self.history(event)?;
-        let range = self.daily_range(&[&history])?;
-        let user = id::trim(user.as_ref());
-        let mut offset = match history.uses_ids() {
-            true => self.view.offset_of(user)?,
-            false => id::integer(user),
+        let selection = self.select(event)?;
+        let until_today = self
+            .clone()
+            .to(self.to.or(self.from.max(Some(self.today()))));
+        let frame = until_today.daily_frame(&[&selection])?;
+        let range = frame.range;
+        let mut activity = UserActivity::none(range.first.date(), range.last.date());
+        // A stranger is refused dropped days like anyone else.
+        for history in selection.histories() {
+            history.days_in(range)?;
+        }
+        let Some((part, bit)) = self.locate(&selection, id::trim(user.as_ref()))? else {
+            return Ok(activity);
         };
-        if let (Some(at), Some(filter)) = (offset, &self.filter)
-            && self.view.count_range(filter, at..=at)? == 0
-        {
-            offset = None;
+        let events = part.of(&selection);
+        let mut days = Vec::new();
+        for (day, users) in events.days_in(range)? {
+            self.view.check_cancelled()?;
+            days.extend(part.holds(self.view, users, bit)?.then_some(day));
         }
 
-        let mut days = Vec::new();
-        for day in history.days_in(range)? {
-            if let Some(offset) = offset
-                && self.view.get(&day.key, offset)?
-            {
-                days.push(day.day);
-            }
-        }
         let runs = || days.chunk_by(|a, b| *a + 1 == *b);
-        let alive_from = range.last.min(self.settings.today - 1);
+        let alive_from = range.last.min(self.settings().today - 1);
         let current = runs()
             .next_back()
             .filter(|run| run[run.len() - 1] >= alive_from);
-        let dropped = history.record.archive.span();
-        let seen_dropped = match (offset, dropped) {
-            (Some(at), Some(span)) => self.view.count_range(history.users(span)?, at..=at)? > 0,
-            _ => false,
+        activity.current_streak = current.map_or(0, <[Day]>::len) as u32;
+        activity.longest_streak = runs().map(<[Day]>::len).max().unwrap_or(0) as u32;
+        for history in events.0.iter().filter(|history| !history.lost.is_empty()) {
+            if part.holds(self.view, history.archived_users(), bit)? {
+                let eve = current.map(|run| Span::day(run[0] - 1));
+                activity.current_capped |= eve.and_then(|eve| history.lost.last_in(eve)).is_some();
+                activity.longest_capped |= frame.is_shortened;
+            }
+        }
+        activity.days = days.iter().map(|day| day.date()).collect();
+        Ok(activity)
+    }
+
+    /// The part that a user is in, and their bit there.
+    fn locate(&self, events: &Selection, user: &[u8]) -> Result<Option<(Part, u64)>> {
+        let offset = match events.uses_ids() {
+            true => self.view.offset_of(user)?,
+            false => id::integer(user),
         };
-        let kept_from = dropped.filter(|_| seen_dropped).map(|span| span.last + 1);
-        Ok(UserActivity {
-            current_capped: current.is_some_and(|run| Some(run[0]) == kept_from),
-            longest_capped: seen_dropped && self.from.is_none(),
-            from: range.first.date(),
-            to: range.last.date(),
-            current_streak: current.map_or(0, <[_]>::len) as u32,
-            longest_streak: runs().map(<[_]>::len).max().unwrap_or(0) as u32,
-            days: days.iter().map(|day| day.date()).collect(),
-        })
+        for part in self.parts(&[events])? {
+            let Some(shard) = part.shard() else {
+                return Ok(offset.map(|offset| (part, offset)));
+            };
+            let rule = self.shards.ok_or(Error::NoShardRule)?;
+            if let Some((number, bit)) = offset.map(|offset| rule.split(offset))
+                && number == rule.number(shard)?
+            {
+                return Ok(Some((part, bit)));
+            }
+        }
+        Ok(None)
     }
 }

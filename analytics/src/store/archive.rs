@@ -73,15 +73,32 @@ impl Archive {
             .try_for_each(|(into, keys)| merge_into(tx, into, keys))
     }
 
+    /// Every bitmap that it may have.
+    pub fn keys(&self, event: &str) -> Vec<Key> {
+        let mut keys = Vec::from_iter(self.merged.map(|_| merged_key(event)));
+        let Some(span) = self.totals else {
+            return keys;
+        };
+        for period in TOTALS {
+            let mut day = span.first;
+            while day <= span.last {
+                let (whole, key) = total(event, period, day);
+                keys.push(key);
+                day = whole.last + 1;
+            }
+        }
+        keys
+    }
+
     /// Gives up the week and month totals, remembering only who was in them.
     pub fn merge_totals(&mut self, tx: &mut Transaction, event: &str) -> Result<()> {
+        let all = self.keys(event);
         let Some(span) = self.totals.take() else {
             return Ok(());
         };
-        let of_day = |day| TOTALS.map(|period| total(event, period, day).1);
-        let totals: std::collections::BTreeSet<Key> = span.days().flat_map(of_day).collect();
-        merge_into(tx, merged_key(event), totals.iter().cloned().collect())?;
-        for key in totals {
+        let merged = merged_key(event);
+        tx.store(&merged, keys::union(all.clone()))?;
+        for key in all.into_iter().filter(|key| *key != merged) {
             tx.delete(key)?;
         }
         widen(&mut self.merged, span);

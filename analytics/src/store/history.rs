@@ -1,7 +1,8 @@
 //! Everything stored about one event, and the fewest bitmaps that answer for a range of its days.
 
-use bitshelf::{Expr, Key, KeyInfo, View};
+use bitshelf::{Key, KeyInfo, Space, View};
 
+use super::lost::LostDays;
 use super::manifest::{Manifest, within};
 use super::{EventRecord, keys};
 use crate::calendar::{Day, Span};
@@ -13,11 +14,19 @@ pub(crate) struct DayKey {
     pub info: KeyInfo,
 }
 
+impl DayKey {
+    /// Whether the day's own key has expired, and this is its stand-in.
+    pub(super) fn has_expired(&self) -> bool {
+        self.key.space() != Space::MAIN
+    }
+}
+
 pub(crate) struct History {
     pub event: String,
     /// The days with users, oldest first.
     pub days: Vec<DayKey>,
     pub record: EventRecord,
+    pub lost: LostDays,
     /// The roll-ups that are exact in this view.
     pub(super) rollups: Vec<Span>,
 }
@@ -26,21 +35,40 @@ impl History {
     /// Reads an event, or else a key pattern such as `login:%Y%m%d`.
     pub fn load(view: &View, event: &str) -> Result<History> {
         let mut found = keys::days(view, event)?;
+        found.extend(keys::stand_ins(view, event)?);
         if found.is_empty() && event.contains('%') {
             found = keys::days_of_pattern(view, event)?;
         }
-        let days = found
-            .into_iter()
-            .map(|(day, key, info)| DayKey { day, key, info });
-        let days: Vec<DayKey> = days.filter(|day| day.info.count > 0).collect();
-        let manifest = Manifest::load(view, event)?;
+        History::of_days(view, event, found)
+    }
+
+    /// The history of an event whose keys have been found. Of two keys for a day, the first counts.
+    pub fn of_days(view: &View, event: &str, found: Vec<(Day, Key, KeyInfo)>) -> Result<History> {
+        let days = found.into_iter();
+        let mut days: Vec<DayKey> = days
+            .map(|(day, key, info)| DayKey { day, key, info })
+            .collect();
+        days.sort_by_key(|day| day.day);
+        days.dedup_by_key(|day| day.day);
+        days.retain(|day| day.info.count > 0);
+        days.shrink_to_fit();
+        let (manifest, record) = (
+            Manifest::load(view, event)?,
+            EventRecord::load(view, event)?,
+        );
         let stored = manifest.exact(&days).filter(|union| union.stored);
         Ok(History {
             event: event.to_owned(),
-            record: EventRecord::load(view, event)?,
+            lost: LostDays::load(view, event, &record.archive)?,
             rollups: stored.map(|union| union.span).collect(),
+            record,
             days,
         })
+    }
+
+    /// Whether the event has data, or a policy that awaits some.
+    pub fn exists(&self) -> bool {
+        !self.days.is_empty() || self.record != EventRecord::default()
     }
 
     /// From the first to the last day with users, dropped days included.
@@ -58,34 +86,31 @@ impl History {
 
     /// The day keys in `span`, or an error if some of its days were dropped.
     pub fn days_in(&self, span: Span) -> Result<&[DayKey]> {
-        match self
-            .record
-            .archive
-            .span()
-            .and_then(|dropped| dropped.overlap(span))
-        {
+        match self.lost.last_in(span) {
             Some(_) => Err(self.dropped()),
-            None => Ok(within(&self.days, span, |day| day.day)),
+            None => Ok(self.kept_in(span)),
         }
     }
 
-    /// Everyone who did the event in `span`.
-    pub fn users(&self, span: Span) -> Result<Expr> {
-        Ok(keys::union(self.cover(span)?))
+    /// The day keys in `span`, whatever has been dropped.
+    pub fn kept_in(&self, span: Span) -> &[DayKey] {
+        within(&self.days, span, |day| day.day)
     }
 
     /// Bitmaps whose union is exactly the users of `span`.
     pub fn cover(&self, span: Span) -> Result<Vec<Key>> {
-        let archived = self.record.archive.cover(&self.event, span);
-        let mut cover = archived.ok_or_else(|| self.dropped())?;
-        cover.extend(self.cover_kept(span));
+        let mut cover = self.cover_kept(span);
+        if self.lost.last_in(span).is_some() {
+            let archived = self.record.archive.cover(&self.event, span);
+            cover.extend(archived.ok_or_else(|| self.dropped())?);
+        }
         Ok(cover)
     }
 
     /// A union may count a day twice, so the roll-up that reaches furthest is always a best choice.
     pub(super) fn cover_kept(&self, span: Span) -> Vec<Key> {
         let mut cover = Vec::new();
-        let mut days = within(&self.days, span, |day| day.day);
+        let mut days = self.kept_in(span);
         while let [next, rest @ ..] = days {
             let fitting = self.rollups.iter().copied();
             let fitting = fitting.filter(|rollup| rollup.holds(next.day) && span.contains(*rollup));

@@ -1,5 +1,7 @@
 //! The names of keys. Hidden ones end with the event, so that no event's name can pose as another's.
 
+use std::collections::BTreeSet;
+
 use bitshelf::{Expr, Key, KeyInfo, Space, View};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
@@ -12,11 +14,29 @@ const HIDDEN: Space = Space(128);
 const DATE_GLOB: &str = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]";
 const BUCKET_FORMAT: &str = "%Y-%m-%dT%H:%MZ";
 
+const STAND_IN: &str = "dropped:day:";
+
 pub const POLICY: &str = "policy:";
 pub const MANIFEST: &str = "rollups:";
+/// Marks a segment column whose values are dates, so that its keys are not taken for an event's.
+pub const DATED_SEGMENT: &str = "segment:";
+/// Stands in a key pattern for the part of the name that tells one shard from another.
+pub const SHARD: &str = "{shard}";
 
 pub fn day(event: &str, day: Day) -> Key {
     Key::new(format!("{event}:{day}"))
+}
+
+/// The event and the day that a key is named after, if it is.
+pub fn event_and_day(key: &Key) -> Option<(&str, Day)> {
+    let (event, date) = str::from_utf8(key.name()).ok()?.rsplit_once(':')?;
+    let is_plain = date.len() == 10 && date.as_bytes()[4] == b'-' && !event.is_empty();
+    Some((event, supported(is_plain.then(|| date.parse().ok())??)?))
+}
+
+/// The copy of a day that outlives the day's expiry.
+pub fn stand_in(event: &str, day: Day) -> Key {
+    hidden(STAND_IN, format!("{event}:{day}"))
 }
 
 /// Buckets are named in UTC, because a clock change repeats local times.
@@ -46,51 +66,105 @@ pub fn union(keys: Vec<Key>) -> Expr {
 }
 
 /// The keys that are `prefix` and then `glob`, with what `read` makes of the part after the prefix.
-fn list<T>(
+fn each<T>(
     view: &View,
     space: Space,
     (prefix, glob): (&str, &str),
     read: impl Fn(&str) -> Option<T>,
+) -> impl Iterator<Item = Result<(T, Key, KeyInfo)>> {
+    let (keys, skipped) = (view.keys(space, escaped(prefix) + glob), prefix.len());
+    keys.filter_map(move |entry| match entry {
+        Ok((key, info)) => {
+            let value = read(str::from_utf8(&key.name()[skipped..]).ok()?)?;
+            Some(Ok((value, key, info)))
+        }
+        Err(error) => Some(Err(error.into())),
+    })
+}
+
+fn list<T>(
+    view: &View,
+    space: Space,
+    name: (&str, &str),
+    read: impl Fn(&str) -> Option<T>,
 ) -> Result<Vec<(T, Key, KeyInfo)>> {
+    each(view, space, name, read).collect()
+}
+
+/// The glob that matches only `text`.
+pub fn escaped(text: &str) -> String {
     let mut pattern = String::new();
-    for character in prefix.chars() {
+    for character in text.chars() {
         if matches!(character, '*' | '?' | '[' | ']' | '\\') {
             pattern.push('\\');
         }
         pattern.push(character);
     }
-    let mut found = Vec::new();
-    for entry in view.keys(space, pattern + glob) {
-        let (key, info) = entry?;
-        let rest = str::from_utf8(&key.name()[prefix.len()..]);
-        if let Some(value) = rest.ok().and_then(&read) {
-            found.push((value, key, info));
-        }
-    }
-    Ok(found)
+    pattern
 }
 
 fn supported(date: Date) -> Option<Day> {
     Some(Day::from(date)).filter(|&day| Span::SUPPORTED.holds(day))
 }
 
+fn dated(view: &View, space: Space, prefix: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
+    let read = |date: &str| supported(date.parse().ok()?);
+    list(view, space, (prefix, DATE_GLOB), read)
+}
+
 /// The day keys of an event, oldest first.
 pub fn days(view: &View, event: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
-    let read = |date: &str| supported(date.parse().ok()?);
-    list(view, Space::MAIN, (&format!("{event}:"), DATE_GLOB), read)
+    if view.info(hidden(DATED_SEGMENT, event))?.is_some() {
+        return Ok(Vec::new());
+    }
+    dated(view, Space::MAIN, &format!("{event}:"))
+}
+
+/// The [`stand_in`]s of an event, oldest first.
+pub fn stand_ins(view: &View, event: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
+    dated(view, HIDDEN, &format!("{STAND_IN}{event}:"))
+}
+
+/// The day of which a `strftime` format makes exactly `text`. Parsing alone is too lenient.
+fn day_spelt(format: &str, text: &str) -> Option<Day> {
+    let date = Date::strptime(format, text).ok()?;
+    supported(date).filter(|_| jiff::fmt::strtime::format(format, date).is_ok_and(|s| s == text))
 }
 
 /// The keys that a `strftime` pattern makes of some day, oldest first.
 pub fn days_of_pattern(view: &View, pattern: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
     let (prefix, format) = pattern.split_at(pattern.find('%').unwrap_or(pattern.len()));
     let mut days = list(view, Space::MAIN, (prefix, "*"), |rest| {
-        let date = Date::strptime(format, rest).ok()?;
-        // Parsing is lenient; only the exact spelling is the day's key.
-        supported(date)
-            .filter(|_| jiff::fmt::strtime::format(format, date).is_ok_and(|s| s == rest))
+        day_spelt(format, rest)
     })?;
     days.sort_by_key(|(day, ..)| *day);
     Ok(days)
+}
+
+/// The keys of a pattern with [`SHARD`] in it, each with its shard and day, in no order. A shard's
+/// name is made of letters and digits.
+pub fn days_of_shards(
+    view: &View,
+    pattern: &str,
+) -> impl Iterator<Item = Result<((String, Day), Key, KeyInfo)>> {
+    let plain = [pattern.find('%'), pattern.find(SHARD)]
+        .into_iter()
+        .flatten()
+        .min();
+    let (prefix, format) = pattern.split_at(plain.unwrap_or(0));
+    each(view, Space::MAIN, (prefix, "*"), move |rest| {
+        let mut starts = rest.char_indices().rev().map(|(start, _)| start);
+        starts.find_map(|start| {
+            let length = rest[start..]
+                .bytes()
+                .take_while(u8::is_ascii_alphanumeric)
+                .count();
+            let (shard, after) = rest[start..].split_at(length);
+            let text = [&rest[..start], SHARD, after].concat();
+            let day = day_spelt(format, &text).filter(|_| length > 0)?;
+            Some((shard.to_owned(), day))
+        })
+    })
 }
 
 /// The bucket keys of an event by their first second, oldest first.
@@ -102,10 +176,13 @@ pub fn buckets(view: &View, event: &str) -> Result<Vec<(i64, Key, KeyInfo)>> {
 }
 
 /// The keys of a segment column by their value.
-pub fn segments(view: &View, column: &str) -> Result<Vec<(String, Key, KeyInfo)>> {
+pub fn segments(view: &View, column: &str) -> impl Iterator<Item = Result<(String, Key)>> {
     let prefix = format!("{column}:");
-    list(view, Space::MAIN, (&prefix, "*"), |value| {
-        Some(value.into())
+    let keys = view.keys(Space::MAIN, escaped(&prefix) + "*");
+    keys.map(move |entry| {
+        let (key, _) = entry?;
+        let value = String::from_utf8_lossy(&key.name()[prefix.len()..]);
+        Ok((value.into_owned(), key))
     })
 }
 
@@ -115,17 +192,32 @@ pub fn events_with(view: &View, kind: &str) -> Result<Vec<String>> {
     Ok(records.into_iter().map(|(event, ..)| event).collect())
 }
 
-/// Every event with a day key or a policy, sorted.
-pub fn events(view: &View) -> Result<Vec<String>> {
-    let mut events = std::collections::BTreeSet::from_iter(events_with(view, POLICY)?);
+/// Calls `visit` with the event and the day of every day key that has users.
+pub fn for_each_day(view: &View, mut visit: impl FnMut(&str, Day)) -> Result<()> {
+    let segments = BTreeSet::from_iter(events_with(view, DATED_SEGMENT)?);
     for entry in view.keys(Space::MAIN, format!("?*:{DATE_GLOB}")) {
-        let (key, _) = entry?;
-        let name = str::from_utf8(key.name()).ok();
-        if let Some((event, _)) = name.and_then(|name| name.rsplit_once(':'))
-            && !events.contains(event)
+        view.check_cancelled()?;
+        let (key, info) = entry?;
+        if let Some((event, day)) = event_and_day(&key)
+            && info.count > 0
+            && !segments.contains(event)
         {
-            events.insert(event.to_owned());
+            visit(event, day);
         }
     }
+    Ok(())
+}
+
+/// Every event with a day or a policy, sorted.
+pub fn events(view: &View) -> Result<Vec<String>> {
+    let mut events = BTreeSet::from_iter(events_with(view, POLICY)?);
+    for stand_in in events_with(view, STAND_IN)? {
+        events.extend(stand_in.rsplit_once(':').map(|(event, _)| event.to_owned()));
+    }
+    for_each_day(view, |event, _| {
+        if !events.contains(event) {
+            events.insert(event.to_owned());
+        }
+    })?;
     Ok(events.into_iter().collect())
 }

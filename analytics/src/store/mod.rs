@@ -1,18 +1,22 @@
 //! How events lie in the database: their keys, and the hidden records that go with them.
 
 mod archive;
+mod dropping;
 mod history;
 pub(crate) mod keys;
+mod lost;
 mod manifest;
 mod policy;
 mod record;
+pub(crate) mod removal;
 pub(crate) mod rollup;
 mod settings;
 pub(crate) mod upkeep;
 
-pub(crate) use history::History;
+pub(crate) use history::{DayKey, History};
 pub(crate) use policy::EventRecord;
 pub use policy::{BucketWidth, Policy};
+pub use removal::{delete_keys, note_expiry};
 pub(crate) use settings::Settings;
 pub use settings::{IdMode, Setup};
 pub use upkeep::{roll_up, upkeep};

@@ -94,8 +94,14 @@ impl EventRecord {
         Ok(record::read_json(view, &keys::hidden(keys::POLICY, event))?.unwrap_or_default())
     }
 
+    /// A record that says nothing is deleted, since it would keep a deleted event's name known.
     pub fn save(&self, tx: &mut Transaction, event: &str) -> Result<()> {
-        record::write_json(tx, &keys::hidden(keys::POLICY, event), self)
+        let key = keys::hidden(keys::POLICY, event);
+        if *self == EventRecord::default() {
+            tx.delete(key)?;
+            return Ok(());
+        }
+        record::write_json(tx, &key, self)
     }
 
     /// The first day that the policy keeps today.

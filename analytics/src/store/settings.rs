@@ -114,6 +114,11 @@ impl Settings {
         })
     }
 
+    /// Whether anything was ever tracked or imported.
+    pub fn is_fixed_in(view: &View) -> Result<bool> {
+        Ok(view.info(key())?.is_some())
+    }
+
     pub fn fix(&self, tx: &mut Transaction) -> Result<()> {
         if self.fixed {
             return Ok(());

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use bitshelf::{Db, Transaction};
+use jiff::Timestamp;
 
-use super::{EventRecord, History, Settings, keys, rollup};
-use crate::Result;
+use super::{EventRecord, History, Settings, keys, removal, rollup};
+use crate::calendar::Day;
+use crate::{Error, Reports, Result};
 
 /// Applies every keep policy and refreshes the roll-ups of every event.
 ///
@@ -25,12 +27,21 @@ pub fn upkeep(db: &Db) -> Result<()> {
     let mut events = BTreeSet::from_iter(keys::events(&snapshot)?);
     events.extend(keys::events_with(&snapshot, keys::MANIFEST)?);
     drop(snapshot);
-    events.iter().try_for_each(|event| roll_up(db, event))
+    events.iter().try_for_each(|event| tend_alone(db, event))
 }
 
-/// Does the [`upkeep`] of one event or key pattern. A pattern such as `login:stat:%Y%m%d` has
-/// roll-ups from this call on.
-pub fn roll_up(db: &Db, event: &str) -> Result<()> {
+/// Does the [`upkeep`] of the events that a report on `events` would read. A key pattern such as
+/// `login:stat:%Y%m%d` has roll-ups from this call on.
+pub fn roll_up(db: &Db, events: &str) -> Result<()> {
+    let names = match Reports::new(&*db.snapshot()?)?.event_names(events) {
+        // Its days may all have been deleted, and their roll-ups not yet.
+        Err(Error::UnknownEvent { .. }) => vec![events.to_owned()],
+        names => names?,
+    };
+    names.iter().try_for_each(|event| tend_alone(db, event))
+}
+
+fn tend_alone(db: &Db, event: &str) -> Result<()> {
     db.transaction(|tx| {
         let settings = Settings::load(tx)?;
         tend(tx, &settings, event)
@@ -46,44 +57,52 @@ pub(crate) fn after_write(
     for event in events {
         tend(tx, settings, event)?;
     }
+    let today = trusted_today(tx, settings);
     for event in keys::events_with(tx, keys::POLICY)? {
         let record = EventRecord::load(tx, &event)?;
-        if record.horizon(settings.today) > record.swept_to {
+        let horizon = record.horizon(today);
+        if horizon.is_some() && horizon != record.swept_to {
             tend(tx, settings, &event)?;
         }
     }
     Ok(())
 }
 
+/// The day by which data may be destroyed. It trails a jump of the clock until that has held.
+pub(crate) fn trusted_today(tx: &Transaction, settings: &Settings) -> Day {
+    let now = Timestamp::try_from(tx.now()).unwrap_or(settings.now);
+    settings.zone.day_at(now.as_second()).min(settings.today)
+}
+
 pub(super) fn tend(tx: &mut Transaction, settings: &Settings, event: &str) -> Result<()> {
     let mut history = History::load(tx, event)?;
+    history.restore_whole_days(tx)?;
     sweep(tx, settings, &mut history)?;
+    if Settings::is_fixed_in(tx)? {
+        removal::refresh_stand_ins(tx, &mut history)?;
+    }
     rollup::refresh(tx, history, settings.today)
 }
 
+/// Drops the days and buckets that are past the policy's horizon, and the days that have expired.
 fn sweep(tx: &mut Transaction, settings: &Settings, history: &mut History) -> Result<()> {
-    let Some(horizon) = history.record.horizon(settings.today) else {
-        return Ok(());
-    };
-    let old = history.days.partition_point(|day| day.day < horizon);
-    if old == 0 && history.record.swept_to == Some(horizon) {
+    let today = trusted_today(tx, settings);
+    // While the clock is in doubt, a day may only seem to have expired.
+    let clock_is_trusted = today == settings.today;
+    let horizon = history.record.horizon(today);
+    let is_old = |day: Day| horizon.is_some_and(|horizon| day < horizon);
+    let had_old_days = history.days.first().is_some_and(|day| is_old(day.day));
+    history.drop_days(tx, |day| {
+        is_old(day.day) || (day.has_expired() && clock_is_trusted)
+    })?;
+    if horizon.is_none() || (horizon == history.record.swept_to && !had_old_days) {
         return Ok(());
     }
-    let (event, record) = (&history.event, &mut history.record);
-    let old: Vec<_> = history.days.drain(..old).collect();
-    record.archive.uses_ids |= old.iter().any(|day| day.info.uses_ids);
-    let days = old.iter().map(|day| (day.day, &day.key));
-    record
-        .archive
-        .absorb(tx, event, days, record.policy.totals)?;
-    for day in old {
-        tx.delete(day.key)?;
-    }
-    for (start, key, _) in keys::buckets(tx, event)? {
-        if settings.zone.day_at(start) < horizon {
+    for (start, key, _) in keys::buckets(tx, &history.event)? {
+        if is_old(settings.zone.day_at(start)) {
             tx.delete(key)?;
         }
     }
-    record.swept_to = Some(horizon);
-    record.save(tx, event)
+    history.record.swept_to = horizon;
+    history.record.save(tx, &history.event)
 }

@@ -87,8 +87,7 @@ impl Tracker {
     /// The user's run of consecutive days with `event`, as of today.
     pub fn streak(&self, user: User, event: &str) -> Result<Streak> {
         let snapshot = self.db.snapshot()?;
-        let reports = Reports::new(&snapshot)?;
-        match reports.clone().to(reports.today()).user(user.0, event) {
+        match Reports::new(&snapshot)?.user(user.0, event) {
             Err(Error::UnknownEvent { .. }) => Ok(Streak::default()),
             activity => Ok(activity?.streak()),
         }

@@ -8,7 +8,7 @@ use bitshelf::{Key, KeyInfo, Transaction};
 use super::{Event, User};
 use crate::calendar::Day;
 use crate::error::excerpt;
-use crate::store::{EventRecord, Settings, keys, rollup, upkeep};
+use crate::store::{EventRecord, Settings, keys, removal, rollup, upkeep};
 use crate::time::Clock;
 use crate::{Error, IdMode, Result, Time, id};
 
@@ -75,10 +75,14 @@ pub fn track_all(tx: &mut Transaction, events: &[Event]) -> Result<Vec<bool>> {
         }
         if let Some(before) = target.before
             && !added.is_empty()
-            && day < settings.today
         {
-            let after = tx.info(&target.key)?.unwrap_or(before);
-            rollup::add(tx, event, (day, &added), (before.version, after.version))?;
+            if day < settings.today {
+                let after = tx.info(&target.key)?.unwrap_or(before);
+                rollup::add(tx, event, (day, &added), (before.version, after.version))?;
+            }
+            if before.expires_at.is_some() {
+                removal::add(tx, event, day, &added)?;
+            }
         }
     }
     // With the first event of a day, earlier blocks of days may have finished.

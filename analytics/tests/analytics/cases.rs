@@ -203,7 +203,6 @@ fn a_streak_that_ended_yesterday_is_still_current() {
     for day in ["2025-01-01", "2025-01-02"] {
         shelf.track("login", "a", day);
     }
-    shelf.track("login", "b", "2025-01-03");
     let current = || {
         shelf
             .report(|reports| reports.user("a", "login"))

@@ -1,6 +1,10 @@
 //! Keep policies.
 
-use bitshelf_analytics::{Period, Policy, RetentionOptions, upkeep};
+use std::time::Duration;
+
+use bitshelf::{Key, Space};
+use bitshelf_analytics::jiff::ToSpan;
+use bitshelf_analytics::{Import, Period, Policy, RetentionOptions, delete_keys, upkeep};
 
 use crate::shelf::{Shelf, assert_fails, day};
 
@@ -110,4 +114,103 @@ fn forgetting_reaches_dropped_days() {
             .unwrap(),
         1
     );
+}
+
+/// Forty days up to the clock's, on each of which "a" and a newcomer are active.
+fn forty_days() -> (Shelf, String) {
+    let shelf = Shelf::new();
+    let days = (0..40).map(|ago| day("2030-01-01") - ago.days());
+    let rows = days.map(|day| format!("a,{day},login\n{day},{day},login\n"));
+    let log = format!("user,day,event\n{}", rows.collect::<String>());
+    shelf.import(&Import::default(), &log).unwrap();
+    (shelf, log)
+}
+
+fn newcomers(shelf: &Shelf) -> Vec<u64> {
+    let days = shelf.report(|reports| reports.lifecycle("login")).unwrap();
+    days.iter().map(|day| day.new).collect()
+}
+
+#[test]
+fn dropped_days_that_are_imported_again_count_again_but_late_events_do_not() {
+    for totals in [false, true] {
+        let (shelf, log) = forty_days();
+        let before = newcomers(&shelf);
+        shelf.keep("login", keep(5, totals));
+        shelf.keep("login", keep(90, totals));
+
+        shelf.track("login", "a", "2029-12-20");
+        let that_day = || shelf.report(|reports| reports.from(day("2029-12-20")).active("login"));
+        assert_fails(that_day(), &["dropped"]);
+        let recent = log.lines().take(1 + 2 * 20).collect::<Vec<_>>().join("\n");
+        shelf.import(&Import::default(), recent).unwrap();
+        assert_eq!(that_day().unwrap()[0].users, 2);
+        assert!(newcomers(&shelf).iter().all(|new| *new == 1));
+
+        shelf.import(&Import::default(), &log).unwrap();
+        assert_eq!(newcomers(&shelf), before);
+        assert_eq!(shelf.hidden("dropped:*"), []);
+    }
+}
+
+#[test]
+fn days_that_format_one_dropped_count_again_once_all_are_back() {
+    let (shelf, log) = forty_days();
+    let before = newcomers(&shelf);
+    shelf.keep("login", keep(5, false));
+    shelf.keep("login", keep(90, false));
+    shelf.db.delete(&shelf.hidden("lost:*")[0]).unwrap();
+    for date in ["2029-11-23", "2029-12-26"] {
+        shelf.track("login", "a", date);
+    }
+    assert_eq!(newcomers(&shelf).len(), 5);
+    shelf.import(&Import::default(), &log).unwrap();
+    assert_eq!(newcomers(&shelf), before);
+}
+
+#[test]
+fn the_users_of_an_expired_day_do_not_come_back_as_new() {
+    let shelf = Shelf::new();
+    shelf.set_clock("2030-01-01T10:00Z");
+    shelf.track("login", "a", "2030-01-01");
+    let mut tx = shelf.db.begin().unwrap();
+    let expiry = tx.now() + Duration::from_secs(15 * 3600);
+    tx.expire_at("login:2030-01-01", Some(expiry)).unwrap();
+    tx.commit().unwrap();
+    shelf.track("login", "b", "2030-01-01");
+
+    for date in ["2030-01-02", "2030-01-03"] {
+        shelf.set_clock(&format!("{date}T02:00Z"));
+        shelf.track("login", "c", date);
+    }
+    shelf.track("login", "a", "2030-01-03");
+    shelf.track("login", "b", "2030-01-03");
+    upkeep(&shelf.db).unwrap();
+    assert_eq!(newcomers(&shelf).last(), Some(&0));
+    assert_eq!(
+        shelf.contents(),
+        ["login:2030-01-02=c", "login:2030-01-03=a,b,c"]
+    );
+}
+
+#[test]
+fn deleting_the_oldest_days_drops_them_and_deleting_all_removes_the_event() {
+    let (shelf, _) = forty_days();
+    let delete = |keys: Vec<Key>| shelf.db.transaction(|tx| delete_keys(tx, &keys)).unwrap();
+    let keys = [
+        "login:2029-11-23",
+        "login:2029-11-24",
+        "login:2029-12-31",
+        "missing",
+    ];
+    assert_eq!(delete(keys.map(Key::from).into()), 3);
+    let mut expected = vec![1; 37];
+    expected[35] = 0;
+    assert_eq!(newcomers(&shelf), expected);
+
+    let view = shelf.db.snapshot().unwrap();
+    let rest = view.keys(Space::MAIN, "*").map(|entry| entry.unwrap().0);
+    assert_eq!(delete(rest.collect()), 37);
+    upkeep(&shelf.db).unwrap();
+    assert_eq!(shelf.hidden("*login*"), []);
 }

@@ -11,7 +11,9 @@ mod page;
 #[cfg(feature = "parquet")]
 mod parquet_files;
 mod properties;
+mod reports;
 mod rollups;
+mod shards;
 mod shelf;
 mod times;
 mod tracking;

@@ -4,9 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bitshelf_analytics::jiff::ToSpan;
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::{CohortRule, Period, RetentionOptions, Stage, StepOrder};
+use bitshelf_analytics::{CohortRule, Entry, Period, RetentionOptions, Stage, StepOrder};
 
 pub type People = BTreeSet<u64>;
+
+/// Selectors, with the events that each stands for.
+pub const SELECTORS: [(&str, &[&str]); 6] = [
+    ("login", &["login"]),
+    ("share", &["share"]),
+    ("pay", &["pay"]),
+    ("login|pay", &["login", "pay"]),
+    ("*a*", &["share", "pay"]),
+    ("*", &["login", "share", "pay"]),
+];
+
+fn events_of(selector: &str) -> &'static [&'static str] {
+    SELECTORS
+        .iter()
+        .find(|(name, _)| *name == selector)
+        .unwrap()
+        .1
+}
 
 /// For each event and user, the days.
 #[derive(Clone, Default)]
@@ -69,6 +87,22 @@ impl Model {
             .entry(user)
             .or_default()
             .remove(&day);
+    }
+
+    /// The same, with an entry for every selector.
+    pub fn with_selectors(&self) -> Model {
+        let mut all = Model::default();
+        for (selector, events) in SELECTORS {
+            for (&user, days) in events.iter().flat_map(|event| &self.0[event]) {
+                all.0
+                    .entry(selector)
+                    .or_default()
+                    .entry(user)
+                    .or_default()
+                    .extend(days);
+            }
+        }
+        all
     }
 
     pub fn who(
@@ -152,27 +186,76 @@ impl Model {
             .collect()
     }
 
-    /// Those who got through all of `steps`.
-    pub fn funnel(&self, q: &Question, steps: &[&str], window: u32, order: StepOrder) -> People {
-        self.who(q, steps[0], |user, days| {
-            let Some(&entry) = days.range(q.from..=q.to).next() else {
-                return false;
-            };
-            let mut taken = vec![(steps[0], entry)];
-            steps[1..].iter().all(|&step| {
-                let previous = taken[taken.len() - 1].1;
-                let fits = |&&day: &&Date| {
-                    (day > previous || (day == previous && order == StepOrder::SameDayOrLater))
-                        && day <= entry + i64::from(window).days()
-                        && !taken.contains(&(step, day))
-                };
-                let found = self.0[step]
-                    .get(&user)
-                    .and_then(|days| days.iter().find(fits))
-                    .copied();
-                taken.extend(found.map(|day| (step, day)));
-                found.is_some()
-            })
-        })
+    /// For each user who got through all of `steps`, the first and last day of each such attempt.
+    pub fn attempts(
+        &self,
+        q: &Question,
+        steps: &[&str],
+        rules: Rules,
+    ) -> BTreeMap<u64, Vec<(Date, Date)>> {
+        let of_user = |user: u64| {
+            let entries = self.0[steps[0]][&user].range(q.from..=q.to);
+            let entries = entries.take(if rules.entry == Entry::First {
+                1
+            } else {
+                usize::MAX
+            });
+            let attempts = entries.filter_map(|&entry| {
+                let end = entry + i64::from(rules.window).days();
+                let finish =
+                    self.earliest_finish(user, steps, &mut Vec::new(), (entry, end), rules.order);
+                Some((entry, finish?))
+            });
+            (user, attempts.collect::<Vec<_>>())
+        };
+        let users = self.active(q, steps[0], q.from, q.to).into_iter();
+        users
+            .map(of_user)
+            .filter(|(_, attempts)| !attempts.is_empty())
+            .collect()
     }
+
+    /// Tries every event that could serve the next step. Of an event's days only the first that is
+    /// free, and the one after it, can be the best choice.
+    fn earliest_finish(
+        &self,
+        user: u64,
+        steps: &[&str],
+        taken: &mut Vec<(&'static str, Date)>,
+        (entry, end): (Date, Date),
+        order: StepOrder,
+    ) -> Option<Date> {
+        let previous = taken.last().map(|(_, day)| *day);
+        let Some(step) = steps.get(taken.len()) else {
+            return previous;
+        };
+        let (first, last) = match (previous, order) {
+            (None, _) => (entry, entry),
+            (Some(day), StepOrder::SameDayOrLater) => (day, end),
+            (Some(day), StepOrder::LaterDay) => (day + 1.day(), end),
+        };
+        let mut finishes = Vec::new();
+        for &event in events_of(step) {
+            let days = self.0[event]
+                .get(&user)
+                .into_iter()
+                .flat_map(|days| days.range(first..));
+            for &day in days.take(2).filter(|&&day| day <= last) {
+                if !taken.contains(&(event, day)) {
+                    taken.push((event, day));
+                    finishes.extend(self.earliest_finish(user, steps, taken, (entry, end), order));
+                    taken.pop();
+                }
+            }
+        }
+        finishes.into_iter().min()
+    }
+}
+
+/// How a funnel is counted.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub window: u32,
+    pub entry: Entry,
+    pub order: StepOrder,
 }

@@ -4,12 +4,12 @@ use bitshelf::View;
 use bitshelf_analytics::jiff::ToSpan;
 use bitshelf_analytics::jiff::civil::{Date, Weekday};
 use bitshelf_analytics::{
-    CohortRule, Error, IdMode, Import, Period, Policy, Reports, Result, RetentionOptions, Setup,
-    Stage, StepOrder, Users, upkeep,
+    CohortRule, Entry, Error, IdMode, Import, Period, Policy, Reports, Result, RetentionOptions,
+    Setup, Stage, StepOrder, Users, upkeep,
 };
 use fastrand::Rng;
 
-use crate::model::{Model, People, Question};
+use crate::model::{Model, People, Question, Rules, SELECTORS};
 use crate::shelf::{Shelf, day, ids};
 
 const EVENTS: [&str; 3] = ["login", "share", "pay"];
@@ -17,6 +17,10 @@ const DAYS: i64 = 100;
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
+}
+
+fn selector(rng: &mut Rng) -> &'static str {
+    pick(rng, &SELECTORS).0
 }
 
 /// The history crosses a new year and a February.
@@ -166,6 +170,9 @@ impl World {
             .filter_map(|&user| self.offset(user))
             .collect();
         self.shelf.db.delete("only").unwrap();
+        if self.mapped {
+            self.shelf.db.transaction(|tx| tx.use_ids("only")).unwrap();
+        }
         self.shelf.db.set_many("only", &offsets).unwrap();
         let view = self.shelf.db.snapshot().unwrap();
         let reports = Reports::new(&view).unwrap().from(q.from).to(q.to).by(q.by);
@@ -174,10 +181,17 @@ impl World {
         } else {
             reports
         };
-        let event = pick(&mut self.rng, &EVENTS);
+        let event = selector(&mut self.rng);
+        let model = self.model.with_selectors();
+        let days = model.0["*"]
+            .values()
+            .flatten()
+            .filter(|day| **day <= reports.today());
+        let settled = (*days.max().unwrap()).min(reports.today() - 1.day());
         let (check, rng) = (
             Check {
-                model: &self.model,
+                model: &model,
+                settled,
                 view: &view,
                 reports,
                 q,
@@ -201,6 +215,8 @@ struct Check<'a> {
     reports: Reports<'a>,
     q: &'a Question,
     event: &'static str,
+    /// The last day that has both ended and been loaded.
+    settled: Date,
 }
 
 impl Check<'_> {
@@ -270,7 +286,7 @@ impl Check<'_> {
             ..
         } = self;
         let options = RetentionOptions {
-            returning: rng.bool().then(|| pick(rng, &EVENTS).into()),
+            returning: rng.bool().then(|| selector(rng).into()),
             cohort: pick(rng, &[CohortRule::First, CohortRule::Any]),
             periods: rng.bool().then(|| rng.u32(..12)),
             unbounded: rng.bool(),
@@ -286,7 +302,7 @@ impl Check<'_> {
                 (index..periods.len()).take(options.periods.map_or(usize::MAX, |n| n as usize + 1));
             let cells = cells.map(|later| {
                 let last = periods[later].2;
-                let complete = q.start(last + 1.day()) > last && last < reports.today();
+                let complete = q.start(last + 1.day()) > last && last <= self.settled;
                 ((&cohort & &returners[later]).len() as u64, complete)
             });
             let row = found.next().unwrap();
@@ -332,7 +348,12 @@ impl Check<'_> {
                 };
                 assert_eq!(users, people.len() as u64, "{stage:?} {row:?} {q:?}");
                 if index == listed {
-                    self.same(reports.lifecycle_users(event, row.period, stage)?, &people);
+                    match reports.lifecycle_users(event, row.period, stage) {
+                        users if stage == Stage::Dormant && !row.complete => {
+                            assert!(users.is_err())
+                        }
+                        users => self.same(users?, &people),
+                    }
                 }
             }
         }
@@ -390,26 +411,66 @@ impl Check<'_> {
     }
 
     fn funnel(&self, rng: &mut Rng) -> Result<()> {
-        let steps: Vec<&str> = (0..rng.usize(1..6)).map(|_| pick(rng, &EVENTS)).collect();
+        let steps: Vec<&str> = (0..rng.usize(1..5)).map(|_| selector(rng)).collect();
         let window = pick(rng, &[0, 1, 3, 7, 40, 400]);
-        for (step, found) in (1..).zip(self.reports.funnel(&steps, window)?) {
-            let readings = [
-                (StepOrder::SameDayOrLater, found.same_day_or_later),
-                (StepOrder::LaterDay, found.later_day),
-            ];
-            for (order, users) in readings {
-                let expected = self.model.funnel(self.q, &steps[..step], window, order);
-                assert_eq!(
-                    users,
-                    expected.len() as u64,
-                    "{steps:?} {step} {window} {order:?} {:?}",
-                    self.q
-                );
+        let entry = pick(rng, &[Entry::First, Entry::Any]);
+        let order = pick(rng, &[StepOrder::SameDayOrLater, StepOrder::LaterDay]);
+        let (rules, reports) = (
+            Rules {
+                window,
+                entry,
+                order,
+            },
+            self.reports.clone().entry(entry),
+        );
+        let found = reports.funnel(&steps, window)?;
+        let about = format!("{steps:?} {rules:?} {:?}", self.q);
+
+        // Those who got through each step, and those of them who did so with time to spare.
+        let mut reached: Vec<(People, People)> = Vec::new();
+        for (step, found) in (1..).zip(found) {
+            let attempts = self.model.attempts(self.q, &steps[..step], rules);
+            let users: People = attempts.keys().copied().collect();
+            self.same(reports.funnel_users(&steps, window, step, order)?, &users);
+            let open = reached
+                .last()
+                .map_or(0, |(_, in_time)| (in_time - &users).len());
+            let expected = (users.len() as u64, open as u64);
+            match order {
+                StepOrder::SameDayOrLater => assert_eq!(
+                    (found.same_day_or_later, found.open),
+                    expected,
+                    "{step} {about}"
+                ),
+                StepOrder::LaterDay => assert_eq!(found.later_day, expected.0, "{step} {about}"),
+            }
+            let stopped = |(before, in_time): &(People, People)| &(before - in_time) - &users;
+            if let Some(before) = reached.last() {
                 self.same(
-                    self.reports.funnel_users(&steps, window, step, order)?,
-                    &expected,
+                    reports.funnel_dropouts(&steps, window, Some(step), order)?,
+                    &stopped(before),
                 );
             }
+            if step == steps.len() && step > 1 {
+                self.same(
+                    reports.funnel_dropouts(&steps, window, None, order)?,
+                    &stopped(&reached[0]),
+                );
+            }
+
+            let durations = reports.days_to_convert(&steps, window, step, order)?;
+            let (mut expected, mut in_time) = (vec![0; durations.len()], People::new());
+            for (user, attempts) in attempts {
+                let days = attempts
+                    .iter()
+                    .map(|(first, last)| (*last - *first).get_days());
+                expected[days.min().unwrap() as usize] += 1;
+                let is_open =
+                    |(first, _): &(Date, Date)| *first + i64::from(window).days() > self.settled;
+                in_time.extend(attempts.iter().any(is_open).then_some(user));
+            }
+            assert_eq!(durations, expected, "{step} {about}");
+            reached.push((users, in_time));
         }
         Ok(())
     }

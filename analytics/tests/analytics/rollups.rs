@@ -72,7 +72,7 @@ fn a_direct_write_in_the_transaction_of_a_late_event_shows() {
 }
 
 #[test]
-fn an_expired_day_leaves_the_answer() {
+fn an_expired_day_is_dropped_from_its_roll_ups() {
     let shelf = rolled_up(0.1);
     let soon = shelf.db.snapshot().unwrap().now() + std::time::Duration::from_secs(60);
     shelf
@@ -82,8 +82,20 @@ fn an_expired_day_leaves_the_answer() {
     upkeep(&shelf.db).unwrap();
     let before = february(&shelf);
     shelf.set_clock("2030-01-02T00:00Z");
-    assert!(february(&shelf) < before);
-    assert_eq!(february(&shelf), february_by_days(&shelf));
+    assert_eq!(february(&shelf), before);
+    upkeep(&shelf.db).unwrap();
+    let rest = shelf.report(|reports| {
+        reports
+            .from(day("2025-02-11"))
+            .to(day("2025-02-28"))
+            .distinct_users("login")
+    });
+    let days = (11..=28).map(|day| format!("login:2025-02-{day}"));
+    assert_eq!(
+        rest.unwrap(),
+        shelf.db.count(bitshelf::Expr::any(days)).unwrap()
+    );
+    assert_eq!(february(&shelf), before, "the archive holds just that day");
 }
 
 #[test]

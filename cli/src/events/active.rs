@@ -1,11 +1,9 @@
 //! `active`.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::jiff::{self, Span, SpanRelativeTo, ZonedDateTime};
-use bitshelf_analytics::{BucketWidth, Period};
+use bitshelf_analytics::jiff::{self, ZonedDateTime};
+use bitshelf_analytics::{Bucket, BucketWidth, Period};
 
 use super::period::{By, PeriodicArgs};
 use super::scope;
@@ -17,10 +15,11 @@ use crate::database::Database;
 #[command(after_help = "\
 Examples:
   bitshelf active login --by week
+  bitshelf active '*' --last 30d
   bitshelf active login --window 30 --where plan:pro
   bitshelf active login --by month --period 2025-02-01 --list")]
 pub struct Active {
-    /// An event, or a key pattern such as login:stat:%Y%m%d
+    #[arg(help = scope::EVENTS)]
     event: String,
     /// The length of a period; hour and 5min need `keep --buckets`
     #[arg(long, ignore_case = true, default_value = "day")]
@@ -28,10 +27,6 @@ pub struct Active {
     /// Count the N days that end with each day
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     window: Option<u32>,
-    /// Count the time just past, such as 1h or 15m; needs `keep --buckets`
-    #[arg(long, value_name = "DURATION", value_parser = duration,
-          conflicts_with_all = ["by", "window", "from", "to", "period"])]
-    last: Option<Duration>,
     #[command(flatten)]
     common: PeriodicArgs,
     /// List or store the period that holds this day [default: the whole range]
@@ -50,19 +45,13 @@ enum Step {
     Total,
 }
 
-fn duration(text: &str) -> Result<Duration> {
-    let duration = text
-        .parse::<Span>()?
-        .to_duration(SpanRelativeTo::days_are_24_hours())?;
-    Ok(Duration::try_from(duration)?)
-}
-
 fn minute(time: &ZonedDateTime) -> jiff::fmt::strtime::Display<'_> {
     time.strftime("%Y-%m-%dT%H:%M%:z")
 }
 
 impl Active {
-    pub fn run(self, database: &Database) -> Result<()> {
+    pub fn run(mut self, database: &Database) -> Result<()> {
+        let recent = self.common.table.scope.take_recent();
         let PeriodicArgs { weeks, table, who } = &self.common;
         let (by, bucket) = match self.by {
             Step::FiveMinutes => (Period::Day, Some(BucketWidth::FiveMinutes)),
@@ -77,6 +66,10 @@ impl Active {
                 "--window counts the days that end with each day, so it takes no other --by",
             );
         }
+        let has_days = self.by != Step::Day || self.window.is_some();
+        if recent.is_some() && (has_days || table.scope.to.or(self.period).is_some()) {
+            wrong_usage("--last in hours or minutes takes no --by, --window, --to or --period");
+        }
         let event = &self.event;
         if who.is_asked() {
             if bucket.is_some() {
@@ -84,31 +77,31 @@ impl Active {
                     "the users of one bucket are its key: list 'EVENT@2025-02-17T09:00Z' --ids",
                 );
             }
-            return who.run(database, table, |reports| match (self.last, self.window) {
+            return who.run(database, table, |reports| match (recent, self.window) {
                 (Some(last), _) => Ok(reports.recent_users(event, last)?.1),
                 (_, Some(days)) => reports.rolling_users(event, days, self.period),
                 _ => reports.by(by).active_users(event, self.period),
             });
         }
-        table.print(database, &["period", "users"], |reports| {
-            let rows = match (self.last, bucket, self.window) {
-                (Some(last), ..) => {
-                    let row = reports.recent(event, last)?;
-                    return Ok(vec![cells![minute(&row.start).to_string(), row.users]]);
-                }
-                (_, Some(width), _) => {
-                    let rows = reports.active_by_bucket(event, width)?.into_iter();
-                    return Ok(rows
-                        .map(|row| cells![minute(&row.start).to_string(), row.users])
-                        .collect());
-                }
-                (.., Some(days)) => reports.rolling_active(event, days)?,
-                _ => reports.by(by).active(event)?,
-            };
-            Ok(rows
-                .iter()
-                .map(|row| cells![row.period, row.users])
-                .collect())
-        })
+        let bucket_row =
+            |row: Bucket| cells![minute(&row.start).to_string(), row.users, row.complete];
+        table.print(
+            database,
+            &[event],
+            &["period", "users", "complete"],
+            |reports, rows| {
+                let periods = match (recent, bucket, self.window) {
+                    (Some(last), ..) => return rows.add(bucket_row(reports.recent(event, last)?)),
+                    (_, Some(width), _) => {
+                        let mut buckets = reports.active_by_bucket(event, width)?.into_iter();
+                        return buckets.try_for_each(|bucket| rows.add(bucket_row(bucket)));
+                    }
+                    (.., Some(days)) => reports.rolling_active(event, days)?,
+                    _ => reports.by(by).active(event)?,
+                };
+                let mut periods = periods.into_iter();
+                periods.try_for_each(|row| rows.add(cells![row.period, row.users, row.complete]))
+            },
+        )
     }
 }

@@ -16,6 +16,7 @@ fn advice(error: &Error) -> Option<&'static str> {
     Some(match error {
         Error::Dropped { .. } => "--from sets the first day",
         Error::NoBuckets { .. } => "`keep EVENT --buckets` makes it record shorter times",
+        Error::NoShardRule => "--shards mod:N or --shards range:N gives it",
         Error::RawOffsets { .. } => "--ids direct writes offsets",
         Error::UnknownSegment { nearest: None, .. } => "`import --segment COL` keeps one",
         _ => return None,

@@ -21,19 +21,20 @@ impl Events {
             &POLICY_COLUMNS,
         ]
         .concat();
-        self.table.print(database, &columns, |reports| {
-            let rows = reports.events()?.into_iter().map(|event| {
-                let mut row = cells![
-                    event.name,
-                    event.first_day,
-                    event.last_day,
-                    event.days,
-                    event.users
-                ];
-                row.extend(policy_cells(event.policy));
-                row
-            });
-            Ok(rows.collect())
-        })
+        self.table
+            .print(database, &["*"], &columns, |reports, rows| {
+                for event in reports.events()? {
+                    let mut row = cells![
+                        event.name,
+                        event.first_day,
+                        event.last_day,
+                        event.days,
+                        event.users
+                    ];
+                    row.extend(policy_cells(event.policy));
+                    rows.add(row)?;
+                }
+                Ok(())
+            })
     }
 }

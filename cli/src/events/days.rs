@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use bitshelf_analytics::{Distribution, Reports, Users};
 
+use super::scope;
 use super::table::TableArgs;
 use super::who::Who;
 use crate::database::Database;
-use crate::output::{self, Format};
+use crate::output::{self, Cell, Format};
 
 /// Count users by the number of days on which they were active
 #[derive(clap::Args)]
@@ -34,7 +35,7 @@ pub struct Streaks {
 
 #[derive(clap::Args)]
 struct Args {
-    /// An event, or a key pattern such as login:stat:%Y%m%d
+    #[arg(help = scope::EVENTS)]
     event: String,
     /// Only the users with N days or more, as one number
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -82,26 +83,35 @@ impl Args {
             return self.who.run(database, table, find);
         }
         if self.days.is_none() && self.min.is_none() {
-            return table.print(database, &["days", "users"], |reports| {
-                let mut rows: Vec<_> = count(&reports, event)?.rows().collect();
-                while table.format() == Format::Table && rows.pop_if(|row| row.1 == 0).is_some() {}
-                Ok(rows
-                    .into_iter()
-                    .map(|(days, users)| cells![days, users])
-                    .collect())
+            return table.print(database, &[event], &["days", "users"], |reports, rows| {
+                let found = count(&reports, event)?;
+                let capped = found.is_capped().then_some(true);
+                if found.is_capped() {
+                    rows.add_column("capped");
+                }
+                let mut counts: Vec<_> = found.rows().collect();
+                while table.format() == Format::Table && counts.pop_if(|row| row.1 == 0).is_some() {
+                }
+                for (days, users) in counts {
+                    let mut row = cells![days, users];
+                    row.extend(capped.map(Cell::from));
+                    rows.add(row)?;
+                }
+                Ok(())
             });
         }
         let total = |reports: Reports| -> Result<u64> {
             let found = count(&reports, event)?;
-            Ok(found
-                .rows()
-                .filter(|(days, _)| wanted.contains(days))
-                .map(|(_, users)| users)
-                .sum())
+            let rows = found.rows().filter(|(days, _)| wanted.contains(days));
+            match rows.map(|(_, users)| users).sum() {
+                // This refuses a number of days that is longer than what was kept.
+                0 if found.is_capped() => Ok(users(&reports, event, wanted.clone()).map(|_| 0)?),
+                total => Ok(total),
+            }
         };
         if table.is_split() {
-            return table.print(database, &["users"], |reports| {
-                Ok(vec![cells![total(reports)?]])
+            return table.print(database, &[event], &["users"], |reports, rows| {
+                rows.add(cells![total(reports)?])
             });
         }
         output::line(database.read(|view| total(table.scope.reports(view)?))?)

@@ -112,9 +112,8 @@ impl Rollup {
     pub fn run(self, database: &Database) -> Result<()> {
         database.read(|view| {
             let reports = bitshelf_analytics::Reports::new(view)?;
-            self.events
-                .iter()
-                .try_for_each(|event| Ok(reports.range(&[event]).map(drop)?))
+            let mut events = self.events.iter();
+            events.try_for_each(|event| Ok(reports.event_names(event).map(drop)?))
         })?;
         database.write(|db| match &self.events[..] {
             [] => Ok(bitshelf_analytics::upkeep(db)?),

@@ -18,7 +18,7 @@ Examples:
     mut_group("who", |who| who.requires_all(["period", "stage"]))
 )]
 pub struct Lifecycle {
-    /// An event, or a key pattern such as login:stat:%Y%m%d
+    #[arg(help = scope::EVENTS)]
     event: String,
     /// The length of a period
     #[arg(long, ignore_case = true, default_value = "day")]
@@ -56,20 +56,26 @@ impl Lifecycle {
                 reports.by(by).lifecycle_users(&self.event, period, stage)
             });
         }
-        let columns = ["period", "new", "returning", "resurrected", "dormant"];
-        table.print(database, &columns, |reports| {
-            let rows = reports.by(by).lifecycle(&self.event)?.into_iter();
-            Ok(rows
-                .map(|row| {
-                    cells![
-                        row.period,
-                        row.new,
-                        row.returning,
-                        row.resurrected,
-                        row.dormant
-                    ]
-                })
-                .collect())
+        let columns = [
+            "period",
+            "new",
+            "returning",
+            "resurrected",
+            "dormant",
+            "complete",
+        ];
+        table.print(database, &[&self.event], &columns, |reports, rows| {
+            for row in reports.by(by).lifecycle(&self.event)? {
+                rows.add(cells![
+                    row.period,
+                    row.new,
+                    row.returning,
+                    row.resurrected,
+                    row.dormant,
+                    row.complete
+                ])?;
+            }
+            Ok(())
         })
     }
 }

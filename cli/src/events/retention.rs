@@ -24,7 +24,7 @@ Examples:
     mut_group("who", |who| who.requires("period"))
 )]
 pub struct Retention {
-    /// The event that forms the cohorts, or a key pattern such as login:stat:%Y%m%d
+    #[arg(help = scope::EVENTS)]
     event: String,
     /// The event that counts as coming back [default: the same]
     #[arg(long = "return", value_name = "EVENT")]
@@ -82,36 +82,34 @@ impl Retention {
             });
         }
         if as_triangle {
-            let parts = table.gather(database, |reports| {
-                Ok(reports.by(by).retention(event, &options)?)
-            })?;
-            for (index, (segment, retention)) in parts.iter().enumerate() {
+            let mut gap = "";
+            return table.each_segment(database, &[event], |segment, reports| {
+                let retention = triangle::collect(&reports.by(by), event, &options)?;
                 if let Some(segment) = segment {
-                    let gap = if index > 0 { "\n" } else { "" };
                     output::line(format_args!("{gap}{}", output::inert(segment.as_bytes())))?;
+                    gap = "\n";
                 }
-                triangle::print(retention, by)?;
-            }
-            return Ok(());
+                triangle::print(&retention, by)
+            });
         }
-        table.print(
-            database,
-            &["cohort", "size", "offset", "users", "complete"],
-            |reports| {
-                let mut rows = Vec::new();
-                for cohort in reports.by(by).retention(event, &options)?.cohorts {
-                    for (offset, cell) in cohort.cells.iter().enumerate() {
-                        rows.push(cells![
-                            cohort.period,
+        let columns = ["cohort", "size", "offset", "users", "complete"];
+        table.print(database, &[event], &columns, |reports, rows| {
+            reports.by(by).for_each_cohort(event, &options, |cohort| {
+                let period = cohort.period.to_string();
+                cohort
+                    .cells
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(offset, cell)| {
+                        rows.add(cells![
+                            period.as_str(),
                             cohort.size,
                             offset,
                             cell.users,
                             cell.complete
-                        ]);
-                    }
-                }
-                Ok(rows)
-            },
-        )
+                        ])
+                    })
+            })
+        })
     }
 }

@@ -1,12 +1,18 @@
 //! The flags that choose a report's days and users.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use bitshelf::{Expr, View};
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::{Reports, Time};
+use bitshelf_analytics::jiff::{Span, SpanRelativeTo};
+use bitshelf_analytics::{Reports, Shards, Time};
 
-use crate::bitmaps::expression;
-use crate::output;
+use super::wrong_usage;
+
+/// The help of every argument that names events.
+pub const EVENTS: &str =
+    "An event; several, as 'a|b', 'checkout_*' or '*'; or a key pattern such as login:stat:%Y%m%d";
 
 /// Which days and which users.
 #[derive(clap::Args)]
@@ -14,12 +20,25 @@ pub struct Scope {
     /// The first day [default: the first with data]
     #[arg(long, value_name = "DAY", value_parser = day)]
     pub from: Option<Date>,
-    /// The last day, included [default: the last with data]
+    /// The last day, included [default: the last with data, up to today]
     #[arg(long, value_name = "DAY", value_parser = day)]
     pub to: Option<Date>,
+    /// A range that ends with today or --to, such as 30d, 8w or 6mo; in `active` also 1h or 15m
+    #[arg(long, value_name = "LENGTH", value_parser = length, conflicts_with = "from")]
+    last: Option<Length>,
     /// Count only the users in this key or expression, such as 'plan:pro - staff'
     #[arg(long = "where", value_name = "EXPR", value_parser = filter)]
     pub filter: Option<(String, Expr)>,
+    /// How offsets were split over the keys of a pattern with {shard}: mod:N or range:N
+    #[arg(long, value_name = "RULE")]
+    shards: Option<Shards>,
+}
+
+#[derive(Clone, Copy)]
+enum Length {
+    Days(Span),
+    /// One with hours or less in it, which only buckets can answer.
+    Time(Duration),
 }
 
 pub fn day(text: &str) -> Result<Date> {
@@ -29,23 +48,45 @@ pub fn day(text: &str) -> Result<Date> {
     }
 }
 
-fn filter(text: &str) -> Result<(String, Expr)> {
+fn length(text: &str) -> Result<Length> {
+    let span: Span = text.parse()?;
+    anyhow::ensure!(span.is_positive(), "it must be longer than nothing");
+    if span.years(0).months(0).weeks(0).days(0).is_zero() {
+        return Ok(Length::Days(span));
+    }
+    let time = span.to_duration(SpanRelativeTo::days_are_24_hours())?;
+    Ok(Length::Time(time.try_into()?))
+}
+
+pub fn filter(text: &str) -> Result<(String, Expr)> {
     Ok((text.to_owned(), Expr::parse(text)?))
 }
 
 impl Scope {
-    pub fn reports<'a>(&self, view: &'a View) -> Result<Reports<'a>> {
-        let reports = Reports::new(view)?.from(self.from).to(self.to);
-        let Some((text, filter)) = &self.filter else {
-            return Ok(reports);
+    /// Takes out a `--last` in hours or minutes, for the report that can answer it.
+    pub fn take_recent(&mut self) -> Option<Duration> {
+        let Some(Length::Time(time)) = self.last else {
+            return None;
         };
-        expression::warn_of_mistakes(view, filter)?;
-        if view.id_count()? > 0 && !view.uses_ids(filter)? && view.min(filter)?.is_some() {
-            output::note(format_args!(
-                "warning: {text} holds raw offsets, which are not the ids of imported or tracked \
-                 users; `set KEY --ids` takes those"
-            ));
+        self.last = None;
+        Some(time)
+    }
+
+    pub fn reports<'a>(&self, view: &'a View) -> Result<Reports<'a>> {
+        let mut reports = Reports::new(view)?
+            .from(self.from)
+            .to(self.to)
+            .shards(self.shards);
+        match self.last {
+            Some(Length::Days(days)) => reports = reports.last(days)?,
+            Some(Length::Time(_)) => {
+                wrong_usage("this report takes --last in days, weeks or months, such as 30d or 6mo")
+            }
+            None => {}
         }
-        Ok(reports.only(filter))
+        Ok(match &self.filter {
+            Some((_, filter)) => reports.only_known(filter)?,
+            None => reports,
+        })
     }
 }

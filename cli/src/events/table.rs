@@ -19,8 +19,39 @@ pub struct TableArgs {
     format: FormatArg,
 }
 
-/// One result for each segment, or a single one without a name.
-type Parts<T> = Vec<(Option<String>, T)>;
+/// The rows of a report on their way out. Nothing is printed before the first, so that a report
+/// which is refused prints no header.
+pub struct Rows {
+    format: Format,
+    columns: Vec<String>,
+    segment: Option<String>,
+    table: Option<Table>,
+}
+
+impl Rows {
+    /// Adds a last column, once, before the first row.
+    pub fn add_column(&mut self, name: &str) {
+        if self.table.is_none() && self.columns.iter().all(|column| column != name) {
+            self.columns.push(name.into());
+        }
+    }
+
+    pub fn add(&mut self, cells: Vec<Cell>) -> Result<()> {
+        let segment = self.segment.as_deref().map(Cell::from);
+        let table = match &mut self.table {
+            Some(table) => table,
+            none => none.insert(Table::new(self.format, self.columns.clone())?),
+        };
+        table.row(segment.into_iter().chain(cells))
+    }
+
+    fn finish(self) -> Result<()> {
+        match self.table {
+            Some(table) => table.finish(),
+            None => Table::new(self.format, self.columns)?.finish(),
+        }
+    }
+}
 
 impl TableArgs {
     pub fn format(&self) -> Format {
@@ -31,42 +62,44 @@ impl TableArgs {
         self.split.is_some()
     }
 
-    /// Makes a report, for each segment if asked, from one snapshot.
-    pub fn gather<T>(
+    /// Calls `report` on one snapshot: once, or with the name of each segment. The users of `events`
+    /// who are in no segment come last.
+    pub fn each_segment(
         &self,
         database: &Database,
-        report: impl Fn(Reports) -> Result<T>,
-    ) -> Result<Parts<T>> {
+        events: &[impl AsRef<str>],
+        mut report: impl FnMut(Option<String>, Reports) -> Result<()>,
+    ) -> Result<()> {
         database.read(|view| {
             let reports = self.scope.reports(view)?;
             let Some(column) = &self.split else {
-                return Ok(vec![(None, report(reports)?)]);
+                return report(None, reports);
             };
-            let segments = reports.split(column)?.into_iter();
-            segments
-                .map(|(name, reports)| Ok((Some(name), report(reports)?)))
-                .collect()
+            let mut segments = reports.split_users_of(events, column)?.into_iter();
+            segments.try_for_each(|(name, reports)| report(Some(name), reports))
         })
     }
 
-    /// Makes a report and prints its rows, after a `segment` column if it is split.
+    /// Prints the rows of a report on `events` as they come, after a `segment` column if it is split.
     pub fn print(
         &self,
         database: &Database,
+        events: &[impl AsRef<str>],
         columns: &[&str],
-        rows: impl Fn(Reports) -> Result<Vec<Vec<Cell>>>,
+        report: impl Fn(Reports, &mut Rows) -> Result<()>,
     ) -> Result<()> {
-        let parts = self.gather(database, rows)?;
-        let segment = self.is_split().then_some("segment");
-        let mut table = Table::new(
-            self.format(),
-            segment.into_iter().chain(columns.iter().copied()),
-        )?;
-        for (segment, rows) in parts {
-            for row in rows {
-                table.row(segment.as_deref().map(Cell::from).into_iter().chain(row))?;
-            }
-        }
-        table.finish()
+        let segment = self.is_split().then_some(&"segment");
+        let columns = segment.into_iter().chain(columns);
+        let mut rows = Rows {
+            format: self.format(),
+            columns: columns.map(ToString::to_string).collect(),
+            segment: None,
+            table: None,
+        };
+        self.each_segment(database, events, |segment, reports| {
+            rows.segment = segment;
+            report(reports, &mut rows)
+        })?;
+        rows.finish()
     }
 }

@@ -5,9 +5,12 @@ use std::io::{self, Write};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{Ansi256Color, Style};
 use anyhow::Result;
-use bitshelf_analytics::{Period, Retention, grouped};
+use bitshelf_analytics::{Period, Reports, Retention, RetentionOptions, grouped};
 
 use crate::output;
+
+/// A triangle is shaded as a whole, so it is held in memory.
+const MOST_CELLS: usize = 1_000_000;
 
 /// Pale to deep blue in the 256-colour palette, each with a text colour that reads on it.
 const SHADES: [(u8, u8); 7] = [
@@ -31,6 +34,20 @@ pub fn shade(heat: f64) -> Style {
 
 fn percent(users: u64, size: u64) -> f64 {
     100.0 * users as f64 / size as f64
+}
+
+pub fn collect(reports: &Reports, event: &str, options: &RetentionOptions) -> Result<Retention> {
+    let (mut retention, mut cells) = (Retention::default(), 0);
+    reports.for_each_cohort(event, options, |cohort| {
+        cells += cohort.cells.len();
+        retention.cohorts.push(cohort);
+        anyhow::ensure!(
+            cells <= MOST_CELLS,
+            "a triangle is limited to 1,000,000 cells; lower --periods, or use --format csv"
+        );
+        Ok(())
+    })?;
+    Ok(retention)
 }
 
 pub fn print(retention: &Retention, by: Period) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use bitshelf_analytics::UserActivity;
 
-use super::scope::Scope;
+use super::scope::{self, Scope};
 use super::triangle::shade;
 use crate::database::Database;
 use crate::output::{self, Cell, Format, FormatArg, Table};
@@ -17,7 +17,7 @@ pub struct User {
     /// The user's own id
     #[arg(allow_negative_numbers = true)]
     id: String,
-    /// An event, or a key pattern such as login:stat:%Y%m%d
+    #[arg(help = scope::EVENTS)]
     event: String,
     #[command(flatten)]
     scope: Scope,
@@ -29,15 +29,28 @@ impl User {
     pub fn run(self, database: &Database) -> Result<()> {
         let user =
             database.read(|view| Ok(self.scope.reports(view)?.user(&self.id, &self.event)?))?;
+        let for_people = self.format.format == Format::Table;
+        let streak = |days: u32, capped: bool| match capped && for_people {
+            true => Cell::from(format!("at least {days}")),
+            false => days.into(),
+        };
         let mut fields = vec![
             ("active_days", user.days.len().into()),
-            ("current_streak", user.current_streak.into()),
-            ("longest_streak", user.longest_streak.into()),
+            (
+                "current_streak",
+                streak(user.current_streak, user.current_capped),
+            ),
+            (
+                "longest_streak",
+                streak(user.longest_streak, user.longest_capped),
+            ),
         ];
-        if self.format.format != Format::Table {
+        if !for_people {
             let days: Vec<String> = user.days.iter().map(ToString::to_string).collect();
             fields.insert(0, ("user", self.id.into()));
             fields.push(("days", Cell::from(days.join(" "))));
+            fields.push(("current_capped", user.current_capped.into()));
+            fields.push(("longest_capped", user.longest_capped.into()));
         } else if user.days.is_empty() {
             return output::line(format_args!("Not active from {} to {}", user.from, user.to));
         } else {
@@ -47,13 +60,14 @@ impl User {
     }
 }
 
-/// A line for each month from the user's first: active days by number, the others as dots.
+/// A line for each month from the user's first to their last: active days by number, the others as dots.
 fn print_calendar(user: &UserActivity) -> Result<()> {
     let (mut out, style) = (output::stdout(), shade(0.8));
     let every_day = user.days[0]
         .first_of_month()
         .series(bitshelf_analytics::jiff::Span::new().days(1));
-    for day in every_day.take_while(|&day| day <= user.to) {
+    let last = user.to.min(user.days[user.days.len() - 1].last_of_month());
+    for day in every_day.take_while(|&day| day <= last) {
         if day.day() == 1 {
             write!(out, "{} ", day.strftime("%Y-%m"))?;
         }
@@ -61,7 +75,7 @@ fn print_calendar(user: &UserActivity) -> Result<()> {
             Ok(_) => write!(out, " {style}{:>2}{style:#}", day.day())?,
             Err(_) => write!(out, "  {}", if day < user.from { ' ' } else { '.' })?,
         }
-        if day == day.last_of_month() || day == user.to {
+        if day == day.last_of_month() || day == last {
             writeln!(out)?;
         }
     }

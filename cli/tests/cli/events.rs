@@ -30,17 +30,21 @@ fn imported() -> Shell {
 fn reports_print_their_documented_columns() {
     let shell = imported();
     for (command, expected) in [
-        ("active login --by week", "period,users 2025-01-06,2 2025-01-13,1"),
-        ("active login --by week --week-start tue", "period,users 2024-12-31,1 2025-01-07,2 2025-01-14,1"),
-        ("active login --by total --where plan:pro", "period,users 2025-01-06,1"),
-        ("active login --window 3 --from 2025-01-09 --to 2025-01-10", "period,users 2025-01-09,2 2025-01-10,1"),
-        ("active login --by month --split plan", "segment,period,users free,2025-01-01,2 pro,2025-01-01,1"),
+        ("active login --by week", "period,users,complete 2025-01-06,2,true 2025-01-13,1,false"),
+        ("active login --by week --week-start tue", "period,users,complete 2024-12-31,1,true 2025-01-07,2,true 2025-01-14,1,false"),
+        ("active login --by total --where plan:pro", "period,users,complete 2025-01-06,1,true"),
+        ("active login --window 3 --from 2025-01-09 --to 2025-01-10", "period,users,complete 2025-01-09,2,true 2025-01-10,1,true"),
+        ("active * --last 2d --to 2025-01-08", "period,users,complete 2025-01-07,2,true 2025-01-08,0,true"),
+        ("active login --by month --split plan", "segment,period,users,complete free,2025-01-01,2,false pro,2025-01-01,1,false"),
         ("retention login --by week", "cohort,size,offset,users,complete 2025-01-06,2,0,2,true 2025-01-06,2,1,1,false"),
-        ("lifecycle login --by week", "period,new,returning,resurrected,dormant 2025-01-06,2,0,0,0 2025-01-13,0,1,0,1"),
+        ("lifecycle login --by week", "period,new,returning,resurrected,dormant,complete 2025-01-06,2,0,0,0,true 2025-01-13,0,1,0,1,false"),
         ("stickiness login --to 2025-01-08", "days,users 1,0 2,1 3,0"),
         ("streaks login --min 2", "1"),
-        ("funnel signup login --window 1", "step,event,same_day_or_later,later_day 1,signup,2,2 2,login,1,1"),
-        ("user ada login", "user,active_days,current_streak,longest_streak,days ada,3,1,2,2025-01-06 2025-01-07 2025-01-14"),
+        ("funnel signup login --window 1", "step,event,same_day_or_later,later_day,open 1,signup,2,2,0 2,login,1,1,0"),
+        ("funnel login signup --window 9", "step,event,same_day_or_later,later_day,open 1,login,2,2,0 2,signup,1,0,1"),
+        ("funnel signup login --window 2 --days-to-convert", "days,users 0,1 1,0 2,1"),
+        ("funnel signup login --window 1 --dropped --list", "user '=1+1"),
+        ("user ada login", "user,active_days,current_streak,longest_streak,days,current_capped,longest_capped ada,3,0,2,2025-01-06 2025-01-07 2025-01-14,false,false"),
         ("streaks login --days 1 --list", "user '=1+1"),
     ] {
         assert_eq!(shell.words(&format!("{command} --format csv")), expected, "{command}");
@@ -60,8 +64,9 @@ fn the_users_behind_a_number_are_listed_or_stored() {
         "ada"
     );
     assert_eq!(shell.ok("funnel signup login --window 1 --list"), "ada");
+    shell.ok("track other ada --at 2025-01-19");
     assert_eq!(
-        shell.ok("lifecycle login --by week --period 2025-01-13 --stage dormant --store gone"),
+        shell.ok("lifecycle login --by week --period 2025-01-13 --to 2025-01-19 --stage dormant --store gone"),
         "1"
     );
     assert_eq!(shell.ok("list gone --ids"), "=1+1");
@@ -78,6 +83,19 @@ fn mistakes_name_their_cause() {
     );
     shell.fails("active login --from 01/02/2025", 2, "could be");
     shell.fails("active login --by week --window 7", 2, "--window");
+    shell.fails(
+        "active login --where plan:Pro",
+        1,
+        "did you mean \"plan:pro\"",
+    );
+    shell.fails("active login --split country", 1, "import --segment");
+    shell.fails("active login --last 1h", 1, "keep EVENT --buckets");
+    shell.fails("streaks login --last 1h", 2, "in days");
+    shell.fails(
+        "lifecycle login --by week --period 2025-01-13 --stage dormant --store k",
+        1,
+        "not complete",
+    );
     shell.fails("retention login --list", 2, "--period");
     shell.fails("track login ada --tz Asia/Tokyo", 1, "UTC");
     shell.fails("import missing.csv", 1, "missing.csv");
@@ -86,23 +104,12 @@ fn mistakes_name_their_cause() {
 }
 
 #[test]
-fn what_would_mislead_a_report_gets_a_warning() {
+fn an_audience_of_raw_offsets_is_refused() {
     let shell = imported();
     shell.ok("set raw 1");
     shell.ok("set named --ids ada");
-    assert!(
-        shell
-            .notes("active login --where raw")
-            .contains("raw offsets")
-    );
+    shell.fails("active login --where raw", 1, "raw offsets");
     assert_eq!(shell.notes("active login --where named"), "");
-    assert!(
-        shell
-            .notes("expire login:2025-01-06 1d")
-            .contains("keep login")
-    );
-    assert_eq!(shell.notes("expire login:2025-01-06 never"), "");
-    assert_eq!(shell.notes("expire plan:pro 1d"), "");
 }
 
 #[test]
@@ -119,6 +126,35 @@ fn tracking_keeps_what_the_policy_says() {
     assert_eq!(shell.ok("active login --last 1h --list"), "ada");
     assert_eq!(shell.words("active login --list"), "old ada");
     shell.fails("active login --from 2020-01-01", 1, "dropped");
+}
+
+#[test]
+fn a_capped_streak_is_marked_in_every_format() {
+    let shell = Shell::new();
+    let now = jiff::Timestamp::now().as_second();
+    let rows = (0..200).map(|ago| format!("ada,{},login\n", now - ago * 86_400));
+    shell.pipe(
+        "import -",
+        format!("user,time,event\n{}", rows.collect::<String>()),
+    );
+    shell.ok("keep login --days 90");
+    assert!(shell.ok("user ada login").contains("at least 9"));
+    assert!(
+        shell
+            .ok("user ada login --format csv")
+            .ends_with(",true,true")
+    );
+    assert!(
+        shell
+            .ok("user ada login --format json")
+            .contains("\"current_capped\": true")
+    );
+    assert!(
+        shell
+            .ok("streaks login --format csv")
+            .starts_with("days,users,capped")
+    );
+    shell.fails("streaks login --min 100", 1, "dropped");
 }
 
 #[test]

@@ -2,14 +2,18 @@
 
 mod scan;
 
+use std::sync::Arc;
+
 use jiff::civil::Date;
 
 use super::frame::{Frame, Lookback};
-use super::lifecycle::first_timers;
-use super::{Reports, Users};
+use super::selection::Selection;
+use super::{Reports, Users, check_limit};
 use crate::calendar::Span;
-use crate::store::History;
 use crate::{Error, Result};
+
+/// The most cells of a triangle that is returned whole.
+const MOST_CELLS: usize = 10_000_000;
 
 /// Who belongs to a period's cohort.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,7 +53,7 @@ pub struct RetentionOptions {
 /// assert_eq!(retention.pooled(1), Some((1, 4)));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
     /// The cohorts that have users, oldest first.
@@ -74,7 +78,7 @@ pub struct Cohort {
 pub struct RetentionCell {
     /// Those who came back.
     pub users: u64,
-    /// False while the period is unfinished, or when the range ends before it does.
+    /// Whether the period has ended, within the range and within the days that were loaded.
     pub complete: bool,
 }
 
@@ -94,21 +98,43 @@ impl Retention {
     }
 }
 
-/// The event that forms cohorts, and the one that counts as coming back if it is another.
-struct Events(History, Option<History>);
+/// What a retention report reads.
+struct Question<'a> {
+    /// The events that form cohorts.
+    joining: Arc<Selection>,
+    /// The events that count as coming back.
+    returning: Arc<Selection>,
+    frame: Frame,
+    options: &'a RetentionOptions,
+}
 
-impl Events {
-    fn returning(&self) -> &History {
-        self.1.as_ref().unwrap_or(&self.0)
+impl Question<'_> {
+    fn events(&self) -> [&Selection; 2] {
+        [&self.joining, &self.returning]
     }
 }
 
 impl Reports<'_> {
-    /// For each cohort of `event`, the users who came back in each later period.
+    /// For each cohort of `event`, the users who came back in each later period. The triangle may
+    /// have 10 million cells; [`for_each_cohort`](Self::for_each_cohort) has no limit.
     pub fn retention(&self, event: &str, options: &RetentionOptions) -> Result<Retention> {
-        let (events, frame) = self.retention_frame(event, options)?;
-        let cohorts = scan::cohorts(self, &events, &frame.slots(), options)?;
+        let (mut cohorts, mut cells) = (Vec::new(), 0);
+        self.for_each_cohort(event, options, |cohort| {
+            cells += cohort.cells.len();
+            cohorts.push(cohort);
+            check_limit("the number of cells in a triangle", cells, MOST_CELLS)
+        })?;
         Ok(Retention { cohorts })
+    }
+
+    /// Calls `visit` with each row of [`retention`](Self::retention) in turn, in bounded memory.
+    pub fn for_each_cohort<E: From<Error>>(
+        &self,
+        event: &str,
+        options: &RetentionOptions,
+        visit: impl FnMut(Cohort) -> Result<(), E>,
+    ) -> Result<(), E> {
+        scan::cohorts(self, &self.retention_question(event, options)?, visit)
     }
 
     /// The cohort of the period that holds `cohort`; with an offset, those of it who came back then.
@@ -119,36 +145,48 @@ impl Reports<'_> {
         cohort: Date,
         offset: Option<u32>,
     ) -> Result<Users> {
-        let (events, frame) = self.retention_frame(event, options)?;
-        let (index, slots) = frame.find(cohort)?;
-        let mut users = match options.cohort {
-            CohortRule::First => first_timers(&events.0, slots[index].days)?,
-            CohortRule::Any => events.0.users(slots[index].days)?,
-        };
-        if let Some(offset) = offset {
-            let Some(&slot) = slots[index..].get(offset as usize) else {
-                let (end, noun) = (frame.range.last, self.by.noun());
-                let problem =
-                    format!("{noun} {offset} of that cohort lies after {end}, the range's end");
-                return Err(Error::Invalid(problem));
+        let question = self.retention_question(event, options)?;
+        let (index, slots) = question.frame.find(cohort)?;
+        let end = question.frame.range.last;
+        let back_in = offset.map(|offset| match slots[index..].get(offset as usize) {
+            Some(slot) if options.unbounded => Ok(Span::new(slot.days.first, end)),
+            Some(slot) => Ok(slot.days),
+            None => Err(Error::Invalid(format!(
+                "{} {offset} of that cohort lies after {end}, the range's end",
+                self.by.noun()
+            ))),
+        });
+        let back_in = back_in.transpose()?;
+        self.users(&question.events(), |part| {
+            let joining = part.of(&question.joining);
+            let members = match options.cohort {
+                CohortRule::First => joining.first_timers(slots[index].days)?,
+                CohortRule::Any => joining.users(slots[index].days)?,
             };
-            let last = if options.unbounded {
-                frame.range.last
-            } else {
-                slot.days.last
-            };
-            users = users & events.returning().users(Span::new(slot.days.first, last))?;
-        }
-        Ok(self.users(&events.0, users))
+            Ok(match back_in {
+                Some(days) => members & part.of(&question.returning).users(days)?,
+                None => members,
+            })
+        })
     }
 
-    fn retention_frame(&self, event: &str, options: &RetentionOptions) -> Result<(Events, Frame)> {
-        let other = options.returning.as_deref().filter(|&other| other != event);
-        let events = Events(
-            self.history(event)?,
-            other.map(|e| self.history(e)).transpose()?,
-        );
-        let frame = self.frame(&[&events.0, events.returning()], self.by, Lookback::Days(0))?;
-        Ok((events, frame))
+    fn retention_question<'o>(
+        &self,
+        event: &str,
+        options: &'o RetentionOptions,
+    ) -> Result<Question<'o>> {
+        let joining = self.select(event)?;
+        let returning = self.select(options.returning.as_deref().unwrap_or(event))?;
+        let back = match options.cohort {
+            CohortRule::First => Lookback::Everyone,
+            CohortRule::Any => Lookback::Days(0),
+        };
+        let frame = self.frame(&[&joining, &returning], self.by, back)?;
+        Ok(Question {
+            joining,
+            returning,
+            frame,
+            options,
+        })
     }
 }

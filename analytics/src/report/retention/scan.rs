@@ -1,42 +1,162 @@
-//! Counts the whole triangle in one pass. Cohorts are formed block by block and never stored.
+//! Counts the triangle tile by tile. Cohorts are formed block by block and never stored.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bitshelf::{Block, Expr, words};
 
-use super::{Cohort, CohortRule, Events, RetentionCell, RetentionOptions};
+use super::{Cohort, CohortRule, Question, RetentionCell};
 use crate::calendar::Span;
+use crate::report::Reports;
 use crate::report::frame::Slot;
-use crate::report::{Reports, sum};
-use crate::store::{History, keys};
+use crate::report::part::{Part, add_up, unite};
 use crate::{Error, Result};
 
 /// Cohorts counted together, so that each returning period is loaded once for all of them.
 const GROUP: usize = 4;
-const MOST_CELLS: usize = 10_000_000;
+/// The most rows and columns of a tile. A year by day is one tile, and so one pass.
+const TILE: usize = 384;
+/// The most cells of the rows that wait together for all their tiles.
+const BAND_CELLS: usize = 1 << 20;
 
-/// A period that has users, and the scan's input that holds them.
-#[derive(Clone, Copy)]
-struct Line {
-    period: usize,
-    input: usize,
+pub(super) fn cohorts<E: From<Error>>(
+    reports: &Reports<'_>,
+    question: &Question,
+    mut visit: impl FnMut(Cohort) -> Result<(), E>,
+) -> Result<(), E> {
+    let (slots, parts) = (question.frame.slots(), reports.parts(&question.events())?);
+    let width = question
+        .options
+        .periods
+        .map_or(usize::MAX, |n| n as usize + 1);
+    let width = width.min(slots.len());
+    let height = (BAND_CELLS / width).clamp(1, TILE);
+    for rows in pieces(0..slots.len(), height) {
+        let band = Band {
+            reports,
+            question,
+            slots: &slots,
+            rows: rows.clone(),
+            width,
+        };
+        let counts = add_up(&parts, rows.len() * (1 + width), |part| band.count(part))?;
+        for (row, counts) in rows.zip(counts.chunks(1 + width)) {
+            let cells = slots[row..].iter().zip(&counts[1..]);
+            let cells = cells.map(|(slot, &users)| RetentionCell {
+                users,
+                complete: slot.complete,
+            });
+            if counts[0] > 0 {
+                visit(Cohort {
+                    period: slots[row].start.date(),
+                    size: counts[0],
+                    cells: cells.collect(),
+                })?;
+            }
+        }
+    }
+    Ok(())
 }
 
-struct Plan {
-    rows: Vec<Line>,
-    columns: Vec<Line>,
-    groups: Vec<Group>,
-    /// The input of those who may not join a cohort because they were seen before the range.
-    seen: Option<usize>,
-    filter: Option<usize>,
-    unbounded: bool,
+fn pieces(all: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = all.end;
+    all.step_by(most)
+        .map(move |start| start..end.min(start + most))
 }
 
-/// [`GROUP`] rows and the columns that any of them needs. Its counters, from `at`, are the rows'
-/// sizes and then a matrix of rows by columns.
-struct Group {
+/// Consecutive rows of the triangle. Rows and columns are both numbered by their period.
+struct Band<'a> {
+    reports: &'a Reports<'a>,
+    question: &'a Question<'a>,
+    slots: &'a [Slot],
+    rows: Range<usize>,
+    /// The number of offsets.
+    width: usize,
+}
+
+impl Band<'_> {
+    /// For each row, its size and then its users at each offset.
+    fn count(&self, part: &Part) -> Result<Vec<u64>> {
+        let mut counts = vec![0; self.rows.len() * (1 + self.width)];
+        let end = self.slots.len().min(self.rows.end - 1 + self.width);
+        for columns in pieces(self.rows.start..end, TILE) {
+            let (tile, inputs) = self.tile(part, columns.clone())?;
+            let length = self.rows.len() * (1 + columns.len());
+            let found = part.tally(
+                self.reports.view,
+                inputs,
+                length,
+                |counts, scratch, block, counted| {
+                    tile.count(block, counted, scratch, counts);
+                },
+            )?;
+            let found = found.chunks(1 + columns.len());
+            let rows = self.rows.clone().zip(counts.chunks_mut(1 + self.width));
+            for ((row, counts), found) in rows.zip(found) {
+                counts[0] = found[0];
+                for column in columns.start.max(row)..columns.end.min(row + self.width) {
+                    counts[1 + column - row] = found[1 + column - columns.start];
+                }
+            }
+            if counts.chunks(1 + self.width).all(|row| row[0] == 0) {
+                break;
+            }
+        }
+        Ok(counts)
+    }
+
+    fn tile(&self, part: &Part, columns: Range<usize>) -> Result<(Tile, Vec<Expr>)> {
+        let Question {
+            joining,
+            returning,
+            frame,
+            options,
+        } = self.question;
+        let is_same = Arc::ptr_eq(joining, returning);
+        let (joining, returning) = (part.of(joining), part.of(returning));
+        let mut inputs = Vec::new();
+        let mut add = |input: Result<Expr>| {
+            inputs.push(input?);
+            Ok(inputs.len() - 1)
+        };
+        for row in self.rows.clone() {
+            add(joining.users(self.slots[row].days))?;
+        }
+        let column_input = |column: usize| match is_same && self.rows.contains(&column) {
+            true => Ok(column - self.rows.start),
+            false => add(returning.users(self.slots[column].days)),
+        };
+        let column_inputs = columns.clone().map(column_input).collect::<Result<_>>()?;
+        let before = Span::before(self.slots[self.rows.start].days.first);
+        let seen = (options.cohort == CohortRule::First).then(|| add(joining.users(before)));
+        let after = options
+            .unbounded
+            .then(|| match self.slots.get(columns.end) {
+                Some(next) => add(returning.users(Span::new(next.days.first, frame.range.last))),
+                None => add(Ok(Expr::empty())),
+            });
+        let tile = Tile {
+            rows: self.rows.clone(),
+            width: self.width,
+            columns,
+            column_inputs,
+            seen: seen.transpose()?,
+            after: after.transpose()?,
+        };
+        Ok((tile, inputs))
+    }
+}
+
+/// One scan. Its first inputs are the rows' periods.
+struct Tile {
+    rows: Range<usize>,
+    width: usize,
     columns: Range<usize>,
-    at: usize,
+    column_inputs: Vec<usize>,
+    /// The input of those who may not join a cohort because they were seen before the first row.
+    seen: Option<usize>,
+    /// Where coming back later counts too, the input of those who did after the last column.
+    after: Option<usize>,
 }
 
 #[derive(Default)]
@@ -45,164 +165,85 @@ struct Scratch {
     cohorts: Vec<u64>,
     /// For each column, those active in it or later.
     later: Vec<u64>,
+    found: Vec<u64>,
 }
 
-pub(super) fn cohorts(
-    reports: &Reports<'_>,
-    events: &Events,
-    slots: &[Slot],
-    options: &RetentionOptions,
-) -> Result<Vec<Cohort>> {
-    let reach = options
-        .periods
-        .map_or(slots.len(), |periods| periods as usize);
-    let end = |row: &Line| row.period.saturating_add(reach).min(slots.len() - 1);
-
-    let mut inputs = Vec::new();
-    let rows = lines(&events.0, slots, &mut inputs)?;
-    let columns = match &events.1 {
-        Some(returning) => lines(returning, slots, &mut inputs)?,
-        None => rows.clone(),
-    };
-    if rows
-        .iter()
-        .map(|row| end(row) - row.period + 1)
-        .sum::<usize>()
-        > MOST_CELLS
-    {
-        return Err(Error::Invalid(format!(
-            "this triangle has more than {MOST_CELLS} cells; narrow it with --periods or --from"
-        )));
-    }
-    let mut add = |input| {
-        inputs.push(input);
-        inputs.len() - 1
-    };
-    let seen = match options.cohort {
-        CohortRule::First => Some(add(events.0.users(Span::before(slots[0].days.first))?)),
-        CohortRule::Any => None,
-    };
-    let filter = reports.filter.clone().map(add);
-
-    let column_from = |period| columns.partition_point(|column| column.period < period);
-    let mut length = 0;
-    let groups = rows.chunks(GROUP).map(|rows| {
-        // One more column: without users in a period, "then or later" is the next one's count.
-        let last = (column_from(end(&rows[rows.len() - 1])) + 1).min(columns.len());
-        let (columns, at) = (column_from(rows[0].period)..last, length);
-        length += GROUP + rows.len() * columns.len();
-        Group { columns, at }
-    });
-    let plan = Plan {
-        groups: groups.collect(),
-        columns: columns.clone(),
-        unbounded: options.unbounded,
-        rows,
-        seen,
-        filter,
-    };
-    let init = || (vec![0; length], Scratch::default());
-    let threads = reports
-        .view
-        .scan(&inputs, init, |(counts, scratch), block| {
-            plan.count(block, scratch, counts);
-        })?;
-    let counts = sum(threads.into_iter().map(|(counts, _)| counts), length);
-
-    let cohorts = plan.rows.iter().enumerate().map(|(index, row)| {
-        let (group, member) = (&plan.groups[index / GROUP], index % GROUP);
-        let found = &counts[group.at + GROUP + member * group.columns.len()..];
-        let cell = |period: usize| {
-            let column = column_from(period);
-            let fits = |line: &Line| line.period == period || plan.unbounded;
-            RetentionCell {
-                users: match columns.get(column).is_some_and(fits) {
-                    true => found[column - group.columns.start],
-                    false => 0,
-                },
-                complete: slots[period].complete,
-            }
-        };
-        Cohort {
-            period: slots[row.period].start.date(),
-            size: counts[group.at + member],
-            cells: (row.period..=end(row)).map(cell).collect(),
-        }
-    });
-    Ok(cohorts.filter(|cohort| cohort.size > 0).collect())
-}
-
-fn lines(history: &History, slots: &[Slot], inputs: &mut Vec<Expr>) -> Result<Vec<Line>> {
-    let mut lines = Vec::new();
-    for (period, slot) in slots.iter().enumerate() {
-        let cover = history.cover(slot.days)?;
-        if !cover.is_empty() {
-            lines.push(Line {
-                period,
-                input: inputs.len(),
-            });
-            inputs.push(keys::union(cover));
-        }
-    }
-    Ok(lines)
-}
-
-impl Plan {
-    fn count(&self, block: &Block, scratch: &mut Scratch, counts: &mut [u64]) {
-        let width = block.words();
+impl Tile {
+    /// Adds to each row's size, and then to its count in each column.
+    fn count(&self, block: &Block, counted: &[u64], scratch: &mut Scratch, counts: &mut [u64]) {
         let Scratch {
             seen,
             cohorts,
             later,
+            found,
         } = scratch;
-        let mut columns: Vec<&[u64]> = self.columns.iter().map(|c| block.input(c.input)).collect();
-        if self.unbounded {
-            later.resize((columns.len() + 1) * width, 0);
-            later[columns.len() * width..].fill(0);
-            for (index, column) in columns.iter().enumerate().rev() {
-                let (this, next) = later[index * width..].split_at_mut(width);
-                for ((this, next), active) in this.iter_mut().zip(next).zip(*column) {
-                    *this = *next | active;
-                }
-            }
-            columns = later.chunks(width).collect();
-        }
+        let (words, stride) = (block.words(), 1 + self.columns.len());
+        let (periods, columns) = self.columns_with_users(block, later);
 
-        // Users outside the filter count as seen already.
+        // Users outside the audience count as seen already.
         seen.clear();
-        match self.seen {
-            Some(input) => seen.extend_from_slice(block.input(input)),
-            None => seen.resize(width, 0),
-        }
-        if let Some(filter) = self.filter {
-            seen.iter_mut()
-                .zip(block.input(filter))
-                .for_each(|(seen, kept)| *seen |= !kept);
+        seen.extend(counted.iter().map(|word| !word));
+        if let Some(input) = self.seen {
+            unite(seen, block.input(input));
         }
         let once = if self.seen.is_some() { !0 } else { 0 };
 
-        cohorts.resize(GROUP * width, 0);
-        for (rows, group) in self.rows.chunks(GROUP).zip(&self.groups) {
-            let (sizes, cells) = counts[group.at..].split_at_mut(GROUP);
+        cohorts.resize(GROUP * words, 0);
+        let rows: Vec<usize> = (0..self.rows.len())
+            .filter(|&row| !block.is_empty(row))
+            .collect();
+        for rows in rows.chunks(GROUP) {
             let mut joined = 0;
-            for ((row, cohort), size) in rows.iter().zip(cohorts.chunks_mut(width)).zip(sizes) {
-                for ((new, seen), active) in cohort
-                    .iter_mut()
-                    .zip(&mut *seen)
-                    .zip(block.input(row.input))
+            for (&row, cohort) in rows.iter().zip(cohorts.chunks_mut(words)) {
+                for ((new, seen), active) in cohort.iter_mut().zip(&mut *seen).zip(block.input(row))
                 {
                     *new = active & !*seen;
                     *seen |= active & once;
                 }
                 let members = words::count(cohort);
-                *size += members;
+                counts[row * stride] += members;
                 joined += members;
             }
-            if joined > 0 {
-                let cohorts: Vec<&[u64]> = cohorts.chunks(width).take(rows.len()).collect();
-                let cells = &mut cells[..rows.len() * group.columns.len()];
-                words::intersections(&cohorts, &columns[group.columns.clone()], cells);
+            let from =
+                |row: usize| periods.partition_point(|&period| period < self.rows.start + row);
+            let needed = from(rows[0])..from(rows[rows.len() - 1] + self.width);
+            if joined == 0 || needed.is_empty() {
+                continue;
+            }
+            let cohorts: Vec<&[u64]> = cohorts.chunks(words).take(rows.len()).collect();
+            found.clear();
+            found.resize(rows.len() * needed.len(), 0);
+            words::intersections(&cohorts, &columns[needed.clone()], found);
+            for (row, found) in rows.iter().zip(found.chunks(needed.len())) {
+                for (period, users) in periods[needed.clone()].iter().zip(found) {
+                    counts[row * stride + 1 + period - self.columns.start] += users;
+                }
             }
         }
+    }
+
+    /// The periods in which users of this block can count as back, and those users.
+    fn columns_with_users<'a>(
+        &self,
+        block: &'a Block,
+        later: &'a mut Vec<u64>,
+    ) -> (Vec<usize>, Vec<&'a [u64]>) {
+        let columns = self.columns.clone().zip(&self.column_inputs);
+        let Some(after) = self.after else {
+            let columns = columns.filter(|(_, input)| !block.is_empty(**input));
+            return columns
+                .map(|(period, &input)| (period, block.input(input)))
+                .unzip();
+        };
+        let words = block.words();
+        later.resize((self.columns.len() + 1) * words, 0);
+        later[self.columns.len() * words..].copy_from_slice(block.input(after));
+        for (index, &input) in self.column_inputs.iter().enumerate().rev() {
+            let (this, next) = later[index * words..].split_at_mut(words);
+            for ((this, next), active) in this.iter_mut().zip(next).zip(block.input(input)) {
+                *this = *next | active;
+            }
+        }
+        self.columns.clone().zip(later.chunks(words)).unzip()
     }
 }

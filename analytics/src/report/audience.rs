@@ -1,0 +1,112 @@
+//! Narrows reports to some users: those of an expression, or of each value of a segment.
+
+use bitshelf::{Expr, Space};
+
+use super::spelling::nearest;
+use super::{Reports, check_limit};
+use crate::calendar::Span;
+use crate::store::keys;
+use crate::{Error, Result};
+
+/// The row of a split for users who have no value.
+const NO_VALUE: &str = "(none)";
+const MOST_VALUES: usize = 100_000;
+/// How many keys are compared with a mistyped name.
+const MOST_COMPARED: usize = 100_000;
+
+impl Reports<'_> {
+    /// Counts only these users. A second call narrows the first. A missing key holds nobody.
+    pub fn only(mut self, users: impl Into<Expr>) -> Self {
+        let users = users.into();
+        self.audience.only = Some(match self.audience.only {
+            Some(before) => users & before,
+            None => users,
+        });
+        self
+    }
+
+    /// [`only`](Self::only) for an expression that a person typed: a missing key, or a glob that
+    /// matches none, is an error that suggests a similar name.
+    pub fn only_known(self, users: impl Into<Expr>) -> Result<Self> {
+        let users = users.into();
+        let Some(name) = self.view.unmatched(&users)?.into_iter().next() else {
+            return Ok(self.only(users));
+        };
+        let column = name.rfind(':').map_or("", |colon| &name[..=colon]);
+        let mut names = self.key_names(column)?;
+        if names.is_empty() {
+            names = self.key_names("")?;
+        }
+        let nearest = nearest(&name, names);
+        Err(Error::UnknownKey { name, nearest })
+    }
+
+    /// Each value of a segment column, with these reports narrowed to its users. A column may have
+    /// up to 100,000 values.
+    pub fn split(&self, column: &str) -> Result<Vec<(String, Self)>> {
+        let values = keys::segments(self.view, column)
+            .take(MOST_VALUES + 1)
+            .count();
+        check_limit("the number of values to split by", values, MOST_VALUES)?;
+        if values == 0 {
+            let names = self.key_names("")?.into_iter();
+            let columns = names.filter_map(|key| Some(key.split_once(':')?.0.to_owned()));
+            let (name, nearest) = (column.to_owned(), nearest(column, columns));
+            return Err(Error::UnknownSegment { name, nearest });
+        }
+        let mut segments = Vec::with_capacity(values + 1);
+        for segment in keys::segments(self.view, column) {
+            let (value, key) = segment?;
+            segments.push((value, self.clone().only(key)));
+        }
+        Ok(segments)
+    }
+
+    /// [`split`](Self::split), with a last value `(none)` if any user of `events` has no value.
+    /// Those whose value is spelt `(none)` are then part of it.
+    pub fn split_users_of(
+        &self,
+        events: &[impl AsRef<str>],
+        column: &str,
+    ) -> Result<Vec<(String, Self)>> {
+        let mut segments = self.split(column)?;
+        let with_value = Expr::glob(keys::escaped(column) + ":*");
+        let rest = self.clone().except(with_value.clone());
+        let mut unplaced = 0;
+        for events in events {
+            let events = self.select(events.as_ref())?;
+            unplaced += rest.count_in(&events, Span::SUPPORTED)?;
+        }
+        if unplaced > 0 {
+            let spelt = segments.iter().position(|(value, _)| value == NO_VALUE);
+            let rest = spelt.map_or(rest, |index| {
+                segments.remove(index);
+                let spelt = keys::segment(column, NO_VALUE);
+                self.clone().except(with_value - spelt)
+            });
+            segments.push((NO_VALUE.into(), rest));
+        }
+        Ok(segments)
+    }
+
+    fn except(mut self, users: Expr) -> Self {
+        self.audience.except = Some(match self.audience.except {
+            Some(before) => users | before,
+            None => users,
+        });
+        self
+    }
+
+    /// Some of the keys that start with `prefix`, leaving out the days of events.
+    fn key_names(&self, prefix: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        let found = self.view.keys(Space::MAIN, keys::escaped(prefix) + "*");
+        for entry in found.take(MOST_COMPARED) {
+            let (key, _) = entry?;
+            if !prefix.is_empty() || keys::event_and_day(&key).is_none() {
+                names.push(key.to_string());
+            }
+        }
+        Ok(names)
+    }
+}

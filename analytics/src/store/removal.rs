@@ -1,0 +1,115 @@
+//! Day keys that expire or are deleted, whose users must not count as new afterwards.
+//!
+//! Nothing runs at the moment when a key expires. So a day with an expiry has a hidden copy without
+//! one, its stand-in, which reports read once the day is gone and which upkeep then drops.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bitshelf::{Expr, Key, Space, Transaction};
+
+use super::history::DayKey;
+use super::{History, Policy, Settings, keys, upkeep};
+use crate::Result;
+use crate::calendar::Day;
+
+/// Deletes keys, and returns how many existed.
+///
+/// Unlike [`Transaction::delete`], it treats the oldest days of an event as a keep policy would:
+/// their users are remembered, and reports do not show the days as zeros. Deleting a later day
+/// takes its events back, and deleting all days of an event without a policy removes the event.
+///
+/// ```
+/// use bitshelf_analytics::{Reports, Tracker, User, delete_keys, jiff::civil::date};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let db = bitshelf::Db::open(dir.path())?;
+/// let logins = [1, 2].map(|day| User::id("ada").did("login").at(date(2025, 1, day)));
+/// Tracker::new(db.clone()).track_all(logins)?;
+/// db.transaction(|tx| delete_keys(tx, &["login:2025-01-01".into()]))?;
+/// assert_eq!(Reports::new(&*db.snapshot()?)?.active("login")?.len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn delete_keys(tx: &mut Transaction, keys: &[Key]) -> Result<u64> {
+    let mut deleted = 0;
+    for (event, days) in days_among(tx, keys)? {
+        let mut history = History::load(tx, event)?;
+        let stays = |day: &&DayKey| !day.has_expired() && !days.contains(&day.day);
+        let oldest_kept = history.days.iter().find(stays).map(|day| day.day);
+        if oldest_kept.is_none() && history.record.policy == Policy::default() {
+            history.clear_archive(tx)?;
+            for (_, stand_in, _) in keys::stand_ins(tx, event)? {
+                tx.delete(stand_in)?;
+            }
+            continue;
+        }
+        history.drop_days(tx, |day| oldest_kept.is_none_or(|kept| day.day < kept))?;
+        for day in days {
+            deleted += u64::from(tx.info(keys::day(event, day))?.is_none());
+            tx.delete(keys::stand_in(event, day))?;
+        }
+    }
+    for key in keys {
+        deleted += u64::from(tx.delete(key)?);
+    }
+    Ok(deleted)
+}
+
+/// To be called after setting the expiry of a key, in case it is the day of an event. Its users are
+/// then remembered when it expires, however soon that is. Without this call they are remembered
+/// from the next [`upkeep`](crate::upkeep) or write of the event on.
+pub fn note_expiry(tx: &mut Transaction, key: &Key) -> Result<()> {
+    for event in days_among(tx, std::slice::from_ref(key))?.into_keys() {
+        upkeep::tend(tx, &Settings::load(tx)?, event)?;
+    }
+    Ok(())
+}
+
+/// The days of each event among those of `keys` that exist. In a database that never tracked or
+/// imported, keys are the application's own business, whatever their names.
+fn days_among<'a>(tx: &Transaction, keys: &'a [Key]) -> Result<BTreeMap<&'a str, BTreeSet<Day>>> {
+    let mut events: BTreeMap<&str, BTreeSet<Day>> = BTreeMap::new();
+    for key in keys.iter().filter(|key| key.space() == Space::MAIN) {
+        if let Some((event, day)) = keys::event_and_day(key)
+            && tx.info(key)?.is_some()
+        {
+            events.entry(event).or_default().insert(day);
+        }
+    }
+    if !events.is_empty() && !Settings::is_fixed_in(tx)? {
+        events.clear();
+    }
+    Ok(events)
+}
+
+/// Gives each day that will expire an exact stand-in, and takes it from those that no longer will.
+pub(super) fn refresh_stand_ins(tx: &mut Transaction, history: &mut History) -> Result<()> {
+    let mut reopened = Vec::new();
+    for day in history.days.iter_mut().filter(|day| !day.has_expired()) {
+        let stand_in = keys::stand_in(&history.event, day.day);
+        let copy = tx.info(&stand_in)?;
+        let is_exact = copy
+            .is_some_and(|copy| copy.count == day.info.count && copy.version >= day.info.version);
+        match day.info.expires_at {
+            Some(_) if is_exact => {}
+            Some(_) => _ = tx.store(stand_in, &day.key)?,
+            None if copy.is_none() => {}
+            None if tx.is_subset(&stand_in, &day.key)? => _ = tx.delete(stand_in)?,
+            // The day expired, and a late event has made a new key of its name.
+            None => {
+                day.info.count = tx.store(&day.key, Expr::key(&day.key) | stand_in)?;
+                reopened.push(day.day);
+            }
+        }
+    }
+    history.drop_days(tx, |day| reopened.contains(&day.day))
+}
+
+/// Carries users that were just set in a day with an expiry into its stand-in.
+pub fn add(tx: &mut Transaction, event: &str, day: Day, offsets: &[u64]) -> Result<()> {
+    let stand_in = keys::stand_in(event, day);
+    match tx.info(&stand_in)? {
+        Some(_) => tx.set_many(stand_in, offsets)?,
+        None => tx.store(stand_in, keys::day(event, day))?,
+    };
+    Ok(())
+}
