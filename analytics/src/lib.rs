@@ -25,6 +25,7 @@
 
 mod calendar;
 mod error;
+mod forget;
 mod id;
 mod import;
 mod page;
@@ -35,6 +36,7 @@ mod track;
 
 pub use calendar::Period;
 pub use error::{BadRow, Error, Result};
+pub use forget::{forget, id_kind};
 pub use import::{FileSummary, Import, ImportSummary, Input, Progress};
 pub use jiff;
 pub use page::{Page, grouped};

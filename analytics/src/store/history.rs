@@ -84,6 +84,14 @@ impl History {
         self.record.archive.uses_ids || self.days.iter().any(|day| day.info.uses_ids)
     }
 
+    /// Whether some of its days hold mapped ids and others do not, so that they cannot be merged.
+    pub fn is_mixed(&self) -> bool {
+        let archive = &self.record.archive;
+        let days = self.days.iter().map(|day| day.info.uses_ids);
+        let mut kinds = days.chain(archive.span().map(|_| archive.uses_ids));
+        self.uses_ids() && kinds.any(|uses_ids| !uses_ids)
+    }
+
     /// The day keys in `span`, or an error if some of its days were dropped.
     pub fn days_in(&self, span: Span) -> Result<&[DayKey]> {
         match self.lost.last_in(span) {

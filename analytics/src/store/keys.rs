@@ -10,8 +10,8 @@ use jiff::tz::Offset;
 use crate::Result;
 use crate::calendar::{Day, Span};
 
-const HIDDEN: Space = Space(128);
-const DATE_GLOB: &str = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]";
+pub const HIDDEN: Space = Space(128);
+pub const DATE_GLOB: &str = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]";
 const BUCKET_FORMAT: &str = "%Y-%m-%dT%H:%MZ";
 
 const STAND_IN: &str = "dropped:day:";

@@ -48,7 +48,8 @@ pub fn refresh(tx: &mut Transaction, mut history: History, today: Day) -> Result
     let event = history.event.clone();
     let old = Manifest::load(tx, &event)?;
     // Today still changes with every event.
-    history.days.retain(|day| day.day < today);
+    let is_mixed = history.is_mixed();
+    history.days.retain(|day| day.day < today && !is_mixed);
     let exact: HashMap<Span, Union> = old.exact(&history.days).map(|u| (u.span, u)).collect();
     history.rollups.retain(|span| exact.contains_key(span));
     let mut new = Manifest {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use bitshelf::{Key, Transaction, View};
+use bitshelf::{IdKind, Key, PerUser, Transaction, View};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -141,6 +141,12 @@ impl Settings {
         }
     }
 
+    /// Whether the offsets in an undeclared day key must be users' ids. Beside a dictionary, they
+    /// could as well have been looked up in it.
+    pub fn offsets_are_ids(&self, view: &View) -> Result<bool> {
+        Ok(self.ids == IdMode::Direct || (!self.fixed && view.allotted()? == 0))
+    }
+
     /// Checks every day of an event, since reports combine them.
     pub fn check_event(&self, view: &View, event: &str) -> Result<()> {
         let days = keys::days(view, event)?;
@@ -154,8 +160,12 @@ impl Settings {
         if let Some(info) = &info {
             self.check(key, info)?;
         }
-        if self.ids == IdMode::Mapped && !info.is_some_and(|info| info.uses_ids) {
-            tx.use_ids(key)?;
+        let wanted = PerUser::bit(match self.ids {
+            IdMode::Mapped => IdKind::Mapped,
+            IdMode::Direct => IdKind::Direct,
+        });
+        if info.is_none_or(|info| info.per_user != Some(wanted)) {
+            tx.declare(key, wanted)?;
         }
         Ok(())
     }

@@ -86,6 +86,9 @@ pub(super) fn tend(tx: &mut Transaction, settings: &Settings, event: &str) -> Re
 
 /// Drops the days and buckets that are past the policy's horizon, and the days that have expired.
 fn sweep(tx: &mut Transaction, settings: &Settings, history: &mut History) -> Result<()> {
+    if history.is_mixed() {
+        return Ok(());
+    }
     let today = trusted_today(tx, settings);
     // While the clock is in doubt, a day may only seem to have expired.
     let clock_is_trusted = today == settings.today;

@@ -3,6 +3,7 @@
 mod buckets;
 mod cases;
 mod crashes;
+mod forgetting;
 mod formats;
 mod imports;
 mod keeping;

@@ -1,12 +1,15 @@
 //! Commands that read and write single bits and ranges.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bitshelf::{Expr, Key, Transaction, View};
 
 use super::expression::warn_of_mistakes;
 use super::input::{self, Batch, Bits, Ids, Input};
 use crate::database::Database;
 use crate::output;
+
+/// The most bits that the ranges of one `set` or `flip` cover, which is a few seconds of work.
+const MAX_RANGE_BITS: u128 = 1 << 38;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -61,11 +64,11 @@ pub struct Change {
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
-            Self::Set(Change { target, ids: false }) => target.apply(database, set),
+            Self::Set(Change { target, ids: false }) => target.add(database, set),
             Self::Set(Change { target, ids: true }) => target.apply(database, set_ids),
             Self::Clear(Change { target, ids: false }) => target.apply(database, clear),
             Self::Clear(Change { target, ids: true }) => target.apply(database, clear_ids),
-            Self::Flip(target) => target.apply(database, flip),
+            Self::Flip(target) => target.add(database, flip),
             Self::Get { key, offset, ids } => {
                 let bit = database.read(|view| get(view, &key.into(), &offset, ids))?;
                 output::line(u8::from(bit))
@@ -75,10 +78,28 @@ impl Command {
 }
 
 impl Target {
+    /// Like [`apply`](Self::apply), for a change that can set bits.
+    fn add(
+        self,
+        database: &Database,
+        change: fn(&mut Transaction, &Key, Bits) -> Result<u64>,
+    ) -> Result<()> {
+        let mut covered = 0;
+        self.apply(database, |tx, key, bits: Bits| {
+            covered += bits.ranges.iter().copied().map(input::width).sum::<u128>();
+            ensure!(
+                covered <= MAX_RANGE_BITS,
+                "the ranges cover over 2^38 bits, which is the limit for one command"
+            );
+            let changed = change(tx, key, bits)?;
+            refuse_offsets_without_ids(tx, key).map(|()| changed)
+        })
+    }
+
     fn apply<B: Batch>(
         self,
         database: &Database,
-        change: fn(&mut Transaction, &Key, B) -> Result<u64>,
+        mut change: impl FnMut(&mut Transaction, &Key, B) -> Result<u64>,
     ) -> Result<()> {
         let key = Key::new(self.key);
         let mut input = Input::new(&self.items)?;
@@ -155,5 +176,15 @@ fn refuse_raw_offsets(view: &View, key: &Key) -> Result<()> {
         .info(key)?
         .is_some_and(|it| !it.uses_ids && it.count > 0);
     ensure!(!is_raw, "{key} holds raw offsets, not ids: leave out --ids");
+    Ok(())
+}
+
+/// In a key of ids, a bit past the dictionary's end would be counted as some later user.
+fn refuse_offsets_without_ids(view: &View, key: &Key) -> Result<()> {
+    if view.uses_ids(key)?
+        && let Some(offset) = view.first_set(key, view.allotted()?)?
+    {
+        bail!("{key} holds ids, and no id has the offset {offset}: give the id itself, with --ids");
+    }
     Ok(())
 }

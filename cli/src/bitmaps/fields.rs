@@ -1,8 +1,6 @@
 //! Commands on packed counters.
 
-use std::ops::Range;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bitshelf::{Expr, Field};
 
 use super::expression::warn_of_mistakes;
@@ -35,7 +33,7 @@ pub struct Counter {
     key: String,
     /// Unsigned u1 to u63, or signed i1 to i64
     #[arg(value_name = "TYPE", value_parser = parse_type)]
-    kind: Kind,
+    field: Field,
     /// The Nth counter of this type, from 0
     #[arg(long, value_name = "N", group = "place")]
     index: Option<u64>,
@@ -59,31 +57,25 @@ pub struct Change {
     overflow: Overflow,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Overflow {
-    /// Leave the counter as it is
+    /// Fail, and change no counter
     Fail,
+    /// With --who, leave those counters as they are and change the others
+    Skip,
     /// Stop at the type's lowest or highest value
     Saturate,
     /// Keep the low bits
     Wrap,
 }
 
-/// A type of counter, and the values that it holds.
-#[derive(Clone)]
-struct Kind {
-    field: Field,
-    values: Range<i128>,
-}
-
-fn parse_type(text: &str) -> Result<Kind> {
+pub fn parse_type(text: &str) -> Result<Field> {
     let (sign, bits) = text.split_at_checked(1).unwrap_or_default();
-    let (field, values) = match (sign, bits.parse()) {
-        ("u" | "U", Ok(bits)) => (Field::unsigned(bits)?, 0..1 << bits),
-        ("i" | "I", Ok(bits)) => (Field::signed(bits)?, -1 << (bits - 1)..1 << (bits - 1)),
+    Ok(match (sign, bits.parse()) {
+        ("u" | "U", Ok(bits)) => Field::unsigned(bits)?,
+        ("i" | "I", Ok(bits)) => Field::signed(bits)?,
         _ => bail!("expected u1 to u63, or i1 to i64"),
-    };
-    Ok(Kind { field, values })
+    })
 }
 
 impl Command {
@@ -91,7 +83,7 @@ impl Command {
         match self {
             Self::Get(counter) => database.read(|view| {
                 warn_of_mistakes(view, &Expr::key(&counter.key))?;
-                output::line(view.field(&counter.key, counter.kind.field, counter.first_bit()?)?)
+                output::line(view.field(&counter.key, counter.field, counter.first_bit()?)?)
             }),
             Self::Set(change) => change.apply(database, false),
             Self::Add(change) => change.apply(database, true),
@@ -102,7 +94,7 @@ impl Command {
 impl Counter {
     fn first_bit(&self) -> Result<u64> {
         match self.index {
-            Some(index) => Ok(self.kind.field.offset_of(index)?),
+            Some(index) => Ok(self.field.offset_of(index)?),
             None => self.bit.context("give --index or --bit"),
         }
     }
@@ -110,9 +102,9 @@ impl Counter {
 
 impl Change {
     fn apply(self, database: &Database, add: bool) -> Result<()> {
-        let (key, field, value) = (&self.counter.key, self.counter.kind.field, self.value);
+        let (key, field, value) = (&self.counter.key, self.counter.field, self.value);
         let overflow = match self.overflow {
-            Overflow::Fail => bitshelf::Overflow::Fail,
+            Overflow::Fail | Overflow::Skip => bitshelf::Overflow::Fail,
             Overflow::Saturate => bitshelf::Overflow::Saturate,
             Overflow::Wrap => bitshelf::Overflow::Wrap,
         };
@@ -126,18 +118,12 @@ impl Change {
                 } else {
                     tx.set_fields(key, field, who, value, overflow)?
                 };
-                let must_change = if add {
-                    value != 0
-                } else {
-                    !self.counter.kind.values.contains(&value.into())
-                };
-                if must_change && overflow == bitshelf::Overflow::Fail && changed < all {
-                    output::note(format_args!(
-                        "warning: the result does not fit {} of the counters, which stay as they \
-                         were; see --overflow",
-                        all - changed
-                    ));
-                }
+                let must_change = if add { value != 0 } else { !field.holds(value) };
+                ensure!(
+                    !must_change || changed == all || self.overflow != Overflow::Fail,
+                    "the result does not fit {} of the counters, so none was changed; see --overflow",
+                    all - changed
+                );
                 Ok(changed)
             })?);
         }

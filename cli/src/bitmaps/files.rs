@@ -19,6 +19,9 @@ pub enum Command {
         key: String,
         #[command(flatten)]
         file: FileArgs,
+        /// The offsets are those of this database's users, as in an export of a key of ids
+        #[arg(long)]
+        ids: bool,
     },
     /// Write an expression's result to a file, and print its count
     #[command(after_help = "Example:\n  bitshelf export 'paid & active' out.bin --as roaring64")]
@@ -63,8 +66,8 @@ impl From<Format> for bitshelf::Format {
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
-            Self::Load { key, file } => {
-                let count = load(database, &key, &file)
+            Self::Load { key, file, ids } => {
+                let count = load(database, &key, &file, ids)
                     .with_context(|| format!("cannot load {}", file.path.display()))?;
                 output::line(count)
             }
@@ -92,7 +95,7 @@ impl FileArgs {
     }
 }
 
-fn load(database: &Database, key: &str, file: &FileArgs) -> Result<u64> {
+fn load(database: &Database, key: &str, file: &FileArgs, ids: bool) -> Result<u64> {
     let (reader, length): (Box<dyn Read>, _) = if file.is_pipe() {
         (Box::new(io::stdin()), None)
     } else {
@@ -101,5 +104,14 @@ fn load(database: &Database, key: &str, file: &FileArgs) -> Result<u64> {
         (Box::new(opened), Some(length))
     };
     let reader = progress::bytes("loading", length).wrap_read(reader);
-    database.transaction(|tx| Ok(tx.load(key, file.format.into(), reader)?))
+    database.transaction(|tx| {
+        tx.load(key, file.format.into(), reader)?;
+        if ids {
+            tx.declare(
+                key,
+                bitshelf::PerUser::bit(bitshelf_analytics::id_kind(tx)?),
+            )?;
+        }
+        Ok(tx.count(key)?)
+    })
 }

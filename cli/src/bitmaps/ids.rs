@@ -1,23 +1,31 @@
 //! Commands on the dictionary that gives any id a dense offset.
 
-use anyhow::{Result, ensure};
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
 
+use anyhow::{Context, Result, ensure};
+
+use super::erasure::{self, Declare};
 use super::input::{Bits, Ids, Input};
 use crate::database::Database;
-use crate::output::{self, FormatArg, Table};
+use crate::output::{FormatArg, Table};
 
 const COLUMNS: [&str; 2] = ["id", "offset"];
+/// Offsets whose ids are looked up at a time. An id can be long, so these are far fewer than a batch.
+pub const IDS_PER_LOOKUP: usize = 4096;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Translate between users' own ids and their offsets
+    /// Translate between users' own ids and their offsets, and say which keys hold users
     #[command(
         subcommand,
         after_help = "Example:\n  bitshelf ids lookup ada@example.com"
     )]
     Ids(Translate),
-    /// Erase users: their bit in every bitmap of ids, and the id itself. Prints how many were known
-    #[command(after_help = "Example:\n  bitshelf forget ada@example.com")]
+    /// Erase users from every key of ids and from every file, and print how many were known
+    #[command(after_help = "\
+Examples:
+  bitshelf forget ada@example.com
+  bitshelf forget - < requests.txt")]
     Forget(IdArgs),
 }
 
@@ -48,6 +56,19 @@ pub enum Translate {
         #[command(flatten)]
         output: FormatArg,
     },
+    /// Say that keys hold users, so that `forget` reaches them, and print how many keys changed
+    #[command(after_help = "\
+Examples:
+  bitshelf ids declare 'seen:*'
+  bitshelf ids declare streak --type u6")]
+    Declare(Declare),
+    /// Take declarations back, and print how many keys changed
+    #[command(after_help = "Example:\n  bitshelf ids undeclare seats")]
+    Undeclare {
+        /// Keys, or patterns with *, ? and [a-z]
+        #[arg(value_name = "KEY", required = true)]
+        keys: Vec<String>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -63,7 +84,9 @@ impl Command {
             Self::Ids(Translate::Lookup { of, output }) => lookup(database, &of, output),
             Self::Ids(Translate::Allot { of, output }) => allot(database, &of, output),
             Self::Ids(Translate::At { offsets, output }) => at(database, &offsets, output),
-            Self::Forget(of) => forget(database, &of),
+            Self::Ids(Translate::Declare(declare)) => declare.run(database),
+            Self::Ids(Translate::Undeclare { keys }) => erasure::undeclare(database, &keys),
+            Self::Forget(of) => erasure::forget(database, &of.ids),
         }
     }
 }
@@ -83,16 +106,29 @@ fn lookup(database: &Database, of: &IdArgs, output: FormatArg) -> Result<()> {
 
 fn allot(database: &Database, of: &IdArgs, output: FormatArg) -> Result<()> {
     let mut input = Input::new(&of.ids)?;
-    // An offset is printed only once it is durable, so the pairs wait in memory.
-    let pairs = database.transaction(|tx| {
-        let mut pairs = Vec::new();
+    // An offset is printed only once it is durable. Until then, a long result waits in a temporary
+    // file that has no name.
+    let (mut waiting, mut count) = (BufWriter::new(tempfile::spooled_tempfile(4 << 20)), 0);
+    database.transaction(|tx| {
         while let Some(Ids(ids)) = input.next_batch()? {
-            pairs.extend(tx.allot(&ids)?.into_iter().zip(ids));
+            count += ids.len();
+            for (offset, id) in tx.allot(&ids)?.into_iter().zip(ids) {
+                waiting.write_all(&offset.to_le_bytes())?;
+                waiting.write_all(&(id.len() as u64).to_le_bytes())?;
+                waiting.write_all(&id)?;
+            }
         }
-        Ok(pairs)
+        waiting.rewind().context("cannot write a temporary file")
     })?;
+
+    let mut waiting = BufReader::new(waiting.get_mut());
     let mut table = Table::new(output.format, COLUMNS)?;
-    for (offset, id) in pairs {
+    for _ in 0..count {
+        let mut numbers = [[0; 8]; 2];
+        waiting.read_exact(numbers.as_flattened_mut())?;
+        let [offset, len] = numbers.map(u64::from_le_bytes);
+        let mut id = vec![0; len as usize];
+        waiting.read_exact(&mut id)?;
         table.row([id.into(), offset.into()])?;
     }
     table.finish()
@@ -104,23 +140,12 @@ fn at(database: &Database, offsets: &[String], output: FormatArg) -> Result<()> 
         let mut table = Table::new(output.format, COLUMNS)?;
         while let Some(Bits { offsets, ranges }) = input.next_batch()? {
             ensure!(ranges.is_empty(), "`ids at` takes offsets, not ranges");
-            for (id, offset) in view.ids_of(&offsets)?.into_iter().zip(offsets) {
-                table.row([id.into(), offset.into()])?;
+            for offsets in offsets.chunks(IDS_PER_LOOKUP) {
+                for (id, offset) in view.ids_of(offsets)?.into_iter().zip(offsets) {
+                    table.row([id.into(), (*offset).into()])?;
+                }
             }
         }
         table.finish()
     })
-}
-
-fn forget(database: &Database, of: &IdArgs) -> Result<()> {
-    let mut input = Input::new(&of.ids)?;
-    output::line(database.transaction(|tx| {
-        let mut known = 0;
-        while let Some(Ids(ids)) = input.next_batch()? {
-            for id in ids {
-                known += u64::from(tx.forget(id)?);
-            }
-        }
-        Ok(known)
-    })?)
 }

@@ -22,6 +22,9 @@ pub enum Command {
         /// Add each key's count and expiry, as CSV and JSON always do
         #[arg(long, short)]
         long: bool,
+        /// Also add what each key holds, and what it is declared to hold for each user
+        #[arg(long)]
+        kinds: bool,
         #[command(flatten)]
         output: FormatArg,
     },
@@ -89,9 +92,14 @@ fn parse_expiry(text: &str) -> Result<Expiry> {
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
-            Self::Keys { glob, long, output } => database.read(|view| match output.format {
-                Format::Table if !long => print_names(view, &glob),
-                format => print_details(view, &glob, format),
+            Self::Keys {
+                glob,
+                long,
+                kinds,
+                output,
+            } => database.read(|view| match output.format {
+                Format::Table if !long && !kinds => print_names(view, &glob),
+                format => print_details(view, &glob, kinds, format),
             }),
             Self::Delete { keys } => output::line(database.transaction(|tx| {
                 keys.iter()
@@ -146,12 +154,20 @@ fn print_names(view: &View, glob: &str) -> Result<()> {
     Ok(out.flush()?)
 }
 
-fn print_details(view: &View, glob: &str, format: Format) -> Result<()> {
-    let mut table = Table::new(format, ["key", "count", "expires"])?;
+fn print_details(view: &View, glob: &str, kinds: bool, format: Format) -> Result<()> {
+    let columns = ["key", "count", "expires", "kind", "declared"];
+    let width = if kinds { columns.len() } else { 3 };
+    let mut table = Table::new(format, columns.into_iter().take(width))?;
     for entry in view.keys(Space::MAIN, glob) {
         let (key, info) = entry?;
-        let expires = Cell::from(info.expires_at.map(format_time));
-        table.row([key.name().into(), info.count.into(), expires])?;
+        let cells: [Cell; _] = [
+            key.name().into(),
+            info.count.into(),
+            info.expires_at.map(format_time).into(),
+            info.kind.name().into(),
+            info.per_user.map(|it| it.to_string()).into(),
+        ];
+        table.row(cells.into_iter().take(width))?;
     }
     table.finish()
 }

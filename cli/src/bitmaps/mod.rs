@@ -3,6 +3,7 @@
 mod bits;
 mod bytes;
 mod compare;
+mod erasure;
 pub mod expression;
 mod fields;
 mod files;

@@ -100,6 +100,8 @@ fn key_info(view: &View, key: &str) -> Result<Fields> {
         ("redis_length", info.byte_len.into()),
         ("uses_ids", info.uses_ids.into()),
         ("expires", info.expires_at.map(format_time).into()),
+        ("kind", info.kind.name().into()),
+        ("declared", info.per_user.map(|it| it.to_string()).into()),
     ])
 }
 

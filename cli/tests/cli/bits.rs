@@ -38,18 +38,15 @@ fn a_bad_offset_names_itself_and_writes_nothing() {
 }
 
 #[test]
-fn input_longer_than_a_chunk_is_still_one_write() {
+fn input_longer_than_a_batch_is_still_one_write() {
     let shell = Shell::new();
-    // Long lines, so that one of them straddles the end of the first chunk.
-    let lines: String = (0..300_000)
-        .map(|offset| format!("{offset:059}\n"))
-        .collect();
+    let lines: String = (0..1_700_000).map(|offset| format!("{offset}\n")).collect();
     let output = shell.run("set a -", format!("{lines}oops\n"));
     let message = String::from_utf8_lossy(&output.stderr);
-    assert!(message.contains("line 300001: `oops`"), "{message}");
+    assert!(message.contains("line 1700001: `oops`"), "{message}");
     assert_eq!(shell.ok("keys"), "");
-    assert_eq!(shell.pipe("set a -", lines), "300000");
-    assert_eq!(shell.ok("max a"), "299999");
+    assert_eq!(shell.pipe("set a -", lines), "1700000");
+    assert_eq!(shell.ok("max a"), "1699999");
 }
 
 #[test]
@@ -77,25 +74,15 @@ fn counters_overflow_only_when_told_how() {
 }
 
 #[test]
-fn counters_that_a_result_does_not_fit_are_counted_aloud() {
+fn one_counter_that_overflows_stops_them_all() {
     let shell = Shell::new();
     shell.ok("set all 0..3");
     shell.ok("field set c u2 3 --index 1");
-    assert!(
-        shell
-            .notes("field add c u2 1 --who all")
-            .contains("fit 1 of")
-    );
-    assert!(
-        shell
-            .notes("field set c u2 4 --who all")
-            .contains("fit 3 of")
-    );
-    assert!(
-        shell
-            .notes("field set c i2 -3 --who all")
-            .contains("fit 3 of")
-    );
+    shell.fails("field add c u2 1 --who all", 1, "fit 1 of");
+    shell.fails("field set c u2 4 --who all", 1, "fit 3 of");
+    shell.fails("field set c i2 -3 --who all", 1, "fit 3 of");
+    assert_eq!(shell.ok("field get c u2 --index 0"), "0");
+    assert_eq!(shell.ok("field add c u2 1 --who all --overflow skip"), "2");
     for quiet in [
         "add c u2 0",
         "add c u2 1 --overflow saturate",
@@ -119,4 +106,33 @@ fn byte_ranges_stop_at_the_end_of_the_key() {
     assert_eq!(shell.ok("bytes get s 5..99"), "me");
     shell.ok("set s 18446744073709551615");
     shell.fails("bytes get s", 1, "512 MiB");
+}
+
+#[test]
+fn endless_writes_are_refused_at_once() {
+    let shell = Shell::new();
+    let ranges: Vec<_> = (0..200_u64)
+        .map(|n| format!("{}..{}", n << 36, (n + 1) << 36))
+        .collect();
+    for command in ["set", "flip"] {
+        shell.fails(&format!("{command} a {}", ranges.join(" ")), 1, "2^38");
+    }
+    assert_eq!(shell.ok(&format!("clear a {}", ranges.join(" "))), "0");
+    shell.fails(
+        "field add c u8 1 --who 'range(0..68719476736)'",
+        1,
+        "limit of 4294967296",
+    );
+    assert_eq!(shell.ok("keys"), "");
+}
+
+#[test]
+fn a_key_of_ids_takes_no_offset_that_has_no_id() {
+    let shell = Shell::new();
+    shell.ok("set beta --ids ada");
+    shell.ok("ids allot bo");
+    assert_eq!(shell.ok("set beta 1"), "1");
+    for stray in ["set beta 2", "flip beta 2", "set beta 0..3"] {
+        shell.fails(stray, 1, "--ids");
+    }
 }

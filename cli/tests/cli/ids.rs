@@ -39,3 +39,21 @@ fn raw_offsets_are_never_taken_for_ids() {
     shell.ok("forget ada");
     assert_eq!(shell.ok("count raw"), "1");
 }
+
+#[test]
+fn a_long_result_of_allot_comes_out_whole() {
+    let shell = Shell::new();
+    let ids: String = (0..250_000)
+        .map(|n| format!("user-{}\n", n % 200_000))
+        .collect();
+    let printed = shell.pipe("ids allot -", ids);
+    assert_eq!(printed.lines().count(), 250_001);
+    for (n, line) in printed.lines().skip(1).enumerate() {
+        let offset = (n % 200_000).to_string();
+        assert!(
+            line.split_whitespace()
+                .eq([&format!("user-{offset}"), &offset]),
+            "{line}"
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 mod bits;
 mod cases;
+mod erasure;
 mod events;
 mod files;
 mod ids;

@@ -65,6 +65,11 @@ impl Field {
         self.bits
     }
 
+    /// Whether `value` is in its range.
+    pub fn holds(self, value: i64) -> bool {
+        self.fit(value.into(), Overflow::Fail).is_some()
+    }
+
     /// One such counter for each user, for [`Transaction::declare`].
     pub fn per_user(self, ids: IdKind) -> PerUser {
         let bits = self.bits as u8;

@@ -192,6 +192,11 @@ impl View {
         Ok(ids)
     }
 
+    /// How many offsets the dictionary has given out, which is also the next one it will give.
+    pub fn allotted(&self) -> Result<u64> {
+        Ok(Cells::open(self)?.ends().0)
+    }
+
     /// How many ids the dictionary holds, forgotten ones aside. See [`offset_of`](Self::offset_of).
     pub fn id_count(&self) -> Result<u64> {
         self.count(key(INDEX))

@@ -1,0 +1,103 @@
+//! What remains of a user who has been forgotten.
+
+use bitshelf::Space;
+use bitshelf_analytics::{BucketWidth, IdMode, Import, Policy, Setup, forget, upkeep};
+
+use crate::shelf::Shelf;
+
+/// The names of all keys, hidden ones too, that hold `offset` as a user.
+fn holders(shelf: &Shelf, offset: u64) -> Vec<String> {
+    let view = shelf.db.snapshot().unwrap();
+    let globs = [(0, "*"), (128, "rollup:*"), (128, "dropped:*")];
+    let keys = globs
+        .into_iter()
+        .flat_map(|(space, glob)| view.keys(Space(space), glob));
+    let keys = keys.map(|listed| listed.unwrap().0);
+    keys.filter(|key| view.get(key, offset).unwrap())
+        .map(|key| key.to_string())
+        .collect()
+}
+
+fn a_month_of_an_application(shelf: &Shelf, event: &str, users: &[u64]) {
+    for day in 1..=31 {
+        shelf
+            .db
+            .set_many(format!("{event}:2029-12-{day:02}"), users)
+            .unwrap();
+    }
+    upkeep(&shelf.db).unwrap();
+}
+
+#[test]
+fn every_record_loses_the_user_in_both_modes() {
+    for ids in [IdMode::Mapped, IdMode::Direct] {
+        let shelf = Shelf::new();
+        shelf
+            .set_up(Setup {
+                zone: None,
+                ids: Some(ids),
+            })
+            .unwrap();
+        let buckets = Some(BucketWidth::Hour);
+        shelf.keep(
+            "login",
+            Policy {
+                keep_days: Some(25),
+                totals: true,
+                buckets,
+            },
+        );
+        for day in 1..=31 {
+            let at = format!("2029-12-{day:02} 10:00");
+            // Offset 0 in either mode, among enough others for roll-ups to pay.
+            let users = (0..6_000).filter(|user| user % (day % 3 + 2) == 0);
+            let rows: String = users.map(|user| format!("{user},login,{at}\n")).collect();
+            shelf.track("login", "0", &at);
+            shelf
+                .import(&Import::default(), format!("user,event,time\n{rows}"))
+                .unwrap();
+            shelf.track("/users/ada", "0", &at);
+        }
+        upkeep(&shelf.db).unwrap();
+        let before = holders(&shelf, 0);
+        for kind in ["login:", "login@", "rollup:", "dropped:"] {
+            assert!(before.iter().any(|key| key.starts_with(kind)), "{kind}");
+        }
+
+        let forgotten = shelf.db.transaction(|tx| forget(tx, [" 0"])).unwrap();
+        assert_eq!((forgotten.known, forgotten.keys.undeclared_keys), (1, 0));
+        assert_eq!(holders(&shelf, 0), [""; 0]);
+        assert_eq!(shelf.hidden("*ada*"), []);
+        assert!(!shelf.contents().concat().contains("ada"));
+        assert_eq!(
+            shelf.report(|it| it.distinct_users("login")).unwrap(),
+            3_999
+        );
+    }
+}
+
+#[test]
+fn days_that_an_application_wrote_are_erased_if_their_offsets_are_ids() {
+    let shelf = Shelf::new();
+    a_month_of_an_application(&shelf, "visit", &Vec::from_iter((0..9_000).step_by(3)));
+    assert!(!shelf.hidden("rollup:*").is_empty());
+    assert_eq!(
+        shelf.db.transaction(|tx| forget(tx, ["42"])).unwrap().known,
+        1
+    );
+    assert_eq!(holders(&shelf, 42), [""; 0]);
+    assert_eq!(
+        shelf.report(|it| it.distinct_users("visit")).unwrap(),
+        2_999
+    );
+}
+
+#[test]
+fn beside_a_dictionary_such_days_are_only_named() {
+    let shelf = Shelf::new();
+    shelf.track("login", "1", "2029-12-01");
+    a_month_of_an_application(&shelf, "visit", &[0, 1]);
+    let forgotten = shelf.db.transaction(|tx| forget(tx, ["1"])).unwrap();
+    assert_eq!(forgotten.keys.undeclared_keys, 31);
+    assert_eq!(shelf.db.count("visit:2029-12-01").unwrap(), 2);
+}
