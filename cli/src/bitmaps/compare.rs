@@ -53,6 +53,13 @@ impl Command {
     }
 }
 
+impl Inputs {
+    fn warn_of_mistakes(&self, view: &View) -> Result<()> {
+        let mut exprs = self.operands.iter().map(|operand| &operand.expr);
+        exprs.try_for_each(|expr| warn_of_mistakes(view, expr))
+    }
+}
+
 impl Pair {
     fn test(self, view: &View, test: impl Fn(Expr, Expr) -> bitshelf::Result<bool>) -> Result<()> {
         warn_of_mistakes(view, &self.a)?;
@@ -62,8 +69,9 @@ impl Pair {
 }
 
 fn histogram(view: &View, inputs: Inputs) -> Result<()> {
-    let (_, exprs) = spread(view, inputs.operands)?;
-    let counts = view.histogram(&exprs)?;
+    inputs.warn_of_mistakes(view)?;
+    let exprs: Vec<_> = inputs.operands.into_iter().map(|it| it.expr).collect();
+    let counts = view.histogram_of_keys(&exprs)?;
     let mut table = Table::new(inputs.output.format, ["inputs", "count"])?;
     for (holders, count) in counts.into_iter().enumerate().skip(1) {
         table.row([holders.into(), count.into()])?;
@@ -73,6 +81,7 @@ fn histogram(view: &View, inputs: Inputs) -> Result<()> {
 
 /// People get a matrix. Programs get a row for each pair, so that the columns never change.
 fn pairwise(view: &View, inputs: Inputs) -> Result<()> {
+    inputs.warn_of_mistakes(view)?;
     let (names, exprs) = spread(view, inputs.operands)?;
     let matrix = view.pairwise(&exprs)?;
     let labels = || names.iter().map(|name| Cell::from(&name[..]));

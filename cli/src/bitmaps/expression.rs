@@ -1,7 +1,7 @@
 //! Expressions as arguments.
 
 use anyhow::Result;
-use bitshelf::{Expr, Snapshot, Space, View};
+use bitshelf::{Expr, Snapshot, View};
 
 use crate::database::Database;
 use crate::output;
@@ -10,8 +10,9 @@ const HELP: &str = "\
 A key, or an expression such as 'all(login:2025-01-0[1-7]) - banned'
 
 From tightest to loosest, the operators are ` - ` (with spaces), `&`, `^` and `|`. any(...), \
-all(...), atleast(N, ...) and exactly(N, ...) take expressions and globs. Double quotes hold a key \
-with spaces or operators in it. A missing key is the empty set.";
+all(...), atleast(N, ...) and exactly(N, ...) take expressions and globs, in which {1..7} and \
+{2025-01-28..2025-02-03} name each key in turn. Double quotes hold a name with spaces or operators \
+in it, as in any(\"Order Completed:\"*). A missing key is the empty set.";
 
 /// An expression as a positional argument, for commands to flatten into theirs.
 #[derive(clap::Args)]
@@ -45,38 +46,25 @@ pub fn warn_of_mistakes(view: &View, expr: &Expr) -> Result<()> {
 
 /// One of several inputs on the command line.
 #[derive(Clone)]
-pub enum Operand {
-    Glob(String),
-    Expr(String, Expr),
+pub struct Operand {
+    text: String,
+    pub expr: Expr,
 }
 
 impl Operand {
     pub fn parse(text: &str) -> bitshelf::Result<Self> {
-        let is_one_word = !text.contains([' ', '"', '(', '&', '|']);
-        Ok(if is_one_word && text.contains(['*', '?', '[']) {
-            Self::Glob(text.into())
-        } else {
-            Self::Expr(text.into(), Expr::parse(text)?)
-        })
+        let (text, expr) = (text.to_owned(), Expr::parse_input(text)?);
+        Ok(Self { text, expr })
     }
 }
 
-/// The name and expression of each input, with every match of a glob as an input of its own.
+/// The name and expression of each input, with every key of a glob as an input of its own.
 pub fn spread(view: &View, operands: Vec<Operand>) -> Result<(Vec<Vec<u8>>, Vec<Expr>)> {
     let mut inputs = Vec::new();
-    for operand in operands {
-        match operand {
-            Operand::Expr(text, expr) => {
-                warn_of_mistakes(view, &expr)?;
-                inputs.push((text.into_bytes(), expr));
-            }
-            Operand::Glob(pattern) => {
-                warn_of_mistakes(view, &Expr::glob(&pattern))?;
-                for entry in view.keys(Space::MAIN, &pattern) {
-                    let (key, _) = entry?;
-                    inputs.push((key.name().to_vec(), Expr::key(key)));
-                }
-            }
+    for Operand { text, expr } in operands {
+        match view.keys_of(&expr)? {
+            Some(keys) => inputs.extend(keys.iter().map(|key| (key.name().to_vec(), key.into()))),
+            None => inputs.push((text.into_bytes(), expr)),
         }
     }
     Ok(inputs.into_iter().unzip())

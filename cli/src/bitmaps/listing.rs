@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use bitshelf::{Expr, View};
 
 use super::expression::ExprArg;
+use super::ids::IDS_PER_LOOKUP;
 use crate::database::Database;
 use crate::output::{self, Format, FormatArg, Stdout, Table};
 
@@ -42,7 +43,7 @@ Examples:
         #[command(flatten)]
         of: ExprArg,
         /// How many to draw
-        n: usize,
+        n: u64,
         /// The same seed draws the same sample from the same bits [default: random]
         #[arg(long, value_name = "N")]
         seed: Option<u64>,
@@ -90,9 +91,9 @@ impl Command {
                 printer.finish()
             }),
             Self::Sample { of, n, seed, style } => of.read(database, |view, expr| {
-                let sample = view.sample(expr, n, seed.unwrap_or_else(|| fastrand::u64(..)))?;
+                let seed = seed.unwrap_or_else(|| fastrand::u64(..));
                 let mut printer = Printer::new(view, expr, &style)?;
-                printer.print(&sample)?;
+                view.sample_each(expr, n, seed, |offsets| printer.print(offsets))?;
                 printer.finish()
             }),
         }
@@ -128,11 +129,14 @@ impl<'a> Printer<'a> {
         let Some(view) = self.dictionary else {
             return self.print_offsets(offsets);
         };
-        for (offset, id) in offsets.iter().zip(view.ids_of(offsets)?) {
-            let id = id.with_context(|| format!("offset {offset} has no id; leave out --ids"))?;
-            match &mut self.sink {
-                Sink::Lines(out) => writeln!(out, "{}", output::inert(&id))?,
-                Sink::Table(table) => table.row([id.into()])?,
+        for offsets in offsets.chunks(IDS_PER_LOOKUP) {
+            for (offset, id) in offsets.iter().zip(view.ids_of(offsets)?) {
+                let id =
+                    id.with_context(|| format!("offset {offset} has no id; leave out --ids"))?;
+                match &mut self.sink {
+                    Sink::Lines(out) => writeln!(out, "{}", output::inert(&id))?,
+                    Sink::Table(table) => table.row([id.into()])?,
+                }
             }
         }
         Ok(())

@@ -45,3 +45,19 @@ fn a_damaged_file_changes_nothing() {
     shell.fails("load b absent --as redis", 1, "absent");
     assert_eq!(shell.ok("list b"), "5");
 }
+
+#[test]
+fn another_format_is_suggested_only_if_the_file_has_it() {
+    let shell = Shell::new();
+    shell.ok("set a 1 2 3");
+    std::fs::write(shell.path("text"), "1\n2\n3\n4\n5\n6\n7\n8\n9\n").unwrap();
+    for (format, other) in [("roaring32", "roaring64"), ("roaring64", "roaring32")] {
+        shell.fails(&format!("load b text --as {format}"), 1, "neither");
+        shell.ok(&format!("export a file --as {format}"));
+        shell.fails(
+            &format!("load b file --as {other}"),
+            1,
+            &format!("starts as {format}"),
+        );
+    }
+}

@@ -88,3 +88,68 @@ fn a_bad_expression_is_wrong_usage() {
     shell.fails("count 'd:1 & (d:2'", 2, ")");
     shell.fails(&format!("count {}a", "(".repeat(20_000)), 2, "nest");
 }
+
+#[test]
+fn a_pattern_without_wildcards_names_missing_days_too() {
+    let shell = Shell::new();
+    for day in ["01-01", "01-02", "01-04", "01-31", "02-01"] {
+        shell.ok(&format!("set login:2025-{day} 7"));
+    }
+    for (days, count) in [
+        ("2025-01-0[1-4]", "0"),
+        ("2025-01-0[124]", "1"),
+        ("2025-01-0?", "1"),
+        ("2025-01-0[^3]", "1"),
+        ("2025-01-{01..04}", "0"),
+        ("2025-01-{01..02}", "1"),
+        ("{2025-01-31..2025-02-01}", "1"),
+        ("{2025-01-30..2025-02-01}", "0"),
+        ("2025-{01..02}-*", "1"),
+        ("2025-{01..03}-*", "0"),
+        ("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]", "0"),
+    ] {
+        assert_eq!(
+            shell.ok(&format!("count all(login:{days})")),
+            count,
+            "{days}"
+        );
+        assert_eq!(
+            shell.ok(&format!("op stored all(login:{days})")),
+            count,
+            "{days}"
+        );
+        assert_eq!(shell.ok(&format!("count any(login:{days})")), "1", "{days}");
+    }
+    assert!(
+        shell
+            .notes("count all(login:2025-01-0[1-4])")
+            .contains("login:2025-01-03")
+    );
+    assert_eq!(
+        shell.words("histogram login:2025-01-0[1-4] --format csv"),
+        "inputs,count 1,0 2,0 3,1 4,0"
+    );
+    assert!(
+        shell
+            .ok("pairwise login:2025-01-0{2..3} --format csv")
+            .ends_with("01-03,0")
+    );
+}
+
+#[test]
+fn names_with_spaces_can_be_globbed() {
+    let shell = Shell::new();
+    shell.ok("set 'Order Completed:1' 1");
+    shell.ok("set 'Order Completed:2' 2");
+    let right = r#""Order Completed:"*"#;
+    shell.fails(r#"count 'any("Order Completed:*")'"#, 1, right);
+    shell.fails(r#"histogram '"Order Completed:*"'"#, 1, right);
+    assert_eq!(shell.ok(&format!("count 'any({right})'")), "2");
+    assert_eq!(
+        shell.words(&format!("histogram '{right}' --format csv")),
+        "inputs,count 1,2 2,0"
+    );
+
+    shell.ok("set 'Order Completed:*' 9");
+    assert_eq!(shell.ok(r#"list 'any("Order Completed:*")'"#), "9");
+}

@@ -25,6 +25,7 @@ const BYTES_PER_STEP: u64 = 2 << 20;
 impl Editor {
     pub fn store(&mut self, key: &Key, plan: &Plan) -> Result<u64> {
         self.replace(plan.empty_result(key.clone()));
+        self.spend(plan.listing_nanos);
         if plan.is_empty() {
             return Ok(0);
         }
@@ -46,7 +47,7 @@ impl Editor {
         let mut entry = new.empty_result(key.clone());
         entry.replace(0..0, slots);
         self.replace(entry);
-        self.spend(new.nanos(Span::ALL));
+        self.spend(new.listing_nanos + new.nanos(Span::ALL));
         for span in stale {
             self.splice(key, new, span, false)?;
         }

@@ -1,3 +1,5 @@
+use smallvec::{SmallVec, smallvec};
+
 /// A pattern over key names, in the syntax of Redis's `KEYS`.
 ///
 /// `*` is any bytes, `?` any one, `[a-c]` and `[^a-c]` one in or not in a class, and `\` makes the
@@ -41,10 +43,73 @@ impl Glob {
         &self.0
     }
 
+    /// The pattern that matches `name` and nothing else.
+    pub(crate) fn escape(name: &[u8]) -> Vec<u8> {
+        let escaped = |byte: &u8| {
+            b"*?[\\{"
+                .contains(byte)
+                .then_some(b'\\')
+                .into_iter()
+                .chain([*byte])
+        };
+        name.iter().flat_map(escaped).collect()
+    }
+
     /// The bytes that every match starts with.
-    pub(crate) fn prefix(&self) -> &[u8] {
-        let special = self.0.iter().position(|byte| b"*?[\\".contains(byte));
-        &self.0[..special.unwrap_or(self.0.len())]
+    pub(crate) fn prefix(&self) -> Vec<u8> {
+        let (mut prefix, mut pattern) = (Vec::new(), self.0.as_slice());
+        loop {
+            match pattern {
+                [] | [b'*' | b'?' | b'[', ..] => return prefix,
+                [b'\\', plain, rest @ ..] | [plain, rest @ ..] => {
+                    prefix.push(*plain);
+                    pattern = rest;
+                }
+            }
+        }
+    }
+
+    /// All names that match, unless a `*`, a `?` or a `[^...]` leaves them open.
+    pub(crate) fn names(&self) -> Option<Names> {
+        let (mut choices, mut pattern) = (Vec::new(), self.0.as_slice());
+        loop {
+            pattern = match pattern {
+                [] => return Some(Names(choices)).filter(|names| names.count() > 0),
+                [b'*' | b'?', ..] | [b'[', b'^', ..] => return None,
+                [b'[', class @ ..] => {
+                    choices.push(
+                        (0..=u8::MAX)
+                            .filter(|byte| match_class(class, *byte).0)
+                            .collect(),
+                    );
+                    match_class(class, 0).1
+                }
+                [b'\\', plain, rest @ ..] | [plain, rest @ ..] => {
+                    choices.push(smallvec![*plain]);
+                    rest
+                }
+            };
+        }
+    }
+}
+
+/// The names that a glob spells out, as the bytes that can stand in each place.
+pub struct Names(Vec<SmallVec<[u8; 16]>>);
+
+impl Names {
+    pub fn count(&self) -> u64 {
+        let choices = self.0.iter().map(|bytes| bytes.len() as u64);
+        choices.fold(1, u64::saturating_mul)
+    }
+
+    /// The name with `index` others before it.
+    pub fn get(&self, mut index: u64) -> Vec<u8> {
+        let mut name = vec![0; self.0.len()];
+        for (byte, choices) in name.iter_mut().zip(&self.0).rev() {
+            *byte = choices[index as usize % choices.len()];
+            index /= choices.len() as u64;
+        }
+        name
     }
 }
 

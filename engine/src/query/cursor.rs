@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{NO_PAGE, Plan, Reach};
-use crate::Result;
 use crate::bitmap::Span;
 use crate::bitmap::chunk::{Chunk, Piece};
 use crate::bitmap::entry::Slot;
 use crate::bitmap::page::{Page, page_of, skip_disjoint};
 use crate::bitmap::sorted::gallop;
 use crate::bitmap::values::{Rows, ValueChunk};
+use crate::{KeyKind, Result};
 
 #[derive(Default)]
 pub struct Cursor {
@@ -20,6 +20,8 @@ pub struct Cursor {
     slot: usize,
     /// That slot's contents, once needed.
     chunk: Option<Arc<Chunk>>,
+    /// If `chunk` is only an excerpt, the pages that it covers.
+    excerpt: Option<Range<u64>>,
     /// In a key of values, `chunk` is the members of this.
     numbers: Option<Arc<ValueChunk>>,
     /// The pages, or the offsets of a list, that are in the window and have not been passed.
@@ -46,12 +48,37 @@ impl Cursor {
         let from = if went_back { 0 } else { self.slot };
         let slot = from + gallop(&slots[from..], |slot| slot.last < page);
         if slot != self.slot {
-            (self.slot, self.chunk) = (slot, None);
+            (self.slot, self.chunk, self.excerpt) = (slot, None, None);
         }
-        Reach {
+        let mut reach = Reach {
             bounds: slots.get(slot).map(Slot::span),
             border: slots.get(slot + 1).map_or(NO_PAGE, |next| next.first),
+        };
+        if let Some(bytes) = plan.fit.excerpt_bytes {
+            reach.border = reach.border.min(self.hold_excerpt(plan, page, bytes));
         }
+        reach
+    }
+
+    /// Holds about `bytes` of the slot's chunk from `page` on, and returns where that excerpt ends.
+    #[cold]
+    fn hold_excerpt(&mut self, plan: &Plan, page: u64, bytes: usize) -> u64 {
+        if let Some(pages) = self.excerpt.as_ref().filter(|pages| pages.contains(&page)) {
+            return pages.end;
+        }
+        let entry = &plan.leaves[self.leaf];
+        let is_large = |slot: &&Slot| slot.bytes as usize > bytes && entry.kind != KeyKind::Values;
+        let Some(slot) = entry.slots().get(self.slot).filter(is_large) else {
+            return NO_PAGE;
+        };
+        (self.chunk, self.excerpt) = (None, None);
+        // If the chunk cannot be read, `load` tries again and reports it.
+        let Ok(chunk) = entry.chunk(&plan.settled, slot) else {
+            return NO_PAGE;
+        };
+        let (excerpt, next) = chunk.excerpt(page, bytes);
+        self.chunk = Some(Arc::new(excerpt));
+        self.excerpt.insert(page..next.unwrap_or(NO_PAGE)).end
     }
 
     /// Loads what the key has in `window`, and says whether that is held in pages.

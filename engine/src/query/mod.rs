@@ -5,7 +5,10 @@
 //! the processor's cache. No intermediate bitmap is built.
 
 mod cursor;
+mod expand;
 pub mod expr;
+mod inputs;
+mod memory;
 mod node;
 mod parallel;
 mod plan;
@@ -17,6 +20,7 @@ pub mod values;
 mod view;
 mod walker;
 
+pub use expand::Match;
 pub use parallel::NANOS_PER_TASK;
 pub use plan::{MAX_SPELLED_BITS, Plan};
 pub use slots::{Direction, Slots};

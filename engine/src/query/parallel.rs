@@ -57,7 +57,7 @@ impl Plan {
     }
 
     fn useful_threads(&self, span: Span) -> usize {
-        threads::useful(self.threads, self.nanos(span))
+        threads::useful(self.threads, self.nanos(span)).min(self.fit.threads)
     }
 
     /// Cuts `span` at chunk borders into some `wanted` tasks of about equal input, at most `task_bytes`.

@@ -5,21 +5,18 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Span;
+use super::memory::{self, Fit, Needs};
 use super::node::Node;
-use super::pool::Pool;
 use super::users::Users;
 use crate::base::error::check_limit;
 use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::{Operator, PAGE_WORDS};
 use crate::catalog::Settled;
 use crate::query::expr::{Kind, MAX_DEPTH};
-use crate::{Error, Expr, Key, KeyKind, PerUser, Result, View};
+use crate::{Cancel, Error, Expr, Key, KeyKind, PerUser, Result, View};
 
 /// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
 pub const MAX_SPELLED_BITS: u64 = 1 << 36;
-
-/// From this many inputs on, a union pools its tiny ones.
-const MANY_INPUTS: usize = 16;
 
 pub struct Plan {
     pub(super) roots: SmallVec<[Node; 1]>,
@@ -33,6 +30,14 @@ pub struct Plan {
     /// The offsets that the caller will look at.
     within: (u64, u64),
     pub(super) users: Users,
+    pub(super) needs: Needs,
+    /// The memory that the walk should stay within, and that past which the plan is refused.
+    allowance: u64,
+    pub(super) memory_limit: u64,
+    pub(super) fit: Fit,
+    /// About how long its globs took to expand.
+    pub listing_nanos: u64,
+    cancel: Option<Cancel>,
 }
 
 impl Plan {
@@ -48,13 +53,58 @@ impl Plan {
             let root = plan.add(view, expr)?;
             plan.add_root(root)?;
         }
-        plan.users.check().map(|()| plan)
+        plan.finish().map(|()| plan)
+    }
+
+    /// A plan with one result for each of `exprs` and for each key that a glob among them stands
+    /// for, and the number of those. If they are very many, it has one result instead, whose
+    /// [`counts`](Self::counts) say how many of them hold each offset.
+    pub fn spread(view: &View, exprs: &[Expr]) -> Result<(Self, u64)> {
+        let mut plan = Self::empty(view, (0, u64::MAX));
+        let (min, max) = (1, u32::MAX);
+        let mut inputs = plan.gather(view, Operator::Between { min, max }, exprs)?;
+        if plan.add_pool(&mut inputs)?.is_none() {
+            inputs
+                .nodes
+                .into_iter()
+                .try_for_each(|root| plan.add_root(root))?;
+        }
+        plan.finish().map(|()| (plan, inputs.count))
+    }
+
+    /// The key of values into which [`spread`](Self::spread) has pooled its inputs, if it has.
+    pub fn counts(&self) -> Option<&Entry> {
+        self.leaves
+            .first()
+            .filter(|_| self.roots.is_empty())
+            .map(Arc::as_ref)
+    }
+
+    /// Makes room for `bytes` more on each thread, or refuses the plan.
+    pub fn reserve(&mut self, bytes: u64) -> Result<()> {
+        self.needs.add_per_thread(bytes);
+        self.finish()
+    }
+
+    /// Checks the inputs as a whole, and settles how to walk them.
+    #[inline]
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.users.check()?;
+        self.fit = self.needs.fit(self.allowance);
+        memory::check(self.needs.least(), self.memory_limit)
+    }
+
+    #[inline]
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.cancel.as_ref().map_or(Ok(()), Cancel::check)
     }
 
     /// A plan for an expression in the log. What was accepted once must not be refused now.
     pub fn for_replay(view: &View, expr: &Expr) -> Result<Self> {
         let mut plan = Self::empty(view, (0, u64::MAX));
+        plan.memory_limit = u64::MAX;
         let root = plan.add(view, expr)?;
+        plan.fit = plan.needs.fit(plan.allowance);
         plan.add_root(root).map(|()| plan)
     }
 
@@ -84,6 +134,7 @@ impl Plan {
     }
 
     fn empty(view: &View, within: (u64, u64)) -> Self {
+        let allowance = memory::allowance(view);
         Self {
             roots: SmallVec::new(),
             leaves: SmallVec::new(),
@@ -93,6 +144,12 @@ impl Plan {
             spelled_bits: 0,
             within,
             users: Users::default(),
+            needs: Needs::default(),
+            allowance,
+            memory_limit: allowance,
+            fit: Needs::default().fit(allowance),
+            listing_nanos: 0,
+            cancel: view.cancel.clone(),
         }
     }
 
@@ -102,6 +159,11 @@ impl Plan {
             [Node::Leaf(index)] => Some(&self.leaves[index]),
             _ => None,
         }
+    }
+
+    /// How many results it has.
+    pub fn results(&self) -> usize {
+        self.roots.len()
     }
 
     /// Whether it is plain without reading anything that there is no result.
@@ -204,7 +266,9 @@ impl Plan {
                 self.users.add(&entry);
                 self.add_entry(entry)
             }),
-            Kind::Glob(..) => self.add_inputs(view, Operator::Any, std::slice::from_ref(expr))?,
+            Kind::Glob(..) => {
+                self.add_combination(view, Operator::Any, std::slice::from_ref(expr))?
+            }
             Kind::Range(first, last) => {
                 self.byte_len = self.byte_len.max(last / 8 + 1);
                 let (first, last) = (self.within.0.max(*first), self.within.1.min(*last));
@@ -219,7 +283,7 @@ impl Plan {
                     "`atleast` and `exactly` take a number of inputs from 1",
                 ));
             }
-            Kind::Combine(operator, inputs) => self.add_inputs(view, *operator, inputs)?,
+            Kind::Combine(operator, inputs) => self.add_combination(view, *operator, inputs)?,
             Kind::Compare(comparison) => self.add_comparison(view, comparison)?,
             Kind::TooDeep => {
                 return Err(Error::TooLarge {
@@ -230,38 +294,6 @@ impl Plan {
         })
     }
 
-    fn add_inputs(&mut self, view: &View, operator: Operator, inputs: &[Expr]) -> Result<Node> {
-        let (mut nodes, mut pool) = (Vec::with_capacity(inputs.len()), Pool::default());
-        self.leaves.reserve(inputs.len());
-        let mut add_entry = |plan: &mut Self, nodes: &mut Vec<Node>, entry: Arc<Entry>| {
-            plan.users.add(&entry);
-            let many = nodes.len().max(inputs.len()) >= MANY_INPUTS;
-            if !(operator == Operator::Any && many && pool.take(&entry)) {
-                nodes.push(plan.add_entry(entry));
-            }
-        };
-        for input in inputs {
-            match &input.kind {
-                Kind::Glob(space, glob) => {
-                    let mut matches = view.matching(*space, glob).peekable();
-                    nodes.extend(matches.peek().is_none().then_some(Node::Empty));
-                    for entry in matches {
-                        let entry = entry?;
-                        entry.check_bits(view.raw)?;
-                        add_entry(self, &mut nodes, entry);
-                    }
-                }
-                Kind::Key(key) => match view.bits_entry(key)? {
-                    Some(entry) => add_entry(self, &mut nodes, entry),
-                    None => nodes.push(Node::Empty),
-                },
-                _ => nodes.push(self.add(view, input)?),
-            }
-        }
-        nodes.extend(pool.finish().map(|entry| self.add_entry(Arc::new(entry))));
-        Ok(Node::combine(operator, nodes, &self.leaves))
-    }
-
     pub(super) fn add_entry(&mut self, entry: Arc<Entry>) -> Node {
         self.byte_len = self.byte_len.max(entry.byte_len);
         let node = if entry.count() == 0 {
@@ -269,6 +301,7 @@ impl Plan {
         } else {
             Node::Leaf(self.leaves.len())
         };
+        self.needs.add_input(&entry);
         self.leaves.push(entry);
         node
     }

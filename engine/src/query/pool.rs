@@ -1,42 +1,88 @@
-//! Merges the tiny inputs of a large union into one.
+//! Merges inputs into one as they are found, where walking them side by side would cost too much.
 //!
-//! The walker looks at every input on every page, which would make a million keys of a few bits
-//! cost a million steps a page.
+//! The walker holds every input and looks at each on every page. A million keys of a few bits would
+//! take half a gigabyte, and a million steps a page.
 
-use crate::bitmap::chunk::{Builder, Piece};
-use crate::bitmap::entry::{Entry, Slot};
+use crate::base::error::check_limit;
+use crate::bitmap::entry::Entry;
+use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
+use crate::bitmap::values::ValueEdits;
+use crate::catalog::Settled;
+use crate::{Key, KeyKind, Result};
 
-const TINY_COUNT: u64 = 32;
+/// Offsets that are gathered before they are merged in.
+const OFFSETS_PER_STEP: usize = 1 << 18;
+/// Pooling goes offset by offset, so this many take about a minute.
+const MAX_OFFSETS: u64 = 1 << 32;
 
-#[derive(Default)]
 pub struct Pool {
-    /// Named after the first input taken, with the length and marks of them all.
-    merged: Option<Entry>,
-    offsets: Vec<u64>,
+    /// The union of the inputs, or as a key of values, how many of them hold each offset.
+    merged: Entry,
+    gathered: Vec<u64>,
+    offsets: u64,
+    pub inputs: u64,
 }
 
 impl Pool {
-    /// Takes `entry` in if it is tiny, and says whether it did.
-    pub fn take(&mut self, entry: &Entry) -> bool {
-        let tiny = entry.count() <= TINY_COUNT && entry.is_inline();
-        let Some(chunk) = entry.slot(0).and_then(Slot::in_memory).filter(|_| tiny) else {
-            return false;
-        };
-        for (piece, _) in chunk.pieces() {
-            piece.append_between(0, u64::MAX, &mut self.offsets);
+    /// A pool that makes the union, or that `counts` how many inputs hold each offset.
+    pub fn new(counts: bool) -> Self {
+        let mut merged = Entry::new(Key::new(""));
+        if counts {
+            merged.kind = KeyKind::Values;
         }
-        let merged = self
-            .merged
-            .get_or_insert_with(|| Entry::new(entry.key.clone()));
-        merged.byte_len = merged.byte_len.max(entry.byte_len);
-        true
+        Self {
+            merged,
+            gathered: Vec::new(),
+            offsets: 0,
+            inputs: 0,
+        }
     }
 
-    pub fn finish(self) -> Option<Entry> {
-        let (mut merged, mut builder) = (self.merged?, Builder::default());
-        builder.push(Piece::List(&sorted::distinct(&self.offsets)));
-        merged.replace(0..0, builder.finish().into_iter().map(Slot::from));
-        Some(merged)
+    /// The memory that it holds.
+    pub fn bytes(&self) -> u64 {
+        self.merged.weight()
+    }
+
+    pub fn take(&mut self, settled: &Settled, entry: &Entry) -> Result<()> {
+        (self.inputs, self.offsets) = (self.inputs + 1, self.offsets + entry.count());
+        check_limit(
+            "the number of bits in so many inputs",
+            self.offsets,
+            MAX_OFFSETS,
+        )?;
+        self.merged.byte_len = self.merged.byte_len.max(entry.byte_len);
+        for slot in entry.slots() {
+            for (piece, _) in entry.chunk(settled, slot)?.pieces() {
+                piece.append_between(0, u64::MAX, &mut self.gathered);
+                if self.gathered.len() >= OFFSETS_PER_STEP {
+                    self.merge(settled)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, settled: &Settled) -> Result<Entry> {
+        self.merge(settled).map(|()| self.merged)
+    }
+
+    fn merge(&mut self, settled: &Settled) -> Result<()> {
+        if self.merged.kind == KeyKind::Values {
+            sorted::sort(&mut self.gathered);
+            let repeats = self.gathered.chunk_by(u64::eq);
+            let amounts: Vec<_> = repeats.map(|same| (same[0], same.len() as i64)).collect();
+            let (offsets, counts) = self.merged.values_plus(settled, &amounts)?;
+            let edits = ValueEdits {
+                offsets: &offsets,
+                values: Some(&counts),
+            };
+            self.merged.edit_values(settled, edits, 1)?;
+        } else {
+            let offsets = sorted::distinct(&self.gathered);
+            self.merged.change(settled, &offsets, Change::Set, 1)?;
+        }
+        self.gathered.clear();
+        Ok(())
     }
 }

@@ -99,7 +99,12 @@ impl Slots {
         skipped
     }
 
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.plan.check_cancelled()
+    }
+
     pub fn load(&self, slot: &Slot) -> Result<Arc<Chunk>> {
+        self.check_cancelled()?;
         match self.plan.only_entry() {
             Some(entry) => entry.chunk(&self.plan.settled, slot),
             None => self.plan.settled.chunk(slot),

@@ -28,6 +28,8 @@ pub struct View {
     pub(crate) state: Arc<State>,
     pub(crate) now: Millis,
     pub(crate) threads: usize,
+    /// The memory budget by which queries are sized, if it is not that of the cache.
+    pub(crate) budget: Option<u64>,
     /// Whether the bits that hashes are made of can be read and written like those of bitmaps.
     pub(crate) raw: bool,
     pub(crate) cancel: Option<Cancel>,

@@ -84,6 +84,7 @@ impl Walker {
     /// The next place, in ascending order.
     pub fn next(&mut self, plan: &Plan) -> Result<Option<Frame<'_>>> {
         let number = loop {
+            plan.check_cancelled()?;
             if let Some(number) = self.next_page() {
                 break Some(number);
             }

@@ -154,6 +154,7 @@ impl Options {
             state,
             now: self.now(),
             threads: self.threads,
+            budget: None,
             raw: false,
             cancel: None,
             keep_open: None,

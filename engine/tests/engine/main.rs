@@ -17,4 +17,5 @@ mod readers;
 mod soak;
 mod support;
 mod values;
+mod wide_queries;
 mod workload;

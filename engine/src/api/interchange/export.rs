@@ -1,14 +1,15 @@
 //! Writes an expression's result to a file.
 
 use std::io::{self, BufWriter, Read, Write};
+use std::sync::Arc;
 
 use super::portable::BITSET_BYTES;
 use super::write::{Description, Writer};
 use super::{BUFFER_BYTES, Format};
 use crate::bitmap::Span;
-use crate::bitmap::chunk::Piece;
-use crate::bitmap::page::{Change, PAGE_WORDS, Page, bits, by_page};
-use crate::query::{Direction, Plan, Slots};
+use crate::bitmap::chunk::{Chunk, Piece};
+use crate::bitmap::page::{Change, PAGE_WORDS, Page, bits, by_page, page_of};
+use crate::query::{Direction, Plan, Slots, Walker};
 use crate::{Error, Expr, Result, View};
 
 const NARROW_BITS: u64 = 1 << 32;
@@ -46,15 +47,59 @@ impl View {
         Ok(count)
     }
 
+    /// A header describes the pages of its bucket before they come, so one walk runs a bucket ahead
+    /// of the walk that writes.
     fn export_roaring(&self, expr: &Expr, is_wide: bool, out: impl Write) -> Result<u64> {
-        let mut pages = Vec::new();
-        each_page(self.plan_of(expr)?, |number, page| {
-            pages.push(Description::of(number, page));
-            Ok(())
-        })?;
-        let mut writer = Writer::new(out, is_wide, &pages).map_err(Error::stream)?;
-        each_page(self.plan_of(expr)?, |_, page| writer.push(page))?;
-        Ok(pages.iter().map(|page| u64::from(page.count)).sum())
+        let buckets = is_wide.then(|| self.count_buckets(expr)).transpose()?;
+        let mut writer = Writer::new(out, buckets).map_err(Error::stream)?;
+        let (mut ahead, mut behind) = (
+            Pages::new(self.plan_of(expr)?),
+            Pages::new(self.plan_of(expr)?),
+        );
+        let mut describe = || ahead.next(|number, page| Ok(Description::of(number, page)));
+        let (mut next, mut bucket, mut count) = (describe()?, Vec::new(), 0);
+        while let Some(first) = next {
+            bucket.clear();
+            while let Some(page) = next.filter(|page| page.bucket() == first.bucket()) {
+                bucket.push(page);
+                next = describe()?;
+            }
+            writer.start_bucket(&bucket).map_err(Error::stream)?;
+            for description in &bucket {
+                count += u64::from(description.count);
+                behind.next(|_, page| writer.write_page(description, page))?;
+            }
+        }
+        if count == 0 && !is_wide {
+            writer.start_bucket(&[]).map_err(Error::stream)?;
+        }
+        Ok(count)
+    }
+
+    /// How many different top halves the offsets of `expr` have.
+    fn count_buckets(&self, expr: &Expr) -> Result<u64> {
+        let plan = self.plan_of(expr)?;
+        let (mut walker, mut count) = (Walker::new(&plan, Span::ALL), 0);
+        let mut last = None;
+        while let Some(frame) = walker.next(&plan)? {
+            let mut note =
+                |offset: u64| count += u64::from(last.replace(offset >> 32) != Some(offset >> 32));
+            match frame.piece() {
+                Piece::List(list) => list.iter().copied().for_each(note),
+                page => {
+                    let Some(offset) = page.first_from(0) else {
+                        continue;
+                    };
+                    note(offset);
+                    // The rest of this bucket can add nothing.
+                    let Some(rest) = Span::ALL.after(page_of(offset | (NARROW_BITS - 1))) else {
+                        break;
+                    };
+                    walker.restart(rest);
+                }
+            }
+        }
+        Ok(count)
     }
 
     fn export_redis(&self, expr: &Expr, mut out: impl Write) -> Result<u64> {
@@ -68,7 +113,8 @@ impl View {
             _ => self.max(expr)?.map_or(0, |last| last / 8 + 1),
         };
         let (mut written, mut count) = (0, 0);
-        each_page(plan, |number, page| {
+        let mut pages = Pages::new(plan);
+        let mut write = |number: u64, page: Page<'_>| {
             let mut words = [0; PAGE_WORDS];
             page.paint(&mut words, Change::Set);
             bits::reverse_each_byte(&mut words);
@@ -77,7 +123,8 @@ impl View {
             written = length.min(start + BITSET_BYTES as u64);
             count += u64::from(page.count());
             out.write_all(&bytemuck::cast_slice(&words)[..(written - start) as usize])
-        })?;
+        };
+        while pages.next(&mut write)?.is_some() {}
         pad(&mut out, length - written).map_err(Error::stream)?;
         Ok(count)
     }
@@ -87,22 +134,51 @@ impl View {
     }
 }
 
-/// Shows `visit` each page of the result that is not empty, in order, with its number.
-fn each_page(plan: Plan, mut visit: impl FnMut(u64, Page<'_>) -> io::Result<()>) -> Result<()> {
-    let mut slots = Slots::new(plan, Span::ALL, Direction::Ascending);
-    let mut values = Vec::new();
-    while let Some(slot) = slots.next()? {
-        for (piece, _) in slots.load(&slot)?.pieces() {
-            match piece {
-                Piece::Page(number, page) => visit(number, page),
-                Piece::List(list) => by_page(list).try_for_each(|(number, offsets)| {
-                    values.clear();
-                    values.extend(offsets.iter().map(|&offset| offset as u16));
-                    visit(number, Page::Array(&values))
-                }),
-            }
-            .map_err(Error::stream)?;
+/// The pages of a result that are not empty, in order.
+struct Pages {
+    slots: Slots,
+    chunk: Arc<Chunk>,
+    /// How many of its pages, or of the offsets of its list, have been shown.
+    place: usize,
+    values: Vec<u16>,
+}
+
+impl Pages {
+    fn new(plan: Plan) -> Self {
+        Self {
+            slots: Slots::new(plan, Span::ALL, Direction::Ascending),
+            chunk: Arc::new(Chunk::EMPTY),
+            place: 0,
+            values: Vec::new(),
         }
     }
-    Ok(())
+
+    /// Shows `visit` the next page with its number, if there is one.
+    fn next<T>(&mut self, visit: impl FnOnce(u64, Page<'_>) -> io::Result<T>) -> Result<Option<T>> {
+        loop {
+            let (number, page) = match &*self.chunk {
+                Chunk::Paged(pages) if self.place < pages.len() => {
+                    self.place += 1;
+                    (pages.number(self.place - 1), pages.page(self.place - 1))
+                }
+                Chunk::List(list)
+                    if let Some((number, offsets)) = by_page(&list[self.place..]).next() =>
+                {
+                    self.place += offsets.len();
+                    self.values.clear();
+                    self.values
+                        .extend(offsets.iter().map(|offset| *offset as u16));
+                    (number, Page::Array(&self.values))
+                }
+                _ => {
+                    let Some(slot) = self.slots.next()? else {
+                        return Ok(None);
+                    };
+                    (self.chunk, self.place) = (self.slots.load(&slot)?, 0);
+                    continue;
+                }
+            };
+            return visit(number, page).map(Some).map_err(Error::stream);
+        }
+    }
 }

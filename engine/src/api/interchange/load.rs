@@ -3,7 +3,7 @@
 use std::io::{BufReader, Read};
 
 use super::portable::BITSET_BYTES;
-use super::read::Reader;
+use super::read::read;
 use super::{BUFFER_BYTES, Format};
 use crate::bitmap::chunk::{Builder, Chunk, Piece};
 use crate::bitmap::entry::{Entry, Slot};
@@ -41,8 +41,8 @@ impl Transaction<'_> {
                 byte_len: 0,
             };
             match format {
-                Format::Roaring32 => Reader::new(input).read32(|n, page| loader.push(n, page))?,
-                Format::Roaring64 => Reader::new(input).read64(|n, page| loader.push(n, page))?,
+                Format::Roaring32 => read(input, false, |n, page| loader.push(n, page))?,
+                Format::Roaring64 => read(input, true, |n, page| loader.push(n, page))?,
                 Format::Redis => loader.read_redis(input)?,
             }
             loader.finish()
@@ -77,6 +77,7 @@ impl Loader<'_, '_> {
     }
 
     fn push(&mut self, number: u64, page: Page<'_>) -> Result<()> {
+        self.tx.check_cancelled()?;
         self.builder.push(Piece::Page(number, page));
         match self.builder.take_full() {
             chunks if chunks.is_empty() => Ok(()),

@@ -1,6 +1,6 @@
 //! Reads portable Roaring a page at a time, checking all of it.
 
-use std::io::{BufRead, ErrorKind};
+use std::io::{BufRead, Cursor, ErrorKind, Read};
 
 use bytemuck::Pod;
 
@@ -8,7 +8,7 @@ use super::portable::{BITSET_BYTES, COOKIE, COOKIE_WITH_RUNS, Container, has_pos
 use crate::bitmap::page::{Page, Run};
 use crate::{Error, Result};
 
-pub struct Reader<R> {
+struct Reader<R> {
     input: R,
     /// How many bytes have been read.
     position: u64,
@@ -23,8 +23,32 @@ pub struct Reader<R> {
 pub trait Visit: FnMut(u64, Page<'_>) -> Result<()> {}
 impl<F: FnMut(u64, Page<'_>) -> Result<()>> Visit for F {}
 
+/// Reads a whole file of `roaring64` if it `is_wide`, and otherwise of `roaring32`.
+pub fn read(mut input: impl BufRead, is_wide: bool, visit: impl Visit) -> Result<()> {
+    let mut head = Vec::new();
+    let reading = input.by_ref().take(16).read_to_end(&mut head);
+    reading.map_err(Error::stream)?;
+    let number = |at: usize| Some(u32::from_le_bytes(*head.get(at..)?.first_chunk()?));
+    let looks_narrow = number(0).is_some_and(is_cookie);
+    // The number of buckets comes first, and then the first one's prefix and cookie.
+    let looks_wide = head == [0; 8] || (number(4) == Some(0) && number(12).is_some_and(is_cookie));
+    let problem = match (is_wide, looks_narrow, looks_wide) {
+        (true, _, true) => return Reader::new(Cursor::new(head).chain(input)).read64(visit),
+        (false, true, _) => return Reader::new(Cursor::new(head).chain(input)).read32(visit),
+        (true, true, false) => "it starts as roaring32 does, not as roaring64",
+        (false, false, true) => "it starts as roaring64 does, not as roaring32",
+        _ => "it is neither roaring32 nor roaring64",
+    };
+    let position = head.len() as u64;
+    Err(Error::BadRoaring { position, problem })
+}
+
+fn is_cookie(number: u32) -> bool {
+    number == COOKIE || number as u16 == COOKIE_WITH_RUNS
+}
+
 impl<R: BufRead> Reader<R> {
-    pub fn new(input: R) -> Self {
+    fn new(input: R) -> Self {
         Self {
             input,
             position: 0,
@@ -36,17 +60,13 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    pub fn read32(mut self, mut visit: impl Visit) -> Result<()> {
+    fn read32(mut self, mut visit: impl Visit) -> Result<()> {
         self.bitmap(None, &mut visit)?;
         self.end()
     }
 
-    pub fn read64(mut self, mut visit: impl Visit) -> Result<()> {
+    fn read64(mut self, mut visit: impl Visit) -> Result<()> {
         let buckets: u64 = self.number()?;
-        self.check(
-            buckets <= 1 << 32,
-            "it is not roaring64; it may be roaring32",
-        )?;
         let mut previous = None;
         for _ in 0..buckets {
             let high = Some(self.number::<u32>()?);
@@ -60,11 +80,7 @@ impl<R: BufRead> Reader<R> {
     fn bitmap(&mut self, high: Option<u32>, visit: &mut impl Visit) -> Result<()> {
         let cookie: u32 = self.number()?;
         let has_runs = cookie as u16 == COOKIE_WITH_RUNS;
-        let problem = match high {
-            Some(_) => "a bucket lacks the Roaring cookie",
-            None => "it is not roaring32; it may be roaring64",
-        };
-        self.check(has_runs || cookie == COOKIE, problem)?;
+        self.check(is_cookie(cookie), "a bucket lacks the Roaring cookie")?;
         let containers = if has_runs {
             (cookie >> 16) + 1
         } else {

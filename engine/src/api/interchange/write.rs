@@ -1,5 +1,5 @@
 //! Writes portable Roaring. Headers describe what follows them, so the pages pass by twice: once
-//! to be measured and once to be written. Only their descriptions are held in between.
+//! to be measured and once to be written. Only the descriptions of one bucket are held in between.
 
 use std::io::{self, Write};
 
@@ -30,7 +30,7 @@ impl Description {
         }
     }
 
-    fn bucket(&self) -> u32 {
+    pub fn bucket(&self) -> u32 {
         (self.page >> 16) as u32
     }
 
@@ -39,56 +39,38 @@ impl Description {
     }
 }
 
-pub struct Writer<'a, W> {
+pub struct Writer<W> {
     out: W,
     is_wide: bool,
-    /// The pages still to come, and how many of them the last header described.
-    rest: &'a [Description],
-    announced: usize,
     values: Vec<u16>,
     runs: Vec<Run>,
 }
 
-impl<'a, W: Write> Writer<'a, W> {
-    pub fn new(mut out: W, is_wide: bool, pages: &'a [Description]) -> io::Result<Self> {
-        if is_wide {
-            let buckets = pages.chunk_by(|a, b| a.bucket() == b.bucket()).count();
-            out.write_all(bytes_of(&(buckets as u64)))?;
-        } else if pages.is_empty() {
-            write_header(&mut out, &[])?;
+impl<W: Write> Writer<W> {
+    /// Starts a `roaring64` file of so many `buckets`, or else a `roaring32` file.
+    pub fn new(mut out: W, buckets: Option<u64>) -> io::Result<Self> {
+        if let Some(buckets) = buckets {
+            out.write_all(bytes_of(&buckets))?;
         }
         Ok(Self {
             out,
-            is_wide,
-            rest: pages,
-            announced: 0,
+            is_wide: buckets.is_some(),
             values: Vec::new(),
             runs: Vec::new(),
         })
     }
 
-    /// Writes the next of the described pages.
-    pub fn push(&mut self, page: Page<'_>) -> io::Result<()> {
-        let next = self.rest[0];
-        if self.announced == 0 {
-            self.announced = self
-                .rest
-                .iter()
-                .take_while(|it| it.bucket() == next.bucket())
-                .count();
-            if self.is_wide {
-                self.out.write_all(bytes_of(&next.bucket()))?;
-            }
-            write_header(&mut self.out, &self.rest[..self.announced])?;
+    /// Writes the header for the pages of one bucket, which are to be written next.
+    pub fn start_bucket(&mut self, pages: &[Description]) -> io::Result<()> {
+        if let Some(first) = pages.first().filter(|_| self.is_wide) {
+            self.out.write_all(bytes_of(&first.bucket()))?;
         }
-        self.rest = &self.rest[1..];
-        self.announced -= 1;
-        self.write_container(next.container, page)
+        write_header(&mut self.out, pages)
     }
 
-    fn write_container(&mut self, container: Container, page: Page<'_>) -> io::Result<()> {
+    pub fn write_page(&mut self, description: &Description, page: Page<'_>) -> io::Result<()> {
         self.values.clear();
-        match (container, page) {
+        match (description.container, page) {
             (Container::Array, Page::Array(values)) => {
                 return self.out.write_all(cast_slice(values));
             }

@@ -245,6 +245,7 @@ impl Bitmap {
         let place = index & (self.held.len() - 1);
         let held = &mut self.held[place];
         if !matches!(held, Some((at, _)) if *at == index) {
+            self.view.check_cancelled()?;
             *held = Some((index, self.entry.base(&self.view.state.settled, slot)?));
         }
         Ok(held.as_ref().map(|(_, base)| (slot, &**base)))

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use crate::base::error::check_limit;
 use crate::base::time::from_millis;
 use crate::bitmap::entry::{Base, Entry};
 use crate::catalog::Entries;
-use crate::query::Plan;
 use crate::query::expr::Kind;
-use crate::query::values::Comparison;
+use crate::query::{Match, Plan};
 use crate::{Expr, Glob, Key, KeyKind, PerUser, Result, Space, View};
+
+const MAX_UNMATCHED: usize = 10;
+const MAX_SPREAD: u64 = 1 << 16;
 
 /// What is known about a key without reading its bits. See [`View::info`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +63,7 @@ pub struct Keys {
     view: View,
     space: Space,
     entries: Entries,
+    is_cancelled: bool,
 }
 
 impl View {
@@ -151,10 +155,12 @@ impl View {
             view: self.duplicate(),
             space,
             entries: Entries::new(self.state.clone(), prefix, Some(glob)),
+            is_cancelled: false,
         }
     }
 
-    /// The keys in `expr` that are missing and the globs that match nothing, to warn of typos.
+    /// The keys in `expr` that are missing and the globs that match nothing, to warn of typos. Of
+    /// the missing keys that one pattern names, it gives the first ten.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -168,19 +174,52 @@ impl View {
         for leaf in expr.leaves() {
             match leaf {
                 Kind::Key(key) if self.entry(key)?.is_none() => names.push(key.to_string()),
-                Kind::Glob(space, glob)
-                    if self
-                        .keys(*space, glob.pattern())
-                        .next()
-                        .transpose()?
-                        .is_none() =>
-                {
-                    names.push(Key::new(glob.pattern()).to_string());
+                Kind::Glob(space, glob) => {
+                    let full = names.len() + MAX_UNMATCHED;
+                    // One match settles an open glob, so there is no need to list them all.
+                    let is_open = glob.names().is_none() && !glob.pattern().contains(&b'{');
+                    for found in self.expand(*space, glob)? {
+                        match found? {
+                            Match::Found(_) if is_open => break,
+                            Match::Found(_) => {}
+                            Match::Missing(key) | Match::Unmatched(key) => {
+                                names.push(key.to_string())
+                            }
+                        }
+                        if names.len() == full {
+                            break;
+                        }
+                    }
                 }
                 _ => {}
             }
         }
         Ok(names)
+    }
+
+    /// If `expr` is a [glob](Expr::glob), the keys that it names or matches, up to 65,536 of them.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let keys = db.snapshot()?.keys_of(&bitshelf::Expr::glob("day:{1..2}"))?;
+    /// assert_eq!(keys.unwrap(), ["day:1".into(), "day:2".into()]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn keys_of(&self, expr: &Expr) -> Result<Option<Vec<Key>>> {
+        let Kind::Glob(space, glob) = &expr.kind else {
+            return Ok(None);
+        };
+        let mut keys = Vec::new();
+        for found in self.expand(*space, glob)? {
+            match found? {
+                Match::Found(entry) => keys.push(entry.key.clone()),
+                Match::Missing(key) => keys.push(key),
+                Match::Unmatched(_) => {}
+            }
+            check_limit("the number of keys of one pattern", keys.len(), MAX_SPREAD)?;
+        }
+        Ok(Some(keys))
     }
 
     /// Whether any key in `expr` holds dictionary offsets, so that its result does too.
@@ -212,37 +251,6 @@ impl View {
         Ok(Plan::within(self, &[expr.into()], (0, 0))?.per_user())
     }
 
-    /// `expr` with each glob replaced by its matches.
-    pub(crate) fn resolve(&self, expr: Expr) -> Result<Expr> {
-        let (operator, inputs) = match expr.kind {
-            Kind::Glob(..) => return self.resolve(Expr::any([expr])),
-            Kind::Combine(operator, inputs) => (operator, inputs),
-            Kind::Compare(comparison) => {
-                let (keys, range) = (
-                    self.resolve(comparison.keys.clone())?,
-                    comparison.range.clone(),
-                );
-                return Ok(Expr::compare(Comparison { keys, range }));
-            }
-            _ => return Ok(expr),
-        };
-        let mut resolved = Vec::with_capacity(inputs.len());
-        for input in inputs.iter() {
-            let Kind::Glob(space, glob) = &input.kind else {
-                resolved.push(self.resolve(input.clone())?);
-                continue;
-            };
-            let matches = self
-                .keys(*space, glob.pattern())
-                .map(|found| Ok(Expr::key(found?.0)));
-            match matches.collect::<Result<Vec<_>>>()? {
-                none if none.is_empty() => resolved.push(Expr::empty()),
-                matches => resolved.extend(matches),
-            }
-        }
-        Ok(Expr::combine(operator, resolved))
-    }
-
     /// Every entry of every space, expired or not.
     pub(crate) fn all_entries(&self) -> Entries {
         Entries::all(self.state.clone())
@@ -258,6 +266,13 @@ impl Keys {
     }
 
     fn next_entry(&mut self) -> Result<Option<Arc<Entry>>> {
+        // A cancelled listing ends after its one error.
+        if let Err(error) = self.view.check_cancelled() {
+            return match std::mem::replace(&mut self.is_cancelled, true) {
+                true => Ok(None),
+                false => Err(error),
+            };
+        }
         let is_listed = |entry: &Result<Arc<Entry>>| {
             entry
                 .as_ref()

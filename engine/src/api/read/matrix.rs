@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use super::pairs::PairCounter;
-use super::scan::add_up;
+use super::scan::{add_up, room_to_expand, scan_pages};
 use crate::base::error::check_limit;
+use crate::query::Plan;
 use crate::{Expr, Result, View};
 
-/// The most counts in one matrix: 4,096 inputs pairwise, 128 MiB for each thread.
+/// The most counts in one matrix: 4,096 inputs pairwise. They take 128 MiB, if the budget allows.
 const MAX_CELLS: u64 = 1 << 24;
 
 impl View {
@@ -57,11 +58,21 @@ impl View {
             height.saturating_mul(width),
             MAX_CELLS,
         )?;
+        let mut plan = Plan::new(self, inputs)?;
+        let counts_bytes = (height * width * size_of::<u64>()) as u64;
+        plan.reserve(counts_bytes + room_to_expand(&plan, inputs.len()))?;
         let init = || PairCounter::new(rows.clone(), columns.clone());
-        let counters = self.scan_pages(inputs, init, PairCounter::count)?;
-        let totals = add_up(counters.into_iter().map(PairCounter::finish));
-        Ok((0..height)
-            .map(|row| totals[row * width..][..width].to_vec())
-            .collect())
+        let counters = scan_pages(&plan, init, PairCounter::count)?;
+        let mut totals = add_up(counters.into_iter().map(PairCounter::finish));
+
+        // Rows are cut off from the back, so that a large matrix is never held twice.
+        let mut matrix = vec![Vec::new(); height];
+        for (index, row) in matrix.iter_mut().enumerate().rev() {
+            *row = totals.split_off(index * width);
+            if totals.capacity() - totals.len() > 1 << 16 {
+                totals.shrink_to_fit();
+            }
+        }
+        Ok(matrix)
     }
 }

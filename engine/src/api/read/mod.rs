@@ -8,6 +8,7 @@ mod matrix;
 mod offsets;
 mod order;
 mod pairs;
+mod sample;
 mod scan;
 
 pub use bitmap::Bitmap;
@@ -32,6 +33,23 @@ use crate::View;
 /// ```
 #[derive(Debug)]
 pub struct Snapshot(pub(crate) View);
+
+impl Snapshot {
+    /// Sizes this snapshot's queries as if the cache budget were `bytes`. A program that reads each
+    /// chunk once is quickest with a small cache, and can still combine very many keys this way.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// let db = bitshelf::Options::new().cache_size(8 << 20).open(&dir)?;
+    /// let snapshot = db.snapshot()?.with_query_budget(512 << 20);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_query_budget(mut self, bytes: u64) -> Self {
+        self.0.budget = Some(bytes);
+        self
+    }
+}
 
 impl Clone for Snapshot {
     fn clone(&self) -> Self {

@@ -136,6 +136,10 @@ impl Offsets {
     fn refill(&mut self) -> Result<bool> {
         self.batch.clear();
         self.taken = 0;
+        if let Some(Err(error)) = self.slots.as_ref().map(Slots::check_cancelled) {
+            (self.slots, self.pieces) = (None, 0..0);
+            return Err(error);
+        }
         while self.batch.is_empty() {
             if !self.pieces.is_empty() {
                 self.list_some();

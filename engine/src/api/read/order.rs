@@ -1,9 +1,7 @@
 //! Finding offsets by their place in the order.
 
-use foldhash::{HashSet, HashSetExt};
-
+use crate::bitmap::Span;
 use crate::bitmap::page::{first_offset, last_offset};
-use crate::bitmap::{Span, sorted};
 use crate::query::{Direction, Plan, Walker};
 use crate::{Expr, Result, View};
 
@@ -88,67 +86,5 @@ impl View {
             }
         }
         Ok(Some(from))
-    }
-
-    /// The offset of `expr` that has `n` smaller ones.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
-    /// assert_eq!(db.snapshot()?.select("tue", 0)?, Some(2)); // of {2, 3, 4}
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
-    pub fn select(&self, expr: impl Into<Expr>, n: u64) -> Result<Option<u64>> {
-        Ok(self.select_each(expr.into(), [n])?.pop())
-    }
-
-    /// A uniform random choice of `n` offsets of `expr`, or all if it has fewer, ascending. The same
-    /// seed gives the same choice.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// # for (day, users) in [("mon", &[1, 2, 3][..]), ("tue", &[2, 3, 4]), ("wed", &[3, 9])] { db.set_many(day, users)?; }
-    /// assert_eq!(db.snapshot()?.sample("mon", 2, 42)?.len(), 2);
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
-    pub fn sample(&self, expr: impl Into<Expr>, n: usize, seed: u64) -> Result<Vec<u64>> {
-        let expr = expr.into();
-        let (count, mut rng) = (self.count(&expr)?, fastrand::Rng::with_seed(seed));
-        if n as u64 >= count {
-            return self.iter(expr)?.collect();
-        }
-        // Floyd's method: every subset is as likely as any other, in n draws.
-        let mut ranks = HashSet::with_capacity(n);
-        for top in count - n as u64..count {
-            if !ranks.insert(rng.u64(..=top)) {
-                ranks.insert(top);
-            }
-        }
-        let mut ranks = Vec::from_iter(ranks);
-        sorted::sort(&mut ranks);
-        self.select_each(expr, ranks)
-    }
-
-    /// The offsets at some ascending ranks.
-    fn select_each(&self, expr: Expr, ranks: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
-        let mut slots = self.slots(expr, (0, u64::MAX), Direction::Ascending)?;
-        let (mut ranks, mut found, mut passed) = (ranks.into_iter().peekable(), Vec::new(), 0);
-        while let Some(&next) = ranks.peek() {
-            passed += slots.skip(next - passed);
-            let Some(slot) = slots.next()? else { break };
-            if next - passed >= slot.count {
-                passed += slot.count;
-                continue;
-            }
-            for (piece, count) in slots.load(&slot)?.pieces() {
-                while let Some(rank) = ranks.next_if(|rank| rank - passed < count) {
-                    found.extend(piece.select(rank - passed));
-                }
-                passed += count;
-            }
-        }
-        Ok(found)
     }
 }

@@ -2,11 +2,13 @@
 
 use smallvec::SmallVec;
 
-use crate::bitmap::page::{Change, Operator, Page, Tally, Words, first_offset, zeros};
+use crate::base::error::check_limit;
+use crate::bitmap::page::{Change, Operator, PAGE_BYTES, Page, Tally, Words, first_offset, zeros};
 use crate::bitmap::{Span, sorted};
 use crate::query::Plan;
 use crate::{Expr, Result, View};
 
+const MAX_INPUTS: u64 = 1 << 24;
 /// Scattered offsets are packed this many to a block.
 const PACKED_OFFSETS: usize = 1 << 14;
 
@@ -75,7 +77,9 @@ impl View {
         visit: impl Fn(&mut A, &Block<'_>) + Sync,
     ) -> Result<Vec<A>> {
         let init = || (init(), Words::default());
-        let results = self.scan_pages(inputs, init, |(accumulator, room), pages, positions| {
+        let mut plan = Plan::new(self, inputs)?;
+        plan.reserve(room_to_expand(&plan, inputs.len()))?;
+        let results = scan_pages(&plan, init, |(accumulator, room), pages, positions| {
             expand(pages, positions, room, |block| visit(accumulator, block));
         })?;
         Ok(results
@@ -95,39 +99,80 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn histogram(&self, inputs: &[Expr]) -> Result<Vec<u64>> {
-        let init = || (vec![0; inputs.len() + 1], Tally::default());
-        let totals = self.scan_pages(inputs, init, |(totals, tally), pages, _| {
-            tally.count(
-                &pages
-                    .iter()
-                    .flatten()
-                    .copied()
-                    .collect::<SmallVec<[_; 32]>>(),
-            );
-            tally.histogram(totals);
-        })?;
-        Ok(add_up(totals.into_iter().map(|(totals, _)| totals)))
+        histogram(&Plan::new(self, inputs)?, inputs.len())
     }
 
-    /// Shows `visit` the inputs as pages, with scattered offsets packed into pages of their own.
-    pub(super) fn scan_pages<A: Send>(
-        &self,
-        inputs: &[Expr],
-        init: impl Fn() -> A + Sync,
-        visit: impl Fn(&mut A, &[Option<Page<'_>>], Positions<'_>) + Sync,
-    ) -> Result<SmallVec<[A; 1]>> {
-        let plan = Plan::new(self, inputs)?;
-        plan.fold(Span::ALL, init, |accumulator, frame| match frame.number {
-            Some(number) => {
-                let mut pages = SmallVec::<[_; 32]>::new();
-                frame.pages(number).for_each(|page| pages.push(page));
-                visit(accumulator, &pages, Positions::Page(number));
+    /// Like [`histogram`](Self::histogram), but each key that a glob stands for is an input of its
+    /// own. There may be up to 2²⁴ of them.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set_many("day:1", &[1, 2])?;
+    /// db.set_many("day:2", &[2, 3])?;
+    /// let days = [bitshelf::Expr::glob("day:*")];
+    /// assert_eq!(db.snapshot()?.histogram_of_keys(&days)?, [0, 2, 1]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn histogram_of_keys(&self, inputs: &[Expr]) -> Result<Vec<u64>> {
+        let (plan, inputs) = Plan::spread(self, inputs)?;
+        check_limit("the number of inputs of a histogram", inputs, MAX_INPUTS)?;
+        // Zeros that are never written to take no memory.
+        let mut totals = vec![0; inputs as usize + 1];
+        let Some(counts) = plan.counts() else {
+            let walked = histogram(&plan, plan.results().min(inputs as usize))?;
+            totals[..walked.len()].copy_from_slice(&walked);
+            return Ok(totals);
+        };
+        let mut offsets = Vec::new();
+        for slot in counts.slots() {
+            for (piece, _) in counts.chunk(&plan.settled, slot)?.pieces() {
+                offsets.clear();
+                piece.append_between(0, u64::MAX, &mut offsets);
+                for count in counts
+                    .values_at(&plan.settled, &offsets)?
+                    .into_iter()
+                    .flatten()
+                {
+                    totals[count as usize] += 1;
+                }
             }
-            None => pack(frame.lists().collect(), |pages, offsets| {
-                visit(accumulator, pages, Positions::Packed(offsets))
-            }),
-        })
+        }
+        Ok(totals)
     }
+}
+
+fn histogram(plan: &Plan, inputs: usize) -> Result<Vec<u64>> {
+    let init = || (vec![0; inputs + 1], Tally::default());
+    let totals = scan_pages(plan, init, |(totals, tally), pages, _| {
+        let present: SmallVec<[_; 32]> = pages.iter().flatten().copied().collect();
+        tally.count(&present);
+        tally.histogram(totals);
+    })?;
+    Ok(add_up(totals.into_iter().map(|(totals, _)| totals)))
+}
+
+/// Shows `visit` the plan's results as pages, with scattered offsets packed into pages of their own.
+pub(super) fn scan_pages<A: Send>(
+    plan: &Plan,
+    init: impl Fn() -> A + Sync,
+    visit: impl Fn(&mut A, &[Option<Page<'_>>], Positions<'_>) + Sync,
+) -> Result<SmallVec<[A; 1]>> {
+    plan.fold(Span::ALL, init, |accumulator, frame| match frame.number {
+        Some(number) => {
+            let mut pages = SmallVec::<[_; 32]>::new();
+            frame.pages(number).for_each(|page| pages.push(page));
+            visit(accumulator, &pages, Positions::Page(number));
+        }
+        None => pack(frame.lists().collect(), |pages, offsets| {
+            visit(accumulator, pages, Positions::Packed(offsets))
+        }),
+    })
+}
+
+/// The most memory that [`expand`] takes for this many results of `plan`.
+pub(super) fn room_to_expand(plan: &Plan, results: usize) -> u64 {
+    results as u64 * plan.byte_len.min(PAGE_BYTES)
 }
 
 /// Shows `visit` the pages as bitsets of one length, using `room` for those that are not.
@@ -140,7 +185,13 @@ pub(super) fn expand(
     let Some(words @ 1..) = pages.iter().flatten().map(|page| page.extent()).max() else {
         return;
     };
-    let needed = words * pages.iter().flatten().count();
+    let is_ready = |page: &&Page<'_>| matches!(page, Page::Bits(bits) if bits.len() == words);
+    let needed = words
+        * pages
+            .iter()
+            .flatten()
+            .filter(|page| !is_ready(page))
+            .count();
     if room.len() < needed {
         room.grow(needed - room.len());
     }
@@ -189,8 +240,11 @@ fn pack(mut lists: Vec<&[u64]>, mut visit: impl FnMut(&[Option<Page<'_>>], &[u64
 }
 
 pub(super) fn add_up(parts: impl IntoIterator<Item = Vec<u64>>) -> Vec<u64> {
-    let sum = parts
-        .into_iter()
-        .reduce(|a, b| a.iter().zip(b).map(|(a, b)| a + b).collect());
+    let sum = parts.into_iter().reduce(|mut sum, part| {
+        sum.iter_mut()
+            .zip(part)
+            .for_each(|(sum, part)| *sum += part);
+        sum
+    });
     sum.unwrap_or_default()
 }

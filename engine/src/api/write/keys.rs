@@ -65,7 +65,6 @@ impl Transaction<'_> {
 
     /// [`store`](Self::store), into any space.
     pub(crate) fn store_in(&mut self, dest: &Key, expr: Expr) -> Result<u64> {
-        let expr = self.resolve(expr)?;
         let plan = Plan::new(self, std::slice::from_ref(&expr))?;
         self.run_as(dest, &Op::Store(Cow::Owned(expr)), |editor| {
             editor.operation(|editor| editor.store(dest, &plan))
@@ -80,7 +79,7 @@ impl Transaction<'_> {
         let Some(slots) = prepared.slots.filter(|_| same_database) else {
             return self.store(dest, prepared.expr);
         };
-        let (dest, expr) = (dest.into().writable()?, self.resolve(prepared.expr)?);
+        let (dest, expr) = (dest.into().writable()?, prepared.expr);
         let plan = Plan::new(self, std::slice::from_ref(&expr))?;
         self.run_as(&dest, &Op::Store(Cow::Owned(expr)), |editor| {
             editor.operation(|editor| editor.store_updated(&dest, slots, &prepared.plan, &plan))

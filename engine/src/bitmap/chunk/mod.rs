@@ -155,6 +155,37 @@ impl Chunk {
         }
     }
 
+    /// A copy of as many of its pages from `first` on as fit in `bytes`, but at least one, and the
+    /// number of the page that comes after those.
+    pub fn excerpt(&self, first: u64, bytes: usize) -> (Self, Option<u64>) {
+        match self {
+            Self::List(list) => {
+                let list = &list[list.partition_point(|offset| page_of(*offset) < first)..];
+                let Some(cut) = list.get(bytes / size_of::<u64>()) else {
+                    return (Self::List(list.to_vec()), None);
+                };
+                let border = page_of(*cut).max(page_of(list[0]) + 1);
+                let (taken, rest) = list.split_at(list.partition_point(|it| page_of(*it) < border));
+                (
+                    Self::List(taken.to_vec()),
+                    rest.first().copied().map(page_of),
+                )
+            }
+            Self::Paged(pages) => {
+                let (start, mut taken) = (pages.position(first), 0);
+                let end = (start..pages.len()).find(|index| {
+                    taken += pages.bytes_of(*index);
+                    taken > bytes && *index > start
+                });
+                let mut builder = Builder::with_limit(usize::MAX);
+                builder.copy_pages(pages, start..end.unwrap_or(pages.len()));
+                let excerpt = builder.finish().pop().unwrap_or(Self::EMPTY);
+                (excerpt, end.map(|end| pages.number(end)))
+            }
+            Self::Values(values) => values.members().excerpt(first, bytes),
+        }
+    }
+
     /// Flips one bit if that is quick and leaves the chunk in a good form, and says whether it did.
     pub fn flip(&mut self, offset: u64) -> bool {
         match self {

@@ -78,6 +78,17 @@ impl Pages {
         self.heads[index].number
     }
 
+    /// The memory that one page takes.
+    pub fn bytes_of(&self, index: usize) -> usize {
+        size_of::<Head>()
+            + match self.page(index) {
+                Page::Array(values) => size_of_val(values),
+                Page::Runs(runs) => size_of_val(runs),
+                Page::Bits(words) => size_of_val(words),
+            }
+    }
+
+    #[inline]
     pub fn count_of(&self, index: usize) -> u32 {
         self.heads[index].count
     }

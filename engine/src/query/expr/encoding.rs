@@ -1,10 +1,10 @@
-//! An expression in the log. Its globs have been replaced by their matches.
+//! An expression in the log. Replay meets the same keys, so its globs match the same ones.
 
 use super::{Expr, Kind, MAX_DEPTH};
-use crate::Key;
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::bitmap::page::Operator;
 use crate::query::values::Comparison;
+use crate::{Glob, Key};
 
 const KEY: u8 = 0;
 const RANGE: u8 = 1;
@@ -13,6 +13,7 @@ const ALL: u8 = 3;
 const ODD: u8 = 4;
 const MINUS: u8 = 5;
 const BETWEEN: u8 = 6;
+const GLOB: u8 = 7;
 const COMPARE: u8 = 8;
 
 impl Expr {
@@ -48,7 +49,13 @@ impl Expr {
                 out.extend(comparison.range.end().to_le_bytes());
                 comparison.keys.encode(out);
             }
-            Kind::Glob(..) | Kind::TooDeep => unreachable!("only resolved expressions are logged"),
+            Kind::Glob(space, glob) => {
+                out.push(GLOB);
+                out.put_bytes(Key::in_space(*space, glob.pattern()).bytes());
+            }
+            Kind::TooDeep => {
+                unreachable!("an expression is logged only once it has been evaluated")
+            }
         }
     }
 
@@ -61,6 +68,13 @@ fn decode_at(input: &mut Decoder<'_>, depth: u32) -> Decoded<Expr> {
     ensure(depth <= MAX_DEPTH)?;
     let operator = match input.byte()? {
         KEY => return Ok(Expr::key(Key::decode(input.bytes()?)?)),
+        GLOB => {
+            let pattern = Key::decode(input.bytes()?)?;
+            return Ok(Expr::leaf(Kind::Glob(
+                pattern.space(),
+                Glob::new(pattern.name()),
+            )));
+        }
         RANGE => return Ok(Expr::range(input.number()?..=input.number()?)),
         COMPARE => {
             let mut bound = || Ok(bytemuck::pod_read_unaligned(input.take(size_of::<i128>())?));

@@ -3,6 +3,7 @@
 mod condition;
 mod encoding;
 mod parse;
+mod sequence;
 
 use std::ops::{BitAnd, BitOr, BitXor, RangeBounds, Sub};
 use std::str::FromStr;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use crate::base::bounds;
 pub use condition::Condition;
 pub use parse::parse_values;
+pub use sequence::Spellings;
 
 use super::values::Comparison;
 use crate::bitmap::page::Operator;
@@ -65,6 +67,7 @@ impl Expr {
     /// `exactly(N, ...)` take expressions and globs; `range(A..B)` is the offsets from A up to B.
     /// `value(KEY) >= 100` is the offsets with such a [value](crate::Values), or such a total over the
     /// keys of a glob; it also takes `<`, `<=`, `=`, `!=` and `>`.
+    /// Quoted text is plain in a glob, as in `any("Order Completed:"*)`.
     /// Nesting is limited to 128 levels.
     ///
     /// ```
@@ -75,6 +78,17 @@ impl Expr {
     /// ```
     pub fn parse(text: &str) -> Result<Self> {
         parse::parse(text)
+    }
+
+    /// Like [`parse`](Self::parse), for one argument of a function, which may be a glob.
+    ///
+    /// ```
+    /// use bitshelf::Expr;
+    /// assert_eq!(Expr::parse_input(r#""on leave:"*"#)?, Expr::glob("on leave:*"));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn parse_input(text: &str) -> Result<Self> {
+        parse::parse_input(text)
     }
 
     /// Like [`parse`](Self::parse), with further `functions` that are compared with a number.
@@ -107,6 +121,21 @@ impl Expr {
     ///
     /// Given to a function such as [`all`](Self::all), each match is an input of its own, and no
     /// match is like one missing key. Anywhere else it is their union.
+    ///
+    /// A pattern without `*`, `?` or `[^...]` names its keys, whether or not they exist, so a
+    /// missing day makes an intersection empty. `{1..7}`, `{01..12}` and `{2025-01-28..2025-02-03}`
+    /// stand for each number or date from the first to the last.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// use bitshelf::Expr;
+    /// db.set("day:1", 7)?;
+    /// db.set("day:3", 7)?;
+    /// assert_eq!(db.count(Expr::all([Expr::glob("day:*")]))?, 1);
+    /// assert_eq!(db.count(Expr::all([Expr::glob("day:{1..3}")]))?, 0);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
     pub fn glob(pattern: impl AsRef<[u8]>) -> Self {
         Self::leaf(Kind::Glob(Space::MAIN, Glob::new(pattern)))
     }
@@ -226,7 +255,7 @@ impl Expr {
         Self::at_depth(Kind::Compare(Arc::new(comparison)), depth)
     }
 
-    fn is_name(&self) -> bool {
+    pub(crate) fn is_name(&self) -> bool {
         matches!(self.kind, Kind::Key(_) | Kind::Glob(..))
     }
 

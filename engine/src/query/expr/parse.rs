@@ -1,9 +1,10 @@
 //! The text form of expressions, by recursive descent.
 
 use super::condition::{Condition, Functions};
+use super::sequence::{Spellings, has_sequence};
 use super::{Expr, Kind, MAX_DEPTH};
 use crate::bitmap::page::Operator;
-use crate::{Error, Result, Values};
+use crate::{Error, Glob, Result, Values};
 
 /// From loosest to tightest.
 const OPERATORS: [(&str, Operator); 4] = [
@@ -13,46 +14,37 @@ const OPERATORS: [(&str, Operator); 4] = [
     ("-", Operator::Minus),
 ];
 const PUNCTUATION: [char; 7] = ['(', ')', ',', '"', '|', '^', '&'];
+const OUTSIDE_FUNCTION: &str =
+    "a glob belongs inside a function such as any(...); a key with * ? [ or {1..7} needs quotes";
 /// Characters shown on each side of an error.
 const CONTEXT: usize = 40;
 
 pub fn parse(text: &str) -> Result<Expr> {
-    let evaluate = &mut |_: Condition<'_>| Ok(Expr::empty());
-    parse_with(
-        text,
-        Functions {
-            names: &[],
-            evaluate,
-        },
-    )
+    parse_plain(text, |parser| parser.whole(|parser| parser.expression(0)))
+}
+
+pub fn parse_input(text: &str) -> Result<Expr> {
+    parse_plain(text, |parser| parser.whole(Parser::argument))
 }
 
 pub fn parse_values(text: &str) -> Result<Values> {
-    let evaluate = &mut |_: Condition<'_>| Ok(Expr::empty());
-    let mut parser = Parser::new(
-        text,
-        Functions {
-            names: &[],
-            evaluate,
-        },
-    );
-    let values = parser.values()?;
-    match parser.peek() {
-        "" => Ok(values),
-        _ => Err(parser.expected("the end")),
-    }
+    parse_plain(text, |parser| {
+        let values = parser.values()?;
+        match parser.peek() {
+            "" => Ok(values),
+            _ => Err(parser.expected("the end")),
+        }
+    })
 }
 
 pub fn parse_with<'a>(text: &'a str, functions: Functions<'a>) -> Result<Expr> {
-    let mut parser = Parser::new(text, functions);
-    let expr = parser.expression(0)?;
-    if !parser.peek().is_empty() {
-        return Err(parser.expected("an operator"));
-    }
-    if expr.kind == Kind::TooDeep {
-        return Err(parser.too_deep());
-    }
-    Ok(expr)
+    Parser::new(text, functions).whole(|parser| parser.expression(0))
+}
+
+/// Runs a parser that has no functions of the caller's own.
+fn parse_plain<T>(text: &str, read: impl FnOnce(&mut Parser<'_>) -> Result<T>) -> Result<T> {
+    let (names, evaluate) = (&[], &mut |_: Condition<'_>| Ok(Expr::empty()));
+    read(&mut Parser::new(text, Functions { names, evaluate }))
 }
 
 pub(super) struct Parser<'a> {
@@ -73,6 +65,18 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Reads an expression that must reach the end of the text.
+    fn whole(&mut self, read: impl FnOnce(&mut Self) -> Result<Expr>) -> Result<Expr> {
+        let expr = read(self)?;
+        if !self.peek().is_empty() {
+            return Err(self.expected("an operator"));
+        }
+        if expr.kind == Kind::TooDeep {
+            return Err(self.too_deep());
+        }
+        Ok(expr)
+    }
+
     /// Operands joined by the operators from `OPERATORS[loosest]` on.
     fn expression(&mut self, loosest: usize) -> Result<Expr> {
         let mut left = self.operand()?;
@@ -90,13 +94,25 @@ impl<'a> Parser<'a> {
     fn operand(&mut self) -> Result<Expr> {
         match self.peek() {
             "(" => self.parenthesized(|parser| parser.expression(0)),
-            "\"" => self.quoted(),
-            word if word.is_empty() || word == "-" || word.starts_with(PUNCTUATION) => Err(self.expected("a key")),
-            word if is_glob(word) => Err(self.error("a glob belongs inside a function such as any(...); a key with * ? or [ needs quotes")),
+            "\"" => {
+                let name = self.quoted()?;
+                match self.adjoining() {
+                    word if is_glob(word) => Err(self.error(OUTSIDE_FUNCTION)),
+                    _ => Ok(Expr::key(name)),
+                }
+            }
+            word if word.is_empty() || word == "-" || word.starts_with(PUNCTUATION) => {
+                Err(self.expected("a key"))
+            }
+            word if is_glob(word) => Err(self.error(OUTSIDE_FUNCTION)),
             word => {
                 let start = self.at;
                 self.at += word.len();
-                if self.peek() == "(" { self.function(word, start) } else { Ok(Expr::key(word)) }
+                if self.peek() == "(" {
+                    self.function(word, start)
+                } else {
+                    Ok(Expr::key(word))
+                }
             }
         }
     }
@@ -134,17 +150,57 @@ impl<'a> Parser<'a> {
     pub(super) fn arguments(&mut self) -> Result<Vec<Expr>> {
         let mut arguments = Vec::new();
         loop {
-            let word = self.peek();
-            if is_glob(word) {
-                self.at += word.len();
-                arguments.push(Expr::glob(word));
-            } else {
-                arguments.push(self.expression(0)?);
-            }
+            arguments.push(self.argument()?);
             if self.peek() != "," {
                 return Ok(arguments);
             }
             self.at += 1;
+        }
+    }
+
+    fn argument(&mut self) -> Result<Expr> {
+        self.peek();
+        let start = self.at;
+        let (pattern, is_open) = self.pattern()?;
+        // A name in quotes that looks like a glob stays a pattern, to be checked against the keys.
+        let looks_open = || pattern.iter().any(|byte| b"*?[".contains(byte));
+        if is_open || (looks_open() && matches!(self.peek(), "," | ")" | "")) {
+            return match Spellings::of(&pattern) {
+                Ok(_) => Ok(Expr::glob(pattern)),
+                Err(error) => {
+                    self.at = start;
+                    Err(self.error(&error.to_string()))
+                }
+            };
+        }
+        self.at = start;
+        self.expression(0)
+    }
+
+    /// Joins words and quoted text that have no space between them into a pattern in which the
+    /// quoted text is plain. Also says whether one of the words is a glob.
+    fn pattern(&mut self) -> Result<(Vec<u8>, bool)> {
+        let (mut pattern, mut is_open) = (Vec::new(), false);
+        loop {
+            match self.adjoining() {
+                "\"" => pattern.extend(Glob::escape(self.quoted()?.as_bytes())),
+                word if word.is_empty() || word.starts_with(PUNCTUATION) => {
+                    return Ok((pattern, is_open));
+                }
+                word => {
+                    self.at += word.len();
+                    is_open |= is_glob(word);
+                    pattern.extend(word.bytes());
+                }
+            }
+        }
+    }
+
+    /// The next token, or nothing if space comes first.
+    fn adjoining(&mut self) -> &'a str {
+        match self.text[self.at..].starts_with(char::is_whitespace) {
+            true => "",
+            false => self.peek(),
         }
     }
 
@@ -173,13 +229,13 @@ impl<'a> Parser<'a> {
         Ok(range)
     }
 
-    fn quoted(&mut self) -> Result<Expr> {
+    fn quoted(&mut self) -> Result<String> {
         let mut name = String::new();
         let mut characters = self.text[self.at..].char_indices().skip(1).peekable();
         while let Some((index, character)) = characters.next() {
             if character == '"' {
                 self.at += index + 1;
-                return Ok(Expr::key(name));
+                return Ok(name);
             }
             let escaped =
                 characters.next_if(|(_, next)| character == '\\' && matches!(next, '"' | '\\'));
@@ -242,7 +298,7 @@ impl<'a> Parser<'a> {
 }
 
 fn is_glob(word: &str) -> bool {
-    word.contains(['*', '?', '['])
+    word.contains(['*', '?', '[']) || has_sequence(word.as_bytes())
 }
 
 #[cfg(test)]
@@ -264,6 +320,11 @@ mod tests {
                 "ATLEAST(2, d[^1], e)",
                 Expr::at_least(2, [Expr::glob("d[^1]"), key("e")]),
             ),
+            (
+                r#"any("a b?:"{1..2}*, c)"#,
+                Expr::any([Expr::glob(r"a b\?:{1..2}*"), key("c")]),
+            ),
+            (r#"any("a*" & {tag}b)"#, Expr::any([key("a*") & "{tag}b"])),
             ("range(3..5)", Expr::range(3..5)),
         ];
         for (text, expected) in cases {
@@ -280,6 +341,9 @@ mod tests {
             ("é -b", 3),
             ("(a", 3),
             ("a & b*", 5),
+            ("\"a b\"*", 6),
+            ("d{1..7}", 1),
+            ("any(d{7..1})", 5),
             ("exactly(0, a)", 9),
             ("x | sum(a)", 5),
             ("\"a", 1),

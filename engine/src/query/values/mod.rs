@@ -7,6 +7,7 @@ mod stream;
 mod summary;
 
 pub use groups::Membership;
+pub(super) use plan::node;
 pub use source::{Comparison, Relation, Values};
 pub use stream::{ValueNode, ValueStream};
 pub use summary::End;

@@ -1,17 +1,19 @@
 //! Looks up the keys of values.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use super::{Comparison, ValueNode, Values};
+use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Operator;
-use crate::query::Plan;
 use crate::query::expr::{Expr, Kind};
 use crate::query::node::Node;
+use crate::query::{Match, Plan, memory};
 use crate::{Error, KeyKind, Result, View};
 
 const ANY_VALUE: RangeInclusive<i128> = i128::MIN..=i128::MAX;
 
-fn node(leaves: Vec<usize>, filter: Option<Node>, range: RangeInclusive<i128>) -> Node {
+pub fn node(leaves: Vec<usize>, filter: Option<Node>, range: RangeInclusive<i128>) -> Node {
     Node::Values(Box::new(ValueNode {
         leaves,
         filter,
@@ -30,7 +32,7 @@ impl Plan {
             streams.push(node(leaves, filter.transpose()?, ANY_VALUE));
         }
         plan.roots.insert_many(0, streams);
-        plan.users.check().map(|()| plan)
+        plan.finish().map(|()| plan)
     }
 
     pub(in crate::query) fn add_comparison(
@@ -56,24 +58,27 @@ impl Plan {
 
     /// Returns the leaves that have values.
     fn add_value_keys(&mut self, view: &View, keys: &Expr) -> Result<Vec<usize>> {
-        let mut entries = Vec::new();
+        let mut leaves = Vec::new();
+        let mut add = |plan: &mut Self, entry: Arc<Entry>| {
+            entry.check_kind(KeyKind::Values)?;
+            plan.users.add(&entry);
+            if let Node::Leaf(leaf) = plan.add_entry(entry) {
+                leaves.push(leaf);
+            }
+            memory::check(plan.needs.least(), plan.memory_limit)
+        };
         for name in keys.leaves() {
             match name {
-                Kind::Key(key) => entries.extend(view.entry(key)?),
+                Kind::Key(key) => view.entry(key)?.map_or(Ok(()), |entry| add(self, entry))?,
                 Kind::Glob(space, glob) => {
-                    for entry in view.matching(*space, glob) {
-                        entries.push(entry?);
+                    self.listing_nanos += view.nanos_to_list(*space, glob);
+                    for found in view.expand(*space, glob)? {
+                        if let Match::Found(entry) = found? {
+                            add(self, entry)?;
+                        }
                     }
                 }
                 _ => return Err(Error::invalid("`value` takes keys and globs")),
-            }
-        }
-        let mut leaves = Vec::new();
-        for entry in entries {
-            entry.check_kind(KeyKind::Values)?;
-            self.users.add(&entry);
-            if let Node::Leaf(leaf) = self.add_entry(entry) {
-                leaves.push(leaf);
             }
         }
         Ok(leaves)

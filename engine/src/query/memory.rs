@@ -1,0 +1,103 @@
+//! Keeps a query within its share of memory, however many inputs it has.
+//!
+//! Each thread of a walk holds one chunk of every input. If that is too much, the query takes fewer
+//! threads. If it is too much for one thread, each input is held as an excerpt of its chunk. A query
+//! that cannot hold even a page of each input is refused.
+
+use crate::base::error::check_limit;
+use crate::bitmap::chunk::TARGET_BYTES;
+use crate::bitmap::entry::Entry;
+use crate::bitmap::page::PAGE_BYTES;
+use crate::{KeyKind, Result, View};
+
+/// What a query may take beyond its part of the cache budget.
+const SPARE_BYTES: u64 = 36 << 20;
+/// About what a node of the plan and its stream take.
+const NODE_BYTES: u64 = 256;
+
+/// What a plan's walk needs. All but `shared` are needed once for each thread.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// The entries, and whatever else all threads use together.
+    shared: u64,
+    /// Room for results, and the inputs that are always held whole.
+    fixed: u64,
+    /// A chunk of each other input, and how many excerpts that comes to.
+    chunks: u64,
+    excerpts: u64,
+}
+
+/// How to walk a plan within its memory.
+#[derive(Clone, Copy)]
+pub struct Fit {
+    pub threads: usize,
+    /// How much of a chunk a cursor may hold, if not all.
+    pub excerpt_bytes: Option<usize>,
+}
+
+impl Needs {
+    #[inline]
+    pub fn add_input(&mut self, entry: &Entry) {
+        // Chunks that await a checkpoint are counted against the budget already.
+        self.shared += entry.weight() - entry.unwritten();
+        self.fixed += NODE_BYTES;
+        let chunk = entry.bytes().min(TARGET_BYTES as u64);
+        // Lists of scattered offsets are combined in a copy, which is sorted with room to spare.
+        let copies = if entry.bytes() / 8 >= entry.count() {
+            3
+        } else {
+            1
+        };
+        if chunk <= PAGE_BYTES || entry.kind == KeyKind::Values {
+            self.fixed += chunk * copies;
+        } else {
+            self.chunks += chunk * copies;
+            self.excerpts += copies;
+        }
+    }
+
+    pub fn add_shared(&mut self, bytes: u64) {
+        self.shared += bytes;
+    }
+
+    /// Adds room for one page of a result whose inputs are up to `byte_len` long.
+    pub fn add_page(&mut self, byte_len: u64) {
+        self.fixed += NODE_BYTES + byte_len.min(PAGE_BYTES);
+    }
+
+    pub fn add_per_thread(&mut self, bytes: u64) {
+        self.fixed += bytes;
+    }
+
+    /// The memory of a walk on one thread that holds one page of each input.
+    pub fn least(&self) -> u64 {
+        self.shared + self.fixed + self.excerpts * PAGE_BYTES
+    }
+
+    #[inline]
+    pub fn fit(&self, allowed: u64) -> Fit {
+        let (room, whole) = (
+            allowed.saturating_sub(self.shared),
+            self.fixed + self.chunks,
+        );
+        let threads = room / whole.max(1);
+        let excerpt = || room.saturating_sub(self.fixed) / self.excerpts.max(1);
+        Fit {
+            threads: threads.clamp(1, 1 << 16) as usize,
+            excerpt_bytes: (threads == 0).then(|| excerpt() as usize),
+        }
+    }
+}
+
+/// The memory that one query may take, unless its snapshot has been given an amount of its own.
+#[inline]
+pub fn allowance(view: &View) -> u64 {
+    let budget = || view.state.settled.checkpoint.cache.budget();
+    view.budget.unwrap_or_else(budget) / 2 + SPARE_BYTES
+}
+
+#[inline]
+pub fn check(needed: u64, allowed: u64) -> Result<()> {
+    let what = "the memory for a query's inputs, which is half the cache budget plus 36 MiB,";
+    check_limit(what, needed, allowed)
+}
