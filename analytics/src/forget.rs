@@ -48,6 +48,9 @@ pub fn forget(
         let history = History::load(tx, &event)?;
         rollup::refresh(tx, history, settings.today)?;
     }
+    for event in keys::events_with(tx, keys::POLICY)? {
+        History::load(tx, &event)?.clear_if_unused(tx)?;
+    }
     for listed in tx.keys(keys::HIDDEN, DROPPED) {
         let (key, info) = listed?;
         if info.per_user.is_none() && info.count > 0 {

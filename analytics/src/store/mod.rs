@@ -11,6 +11,7 @@ mod record;
 pub(crate) mod removal;
 pub(crate) mod rollup;
 mod settings;
+mod unused;
 pub(crate) mod upkeep;
 
 pub(crate) use history::{DayKey, History};

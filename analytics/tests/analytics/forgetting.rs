@@ -1,7 +1,7 @@
 //! What remains of a user who has been forgotten.
 
 use bitshelf::Space;
-use bitshelf_analytics::{BucketWidth, IdMode, Import, Policy, Setup, forget, upkeep};
+use bitshelf_analytics::{BucketWidth, IdMode, Import, Policy, Setup, delete_keys, forget, upkeep};
 
 use crate::shelf::Shelf;
 
@@ -59,6 +59,10 @@ fn every_record_loses_the_user_in_both_modes() {
             shelf.track("/users/ada", "0", &at);
         }
         upkeep(&shelf.db).unwrap();
+        // Deleting an event's oldest day leaves a record of the day, under the event's name.
+        let oldest = ["/users/ada:2029-12-01".into()];
+        shelf.db.transaction(|tx| delete_keys(tx, &oldest)).unwrap();
+        assert!(!shelf.hidden("lost:*ada").is_empty());
         let before = holders(&shelf, 0);
         for kind in ["login:", "login@", "rollup:", "dropped:"] {
             assert!(before.iter().any(|key| key.starts_with(kind)), "{kind}");

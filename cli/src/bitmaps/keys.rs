@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bitshelf::{KeyInfo, Space, View};
+use bitshelf::{Key, KeyInfo, Space, View};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime, civil};
 
@@ -102,9 +102,8 @@ impl Command {
                 format => print_details(view, &glob, kinds, format),
             }),
             Self::Delete { keys } => output::line(database.transaction(|tx| {
-                keys.iter()
-                    .map(|key| Ok(u64::from(tx.delete(key)?)))
-                    .sum::<Result<u64>>()
+                let keys: Vec<_> = keys.iter().map(Key::new).collect();
+                Ok(bitshelf_analytics::delete_keys(tx, &keys)?)
             })?),
             Self::Rename(Move { from, to }) => database.transaction(|tx| {
                 existing(tx, &from)?;
@@ -117,19 +116,9 @@ impl Command {
             Self::Expire { key, expiry } => {
                 database.transaction(|tx| {
                     existing(tx, &key)?;
-                    Ok(tx.expire_at(&key, expiry.0)?)
+                    tx.expire_at(&key, expiry.0)?;
+                    Ok(bitshelf_analytics::note_expiry(tx, &Key::new(&key))?)
                 })?;
-                if let Some((event, day)) = key.rsplit_once(':')
-                    && day
-                        .parse::<civil::Date>()
-                        .is_ok_and(|date| date.to_string() == day)
-                    && expiry.0.is_some()
-                {
-                    output::note(format_args!(
-                        "warning: once it expires, reports on {event} show no users on {day}, and \
-                         may count them as new later; `keep {event} --days N` avoids both"
-                    ));
-                }
                 output::line(expiry.0.map_or("never".into(), format_time))
             }
         }
