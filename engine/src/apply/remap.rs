@@ -14,7 +14,7 @@ use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
 use crate::bitmap::values::ValueEdits;
 use crate::catalog::Settled;
-use crate::query::{Direction, Plan, Slots};
+use crate::query::{Direction, Plan, ResultSlots};
 use crate::{Error, Key, KeyKind, Result};
 
 /// Where some users' data goes.
@@ -191,7 +191,7 @@ impl Editor {
 /// Shows `visit` the plan's offsets in ascending order, at most `len` at a time.
 fn in_batches(plan: Plan, len: usize, mut visit: impl FnMut(&[u64]) -> Result<()>) -> Result<()> {
     let (mut slots, mut batch) = (
-        Slots::new(plan, Span::ALL, Direction::Ascending),
+        ResultSlots::new(plan, Span::ALL, Direction::Ascending),
         Vec::new(),
     );
     while let Some(slot) = slots.next()? {

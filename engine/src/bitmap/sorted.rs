@@ -15,13 +15,14 @@ pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
     let differing = differing_bits(offsets);
     let mut sorted = Vec::new();
     if differing <= PAGE_BITS && offsets.len() << 6 >= 1 << differing {
-        // So close together, they are sorted sooner by painting them.
+        // Offsets this close together are sorted quickest by setting them in a bitset and listing
+        // it.
         let (base, mask) = (offsets[0] >> differing << differing, (1 << differing) - 1);
         let mut words = vec![0; mask as usize / 64 + 1];
         for offset in offsets {
             words[(offset & mask) as usize / 64] |= 1 << ((offset & mask) % 64);
         }
-        Page::Bits(&words).append_to(&mut sorted, move |value| base | u64::from(value));
+        Page::Bits(&words).append_to(&mut sorted, move |item| base | u64::from(item));
     } else {
         sorted.extend_from_slice(offsets);
         sort(&mut sorted);
@@ -36,7 +37,8 @@ fn differing_bits(offsets: &[u64]) -> u32 {
     u64::BITS - differing.fold(0, |any, bits| any | bits).leading_zeros()
 }
 
-/// Two radix passes over the top bits that differ, which leave few ties for comparisons to settle.
+/// Sorts by two radix passes over the highest bits in which the offsets differ. Those leave few
+/// ties, which are then sorted by their lower bits.
 pub fn sort(offsets: &mut [u64]) {
     if !(128..1 << 31).contains(&offsets.len()) {
         return offsets.sort_unstable();
@@ -105,13 +107,13 @@ pub fn gallop<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
 /// `list` from its first offset that is at least `goal`. It reads in order, for goals that ascend.
 #[inline]
 pub fn skip_below(mut list: &[u64], goal: u64) -> &[u64] {
-    const BLOCK: usize = 8;
-    while list.get(BLOCK - 1).is_some_and(|last| *last < goal) {
-        list = &list[BLOCK..];
+    const GROUP: usize = 8;
+    while list.get(GROUP - 1).is_some_and(|last| *last < goal) {
+        list = &list[GROUP..];
     }
     &list[list
         .iter()
-        .take(BLOCK)
+        .take(GROUP)
         .filter(|offset| **offset < goal)
         .count()..]
 }
@@ -174,43 +176,43 @@ fn search_group(list: &[u64], goals: &[u64], found: &mut impl FnMut(u64, usize))
     }
 }
 
-/// Keeps one of each value whose number of repeats is `wanted`.
-pub fn keep_repeated<T: Copy + Eq>(values: &mut Vec<T>, wanted: impl Fn(usize) -> bool) {
+/// Keeps one of each item whose number of repeats is `wanted`.
+pub fn keep_repeated<T: Copy + Eq>(items: &mut Vec<T>, wanted: impl Fn(usize) -> bool) {
     let (mut kept, mut times) = (0, 0);
-    for index in 0..values.len() {
-        let value = values[index];
-        let is_last = values.get(index + 1) != Some(&value);
+    for index in 0..items.len() {
+        let item = items[index];
+        let is_last = items.get(index + 1) != Some(&item);
         times += 1;
-        values[kept] = value;
+        items[kept] = item;
         kept += usize::from(is_last & wanted(times));
         times *= usize::from(!is_last);
     }
-    values.truncate(kept);
+    items.truncate(kept);
 }
 
-/// Removes `value` if it is there, and otherwise inserts it.
-pub fn flip<T: Ord>(list: &mut Vec<T>, value: T) {
-    match list.binary_search(&value) {
+/// Removes `item` if it is there, and otherwise inserts it.
+pub fn flip<T: Ord>(list: &mut Vec<T>, item: T) {
+    match list.binary_search(&item) {
         Ok(index) => drop(list.remove(index)),
-        Err(index) => list.insert(index, value),
+        Err(index) => list.insert(index, item),
     }
 }
 
 /// `list` with `change` applied to each of `offsets`.
 pub fn edit(mut list: &[u64], offsets: &[u64], change: Change) -> Vec<u64> {
-    const BLOCK: usize = 8;
+    const GROUP: usize = 8;
     let mut out = Vec::with_capacity(list.len() + offsets.len());
     for offset in offsets {
-        // Copying a whole block and taking back the excess has no branch for each item.
-        while let Some(block) = list.first_chunk::<BLOCK>() {
-            out.extend_from_slice(block);
-            if block[BLOCK - 1] >= *offset {
-                let below = block.iter().filter(|held| *held < offset).count();
-                out.truncate(out.len() - BLOCK + below);
+        // Copying a whole group and taking back the excess has no branch for each item.
+        while let Some(group) = list.first_chunk::<GROUP>() {
+            out.extend_from_slice(group);
+            if group[GROUP - 1] >= *offset {
+                let below = group.iter().filter(|held| *held < offset).count();
+                out.truncate(out.len() - GROUP + below);
                 list = &list[below..];
                 break;
             }
-            list = &list[BLOCK..];
+            list = &list[GROUP..];
         }
         while let [held, rest @ ..] = list
             && held < offset
@@ -252,21 +254,21 @@ pub fn combine(operator: Operator, lists: &mut [&[u64]], out: &mut Vec<u64>) {
     }
 }
 
-/// Keeps the values whose presence in `other` equals `wanted`.
-fn retain(values: &mut Vec<u64>, mut other: &[u64], wanted: bool) {
-    if other.len() / 8 > values.len() {
-        return values.retain(|value| {
-            other = &other[gallop(other, |held| held < value)..];
-            (other.first() == Some(value)) == wanted
+/// Keeps the items whose presence in `other` equals `wanted`.
+fn retain(items: &mut Vec<u64>, mut other: &[u64], wanted: bool) {
+    if other.len() / 8 > items.len() {
+        return items.retain(|item| {
+            other = &other[gallop(other, |held| held < item)..];
+            (other.first() == Some(item)) == wanted
         });
     }
     let (mut read, mut passed, mut kept) = (0, 0, 0);
-    while read < values.len() && passed < other.len() {
-        let (value, held) = (values[read], other[passed]);
-        values[kept] = value;
-        kept += usize::from(if wanted { value == held } else { value < held });
-        read += usize::from(value <= held);
-        passed += usize::from(held <= value);
+    while read < items.len() && passed < other.len() {
+        let (item, held) = (items[read], other[passed]);
+        items[kept] = item;
+        kept += usize::from(if wanted { item == held } else { item < held });
+        read += usize::from(item <= held);
+        passed += usize::from(held <= item);
     }
-    values.drain(kept..if wanted { values.len() } else { read });
+    items.drain(kept..if wanted { items.len() } else { read });
 }

@@ -28,8 +28,8 @@ pub struct Cursor {
     remaining: Range<usize>,
     /// The page that `remaining` starts with.
     number: u64,
-    /// That page's values, if the chunk is a list.
-    values: Vec<u16>,
+    /// That page's suffixes, if the chunk is a list.
+    suffixes: Vec<u16>,
 }
 
 impl Cursor {
@@ -123,7 +123,7 @@ impl Cursor {
         self.number
     }
 
-    /// No page before this one, from `from` on, has an offset that is in both.
+    /// The first page from `from` on in which the two keys may share an offset.
     pub fn seek_shared(&mut self, other: &mut Self, from: u64) -> u64 {
         let number = self.seek(from).max(other.seek(from));
         let (Some(Chunk::Paged(own)), Some(Chunk::Paged(others))) =
@@ -179,9 +179,9 @@ impl Cursor {
                 let offsets = list[self.remaining.clone()]
                     .iter()
                     .take_while(|offset| page_of(**offset) == number);
-                self.values.clear();
-                self.values.extend(offsets.map(|offset| *offset as u16));
-                Page::Array(&self.values)
+                self.suffixes.clear();
+                self.suffixes.extend(offsets.map(|offset| *offset as u16));
+                Page::Array(&self.suffixes)
             }
             Chunk::Values(_) => return None,
         })
@@ -197,7 +197,10 @@ impl Cursor {
         let (members, range) = match (self.chunk.as_deref()?, number) {
             _ if len == 0 => return None,
             (Chunk::Paged(_), _) => (numbers.members().piece(at), numbers.rows_of(at)),
-            (_, Some(number)) => (Piece::Page(number, Page::Array(&self.values)), at..at + len),
+            (_, Some(number)) => (
+                Piece::Page(number, Page::Array(&self.suffixes)),
+                at..at + len,
+            ),
             (_, None) => (Piece::List(self.list()), at..at + len),
         };
         let column = numbers.column();

@@ -1,8 +1,10 @@
 //! The one evaluator behind counting, listing, storing and every report.
 //!
-//! A [`Plan`] is an expression with its keys looked up. A [`Walker`] steps through its page
-//! numbers, skips those that cannot contribute, and folds all inputs of a page while they are in
-//! the processor's cache. No intermediate bitmap is built.
+//! A [`Plan`] is an expression with its keys looked up; each key is a *leaf* of it. A [`Walker`]
+//! cuts the page numbers into *windows*, in each of which every leaf has at most one chunk, and
+//! skips the windows that cannot have results. It *stops* at each page of a window, and combines
+//! all inputs of that page while they are in the processor's cache. A window that holds only lists
+//! of scattered offsets is one stop. No intermediate bitmap is built.
 
 mod cursor;
 mod expand;
@@ -22,10 +24,10 @@ mod walker;
 
 pub use expand::Match;
 pub use parallel::NANOS_PER_TASK;
-pub use plan::{MAX_SPELLED_BITS, Plan};
-pub use slots::{Direction, Slots};
+pub use plan::{MAX_RANGE_BITS, Plan};
+pub use slots::{Direction, ResultSlots};
 pub use view::View;
-use walker::Frame;
+use walker::Stop;
 pub use walker::Walker;
 
 use crate::bitmap::Span;
@@ -33,10 +35,11 @@ use crate::bitmap::Span;
 /// Greater than every page number.
 const NO_PAGE: u64 = u64::MAX;
 
-/// What slot lists say of the pages from some page on.
+/// Where a node can have results from some page on, as far as slot lists tell without reading
+/// chunks.
 #[derive(Clone, Copy)]
 struct Reach {
-    /// Before `border`, every result lies within these.
+    /// Every result before `border` lies in these pages. `None` means that there is no such result.
     bounds: Option<Span>,
     /// The page at which some input's next chunk starts.
     border: u64,

@@ -40,8 +40,8 @@ impl Node {
         Self::Combine(operator, inputs)
     }
 
-    /// How many offsets that no key holds the result can have.
-    pub fn spelled_bits(&self) -> u64 {
+    /// The most offsets that ranges can add to the result.
+    pub fn range_bits(&self) -> u64 {
         self.most_bits(&|_| 0)
     }
 

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Frame, Plan, Walker};
+use super::{Plan, Stop, Walker};
 use crate::Result;
 use crate::base::threads;
 use crate::bitmap::Span;
@@ -18,11 +18,11 @@ impl Plan {
         &self,
         span: Span,
         init: impl Fn() -> A + Sync,
-        visit: impl Fn(&mut A, Frame<'_>) + Sync,
+        visit: impl Fn(&mut A, Stop<'_>) + Sync,
     ) -> Result<SmallVec<[A; 1]>> {
         let walk = |accumulator: &mut A, walker: &mut Walker| {
-            while let Some(frame) = walker.next(self)? {
-                visit(accumulator, frame);
+            while let Some(stop) = walker.next(self)? {
+                visit(accumulator, stop);
             }
             Ok(())
         };
@@ -60,7 +60,8 @@ impl Plan {
         threads::useful(self.threads, self.nanos(span)).min(self.fit.threads)
     }
 
-    /// Cuts `span` at chunk borders into some `wanted` tasks of about equal input, at most `task_bytes`.
+    /// Cuts `span` at chunk borders into tasks of about equal input. There are about `wanted` of
+    /// them, or more if each would otherwise read over `task_bytes`.
     fn split(&self, span: Span, wanted: usize, task_bytes: u64) -> Vec<Span> {
         let (threads, needed) = (
             self.useful_threads(span),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Span;
 use super::memory::{self, Fit, Needs};
 use super::node::Node;
-use super::users::Users;
+use super::users::InputUsers;
 use crate::base::error::check_limit;
 use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::{Operator, PAGE_WORDS};
@@ -16,7 +16,7 @@ use crate::query::expr::{Kind, MAX_DEPTH};
 use crate::{Cancel, Error, Expr, Key, KeyKind, PerUser, Result, View};
 
 /// The most offsets that ranges may add to a result: a million pages, some 30 MB of runs.
-pub const MAX_SPELLED_BITS: u64 = 1 << 36;
+pub const MAX_RANGE_BITS: u64 = 1 << 36;
 
 pub struct Plan {
     pub(super) roots: SmallVec<[Node; 1]>,
@@ -26,10 +26,10 @@ pub struct Plan {
     pub byte_len: u64,
     pub(super) threads: usize,
     /// The most offsets that ranges add to the results.
-    spelled_bits: u64,
+    range_bits: u64,
     /// The offsets that the caller will look at.
     within: (u64, u64),
-    pub(super) users: Users,
+    pub(super) users: InputUsers,
     pub(super) needs: Needs,
     /// The memory that the walk should stay within, and that past which the plan is refused.
     allowance: u64,
@@ -141,9 +141,9 @@ impl Plan {
             settled: view.state.settled.clone(),
             byte_len: 0,
             threads: view.threads,
-            spelled_bits: 0,
+            range_bits: 0,
             within,
-            users: Users::default(),
+            users: InputUsers::default(),
             needs: Needs::default(),
             allowance,
             memory_limit: allowance,
@@ -166,7 +166,7 @@ impl Plan {
         self.roots.len()
     }
 
-    /// Whether it is plain without reading anything that there is no result.
+    /// Whether the result is known to be empty without reading any chunk.
     pub fn is_empty(&self) -> bool {
         matches!(self.roots[..], [Node::Empty])
     }
@@ -200,7 +200,7 @@ impl Plan {
         let as_bitsets = hull.map_or(0, |hull| {
             (hull.last - hull.first + 1) * PAGE_WORDS as u64 * 8
         });
-        self.input_bytes(Span::ALL).min(as_bitsets) + self.spelled_bits / 1024
+        self.input_bytes(Span::ALL).min(as_bitsets) + self.range_bits / 1024
     }
 
     /// About how long one thread takes over `span`.
@@ -216,11 +216,11 @@ impl Plan {
                 _ => bytes,
             }
         });
-        nanos.sum::<u64>() + self.spelled_bits / 1024
+        nanos.sum::<u64>() + self.range_bits / 1024
     }
 
-    /// Where this plan's result may differ from that of `old`, a plan for the same expression in
-    /// another view. `None` is anywhere.
+    /// The pages in which this plan's result may differ from that of `old`, a plan for the same
+    /// expression in another view. `None` means that it may differ anywhere.
     pub fn differences(&self, old: &Self) -> Option<Vec<Span>> {
         let pairs = || self.leaves.iter().zip(&old.leaves);
         if self.leaves.len() != old.leaves.len() || pairs().any(|(new, old)| new.key != old.key) {
@@ -249,13 +249,13 @@ impl Plan {
     }
 
     fn add_root(&mut self, root: Node) -> Result<()> {
-        let spelled_bits = root.spelled_bits();
+        let range_bits = root.range_bits();
         check_limit(
             "the number of bits that ranges add to a result",
-            spelled_bits,
-            MAX_SPELLED_BITS,
+            range_bits,
+            MAX_RANGE_BITS,
         )?;
-        self.spelled_bits += spelled_bits;
+        self.range_bits += range_bits;
         self.roots.push(root);
         Ok(())
     }

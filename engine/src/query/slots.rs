@@ -25,15 +25,15 @@ impl Direction {
     }
 }
 
-/// A single key yields its own slots, unread, so callers can skip them by their counts. They may
-/// reach outside the span.
-pub struct Slots {
+/// The slots of a plan's result. If the plan is a single key they are that key's own, so a caller
+/// can skip them by their counts without reading them. Those may reach outside the span.
+pub struct ResultSlots {
     plan: Plan,
     direction: Direction,
-    source: Source,
+    origin: Origin,
 }
 
-enum Source {
+enum Origin {
     /// The indices of the plan's only entry that are yet to come.
     SlotList(Range<usize>),
     Evaluation(Box<Evaluation>),
@@ -41,50 +41,50 @@ enum Source {
 
 struct Evaluation {
     walker: Walker,
-    /// Descending, the pages not yet evaluated.
+    /// When going down, the pages that have not been evaluated yet.
     rest: Option<Span>,
-    /// Ascending, how many frames to evaluate next. It starts at one and grows, since many callers
-    /// want only the first few offsets.
-    frames: usize,
-    /// The next one last.
+    /// When going up, how many stops to evaluate next. It starts at one and grows, since many
+    /// callers want only the first few offsets.
+    stops: usize,
+    /// Chunks that have been evaluated and not yet taken. The next one to take is at the end.
     ready: Vec<Chunk>,
 }
 
-impl Slots {
+impl ResultSlots {
     #[inline]
     pub fn new(plan: Plan, span: Span, direction: Direction) -> Self {
-        let source = match plan.only_entry() {
-            Some(entry) => Source::SlotList(entry.slots_within(span.first, span.last)),
-            None => Source::Evaluation(Box::new(Evaluation {
+        let origin = match plan.only_entry() {
+            Some(entry) => Origin::SlotList(entry.slots_within(span.first, span.last)),
+            None => Origin::Evaluation(Box::new(Evaluation {
                 walker: Walker::new(&plan, span),
                 rest: Some(span),
-                frames: 1,
+                stops: 1,
                 ready: Vec::new(),
             })),
         };
         Self {
             plan,
             direction,
-            source,
+            origin,
         }
     }
 
     pub fn next(&mut self) -> Result<Option<Slot>> {
-        let chunk = match (&mut self.source, self.direction) {
-            (Source::SlotList(indices), direction) => {
+        let chunk = match (&mut self.origin, self.direction) {
+            (Origin::SlotList(indices), direction) => {
                 let next = self.plan.only_entry().zip(direction.take(indices));
                 return Ok(next.and_then(|(entry, index)| entry.slot(index).cloned()));
             }
-            (Source::Evaluation(rest), Direction::Ascending) => rest.next(&self.plan)?,
-            (Source::Evaluation(rest), Direction::Descending) => rest.next_back(&self.plan)?,
+            (Origin::Evaluation(rest), Direction::Ascending) => rest.next(&self.plan)?,
+            (Origin::Evaluation(rest), Direction::Descending) => rest.next_back(&self.plan)?,
         };
         Ok(chunk.map(Slot::from))
     }
 
-    /// Passes over as many ascending slots as a slot list shows to hold at most `limit` offsets,
-    /// and returns how many they hold.
+    /// Skips the next slots for as long as they hold at most `limit` offsets in all, and returns
+    /// how many they hold. It skips nothing of a result that has to be evaluated.
     pub fn skip(&mut self, limit: u64) -> u64 {
-        let (Some(entry), Source::SlotList(indices)) = (self.plan.only_entry(), &mut self.source)
+        let (Some(entry), Origin::SlotList(indices)) = (self.plan.only_entry(), &mut self.origin)
         else {
             return 0;
         };
@@ -115,9 +115,9 @@ impl Slots {
 impl Evaluation {
     fn next(&mut self, plan: &Plan) -> Result<Option<Chunk>> {
         while self.ready.is_empty() && !self.walker.is_done() {
-            self.ready = self.walker.build(plan, Some(self.frames))?;
+            self.ready = self.walker.build(plan, Some(self.stops))?;
             self.ready.reverse();
-            self.frames = self.frames.saturating_mul(8);
+            self.stops = self.stops.saturating_mul(8);
         }
         Ok(self.ready.pop())
     }

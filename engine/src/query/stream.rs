@@ -1,7 +1,7 @@
-//! A node of a plan under evaluation: one thread's place in it, and room for its value there.
+//! A node of a plan under evaluation: one thread's place in it, and room for its result there.
 //!
 //! For each window a stream is entered and loaded, and then asked for its list or for its pages in
-//! ascending order. An input is moved only when its value is wanted.
+//! ascending order. An input is moved only when its result is wanted.
 
 use smallvec::SmallVec;
 
@@ -26,7 +26,7 @@ pub enum Stream {
 pub struct Combination {
     operator: Operator,
     inputs: Vec<Stream>,
-    /// Where it can have results in the window. If nowhere, the inputs are not kept up.
+    /// Where it can have results in the window. If that is nowhere, its inputs are not loaded.
     bounds: Option<Span>,
     page: PageBuf,
     list: Vec<u64>,
@@ -75,7 +75,7 @@ impl Stream {
         }
     }
 
-    /// No page before this one, from `from` on, has results.
+    /// The first page from `from` on that may have results.
     #[inline(always)]
     pub fn next_page(&mut self, from: u64) -> u64 {
         match self {
@@ -183,7 +183,8 @@ impl Combination {
 
     fn next_page(&mut self, from: u64) -> u64 {
         let (operator, inputs) = (self.operator, self.live_inputs());
-        // The two smallest seldom share a value, and the others then stay where they are.
+        // Sparse keys seldom share an offset, so the two smallest inputs decide which pages are
+        // worth a stop, and the other inputs are not even moved to the rest.
         if let (Operator::All, [Stream::Key(a), Stream::Key(b), ..]) = (operator, &mut *inputs) {
             return a.seek_shared(b, from);
         }

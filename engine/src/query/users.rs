@@ -5,7 +5,7 @@ use crate::{Error, Key, PerUser, Result};
 
 /// Whose data the inputs of a plan hold.
 #[derive(Default)]
-pub struct Users {
+pub struct InputUsers {
     /// What the result holds.
     pub per_user: Option<PerUser>,
     /// The first input that is a set of mapped ids, and the first that holds anything else.
@@ -13,7 +13,7 @@ pub struct Users {
     other: Option<(Key, Option<PerUser>)>,
 }
 
-impl Users {
+impl InputUsers {
     #[inline]
     pub fn add(&mut self, entry: &Entry) {
         self.per_user = PerUser::of_combination(self.per_user, entry.per_user);

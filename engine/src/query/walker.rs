@@ -19,13 +19,13 @@ pub struct Walker {
 }
 
 /// A place where a plan can have results. They are computed when asked for.
-pub struct Frame<'a> {
+pub struct Stop<'a> {
     roots: &'a mut [Stream],
     /// A page number, or `None` for a whole window of scattered offsets.
     pub number: Option<u64>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> Stop<'a> {
     /// The result of the first expression.
     pub fn piece(self) -> Piece<'a> {
         let root = &mut self.roots[0];
@@ -50,12 +50,12 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Each expression's result, where `number` is the frame's.
+    /// Each expression's result, where `number` is the stop's.
     pub fn pages(self, number: u64) -> impl Iterator<Item = Option<Page<'a>>> {
         self.roots.iter_mut().map(move |root| root.page(number))
     }
 
-    /// Each expression's result, where the frame has no number.
+    /// Each expression's result, where the stop has no number.
     pub fn lists(self) -> impl Iterator<Item = &'a [u64]> {
         self.roots.iter_mut().map(Stream::list)
     }
@@ -81,8 +81,8 @@ impl Walker {
         self
     }
 
-    /// The next place, in ascending order.
-    pub fn next(&mut self, plan: &Plan) -> Result<Option<Frame<'_>>> {
+    /// The next stop, in ascending order.
+    pub fn next(&mut self, plan: &Plan) -> Result<Option<Stop<'_>>> {
         let number = loop {
             plan.check_cancelled()?;
             if let Some(number) = self.next_page() {
@@ -104,17 +104,17 @@ impl Walker {
             self.pages = Some(window);
         };
         let roots = &mut self.roots;
-        Ok(Some(Frame { roots, number }))
+        Ok(Some(Stop { roots, number }))
     }
 
-    /// The first expression's result at the next places: all, or as many as `frames`, or as fill a
-    /// chunk if `frames` is given.
-    pub fn build(&mut self, plan: &Plan, frames: Option<usize>) -> Result<Vec<Chunk>> {
+    /// The first expression's result at all the remaining stops. If `stops` is given, it ends after
+    /// that many, or sooner once a chunk is full.
+    pub fn build(&mut self, plan: &Plan, stops: Option<usize>) -> Result<Vec<Chunk>> {
         let (mut builder, mut built) = (Builder::default(), 0);
-        while frames.is_none_or(|frames| built < frames && !builder.has_full())
-            && let Some(frame) = self.next(plan)?
+        while stops.is_none_or(|stops| built < stops && !builder.has_full())
+            && let Some(stop) = self.next(plan)?
         {
-            builder.push(frame.piece());
+            builder.push(stop.piece());
             built += 1;
         }
         Ok(builder.finish())

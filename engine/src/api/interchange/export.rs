@@ -4,12 +4,12 @@ use std::io::{self, BufWriter, Read, Write};
 use std::sync::Arc;
 
 use super::portable::BITSET_BYTES;
-use super::write::{Description, Writer};
+use super::write::{Description, RoaringWriter};
 use super::{BUFFER_BYTES, Format};
 use crate::bitmap::Span;
 use crate::bitmap::chunk::{Chunk, Piece};
 use crate::bitmap::page::{Change, PAGE_WORDS, Page, bits, by_page, page_of};
-use crate::query::{Direction, Plan, Slots, Walker};
+use crate::query::{Direction, Plan, ResultSlots, Walker};
 use crate::{Error, Expr, Result, View};
 
 const NARROW_BITS: u64 = 1 << 32;
@@ -51,10 +51,10 @@ impl View {
     /// of the walk that writes.
     fn export_roaring(&self, expr: &Expr, is_wide: bool, out: impl Write) -> Result<u64> {
         let buckets = is_wide.then(|| self.count_buckets(expr)).transpose()?;
-        let mut writer = Writer::new(out, buckets).map_err(Error::stream)?;
+        let mut writer = RoaringWriter::new(out, buckets).map_err(Error::stream)?;
         let (mut ahead, mut behind) = (
-            Pages::new(self.plan_of(expr)?),
-            Pages::new(self.plan_of(expr)?),
+            ResultPages::new(self.plan_of(expr)?),
+            ResultPages::new(self.plan_of(expr)?),
         );
         let mut describe = || ahead.next(|number, page| Ok(Description::of(number, page)));
         let (mut next, mut bucket, mut count) = (describe()?, Vec::new(), 0);
@@ -81,10 +81,10 @@ impl View {
         let plan = self.plan_of(expr)?;
         let (mut walker, mut count) = (Walker::new(&plan, Span::ALL), 0);
         let mut last = None;
-        while let Some(frame) = walker.next(&plan)? {
+        while let Some(stop) = walker.next(&plan)? {
             let mut note =
                 |offset: u64| count += u64::from(last.replace(offset >> 32) != Some(offset >> 32));
-            match frame.piece() {
+            match stop.piece() {
                 Piece::List(list) => list.iter().copied().for_each(note),
                 page => {
                     let Some(offset) = page.first_from(0) else {
@@ -113,7 +113,7 @@ impl View {
             _ => self.max(expr)?.map_or(0, |last| last / 8 + 1),
         };
         let (mut written, mut count) = (0, 0);
-        let mut pages = Pages::new(plan);
+        let mut pages = ResultPages::new(plan);
         let mut write = |number: u64, page: Page<'_>| {
             let mut words = [0; PAGE_WORDS];
             page.paint(&mut words, Change::Set);
@@ -135,21 +135,21 @@ impl View {
 }
 
 /// The pages of a result that are not empty, in order.
-struct Pages {
-    slots: Slots,
+struct ResultPages {
+    slots: ResultSlots,
     chunk: Arc<Chunk>,
     /// How many of its pages, or of the offsets of its list, have been shown.
     place: usize,
-    values: Vec<u16>,
+    suffixes: Vec<u16>,
 }
 
-impl Pages {
+impl ResultPages {
     fn new(plan: Plan) -> Self {
         Self {
-            slots: Slots::new(plan, Span::ALL, Direction::Ascending),
+            slots: ResultSlots::new(plan, Span::ALL, Direction::Ascending),
             chunk: Arc::new(Chunk::EMPTY),
             place: 0,
-            values: Vec::new(),
+            suffixes: Vec::new(),
         }
     }
 
@@ -165,10 +165,10 @@ impl Pages {
                     if let Some((number, offsets)) = by_page(&list[self.place..]).next() =>
                 {
                     self.place += offsets.len();
-                    self.values.clear();
-                    self.values
+                    self.suffixes.clear();
+                    self.suffixes
                         .extend(offsets.iter().map(|offset| *offset as u16));
-                    (number, Page::Array(&self.values))
+                    (number, Page::Array(&self.suffixes))
                 }
                 _ => {
                     let Some(slot) = self.slots.next()? else {

@@ -8,13 +8,13 @@ use super::portable::{BITSET_BYTES, COOKIE, COOKIE_WITH_RUNS, Container, has_pos
 use crate::bitmap::page::{Page, Run};
 use crate::{Error, Result};
 
-struct Reader<R> {
+struct RoaringReader<R> {
     input: R,
     /// How many bytes have been read.
     position: u64,
     kinds: Vec<u8>,
     descriptions: Vec<[u16; 2]>,
-    values: Vec<u16>,
+    suffixes: Vec<u16>,
     words: Vec<u64>,
     runs: Vec<Run>,
 }
@@ -33,8 +33,10 @@ pub fn read(mut input: impl BufRead, is_wide: bool, visit: impl Visit) -> Result
     // The number of buckets comes first, and then the first one's prefix and cookie.
     let looks_wide = head == [0; 8] || (number(4) == Some(0) && number(12).is_some_and(is_cookie));
     let problem = match (is_wide, looks_narrow, looks_wide) {
-        (true, _, true) => return Reader::new(Cursor::new(head).chain(input)).read64(visit),
-        (false, true, _) => return Reader::new(Cursor::new(head).chain(input)).read32(visit),
+        (true, _, true) => return RoaringReader::new(Cursor::new(head).chain(input)).read64(visit),
+        (false, true, _) => {
+            return RoaringReader::new(Cursor::new(head).chain(input)).read32(visit);
+        }
         (true, true, false) => "it starts as roaring32 does, not as roaring64",
         (false, false, true) => "it starts as roaring64 does, not as roaring32",
         _ => "it is neither roaring32 nor roaring64",
@@ -47,14 +49,14 @@ fn is_cookie(number: u32) -> bool {
     number == COOKIE || number as u16 == COOKIE_WITH_RUNS
 }
 
-impl<R: BufRead> Reader<R> {
+impl<R: BufRead> RoaringReader<R> {
     fn new(input: R) -> Self {
         Self {
             input,
             position: 0,
             kinds: Vec::new(),
             descriptions: Vec::new(),
-            values: Vec::new(),
+            suffixes: Vec::new(),
             words: Vec::new(),
             runs: Vec::new(),
         }
@@ -98,7 +100,7 @@ impl<R: BufRead> Reader<R> {
         self.check(is_ordered, "containers are out of order")?;
         if has_positions(containers, has_runs) {
             // Positions serve random access. Reading in order needs none.
-            self.fill(|it| &mut it.values, 2 * containers)?;
+            self.fill(|it| &mut it.suffixes, 2 * containers)?;
         }
 
         for index in 0..containers {
@@ -114,12 +116,12 @@ impl<R: BufRead> Reader<R> {
     fn container(&mut self, container: Container, count: u32) -> Result<Page<'_>> {
         let page = match container {
             Container::Array => {
-                self.fill(|it| &mut it.values, count as usize)?;
+                self.fill(|it| &mut it.suffixes, count as usize)?;
                 // With no early exit, the comparisons run as vectors.
-                let pairs = self.values.iter().zip(&self.values[1..]);
+                let pairs = self.suffixes.iter().zip(&self.suffixes[1..]);
                 let ascends = pairs.fold(true, |ascends, (a, b)| ascends & (a < b));
                 self.check(ascends, "an array is out of order")?;
-                Page::Array(&self.values)
+                Page::Array(&self.suffixes)
             }
             Container::Bitset => {
                 self.fill(|it| &mut it.words, BITSET_BYTES / 8)?;
@@ -139,9 +141,9 @@ impl<R: BufRead> Reader<R> {
 
     fn read_runs(&mut self) -> Result<()> {
         let runs = usize::from(self.number::<u16>()?);
-        self.fill(|it| &mut it.values, 2 * runs)?;
+        self.fill(|it| &mut it.suffixes, 2 * runs)?;
         self.runs.clear();
-        for &[first, extra] in self.values.as_chunks().0 {
+        for &[first, extra] in self.suffixes.as_chunks().0 {
             let (last, overflows) = first.overflowing_add(extra);
             let follows = self.runs.last().is_none_or(|before| before.last < first);
             self.check(

@@ -39,14 +39,14 @@ impl Description {
     }
 }
 
-pub struct Writer<W> {
+pub struct RoaringWriter<W> {
     out: W,
     is_wide: bool,
-    values: Vec<u16>,
+    suffixes: Vec<u16>,
     runs: Vec<Run>,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> RoaringWriter<W> {
     /// Starts a `roaring64` file of so many `buckets`, or else a `roaring32` file.
     pub fn new(mut out: W, buckets: Option<u64>) -> io::Result<Self> {
         if let Some(buckets) = buckets {
@@ -55,7 +55,7 @@ impl<W: Write> Writer<W> {
         Ok(Self {
             out,
             is_wide: buckets.is_some(),
-            values: Vec::new(),
+            suffixes: Vec::new(),
             runs: Vec::new(),
         })
     }
@@ -69,12 +69,12 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn write_page(&mut self, description: &Description, page: Page<'_>) -> io::Result<()> {
-        self.values.clear();
+        self.suffixes.clear();
         match (description.container, page) {
-            (Container::Array, Page::Array(values)) => {
-                return self.out.write_all(cast_slice(values));
+            (Container::Array, Page::Array(suffixes)) => {
+                return self.out.write_all(cast_slice(suffixes));
             }
-            (Container::Array, _) => page.append_to(&mut self.values, |value| value),
+            (Container::Array, _) => page.append_to(&mut self.suffixes, |suffix| suffix),
             (Container::Bitset, Page::Bits(words)) if words.len() == PAGE_WORDS => {
                 return self.out.write_all(cast_slice(words));
             }
@@ -86,15 +86,15 @@ impl<W: Write> Writer<W> {
             (Container::Runs, _) => {
                 self.runs.clear();
                 page.append_runs(&mut self.runs);
-                self.values.push(self.runs.len() as u16);
+                self.suffixes.push(self.runs.len() as u16);
                 let pairs = self
                     .runs
                     .iter()
                     .map(|run| [run.first, run.last - run.first]);
-                self.values.extend(pairs.flatten());
+                self.suffixes.extend(pairs.flatten());
             }
         }
-        self.out.write_all(cast_slice(&self.values))
+        self.out.write_all(cast_slice(&self.suffixes))
     }
 }
 

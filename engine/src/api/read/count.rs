@@ -8,7 +8,7 @@ use crate::bitmap::Span;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Operator;
 use crate::query::expr::Kind;
-use crate::query::{MAX_SPELLED_BITS, Plan, Walker};
+use crate::query::{MAX_RANGE_BITS, Plan, Walker};
 use crate::{Expr, Result, View};
 
 impl View {
@@ -59,7 +59,7 @@ impl View {
         let counts = plan.fold(
             Span::of_offsets(first, last),
             || 0,
-            |count, frame| *count += frame.count_within(first, last),
+            |count, stop| *count += stop.count_within(first, last),
         )?;
         Ok(counts.into_iter().sum())
     }
@@ -106,16 +106,16 @@ impl View {
     fn is_empty(&self, expr: Expr) -> Result<bool> {
         let plan = Plan::new(self, &[expr])?;
         let mut walker = Walker::new(&plan, Span::ALL);
-        while let Some(frame) = walker.next(&plan)? {
-            if frame.count_within(0, u64::MAX) > 0 {
+        while let Some(stop) = walker.next(&plan)? {
+            if stop.count_within(0, u64::MAX) > 0 {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// Slot lists know the count of a key in a range, and an intersection is the cheapest walk.
-    /// Some expressions of two inputs follow from those.
+    /// Counts an expression of two inputs from the count of each and of their intersection, where
+    /// it can. The first two are in the slot lists, and an intersection is the cheapest walk.
     fn count_indirectly(&self, expr: &Expr, first: u64, last: u64) -> Result<Option<u64>> {
         let Kind::Combine(operator, inputs) = &expr.kind else {
             return Ok(None);
@@ -126,7 +126,7 @@ impl View {
         Ok(Some(match (operator, &a.kind, &b.kind) {
             (Operator::Minus, Kind::Key(_), Kind::Key(_) | Kind::Range(..)) => count(a)? - both()?,
             (Operator::Minus, Kind::Range(from, to), Kind::Key(_))
-                if to - from < MAX_SPELLED_BITS =>
+                if to - from < MAX_RANGE_BITS =>
             {
                 last.min(*to)
                     .checked_sub(first.max(*from))

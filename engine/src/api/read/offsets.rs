@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::base::bounds;
 use crate::bitmap::Span;
 use crate::bitmap::chunk::Chunk;
-use crate::query::{Direction, Plan, Slots};
+use crate::query::{Direction, Plan, ResultSlots};
 use crate::{Expr, Result, View};
 
-const FIRST_APPETITE: usize = 64;
-const LAST_APPETITE: usize = 4096;
+const FIRST_BATCH_LEN: usize = 64;
+const LAST_BATCH_LEN: usize = 4096;
 
 /// The offsets of an expression, computed as they are asked for. It ends after an error.
 ///
@@ -25,7 +25,7 @@ const LAST_APPETITE: usize = 4096;
 /// ```
 pub struct Offsets {
     _keeps_open: View,
-    slots: Option<Slots>,
+    slots: Option<ResultSlots>,
     direction: Direction,
     /// The offsets that are yet to come lie within these.
     first: u64,
@@ -35,7 +35,7 @@ pub struct Offsets {
     pieces: std::ops::Range<usize>,
     batch: Vec<u64>,
     /// About how many offsets to list next. It grows, since many callers want only the first few.
-    appetite: Option<usize>,
+    wanted: Option<usize>,
     taken: usize,
 }
 
@@ -95,9 +95,13 @@ impl View {
         expr: Expr,
         (first, last): (u64, u64),
         direction: Direction,
-    ) -> Result<Slots> {
+    ) -> Result<ResultSlots> {
         let plan = Plan::within(self, &[expr], (first, last))?;
-        Ok(Slots::new(plan, Span::of_offsets(first, last), direction))
+        Ok(ResultSlots::new(
+            plan,
+            Span::of_offsets(first, last),
+            direction,
+        ))
     }
 
     fn offsets(
@@ -118,7 +122,7 @@ impl View {
             chunk: None,
             pieces: 0..0,
             batch: Vec::new(),
-            appetite: Some(FIRST_APPETITE),
+            wanted: Some(FIRST_BATCH_LEN),
             taken: 0,
         })
     }
@@ -127,7 +131,7 @@ impl View {
 impl Offsets {
     /// The next offsets, at least one and up to a page's worth: the fast way through many.
     pub fn next_batch(&mut self) -> Result<Option<&[u64]>> {
-        self.appetite = None;
+        self.wanted = None;
         let more = self.taken < self.batch.len() || self.refill()?;
         let start = std::mem::replace(&mut self.taken, self.batch.len());
         Ok(more.then(|| &self.batch[start..]))
@@ -136,7 +140,7 @@ impl Offsets {
     fn refill(&mut self) -> Result<bool> {
         self.batch.clear();
         self.taken = 0;
-        if let Some(Err(error)) = self.slots.as_ref().map(Slots::check_cancelled) {
+        if let Some(Err(error)) = self.slots.as_ref().map(ResultSlots::check_cancelled) {
             (self.slots, self.pieces) = (None, 0..0);
             return Err(error);
         }
@@ -161,7 +165,7 @@ impl Offsets {
         Ok(true)
     }
 
-    /// Lists the next piece, or as much of it as the appetite asks for.
+    /// Lists the next piece, or as much of it as `wanted` asks for.
     fn list_some(&mut self) {
         let (Some(chunk), mut later) = (&self.chunk, self.pieces.clone()) else {
             return;
@@ -170,7 +174,7 @@ impl Offsets {
             return;
         };
         let (piece, (mut first, mut last)) = (chunk.piece(index), (self.first, self.last));
-        let cut = self.appetite.and_then(|n| match self.direction {
+        let cut = self.wanted.and_then(|n| match self.direction {
             Direction::Ascending => piece.ahead(first, n).filter(|cut| *cut < last),
             Direction::Descending => piece.behind(last, n).filter(|cut| *cut > first),
         });
@@ -180,7 +184,7 @@ impl Offsets {
             (None, _) => self.pieces = later,
         }
         piece.append_between(first, last, &mut self.batch);
-        self.appetite = self.appetite.filter(|n| *n < LAST_APPETITE).map(|n| n * 4);
+        self.wanted = self.wanted.filter(|n| *n < LAST_BATCH_LEN).map(|n| n * 4);
     }
 }
 

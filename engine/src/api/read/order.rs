@@ -48,8 +48,8 @@ impl View {
     pub fn first_set(&self, expr: impl Into<Expr>, from: u64) -> Result<Option<u64>> {
         let plan = Plan::within(self, &[expr.into()], (from, u64::MAX))?;
         let mut walker = Walker::new(&plan, Span::of_offsets(from, u64::MAX));
-        while let Some(frame) = walker.next(&plan)? {
-            let found = frame.piece().first_from(from);
+        while let Some(stop) = walker.next(&plan)? {
+            let found = stop.piece().first_from(from);
             if found.is_some() {
                 return Ok(found);
             }

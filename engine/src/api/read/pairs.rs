@@ -8,7 +8,7 @@ use super::scan::{Positions, expand};
 use crate::bitmap::page::{self, Join, Page, PageBuf, Words};
 use crate::query::NANOS_PER_TASK;
 
-/// What a join spends on each value, and on each match.
+/// What a join spends on each suffix, and on each match.
 const NANOS_TO_JOIN: usize = 2;
 /// A join holds its matches, at four bytes each.
 const MAX_MATCHES: usize = 1 << 20;
@@ -17,26 +17,27 @@ const PAUSE_PAGES: u8 = 16;
 
 #[derive(Default)]
 pub struct PairCounter {
-    totals: Totals,
+    matrix: Matrix,
     /// The rows and columns that have something in the current page.
     rows: Vec<usize>,
     columns: Vec<usize>,
     buf: PageBuf,
     join: Join,
     join_pause: u8,
-    run_values: Vec<u16>,
+    run_suffixes: Vec<u16>,
     bitsets: Words,
 }
 
-/// Rows and columns are the same inputs, or else the rows come first.
+/// The counts so far. Rows and columns are ranges of the inputs: either the same range, or the rows
+/// and then the columns.
 #[derive(Default)]
-struct Totals {
+struct Matrix {
     rows: Range<usize>,
     columns: Range<usize>,
     counts: Vec<u64>,
 }
 
-impl Totals {
+impl Matrix {
     fn is_symmetric(&self) -> bool {
         self.rows == self.columns
     }
@@ -51,7 +52,7 @@ impl PairCounter {
     pub fn new(rows: Range<usize>, columns: Range<usize>) -> Self {
         let counts = vec![0; rows.len() * columns.len()];
         Self {
-            totals: Totals {
+            matrix: Matrix {
                 rows,
                 columns,
                 counts,
@@ -62,11 +63,11 @@ impl PairCounter {
 
     /// The counts, row by row. If rows and columns are the same, only the upper half is right.
     pub fn finish(self) -> Vec<u64> {
-        self.totals.counts
+        self.matrix.counts
     }
 
     pub fn count(&mut self, pages: &[Option<Page<'_>>], positions: Positions<'_>) {
-        let Totals { rows, columns, .. } = &self.totals;
+        let Matrix { rows, columns, .. } = &self.matrix;
         for (present, all) in [(&mut self.rows, rows), (&mut self.columns, columns)] {
             present.clear();
             present.extend(all.clone().filter(|input| pages[*input].is_some()));
@@ -112,24 +113,24 @@ impl PairCounter {
         let page = |input: usize| pages[input].unwrap_or(Page::EMPTY);
         for (row, column) in Self::pairs(&self.rows, &self.columns) {
             let count = self.buf.count_shared(page(row), page(column));
-            self.totals.add(row, column, count.into());
+            self.matrix.add(row, column, count.into());
         }
     }
 
     /// Gives up, having counted nothing, if the matches would take more than `nanos`.
     fn count_joined(&mut self, pages: &[Option<Page<'_>>], nanos: usize) -> bool {
-        self.run_values.clear();
+        self.run_suffixes.clear();
         for page in pages
             .iter()
             .flatten()
             .filter(|page| !matches!(page, Page::Array(_)))
         {
-            page.append_to(&mut self.run_values, |value| value);
+            page.append_to(&mut self.run_suffixes, |suffix| suffix);
         }
-        let mut run_values = &self.run_values[..];
+        let mut run_suffixes = &self.run_suffixes[..];
         let arrays = pages.iter().map(|page| match page.unwrap_or(Page::EMPTY) {
-            Page::Array(values) => values,
-            runs => run_values
+            Page::Array(suffixes) => suffixes,
+            runs => run_suffixes
                 .split_off(..runs.count() as usize)
                 .unwrap_or_default(),
         });
@@ -141,19 +142,19 @@ impl PairCounter {
             self.join_pause = PAUSE_PAGES;
             return false;
         };
-        let (rows_end, columns_start) = (self.totals.rows.end, self.totals.columns.start);
+        let (rows_end, columns_start) = (self.matrix.rows.end, self.matrix.columns.start);
         for (row, column) in matches {
             if row < rows_end && column >= columns_start {
-                self.totals.add(row, column, 1);
+                self.matrix.add(row, column, 1);
             }
         }
         true
     }
 
     fn count_diagonal(&mut self, pages: &[Option<Page<'_>>]) {
-        if self.totals.is_symmetric() {
+        if self.matrix.is_symmetric() {
             for row in &self.rows {
-                self.totals
+                self.matrix
                     .add(*row, *row, pages[*row].map_or(0, Page::count).into());
             }
         }
@@ -167,17 +168,17 @@ impl PairCounter {
             .max()
             .unwrap_or(0);
         let to_expand = pages.iter().flatten().map(|page| match page {
-            Page::Array(values) => words / 8 + values.len() / 2,
+            Page::Array(suffixes) => words / 8 + suffixes.len() / 2,
             Page::Runs(runs) => words / 8 + runs.len() * 4,
             Page::Bits(_) => 0,
         });
         let pairs =
-            self.rows.len() * self.columns.len() / (1 + usize::from(self.totals.is_symmetric()));
+            self.rows.len() * self.columns.len() / (1 + usize::from(self.matrix.is_symmetric()));
         to_expand.sum::<usize>() + pairs * (4 + words / page::words_per_nano())
     }
 
     fn count_as_bitsets(&mut self, pages: &[Option<Page<'_>>], positions: Positions<'_>) {
-        let (rows, columns, totals) = (&self.rows, &self.columns, &mut self.totals);
+        let (rows, columns, matrix) = (&self.rows, &self.columns, &mut self.matrix);
         expand(pages, positions, &mut self.bitsets, |block| {
             let bitsets = |inputs: &[usize]| {
                 inputs
@@ -185,9 +186,9 @@ impl PairCounter {
                     .map(|input| block.input(*input))
                     .collect::<Vec<_>>()
             };
-            let is_symmetric = totals.is_symmetric();
+            let is_symmetric = matrix.is_symmetric();
             let add =
-                |row: usize, column: usize, count| totals.add(rows[row], columns[column], count);
+                |row: usize, column: usize, count| matrix.add(rows[row], columns[column], count);
             if is_symmetric {
                 page::pairwise(&bitsets(rows), add);
             } else {
@@ -197,14 +198,16 @@ impl PairCounter {
     }
 }
 
-/// Apart from the matches. `None` if the pages hold too much for a join.
+/// The time that a join takes, not counting its matches, or `None` if the pages hold too much for
+/// one.
 fn nanos_to_join(pages: &[Option<Page<'_>>]) -> Option<usize> {
     let counts = pages.iter().flatten().map(|page| match page {
         Page::Bits(_) => None,
         page => Some(page.count() as usize),
     });
-    let values: usize = counts.sum::<Option<_>>()?;
-    (values.max(pages.len()) <= Join::MAX_LEN).then_some(values * NANOS_TO_JOIN + pages.len() * 8)
+    let suffixes: usize = counts.sum::<Option<_>>()?;
+    (suffixes.max(pages.len()) <= Join::MAX_LEN)
+        .then_some(suffixes * NANOS_TO_JOIN + pages.len() * 8)
 }
 
 fn nanos_to_intersect(a: Page<'_>, b: Page<'_>) -> usize {
@@ -216,7 +219,9 @@ fn nanos_to_intersect(a: Page<'_>, b: Page<'_>) -> usize {
         (Page::Array(_), Page::Array(_)) => (both / 3).min(shorter * 12),
         (Page::Runs(_), Page::Runs(_)) if shorter > 2 => both * 6,
         _ if shorter <= 2 => 20,
-        (Page::Array(values), Page::Bits(_)) | (Page::Bits(_), Page::Array(values)) => values.len(),
+        (Page::Array(suffixes), Page::Bits(_)) | (Page::Bits(_), Page::Array(suffixes)) => {
+            suffixes.len()
+        }
         _ => both,
     }
 }

@@ -9,8 +9,8 @@ use crate::query::Plan;
 use crate::{Expr, Result, View};
 
 const MAX_INPUTS: u64 = 1 << 24;
-/// Scattered offsets are packed this many to a block.
-const PACKED_OFFSETS: usize = 1 << 14;
+/// The most scattered offsets in one block.
+const SCATTERED_PER_BLOCK: usize = 1 << 14;
 
 /// Up to 65,536 positions of every input of a [`View::scan`], as plain bitsets.
 ///
@@ -26,7 +26,7 @@ pub struct Block<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Positions<'a> {
     Page(u64),
-    Packed(&'a [u64]),
+    Scattered(&'a [u64]),
 }
 
 impl Block<'_> {
@@ -49,7 +49,7 @@ impl Block<'_> {
     pub fn offset(&self, position: usize) -> u64 {
         match self.positions {
             Positions::Page(number) => first_offset(number) + position as u64,
-            Positions::Packed(offsets) => offsets[position],
+            Positions::Scattered(offsets) => offsets[position],
         }
     }
 }
@@ -152,20 +152,21 @@ fn histogram(plan: &Plan, inputs: usize) -> Result<Vec<u64>> {
     Ok(add_up(totals.into_iter().map(|(totals, _)| totals)))
 }
 
-/// Shows `visit` the plan's results as pages, with scattered offsets packed into pages of their own.
+/// Shows `visit` the plan's results as pages. Scattered offsets are numbered, to make pages of them
+/// too.
 pub(super) fn scan_pages<A: Send>(
     plan: &Plan,
     init: impl Fn() -> A + Sync,
     visit: impl Fn(&mut A, &[Option<Page<'_>>], Positions<'_>) + Sync,
 ) -> Result<SmallVec<[A; 1]>> {
-    plan.fold(Span::ALL, init, |accumulator, frame| match frame.number {
+    plan.fold(Span::ALL, init, |accumulator, stop| match stop.number {
         Some(number) => {
             let mut pages = SmallVec::<[_; 32]>::new();
-            frame.pages(number).for_each(|page| pages.push(page));
+            stop.pages(number).for_each(|page| pages.push(page));
             visit(accumulator, &pages, Positions::Page(number));
         }
-        None => pack(frame.lists().collect(), |pages, offsets| {
-            visit(accumulator, pages, Positions::Packed(offsets))
+        None => lists_as_pages(stop.lists().collect(), |pages, offsets| {
+            visit(accumulator, pages, Positions::Scattered(offsets))
         }),
     })
 }
@@ -214,10 +215,10 @@ pub(super) fn expand(
 }
 
 /// Gives each offset in `lists` a position, and shows `visit` the lists as pages of positions.
-fn pack(mut lists: Vec<&[u64]>, mut visit: impl FnMut(&[Option<Page<'_>>], &[u64])) {
+fn lists_as_pages(mut lists: Vec<&[u64]>, mut visit: impl FnMut(&[Option<Page<'_>>], &[u64])) {
     let (mut all, mut positions, mut ends) = (Vec::new(), Vec::new(), Vec::new());
     sorted::combine(Operator::Any, &mut lists, &mut all);
-    for offsets in all.chunks(PACKED_OFFSETS) {
+    for offsets in all.chunks(SCATTERED_PER_BLOCK) {
         positions.clear();
         ends.clear();
         ends.push(0);

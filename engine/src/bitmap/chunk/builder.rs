@@ -13,7 +13,7 @@ pub struct Builder {
     /// The chunk in the making is in one of these two.
     list: Vec<u64>,
     pages: Pages,
-    values: Vec<u16>,
+    suffixes: Vec<u16>,
 }
 
 impl Default for Builder {
@@ -30,16 +30,16 @@ impl Builder {
             done: Vec::new(),
             list: Vec::new(),
             pages: Pages::default(),
-            values: Vec::new(),
+            suffixes: Vec::new(),
         }
     }
 
     /// Makes room for a copy of `pages` with `added` more offsets.
     pub fn expect(&mut self, pages: &Pages, added: usize) {
-        self.pages.heads.reserve(pages.len());
+        self.pages.headers.reserve(pages.len());
         self.pages.words.reserve(pages.words.len());
-        if !pages.values.is_empty() {
-            self.pages.values.reserve(pages.values.len() + added);
+        if !pages.suffixes.is_empty() {
+            self.pages.suffixes.reserve(pages.suffixes.len() + added);
         }
     }
 
@@ -79,9 +79,13 @@ impl Builder {
     pub fn copy_pages(&mut self, source: &Pages, indices: Range<usize>) {
         for index in indices {
             self.list_to_pages();
-            let head = source.heads[index];
-            self.pages
-                .push(head.number, head.count, source.page(index), head.encoding);
+            let header = source.headers[index];
+            self.pages.push(
+                header.number,
+                header.count,
+                source.page(index),
+                header.encoding,
+            );
             self.cut_if_full();
         }
     }
@@ -129,11 +133,11 @@ impl Builder {
                 self.list.extend_from_slice(part);
                 self.cut_if_full();
             } else {
-                let mut values = std::mem::take(&mut self.values);
+                let mut suffixes = std::mem::take(&mut self.suffixes);
                 for (number, offsets) in by_page(part) {
-                    self.push_page(number, low_bits(offsets, &mut values));
+                    self.push_page(number, low_bits(offsets, &mut suffixes));
                 }
-                self.values = values;
+                self.suffixes = suffixes;
             }
             list = rest;
         }
@@ -148,7 +152,7 @@ impl Builder {
 
     fn list_to_pages(&mut self) {
         for (number, offsets) in by_page(&self.list) {
-            let page = low_bits(offsets, &mut self.values);
+            let page = low_bits(offsets, &mut self.suffixes);
             self.pages.push_best(number, offsets.len() as u32, page);
         }
         self.list.clear();
@@ -179,8 +183,8 @@ impl Builder {
     }
 }
 
-fn low_bits<'a>(offsets: &[u64], values: &'a mut Vec<u16>) -> Page<'a> {
-    values.clear();
-    values.extend(offsets.iter().map(|offset| *offset as u16));
-    Page::Array(values)
+fn low_bits<'a>(offsets: &[u64], suffixes: &'a mut Vec<u16>) -> Page<'a> {
+    suffixes.clear();
+    suffixes.extend(offsets.iter().map(|offset| *offset as u16));
+    Page::Array(suffixes)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::pages::{Encoding, Head, Medium};
+use super::pages::{Encoding, Medium, PageHeader};
 use super::{Chunk, Pages};
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::bitmap::page::{LAST_PAGE, PAGE_WORDS, Page, bits};
@@ -10,7 +10,8 @@ use crate::bitmap::values::ValueChunk;
 
 const LIST: u8 = 0;
 const PAGED: u8 = 1;
-/// Like `PAGED`, with each 16-bit value less the one before: zstd finds nothing in sorted values.
+/// Like `PAGED`, with the gaps between suffixes in their place. zstd finds repeats in gaps, and
+/// none in ascending numbers.
 const PAGED_GAPS: u8 = 2;
 const ZSTD: u8 = 3;
 const VALUES: u8 = 4;
@@ -57,21 +58,21 @@ impl Chunk {
         out.push(paged_form);
         out.put_number(pages.len() as u64);
         let mut next = 0;
-        for head in &pages.heads {
-            out.put_number(head.number - next);
-            out.put_number(u64::from(head.len) << 2 | head.encoding as u64);
-            next = head.number + 1;
+        for header in &pages.headers {
+            out.put_number(header.number - next);
+            out.put_number(u64::from(header.len) << 2 | header.encoding as u64);
+            next = header.number + 1;
         }
         out.extend_from_slice(bytemuck::cast_slice(&pages.words));
         if paged_form == PAGED {
-            out.extend_from_slice(bytemuck::cast_slice(&pages.values));
+            out.extend_from_slice(bytemuck::cast_slice(&pages.suffixes));
         } else {
-            let before = [0].iter().chain(&pages.values);
+            let before = [0].iter().chain(&pages.suffixes);
             let gaps = pages
-                .values
+                .suffixes
                 .iter()
                 .zip(before)
-                .map(|(value, before)| value.wrapping_sub(*before));
+                .map(|(suffix, before)| suffix.wrapping_sub(*before));
             out.extend(gaps.flat_map(u16::to_le_bytes));
         }
     }
@@ -114,15 +115,15 @@ impl Chunk {
 fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
     let mut pages = Pages::default();
     let page_count = input.count()?;
-    pages.heads.reserve_exact(page_count);
-    let (mut next, mut words, mut values) = (0, 0u32, 0u32);
+    pages.headers.reserve_exact(page_count);
+    let (mut next, mut words, mut suffixes) = (0, 0u32, 0u32);
     for _ in 0..page_count {
         let number = next + input.number_to(LAST_PAGE)?;
         let shape = input.number_to(1 << 18)? as u32;
         let len = shape >> 2;
         let (encoding, used, unit, most) = match shape & 3 {
-            0 => (Encoding::Array, &mut values, 1, 1 << 16),
-            1 => (Encoding::Runs, &mut values, 2, 1 << 16),
+            0 => (Encoding::Array, &mut suffixes, 1, 1 << 16),
+            1 => (Encoding::Runs, &mut suffixes, 2, 1 << 16),
             2 => (
                 Encoding::Bits,
                 &mut words,
@@ -132,7 +133,7 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
             _ => return Err(Malformed),
         };
         ensure(number <= LAST_PAGE && len.is_multiple_of(unit) && len <= most)?;
-        pages.heads.push(Head {
+        pages.headers.push(PageHeader {
             number,
             count: 0,
             start: *used,
@@ -147,21 +148,21 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
     pages.words.reserve(words as usize);
     pages.words.extend(word_bytes);
     let pairs = input
-        .take(values as usize * size_of::<u16>())?
+        .take(suffixes as usize * size_of::<u16>())?
         .as_chunks()
         .0;
-    pages.values = pairs.iter().map(|pair| u16::from_le_bytes(*pair)).collect();
+    pages.suffixes = pairs.iter().map(|pair| u16::from_le_bytes(*pair)).collect();
     if form == PAGED_GAPS {
         let mut sum = 0u16;
-        for value in &mut pages.values {
-            sum = sum.wrapping_add(*value);
-            *value = sum;
+        for suffix in &mut pages.suffixes {
+            sum = sum.wrapping_add(*suffix);
+            *suffix = sum;
         }
     }
     for index in 0..page_count {
         ensure(is_ordered(pages.page(index)))?;
-        pages.heads[index].count = pages.page(index).count();
-        ensure(pages.heads[index].count > 0)?;
+        pages.headers[index].count = pages.page(index).count();
+        ensure(pages.headers[index].count > 0)?;
     }
     Ok(pages)
 }
@@ -169,8 +170,8 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
 fn is_ordered(page: Page<'_>) -> bool {
     match page {
         // A fold, unlike `all`, has no early exit to keep it from being vectorized.
-        Page::Array(values) => {
-            let pairs = values.iter().zip(values.iter().skip(1));
+        Page::Array(suffixes) => {
+            let pairs = suffixes.iter().zip(suffixes.iter().skip(1));
             pairs.fold(true, |ordered, (a, b)| ordered & (a < b))
         }
         Page::Runs(runs) => {

@@ -24,7 +24,7 @@ pub const TARGET_BYTES: usize = 64 << 10;
 pub const SPLIT_BYTES: usize = TARGET_BYTES * 3 / 2;
 /// Below this size, moving or copying a chunk costs next to nothing.
 pub const SMALL_BYTES: usize = 1024;
-/// Below this many offsets a page, a list is quicker than pages, and about as small.
+/// If pages would hold fewer offsets than this on average, a list is quicker and about as small.
 const SCATTERED: u64 = 6;
 /// A chunk of up to this many offsets, such as a month of one user's days, is a list however close they are.
 const FEW_OFFSETS: usize = 32;

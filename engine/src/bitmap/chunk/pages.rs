@@ -18,8 +18,8 @@ pub(super) enum Medium {
 }
 
 impl Medium {
-    /// On disk, the smallest. In memory, a bitset is so much quicker that it may be twice the size
-    /// of the array, or four times that of the runs.
+    /// On disk the smallest encoding is best. In memory a bitset is so much quicker that it is
+    /// chosen even at twice the size of the array, or four times that of the runs.
     fn best_encoding(self, page: Page<'_>, count: u32) -> Encoding {
         let (array_weight, runs_weight) = match self {
             Self::Disk => (1, 1),
@@ -42,10 +42,10 @@ impl Medium {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Head {
+pub(super) struct PageHeader {
     pub number: u64,
     pub count: u32,
-    /// Where the page lies in `words` or in `values`, as its encoding has it.
+    /// Where the page lies in `words` or in `suffixes`, as its encoding has it.
     pub start: u32,
     pub len: u32,
     pub encoding: Encoding,
@@ -54,35 +54,38 @@ pub(super) struct Head {
 /// Pages in ascending order, none empty.
 #[derive(Debug, Default)]
 pub struct Pages {
-    pub(super) heads: Vec<Head>,
+    pub(super) headers: Vec<PageHeader>,
     pub(super) words: Words,
-    /// Array values, and the first and last value of each run.
-    pub(super) values: Vec<u16>,
+    /// Array suffixes, and the first and last suffix of each run.
+    pub(super) suffixes: Vec<u16>,
 }
 
 impl Pages {
     pub fn len(&self) -> usize {
-        self.heads.len()
+        self.headers.len()
     }
 
     pub fn count(&self) -> u64 {
-        self.heads.iter().map(|head| u64::from(head.count)).sum()
+        self.headers
+            .iter()
+            .map(|header| u64::from(header.count))
+            .sum()
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.heads) + size_of_val(&*self.words) + size_of_val(&*self.values)
+        size_of_val(&*self.headers) + size_of_val(&*self.words) + size_of_val(&*self.suffixes)
     }
 
     #[inline]
     pub fn number(&self, index: usize) -> u64 {
-        self.heads[index].number
+        self.headers[index].number
     }
 
     /// The memory that one page takes.
     pub fn bytes_of(&self, index: usize) -> usize {
-        size_of::<Head>()
+        size_of::<PageHeader>()
             + match self.page(index) {
-                Page::Array(values) => size_of_val(values),
+                Page::Array(suffixes) => size_of_val(suffixes),
                 Page::Runs(runs) => size_of_val(runs),
                 Page::Bits(words) => size_of_val(words),
             }
@@ -90,29 +93,30 @@ impl Pages {
 
     #[inline]
     pub fn count_of(&self, index: usize) -> u32 {
-        self.heads[index].count
+        self.headers[index].count
     }
 
     #[inline]
     pub fn page(&self, index: usize) -> Page<'_> {
-        let head = &self.heads[index];
-        let range = head.start as usize..(head.start + head.len) as usize;
-        match head.encoding {
-            Encoding::Array => Page::Array(&self.values[range]),
-            Encoding::Runs => Page::Runs(bytemuck::cast_slice(&self.values[range])),
+        let header = &self.headers[index];
+        let range = header.start as usize..(header.start + header.len) as usize;
+        match header.encoding {
+            Encoding::Array => Page::Array(&self.suffixes[range]),
+            Encoding::Runs => Page::Runs(bytemuck::cast_slice(&self.suffixes[range])),
             Encoding::Bits => Page::Bits(&self.words[range]),
         }
     }
 
     /// The index of the first page numbered at least `number`.
     pub fn position(&self, number: u64) -> usize {
-        self.heads.partition_point(|head| head.number < number)
+        self.headers
+            .partition_point(|header| header.number < number)
     }
 
     /// The index, `from` or later, of the first page numbered at least `number`.
     #[inline]
     pub fn seek(&self, from: usize, number: u64) -> usize {
-        from + gallop(&self.heads[from..], |head| head.number < number)
+        from + gallop(&self.headers[from..], |header| header.number < number)
     }
 
     #[inline]
@@ -122,50 +126,50 @@ impl Pages {
 
     #[inline]
     fn index_of(&self, number: u64) -> Option<usize> {
-        // Page numbers are often consecutive.
-        let guess = number.wrapping_sub(self.heads.first()?.number) as usize;
-        match self.heads.get(guess) {
-            Some(head) if head.number == number => Some(guess),
-            _ => (self.heads)
-                .binary_search_by_key(&number, |head| head.number)
+        // Page numbers are often consecutive, and then the index follows from the number.
+        let guess = number.wrapping_sub(self.headers.first()?.number) as usize;
+        match self.headers.get(guess) {
+            Some(header) if header.number == number => Some(guess),
+            _ => (self.headers)
+                .binary_search_by_key(&number, |header| header.number)
                 .ok(),
         }
     }
 
     /// See [`Chunk::flip`](super::Chunk::flip).
-    pub(super) fn flip(&mut self, number: u64, value: u16) -> bool {
+    pub(super) fn flip(&mut self, number: u64, suffix: u16) -> bool {
         let Some(index) = self.index_of(number) else {
             return false;
         };
-        let (page, head) = (self.page(index), self.heads[index]);
-        let step = if page.contains(value) { -1 } else { 1 };
-        let count = head.count.wrapping_add_signed(step);
+        let (page, header) = (self.page(index), self.headers[index]);
+        let step = if page.contains(suffix) { -1 } else { 1 };
+        let count = header.count.wrapping_add_signed(step);
         match page {
             _ if count == 0 => return false,
-            Page::Bits(words) if usize::from(value) / 64 < words.len() => {
-                self.words[head.start as usize + usize::from(value) / 64] ^= 1 << (value % 64);
+            Page::Bits(words) if usize::from(suffix) / 64 < words.len() => {
+                self.words[header.start as usize + usize::from(suffix) / 64] ^= 1 << (suffix % 64);
             }
-            Page::Array(values)
+            Page::Array(suffixes)
                 if self.bytes() < SMALL_BYTES && (count as usize) < page.extent() * 2 =>
             {
-                let at = head.start as usize + values.partition_point(|held| *held < value);
+                let at = header.start as usize + suffixes.partition_point(|held| *held < suffix);
                 match step {
-                    1 => self.values.insert(at, value),
-                    _ => drop(self.values.remove(at)),
+                    1 => self.suffixes.insert(at, suffix),
+                    _ => drop(self.suffixes.remove(at)),
                 }
-                self.heads[index].len = count;
-                let later = self.heads[index + 1..].iter_mut();
-                for head in later.filter(|head| head.encoding != Encoding::Bits) {
-                    head.start = head.start.wrapping_add_signed(step);
+                self.headers[index].len = count;
+                let later = self.headers[index + 1..].iter_mut();
+                for header in later.filter(|header| header.encoding != Encoding::Bits) {
+                    header.start = header.start.wrapping_add_signed(step);
                 }
             }
             _ => return false,
         }
-        self.heads[index].count = count;
+        self.headers[index].count = count;
         true
     }
 
-    /// Appends a page of `count` values in the encoding that suits memory.
+    /// Appends a page of `count` suffixes in the encoding that suits memory.
     pub(super) fn push_best(&mut self, number: u64, count: u32, page: Page<'_>) {
         let page = match page {
             Page::Bits(words) => Page::Bits(bits::trim(words)),
@@ -182,15 +186,15 @@ impl Pages {
     /// The same pages in the encodings that suit `medium`, unless they have them already.
     pub(super) fn recoded(&self, medium: Medium) -> Option<Self> {
         let best = |index: usize| medium.best_encoding(self.page(index), self.count_of(index));
-        let first = (0..self.len()).find(|index| best(*index) != self.heads[*index].encoding)?;
+        let first = (0..self.len()).find(|index| best(*index) != self.headers[*index].encoding)?;
         let mut recoded = Self::default();
-        for (index, head) in self.heads.iter().enumerate() {
+        for (index, header) in self.headers.iter().enumerate() {
             let encoding = if index < first {
-                head.encoding
+                header.encoding
             } else {
                 best(index)
             };
-            recoded.push(head.number, head.count, self.page(index), encoding);
+            recoded.push(header.number, header.count, self.page(index), encoding);
         }
         recoded.shrink();
         Some(recoded)
@@ -199,22 +203,22 @@ impl Pages {
     pub(super) fn push(&mut self, number: u64, count: u32, page: Page<'_>, encoding: Encoding) {
         let used = |pages: &Self| match encoding {
             Encoding::Bits => pages.words.len() as u32,
-            _ => pages.values.len() as u32,
+            _ => pages.suffixes.len() as u32,
         };
         let start = used(self);
         match (encoding, page) {
             (Encoding::Bits, Page::Bits(words)) => self.words.extend(bytemuck::cast_slice(words)),
             (Encoding::Bits, _) => page.paint(self.words.grow(page.extent()), Change::Set),
-            (Encoding::Array, _) => page.append_to(&mut self.values, |value| value),
-            (Encoding::Runs, Page::Runs(runs)) => self.values.extend(bytemuck::cast_slice(runs)),
+            (Encoding::Array, _) => page.append_to(&mut self.suffixes, |suffix| suffix),
+            (Encoding::Runs, Page::Runs(runs)) => self.suffixes.extend(bytemuck::cast_slice(runs)),
             (Encoding::Runs, _) => {
                 let mut runs = Vec::new();
                 page.append_runs(&mut runs);
-                self.values.extend(bytemuck::cast_slice(&runs));
+                self.suffixes.extend(bytemuck::cast_slice(&runs));
             }
         }
         let len = used(self) - start;
-        self.heads.push(Head {
+        self.headers.push(PageHeader {
             number,
             count,
             start,
@@ -225,9 +229,9 @@ impl Pages {
 
     /// Gives back spare capacity, since the cache's budget counts contents only.
     pub(super) fn shrink(&mut self) {
-        self.heads.shrink_to_fit();
-        self.values.shrink_to_fit();
-        // Aligned memory shrinks by copying, which a little slack is not worth.
+        self.headers.shrink_to_fit();
+        self.suffixes.shrink_to_fit();
+        // Aligned memory can only shrink by being copied, so a little spare capacity is left alone.
         if self.words.capacity() > self.words.len() + self.words.len() / 32 {
             self.words.shrink_to_fit();
         }

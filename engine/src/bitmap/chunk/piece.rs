@@ -1,7 +1,7 @@
 use crate::bitmap::page::{Page, Run, first_offset, last_offset, page_of};
 use crate::bitmap::sorted;
 
-/// A guess at the distance between the values of a page.
+/// A guess at the distance between the suffixes of a page.
 const USUAL_GAP: u64 = 8;
 
 /// Part of a set, as chunks hold it and as the evaluator yields it. No page spans two pieces.
@@ -24,9 +24,8 @@ impl Piece<'_> {
     /// How many offsets lie from `first` to `last`.
     pub fn count_between(self, first: u64, last: u64) -> u64 {
         match self {
-            Self::Page(number, page) => {
-                within(number, first, last).map_or(0, |values| page.count_between(values).into())
-            }
+            Self::Page(number, page) => within(number, first, last)
+                .map_or(0, |suffixes| page.count_between(suffixes).into()),
             Self::List(list) => between(list, first, last).len() as u64,
         }
     }
@@ -35,8 +34,8 @@ impl Piece<'_> {
     pub fn first_from(self, from: u64) -> Option<u64> {
         match self {
             Self::Page(number, page) => {
-                let value = page.first_from(within(number, from, u64::MAX)?.first)?;
-                Some(first_offset(number) | u64::from(value))
+                let suffix = page.first_from(within(number, from, u64::MAX)?.first)?;
+                Some(first_offset(number) | u64::from(suffix))
             }
             Self::List(list) => list.get(sorted::search(list, from)).copied(),
         }
@@ -63,9 +62,9 @@ impl Piece<'_> {
     pub fn append_between(self, first: u64, last: u64, out: &mut Vec<u64>) {
         match self {
             Self::Page(number, page) => {
-                if let Some(values) = within(number, first, last) {
-                    page.append_between(values, out, move |value| {
-                        first_offset(number) | u64::from(value)
+                if let Some(suffixes) = within(number, first, last) {
+                    page.append_between(suffixes, out, move |suffix| {
+                        first_offset(number) | u64::from(suffix)
                     });
                 }
             }
@@ -76,7 +75,7 @@ impl Piece<'_> {
     /// An offset some `n` offsets above `from`, unless the piece ends about there.
     pub fn ahead(self, from: u64, n: usize) -> Option<u64> {
         match self {
-            Self::Page(_, Page::Array(values)) if values.len() <= n => None,
+            Self::Page(_, Page::Array(suffixes)) if suffixes.len() <= n => None,
             Self::Page(number, _) => (from.max(first_offset(number)))
                 .checked_add(n as u64 * USUAL_GAP)
                 .filter(|offset| *offset < last_offset(number)),
@@ -89,7 +88,7 @@ impl Piece<'_> {
     /// An offset some `n` offsets below `from`, unless the piece starts about there.
     pub fn behind(self, from: u64, n: usize) -> Option<u64> {
         match self {
-            Self::Page(_, Page::Array(values)) if values.len() <= n => None,
+            Self::Page(_, Page::Array(suffixes)) if suffixes.len() <= n => None,
             Self::Page(number, _) => (from.min(last_offset(number)))
                 .checked_sub(n as u64 * USUAL_GAP)
                 .filter(|offset| *offset > first_offset(number)),
@@ -117,7 +116,7 @@ impl Piece<'_> {
     }
 }
 
-/// The values of page `number` that lie from `first` to `last`.
+/// The suffixes of page `number` that lie from `first` to `last`.
 fn within(number: u64, first: u64, last: u64) -> Option<Run> {
     let (first, last) = (
         first.max(first_offset(number)),

@@ -16,7 +16,8 @@ use crate::bitmap::{ChunkSource, Span, sorted};
 
 /// A slot holds at most one flip for this many bytes of its chunk.
 const BYTES_PER_FLIP: usize = 128;
-/// With one offset for this many bytes, copying the chunk is cheaper than looking each one up.
+/// A write with more than one offset for this many bytes of the chunk rebuilds it, which is then
+/// quicker than looking each offset up.
 const BYTES_PER_LOOKUP: usize = 256;
 
 #[derive(Clone, Debug)]
@@ -112,7 +113,7 @@ impl Slot {
         same_base && self.flips() == other.flips()
     }
 
-    /// `base` is this slot's.
+    /// Whether the slot holds `offset`, given its chunk without the flips.
     #[inline]
     pub fn contains(&self, base: &Chunk, offset: u64) -> bool {
         let flipped = self
@@ -238,7 +239,8 @@ impl Slot {
     }
 }
 
-/// A smaller chunk is copied sooner, and a larger one is due to be split.
+/// Whether a chunk of this size gathers flips. A smaller one is quicker to copy, and a larger one
+/// has to be rebuilt anyway, to split it.
 fn takes_flips(bytes: usize) -> bool {
     (SMALL_BYTES..=SPLIT_BYTES).contains(&bytes)
 }

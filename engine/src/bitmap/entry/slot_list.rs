@@ -27,7 +27,7 @@ pub struct SlotList {
     totals: Totals,
 }
 
-/// A single slot, which is all that most keys have, is copied sooner than it is shared.
+/// Most keys have one slot. Copying it is quicker than sharing it, so only longer lists are shared.
 #[derive(Clone, Debug, Default)]
 enum Shared {
     #[default]

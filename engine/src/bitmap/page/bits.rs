@@ -135,7 +135,8 @@ pub fn ones_from(words: &[u64], position: u16) -> u32 {
 }
 
 pub fn select(words: &[u64], mut n: u32) -> Option<u16> {
-    // Ever shorter stretches are passed over, each counted at once.
+    // Counting many words at once is quick, so long stretches that end before the wanted bit are
+    // skipped first, then shorter ones, and at last single words.
     let mut index = 0;
     vectorized!(simd => for stretch in [16 * LINE_WORDS, 2 * LINE_WORDS, 1] {
         while let Some(next) = words.get(index..index + stretch)
@@ -157,7 +158,7 @@ pub fn append_between<T: Copy + Default>(
 ) {
     let (words, before, after) = cut(words, range);
     let (start, base) = (out.len(), range.first / 64 * 64);
-    append_positions(words, out, move |value| widen(base + value));
+    append_positions(words, out, move |suffix| widen(base + suffix));
     out.truncate(out.len() - after);
     out.drain(start..start + before);
 }

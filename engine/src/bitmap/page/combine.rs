@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::{Change, Page, Run, Tally, Words, array, bits, fold, runs};
 
-/// Up to this many values in all, sorting them beats clearing and counting a bitset.
-const FEW_VALUES: usize = 24;
+/// Up to this many suffixes in all, sorting them beats clearing and counting a bitset.
+const FEW_SUFFIXES: usize = 24;
 /// Up to this many steps, merging runs beats painting them.
 const FEW_RUN_STEPS: usize = 128;
 
@@ -32,8 +32,8 @@ impl Operator {
         self == Self::All || (self == Self::Minus && input == 0)
     }
 
-    /// The numbers of inputs that an offset of the result may be in. `Minus` and `All` depend on
-    /// more than that number.
+    /// Whether an offset that is in this many inputs can be in the result. For `Minus` and `All`
+    /// that is not enough, since it also matters which inputs they are.
     pub fn admits(self, inputs: usize) -> bool {
         match self {
             Self::Odd => inputs % 2 == 1,
@@ -47,10 +47,10 @@ impl Operator {
 #[derive(Debug, Default)]
 pub struct PageBuf {
     words: Words,
-    values: Vec<u16>,
+    suffixes: Vec<u16>,
     runs: Vec<Run>,
     spare_words: Words,
-    spare_values: Vec<u16>,
+    spare_suffixes: Vec<u16>,
     spare_runs: Vec<Run>,
     tally: Tally,
 }
@@ -78,13 +78,13 @@ impl PageBuf {
         let mut pages = Inputs::new();
         self.gather(operator, inputs.into_iter(), &mut pages);
         match pages[..] {
-            [] => self.values.len() as u32,
+            [] => self.suffixes.len() as u32,
             _ => count_bitsets(operator, &pages)
                 .unwrap_or_else(|| self.finish(operator, &mut pages).count()),
         }
     }
 
-    /// How many values two pages share.
+    /// How many suffixes two pages share.
     #[inline]
     pub fn count_shared(&mut self, a: Page<'_>, b: Page<'_>) -> u32 {
         let (short, long) = if a.encoded_len() <= b.encoded_len() {
@@ -93,9 +93,9 @@ impl PageBuf {
             (b, a)
         };
         match short {
-            Page::Array(values @ ([_] | [_, _] | [_, _, _])) => values
+            Page::Array(suffixes @ ([_] | [_, _] | [_, _, _])) => suffixes
                 .iter()
-                .map(|value| u32::from(long.contains(*value)))
+                .map(|suffix| u32::from(long.contains(*suffix)))
                 .sum(),
             Page::Runs(runs @ ([_] | [_, _])) => {
                 runs.iter().map(|run| long.count_between(*run)).sum()
@@ -104,7 +104,7 @@ impl PageBuf {
         }
     }
 
-    /// Collects the pages that are present. If it collects none, the result is in `values`.
+    /// Collects the pages that are present. If it collects none, the result is in `suffixes`.
     #[inline]
     fn gather<'a>(
         &mut self,
@@ -112,12 +112,12 @@ impl PageBuf {
         mut inputs: impl Iterator<Item = Option<Page<'a>>>,
         pages: &mut Inputs<'a>,
     ) {
-        self.values.clear();
+        self.suffixes.clear();
         if operator.requires(0) {
             match inputs.next().flatten() {
                 None => return,
-                Some(Page::Array(values)) => {
-                    return self.filter(values, inputs, operator == Operator::All);
+                Some(Page::Array(suffixes)) => {
+                    return self.filter(suffixes, inputs, operator == Operator::All);
                 }
                 Some(page) => pages.push(page),
             }
@@ -133,11 +133,11 @@ impl PageBuf {
 
     fn finish<'a, 'b: 'a>(&'a mut self, operator: Operator, pages: &mut [Page<'b>]) -> Page<'a> {
         match operator {
-            _ if pages.is_empty() => Page::Array(&self.values),
+            _ if pages.is_empty() => Page::Array(&self.suffixes),
             _ if pages.len() == 1 && operator.admits(1) => pages[0],
             Operator::All => self.intersect(pages),
             Operator::Minus => self.subtract(pages),
-            _ if has_few_values(pages) => self.sort_values(operator, pages),
+            _ if has_few_suffixes(pages) => self.sort_suffixes(operator, pages),
             Operator::Any
                 if pages
                     .iter()
@@ -159,9 +159,9 @@ impl PageBuf {
 
     /// `page` with `change` applied to the low 16 bits of each of the ascending `offsets`.
     pub fn edit(&mut self, page: Page<'_>, offsets: &[u64], change: Change) -> Page<'_> {
-        if let Page::Array(values) = page {
-            array::edit(values, offsets, change, &mut self.values);
-            return Page::Array(&self.values);
+        if let Page::Array(suffixes) = page {
+            array::edit(suffixes, offsets, change, &mut self.suffixes);
+            return Page::Array(&self.suffixes);
         }
         let reach = offsets
             .last()
@@ -177,14 +177,14 @@ impl PageBuf {
 
     fn intersect(&mut self, pages: &mut [Page<'_>]) -> Page<'_> {
         let array_len = |index: &usize| match pages[*index] {
-            Page::Array(values) => values.len(),
+            Page::Array(suffixes) => suffixes.len(),
             _ => usize::MAX,
         };
         let shortest = (0..pages.len()).min_by_key(array_len).unwrap_or(0);
         pages.swap(0, shortest);
-        if let Page::Array(values) = pages[0] {
-            self.filter(values, pages[1..].iter().copied().map(Some), true);
-            return Page::Array(&self.values);
+        if let Page::Array(suffixes) = pages[0] {
+            self.filter(suffixes, pages[1..].iter().copied().map(Some), true);
+            return Page::Array(&self.suffixes);
         }
         if pages.iter().all(|page| matches!(page, Page::Runs(_))) {
             return self.merge_runs(pages, |a, b| a & b);
@@ -207,25 +207,25 @@ impl PageBuf {
         self.paint(pages[0].extent(), &pages[..1], &pages[1..], Change::Clear)
     }
 
-    /// Makes `self.values` the `values` that are in all `others`, or if not `wanted` in none.
+    /// Makes `self.suffixes` the `suffixes` that are in all `others`, or if not `wanted` in none.
     #[inline]
     fn filter<'a>(
         &mut self,
-        values: &[u16],
+        suffixes: &[u16],
         mut others: impl Iterator<Item = Option<Page<'a>>>,
         wanted: bool,
     ) {
         let Some(first) = others.find(|other| wanted || other.is_some()) else {
-            return self.values.extend_from_slice(values);
+            return self.suffixes.extend_from_slice(suffixes);
         };
         let Some(first) = first else { return };
-        array::filter(values, first, wanted, &mut self.values);
-        while !self.values.is_empty()
+        array::filter(suffixes, first, wanted, &mut self.suffixes);
+        while !self.suffixes.is_empty()
             && let Some(other) = others.next()
         {
             let other = other.unwrap_or(Page::EMPTY);
-            array::filter(&self.values, other, wanted, &mut self.spare_values);
-            std::mem::swap(&mut self.values, &mut self.spare_values);
+            array::filter(&self.suffixes, other, wanted, &mut self.spare_suffixes);
+            std::mem::swap(&mut self.suffixes, &mut self.spare_suffixes);
         }
     }
 
@@ -241,14 +241,14 @@ impl PageBuf {
         Page::Bits(words)
     }
 
-    fn sort_values(&mut self, operator: Operator, pages: &[Page<'_>]) -> Page<'_> {
-        self.values.clear();
+    fn sort_suffixes(&mut self, operator: Operator, pages: &[Page<'_>]) -> Page<'_> {
+        self.suffixes.clear();
         for page in pages {
-            page.append_to(&mut self.values, |value| value);
+            page.append_to(&mut self.suffixes, |suffix| suffix);
         }
-        self.values.sort_unstable();
-        crate::bitmap::sorted::keep_repeated(&mut self.values, |times| operator.admits(times));
-        Page::Array(&self.values)
+        self.suffixes.sort_unstable();
+        crate::bitmap::sorted::keep_repeated(&mut self.suffixes, |times| operator.admits(times));
+        Page::Array(&self.suffixes)
     }
 
     fn merge_runs(&mut self, pages: &[Page<'_>], keep: impl Fn(bool, bool) -> bool) -> Page<'_> {
@@ -297,8 +297,8 @@ fn total_len(pages: &[Page<'_>]) -> usize {
     pages.iter().map(|page| page.encoded_len()).sum()
 }
 
-fn has_few_values(pages: &[Page<'_>]) -> bool {
-    pages.iter().all(|page| matches!(page, Page::Array(_))) && total_len(pages) <= FEW_VALUES
+fn has_few_suffixes(pages: &[Page<'_>]) -> bool {
+    pages.iter().all(|page| matches!(page, Page::Array(_))) && total_len(pages) <= FEW_SUFFIXES
 }
 
 fn has_few_runs(pages: &[Page<'_>]) -> bool {

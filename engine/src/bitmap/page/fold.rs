@@ -8,7 +8,8 @@ use super::bits::LINE_WORDS;
 use super::simd::{prefetch, vectorized};
 use super::words::zeros;
 
-/// How many inputs one pass reads side by side. One at a time gets half the bandwidth.
+/// How many inputs one pass reads side by side. Reading one input at a time reaches only half of
+/// the memory bandwidth.
 pub const STREAMS: usize = 8;
 /// How far ahead of a stream to ask for memory.
 pub const LINES_AHEAD: usize = 16;
@@ -36,7 +37,8 @@ pub fn count_combined(inputs: &[&[u64]], union: bool) -> u64 {
     })
 }
 
-/// Repeating an input must make no difference to `step`.
+/// A group that is not full repeats one of its inputs, so `step` must be an operation on which that
+/// has no effect, such as AND or OR.
 #[inline(always)]
 fn count_folded<S: Simd>(
     simd: S,
@@ -133,8 +135,8 @@ fn streams<'a, const N: usize>(
 
 #[inline(always)]
 fn load<S: Simd>(simd: S, stream: &[[u64; LINE_WORDS]], index: usize) -> u64x8<S> {
-    // Near the end this reaches into the next page, which then arrives while the walker is busy
-    // between the two.
+    // Near the end of the page, this asks for the start of the chunk's next page. That is wanted:
+    // it arrives while the walker gets ready for that page.
     prefetch(stream.as_ptr().wrapping_add(index + LINES_AHEAD));
     u64x8::load_array_ref(simd, &stream[index])
 }

@@ -1,5 +1,8 @@
-//! Finds the values that any two of many arrays share, in time that follows the number of values
-//! and of matches. Comparing pairs would take time for each pair, match or not.
+//! Finds the suffixes that any two of many arrays share, in time that follows the number of
+//! suffixes and of matches. Comparing pairs would take time for each pair, match or not.
+//!
+//! The elements of all arrays are numbered in turn. Each is linked to the last earlier element with
+//! the same suffix, so following the links from an element gives all its matches.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u16x32;
@@ -7,26 +10,26 @@ use fearless_simd::u16x32;
 use super::array::prefetch_next;
 use super::simd::vectorized;
 
-/// Values are numbered from 1, through all inputs. This number is none.
+/// Elements are numbered from 1, so this number stands for no element.
 const NONE: u16 = 0;
-const BLOCK: usize = 32;
+const GROUP: usize = 32;
 
 #[derive(Default)]
 pub struct Join {
-    /// By value: the number it last had.
+    /// For each suffix, the last element so far that has it.
     latest: Vec<u16>,
-    /// By number: the input, and the number that the value had before.
+    /// For each element, the input that it is in, and the last earlier element with its suffix.
     inputs: Vec<u16>,
     earlier: Vec<u16>,
-    /// An input, and the number that one of its values had in an earlier input.
+    /// Each match is an input, and an element of an earlier input with which it shares a suffix.
     matches: Vec<[u16; 2]>,
 }
 
 impl Join {
-    /// The most values, and the most inputs.
+    /// The most suffixes, and the most inputs.
     pub const MAX_LEN: usize = u16::MAX as usize;
 
-    /// Gives `(a, b)`, with `a < b`, once for each value in both `arrays[a]` and `arrays[b]`,
+    /// Gives `(a, b)`, with `a < b`, once for each suffix in both `arrays[a]` and `arrays[b]`,
     /// unless that would be more than `limit` times in all.
     pub fn run(
         &mut self,
@@ -35,7 +38,8 @@ impl Join {
     ) -> Option<impl Iterator<Item = (usize, usize)> + use<'_>> {
         self.link(arrays);
         let (mut done, mut len) = (0, self.list_linked());
-        // Each round follows the last one's matches to the input before.
+        // If the element of a match has a link of its own, that gives another match. Each round
+        // follows those links for the matches that the round before found.
         while done < len {
             if len > limit {
                 return None;
@@ -57,51 +61,51 @@ impl Join {
         Some(self.matches[..len].iter().map(pair))
     }
 
-    /// Links each value to the same in the last input before that has it.
+    /// Links each element to the last earlier one with the same suffix.
     fn link(&mut self, arrays: &[&[u16]]) {
-        let total: usize = arrays.iter().map(|values| values.len()).sum();
+        let total: usize = arrays.iter().map(|suffixes| suffixes.len()).sum();
         assert!(total.max(arrays.len()) <= Self::MAX_LEN);
-        let highest = arrays.iter().filter_map(|values| values.last()).max();
-        let extent = highest.map_or(0, |value| usize::from(*value) + 1);
+        let highest = arrays.iter().filter_map(|suffixes| suffixes.last()).max();
+        let extent = highest.map_or(0, |suffix| usize::from(*suffix) + 1);
         self.latest.resize(self.latest.len().max(extent), NONE);
         self.earlier.clear();
         self.earlier
-            .resize((total + 1).next_multiple_of(BLOCK), NONE);
+            .resize((total + 1).next_multiple_of(GROUP), NONE);
         self.inputs.clear();
         self.inputs.push(0);
 
         let latest = &mut self.latest[..extent];
-        for (input, values) in arrays.iter().enumerate() {
-            prefetch_next(values);
+        for (input, suffixes) in arrays.iter().enumerate() {
+            prefetch_next(suffixes);
             let first = self.inputs.len();
-            self.inputs.resize(first + values.len(), input as u16);
+            self.inputs.resize(first + suffixes.len(), input as u16);
             let numbered = self.earlier[first..].iter_mut().zip(first..);
-            for (value, (earlier, number)) in values.iter().zip(numbered) {
-                *earlier = std::mem::replace(&mut latest[usize::from(*value)], number as u16);
+            for (suffix, (earlier, number)) in suffixes.iter().zip(numbered) {
+                *earlier = std::mem::replace(&mut latest[usize::from(*suffix)], number as u16);
             }
         }
         if total * 16 > extent {
             latest.fill(NONE);
         } else {
-            for value in arrays.iter().copied().flatten() {
-                latest[usize::from(*value)] = NONE;
+            for suffix in arrays.iter().copied().flatten() {
+                latest[usize::from(*suffix)] = NONE;
             }
         }
     }
 
-    /// Lists the values that have a link, and counts them.
+    /// Makes a match of each element that has a link, and returns how many there are.
     fn list_linked(&mut self) -> usize {
         self.matches
             .resize(self.matches.len().max(self.inputs.len()), [0; 2]);
         let (matches, inputs, mut len) = (&mut self.matches[..], &self.inputs[..], 0);
-        let blocks = (0..)
-            .step_by(BLOCK)
-            .zip(self.earlier.as_chunks::<BLOCK>().0);
-        vectorized!(simd => for (first, block) in blocks {
-            let mut linked = !(u16x32::load_array_ref(simd, block).simd_eq(NONE).to_bitmask() as u32);
+        let groups = (0..)
+            .step_by(GROUP)
+            .zip(self.earlier.as_chunks::<GROUP>().0);
+        vectorized!(simd => for (first, group) in groups {
+            let mut linked = !(u16x32::load_array_ref(simd, group).simd_eq(NONE).to_bitmask() as u32);
             while linked != 0 {
                 let at = linked.trailing_zeros() as usize;
-                matches[len] = [inputs[first + at], block[at]];
+                matches[len] = [inputs[first + at], group[at]];
                 (len, linked) = (len + 1, linked & (linked - 1));
             }
         });

@@ -1,4 +1,6 @@
-//! Intersection counts of many bitsets with many others, a tile of registers at a time.
+//! Intersection counts of many bitsets with many others.
+//!
+//! The matrix is worked out in *tiles* of a few rows by a few columns, whose sums fit in registers.
 
 use std::ops::Range;
 
@@ -9,7 +11,8 @@ use super::simd::{has_avx512, prefetch, vectorized};
 
 /// A tile loads `2 * TILE` vectors for `TILE * TILE` counts, so memory is not the limit.
 const TILE: usize = 4;
-/// Of this many words, a tile's rows stay in the first-level cache while the columns pass.
+/// Inputs are taken this many words at a time, so that a tile's rows stay in the first-level cache
+/// while all the columns go by.
 const SLICE_WORDS: usize = 512;
 
 /// Adds to `totals[r * columns.len() + c]` the number of bits that row `r` and column `c` share.
@@ -28,7 +31,7 @@ pub fn intersections(rows: &[&[u64]], columns: &[&[u64]], totals: &mut [u64]) {
     each_intersection(rows, columns, add);
 }
 
-/// Reports, in parts, the count of each row with each column.
+/// Reports the count of each row with each column. A count may come in parts, to be added up.
 pub fn each_intersection(rows: &[&[u64]], columns: &[&[u64]], add: impl FnMut(usize, usize, u64)) {
     tiles(rows, columns, false, add);
 }
@@ -140,7 +143,7 @@ impl Tile<'_> {
         counts
     }
 
-    /// A tile at the edge repeats its last input.
+    /// Where the matrix ends inside a tile, the last input fills the places that are left.
     #[inline(always)]
     fn slices<'a, const N: usize>(&self, inputs: &[&'a [u64]]) -> [&'a [[u64; LINE_WORDS]]; N] {
         let mut slices = [&[][..]; N];

@@ -1,4 +1,7 @@
 //! Pages of 65,536 offsets in their three encodings, and the kernels over them. No I/O.
+//!
+//! An offset's top 48 bits are the number of its page, and its low 16 bits are its *suffix*. A page
+//! holds suffixes. A *line* is a cache line of a bitset: eight words.
 
 mod array;
 pub mod bits;
@@ -65,10 +68,10 @@ impl Change {
     }
 }
 
-/// The low 16 bits of the offsets in one page.
+/// The suffixes of the offsets in one page.
 #[derive(Clone, Copy, Debug)]
 pub enum Page<'a> {
-    /// Ascending values.
+    /// Ascending suffixes.
     Array(&'a [u16]),
     /// Ascending runs that do not touch.
     Runs(&'a [Run]),
@@ -81,7 +84,7 @@ impl Page<'_> {
 
     pub fn count(self) -> u32 {
         match self {
-            Self::Array(values) => values.len() as u32,
+            Self::Array(suffixes) => suffixes.len() as u32,
             Self::Runs(runs) => runs.iter().map(Run::count).sum(),
             Self::Bits(words) => bits::count(words) as u32,
         }
@@ -90,16 +93,17 @@ impl Page<'_> {
     /// How many runs the page would take.
     pub fn count_runs(self) -> usize {
         match self {
-            Self::Array(values) => array::count_runs(values),
+            Self::Array(suffixes) => array::count_runs(suffixes),
             Self::Runs(runs) => runs.len(),
             Self::Bits(words) => bits::count_runs(words),
         }
     }
 
-    /// The number of elements in the page's encoding. A bitset of zeros is not zero long.
+    /// How many suffixes, runs or words the page is made of. If that is zero the page is empty, but
+    /// a bitset can also be empty and have words.
     pub fn encoded_len(self) -> usize {
         match self {
-            Self::Array(values) => values.len(),
+            Self::Array(suffixes) => suffixes.len(),
             Self::Runs(runs) => runs.len(),
             Self::Bits(words) => words.len(),
         }
@@ -114,31 +118,31 @@ impl Page<'_> {
     }
 
     #[inline]
-    pub fn contains(self, value: u16) -> bool {
+    pub fn contains(self, suffix: u16) -> bool {
         match self {
-            Self::Array(values) => values.binary_search(&value).is_ok(),
-            Self::Runs(runs) => runs::contains(runs, value),
-            Self::Bits(words) => bits::contains(words, value),
+            Self::Array(suffixes) => suffixes.binary_search(&suffix).is_ok(),
+            Self::Runs(runs) => runs::contains(runs, suffix),
+            Self::Bits(words) => bits::contains(words, suffix),
         }
     }
 
-    /// How many values lie in `range`.
+    /// How many suffixes lie in `range`.
     pub fn count_between(self, range: Run) -> u32 {
         match self {
-            Self::Array(values) => array::between(values, range).len() as u32,
+            Self::Array(suffixes) => array::between(suffixes, range).len() as u32,
             Self::Runs(runs) => runs::between(runs, range).map(|run| run.count()).sum(),
             Self::Bits(words) => bits::count_between(words, range),
         }
     }
 
-    /// The first value that is at least `from`.
+    /// The first suffix that is at least `from`.
     pub fn first_from(self, from: u16) -> Option<u16> {
         let later = Run {
             first: from,
             ..Run::FULL
         };
         match self {
-            Self::Array(values) => array::between(values, later).first().copied(),
+            Self::Array(suffixes) => array::between(suffixes, later).first().copied(),
             Self::Runs(runs) => runs::between(runs, later).next().map(|run| run.first),
             Self::Bits(words) => bits::first_from(words, from),
         }
@@ -146,29 +150,29 @@ impl Page<'_> {
 
     pub fn last(self) -> Option<u16> {
         match self {
-            Self::Array(values) => values.last().copied(),
+            Self::Array(suffixes) => suffixes.last().copied(),
             Self::Runs(runs) => runs.last().map(|run| run.last),
             Self::Bits(words) => bits::last(words),
         }
     }
 
-    /// The value with `n` smaller ones.
+    /// The suffix with `n` smaller ones.
     pub fn select(self, n: u32) -> Option<u16> {
         match self {
-            Self::Array(values) => values.get(n as usize).copied(),
+            Self::Array(suffixes) => suffixes.get(n as usize).copied(),
             Self::Runs(runs) => runs::select(runs, n),
             Self::Bits(words) => bits::select(words, n),
         }
     }
 
-    /// The first value from `from` on that the page lacks, or 65,536.
+    /// The first suffix from `from` on that the page lacks, or 65,536.
     pub fn first_absent(self, from: u16) -> u32 {
         let present = match self {
-            Self::Array(values) => {
-                let later = values[values.partition_point(|value| *value < from)..].iter();
+            Self::Array(suffixes) => {
+                let later = suffixes[suffixes.partition_point(|suffix| *suffix < from)..].iter();
                 later
                     .zip(from..=u16::MAX)
-                    .take_while(|(value, expected)| *value == expected)
+                    .take_while(|(suffix, expected)| *suffix == expected)
                     .count() as u32
             }
             Self::Runs(runs) => {
@@ -182,13 +186,13 @@ impl Page<'_> {
         u32::from(from) + present
     }
 
-    /// Appends the values, ascending, each passed through `widen`.
+    /// Appends the suffixes, ascending, each passed through `widen`.
     #[inline]
     pub fn append_to<T: Copy + Default>(self, out: &mut Vec<T>, widen: impl Fn(u16) -> T + Copy) {
         self.append_between(Run::FULL, out, widen);
     }
 
-    /// Like [`append_to`](Self::append_to), for the values in `range`.
+    /// Like [`append_to`](Self::append_to), for the suffixes in `range`.
     #[inline]
     pub fn append_between<T: Copy + Default>(
         self,
@@ -197,17 +201,17 @@ impl Page<'_> {
         widen: impl Fn(u16) -> T + Copy,
     ) {
         match self {
-            Self::Array(values) => {
+            Self::Array(suffixes) => {
                 out.extend(
-                    array::between(values, range)
+                    array::between(suffixes, range)
                         .iter()
-                        .map(|value| widen(*value)),
+                        .map(|suffix| widen(*suffix)),
                 );
             }
             Self::Runs(runs) => {
                 for run in runs::between(runs, range) {
-                    let values = u32::from(run.first)..u32::from(run.last) + 1;
-                    out.extend(values.map(|value| widen(value as u16)));
+                    let suffixes = u32::from(run.first)..u32::from(run.last) + 1;
+                    out.extend(suffixes.map(|suffix| widen(suffix as u16)));
                 }
             }
             Self::Bits(words) => bits::append_between(words, range, out, widen),
@@ -215,12 +219,12 @@ impl Page<'_> {
     }
 
     pub fn append_offsets(self, number: u64, out: &mut Vec<u64>) {
-        self.append_to(out, move |value| first_offset(number) | u64::from(value));
+        self.append_to(out, move |suffix| first_offset(number) | u64::from(suffix));
     }
 
     pub fn append_runs(self, out: &mut Vec<Run>) {
         match self {
-            Self::Array(values) => runs::from_values(values, out),
+            Self::Array(suffixes) => runs::from_suffixes(suffixes, out),
             Self::Runs(runs) => out.extend_from_slice(runs),
             Self::Bits(words) => runs::from_words(words, out),
         }
@@ -229,7 +233,7 @@ impl Page<'_> {
     /// Applies `change` to this page's bits in `words`. Bits past the end of `words` are left out.
     pub fn paint(self, words: &mut [u64], change: Change) {
         match self {
-            Self::Array(values) => array::paint(values, words, change),
+            Self::Array(suffixes) => array::paint(suffixes, words, change),
             Self::Runs(runs) => runs::paint(runs, words, change),
             Self::Bits(source) => fold::paint(&[source], words, change),
         }
@@ -238,7 +242,7 @@ impl Page<'_> {
     /// Copies the words from `first` on into `out`, which must be zero.
     pub fn read_words(self, first: usize, out: &mut [u64]) {
         match self {
-            Self::Array(values) => array::read_words(values, first, out),
+            Self::Array(suffixes) => array::read_words(suffixes, first, out),
             Self::Runs(runs) => runs::read_words(runs, first, out),
             Self::Bits(words) => {
                 let words = words.get(first..).unwrap_or_default();

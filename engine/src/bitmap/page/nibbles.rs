@@ -11,7 +11,8 @@ use super::simd::prefetch;
 
 /// A tile is two pairs of rows by a pair of columns. Its sums and inputs fill the 16 registers.
 pub const TILE_ROWS: usize = 4;
-/// Of this many words, a tile's rows stay in the first-level cache while the columns pass.
+/// Inputs are taken this many words at a time, so that a tile's rows stay in the first-level cache
+/// while all the columns go by.
 const SLICE_WORDS: usize = 256;
 /// Each step adds up to 8 to a byte of the sums.
 const STEPS_PER_SUM: usize = 22;

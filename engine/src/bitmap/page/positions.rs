@@ -1,7 +1,8 @@
 //! Lists the positions of a bitset's bits.
 //!
-//! Each kernel writes a fixed group of positions at a time, too many at times, and goes on from the
-//! last real one. That avoids a branch for each bit.
+//! To avoid a branch for each bit, a kernel always writes a whole group of positions, even if fewer
+//! bits are set. It then moves on by the number of set bits, so the next group overwrites the
+//! excess.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{mask8x64, u8x64, u16x8};
@@ -25,8 +26,8 @@ static OF_BYTE: [[u16; 8]; 256] = {
     table
 };
 
-/// Appends them in order, each passed through `widen`. What that captures by reference would be
-/// read again after every store, so it should be a `move` closure.
+/// Appends the positions of the set bits in order, each passed through `widen`. That should be a
+/// `move` closure, since anything that it borrows is read again after every store.
 #[inline]
 pub fn append_positions<T: Copy + Default>(
     words: &[u64],
@@ -97,7 +98,7 @@ fn by_bits<T>(words: &[u64], room: &mut [T], widen: impl Fn(u16) -> T + Copy) {
     }
 }
 
-/// Any one processor picks only some of the kernels.
+/// Calls every kernel by name, since the usual call picks only the best for this processor.
 #[test]
 fn every_kernel_lists_the_same_positions() {
     let mut rng = fastrand::Rng::with_seed(1);

@@ -1,4 +1,4 @@
-//! Kernels over runs of consecutive values.
+//! Kernels over runs of consecutive suffixes.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -7,7 +7,7 @@ use super::positions::append_positions;
 use super::simd::vectorized;
 use super::{Change, PAGE_WORDS};
 
-/// The values from `first` to `last`, both included.
+/// The suffixes from `first` to `last`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Run {
@@ -27,9 +27,9 @@ impl Run {
 }
 
 #[inline]
-pub fn contains(runs: &[Run], value: u16) -> bool {
-    let index = runs.partition_point(|run| run.last < value);
-    runs.get(index).is_some_and(|run| run.first <= value)
+pub fn contains(runs: &[Run], suffix: u16) -> bool {
+    let index = runs.partition_point(|run| run.last < suffix);
+    runs.get(index).is_some_and(|run| run.first <= suffix)
 }
 
 /// The runs, cut to `range`.
@@ -53,8 +53,8 @@ pub fn select(runs: &[Run], mut n: u32) -> Option<u16> {
     None
 }
 
-pub fn from_values(values: &[u16], out: &mut Vec<Run>) {
-    let groups = values.chunk_by(|a, b| b - a == 1);
+pub fn from_suffixes(suffixes: &[u16], out: &mut Vec<Run>) {
+    let groups = suffixes.chunk_by(|a, b| b - a == 1);
     out.extend(groups.map(|group| Run {
         first: group[0],
         last: group[group.len() - 1],
@@ -136,12 +136,13 @@ fn paint_run(words: &mut [u64], first: usize, last: usize, change: Change) {
     }
 }
 
-/// Makes `out` the values for which `keep(in a, in b)` holds. It must not hold for neither.
+/// Makes `out` the suffixes for which `keep(in a, in b)` holds. `keep(false, false)` must be false.
 #[inline]
 pub fn merge(a: &[Run], b: &[Run], keep: impl Fn(bool, bool) -> bool, out: &mut Vec<Run>) {
-    // Even edges open a run and odd ones close it, so an odd count of passed edges means inside.
+    // The edges of a list are the starts and ends of its runs, in turn. After an odd number of
+    // them, the merge is inside one of its runs.
     let edge = |runs: &[u16], passed: usize| match runs.get(passed) {
-        Some(value) => u32::from(*value) + (passed % 2) as u32,
+        Some(suffix) => u32::from(*suffix) + (passed % 2) as u32,
         None => u32::MAX,
     };
     let (a, b) = (bytemuck::cast_slice(a), bytemuck::cast_slice(b));

@@ -8,7 +8,7 @@ use super::*;
 
 struct Sample {
     held: Vec<bool>,
-    values: Vec<u16>,
+    suffixes: Vec<u16>,
     runs: Vec<Run>,
     words: Words,
     encoding: u8,
@@ -23,14 +23,14 @@ impl Sample {
             let start = rng.usize(..reach);
             held[start..(start + rng.usize(1..=longest)).min(reach)].fill(true);
         }
-        let values = positions(|at| held[at]);
+        let suffixes = positions(|at| held[at]);
         let (mut runs, mut words) = (Vec::new(), Words::default());
-        let array = Page::Array(&values);
+        let array = Page::Array(&suffixes);
         array.append_runs(&mut runs);
         array.paint(words.reset(array.extent(), 0), Change::Set);
         Self {
             held,
-            values,
+            suffixes,
             runs,
             words,
             encoding,
@@ -39,7 +39,7 @@ impl Sample {
 
     fn page(&self) -> Page<'_> {
         match self.encoding {
-            0 => Page::Array(&self.values),
+            0 => Page::Array(&self.suffixes),
             1 => Page::Runs(&self.runs),
             _ => Page::Bits(&self.words),
         }
@@ -52,11 +52,11 @@ fn positions(holds: impl Fn(usize) -> bool) -> Vec<u16> {
         .collect()
 }
 
-fn values_of(page: Page<'_>) -> Vec<u16> {
-    let mut values = Vec::new();
-    page.append_to(&mut values, |value| value);
-    assert_eq!(page.count() as usize, values.len());
-    values
+fn suffixes_of(page: Page<'_>) -> Vec<u16> {
+    let mut suffixes = Vec::new();
+    page.append_to(&mut suffixes, |suffix| suffix);
+    assert_eq!(page.count() as usize, suffixes.len());
+    suffixes
 }
 
 fn at_every_level(mut check: impl FnMut()) {
@@ -111,7 +111,7 @@ fn operators_agree_with_the_model() {
         at_every_level(|| {
             for (operator, expected) in &cases {
                 let pages = || samples.iter().map(Sample::page).map(Some);
-                let found = values_of(buf.combine(*operator, pages()));
+                let found = suffixes_of(buf.combine(*operator, pages()));
                 assert_eq!(buf.count(*operator, pages()) as usize, expected.len());
                 assert!(found == *expected, "seed {seed}, {operator:?}");
             }
@@ -131,8 +131,12 @@ fn histograms_and_matrices_agree_with_the_model() {
         for sample in &mut samples {
             sample.words.grow(PAGE_WORDS - sample.words.len());
         }
-        let shared =
-            |a: &Sample, b: &Sample| a.values.iter().filter(|v| b.held[usize::from(**v)]).count();
+        let shared = |a: &Sample, b: &Sample| {
+            a.suffixes
+                .iter()
+                .filter(|v| b.held[usize::from(**v)])
+                .count()
+        };
         let matrix: Vec<_> = (0..n * n)
             .map(|at| shared(&samples[at / n], &samples[at % n]) as u64)
             .collect();
@@ -161,19 +165,19 @@ fn histograms_and_matrices_agree_with_the_model() {
 }
 
 #[test]
-fn a_join_finds_each_shared_value_once_or_gives_up() {
+fn a_join_finds_each_shared_suffix_once_or_gives_up() {
     let mut join = Join::default();
     for seed in 0..25 {
         let mut samples = samples(&mut Rng::with_seed(seed));
         samples
             .iter_mut()
-            .for_each(|sample| sample.values.truncate(1500));
-        let arrays: Vec<_> = samples.iter().map(|sample| &sample.values[..]).collect();
+            .for_each(|sample| sample.suffixes.truncate(1500));
+        let arrays: Vec<_> = samples.iter().map(|sample| &sample.suffixes[..]).collect();
         let mut expected = Vec::new();
         for (a, b) in (0..arrays.len()).flat_map(|a| (a + 1..arrays.len()).map(move |b| (a, b))) {
             let shared = arrays[a]
                 .iter()
-                .filter(|value| arrays[b].binary_search(value).is_ok());
+                .filter(|suffix| arrays[b].binary_search(suffix).is_ok());
             expected.extend(shared.map(|_| (a, b)));
         }
         at_every_level(|| {
@@ -194,7 +198,11 @@ fn single_pages_agree_with_the_model() {
             Sample::new(&mut rng, seed as u8 % 3),
             Sample::new(&mut rng, 0),
         );
-        let offsets: Vec<_> = edits.values.iter().map(|value| u64::from(*value)).collect();
+        let offsets: Vec<_> = edits
+            .suffixes
+            .iter()
+            .map(|suffix| u64::from(*suffix))
+            .collect();
         let change = [Change::Set, Change::Clear, Change::Flip][rng.usize(..3)];
         let edited = positions(|at| match (edits.held[at], change) {
             (false, _) => sample.held[at],
@@ -204,7 +212,7 @@ fn single_pages_agree_with_the_model() {
         let page = sample.page();
         at_every_level(|| {
             assert!(
-                values_of(buf.edit(page, &offsets, change)) == edited,
+                suffixes_of(buf.edit(page, &offsets, change)) == edited,
                 "seed {seed}"
             );
             let mut runs = Vec::new();
@@ -213,11 +221,11 @@ fn single_pages_agree_with_the_model() {
                 (page.count_runs(), &runs),
                 (sample.runs.len(), &sample.runs)
             );
-            let n = rng.usize(..sample.values.len());
-            let value = sample.values[n];
-            assert_eq!(page.select(n as u32), Some(value));
-            assert_eq!(page.last(), sample.values.last().copied());
-            let first = rng.u16(..=value);
+            let n = rng.usize(..sample.suffixes.len());
+            let suffix = sample.suffixes[n];
+            assert_eq!(page.select(n as u32), Some(suffix));
+            assert_eq!(page.last(), sample.suffixes.last().copied());
+            let first = rng.u16(..=suffix);
             let (range, mut found) = (
                 Run {
                     first,
@@ -227,15 +235,15 @@ fn single_pages_agree_with_the_model() {
             );
             let inside =
                 positions(|at| sample.held[at] && (first..=range.last).contains(&(at as u16)));
-            page.append_between(range, &mut found, |value| value);
+            page.append_between(range, &mut found, |suffix| suffix);
             assert!(found == inside, "seed {seed}");
             assert_eq!(page.count_between(range) as usize, inside.len());
             assert_eq!(
                 page.first_from(first),
-                sample.values.iter().copied().find(|v| *v >= first)
+                sample.suffixes.iter().copied().find(|v| *v >= first)
             );
-            assert!(page.contains(value));
-            let (first, mut word) = (usize::from(value) / 64, [0]);
+            assert!(page.contains(suffix));
+            let (first, mut word) = (usize::from(suffix) / 64, [0]);
             page.read_words(first, &mut word);
             assert_eq!(word[0], sample.words[first]);
         });

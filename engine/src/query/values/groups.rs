@@ -96,9 +96,9 @@ impl Plan {
     pub fn sums_by_group(&self, streams: usize, membership: Membership) -> Result<Vec<Vec<i128>>> {
         let row = vec![0; self.roots.len() - streams + 1];
         let init = || (vec![row.clone(); streams], Labels::default());
-        let threads = self.fold(Span::ALL, init, |(sums, labels), frame| {
-            let number = frame.number;
-            let (values, groups) = frame.streams().split_at_mut(streams);
+        let threads = self.fold(Span::ALL, init, |(sums, labels), stop| {
+            let number = stop.number;
+            let (values, groups) = stop.streams().split_at_mut(streams);
             let groups = groups.iter_mut().enumerate();
             let groups: Vec<Group> = groups
                 .filter_map(|(index, group)| Some((index, group.piece(number)?)))

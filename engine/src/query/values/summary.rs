@@ -69,9 +69,9 @@ impl Leaders {
 
 impl Plan {
     pub fn sum_values(&self) -> Result<i128> {
-        let sums = self.fold(Span::ALL, i128::default, |sum, frame| {
-            let number = frame.number;
-            *sum += frame.streams()[0]
+        let sums = self.fold(Span::ALL, i128::default, |sum, stop| {
+            let number = stop.number;
+            *sum += stop.streams()[0]
                 .values()
                 .map_or(0, |values| values.sum(number));
         })?;
@@ -144,9 +144,9 @@ impl Plan {
     ) -> Result<(), E> {
         let mut walker = Walker::new(self, Span::ALL);
         let (mut offsets, mut values) = (Vec::new(), Vec::new());
-        while let Some(frame) = walker.next(self)? {
-            let number = frame.number;
-            if let Some(stream) = frame.streams()[0].values()
+        while let Some(stop) = walker.next(self)? {
+            let number = stop.number;
+            if let Some(stream) = stop.streams()[0].values()
                 && let Some(chosen) = stream.totals(number)?
             {
                 chosen.unpack(&mut offsets, &mut values);
@@ -167,9 +167,9 @@ impl Plan {
         let threads = self.fold(
             Span::ALL,
             || Ok(init()),
-            |outcome, frame| {
-                let number = frame.number;
-                let (Ok(accumulator), Some(values)) = (&mut *outcome, frame.streams()[0].values())
+            |outcome, stop| {
+                let number = stop.number;
+                let (Ok(accumulator), Some(values)) = (&mut *outcome, stop.streams()[0].values())
                 else {
                     return;
                 };
