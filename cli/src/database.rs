@@ -41,9 +41,16 @@ impl Database {
 
     /// Splits the memory budget: this database with half of it, and the bytes of the other half.
     pub fn share_memory(&self) -> (Self, usize) {
-        let half = self.cache.unwrap_or(ByteSize::mib(512)).as_u64() / 2;
-        let (path, cache) = (self.path.clone(), Some(ByteSize(half)));
-        (Self { path, cache }, half.try_into().unwrap_or(usize::MAX))
+        self.lend_memory(2)
+    }
+
+    /// Takes one of `parts` equal parts out of the budget: this database with the rest, and the
+    /// bytes of that part.
+    pub fn lend_memory(&self, parts: u64) -> (Self, usize) {
+        let budget = self.cache.unwrap_or(ByteSize::mib(512)).as_u64();
+        let lent = budget / parts;
+        let (path, cache) = (self.path.clone(), Some(ByteSize(budget - lent)));
+        (Self { path, cache }, lent.try_into().unwrap_or(usize::MAX))
     }
 
     /// For a command that reads each chunk once. Reusing a little memory is over twice as fast as

@@ -1,16 +1,17 @@
 //! The connected clients, as other threads see them: to list them, count them and end them.
 
 use std::collections::BTreeMap;
-use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::net::Shutdown;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
+
+use crate::net::Socket;
 
 pub struct Client {
     pub id: u64,
-    pub socket: TcpStream,
-    pub address: SocketAddr,
+    pub socket: Socket,
     pub connected: Instant,
     pub profile: Mutex<Profile>,
 }
@@ -26,18 +27,15 @@ pub struct Profile {
     pub last_active: Option<Instant>,
 }
 
-impl Client {
-    /// Wakes the client's thread with the end of its input, and for `Both` of its output too.
-    pub fn disconnect(&self, how: Shutdown) {
-        // This fails only if the client has gone already.
-        let _ = self.socket.shutdown(how);
+impl Profile {
+    pub fn label_bytes(&self) -> usize {
+        self.name.len() + self.library.len() + self.library_version.len()
     }
 }
 
 #[derive(Default)]
 pub struct Clients {
     connected: Mutex<BTreeMap<u64, Arc<Client>>>,
-    departure: Condvar,
 }
 
 /// A client's place in the list, given up when dropped.
@@ -47,11 +45,10 @@ pub struct Seat<'a> {
 }
 
 impl Clients {
-    pub fn seat(&self, id: u64, socket: TcpStream, address: SocketAddr) -> Seat<'_> {
+    pub fn seat(&self, id: u64, socket: Socket) -> Seat<'_> {
         let client = Arc::new(Client {
             id,
             socket,
-            address,
             connected: Instant::now(),
             profile: Mutex::default(),
         });
@@ -70,18 +67,13 @@ impl Clients {
         self.connected.lock().values().cloned().collect()
     }
 
-    /// Lets clients take the replies they are owed for at most `grace`, then cuts them off.
-    pub fn dismiss(&self, grace: Duration) {
-        let mut connected = self.connected.lock();
-        (connected.values()).for_each(|client| client.disconnect(Shutdown::Read));
-        (self.departure).wait_while_for(&mut connected, |left| !left.is_empty(), grace);
-        (connected.values()).for_each(|client| client.disconnect(Shutdown::Both));
+    pub fn shut_down(&self, how: Shutdown) {
+        (self.connected.lock().values()).for_each(|client| client.socket.shut_down(how));
     }
 }
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
         self.clients.connected.lock().remove(&self.client.id);
-        self.clients.departure.notify_all();
     }
 }

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-const UNUSED_BYTES: usize = 16 * 1024 * 1024;
-const USED_BYTES: usize = 1024 * 1024;
+const UNUSED_BYTES: usize = 2 * 1024 * 1024;
+const USED_BYTES: usize = 512 * 1024;
 const ENTRY_OVERHEAD_BYTES: usize = 64;
 
 pub struct Cursors {

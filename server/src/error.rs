@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 /// What [`Server::bind`](crate::Server::bind) and [`Migration`](crate::Migration) can fail with.
 #[derive(Debug, thiserror::Error)]
@@ -21,12 +22,40 @@ pub enum Error {
         /// What the system answered.
         cause: io::Error,
     },
+    /// The Unix socket could not be made.
+    #[error("cannot listen on {}: {cause}", path.display())]
+    UnixSocket {
+        /// The path asked for.
+        path: PathBuf,
+        /// What the system answered.
+        cause: io::Error,
+    },
+    /// A certificate or key could not be read, or the two do not belong together.
+    #[error("cannot use {} for TLS: {problem}", path.display())]
+    Tls {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
     /// A Redis database number with no counterpart here.
     #[error("there is no database {0} to copy into: bitshelf has databases 0 to 15")]
     NoSuchDatabase(i64),
     /// The Redis being copied could not be reached, or refused a command.
     #[error("cannot read from Redis: {0}")]
     Source(String),
+    /// The source is loading its data, or is a replica that is not in step with its master.
+    #[error(
+        "the source is loading, or is a replica that is not in step with its master, so it may \
+         lack keys; wait for it, or migrate from the master"
+    )]
+    SourceBehind,
+    /// The source is a bitshelf whose keys mean nothing without what Redis commands cannot read.
+    #[error(
+        "the source is a bitshelf database with ids or events, which a migration would leave \
+         behind; copy it with `bitshelf backup`"
+    )]
+    SourceHasIds,
     /// The database's record of earlier migrations is in a later format.
     #[error("cannot read the record of earlier migrations: a newer version of bitshelf wrote it")]
     NewerLedger,

@@ -22,23 +22,27 @@
 //!
 //! # The path of a request
 //!
-//! `server` gives each client a thread. There `connection` reads whatever has arrived, `protocol`
-//! cuts it into requests, and `pipeline` runs them together: reads on a snapshot, writes in shared
-//! transactions. It finds each handler in `commands`. Replies leave once the writes are durable.
+//! `net` gives a client a thread while it has something to say, and reads whatever has arrived.
+//! `protocol` cuts that into requests, and `pipeline` runs them together: reads on a snapshot,
+//! writes in shared transactions. It finds each handler in `commands`. Replies leave once the
+//! writes are durable. Whatever a client makes the server hold is leased from `memory`.
 
 mod clients;
 mod commands;
 mod config;
-mod connection;
 mod cursors;
 mod error;
 mod limits;
+mod memory;
 mod migrate;
+mod net;
 mod pipeline;
 mod protocol;
 mod server;
 mod session;
 mod shared;
+mod slowlog;
+mod stats;
 mod upkeep;
 mod watches;
 

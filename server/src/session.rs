@@ -1,18 +1,21 @@
 //! The state that one client's commands build up.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use bitshelf::{Key, Space};
 
 use crate::clients::Client;
-use crate::limits::{AUTHENTICATED, Allowance, STRANGER};
-use crate::protocol::{Reply, Requests};
+use crate::commands::{Failure, Outcome};
+use crate::limits::{Allowance, STRANGER};
+use crate::memory::{Lease, Need};
+use crate::protocol::{Outbox, Reply, Requests};
 use crate::shared::Shared;
 use crate::watches::WatchList;
 
 pub struct Session<'a> {
     pub server: &'a Shared,
-    pub client: &'a Client,
+    pub client: Arc<Client>,
     pub reply: Reply,
     pub space: Space,
     /// Set while the client has yet to give the password.
@@ -21,28 +24,31 @@ pub struct Session<'a> {
     pub watched: WatchList<'a>,
     /// No further request runs; the connection ends once the replies have gone.
     pub closing: bool,
+    /// Since when the next request has waited for its turn to write.
+    pub put_off_since: Option<Instant>,
 }
 
 /// The requests between `MULTI` and `EXEC`.
-#[derive(Default)]
 pub struct Multi {
     pub queue: Requests,
+    pub lease: Lease,
     pub writes: bool,
     /// A request could not be queued, so none will run.
     pub spoiled: bool,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(server: &'a Shared, client: &'a Client) -> Self {
+    pub fn new(server: &'a Shared, client: Arc<Client>) -> Self {
         Self {
             server,
             client,
-            reply: Reply::default(),
+            reply: Reply::new(Outbox::new(&server.pool, &server.spool)),
             space: Space::MAIN,
             stranger_since: server.config.has_password().then(Instant::now),
             multi: None,
-            watched: WatchList::new(&server.watches),
+            watched: WatchList::new(&server.watches, server.pool.empty_lease()),
             closing: false,
+            put_off_since: None,
         }
     }
 
@@ -50,17 +56,36 @@ impl<'a> Session<'a> {
         self.stranger_since.is_some()
     }
 
-    pub fn allowance(&self) -> &'static Allowance {
+    pub fn allowance(&self) -> &'a Allowance {
         if self.is_stranger() {
             &STRANGER
         } else {
-            &AUTHENTICATED
+            &self.server.allowance
         }
     }
 
     /// Whether requests must wait for the client to read.
     pub fn is_backed_up(&self) -> bool {
-        self.reply.unsent_bytes() >= self.allowance().backlog_bytes as u64
+        let (reply, allowance) = (&self.reply, self.allowance());
+        reply.unsent_bytes() >= allowance.backlog_bytes as u64
+            || reply.streamed_bytes() >= allowance.streamed_backlog_bytes as u64
+            || reply.is_swollen()
+    }
+
+    pub fn is_put_off(&self) -> bool {
+        self.put_off_since.is_some()
+    }
+
+    /// Memory that a command needs while it runs. A little comes with the thread.
+    pub fn lease(&self, bytes: usize) -> Outcome<Option<Lease>> {
+        const FREE_BYTES: usize = 64 * 1024;
+        if bytes <= FREE_BYTES {
+            return Ok(None);
+        }
+        let lease = self.server.pool.lease(bytes, Need::Required);
+        lease
+            .map(Some)
+            .ok_or(Failure::out_of_memory("this command"))
     }
 
     pub fn key(&self, name: &[u8]) -> Key {
@@ -76,8 +101,9 @@ impl<'a> Session<'a> {
     }
 
     pub fn reply_error(&mut self, message: impl ToString) {
-        self.server.totals.errors.add(1);
-        self.reply.error(&message.to_string());
+        let message = message.to_string();
+        self.server.stats.note_error(&message);
+        self.reply.error(&message);
     }
 
     pub fn end_multi(&mut self) {

@@ -1,21 +1,38 @@
 //! What all connections of one server have in common.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
 
 use bitshelf::Db;
 use parking_lot::Mutex;
 
-use crate::Config;
 use crate::clients::Clients;
 use crate::cursors::Cursors;
+use crate::limits::Allowance;
+use crate::memory::Pool;
+#[cfg(feature = "tls")]
+use crate::net::Tls;
+use crate::protocol::Spool;
+use crate::slowlog::SlowLog;
+use crate::stats::{Counter, Stats};
 use crate::watches::Watches;
+use crate::{Config, Error};
 
 pub struct Shared {
     pub db: Db,
+    pub cache_budget: u64,
+    /// Tells this run of the server from any other that has its address.
+    pub run_id: String,
     pub config: Config,
+    #[cfg(feature = "tls")]
+    pub tls: Option<Tls>,
     pub stop: Arc<AtomicBool>,
+    pub reload: Arc<AtomicBool>,
+    pub pool: Arc<Pool>,
+    pub spool: Arc<Spool>,
+    /// The limits of a client that has authenticated.
+    pub allowance: Allowance,
     pub clients: Clients,
     pub watches: Watches,
     pub cursors: Mutex<Cursors>,
@@ -23,68 +40,54 @@ pub struct Shared {
     pub last_save: Mutex<SystemTime>,
     /// Changes since the last `SAVE`, counted as Redis counts them.
     pub changes: Counter,
-    pub totals: Totals,
+    pub stats: Stats,
+    pub slowlog: SlowLog,
 }
 
 impl Shared {
-    pub fn new(db: Db, config: Config) -> Self {
-        Self {
+    pub fn new(db: Db, config: Config) -> Result<Self, Error> {
+        let pool = Pool::new(config.client_memory);
+        Ok(Self {
+            cache_budget: db.stats()?.cache_budget,
+            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
             db,
-            config,
+            #[cfg(feature = "tls")]
+            tls: config.tls.clone().map(Tls::load).transpose()?,
             stop: Arc::default(),
+            reload: Arc::default(),
+            spool: Spool::new(config.spool_folder.clone()),
+            allowance: Allowance::within(pool.largest_request()),
             clients: Clients::default(),
             watches: Watches::default(),
             cursors: Mutex::default(),
             started: Instant::now(),
             last_save: Mutex::new(SystemTime::now()),
             changes: Counter::default(),
-            totals: Totals::default(),
-        }
+            stats: Stats::default(),
+            slowlog: SlowLog::default(),
+            config,
+            pool,
+        })
     }
 
     pub fn is_stopping(&self) -> bool {
         self.stop.load(Relaxed)
     }
-}
 
-/// The figures that `CONFIG RESETSTAT` resets.
-#[derive(Default)]
-pub struct Totals {
-    pub connections: Counter,
-    pub rejected_connections: Counter,
-    pub commands: Counter,
-    pub errors: Counter,
-    pub input_bytes: Counter,
-    pub output_bytes: Counter,
-}
-
-impl Totals {
-    /// Each with its name in `INFO`.
-    pub fn named(&self) -> [(&'static str, &Counter); 6] {
-        [
-            ("total_connections_received", &self.connections),
-            ("total_commands_processed", &self.commands),
-            ("total_net_input_bytes", &self.input_bytes),
-            ("total_net_output_bytes", &self.output_bytes),
-            ("rejected_connections", &self.rejected_connections),
-            ("total_error_replies", &self.errors),
-        ]
-    }
-}
-
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    pub fn add(&self, amount: usize) {
-        self.0.fetch_add(amount as u64, Relaxed);
+    /// Why the database refuses writes, if it does.
+    pub fn write_refusal(&self) -> Option<bitshelf::Error> {
+        let error = self.db.stats().ok()?.last_error;
+        error.filter(|error| matches!(error, bitshelf::Error::Poisoned { .. }))
     }
 
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-
-    pub fn reset(&self) {
-        self.0.store(0, Relaxed);
+    /// The small jobs that are done several times a second.
+    pub fn tick(&self) {
+        self.pool.forget_demand();
+        if self.reload.swap(false, Relaxed) {
+            #[cfg(feature = "tls")]
+            if let Some(Err(error)) = self.tls.as_ref().map(Tls::reload) {
+                log::error!("keeping the old certificate: {error}");
+            }
+        }
     }
 }

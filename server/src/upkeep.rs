@@ -1,4 +1,4 @@
-//! Applies keep policies and refreshes roll-ups, which no other process can do for the one writer.
+//! Applies keep policies and refreshes roll-ups, since a served database may have no other writer.
 
 use std::thread;
 use std::time::Duration;
@@ -37,7 +37,7 @@ mod tests {
             ..Policy::default()
         };
         db.transaction(|tx| policy.apply(tx, "login")).unwrap();
-        let shared = Shared::new(db.clone(), Config::new(([127, 0, 0, 1], 0)));
+        let shared = Shared::new(db.clone(), Config::new(([127, 0, 0, 1], 0))).unwrap();
         let is_dropped = |key: &str| {
             db.set(key, 7).unwrap();
             (0..30_000).any(|_| {

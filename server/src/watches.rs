@@ -1,5 +1,5 @@
-//! `WATCH`. A key's version shows changes from anywhere, expiry and the embedding program
-//! included. It cannot show a missing key that came and went, so clients' writes are counted too.
+//! `WATCH`. A key's version shows changes from anywhere: expiry, the embedding program and other
+//! processes. It cannot show a missing key that came and went, so clients' writes are counted too.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -8,7 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use bitshelf::{Key, View};
 use parking_lot::Mutex;
 
-const ENTRY_OVERHEAD_BYTES: usize = 128;
+use crate::commands::{Failure, Outcome};
+use crate::memory::{Lease, Need};
+
+const ENTRY_OVERHEAD_BYTES: usize = 256;
 
 /// The keys that any client watches.
 #[derive(Default)]
@@ -38,7 +41,7 @@ impl Watches {
 pub struct WatchList<'a> {
     all: &'a Watches,
     seen: HashMap<Key, Seen>,
-    bytes: usize,
+    lease: Lease,
 }
 
 #[derive(PartialEq)]
@@ -48,29 +51,28 @@ struct Seen {
 }
 
 impl<'a> WatchList<'a> {
-    pub fn new(all: &'a Watches) -> Self {
+    pub fn new(all: &'a Watches, lease: Lease) -> Self {
         Self {
             all,
             seen: HashMap::new(),
-            bytes: 0,
+            lease,
         }
     }
 
-    pub fn memory_bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn add(&mut self, key: Key, view: &View) -> bitshelf::Result<()> {
+    pub fn add(&mut self, key: Key, view: &View) -> Outcome {
         if self.seen.contains_key(&key) {
             return Ok(());
         }
         let version = view.info(&key)?.map(|info| info.version);
+        let bytes = self.lease.bytes() + 2 * key.name().len() + ENTRY_OVERHEAD_BYTES;
+        if !self.lease.resize(bytes, Need::Required) {
+            return Err(Failure::out_of_memory("these watched keys"));
+        }
         let mut keys = self.all.keys.lock();
         let watched = keys.entry(key.clone()).or_default();
         watched.watchers += 1;
         let writes = watched.writes;
         self.all.count.store(keys.len(), SeqCst);
-        self.bytes += key.name().len() + ENTRY_OVERHEAD_BYTES;
         self.seen.insert(key, Seen { version, writes });
         Ok(())
     }
@@ -97,7 +99,7 @@ impl<'a> WatchList<'a> {
             }
             self.all.count.store(keys.len(), SeqCst);
         }
-        self.bytes = 0;
+        self.lease.release();
     }
 }
 

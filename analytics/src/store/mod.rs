@@ -11,6 +11,7 @@ mod record;
 pub(crate) mod removal;
 pub(crate) mod rollup;
 mod settings;
+mod stray;
 mod unused;
 pub(crate) mod upkeep;
 
@@ -20,4 +21,5 @@ pub use policy::{BucketWidth, Policy};
 pub use removal::{delete_keys, note_expiry};
 pub(crate) use settings::Settings;
 pub use settings::{IdMode, Setup};
+pub use stray::check_offsets;
 pub use upkeep::{roll_up, upkeep};

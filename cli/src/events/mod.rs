@@ -29,6 +29,7 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 
 use crate::database::Database;
+pub use track::SetupArgs;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -17,7 +17,7 @@ unless they were written here after the first run.";
 
 #[derive(clap::Args)]
 pub struct Migrate {
-    /// redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]; the variable hides a password from `ps`
+    /// redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]; the variable hides a password from `ps`
     #[arg(
         value_name = "REDIS_URL",
         env = "BITSHELF_REDIS_URL",
@@ -36,11 +36,24 @@ pub struct Migrate {
     /// Also replace the keys that were written here after the first run
     #[arg(long)]
     overwrite: bool,
+    /// For rediss://, trust the authorities in this PEM file instead of the system's
+    #[cfg(feature = "tls")]
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<std::path::PathBuf>,
 }
 
 impl Migrate {
+    fn connect(&self) -> Result<Migration> {
+        #[cfg(feature = "tls")]
+        if let Some(authorities) = &self.tls_ca {
+            return Ok(Migration::connect_trusting(&self.url, authorities)?);
+        }
+        Ok(Migration::connect(&self.url)?)
+    }
+
     pub fn run(self, database: &Database) -> Result<()> {
-        let mut migration = Migration::connect(&self.url)?
+        let mut migration = self
+            .connect()?
             .matching(self.glob)
             .prune(self.prune)
             .overwrite(self.overwrite);
@@ -67,6 +80,11 @@ impl Migrate {
         for key in &report.deleted {
             output::note(format_args!("deleted in Redis: {key} ({fate})"));
         }
+        for key in &report.unconfirmed {
+            output::note(format_args!(
+                "not in this Redis: {key} (kept; it may have come from another server)"
+            ));
+        }
         for key in &report.newer {
             output::note(format_args!("newer here: {key}"));
         }
@@ -86,6 +104,12 @@ impl Migrate {
             "{} of the keys were written here after the first migration, and were not replaced; \
              --overwrite replaces them",
             report.newer.len()
+        );
+        ensure!(
+            !self.prune || report.unconfirmed.is_empty(),
+            "{} of the keys were not pruned: they came from another server at this address, or \
+             from this one before a restart, or Redis does not allow INFO, which tells them apart",
+            report.unconfirmed.len()
         );
         Ok(())
     }

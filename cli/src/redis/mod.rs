@@ -1,5 +1,6 @@
 //! The commands for people who come from Redis.
 
+mod allocator;
 mod migrate;
 mod serve;
 

@@ -4,42 +4,103 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use bitshelf_analytics::Setup;
 use bitshelf_server::{Config, Error, Server};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::allocator;
 use crate::database::Database;
+use crate::events::SetupArgs;
 use crate::output;
 
 pub const EXAMPLES: &str = "\
 Examples:
-  bitshelf serve --port 6380
-  bitshelf serve --bind 0.0.0.0 --password-file /etc/bitshelf/password
+  bitshelf serve --port 6380 --tz Europe/Paris
+  bitshelf serve --unix-socket /run/bitshelf/bitshelf.sock
+  bitshelf serve --bind 0.0.0.0 --password-file password --tls-cert cert.pem --tls-key key.pem
 
-The password may also come from $BITSHELF_PASSWORD. SIGTERM, Ctrl-C and SHUTDOWN stop the server.";
+The password may also come from $BITSHELF_PASSWORD. SIGTERM, Ctrl-C and SHUTDOWN stop the server.
+SIGHUP makes it read its certificate again.";
 
 const PASSWORD_VARIABLE: &str = "BITSHELF_PASSWORD";
+const DEFAULT_PORT: u16 = 6379;
+/// Clients get one part in this many of the memory budget, on top of the least they need.
+const CLIENTS_SHARE: u64 = 4;
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The IP address to listen on; any but loopback needs a password
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1", value_parser = address)]
-    bind: IpAddr,
-    /// The port; 0 picks a free one
-    #[arg(long, value_name = "N", default_value_t = 6379)]
-    port: u16,
+    /// The IP address to listen on; any but loopback needs a password [default: 127.0.0.1]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    bind: Option<IpAddr>,
+    /// The port; 0 picks a free one [default: 6379]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Listen on this Unix socket, and on no port unless --port or --bind is given too
+    #[arg(long, value_name = "PATH")]
+    unix_socket: Option<PathBuf>,
     /// A file whose first line is the password that clients must give
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
+    /// Speak only TLS on the port, with this certificate and its chain (PEM)
+    #[cfg(feature = "tls")]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key (PEM)
+    #[cfg(feature = "tls")]
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// The most clients connected at once
     #[arg(long, value_name = "N", default_value_t = Config::DEFAULT_MAX_CLIENTS)]
     max_clients: usize,
+    #[command(flatten)]
+    setup: SetupArgs,
 }
 
 impl Serve {
     pub fn run(self, database: &Database) -> Result<()> {
-        let mut config = Config::new((self.bind, self.port)).max_clients(self.max_clients);
+        let (database, lent_bytes) = database.lend_memory(CLIENTS_SHARE);
+        let client_memory = lent_bytes.saturating_add(Config::LEAST_CLIENT_MEMORY);
+        // The system's folder for temporary files is often in memory.
+        let config = (self.config()?.client_memory(client_memory)).spool_folder(&database.path);
+        env_logger::init_from_env(env_logger::Env::new().filter_or("BITSHELF_LOG", "warn"));
+        // Each client takes a descriptor, and the usual soft limit is 1,024.
+        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+        allocator::keep_within(lent_bytes.saturating_mul(CLIENTS_SHARE as usize));
+        let setup = Setup::from(self.setup);
+        database.write(|db| {
+            let server = Server::bind(db.clone(), config)?;
+            if setup.zone.is_some() || setup.ids.is_some() {
+                db.transaction(|tx| setup.apply(tx))?;
+            }
+            for signal in [SIGTERM, SIGINT] {
+                signal_hook::flag::register(signal, server.stop_flag())?;
+            }
+            let socket = self.unix_socket.iter().map(|at| at.display().to_string());
+            let port = Some(server.address()).filter(|address| address.port() != 0);
+            let places: Vec<_> = socket.chain(port.map(|at| at.to_string())).collect();
+            #[cfg(unix)]
+            act_as_service(&server)?;
+            let (path, places) = (database.path.display(), places.join(" and "));
+            output::note(format_args!("serving {path} on {places}"));
+            server.run();
+            Ok(())
+        })
+    }
+
+    fn config(&self) -> Result<Config> {
+        let host = self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let on_port = Config::new((host, self.port.unwrap_or(DEFAULT_PORT)));
+        let mut config = match (&self.unix_socket, self.bind, self.port) {
+            (None, ..) => on_port,
+            (Some(path), None, None) => Config::unix_only(path),
+            (Some(path), ..) => on_port.unix_socket(path),
+        };
         if let Some(password) = self.password()? {
             config = config.password(password);
+        }
+        #[cfg(feature = "tls")]
+        if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            config = config.tls(certificate, key);
         }
         match config.check() {
             Err(error @ Error::Exposed(_)) => {
@@ -47,19 +108,7 @@ impl Serve {
             }
             checked => checked?,
         }
-        env_logger::init_from_env(env_logger::Env::new().filter_or("BITSHELF_LOG", "warn"));
-        // Each client takes a descriptor, and the usual soft limit is 1,024.
-        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
-        database.write(|db| {
-            let server = Server::bind(db.clone(), config)?;
-            for signal in [SIGTERM, SIGINT] {
-                signal_hook::flag::register(signal, server.stop_flag())?;
-            }
-            let (path, address) = (database.path.display(), server.address());
-            output::note(format_args!("serving {path} on {address}"));
-            server.run();
-            Ok(())
-        })
+        Ok(config.max_clients(self.max_clients))
     }
 
     fn password(&self) -> Result<Option<Vec<u8>>> {
@@ -71,6 +120,13 @@ impl Serve {
         let line = text.trim_start_matches('\u{feff}').lines().next();
         Ok(Some(line.unwrap_or_default().into()))
     }
+}
+
+/// Takes SIGHUP as the order to reload, and tells systemd, if it is listening, that all is ready.
+#[cfg(unix)]
+fn act_as_service(server: &Server) -> Result<()> {
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, server.reload_flag())?;
+    sd_notify::notify(&[sd_notify::NotifyState::Ready]).context("cannot notify systemd")
 }
 
 fn address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {

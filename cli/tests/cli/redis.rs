@@ -26,6 +26,13 @@ impl Served {
         Self { process, address }
     }
 
+    #[cfg(unix)]
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        let status = Command::new("sh").args(["-c", &kill]).status();
+        assert!(status.unwrap().success());
+    }
+
     fn client(&self) -> Client {
         Client(BufReader::new(TcpStream::connect(&self.address).unwrap()))
     }
@@ -107,14 +114,7 @@ fn sigterm_closes_cleanly() {
     let mut server = Served::start(shell.command("serve"));
     let mut client = server.client();
     assert_eq!(client.ask("SETBIT k 7 1"), ":0");
-    let signal = format!("kill -TERM {}", server.process.id());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &signal])
-            .status()
-            .unwrap()
-            .success()
-    );
+    server.signal("TERM");
     assert_eq!(server.process.wait().unwrap().code(), Some(0));
     assert_eq!(client.exchange("PING", 1), None);
     assert_eq!(shell.ok("list k"), "7");
@@ -201,4 +201,107 @@ fn migrate_removes_and_overwrites_only_when_told_to() {
     assert_eq!(shell.ok("get day 100"), "1");
     shell.ok(&format!("{migrate} --overwrite"));
     assert_eq!(shell.ok("bytes get day"), "x");
+}
+
+#[test]
+fn serve_fixes_the_zone_that_it_is_given() {
+    let shell = Shell::new();
+    let server = Served::start(shell.command("serve --tz Asia/Tokyo"));
+    let track = "SHELF.TRACK login ann AT 2025-01-01T20:00Z";
+    assert_eq!(server.client().ask(track), ":1");
+    drop(server);
+    assert_eq!(shell.words("keys"), "login:2025-01-02");
+    shell.fails("serve --port 0 --tz UTC", 1, "Asia/Tokyo");
+}
+
+#[cfg(unix)]
+#[test]
+fn it_runs_as_a_service_on_a_unix_socket() {
+    use std::os::unix::net::{UnixDatagram, UnixStream};
+
+    let shell = Shell::new();
+    let systemd = UnixDatagram::bind(shell.path("notify")).unwrap();
+    (systemd.set_read_timeout(Some(Duration::from_secs(60)))).unwrap();
+    // The second server finds the socket that the first, killed, has left.
+    for count in [":1\r\n", ":2\r\n"] {
+        let mut command = shell.command("serve --unix-socket socket");
+        let process = (command.env("NOTIFY_SOCKET", shell.path("notify")).spawn()).unwrap();
+        let address = String::new();
+        let server = Served { process, address };
+        let mut state = [0; 64];
+        let len = systemd.recv(&mut state).unwrap();
+        assert_eq!(state[..len].trim_ascii(), b"READY=1");
+
+        server.signal("HUP");
+        let (mut client, mut reply) = (
+            UnixStream::connect(shell.path("socket")).unwrap(),
+            String::new(),
+        );
+        client.write_all(b"INCR n\r\n").unwrap();
+        BufReader::new(client).read_line(&mut reply).unwrap();
+        assert_eq!(reply, count);
+    }
+    std::fs::write(shell.path("notes"), "mine").unwrap();
+    shell.fails("serve --unix-socket notes", 1, "cannot listen on notes");
+}
+
+#[cfg(unix)]
+#[test]
+fn idle_clients_cannot_take_the_descriptors_that_the_database_needs() {
+    let shell = Shell::new();
+    let mut command = Command::new("sh");
+    let script = r#"ulimit -n 128 && exec "$0" serve --cache 8MiB "$@""#;
+    command.args(["-c", script, env!("CARGO_BIN_EXE_bitshelf")]);
+    (command
+        .current_dir(shell.path(""))
+        .env_remove("BITSHELF_DB"))
+    .stderr(std::process::Stdio::piped());
+    let server = Served::start(command);
+    let mut clients: Vec<_> = (0..150).map(|_| server.client()).collect();
+    let refusal = (&mut clients[149].0).lines().next().unwrap().unwrap();
+    assert_eq!(refusal, "-ERR max number of clients reached");
+    // Enough for new segments of the log, and for checkpoints.
+    for round in 0..400 {
+        let set = format!("SET k{round} {}", format!("{round:x}").repeat(20_000));
+        assert_eq!(clients[0].ask(&set), "+OK");
+    }
+    assert_eq!(clients[0].ask("SAVE"), "+OK");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn memory_stays_within_the_budget_whatever_clients_ask() {
+    let shell = Shell::new();
+    let server = Served::start(shell.command("serve --cache 8MiB"));
+    let long_names = (0..100_000).map(|n| format!("SETBIT {n:0200} 1 1\n"));
+    for request in long_names.collect::<Vec<_>>().chunks(5000) {
+        server.client().exchange(&request.concat(), 5000).unwrap();
+    }
+    assert_eq!(server.client().ask("SETBIT wide 800000000 1"), ":0");
+    let _idle: Vec<_> = (0..500).map(|_| server.client()).collect();
+    let large_replies = [
+        ("KEYS *", 5_000_000),
+        ("SHELF.LIST range(0..4000000)", 4_000_001),
+        ("MULTI\nSETBIT k 1 1\nGET wide\nEXEC", 7),
+        ("DIGEST wide", 2),
+    ];
+    thread::scope(|scope| {
+        for (request, lines) in large_replies.into_iter().cycle().take(8) {
+            let mut client = server.client();
+            scope.spawn(move || {
+                write!(client.0.get_mut(), "{request}\nQUIT\n").unwrap();
+                let bytes = std::io::copy(&mut client.0, &mut std::io::sink()).unwrap();
+                assert!(bytes > lines * 4, "{request}");
+            });
+        }
+    });
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+    let peak = status
+        .split_once("VmHWM:")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next();
+    let mebibytes = peak.unwrap().parse::<u64>().unwrap() / 1024;
+    assert!(mebibytes <= 8 + 64, "{mebibytes} MiB");
 }

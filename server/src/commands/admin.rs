@@ -3,11 +3,8 @@
 use std::sync::atomic::Ordering;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bitshelf::Glob;
-
-use super::failure::{SYNTAX, excerpt};
-use super::{Outcome, expiry, parse, refuse};
-use crate::limits::{DATABASES, STRING_BYTES};
+use super::failure::SYNTAX;
+use super::{Failure, Outcome, expiry, parse, refuse};
 use crate::protocol::Args;
 use crate::session::Session;
 
@@ -63,43 +60,6 @@ pub fn time(session: &mut Session, _: Args) -> Outcome {
     Ok(())
 }
 
-/// The settings that tools ask about, with the values under which Redis would behave alike.
-pub fn config_get(session: &mut Session, args: Args) -> Outcome {
-    let config = &session.server.config;
-    let mut settings = vec![
-        ("appendfsync", "always".to_owned()),
-        ("appendonly", "yes".to_owned()),
-        ("bind", config.address.ip().to_string()),
-        ("cluster-enabled", "no".to_owned()),
-        ("databases", DATABASES.to_string()),
-        ("maxclients", config.max_clients.to_string()),
-        ("maxmemory", "0".to_owned()),
-        ("maxmemory-policy", "noeviction".to_owned()),
-        ("notify-keyspace-events", String::new()),
-        ("port", config.address.port().to_string()),
-        ("proto-max-bulk-len", STRING_BYTES.to_string()),
-        ("save", String::new()),
-        ("timeout", "0".to_owned()),
-    ];
-    let glob = |word: &[u8]| Glob::new(word.to_ascii_lowercase());
-    let globs: Vec<Glob> = args.iter_from(2).map(glob).collect();
-    settings.retain(|(name, _)| globs.iter().any(|glob| glob.matches(name.as_bytes())));
-    session.reply.map(settings.len());
-    for (name, value) in settings {
-        session.reply.bulk(name);
-        session.reply.bulk(value);
-    }
-    Ok(())
-}
-
-pub fn config_resetstat(session: &mut Session, _: Args) -> Outcome {
-    for (_, counter) in session.server.totals.named() {
-        counter.reset();
-    }
-    session.reply.ok();
-    Ok(())
-}
-
 /// Test harnesses send this and `FUNCTION FLUSH`. There is nothing to flush.
 pub fn script_flush(session: &mut Session, args: Args) -> Outcome {
     if !parse::is_flush_mode(args.iter_from(2)) {
@@ -111,10 +71,7 @@ pub fn script_flush(session: &mut Session, args: Args) -> Outcome {
 
 pub fn function_flush(session: &mut Session, args: Args) -> Outcome {
     if args.len() > 3 {
-        let name = excerpt(&args[1]);
-        return refuse(format!(
-            "ERR unknown subcommand or wrong number of arguments for '{name}'. Try FUNCTION HELP."
-        ));
+        return Err(Failure::subcommand_arity(args));
     }
     if !parse::is_flush_mode(args.iter_from(2)) {
         return refuse("ERR FUNCTION FLUSH only supports SYNC|ASYNC option");

@@ -4,16 +4,37 @@ use bitshelf::{Key, Transaction, View};
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{KEYS_AHEAD, Outcome, byte_len, parse};
+use super::{Failure, KEYS_AHEAD, Outcome, Source, byte_len, parse, value};
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
 /// Bounds how long one run holds the writer lock.
 const LONGEST_RUN: usize = 128 * 1024;
 
+/// Bounds its memory, since a key takes far more than a bit.
+const MOST_KEYS: usize = 4096;
+
+pub fn getbit(
+    session: &mut Session,
+    requests: &Requests,
+    at: usize,
+    view: Source,
+) -> Outcome<usize> {
+    BitRun::gather(requests, at)?.get(session, &view)
+}
+
+pub fn setbit(
+    session: &mut Session,
+    requests: &Requests,
+    at: usize,
+    tx: &mut Transaction,
+) -> Outcome<usize> {
+    BitRun::gather(requests, at)?.set(session, tx)
+}
+
 /// Consecutive requests of one of the two commands, grouped by key.
 #[derive(Default)]
-pub struct BitRun<'a> {
+struct BitRun<'a> {
     groups: Vec<Group<'a>>,
     /// Filled from the second key on; most runs have one.
     group_by_name: HashMap<&'a [u8], usize>,
@@ -31,12 +52,13 @@ struct Group<'a> {
 
 impl<'a> BitRun<'a> {
     /// Takes the request at `first` and the valid ones like it that follow.
-    pub fn gather(requests: &'a Requests, first: usize) -> Outcome<Self> {
+    fn gather(requests: &'a Requests, first: usize) -> Outcome<Self> {
         let (mut run, leader) = (Self::default(), requests.get(first));
         run.push(leader)?;
         for args in requests.iter_from(first + 1).take(LONGEST_RUN - 1) {
             let alike = args.len() == leader.len() && args[0] == leader[0];
-            if !alike || args[1].len() > Key::MAX_BYTES || run.push(args).is_err() {
+            let fits = alike && args[1].len() <= Key::MAX_BYTES && run.groups.len() < MOST_KEYS;
+            if !fits || run.push(args).is_err() {
                 break;
             }
         }
@@ -44,30 +66,33 @@ impl<'a> BitRun<'a> {
     }
 
     /// Answers as `GETBIT`s, and returns how many.
-    pub fn get(self, session: &mut Session, view: &View) -> Outcome<usize> {
+    fn get(self, session: &mut Session, view: &View) -> Outcome<usize> {
         let mut answers = Vec::with_capacity(self.groups.len());
         for groups in self.groups.chunks(KEYS_AHEAD) {
             view.prefetch(groups[1..].iter().map(|group| session.key(group.name)));
             for group in groups {
-                answers.push(group.get(session, view)?);
+                answers.push(group.get(session, view));
             }
         }
-        Ok(self.reply(session, answers))
+        self.reply(session, answers)
     }
 
     /// Answers as `SETBIT`s, and returns how many.
-    pub fn set(self, session: &mut Session, tx: &mut Transaction) -> Outcome<usize> {
+    fn set(self, session: &mut Session, tx: &mut Transaction) -> Outcome<usize> {
         // Changes are kept in the order of their keys, and made soonest in that order.
         let mut by_name: Vec<_> = self.groups.iter().enumerate().collect();
         by_name.sort_unstable_by_key(|(_, group)| group.name);
-        let mut answers = vec![Answers::new(); by_name.len()];
+        let mut answers = vec![Ok(Answers::new()); by_name.len()];
         for groups in by_name.chunks(KEYS_AHEAD) {
             tx.prefetch(groups[1..].iter().map(|(_, group)| session.key(group.name)));
             for (index, group) in groups {
-                answers[*index] = group.set(session, tx)?;
+                answers[*index] = match group.set(session, tx).map_err(Failure::during_write) {
+                    Err(failure) if failure.loses_transaction() => return Err(failure),
+                    answers => answers,
+                };
             }
         }
-        Ok(self.reply(session, answers))
+        self.reply(session, answers)
     }
 
     fn push(&mut self, args: Args<'a>) -> Outcome {
@@ -92,17 +117,29 @@ impl<'a> BitRun<'a> {
         group
     }
 
-    fn reply(&self, session: &mut Session, answers: Vec<Answers>) -> usize {
-        let mut answers: Vec<_> = answers.into_iter().map(Answers::into_iter).collect();
-        for &group in &self.order {
-            (session.reply).bit(answers[group as usize].next() == Some(true));
+    /// A key that refuses its requests does not keep the others from being answered.
+    fn reply(&self, session: &mut Session, answers: Vec<Outcome<Answers>>) -> Outcome<usize> {
+        if let ([_], [Err(failure)]) = (&self.order[..], &answers[..]) {
+            return Err(failure.clone());
         }
-        self.order.len()
+        let in_turn = |answers: Outcome<Answers>| answers.map(Answers::into_iter);
+        let mut answers: Vec<_> = answers.into_iter().map(in_turn).collect();
+        for &group in &self.order {
+            match &mut answers[group as usize] {
+                Ok(bits) => session.reply.bit(bits.next() == Some(true)),
+                Err(failure) => {
+                    session.reply_error(failure);
+                    // The other keys have been written, so the replies are kept in any case.
+                    session.reply.relieve().ok();
+                }
+            }
+        }
+        Ok(self.order.len())
     }
 }
 
 impl Group<'_> {
-    fn get(&self, session: &Session, view: &View) -> bitshelf::Result<Answers> {
+    fn get(&self, session: &Session, view: &View) -> Outcome<Answers> {
         let key = session.key(self.name);
         if let [(offset, _)] = self.bits[..] {
             return Ok(smallvec![view.get(key, offset)?]);
@@ -112,8 +149,9 @@ impl Group<'_> {
     }
 
     /// Returns the bits' previous values.
-    fn set(&self, session: &Session, tx: &mut Transaction) -> bitshelf::Result<Answers> {
+    fn set(&self, session: &Session, tx: &mut Transaction) -> Outcome<Answers> {
         let key = session.key(self.name);
+        value::check_editable(tx, &key)?;
         // A zero counts as a change if it lengthens the string. Only for that is the length needed.
         let has_zeros = self.bits.iter().any(|&(_, bit)| !bit);
         let mut len = if has_zeros {

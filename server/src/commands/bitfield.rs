@@ -4,7 +4,7 @@ use bitshelf::{Field, Key, Overflow, Transaction, View};
 
 use super::failure::SYNTAX;
 use super::parse::{self, BAD_OFFSET};
-use super::{Failure, Outcome, Source, byte_len, refuse};
+use super::{Failure, Outcome, Source, byte_len, refuse, value};
 use crate::protocol::{self, Args, Reply};
 use crate::session::Session;
 
@@ -41,6 +41,9 @@ pub fn bitfield_ro(session: &mut Session, args: Args, view: Source) -> Outcome {
         return refuse("ERR BITFIELD_RO only supports the GET subcommand");
     }
     let key = session.key(&args[1]);
+    if steps.is_empty() {
+        byte_len(&view, &key)?;
+    }
     session.reply.array(steps.len());
     for step in &steps {
         session.reply.integer(step.read(&view, &key)?);
@@ -55,6 +58,7 @@ pub fn bitfield(session: &mut Session, args: Args, tx: &mut Transaction) -> Outc
     let writes = steps.iter().filter(|step| step.action != Action::Get);
     let needed = writes.map(|step| step.byte_len).max();
     let grew = needed > byte_len(tx, &key)?;
+    value::check_editable(tx, &key)?;
     if let (true, Some(needed)) = (grew, needed) {
         tx.grow(&key, needed)?;
     }

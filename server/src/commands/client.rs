@@ -3,7 +3,7 @@
 use std::net::Shutdown;
 
 use super::failure::{SYNTAX, excerpt};
-use super::{Outcome, parse, refuse, value};
+use super::{Outcome, parse, refuse};
 use crate::clients::Client;
 use crate::limits::LABEL_BYTES;
 use crate::protocol::{Args, Reply};
@@ -48,7 +48,7 @@ pub fn exempt(session: &mut Session, args: Args) -> Outcome {
 }
 
 pub fn info(session: &mut Session, _: Args) -> Outcome {
-    session.reply.text(&describe(session.client));
+    session.reply.text(&describe(&session.client));
     Ok(())
 }
 
@@ -66,15 +66,13 @@ pub fn list(session: &mut Session, args: Args) -> Outcome {
         }
         _ => return Err(SYNTAX),
     }
-    let lines: String = clients.iter().map(|client| describe(client)).collect();
-    value::check_room(&session.reply, lines.len())?;
-    session.reply.text(&lines);
-    Ok(())
+    Ok((session.reply).long_text(clients.iter().map(|client| describe(client)))?)
 }
 
 pub fn kill(session: &mut Session, args: Args) -> Outcome {
     let mut doomed = session.server.clients.all();
-    let is_at = |client: &Client, address: &[u8]| client.address.to_string().as_bytes() == address;
+    let is_at =
+        |client: &Client, address: &[u8]| client.socket.addresses()[0].as_bytes() == address;
     if args.len() == 3 {
         doomed.retain(|client| is_at(client, &args[2]));
         if doomed.is_empty() {
@@ -103,7 +101,7 @@ pub fn kill(session: &mut Session, args: Args) -> Outcome {
         if client.id == session.client.id {
             session.closing = true;
         } else {
-            client.disconnect(Shutdown::Both);
+            client.socket.shut_down(Shutdown::Both);
         }
     }
     Ok(())
@@ -130,13 +128,11 @@ fn label(word: &[u8], what: &str) -> Outcome<String> {
 
 fn describe(client: &Client) -> String {
     let profile = client.profile.lock();
-    let local = client.socket.local_addr();
+    let [address, local] = client.socket.addresses();
     format!(
-        "id={} addr={} laddr={} name={} age={} idle={} db={} sub=0 psub=0 user=default resp={} \
+        "id={} addr={address} laddr={local} name={} age={} idle={} db={} sub=0 psub=0 user=default resp={} \
          lib-name={} lib-ver={}\n",
         client.id,
-        client.address,
-        local.map_or(String::new(), |address| address.to_string()),
         profile.name,
         client.connected.elapsed().as_secs(),
         (profile.last_active.unwrap_or(client.connected).elapsed()).as_secs(),

@@ -3,8 +3,8 @@
 use bitshelf::{Transaction, View};
 
 use super::store::Plan;
-use super::{Outcome, Source};
-use crate::protocol::Args;
+use super::{Failure, Outcome, Source};
+use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
 pub struct Command {
@@ -18,6 +18,8 @@ pub struct Command {
     pub is_long: Option<fn(&Session, Args, &View) -> bool>,
     pub in_multi: InMulti,
     pub open_to_strangers: bool,
+    /// Whether its arguments are kept out of the slow log.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -28,8 +30,9 @@ pub enum Handler {
     /// Must check its arguments before it writes: a refusal rolls nothing back.
     Write(fn(&mut Session, Args, &mut Transaction) -> Outcome),
     Store(fn(&Session, Args, &View) -> Outcome<Plan>),
-    GetBits,
-    SetBits,
+    /// Answers the request at an index and those like it that follow, and returns how many.
+    ReadRun(fn(&mut Session, &Requests, usize, Source) -> Outcome<usize>),
+    WriteRun(fn(&mut Session, &Requests, usize, &mut Transaction) -> Outcome<usize>),
     Exec,
     Family(&'static [Command]),
 }
@@ -55,6 +58,7 @@ impl Command {
             is_long: None,
             in_multi: InMulti::Queued,
             open_to_strangers: false,
+            is_private: false,
         }
     }
 
@@ -77,6 +81,53 @@ impl Command {
         self
     }
 
+    pub const fn private(mut self) -> Self {
+        self.is_private = true;
+        self
+    }
+
+    /// Runs a command that does not write. Returns how many requests it answered.
+    pub fn read(
+        &self,
+        session: &mut Session,
+        requests: &Requests,
+        index: usize,
+        source: Source,
+    ) -> Outcome<usize> {
+        match self.handler {
+            Handler::Read(handler) => handler(session, requests.get(index), source).map(|()| 1),
+            Handler::ReadRun(handler) => handler(session, requests, index, source),
+            _ => unreachable!("{} reads no key", self.name),
+        }
+    }
+
+    /// Runs a command that [writes](Self::writes). Returns how many requests it answered.
+    pub fn write(
+        &self,
+        session: &mut Session,
+        requests: &Requests,
+        index: usize,
+        tx: &mut Transaction,
+    ) -> Outcome<usize> {
+        let args = requests.get(index);
+        let answered = match self.handler {
+            Handler::Write(handler) => handler(session, args, tx).map(|()| 1),
+            Handler::WriteRun(handler) => handler(session, requests, index, tx),
+            Handler::Store(plan) => {
+                (plan(session, args, tx)?.carry_out(session, tx, None)).map(|()| 1)
+            }
+            _ => unreachable!("{} writes no key", self.name),
+        };
+        answered.map_err(Failure::during_write)
+    }
+
+    pub fn subcommands(&self) -> &'static [Self] {
+        match self.handler {
+            Handler::Family(members) => members,
+            _ => &[],
+        }
+    }
+
     pub fn last_word(&self) -> &'static str {
         self.name
             .rsplit_once('|')
@@ -86,7 +137,7 @@ impl Command {
     pub fn writes(&self) -> bool {
         matches!(
             self.handler,
-            Handler::Write(_) | Handler::Store(_) | Handler::SetBits
+            Handler::Write(_) | Handler::Store(_) | Handler::WriteRun(_)
         )
     }
 

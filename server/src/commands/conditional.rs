@@ -1,7 +1,7 @@
 //! `SET`, `GETEX` and `DELEX`, with their conditions and expiry options, and `DIGEST`.
 
 use bitshelf::{Key, Transaction, View};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::expiry::{self, Deadline, Timing};
 use super::failure::SYNTAX;
@@ -109,7 +109,19 @@ pub fn digest(session: &mut Session, args: Args, view: Source) -> Outcome {
 }
 
 fn digest_of(view: &View, key: &Key, len: u64) -> Outcome<String> {
-    Ok(format!("{:016x}", xxh3_64(&value::read(view, key, len)?)))
+    let mut hasher = Xxh3Default::new();
+    value::read(view, key, len, |piece| hasher.update(piece))?;
+    Ok(format!("{:016x}", hasher.digest()))
+}
+
+fn is_equal(view: &View, key: &Key, len: u64, mut operand: &[u8]) -> Outcome<bool> {
+    let mut equal = len == operand.len() as u64;
+    if equal {
+        value::read(view, key, len, |piece| {
+            equal &= operand.split_off(..piece.len()) == Some(piece);
+        })?;
+    }
+    Ok(equal)
 }
 
 /// One of several options that exclude each other, with its operand.
@@ -166,13 +178,15 @@ impl Condition {
     }
 
     fn holds(self, view: &View, key: &Key, operand: &[u8]) -> Outcome<bool> {
-        Ok(match (self, byte_len(view, key)?) {
+        let len = match self {
+            Self::Missing | Self::Present => view.info(key)?.map(|info| info.byte_len),
+            _ => byte_len(view, key)?,
+        };
+        Ok(match (self, len) {
             (Self::Missing, len) => len.is_none(),
             (Self::Present, len) => len.is_some(),
             (Self::Value { equal } | Self::Digest { equal }, None) => !equal,
-            (Self::Value { equal }, Some(len)) => {
-                equal == (len == operand.len() as u64 && value::read(view, key, len)? == operand)
-            }
+            (Self::Value { equal }, Some(len)) => equal == is_equal(view, key, len, operand)?,
             (Self::Digest { .. }, Some(_)) if operand.len() != 16 => {
                 return refuse("ERR must be exactly 16 hexadecimal characters");
             }

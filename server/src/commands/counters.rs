@@ -1,10 +1,10 @@
 //! The `INCR` family: strings that hold a number in decimal.
 
-use bitshelf::{Key, Transaction};
+use bitshelf::{Key, KeyKind, Transaction};
 use rustc_apfloat::ieee::X87DoubleExtended;
 use rustc_apfloat::{Float, Round, Status};
 
-use super::failure::NOT_AN_INTEGER;
+use super::failure::{NOT_AN_INTEGER, WRONG_TYPE};
 use super::{Failure, Outcome, parse, refuse, value};
 use crate::protocol::Args;
 use crate::session::Session;
@@ -64,11 +64,14 @@ fn update(
     change: impl FnOnce(&mut Session, &[u8]) -> Outcome<String>,
 ) -> Outcome {
     let info = tx.info(key)?;
-    let old = match &info {
-        None => b"0".to_vec(),
+    let mut old = Vec::new();
+    match &info {
+        None => old.push(b'0'),
+        Some(info) if info.kind != KeyKind::Bitmap => return Err(WRONG_TYPE),
         Some(info) if info.byte_len > NUMBER_BYTES as u64 => return Err(too_long),
-        Some(info) => value::read(tx, key, info.byte_len)?,
-    };
+        Some(info) => value::read(tx, key, info.byte_len, |piece| old.extend(piece))?,
+    }
+    value::check_replaceable(tx, key)?;
     let new = change(session, &old)?;
     if new.len() >= old.len() {
         tx.write_bytes(key, 0, new.as_bytes())?;

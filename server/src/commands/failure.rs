@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::protocol::{Args, Overflow};
+
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// Each displays as the error reply.
@@ -12,16 +14,24 @@ pub enum Failure {
     Refused(Cow<'static, str>),
     /// The engine failed and changed nothing.
     #[error("ERR {0}")]
-    Engine(#[from] bitshelf::Error),
-    /// The engine failed in the middle of a write, so the open transaction must not commit.
-    #[error("ERR {0}")]
-    Write(bitshelf::Error),
+    Engine(bitshelf::Error),
+    /// A write stopped half-way, so the open transaction is rolled back.
+    #[error("{0}; nothing was changed")]
+    Undone(Cow<'static, str>),
+    /// A commit failed, perhaps after some or all of it had reached the disk.
+    #[error("UNKNOWN this may or may not have taken effect, since its commit failed: {0}")]
+    Uncertain(bitshelf::Error),
 }
 
+pub const WRONG_TYPE: Failure =
+    Failure::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
 pub const SYNTAX: Failure = Failure::fixed("ERR syntax error");
 pub const NOT_AN_INTEGER: Failure = Failure::fixed("ERR value is not an integer or out of range");
 
 impl Failure {
+    pub const UNDONE_WITH_ANOTHER: Self =
+        Self::Undone(Cow::Borrowed("ERR a later request of this pipeline failed"));
+
     pub const fn fixed(message: &'static str) -> Self {
         Self::Refused(Cow::Borrowed(message))
     }
@@ -30,18 +40,49 @@ impl Failure {
         Self::Refused(format!("ERR wrong number of arguments for '{command}' command").into())
     }
 
+    pub fn subcommand_arity(args: Args) -> Self {
+        let (family, name) = (excerpt(&args[0]).to_uppercase(), excerpt(&args[1]));
+        let cause = format!("unknown subcommand or wrong number of arguments for '{name}'");
+        Self::Refused(format!("ERR {cause}. Try {family} HELP.").into())
+    }
+
+    pub fn out_of_memory(what: &str) -> Self {
+        Self::Refused(format!("OOM {what} would take the server past its memory budget").into())
+    }
+
+    pub fn loses_transaction(&self) -> bool {
+        matches!(self, Self::Undone(_) | Self::Uncertain(_))
+    }
+
     pub fn during_write(self) -> Self {
         match self {
-            Self::Engine(error) if !error.is_refusal() => Self::Write(error),
+            Self::Engine(error) if !error.is_refusal() => {
+                Self::Undone(format!("ERR {error}").into())
+            }
             other => other,
         }
+    }
+}
+
+impl From<bitshelf::Error> for Failure {
+    fn from(error: bitshelf::Error) -> Self {
+        match error {
+            bitshelf::Error::WrongKind { .. } => WRONG_TYPE,
+            other => Self::Engine(other),
+        }
+    }
+}
+
+impl From<Overflow> for Failure {
+    fn from(overflow: Overflow) -> Self {
+        Self::Refused(overflow.to_string().into())
     }
 }
 
 impl From<bitshelf_analytics::Error> for Failure {
     fn from(error: bitshelf_analytics::Error) -> Self {
         match error {
-            bitshelf_analytics::Error::Database(error) => Self::Engine(error),
+            bitshelf_analytics::Error::Database(error) => error.into(),
             refusal => Self::Refused(format!("ERR {refusal}").into()),
         }
     }

@@ -9,18 +9,21 @@ use super::{Failure, Outcome, REDIS_VERSION, client, parse, refuse};
 use crate::protocol::{self, Args};
 use crate::session::Session;
 
+/// Health checks rely on it, so it fails while writes do, with the code that Redis gives then.
 pub fn ping(session: &mut Session, args: Args) -> Outcome {
+    if let Some(error) = session.server.write_refusal() {
+        return refuse(format!("MISCONF {error}"));
+    }
     match args.len() {
         1 => session.reply.status("PONG"),
-        2 => session.reply.bulk(&args[1]),
+        2 => session.reply.long_bulk(&args[1])?,
         _ => return Err(Failure::arity("ping")),
     }
     Ok(())
 }
 
 pub fn echo(session: &mut Session, args: Args) -> Outcome {
-    session.reply.bulk(&args[1]);
-    Ok(())
+    Ok(session.reply.long_bulk(&args[1])?)
 }
 
 pub fn select(session: &mut Session, args: Args) -> Outcome {

@@ -7,19 +7,24 @@ use bitshelf::{Space, View};
 use super::expiry::unix_millis;
 use super::{Outcome, REDIS_VERSION, Source, parse};
 use crate::limits::DATABASES;
+use crate::migrate::{HIDDEN_STATE_FIELD, has_hidden_state};
 use crate::protocol::Args;
 use crate::session::Session;
 use crate::shared::Shared;
+use crate::stats::Tally;
 
 type Section = fn(&mut Text, &Shared, &View) -> Outcome;
 
-const SECTIONS: [(&str, Section); 8] = [
+const SECTIONS: [(&str, Section); 11] = [
     ("Server", server),
     ("Clients", clients),
     ("Memory", memory),
     ("Persistence", persistence),
     ("Stats", stats),
     ("Replication", replication),
+    ("Commandstats", commands),
+    ("Errorstats", errors),
+    ("Unsupported", unsupported),
     ("Cluster", cluster),
     ("Keyspace", keyspace),
 ];
@@ -27,11 +32,13 @@ const SECTIONS: [(&str, Section); 8] = [
 pub fn info(session: &mut Session, args: Args, view: Source) -> Outcome {
     let mut text = Text::default();
     for (title, write) in SECTIONS {
-        let asks_for_it = |word: &[u8]| {
-            word.eq_ignore_ascii_case(title.as_bytes())
-                || matches!(&*parse::keyword(word), b"all" | b"default" | b"everything")
+        let is_default = title != "Commandstats";
+        let asks_for_it = |word: &[u8]| match &*parse::keyword(word) {
+            b"all" | b"everything" => true,
+            b"default" => is_default,
+            name => name.eq_ignore_ascii_case(title.as_bytes()),
         };
-        if args.len() == 1 || args.iter_from(1).any(asks_for_it) {
+        if (args.len() == 1 && is_default) || args.iter_from(1).any(asks_for_it) {
             text.heading(title);
             write(&mut text, session.server, &view)?;
         }
@@ -52,9 +59,15 @@ impl Text {
     fn field(&mut self, name: impl Display, value: impl Display) {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
     }
+
+    fn tally(&mut self, prefix: &str, tally: &Tally) {
+        for (name, count) in tally.counts() {
+            self.field(format!("{prefix}_{name}"), format!("count={count}"));
+        }
+    }
 }
 
-fn server(text: &mut Text, server: &Shared, _: &View) -> Outcome {
+fn server(text: &mut Text, server: &Shared, view: &View) -> Outcome {
     let uptime = server.started.elapsed().as_secs();
     text.field("redis_version", REDIS_VERSION);
     text.field("bitshelf_version", env!("CARGO_PKG_VERSION"));
@@ -62,9 +75,11 @@ fn server(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     text.field("os", std::env::consts::OS);
     text.field("arch_bits", usize::BITS);
     text.field("process_id", std::process::id());
-    text.field("tcp_port", server.config.address.port());
+    text.field("run_id", &server.run_id);
+    text.field("tcp_port", server.config.port());
     text.field("uptime_in_seconds", uptime);
     text.field("uptime_in_days", uptime / 86_400);
+    text.field(HIDDEN_STATE_FIELD, u8::from(has_hidden_state(view)?));
     Ok(())
 }
 
@@ -77,7 +92,7 @@ fn clients(text: &mut Text, server: &Shared, _: &View) -> Outcome {
 
 fn memory(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     let stats = server.db.stats()?;
-    let used = stats.cache_bytes + stats.unwritten_bytes;
+    let used = stats.cache_bytes + stats.unwritten_bytes + server.pool.used() as u64;
     text.field("used_memory", used);
     text.field(
         "used_memory_human",
@@ -88,6 +103,8 @@ fn memory(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     text.field("bitshelf_cache_budget", stats.cache_budget);
     text.field("bitshelf_cache_hits", stats.cache_hits);
     text.field("bitshelf_cache_misses", stats.cache_misses);
+    text.field("bitshelf_client_memory", server.pool.used());
+    text.field("bitshelf_client_memory_budget", server.pool.capacity());
     Ok(())
 }
 
@@ -102,10 +119,10 @@ fn persistence(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     );
     text.field("aof_enabled", 1);
     text.field("aof_rewrite_in_progress", 0);
-    text.field(
-        "aof_last_write_status",
-        stats.last_error.map_or("ok", |_| "err"),
-    );
+    let refusal = server.write_refusal();
+    let is_sound = refusal.is_none() && stats.last_error.is_none();
+    text.field("aof_last_write_status", if is_sound { "ok" } else { "err" });
+    text.field("bitshelf_writes_refused", u8::from(refusal.is_some()));
     text.field("bitshelf_page_file_bytes", stats.page_file_bytes);
     text.field("bitshelf_log_bytes", stats.log_bytes);
     text.field("bitshelf_checkpoints", stats.checkpoints);
@@ -113,10 +130,41 @@ fn persistence(text: &mut Text, server: &Shared, _: &View) -> Outcome {
 }
 
 fn stats(text: &mut Text, server: &Shared, _: &View) -> Outcome {
-    for (name, counter) in server.totals.named() {
+    let calls = super::all().map(|command| server.stats.of(command).calls.get());
+    text.field("total_commands_processed", calls.sum::<u64>());
+    for (name, counter) in server.stats.named_totals() {
         text.field(name, counter.get());
     }
     text.field("evicted_keys", 0);
+    Ok(())
+}
+
+fn commands(text: &mut Text, server: &Shared, _: &View) -> Outcome {
+    for command in super::all() {
+        let stats = server.stats.of(command);
+        let (calls, micros) = (stats.calls.get(), stats.nanos.get() / 1000);
+        let (rejected, failed) = (stats.rejected.get(), stats.failed.get());
+        if calls + rejected > 0 {
+            let mean = micros as f64 / calls.max(1) as f64;
+            text.field(
+                format_args!("cmdstat_{}", command.name),
+                format_args!(
+                    "calls={calls},usec={micros},usec_per_call={mean:.2},\
+                     rejected_calls={rejected},failed_calls={failed}"
+                ),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn errors(text: &mut Text, server: &Shared, _: &View) -> Outcome {
+    text.tally("errorstat", &server.stats.errors);
+    Ok(())
+}
+
+fn unsupported(text: &mut Text, server: &Shared, _: &View) -> Outcome {
+    text.tally("unsupported", &server.stats.unsupported);
     Ok(())
 }
 

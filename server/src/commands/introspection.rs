@@ -25,7 +25,10 @@ pub fn info(session: &mut Session, args: Args) -> Outcome {
         describe_all(reply, COMMANDS);
     } else {
         reply.array(args.len() - 2);
-        (args.iter_from(2)).for_each(|name| reply.optional(named(name), describe));
+        for name in args.iter_from(2) {
+            reply.optional(named(name), describe);
+            reply.relieve()?;
+        }
     }
     Ok(())
 }
@@ -43,24 +46,16 @@ pub fn getkeys(session: &mut Session, args: Args) -> Outcome {
         return refuse("ERR The command has no key arguments");
     }
     session.reply.array(keys.len());
-    keys.iter().for_each(|key| session.reply.bulk(key));
-    Ok(())
+    Ok((keys.iter()).try_for_each(|key| session.reply.long_bulk(key))?)
 }
 
 pub fn help(session: &mut Session, args: Args) -> Outcome {
-    let members = named(&args[0]).map_or(&[][..], subcommands);
+    let members = named(&args[0]).map_or(&[][..], Command::subcommands);
     session.reply.array(members.len());
     for member in members {
         (session.reply).status(&member.name.replace('|', " ").to_uppercase());
     }
     Ok(())
-}
-
-fn subcommands(command: &Command) -> &'static [Command] {
-    match command.handler {
-        Handler::Family(members) => members,
-        _ => &[],
-    }
 }
 
 fn describe_all(reply: &mut Reply, commands: &[Command]) {
@@ -70,7 +65,7 @@ fn describe_all(reply: &mut Reply, commands: &[Command]) {
 
 fn describe(reply: &mut Reply, command: &Command) {
     let flag = match command.handler {
-        Handler::Read(_) | Handler::GetBits => Some("readonly"),
+        Handler::Read(_) | Handler::ReadRun(_) => Some("readonly"),
         _ if command.writes() => Some("write"),
         _ => command.open_to_strangers.then_some("no_auth"),
     };
@@ -85,5 +80,5 @@ fn describe(reply: &mut Reply, command: &Command) {
     }
     // No access-control categories, tips or key specifications.
     (0..3).for_each(|_| reply.array(0));
-    describe_all(reply, subcommands(command));
+    describe_all(reply, command.subcommands());
 }

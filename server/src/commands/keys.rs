@@ -1,6 +1,7 @@
 //! Commands on whole keys, whatever they hold.
 
-use bitshelf::{Key, Space, Transaction};
+use bitshelf::{Key, KeyKind, Space, Transaction, View};
+use bitshelf_analytics::check_offsets;
 
 use super::failure::SYNTAX;
 use super::{Failure, Outcome, Source, parse, refuse};
@@ -35,9 +36,23 @@ pub fn exists(session: &mut Session, args: Args, view: Source) -> Outcome {
 }
 
 pub fn type_of(session: &mut Session, args: Args, view: Source) -> Outcome {
-    let exists = view.info(session.key(&args[1]))?.is_some();
-    session.reply.status(if exists { "string" } else { "none" });
+    let info = view.info(session.key(&args[1]))?;
+    (session.reply).status(info.map_or("none", |info| type_name(info.kind)));
     Ok(())
+}
+
+pub fn type_name(kind: KeyKind) -> &'static str {
+    match kind {
+        KeyKind::Bitmap => "string",
+        KeyKind::Hash => "hash",
+        _ => "shelf-values",
+    }
+}
+
+/// Refuses to move or copy a key among an event's days, if those have another kind of offsets.
+fn check_destination(view: &View, from: &Key, to: &Key) -> Outcome {
+    let holds_ids = || Ok(view.info(from)?.is_some_and(|info| info.uses_ids));
+    Ok(check_offsets(view, to, holds_ids)?)
 }
 
 pub fn memory_usage(session: &mut Session, args: Args, view: Source) -> Outcome {
@@ -84,6 +99,7 @@ pub fn move_to_database(session: &mut Session, args: Args, tx: &mut Transaction)
 }
 
 fn relocate(session: &Session, tx: &mut Transaction, from: &Key, to: &Key) -> Outcome<bool> {
+    check_destination(tx, from, to)?;
     let moved = tx.rename(from, to)?;
     if moved {
         session.server.watches.note_write(from);
@@ -106,6 +122,7 @@ pub fn copy(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome 
     if from == to {
         return Err(SAME_KEY);
     }
+    check_destination(tx, &from, &to)?;
     let copied = (replaces || tx.info(&to)?.is_none()) && tx.copy(&from, &to)?;
     session.note_changes(&to, copied.into());
     session.reply.bit(copied);

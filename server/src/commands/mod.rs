@@ -17,7 +17,9 @@ mod keys;
 mod multi;
 mod parse;
 mod scan;
+mod settings;
 mod shelf;
+mod slowlog;
 mod store;
 mod strings;
 mod table;
@@ -30,14 +32,14 @@ use std::sync::LazyLock;
 use bitshelf::{Key, Snapshot, View};
 use foldhash::HashMap;
 
-pub use bit_run::BitRun;
 pub use command::{Command, Handler, InMulti};
 pub use failure::{Failure, Outcome, refuse};
 pub use store::EarlyResult;
+use unsupported::Unknown;
 use value::byte_len;
-pub use value::check_room;
 
 use crate::protocol::Args;
+use crate::session::Session;
 
 /// The Redis release whose replies these commands match.
 const REDIS_VERSION: &str = "8.8.0";
@@ -63,15 +65,45 @@ impl Deref for Source<'_> {
     }
 }
 
+/// Every command and subcommand.
+pub fn all() -> impl Iterator<Item = &'static Command> {
+    (table::COMMANDS.iter()).flat_map(|command| [command].into_iter().chain(command.subcommands()))
+}
+
 /// The command that a request names, if its arguments have the right number and its keys fit.
 pub fn find(args: Args) -> Outcome<&'static Command> {
-    let mut command = named(&args[0]).ok_or_else(|| unsupported::command(args))?;
-    if let (Handler::Family(members), Some(word)) = (command.handler, args.get(1)) {
-        let is_named = |member: &&Command| word.eq_ignore_ascii_case(member.last_word().as_bytes());
-        command = (members.iter().find(is_named)).ok_or_else(|| unsupported::subcommand(args))?;
-    } else if command.name == "command" {
-        command = &table::BARE_COMMAND;
+    check(
+        resolve(args).map_err(|unknown| unknown.failure(args))?,
+        args,
+    )
+}
+
+/// Like [`find`], and counts what it refuses.
+pub fn find_for(session: &Session, args: Args) -> Outcome<&'static Command> {
+    let stats = &session.server.stats;
+    match resolve(args) {
+        Ok(command) => check(command, args).inspect_err(|_| stats.of(command).rejected.add(1)),
+        Err(unknown) => {
+            if !session.is_stranger() {
+                stats.note_unsupported(&unknown.name(args));
+            }
+            Err(unknown.failure(args))
+        }
     }
+}
+
+fn resolve(args: Args) -> Result<&'static Command, Unknown> {
+    let command = named(&args[0]).ok_or(Unknown::Command)?;
+    match (command.handler, args.get(1)) {
+        (Handler::Family(members), Some(word)) => (members.iter())
+            .find(|member| word.eq_ignore_ascii_case(member.last_word().as_bytes()))
+            .ok_or(Unknown::Subcommand),
+        _ if command.name == "command" => Ok(&table::BARE_COMMAND),
+        _ => Ok(command),
+    }
+}
+
+fn check(command: &'static Command, args: Args) -> Outcome<&'static Command> {
     if !command.takes(args.len()) {
         return Err(Failure::arity(command.name));
     }

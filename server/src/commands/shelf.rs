@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use bitshelf::{Expr, Space, Transaction};
-use bitshelf_analytics::Time;
+use bitshelf_analytics::{Time, check_offsets};
 
 use super::failure::SYNTAX;
 use super::{Outcome, Source, parse, refuse, value};
@@ -11,7 +11,9 @@ use crate::limits::LISTED_OFFSETS;
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
-const IDS_AT_A_TIME: usize = 1024;
+const AT_A_TIME: usize = 1024;
+/// An id may have 64 KiB.
+const IDS_AT_A_TIME: usize = 128;
 
 pub fn expression(session: &Session, word: &[u8]) -> Outcome<Expr> {
     Ok(Expr::parse(parse::text(word)?)?.in_space(session.space))
@@ -43,23 +45,34 @@ pub fn list(session: &mut Session, args: Args, view: Source) -> Outcome {
     if as_ids && !view.uses_ids(&expr)? && view.min(&expr)?.is_some() {
         return refuse("ERR these keys hold plain offsets, which have no ids");
     }
-    let offsets = if reversed {
-        view.iter_range_rev(expr, (Bound::Unbounded, after))?
-    } else {
-        view.iter_range(expr, (after, Bound::Unbounded))?
+    let range = match reversed {
+        true => (Bound::Unbounded, after),
+        false => (after, Bound::Unbounded),
     };
-    let offsets: Vec<u64> =
-        (offsets.take(limit.min(LISTED_OFFSETS + 1))).collect::<Result<_, _>>()?;
-    if offsets.len() > LISTED_OFFSETS {
+    if limit > LISTED_OFFSETS && view.count_range(&expr, range)? > LISTED_OFFSETS as u64 {
         return refuse(format!(
             "ERR one reply lists at most {LISTED_OFFSETS} offsets; page with LIMIT and AFTER"
         ));
     }
-    if as_ids {
-        return send_ids(&mut session.reply, view, &offsets);
+    let mut offsets = match reversed {
+        true => view.iter_range_rev(expr, range)?.take(limit),
+        false => view.iter_range(expr, range)?.take(limit),
+    };
+    let (reply, mut count) = (&mut session.reply, 0);
+    let start = reply.mark();
+    loop {
+        let some: Vec<u64> = (offsets.by_ref().take(AT_A_TIME)).collect::<Result<_, _>>()?;
+        count += some.len();
+        if some.is_empty() {
+            break;
+        } else if as_ids {
+            send_ids(reply, view, &some)?;
+        } else {
+            some.into_iter().for_each(|offset| reply.unsigned(offset));
+            reply.relieve()?;
+        }
     }
-    session.reply.array(offsets.len());
-    (offsets.into_iter()).for_each(|offset| session.reply.unsigned(offset));
+    reply.insert_at(start, |reply| reply.array(count));
     Ok(())
 }
 
@@ -70,6 +83,7 @@ pub fn setbits(session: &mut Session, args: Args, tx: &mut Transaction) -> Outco
         offsets(args, 3)?,
     );
     let changed = if bit {
+        value::check_editable(tx, &key)?;
         tx.set_many(&key, &offsets)
     } else {
         tx.clear_many(&key, &offsets)
@@ -88,6 +102,7 @@ pub fn getbits(session: &mut Session, args: Args, view: Source) -> Outcome {
 
 pub fn setids(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
+    check_offsets(tx, &key, || Ok(true))?;
     let changed = tx.set_ids(&key, &args.iter_from(2).collect::<Vec<_>>())?;
     session.note_changes(&key, changed as usize);
     session.reply.unsigned(changed);
@@ -117,14 +132,17 @@ pub fn offsets_of(session: &mut Session, args: Args, view: Source) -> Outcome {
 }
 
 pub fn ids_of(session: &mut Session, args: Args, view: Source) -> Outcome {
-    send_ids(&mut session.reply, view, &offsets(args, 1)?)
+    let offsets = offsets(args, 1)?;
+    session.reply.array(offsets.len());
+    send_ids(&mut session.reply, view, &offsets)
 }
 
 fn send_ids(reply: &mut Reply, view: Source, offsets: &[u64]) -> Outcome {
-    reply.array(offsets.len());
     for offsets in offsets.chunks(IDS_AT_A_TIME) {
-        value::check_room(reply, 0)?;
-        (view.ids_of(offsets)?.into_iter()).for_each(|id| reply.optional(id, Reply::bulk));
+        for id in view.ids_of(offsets)? {
+            reply.optional(id, Reply::bulk);
+            reply.relieve()?;
+        }
     }
     Ok(())
 }

@@ -1,18 +1,23 @@
 //! `BITOP` and `SHELF.STORE`: the commands that store an expression's result.
 
 use bitshelf::{Expr, Key, Prepared, Transaction, View};
+use bitshelf_analytics::check_offsets;
 
 use super::failure::{SYNTAX, excerpt};
 use super::{Outcome, byte_len, parse, refuse, shelf, value};
+use crate::memory::Lease;
 use crate::protocol::Args;
 use crate::session::Session;
 
+/// About what a plan takes for each key that it reads.
+const SOURCE_BYTES: usize = 512;
+
 /// What to store where. It depends on the view it was made from, by way of the inputs' lengths.
-#[derive(PartialEq)]
 pub struct Plan {
     destination: Key,
     expr: Expr,
     answer: Answer,
+    _lease: Option<Lease>,
 }
 
 #[derive(PartialEq)]
@@ -23,12 +28,26 @@ enum Answer {
 }
 
 /// A plan evaluated on a snapshot. The engine redoes whatever has changed since.
-pub struct EarlyResult(Plan, Prepared);
+pub struct EarlyResult {
+    expr: Expr,
+    prepared: Prepared,
+    _lease: Option<Lease>,
+}
 
 impl Plan {
-    pub fn prepare(self, view: &View) -> Outcome<EarlyResult> {
-        let prepared = view.prepare(&self.expr)?;
-        Ok(EarlyResult(self, prepared))
+    /// Fails if clients have no memory left for the result.
+    pub fn prepare(self, session: &Session, view: &View) -> Outcome<EarlyResult> {
+        // The engine holds no larger result in memory.
+        let most = session.server.cache_budget / 4;
+        let bytes = match self.answer {
+            Answer::Length(len) => len.min(most),
+            Answer::Count => most,
+        };
+        Ok(EarlyResult {
+            _lease: session.lease(bytes.try_into().unwrap_or(usize::MAX))?,
+            prepared: view.prepare(&self.expr)?,
+            expr: self.expr,
+        })
     }
 
     pub fn carry_out(
@@ -43,10 +62,9 @@ impl Plan {
             session.reply.integer(0);
             return Ok(());
         }
+        check_offsets(tx, key, || tx.uses_ids(&self.expr))?;
         let count = match early {
-            Some(EarlyResult(plan, prepared)) if plan == self => {
-                tx.store_prepared(key, prepared)?
-            }
+            Some(early) if early.expr == self.expr => tx.store_prepared(key, early.prepared)?,
             _ => tx.store(key, &self.expr)?,
         };
         session.note_changes(key, 1);
@@ -63,15 +81,15 @@ pub fn shelf_store(session: &Session, args: Args, _: &View) -> Outcome<Plan> {
         destination: session.key(&args[1]),
         expr: shelf::expression(session, &args[2])?,
         answer: Answer::Count,
+        _lease: None,
     })
 }
 
 pub fn bitop(session: &Session, args: Args, view: &View) -> Outcome<Plan> {
+    let _lease = session.lease(args.len() * SOURCE_BYTES)?;
     let keys: Vec<Key> = args.iter_from(3).map(|name| session.key(name)).collect();
-    let mut len = 0;
-    for key in &keys {
-        len = len.max(byte_len(view, key)?.unwrap_or(0));
-    }
+    let longest = |len: u64, key| Ok(len.max(byte_len(view, key)?.unwrap_or(0)));
+    let len: Outcome<u64> = keys.iter().try_fold(0, longest);
     let (first, others) = (Expr::key(&keys[0]), &keys[1..]);
     let expr = match (&*parse::keyword(&args[1]), others.is_empty()) {
         (b"and", _) => Expr::all(&keys),
@@ -88,6 +106,7 @@ pub fn bitop(session: &Session, args: Args, view: &View) -> Outcome<Plan> {
             ));
         }
         (b"not", true) => {
+            let len = len.clone()?;
             value::check_spellable(len)?;
             Expr::range(..len * 8) - first
         }
@@ -97,6 +116,7 @@ pub fn bitop(session: &Session, args: Args, view: &View) -> Outcome<Plan> {
     Ok(Plan {
         destination: session.key(&args[2]),
         expr,
-        answer: Answer::Length(len),
+        answer: Answer::Length(len?),
+        _lease,
     })
 }

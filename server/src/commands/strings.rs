@@ -1,6 +1,6 @@
 //! String commands that take no conditions: reads, edits and plain replacements.
 
-use bitshelf::{Key, Transaction};
+use bitshelf::{Key, KeyKind, Transaction};
 
 use super::expiry::Timing;
 use super::{Failure, Outcome, Source, byte_len, parse, refuse, value};
@@ -17,7 +17,12 @@ pub fn mget(session: &mut Session, args: Args, view: Source) -> Outcome {
     session.reply.array(args.len() - 1);
     for name in args.iter_from(1) {
         let key = session.key(name);
-        value::send(&mut session.reply, view, &key)?;
+        match value::send(&mut session.reply, view, &key) {
+            Err(_) if (view.info(&key)?).is_some_and(|info| info.kind != KeyKind::Bitmap) => {
+                session.reply.null();
+            }
+            sent => drop(sent?),
+        }
     }
     Ok(())
 }
@@ -46,10 +51,13 @@ pub fn setrange(session: &mut Session, args: Args, tx: &mut Transaction) -> Outc
         return refuse("ERR offset is out of range");
     };
     let key = session.key(&args[1]);
-    if !args[3].is_empty() {
+    let len = byte_len(tx, &key)?.unwrap_or(0);
+    if args[3].is_empty() {
+        session.reply.unsigned(len);
+    } else {
         overwrite(session, tx, &key, start, &args[3])?;
+        (session.reply).unsigned(len.max(start + args[3].len() as u64));
     }
-    session.reply.unsigned(byte_len(tx, &key)?.unwrap_or(0));
     Ok(())
 }
 
@@ -67,6 +75,7 @@ pub fn append(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
 }
 
 fn overwrite(session: &Session, tx: &mut Transaction, key: &Key, at: u64, new: &[u8]) -> Outcome {
+    value::check_editable(tx, key)?;
     if at + new.len() as u64 > STRING_BYTES {
         return refuse("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     }
@@ -124,6 +133,9 @@ pub fn msetnx(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
 }
 
 fn replace_pairs(session: &Session, args: Args, tx: &mut Transaction) -> Outcome {
+    for name in args.iter_from(3).step_by(2) {
+        value::check_replaceable(tx, &session.key(name))?;
+    }
     for at in (1..args.len()).step_by(2) {
         let key = session.key(&args[at]);
         value::replace(tx, &key, &args[at + 1], None)?;

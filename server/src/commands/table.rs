@@ -2,12 +2,12 @@
 
 use bitshelf::View;
 
-use super::command::Handler::{Exec, Family, GetBits, Local, Read, SetBits, Store, Write};
+use super::command::Handler::{Exec, Family, Local, Read, ReadRun, Store, Write, WriteRun};
 use super::command::InMulti::{Refused, Runs};
 use super::command::{Command, Handler, KeyPositions};
 use super::{
-    admin, bit_search, bitfield, client, conditional, counters, expiry, handshake, info,
-    introspection, keys, multi, scan, shelf, store, strings, value,
+    admin, bit_run, bit_search, bitfield, client, conditional, counters, expiry, handshake, info,
+    introspection, keys, multi, scan, settings, shelf, slowlog, store, strings, value,
 };
 use crate::protocol::Args;
 use crate::session::Session;
@@ -26,8 +26,8 @@ pub const BITFIELD_RO: Command = on("bitfield_ro", -2, KEY, Read(bitfield::bitfi
 
 #[rustfmt::skip]
 pub static COMMANDS: &[Command] = &[
-    on("setbit", 4, KEY, SetBits),
-    on("getbit", 3, KEY, GetBits),
+    on("setbit", 4, KEY, WriteRun(bit_run::setbit)),
+    on("getbit", 3, KEY, ReadRun(bit_run::getbit)),
     on("bitcount", -2, KEY, Read(bit_search::bitcount)).long_if(counts_a_large_range),
     on("bitpos", -3, KEY, Read(bit_search::bitpos)).long_if(key_is_large),
     on("bitfield", -2, KEY, Write(bitfield::bitfield)),
@@ -89,7 +89,7 @@ pub static COMMANDS: &[Command] = &[
     on("pexpiretime", 2, KEY, Read(expiry::ttl)),
 
     on("multi", 1, NO_KEY, Local(multi::multi)).in_multi(Runs),
-    on("exec", 1, NO_KEY, Exec).in_multi(Runs),
+    on("exec", 1, NO_KEY, Exec).in_multi(Runs).private(),
     on("discard", 1, NO_KEY, Local(multi::discard)).in_multi(Runs),
     on("watch", -2, KEYS, Read(multi::watch)).in_multi(Runs),
     on("unwatch", 1, NO_KEY, Local(multi::unwatch)),
@@ -104,8 +104,8 @@ pub static COMMANDS: &[Command] = &[
     on("shelf.offsets", -2, NO_KEY, Read(shelf::offsets_of)).long_if(has_many_words),
     on("shelf.ids", -2, NO_KEY, Read(shelf::ids_of)).long_if(has_many_words),
 
-    on("hello", -1, NO_KEY, Local(handshake::hello)).before_auth(),
-    on("auth", -2, NO_KEY, Local(handshake::auth)).before_auth(),
+    on("hello", -1, NO_KEY, Local(handshake::hello)).before_auth().private(),
+    on("auth", -2, NO_KEY, Local(handshake::auth)).before_auth().private(),
     on("quit", -1, NO_KEY, Local(handshake::quit)).before_auth().in_multi(Runs),
     on("reset", 1, NO_KEY, Local(handshake::reset)).before_auth().in_multi(Runs),
     on("ping", -1, NO_KEY, Local(handshake::ping)),
@@ -138,9 +138,21 @@ pub static COMMANDS: &[Command] = &[
     on("lastsave", 1, NO_KEY, Local(admin::lastsave)),
     on("shutdown", -1, NO_KEY, Local(admin::shutdown)).in_multi(Refused),
     on("config", -2, NO_KEY, Family(&[
-        on("config|get", -3, NO_KEY, Local(admin::config_get)),
-        on("config|resetstat", 2, NO_KEY, Local(admin::config_resetstat)),
+        on("config|get", -3, NO_KEY, Local(settings::get)),
+        on("config|set", -4, NO_KEY, Local(settings::set)),
+        on("config|resetstat", 2, NO_KEY, Local(settings::resetstat)),
         on("config|help", 2, NO_KEY, Local(introspection::help)),
+    ])),
+    on("slowlog", -2, NO_KEY, Family(&[
+        on("slowlog|get", -2, NO_KEY, Local(slowlog::get)),
+        on("slowlog|len", 2, NO_KEY, Local(slowlog::len)),
+        on("slowlog|reset", 2, NO_KEY, Local(slowlog::reset)),
+        on("slowlog|help", 2, NO_KEY, Local(introspection::help)),
+    ])),
+    on("latency", -2, NO_KEY, Family(&[
+        on("latency|latest", 2, NO_KEY, Local(slowlog::latency_latest)),
+        on("latency|histogram", -2, NO_KEY, Local(slowlog::latency_histogram)),
+        on("latency|help", 2, NO_KEY, Local(introspection::help)),
     ])),
     on("function", -2, NO_KEY, Family(&[on("function|flush", -2, NO_KEY, Local(admin::function_flush))])),
     on("script", -2, NO_KEY, Family(&[on("script|flush", -2, NO_KEY, Local(admin::script_flush))])),

@@ -55,7 +55,7 @@ const REASONS: &[(&str, &str)] = &[
     ),
     (
         "bitshelf does not have this Redis command",
-        "bgrewriteaof debug increx latency lcs module msetex object role slowlog swapdb",
+        "bgrewriteaof debug increx lcs module msetex object role swapdb",
     ),
 ];
 
@@ -65,8 +65,32 @@ fn reason(command: &[u8]) -> Option<&'static str> {
     (REASONS.iter()).find_map(|&(reason, names)| lists(names).then_some(reason))
 }
 
+/// The word of a request that names nothing served.
+pub enum Unknown {
+    Command,
+    Subcommand,
+}
+
+impl Unknown {
+    /// As `INFO` spells commands, such as `lpush` or `client|pause`.
+    pub fn name(&self, args: Args) -> String {
+        let name = match self {
+            Self::Command => excerpt(&args[0]).into_owned(),
+            Self::Subcommand => format!("{}|{}", excerpt(&args[0]), excerpt(&args[1])),
+        };
+        name.to_lowercase()
+    }
+
+    pub fn failure(&self, args: Args) -> Failure {
+        match self {
+            Self::Command => command(args),
+            Self::Subcommand => subcommand(args),
+        }
+    }
+}
+
 /// Begins as Redis's own error does, since clients detect features by that.
-pub fn command(args: Args) -> Failure {
+fn command(args: Args) -> Failure {
     let mut message = format!("ERR unknown command '{}'", excerpt(&args[0]));
     if let Some(reason) = reason(&args[0]) {
         message += &format!(": {reason}");
@@ -83,7 +107,7 @@ pub fn command(args: Args) -> Failure {
     Failure::Refused(message.into())
 }
 
-pub fn subcommand(args: Args) -> Failure {
+fn subcommand(args: Args) -> Failure {
     let advice = match reason(&args[0]) {
         Some(reason) => format!(": {reason}"),
         None => format!(". Try {} HELP.", excerpt(&args[0]).to_uppercase()),

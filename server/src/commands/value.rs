@@ -3,18 +3,34 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
-use bitshelf::{Expr, Key, Transaction, View};
+use bitshelf::{Expr, Key, KeyKind, Transaction, View};
+use bitshelf_analytics::check_offsets;
 
-use super::{Outcome, Source, refuse};
-use crate::limits::{REPLY_BYTES, STRING_BYTES};
+use super::failure::WRONG_TYPE;
+use super::{Failure, Outcome, Source, refuse};
+use crate::limits::STRING_BYTES;
 use crate::protocol::Reply;
 
 /// Longer values are streamed from their snapshot and take no room among the replies.
 pub const BUFFERED_BYTES: u64 = 256 * 1024;
 
 /// The key's length as a string, if it exists.
-pub fn byte_len(view: &View, key: &Key) -> bitshelf::Result<Option<u64>> {
-    Ok(view.info(key)?.map(|info| info.byte_len))
+pub fn byte_len(view: &View, key: &Key) -> Outcome<Option<u64>> {
+    match view.info(key)? {
+        Some(info) if info.kind != KeyKind::Bitmap => Err(WRONG_TYPE),
+        info => Ok(info.map(|info| info.byte_len)),
+    }
+}
+
+/// Refuses to write raw offsets into a missing day of an event whose days hold mapped ids.
+pub fn check_editable(view: &View, key: &Key) -> Outcome {
+    let holds_ids = || Ok(view.info(key)?.is_some_and(|info| info.uses_ids));
+    Ok(check_offsets(view, key, holds_ids)?)
+}
+
+/// Refuses to put a string in place of such a day, missing or not.
+pub fn check_replaceable(view: &View, key: &Key) -> Outcome {
+    Ok(check_offsets(view, key, || Ok(false))?)
 }
 
 /// Refuses to spell out more bytes than a Redis string can have.
@@ -28,11 +44,17 @@ pub fn check_spellable(len: u64) -> Outcome {
     Ok(())
 }
 
-pub fn read(view: &View, key: &Key, len: u64) -> Outcome<Vec<u8>> {
+/// Passes the value to `take` piece by piece.
+pub fn read(view: &View, key: &Key, len: u64, mut take: impl FnMut(&[u8])) -> Outcome {
+    const PIECE_BYTES: u64 = 32 * 1024;
     check_spellable(len)?;
-    let mut bytes = vec![0; len as usize];
-    view.read_bytes(key, 0, &mut bytes)?;
-    Ok(bytes)
+    let mut piece = Vec::new();
+    for start in (0..len).step_by(PIECE_BYTES as usize) {
+        piece.resize(PIECE_BYTES.min(len - start) as usize, 0);
+        view.read_bytes(key, start, &mut piece)?;
+        take(&piece);
+    }
+    Ok(())
 }
 
 /// Replies with the whole value or a null, and returns whether the key exists.
@@ -42,47 +64,27 @@ pub fn send(reply: &mut Reply, source: Source, key: &Key) -> Outcome<bool> {
         reply.null();
         return Ok(false);
     };
-    send_from(reply, source, key, 0..info.byte_len, |out| {
-        bitmap.read_bytes(0, out)
-    })
-    .map(|()| true)
+    // An open bitmap saves a lookup, but holds on to what it has read.
+    if info.byte_len > BUFFERED_BYTES {
+        send_range(reply, source, key, 0..info.byte_len)?;
+    } else {
+        let read = |start, out: &mut [u8]| bitmap.read_bytes(start, out).map_err(Failure::from);
+        reply.bulk_from(info.byte_len, read)?;
+    }
+    Ok(true)
 }
 
 pub fn send_range(reply: &mut Reply, source: Source, key: &Key, bytes: Range<u64>) -> Outcome {
-    let start = bytes.start;
-    send_from(reply, source, key, bytes, |out| {
-        source.read_bytes(key, start, out)
-    })
-}
-
-/// `read` gives the same bytes, unless they are streamed.
-fn send_from(
-    reply: &mut Reply,
-    source: Source,
-    key: &Key,
-    bytes: Range<u64>,
-    read: impl FnOnce(&mut [u8]) -> bitshelf::Result<()>,
-) -> Outcome {
     let len = bytes.end - bytes.start;
     check_spellable(len)?;
     match source {
         Source::Snapshot(snapshot) if len > BUFFERED_BYTES => {
-            reply.bulk_stream(snapshot.clone(), key.clone(), bytes);
+            Ok(reply.bulk_stream(snapshot.clone(), key.clone(), bytes)?)
         }
-        _ => {
-            check_room(reply, len as usize)?;
-            read(reply.bulk_space(len as usize))?;
-        }
+        _ => reply.bulk_from(len, |start, out| {
+            Ok(source.read_bytes(key, bytes.start + start, out)?)
+        }),
     }
-    Ok(())
-}
-
-/// Refuses a reply that would take the client's replies in memory past their limit.
-pub fn check_room(reply: &Reply, bytes: usize) -> Outcome {
-    if reply.memory_bytes() + bytes > REPLY_BYTES {
-        return refuse("ERR the reply would exceed 1 GiB; ask for less at a time");
-    }
-    Ok(())
 }
 
 pub fn replace(
@@ -90,7 +92,8 @@ pub fn replace(
     key: &Key,
     value: &[u8],
     expires_at: Option<SystemTime>,
-) -> bitshelf::Result<()> {
+) -> Outcome {
+    check_replaceable(tx, key)?;
     // Unlike deleting the old value, storing over it does not look it up.
     tx.store(key, Expr::empty())?;
     tx.write_bytes(key, 0, value)?;

@@ -1,9 +1,12 @@
 //! Brings keys into agreement with the source: compare, copy what differs, compare again.
 
-use bitshelf::{Db, Key, KeyInfo, Space};
+use std::time::Duration;
+
+use bitshelf::{Db, Key, KeyInfo, KeyKind, Space};
+use bitshelf_analytics::check_offsets;
 
 use super::ledger::Ledger;
-use super::source::{Entry, Source};
+use super::source::{Entry, Source, Typed, kind_named};
 use super::{MigrationEvent, MigrationReport};
 use crate::Error;
 
@@ -25,16 +28,31 @@ pub struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    pub fn leave(&mut self, name: &[u8], kind: &str) {
+    fn leave(&mut self, name: &[u8], kind: &str) {
         self.report.left += 1;
         let key = Key::in_space(self.space, name);
         (self.observe)(MigrationEvent::Left { key, kind });
     }
 
-    pub fn copy_strings(&mut self, names: Vec<Vec<u8>>) -> Result<(), Error> {
+    pub fn copy_keys(&mut self, keys: Vec<Typed>) -> Result<(), Error> {
+        let (snapshot, mut names) = (self.db.snapshot()?, Vec::new());
+        for (name, kind) in keys {
+            let key = Key::in_space(self.space, &name[..]);
+            match kind_named(&kind) {
+                None if kind == "none" => {}
+                None => self.leave(&name, &kind),
+                Some(_) if name.len() > Key::MAX_BYTES => self.leave(&name, "oversized name"),
+                Some(_) => match check_offsets(&snapshot, &key, || Ok(false)) {
+                    Ok(()) => names.push(name),
+                    Err(bitshelf_analytics::Error::Database(error)) => return Err(error.into()),
+                    Err(_) => self.leave(&name, "day of an event that has mapped ids here"),
+                },
+            }
+        }
+        drop(snapshot);
         let (mut group, mut bytes) = (Vec::new(), 0);
         for entry in self.source.describe(names)?.0 {
-            if entry.name.len() > Key::MAX_BYTES || entry.len > LONGEST_VALUE_BYTES {
+            if entry.len > LONGEST_VALUE_BYTES {
                 self.leave(&entry.name, "oversized string");
                 continue;
             }
@@ -51,6 +69,7 @@ impl Copier<'_> {
     fn reconcile(&mut self, entries: Vec<Entry>) -> Result<(), Error> {
         let (mut stale, same) = self.sort_out(entries)?;
         self.report.unchanged += same.len() as u64;
+        self.adopt(&same)?;
         for _ in 0..ATTEMPTS {
             if stale.is_empty() {
                 break;
@@ -58,9 +77,7 @@ impl Copier<'_> {
             let copied = self.copy(stale)?;
             let names = copied.into_iter().map(|entry| entry.name).collect();
             let (entries, gone) = self.source.describe(names)?;
-            for name in gone {
-                self.db.delete(Key::in_space(self.space, name))?;
-            }
+            self.delete_copies(gone)?;
             let checked;
             (stale, checked) = self.sort_out(entries)?;
             self.report.copied += checked.len() as u64;
@@ -72,6 +89,38 @@ impl Copier<'_> {
             (self.observe)(MigrationEvent::Changing { key });
         }
         (self.observe)(MigrationEvent::Progress(&self.report));
+        Ok(())
+    }
+
+    /// Records this source as the one of equal copies that came from another. Otherwise pruning
+    /// the other would delete a key that has only moved, as it does between a cluster's masters.
+    fn adopt(&mut self, equal: &[Entry]) -> Result<(), Error> {
+        let (mut tx, mut adopted) = (self.db.begin()?, Vec::new());
+        self.ledger.catch_up(&tx)?;
+        for key in equal.iter().map(|entry| self.key(entry)) {
+            if let Some(info) = tx.info(&key)?
+                && (self.ledger.source_of(&info)).is_some_and(|from| from != self.source.identity)
+            {
+                // The ledger knows keys by their version, and this gives the key a new one.
+                let other = info.expires_at.unwrap_or(tx.now()) + Duration::from_secs(1);
+                tx.expire_at(&key, Some(other))?;
+                tx.expire_at(&key, info.expires_at)?;
+                adopted.push(key);
+            }
+        }
+        (self.ledger).record(&mut tx, self.source.identity, &adopted)?;
+        Ok(tx.commit()?)
+    }
+
+    /// Deletes what was copied a moment ago, unless another writer has touched it since.
+    fn delete_copies(&self, names: Vec<Vec<u8>>) -> Result<(), Error> {
+        for name in names {
+            let (key, mut tx) = (Key::in_space(self.space, name), self.db.begin()?);
+            if (tx.info(&key)?).is_some_and(|info| self.ledger.source_of(&info).is_some()) {
+                tx.delete(&key)?;
+            }
+            tx.commit()?;
+        }
         Ok(())
     }
 
@@ -109,12 +158,13 @@ impl Copier<'_> {
             }
             (a, b) => a == b,
         };
-        ours.byte_len == theirs.len && same_expiry
+        ours.kind == KeyKind::Bitmap && ours.byte_len == theirs.len && same_expiry
     }
 
     /// Returns the entries that it copied: all but those whose keys here are newer.
     fn copy(&mut self, wanted: Vec<Entry>) -> Result<Vec<Entry>, Error> {
         let mut tx = self.db.begin()?;
+        self.ledger.catch_up(&tx)?;
         let (mut keys, mut entries) = (Vec::new(), Vec::new());
         for entry in wanted {
             let key = self.key(&entry);

@@ -1,50 +1,46 @@
 //! Finds the copies of keys that the source has deleted since an earlier run.
 
-use std::collections::HashSet;
+use bitshelf::{Key, KeyInfo};
 
-use bitshelf::{Key, Space, View};
-use xxhash_rust::xxh3::xxh3_64;
+use super::copier::Copier;
+use super::source::kind_named;
+use crate::Error;
 
-use super::ledger::Ledger;
+const KEYS_AT_A_TIME: usize = 1000;
 
-pub struct Leftovers {
-    source: u64,
-    /// Hashes of the source's names; a collision only spares a key. A first run needs none.
-    seen: Option<HashSet<u64>>,
-}
-
-impl Leftovers {
-    pub fn new(ledger: &Ledger, source: u64) -> Self {
-        let seen = ledger.has_copied_from(source).then(HashSet::new);
-        Self { source, seen }
-    }
-
-    /// Notes that the source has a string of this name.
-    pub fn see(&mut self, name: &[u8]) {
-        if let Some(seen) = &mut self.seen {
-            seen.insert(xxh3_64(name));
-        }
-    }
-
-    /// The untouched copies, among the matches of `glob`, that a whole scan did not see.
-    pub fn find(
-        &self,
-        view: &View,
-        ledger: &Ledger,
-        space: Space,
-        glob: &[u8],
-    ) -> bitshelf::Result<Vec<Key>> {
-        let mut found = Vec::new();
-        let Some(seen) = &self.seen else {
-            return Ok(found);
-        };
-        for entry in view.keys(space, glob) {
-            let (key, info) = entry?;
-            if ledger.source_of(&info) == Some(self.source) && !seen.contains(&xxh3_64(key.name()))
-            {
-                found.push(key);
+impl Copier<'_> {
+    /// Asks the source about each untouched copy that came from its address and matches `glob`.
+    pub fn find_leftovers(&mut self, glob: &[u8], prune: bool) -> Result<(), Error> {
+        let identity = self.source.identity;
+        let mut entries = self.db.snapshot()?.keys(self.space, glob).peekable();
+        let mut deleted = Vec::new();
+        while entries.peek().is_some() {
+            let mut copies: Vec<(Key, KeyInfo)> =
+                (entries.by_ref().take(KEYS_AT_A_TIME)).collect::<Result<_, _>>()?;
+            copies.retain(|(_, info)| {
+                (self.ledger.source_of(info)).is_some_and(|from| from.has_address_of(identity))
+            });
+            let names: Vec<_> = copies.iter().map(|(key, _)| key.name().to_vec()).collect();
+            for ((key, info), kind) in copies.into_iter().zip(self.source.types(&names)?) {
+                if kind_named(&kind).is_some() {
+                } else if self.ledger.source_of(&info) == Some(identity) {
+                    deleted.push((key, info.version));
+                } else {
+                    self.report.unconfirmed.push(key);
+                }
             }
         }
-        Ok(found)
+        // A replica that has begun to sync anew meanwhile may have lacked keys that still exist.
+        self.source.vet_again()?;
+        let mut tx = self.db.begin()?;
+        for (key, version) in deleted {
+            if tx.info(&key)?.is_some_and(|info| info.version == version) {
+                if prune {
+                    tx.delete(&key)?;
+                }
+                self.report.deleted.push(key);
+            }
+        }
+        Ok(tx.commit()?)
     }
 }

@@ -1,14 +1,15 @@
 //! Copies string keys, with their expiry, out of a running Redis.
 
 mod copier;
+mod identity;
 mod ledger;
 mod leftovers;
 mod source;
 
 use bitshelf::{Db, Key, Space};
 use copier::Copier;
+pub(crate) use identity::{HIDDEN_STATE_FIELD, has_hidden_state};
 use ledger::Ledger;
-use leftovers::Leftovers;
 use source::Source;
 
 use crate::Error;
@@ -53,9 +54,12 @@ pub struct MigrationReport {
     /// Keys not copied, since they were written here after the database's first migration.
     /// [`Migration::overwrite`] copies them all the same.
     pub newer: Vec<Key>,
-    /// Keys that an earlier run copied from this address, and that Redis has deleted since. They
+    /// Keys that an earlier run copied from this server, and that it has deleted since. They
     /// stay, unless [`Migration::prune`] removes them. One written here since is never among them.
     pub deleted: Vec<Key>,
+    /// Keys that the source lacks, and that an earlier run copied from its address. They always
+    /// stay, since that was another server, or this one before a restart, or it would not say.
+    pub unconfirmed: Vec<Key>,
     /// The source's other databases that hold keys. Each needs a run of its own.
     pub other_databases: Vec<i64>,
 }
@@ -69,7 +73,7 @@ pub enum MigrationEvent<'a> {
     Left {
         /// The key.
         key: Key,
-        /// Its Redis type, or `oversized string`.
+        /// Its Redis type, or what else is wrong with it, such as `oversized string`.
         kind: &'a str,
     },
     /// A key changed in Redis each time it was copied. The last copy is kept, and is out of date.
@@ -80,13 +84,37 @@ pub enum MigrationEvent<'a> {
 }
 
 impl Migration {
-    /// Connects to `redis://[[user]:password@]host[:port][/database]` or `unix://path`.
+    /// Connects to `redis://[[user]:password@]host[:port][/database]` or `unix://path`. With the
+    /// `tls` feature it also takes `rediss://`, and trusts the system's certificate authorities.
     ///
     /// # Errors
     ///
     /// [`Error::Source`] if the URL is malformed, or Redis is out of reach or refuses to be read.
+    /// [`Error::SourceBehind`] or [`Error::SourceHasIds`] if a copy would be incomplete.
     pub fn connect(url: &str) -> Result<Self, Error> {
-        let source = Source::connect(url)?;
+        Self::connect_to(&redis::Client::open(url)?)
+    }
+
+    /// Like [`Migration::connect`] to a `rediss://` URL, trusting only the authorities in a PEM file.
+    ///
+    /// # Errors
+    ///
+    /// As [`Migration::connect`], and [`Error::Tls`] if the file cannot be read.
+    #[cfg(feature = "tls")]
+    pub fn connect_trusting(url: &str, authorities: &std::path::Path) -> Result<Self, Error> {
+        let pem = std::fs::read(authorities).map_err(|error| Error::Tls {
+            path: authorities.to_owned(),
+            problem: error.to_string(),
+        })?;
+        let certificates = redis::TlsCertificates {
+            client_tls: None,
+            root_cert: Some(pem),
+        };
+        Self::connect_to(&redis::Client::build_with_tls(url, certificates)?)
+    }
+
+    fn connect_to(client: &redis::Client) -> Result<Self, Error> {
+        let source = Source::connect(client)?;
         Ok(Self {
             database: source.database,
             glob: b"*".to_vec(),
@@ -137,7 +165,6 @@ impl Migration {
     ) -> Result<MigrationReport, Error> {
         let number = u8::try_from(self.database).ok().filter(|&n| n < DATABASES);
         let ledger = Ledger::load(&*db.snapshot()?)?;
-        let mut leftovers = Leftovers::new(&ledger, self.source.identity);
         let mut copier = Copier {
             ledger,
             overwrite: self.overwrite,
@@ -153,30 +180,13 @@ impl Migration {
         let mut cursor = 0;
         loop {
             let (next, keys) = copier.source.scan(cursor, &self.glob)?;
-            let mut strings = Vec::new();
-            for (name, kind) in keys {
-                match kind.as_str() {
-                    "string" => strings.push(name),
-                    "none" => {}
-                    _ => copier.leave(&name, &kind),
-                }
-            }
-            strings.iter().for_each(|name| leftovers.see(name));
-            copier.copy_strings(strings)?;
+            copier.copy_keys(keys)?;
             cursor = next;
             if cursor == 0 {
                 break;
             }
         }
-        copier.report.deleted = db.transaction(|tx| {
-            let deleted = leftovers.find(tx, &copier.ledger, copier.space, &self.glob)?;
-            if self.prune {
-                deleted
-                    .iter()
-                    .try_for_each(|key| tx.delete(key).map(drop))?;
-            }
-            Ok::<_, Error>(deleted)
-        })?;
+        copier.find_leftovers(&self.glob, self.prune)?;
         Ok(copier.report)
     }
 }

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use bitshelf::KeyKind;
 use redis::{Client, Connection, InfoDict, RedisError};
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::identity::{Identity, vet};
 use crate::Error;
 
 /// Keeps each `GETRANGE` to about a millisecond of the source's time.
@@ -18,8 +19,9 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Source {
     connection: Connection,
     pub database: i64,
-    /// A hash of the address and the database. The masters of a cluster each have their own.
-    pub identity: u64,
+    pub identity: Identity,
+    /// Missing if the source does not allow `INFO`.
+    info: Option<InfoDict>,
     /// Redis before 7 tells only the time left, from which deadlines come out slightly late.
     has_deadlines: bool,
 }
@@ -38,19 +40,19 @@ impl From<RedisError> for Error {
 }
 
 impl Source {
-    pub fn connect(url: &str) -> Result<Self, Error> {
-        let client = Client::open(url)?;
+    pub fn connect(client: &Client) -> Result<Self, Error> {
         let mut connection = client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
         connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
         // Shows a missing password now, before the caller creates a database.
         redis::cmd("SCAN").arg(0).exec(&mut connection)?;
         let probe = redis::cmd("PEXPIRETIME").arg("").exec(&mut connection);
-        let info = client.get_connection_info();
-        let database = info.redis_settings().db();
+        let (target, info) = (client.get_connection_info(), vet(&mut connection)?);
+        let database = target.redis_settings().db();
         Ok(Self {
             connection,
             database,
-            identity: xxh3_64(format!("{}/{database}", info.addr()).as_bytes()),
+            identity: Identity::new(&format!("{}/{database}", target.addr()), info.as_ref()),
+            info,
             has_deadlines: probe.is_ok(),
         })
     }
@@ -61,12 +63,8 @@ impl Source {
     }
 
     /// The other databases that hold keys, if the source allows `INFO`.
-    pub fn other_databases(&mut self) -> Vec<i64> {
-        let keyspace = redis::cmd("INFO")
-            .arg("keyspace")
-            .query(&mut self.connection);
-        let keyspace: Option<InfoDict> = keyspace.ok();
-        let lines = keyspace.iter().flat_map(|keyspace| keyspace.keys());
+    pub fn other_databases(&self) -> Vec<i64> {
+        let lines = self.info.iter().flat_map(|info| info.keys());
         let mut numbers: Vec<i64> = lines
             .filter_map(|line| line.strip_prefix("db")?.parse().ok())
             .filter(|&number| number != self.database)
@@ -81,8 +79,16 @@ impl Source {
         scan.arg(cursor).arg("MATCH").arg(glob);
         scan.arg("COUNT").arg(KEYS_PER_SCAN);
         let (next, names): (u64, Vec<Vec<u8>>) = scan.query(&mut self.connection)?;
-        let types: Vec<String> = self.ask_each("TYPE", &names)?;
+        let types = self.types(&names)?;
         Ok((next, names.into_iter().zip(types).collect()))
+    }
+
+    pub fn types(&mut self, names: &[Vec<u8>]) -> Result<Vec<String>, Error> {
+        self.ask_each("TYPE", names)
+    }
+
+    pub fn vet_again(&mut self) -> Result<(), Error> {
+        vet(&mut self.connection).map(drop)
     }
 
     /// Describes the string keys that still exist, and returns the names of the others too.
@@ -154,6 +160,14 @@ impl Source {
             pipeline.cmd(command).arg(name);
         }
         Ok(pipeline.query(&mut self.connection)?)
+    }
+}
+
+/// What a key of this Redis type is copied as, if it is copied.
+pub fn kind_named(name: &str) -> Option<KeyKind> {
+    match name {
+        "string" => Some(KeyKind::Bitmap),
+        _ => None,
     }
 }
 

@@ -34,6 +34,15 @@ impl<'a> Batch<'a> {
         self.open.is_some() || !self.pending.is_empty()
     }
 
+    /// Whether the latest writes can still be taken back.
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn roll_back(&mut self) {
+        self.open = None;
+    }
+
     /// A view that holds every earlier write of the pipeline.
     pub fn source(&mut self) -> Result<Source<'_>> {
         if self.is_unsettled() {
@@ -56,12 +65,14 @@ impl<'a> Batch<'a> {
     }
 
     /// Gives up the writer lock if it has been held for long, without waiting for the disk.
-    pub fn share_lock(&mut self) -> Result<()> {
+    pub fn share_lock(&mut self, now: &mut Instant) -> Result<()> {
         match &self.open {
-            Some(_) if self.pending.len() == TURNS_PER_SYNC => self.settle(),
-            Some((_, since)) if since.elapsed() > TURN => self.submit(),
-            _ => Ok(()),
+            Some(_) if self.pending.len() == TURNS_PER_SYNC => self.settle()?,
+            Some((_, since)) if *now - *since > TURN => self.submit()?,
+            _ => return Ok(()),
         }
+        *now = Instant::now();
+        Ok(())
     }
 
     /// Makes every write so far durable, and with that visible to snapshots.

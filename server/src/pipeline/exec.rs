@@ -1,7 +1,7 @@
 //! `EXEC`: the queued requests on one snapshot or, if any of them writes, in one transaction.
 
 use super::Runner;
-use crate::commands::{self, Failure, Outcome, refuse};
+use crate::commands::{self, Outcome, refuse};
 use crate::protocol::Requests;
 
 /// Results held in memory for one `EXEC`. Further stores are evaluated under the writer lock.
@@ -43,7 +43,7 @@ impl Runner<'_, '_> {
         let mut next = 0;
         while next < queue.len() {
             let command = commands::find(queue.get(next))?;
-            next += self.answer(command, queue, next).map_err(Failure::Write)?;
+            next += self.answer(command, queue, next)?;
         }
         Ok(())
     }

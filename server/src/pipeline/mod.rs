@@ -7,15 +7,15 @@
 mod admission;
 mod batch;
 mod exec;
+mod meter;
 
 use std::collections::BTreeMap;
 
 use batch::Batch;
 use bitshelf::Key;
+use meter::Meter;
 
-use crate::commands::{
-    self, BitRun, Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, Source,
-};
+use crate::commands::{Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, Source};
 use crate::protocol::{Args, Mark, Requests};
 use crate::session::Session;
 
@@ -24,26 +24,44 @@ const MOST_PREFETCHED: usize = 1024;
 
 /// Runs requests from `first` on, and returns the first that has to wait.
 pub fn run(session: &mut Session, requests: &Requests, first: usize) -> usize {
+    let start = Place {
+        reply: session.reply.mark(),
+        request: first,
+    };
     let mut runner = Runner {
         batch: Batch::new(&session.server.db),
-        settled: (session.reply.mark(), first),
+        meter: Meter::new(&session.server.stats),
+        current: start,
+        first_open: start,
+        first_unsettled: start,
         next: first,
         announced: first,
         atomic: false,
         prepared: BTreeMap::new(),
         session,
     };
-    if let Err(error) = runner.run_all(requests) {
-        runner.retract(&error);
+    if let Err(failure) = runner.run_all(requests) {
+        runner.retract(failure);
     }
     runner.next
+}
+
+/// A request of the pipeline, and where its reply begins.
+#[derive(Clone, Copy)]
+struct Place {
+    reply: Mark,
+    request: usize,
 }
 
 struct Runner<'a, 'server> {
     session: &'a mut Session<'server>,
     batch: Batch<'server>,
-    /// The first reply, and its request, that may rest on a write not yet durable.
-    settled: (Mark, usize),
+    meter: Meter<'server>,
+    current: Place,
+    /// The first request that has used the open transaction.
+    first_open: Place,
+    /// The first request whose reply may rest on a write not yet durable.
+    first_unsettled: Place,
     next: usize,
     /// The first request whose keys the engine has not been told of.
     announced: usize,
@@ -54,60 +72,87 @@ struct Runner<'a, 'server> {
 }
 
 impl Runner<'_, '_> {
-    fn run_all(&mut self, requests: &Requests) -> bitshelf::Result<()> {
+    fn run_all(&mut self, requests: &Requests) -> Outcome {
         while self.next < requests.len() && !self.session.closing && !self.session.is_backed_up() {
             let index = self.next;
-            if !self.batch.is_unsettled() {
-                self.settled = (self.session.reply.mark(), index);
-            }
+            self.current = Place {
+                reply: self.session.reply.mark(),
+                request: index,
+            };
+            self.note_progress();
             self.next += 1;
             if let Some(command) = admission::admit(self.session, requests.get(index)) {
                 self.next = index + self.answer(command, requests, index)?;
             }
-            self.batch.share_lock()?;
+            (self.batch.share_lock(&mut self.meter.clock)).map_err(Failure::Uncertain)?;
+            // If this fails, the client is backed up.
+            self.session.reply.relieve().ok();
         }
-        self.batch.settle()
+        self.settle()
     }
 
-    /// After a failed write, takes back the replies that promised more than the disk is known to
-    /// hold. The connection ends, since a `SELECT` among those requests did take effect.
-    fn retract(&mut self, error: &bitshelf::Error) {
-        log::error!("a write failed: {error}");
-        let (mark, first) = self.settled;
-        self.session.reply.rewind(mark);
-        for _ in first..self.next {
-            self.session.reply_error(Failure::from(error.clone()));
+    fn note_progress(&mut self) {
+        if !self.batch.is_open() {
+            self.first_open = self.current;
         }
-        self.session.closing = true;
+        if !self.batch.is_unsettled() {
+            self.first_unsettled = self.current;
+        }
+    }
+
+    /// Takes back the replies that promised more than the disk is known to hold.
+    fn retract(&mut self, mut failure: Failure) {
+        self.batch.roll_back();
+        if let Err(error) = self.batch.settle() {
+            failure = Failure::Uncertain(error);
+        }
+        let (first, earlier) = match failure {
+            Failure::Undone(_) => (self.first_open, &Failure::UNDONE_WITH_ANOTHER),
+            _ => (self.first_unsettled, &failure),
+        };
+        log::error!("a write failed: {failure}");
+        self.session.reply.rewind(first.reply);
+        for _ in first.request + 1..self.next {
+            self.session.reply_error(earlier);
+            self.session.reply.relieve().ok();
+            // A `SELECT` or the like among these did take effect, whatever its reply now says.
+            self.session.closing = true;
+        }
+        self.session.reply_error(failure);
     }
 
     /// Answers the request at `index` and perhaps some like it that follow; returns how many.
+    /// Fails only if the open transaction is lost.
     fn answer(
         &mut self,
-        command: &Command,
+        command: &'static Command,
         requests: &Requests,
         index: usize,
-    ) -> bitshelf::Result<usize> {
-        let mark = self.session.reply.mark();
-        let answered = match self.execute(command, requests, index) {
-            Ok(answered) => answered,
-            Err(Failure::Write(error)) => return Err(error),
-            Err(failure) => {
-                self.session.reply.rewind(mark);
-                self.session.reply_error(failure);
-                1
+    ) -> Outcome<usize> {
+        let (mark, start) = (self.session.reply.mark(), self.meter.start(command));
+        let outcome = self.execute(command, requests, index);
+        let answered = *outcome.as_ref().unwrap_or(&1);
+        (self.meter).stop(
+            self.session,
+            (command, requests.get(index)),
+            answered,
+            start,
+        );
+        if let Err(failure) = outcome {
+            self.session.server.stats.of(command).failed.add(1);
+            if failure.loses_transaction() {
+                return Err(failure);
             }
-        };
-        self.session.server.totals.commands.add(answered);
+            self.session.reply.rewind(mark);
+            self.session.reply_error(failure);
+        }
         Ok(answered)
     }
 
     fn execute(&mut self, command: &Command, requests: &Requests, index: usize) -> Outcome<usize> {
         let args = requests.get(index);
         if self.atomic {
-            if !command.writes() {
-                commands::check_room(&self.session.reply, 0)?;
-            }
+            self.session.reply.relieve()?;
         } else if let Handler::Store(_) = command.handler {
             self.prepare(command, args, index)?;
         } else if self.batch.is_unsettled() && self.is_long(command, args)? {
@@ -116,27 +161,16 @@ impl Runner<'_, '_> {
         self.look_ahead(command, requests, index)?;
         let Self { session, batch, .. } = self;
         match command.handler {
-            Handler::Local(handler) => handler(session, args)?,
-            Handler::Read(handler) => handler(session, args, batch.source()?)?,
-            Handler::Write(handler) => {
-                handler(session, args, batch.transaction()?).map_err(Failure::during_write)?;
-            }
+            Handler::Exec => self.exec().map(|()| 1),
+            Handler::Local(handler) => handler(session, args).map(|()| 1),
             Handler::Store(plan) => {
                 let (early, tx) = (self.prepared.remove(&index), batch.transaction()?);
-                let plan = plan(session, args, tx)?;
-                (plan.carry_out(session, tx, early)).map_err(Failure::during_write)?;
+                let done = plan(session, args, tx)?.carry_out(session, tx, early);
+                done.map(|()| 1).map_err(Failure::during_write)
             }
-            Handler::GetBits => {
-                return BitRun::gather(requests, index)?.get(session, &*batch.source()?);
-            }
-            Handler::SetBits => {
-                let run = BitRun::gather(requests, index)?;
-                return (run.set(session, batch.transaction()?)).map_err(Failure::during_write);
-            }
-            Handler::Exec => self.exec()?,
-            Handler::Family(_) => unreachable!("`find` resolves subcommands"),
+            _ if command.writes() => command.write(session, requests, index, batch.transaction()?),
+            _ => command.read(session, requests, index, batch.source()?),
         }
-        Ok(1)
     }
 
     /// Tells the engine of the keys that this request and the next ones most likely name.
@@ -173,8 +207,9 @@ impl Runner<'_, '_> {
         {
             self.settle()?;
             let view = self.batch.source()?;
-            // A failure here is met again, and reported, when the command runs.
-            if let Ok(early) = plan(self.session, args, &view).and_then(|plan| plan.prepare(&view))
+            // After a failure here, the command runs under the lock and reports what it meets.
+            if let Ok(early) =
+                plan(self.session, args, &view).and_then(|plan| plan.prepare(self.session, &view))
             {
                 self.prepared.insert(index, early);
             }
@@ -183,6 +218,8 @@ impl Runner<'_, '_> {
     }
 
     fn settle(&mut self) -> Outcome {
-        self.batch.settle().map_err(Failure::Write)
+        self.batch.settle().map_err(Failure::Uncertain)?;
+        self.note_progress();
+        Ok(())
     }
 }

@@ -2,14 +2,18 @@
 
 mod inline;
 mod number;
+mod outbox;
 mod parser;
 mod reply;
 mod requests;
+mod spool;
 
 pub use number::{integer, wide_integer};
-pub use parser::Parser;
-pub use reply::{Mark, Reply};
+pub use outbox::{Mark, Outbox, Overflow};
+pub use parser::{FIRST_BUFFER_BYTES, Parser};
+pub use reply::Reply;
 pub use requests::{Args, Requests};
+pub use spool::Spool;
 
 /// Input that is no request. The connection ends, since nothing after it can be trusted.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,7 +26,7 @@ pub enum Malformed {
     TooManyArguments(usize),
     #[error("an argument of more than {0} bytes")]
     LongArgument(usize),
-    #[error("a request of more than {0} bytes")]
+    #[error("a request of more than {0} bytes; the limit grows with the server's memory budget")]
     LongRequest(usize),
     #[error("expected '$', got '{}'", .0.escape_ascii())]
     NotAnArgument(u8),

@@ -6,9 +6,9 @@ use std::io::{self, Read};
 
 use super::requests::Span;
 use super::{Malformed, Requests, inline, integer};
-use crate::limits::{Allowance, LINE_BYTES};
+use crate::limits::{ARGUMENT_OVERHEAD_BYTES, Allowance, LINE_BYTES};
 
-const FIRST_BUFFER_BYTES: usize = 16 * 1024;
+pub const FIRST_BUFFER_BYTES: usize = 16 * 1024;
 const LARGEST_GROWTH_BYTES: usize = 16 * 1024 * 1024;
 /// A marker, a sign, 19 digits and CRLF.
 const HEADER_BYTES: usize = 23;
@@ -24,6 +24,9 @@ pub struct Parser {
     cursor: usize,
     /// Arguments that the unfinished request still lacks.
     lacking: usize,
+    /// All its arguments, and the length that it is known to reach.
+    arguments: usize,
+    known_bytes: usize,
 }
 
 impl Parser {
@@ -41,11 +44,27 @@ impl Parser {
         self.filled == self.requests.bytes.len()
     }
 
-    /// Reads once. Zero means the end of the input.
-    pub fn fill(&mut self, mut source: impl Read) -> io::Result<usize> {
+    /// The memory that it holds.
+    pub fn memory_bytes(&self) -> usize {
+        self.requests.memory_bytes()
+    }
+
+    /// The bytes that the unfinished request is known to have, and what its arguments cost besides.
+    pub fn unfinished(&self) -> (usize, usize) {
+        match self.lacking {
+            0 => (0, 0),
+            _ => (self.known_bytes, self.arguments * ARGUMENT_OVERHEAD_BYTES),
+        }
+    }
+
+    /// Reads once, into a buffer of at most `room` bytes, which must be more than it holds. Zero
+    /// means the end of the input.
+    pub fn fill(&mut self, mut source: impl Read, room: usize) -> io::Result<usize> {
         if self.is_full() {
             let growth = self.filled.clamp(FIRST_BUFFER_BYTES, LARGEST_GROWTH_BYTES);
-            self.requests.bytes.resize(self.filled + growth, 0);
+            let size = room.min(self.filled + growth);
+            self.requests.bytes.reserve_exact(size - self.filled);
+            self.requests.bytes.resize(size, 0);
         }
         let read = source.read(&mut self.requests.bytes[self.filled..])?;
         self.filled += read;
@@ -75,11 +94,13 @@ impl Parser {
         self.cursor -= gone;
     }
 
-    /// Gives back the memory that a burst took, if it is more than `keep` bytes.
+    /// Gives back the memory beyond `keep` bytes and what it holds.
     pub fn shrink(&mut self, keep: usize) {
-        if self.filled == 0 && self.requests.bytes.len() > keep {
-            *self = Self::default();
-        }
+        let Requests { bytes, spans, ends } = &mut self.requests;
+        bytes.truncate(keep.max(self.filled));
+        bytes.shrink_to_fit();
+        spans.shrink_to_fit();
+        ends.shrink_to_fit();
     }
 
     /// Returns whether a request, perhaps an empty one, was completed.
@@ -101,6 +122,7 @@ impl Parser {
                 return Ok(true);
             }
             self.lacking = count as usize;
+            (self.arguments, self.known_bytes) = (self.lacking, 0);
         }
         while self.lacking > 0 {
             if !self.parse_argument(allowance)? {
@@ -127,11 +149,15 @@ impl Parser {
             return Err(Malformed::LongArgument(allowance.argument_bytes));
         }
         let end = start + len;
-        if self.cursor - self.started + end > allowance.request_bytes {
+        let known_bytes = self.cursor - self.started + end + 2;
+        if known_bytes + self.arguments * ARGUMENT_OVERHEAD_BYTES > allowance.request_bytes {
             return Err(Malformed::LongRequest(allowance.request_bytes));
         }
         match input.get(end..end + 2) {
-            None => return Ok(false),
+            None => {
+                self.known_bytes = known_bytes;
+                return Ok(false);
+            }
             Some(b"\r\n") => {}
             Some(_) => return Err(Malformed::Unterminated),
         }

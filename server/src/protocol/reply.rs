@@ -1,39 +1,38 @@
-//! Encodes replies in RESP2 or RESP3 and holds them until the client takes them.
+//! Encodes replies in RESP2 or RESP3.
 
-use std::collections::VecDeque;
-use std::io::{self, Write};
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 
 use bitshelf::{Key, Snapshot};
 
-const STREAM_CHUNK_BYTES: u64 = 256 * 1024;
+use super::outbox::{Mark, Outbox, Overflow};
+use super::spool::BLOCK_BYTES;
 
-/// The replies that one client has yet to read.
-#[derive(Default)]
+/// The replies that one client has yet to read: an [`Outbox`], and the protocol to write them in.
 pub struct Reply {
     pub resp3: bool,
-    bytes: Vec<u8>,
-    sent: usize,
-    streams: VecDeque<Stream>,
-    streamed_bytes: u64,
+    outbox: Outbox,
 }
 
-/// A large value that is spelled out only as fast as the client reads it.
-struct Stream {
-    /// Its place among the encoded bytes.
-    position: usize,
-    snapshot: Snapshot,
-    key: Key,
-    unread: Range<u64>,
-    chunk: Vec<u8>,
-    chunk_sent: usize,
+impl Deref for Reply {
+    type Target = Outbox;
+
+    fn deref(&self) -> &Outbox {
+        &self.outbox
+    }
 }
 
-/// A point to which replies can be taken back, valid until the next [`Reply::send`].
-#[derive(Clone, Copy)]
-pub struct Mark(usize);
+impl DerefMut for Reply {
+    fn deref_mut(&mut self) -> &mut Outbox {
+        &mut self.outbox
+    }
+}
 
 impl Reply {
+    pub fn new(outbox: Outbox) -> Self {
+        let resp3 = false;
+        Self { resp3, outbox }
+    }
+
     pub fn ok(&mut self) {
         self.status("OK");
     }
@@ -48,7 +47,7 @@ impl Reply {
     }
 
     pub fn bit(&mut self, bit: bool) {
-        (self.bytes).extend_from_slice(if bit { b":1\r\n" } else { b":0\r\n" });
+        (self.tail).extend_from_slice(if bit { b":1\r\n" } else { b":0\r\n" });
     }
 
     pub fn integer(&mut self, value: i64) {
@@ -64,43 +63,81 @@ impl Reply {
         }
     }
 
+    /// Adds a string of bounded length, such as a key's name.
     pub fn bulk(&mut self, value: impl AsRef<[u8]>) {
         let value = value.as_ref();
-        self.bulk_space(value.len()).copy_from_slice(value);
+        self.number(b'$', value.len());
+        self.tail.extend_from_slice(value);
+        self.end_line();
     }
 
-    /// Adds a string of `len` bytes for the caller to fill.
-    pub fn bulk_space(&mut self, len: usize) -> &mut [u8] {
+    /// Adds a string of any length, or one of any number of strings.
+    pub fn long_bulk(&mut self, value: &[u8]) -> Result<(), Overflow> {
+        self.bulk_from(value.len() as u64, |start, out| {
+            out.copy_from_slice(&value[start as usize..][..out.len()]);
+            Ok(())
+        })
+    }
+
+    /// Adds a string of `len` bytes, which `read` supplies piece by piece, given where each starts.
+    pub fn bulk_from<E: From<Overflow>>(
+        &mut self,
+        len: u64,
+        mut read: impl FnMut(u64, &mut [u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.number(b'$', len);
-        let start = self.bytes.len();
-        self.bytes.resize(start + len, 0);
-        self.bytes.extend_from_slice(b"\r\n");
-        &mut self.bytes[start..start + len]
+        let mut start = 0;
+        while start < len {
+            self.relieve()?;
+            let filled = self.tail.len();
+            let piece = (len - start).min((BLOCK_BYTES - filled) as u64);
+            self.tail.resize(filled + piece as usize, 0);
+            read(start, &mut self.tail[filled..])?;
+            start += piece;
+        }
+        self.end_line();
+        Ok(self.relieve()?)
     }
 
     /// Adds some of a key's bytes as a string, to be read from `snapshot` when their turn comes.
-    pub fn bulk_stream(&mut self, snapshot: Snapshot, key: Key, range: Range<u64>) {
-        self.number(b'$', range.end - range.start);
-        self.streamed_bytes += range.end - range.start;
-        self.streams.push_back(Stream {
-            position: self.bytes.len(),
-            snapshot,
-            key,
-            unread: range,
-            chunk: Vec::new(),
-            chunk_sent: 0,
-        });
-        self.bytes.extend_from_slice(b"\r\n");
+    pub fn bulk_stream(
+        &mut self,
+        snapshot: Snapshot,
+        key: Key,
+        bytes: Range<u64>,
+    ) -> Result<(), Overflow> {
+        self.number(b'$', bytes.end - bytes.start);
+        self.stream((snapshot, key), bytes)?;
+        self.end_line();
+        Ok(())
     }
 
     /// Text for people to read, which `redis-cli` prints as it is.
     pub fn text(&mut self, text: &str) {
+        self.start_text(text.len());
+        self.tail.extend_from_slice(text.as_bytes());
+        self.end_line();
+    }
+
+    /// Like [`Reply::text`], for any number of lines.
+    pub fn long_text(&mut self, lines: impl Iterator<Item = String>) -> Result<(), Overflow> {
+        let (start, mut len) = (self.mark(), 0);
+        for line in lines {
+            len += line.len();
+            self.tail.extend_from_slice(line.as_bytes());
+            self.relieve()?;
+        }
+        self.insert_at(start, |reply| reply.start_text(len));
+        self.end_line();
+        Ok(())
+    }
+
+    fn start_text(&mut self, len: usize) {
         if self.resp3 {
-            self.number(b'=', text.len() + 4);
-            self.bytes.extend_from_slice(b"txt");
-            self.line(b':', text.as_bytes());
+            self.number(b'=', len + 4);
+            self.tail.extend_from_slice(b"txt:");
         } else {
-            self.bulk(text);
+            self.number(b'$', len);
         }
     }
 
@@ -132,59 +169,12 @@ impl Reply {
         }
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark(self.bytes.len())
-    }
-
-    pub fn rewind(&mut self, Mark(position): Mark) {
-        self.bytes.truncate(position);
-        while let Some(stream) = self.streams.pop_back_if(|last| last.position > position) {
-            self.streamed_bytes -= stream.unread.end - stream.unread.start;
-        }
-    }
-
-    pub fn memory_bytes(&self) -> usize {
-        self.bytes.len() + self.streams.len() * size_of::<Stream>()
-    }
-
-    pub fn unsent_bytes(&self) -> u64 {
-        (self.bytes.len() - self.sent) as u64 + self.streamed_bytes
-    }
-
-    /// Writes once, and returns how many bytes went.
-    pub fn send(&mut self, mut socket: impl Write) -> io::Result<usize> {
-        match self.streams.front_mut() {
-            Some(stream) if stream.position == self.sent => {
-                let written = socket.write(stream.next_bytes()?)?;
-                stream.chunk_sent += written;
-                stream.unread.start += written as u64;
-                self.streamed_bytes -= written as u64;
-                self.streams.pop_front_if(|first| first.unread.is_empty());
-                Ok(written)
-            }
-            next => {
-                let end = next.map_or(self.bytes.len(), |stream| stream.position);
-                let written = socket.write(&self.bytes[self.sent..end])?;
-                self.sent += written;
-                self.drop_sent();
-                Ok(written)
-            }
-        }
-    }
-
-    /// Gives back the memory that a burst took, beyond `keep` bytes.
-    pub fn shrink(&mut self, keep: usize) {
-        self.bytes.shrink_to(keep);
-        self.streams.shrink_to(keep / size_of::<Stream>());
-    }
-
-    /// Waits until half has gone, so that each byte moves once on average.
-    fn drop_sent(&mut self) {
-        if self.sent * 2 >= self.bytes.len() {
-            let sent = std::mem::take(&mut self.sent);
-            self.bytes.drain(..sent);
-            (self.streams.iter_mut()).for_each(|stream| stream.position -= sent);
-        }
+    /// Puts what `add` adds at `mark`, such as the length of an array whose items follow it.
+    pub fn insert_at(&mut self, mark: Mark, add: impl FnOnce(&mut Self)) {
+        let end = self.tail.len();
+        add(self);
+        let added = self.tail.split_off(end);
+        self.insert(mark, added);
     }
 
     fn null_of(&mut self, marker: u8) {
@@ -200,24 +190,12 @@ impl Reply {
     }
 
     fn line(&mut self, marker: u8, content: &[u8]) {
-        self.bytes.push(marker);
-        self.bytes.extend_from_slice(content);
-        self.bytes.extend_from_slice(b"\r\n");
+        self.tail.push(marker);
+        self.tail.extend_from_slice(content);
+        self.end_line();
     }
-}
 
-impl Stream {
-    fn next_bytes(&mut self) -> io::Result<&[u8]> {
-        if self.chunk_sent == self.chunk.len() {
-            let len = (self.unread.end - self.unread.start).min(STREAM_CHUNK_BYTES);
-            self.chunk.resize(len as usize, 0);
-            self.chunk_sent = 0;
-            // The string's length has been sent, so a failure can only end the connection.
-            (self.snapshot)
-                .read_bytes(&self.key, self.unread.start, &mut self.chunk)
-                .inspect_err(|error| log::error!("cannot send {}: {error}", self.key))
-                .map_err(io::Error::other)?;
-        }
-        Ok(&self.chunk[self.chunk_sent..])
+    fn end_line(&mut self) {
+        self.tail.extend_from_slice(b"\r\n");
     }
 }

@@ -57,6 +57,12 @@ impl Requests {
         self.ends.push(self.spans.len());
     }
 
+    /// What [`Requests::push`] adds to [`Requests::memory_bytes`].
+    pub fn cost_of(request: Args<'_>) -> usize {
+        let bytes: usize = request.iter().map(<[u8]>::len).sum();
+        bytes + size_of_val(request.spans) + size_of::<usize>()
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&*self.spans) + size_of_val(&*self.ends)
     }

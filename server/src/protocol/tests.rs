@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::{Malformed, Parser, wide_integer};
-use crate::limits::{AUTHENTICATED, Allowance, STRANGER};
+use crate::limits::{Allowance, STRANGER};
 
 type Request = Vec<Vec<u8>>;
 
@@ -24,9 +24,15 @@ fn parse_in_pieces(
         }
         parser.clear();
         parser.shrink(1 << 20);
-        let read = parser.fill(&input[..piece().min(input.len())]).unwrap();
+        let read = parser
+            .fill(&input[..piece().min(input.len())], usize::MAX)
+            .unwrap();
         input = &input[read..];
     }
+}
+
+fn authenticated() -> Allowance {
+    Allowance::within(usize::MAX)
 }
 
 fn parse(input: &[u8], allowance: &Allowance) -> (Vec<Request>, Option<Malformed>) {
@@ -62,7 +68,7 @@ fn valid_requests_survive_any_cutting() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..5_000 {
         let (requests, bytes) = random_pipeline(&mut rng);
-        let parsed = parse_in_pieces(&bytes, &AUTHENTICATED, || rng.usize(1..40));
+        let parsed = parse_in_pieces(&bytes, &authenticated(), || rng.usize(1..40));
         assert_eq!(parsed, (requests, None), "{}", bytes.escape_ascii());
     }
 }
@@ -85,7 +91,7 @@ fn mutated_input_parses_the_same_however_it_is_cut() {
             };
             bytes.splice(at..end, graft);
         }
-        let allowance = rng.choice([&AUTHENTICATED, &STRANGER]).unwrap();
+        let allowance = &rng.choice([authenticated(), STRANGER]).unwrap();
         let whole = parse(&bytes, allowance);
         let cut = parse_in_pieces(&bytes, allowance, || rng.usize(1..20));
         assert_eq!(whole, cut, "{}", bytes.escape_ascii());
@@ -118,7 +124,7 @@ fn malformed_input_is_named() {
         (b"\x16\x03\x01\nFLUSHALL\n", Malformed::Web),
     ];
     for (input, fault) in cases {
-        assert_eq!(parse(input, &AUTHENTICATED), (vec![], Some(fault)));
+        assert_eq!(parse(input, &authenticated()), (vec![], Some(fault)));
     }
     let argument = format!("$16000\r\n{}\r\n", "a".repeat(16_000));
     let request = format!("*5\r\n{}", argument.repeat(5));

@@ -60,13 +60,15 @@ fn a_failed_sync_acknowledges_nothing_and_reads_go_on() {
     disk.intercept(|_, step| (step.action == Action::Sync).then_some(Fault::Io));
     shelf.client().check(
         "BITCOUNT k => :1
-        SETBIT k 2 1 => -ERR ...
-        BITCOUNT k => -ERR ...",
+        SETBIT k 2 1 => -UNKNOWN this may or may not have taken effect...
+        BITCOUNT k => -UNKNOWN ...",
     );
     let mut client = shelf.client();
     client.check(
         "SETBIT k 3 1 => -ERR writes are refused...
+        PING => -MISCONF ...
         BITCOUNT k => :1",
     );
+    assert_eq!(client.info("bitshelf_writes_refused"), "1");
     assert_eq!(client.info("aof_last_write_status"), "err");
 }

@@ -1,10 +1,11 @@
 //! Migration, from another bitshelf server and from a real Redis.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::time::SystemTime;
 
 use bitshelf::{Db, Key, Options};
-use bitshelf_server::{Migration, MigrationEvent, MigrationReport};
+use bitshelf_analytics::{IdMode, Setup};
+use bitshelf_server::{Config, Error, Migration, MigrationEvent, MigrationReport};
 
 use crate::support::{Client, Redis, Shelf};
 
@@ -203,4 +204,75 @@ fn a_wrong_password_is_named_and_not_shown() {
         assert!(!message.contains("hunter2"));
     }
     assert!(connect(":secret@").is_ok());
+}
+
+#[test]
+fn another_server_at_the_same_address_prunes_nothing() {
+    let (first, shelf) = (Shelf::start(), Shelf::start());
+    let (address, url) = (first.address, format!("redis://{}", first.address));
+    first.client().check("MSET first 1 both 1 => +OK");
+    migrate(&url, "*", &shelf);
+    drop(first);
+
+    let dir = tempfile::tempdir().unwrap();
+    let second = Shelf::listen(Db::open(&dir).unwrap(), Config::new(address), None);
+    second.client().check("MSET second 1 both 1 => +OK");
+    let prune = || {
+        let pruning = Migration::connect(&url).unwrap().prune(true);
+        pruning.run(&shelf.db, |_| {}).unwrap()
+    };
+    let report = prune();
+    assert_eq!(names(&report.unconfirmed), ["first"]);
+    assert_eq!((report.deleted.len(), report.unchanged), (0, 1));
+    second.client().check("DEL both => :1");
+    assert_eq!(names(&prune().deleted), ["both"]);
+    shelf.client().check(r#"KEYS * => ["first" "second"]"#);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_replica_that_has_not_synced_is_refused() {
+    let (source, shelf) = (Redis::start(&[]), Shelf::start());
+    let url = format!("redis://{}", source.address);
+    source.client().check("SET good 1 => +OK");
+    migrate(&url, "*", &shelf);
+
+    let pruning = Migration::connect(&url).unwrap().prune(true);
+    let silent_master = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = silent_master.local_addr().unwrap().port();
+    (source.client()).check(&format!(
+        "FLUSHALL => +OK\nREPLICAOF 127.0.0.1 {port} => +OK"
+    ));
+    assert!(matches!(
+        pruning.run(&shelf.db, |_| {}),
+        Err(Error::SourceBehind)
+    ));
+    assert!(matches!(Migration::connect(&url), Err(Error::SourceBehind)));
+    shelf.client().check("EXISTS good => :1");
+}
+
+#[test]
+fn a_bitshelf_with_ids_or_events_is_refused() {
+    let (with_ids, with_direct_events) = (Shelf::start(), Shelf::start());
+    with_ids.client().check("SHELF.SETIDS paid ann => :1");
+    let direct = Setup {
+        ids: Some(IdMode::Direct),
+        ..Setup::default()
+    };
+    (with_direct_events.db.transaction(|tx| direct.apply(tx))).unwrap();
+    for source in [with_ids, with_direct_events] {
+        let refusal = Migration::connect(&format!("redis://{}", source.address)).err();
+        assert!(refusal.unwrap().to_string().contains("bitshelf backup"));
+    }
+}
+
+#[test]
+fn raw_days_are_not_copied_into_an_event_of_mapped_ids() {
+    let (source, shelf) = (Shelf::start(), Shelf::start());
+    source.client().check("SETBIT visit:2025-01-02 9 1 => :0");
+    shelf
+        .client()
+        .check("SHELF.TRACK visit a AT 2025-01-01 => :1");
+    let (report, _) = migrate(&format!("redis://{}", source.address), "*", &shelf);
+    assert_eq!((report.copied, report.left), (0, 1));
 }

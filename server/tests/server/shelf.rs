@@ -75,3 +75,38 @@ fn a_server_drops_due_days_when_it_starts() {
         client.ask("EXISTS login:2020-01-01") == ":0"
     }));
 }
+
+#[test]
+fn a_stray_write_to_an_events_day_is_the_one_refused() {
+    let shelf = Shelf::start();
+    let mut client = shelf.client();
+    client.check("SHELF.TRACK visit a AT 2025-01-01 => :1\nSETBIT raw 5 1 => :0");
+    for stray in [
+        "SETBIT visit:2025-01-02 5 1",
+        "SETBIT visit@2025-01-02T10:00Z 5 1",
+        "SHELF.SETBITS visit:2025-01-02 1 5",
+        "BITFIELD visit:2025-01-02 SET u1 5 1",
+        "SET visit:2025-01-02 x",
+        "MSET first x visit:2025-01-02 x",
+        "APPEND visit:2025-01-02 x",
+        "SETRANGE visit:2025-01-02 1 x",
+        "INCR visit:2025-01-02",
+        "BITOP OR visit:2025-01-02 raw",
+        "SHELF.STORE visit:2025-01-02 raw",
+        "COPY raw visit:2025-01-02",
+        "RENAME raw visit:2025-01-02",
+    ] {
+        let reply = client.ask(stray);
+        assert!(reply.contains("holds mapped ids"), "{stray} => {reply}");
+    }
+    client.check(
+        r#"KEYS * => ["raw" "visit:2025-01-01"]
+        SETBIT raw 6 1 => :0
+        SETBIT visit:2025-01-02 5 1 => -ERR the event "visit" holds mapped ids...
+        SETBIT visit:2025-01-01 0 1 => :1
+        SETBIT own:2025-01-02 5 1 => :0
+        SHELF.SETIDS own:2025-01-03 a => -ERR the event "own" holds raw offsets...
+        COPY visit:2025-01-01 visit:2025-01-03 => :1
+        SHELF.TRACK visit b AT 2025-01-02 => :1"#,
+    );
+}

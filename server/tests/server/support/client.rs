@@ -101,7 +101,7 @@ impl Client {
     }
 
     pub fn info(&mut self, field: &str) -> String {
-        let info = self.ask("INFO");
+        let info = self.ask("INFO all");
         let (_, rest) = info.split_once(&format!("\\n{field}:")).expect(field);
         rest.split_once("\\r").unwrap().0.to_owned()
     }

@@ -37,7 +37,7 @@ impl Shelf {
         Self::listen(db, Config::new(ANY_PORT), None)
     }
 
-    fn listen(db: Db, config: Config, dir: Option<TempDir>) -> Self {
+    pub fn listen(db: Db, config: Config, dir: Option<TempDir>) -> Self {
         let server = Server::bind(db.clone(), config).unwrap();
         Self {
             db,

@@ -1,0 +1,217 @@
+//! One client: reads, runs and replies in turn, and says what to wait for when it can do no more.
+
+use std::io::{self, ErrorKind, Read};
+use std::net::Shutdown;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+
+use super::inbox::Inbox;
+use super::socket::unless_blocked;
+use super::stream::{self, Stream};
+use crate::clients::{Client, Seat};
+use crate::memory::{Lease, Need};
+use crate::protocol::{FIRST_BUFFER_BYTES, Malformed};
+use crate::session::Session;
+use crate::shared::Shared;
+use crate::{limits, pipeline};
+
+/// How soon a request that waits for memory, or for its turn to write, tries again.
+const RETRY: Duration = Duration::from_millis(20);
+/// What a client takes besides its [`Connection`]: its place in the lists, and its names.
+const CLIENT_OVERHEAD_BYTES: usize = 512;
+
+pub struct Connection<'a> {
+    session: Session<'a>,
+    stream: Box<dyn Stream>,
+    inbox: Inbox,
+    /// The first parsed request that has not run.
+    next: usize,
+    /// What follows the parsed requests, if it is no request.
+    malformed: Option<Malformed>,
+    /// Since when the client has taken none of the replies that wait for it.
+    stalled_since: Option<Instant>,
+    /// Set once a request has been refused half-way. The rest of it is read and dropped until
+    /// then, since a client that cannot finish sending never reads why.
+    draining_until: Option<Instant>,
+    /// What must happen before [`Connection::advance`] can do more: an event, or that time.
+    events: PollFlags,
+    pub deadline: Option<Instant>,
+    lease: Lease,
+    _seat: Seat<'a>,
+}
+
+impl<'a> Connection<'a> {
+    /// `None` means that there is no memory for another client.
+    pub fn open(server: &'a Shared, seat: Seat<'a>) -> io::Result<Option<Box<Self>>> {
+        seat.client.socket.prepare()?;
+        let mut connection = Box::new(Self {
+            session: Session::new(server, Arc::clone(&seat.client)),
+            stream: stream::open(server, Arc::clone(&seat.client))?,
+            inbox: Inbox::new(server.pool.empty_lease()),
+            next: 0,
+            malformed: None,
+            stalled_since: None,
+            draining_until: None,
+            events: PollFlags::IN,
+            deadline: None,
+            lease: server.pool.empty_lease(),
+            _seat: seat,
+        });
+        connection.deadline = connection.end_of_patience();
+        Ok(connection.lease_itself().then_some(connection))
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.session.client
+    }
+
+    pub fn awaited(&self) -> PollFd<'_> {
+        PollFd::from_borrowed_fd(self.client().socket.descriptor(), self.events)
+    }
+
+    /// Does all that it can without waiting, and returns whether the connection goes on.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        if self.events.contains(PollFlags::IN) {
+            self.receive()?;
+        }
+        loop {
+            self.send()?;
+            if !self.run_requests() {
+                break;
+            }
+        }
+        let has_unsent = self.session.reply.unsent_bytes() > 0 || self.stream.has_unsent();
+        let is_draining = self.draining_until.is_some() && !self.inbox.has_ended;
+        let is_answered = self.inbox.has_ended && !self.has_requests();
+        if (self.session.closing || is_answered) && !has_unsent {
+            self.stream.finish();
+            if !is_draining {
+                return Ok(false);
+            }
+            self.client().socket.shut_down(Shutdown::Write);
+        }
+        let listening = !(self.inbox.has_ended || self.session.closing) && self.inbox.has_room();
+        self.events.set(PollFlags::IN, listening || is_draining);
+        self.events.set(PollFlags::OUT, has_unsent);
+
+        self.deadline = self.end_of_patience();
+        if self.deadline.is_some_and(|end| end <= Instant::now()) {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        if listening && self.stream.has_unread() {
+            self.deadline = Some(Instant::now());
+        } else if self.inbox.starved_since.is_some() || self.session.is_put_off() {
+            self.deadline = Some(Instant::now() + RETRY);
+        }
+        Ok(true)
+    }
+
+    /// Gives back its buffers, before it leaves its thread.
+    pub fn rest(&mut self) -> io::Result<()> {
+        self.session.reply.rest().map_err(io::Error::other)?;
+        match self.inbox.rest() && self.lease_itself() {
+            true => Ok(()),
+            false => Err(ErrorKind::OutOfMemory.into()),
+        }
+    }
+
+    fn lease_itself(&mut self) -> bool {
+        let bytes = size_of::<Self>() + CLIENT_OVERHEAD_BYTES + self.stream.memory_bytes();
+        let labels = self.client().profile.lock().label_bytes();
+        self.lease.resize(bytes + labels, Need::Vital)
+    }
+
+    fn has_requests(&self) -> bool {
+        self.next < self.inbox.parser.requests().len()
+    }
+
+    /// Returns whether there was anything to do.
+    fn run_requests(&mut self) -> bool {
+        self.session.closing |= self.session.server.is_stopping();
+        // If this fails, requests wait until the client has read.
+        self.session.reply.relieve().ok();
+        if self.session.closing || self.session.is_backed_up() {
+            return false;
+        }
+        let allowance = self.session.allowance();
+        if !self.has_requests() && self.malformed.is_none() {
+            self.inbox.parser.clear();
+            self.next = 0;
+            self.malformed = self.inbox.parser.parse(allowance).err();
+        }
+        if self.has_requests() {
+            self.session.client.profile.lock().last_active = Some(Instant::now());
+            let first = self.next;
+            self.next = pipeline::run(&mut self.session, self.inbox.parser.requests(), first);
+            return self.next > first;
+        }
+        if let Some(malformed) = &self.malformed {
+            return self.refuse_input(format!("ERR Protocol error: {malformed}"));
+        }
+        if self.inbox.has_room() {
+            self.inbox.trim(allowance.batch_bytes);
+            return false;
+        }
+        self.inbox.grow_for_request();
+        let waited = self.inbox.starved_since.map(|since| since.elapsed());
+        waited > Some(limits::MEMORY_WAIT)
+            && self.refuse_input("OOM other clients hold the memory that this request needs".into())
+    }
+
+    fn refuse_input(&mut self, error: String) -> bool {
+        if !self.session.is_stranger() {
+            log::warn!("client {}: {error}", self.client().id);
+            self.draining_until = Some(Instant::now() + limits::FAREWELL);
+        }
+        self.session.reply_error(error);
+        self.session.closing = true;
+        self.inbox = Inbox::new(self.session.server.pool.empty_lease());
+        self.next = 0;
+        true
+    }
+
+    fn send(&mut self) -> io::Result<()> {
+        let session = &mut self.session;
+        while session.reply.unsent_bytes() > 0
+            && let Some(sent) = unless_blocked(session.reply.send(&mut self.stream))?
+        {
+            session.server.stats.totals.output_bytes.add(sent);
+            self.stalled_since = None;
+        }
+        unless_blocked(self.stream.flush())?;
+        if session.reply.unsent_bytes() > 0 || self.stream.has_unsent() {
+            self.stalled_since.get_or_insert_with(Instant::now);
+        } else {
+            self.stalled_since = None;
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self) -> io::Result<()> {
+        let read = if self.draining_until.is_some() {
+            let read = unless_blocked(self.stream.read(&mut vec![0; 4 * FIRST_BUFFER_BYTES]))?;
+            self.inbox.has_ended = read == Some(0);
+            read.unwrap_or(0)
+        } else {
+            let batch_bytes = self.session.allowance().batch_bytes;
+            self.inbox.receive(&mut self.stream, batch_bytes)?
+        };
+        self.session.server.stats.totals.input_bytes.add(read);
+        Ok(())
+    }
+
+    /// When the client must have read, logged in or finished its request.
+    fn end_of_patience(&self) -> Option<Instant> {
+        let owes_input = self.inbox.holds_much() && self.inbox.has_room() && !self.has_requests();
+        let ends = [
+            self.stalled_since.map(|since| since + limits::STALL),
+            (self.session.stranger_since).map(|since| since + limits::LOGIN),
+            (owes_input && self.stalled_since.is_none())
+                .then(|| self.inbox.last_input + limits::STALL),
+            self.draining_until,
+        ];
+        ends.into_iter().flatten().min()
+    }
+}
