@@ -38,6 +38,8 @@ mod migrate;
 mod net;
 mod pipeline;
 mod protocol;
+#[cfg(feature = "lua")]
+mod scripts;
 mod server;
 mod session;
 mod shared;

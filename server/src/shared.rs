@@ -14,6 +14,8 @@ use crate::memory::Pool;
 #[cfg(feature = "tls")]
 use crate::net::Tls;
 use crate::protocol::Spool;
+#[cfg(feature = "lua")]
+use crate::scripts::Scripts;
 use crate::slowlog::SlowLog;
 use crate::stats::{Counter, Stats};
 use crate::watches::Watches;
@@ -42,6 +44,8 @@ pub struct Shared {
     pub changes: Counter,
     pub stats: Stats,
     pub slowlog: SlowLog,
+    #[cfg(feature = "lua")]
+    pub scripts: Scripts,
 }
 
 impl Shared {
@@ -65,6 +69,8 @@ impl Shared {
             changes: Counter::default(),
             stats: Stats::default(),
             slowlog: SlowLog::default(),
+            #[cfg(feature = "lua")]
+            scripts: Scripts::default(),
             config,
             pool,
         })

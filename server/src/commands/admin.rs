@@ -60,11 +60,13 @@ pub fn time(session: &mut Session, _: Args) -> Outcome {
     Ok(())
 }
 
-/// Test harnesses send this and `FUNCTION FLUSH`. There is nothing to flush.
+/// Test harnesses send this and `FUNCTION FLUSH`, so both are served even without Lua.
 pub fn script_flush(session: &mut Session, args: Args) -> Outcome {
     if !parse::is_flush_mode(args.iter_from(2)) {
         return refuse("ERR SCRIPT FLUSH only support SYNC|ASYNC option");
     }
+    #[cfg(feature = "lua")]
+    session.server.scripts.flush();
     session.reply.ok();
     Ok(())
 }

@@ -1,10 +1,10 @@
-//! `BITFIELD` and `BITFIELD_RO`.
+//! `BITFIELD`, `BITFIELD_RO` and `SHELF.COUNTERS`.
 
 use bitshelf::{Field, Key, Overflow, Transaction, View};
 
 use super::failure::SYNTAX;
 use super::parse::{self, BAD_OFFSET};
-use super::{Failure, Outcome, Source, byte_len, refuse, value};
+use super::{Failure, Outcome, Source, byte_len, refuse, shelf, value};
 use crate::protocol::{self, Args, Reply};
 use crate::session::Session;
 
@@ -80,6 +80,33 @@ pub fn bitfield(session: &mut Session, args: Args, tx: &mut Transaction) -> Outc
         changes += usize::from(changed);
     }
     session.note_changes(&key, changes);
+    Ok(())
+}
+
+/// `SHELF.COUNTERS key SET|INCRBY type number EXPR [OVERFLOW WRAP|SAT|FAIL]` changes the counter
+/// `#n` for each offset n of the expression.
+pub fn counters(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let (key, field) = (
+        session.key(&args[1]),
+        parse_field(&args[3]).ok_or(BAD_TYPE)?,
+    );
+    let (number, who) = (
+        parse::integer(&args[4])?,
+        shelf::expression(session, &args[5])?,
+    );
+    let overflow = match args.len() {
+        6 => Overflow::Fail,
+        8 if args[6].eq_ignore_ascii_case(b"overflow") => parse_overflow(&args[7])?,
+        _ => return Err(SYNTAX),
+    };
+    value::check_replaceable(tx, &key)?;
+    let changed = match &*parse::keyword(&args[2]) {
+        b"set" => tx.set_fields(&key, field, who, number, overflow)?,
+        b"incrby" => tx.increment_fields(&key, field, who, number, overflow)?,
+        _ => return Err(SYNTAX),
+    };
+    session.note_changes(&key, changed as usize);
+    session.reply.unsigned(changed);
     Ok(())
 }
 

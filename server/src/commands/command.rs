@@ -18,6 +18,7 @@ pub struct Command {
     pub is_long: Option<fn(&Session, Args, &View) -> bool>,
     pub in_multi: InMulti,
     pub open_to_strangers: bool,
+    pub in_scripts: bool,
     /// Whether its arguments are kept out of the slow log.
     pub is_private: bool,
 }
@@ -58,6 +59,10 @@ impl Command {
             is_long: None,
             in_multi: InMulti::Queued,
             open_to_strangers: false,
+            in_scripts: !matches!(
+                handler,
+                Handler::Local(_) | Handler::Exec | Handler::Family(_)
+            ),
             is_private: false,
         }
     }
@@ -78,6 +83,11 @@ impl Command {
 
     pub const fn before_auth(mut self) -> Self {
         self.open_to_strangers = true;
+        self
+    }
+
+    pub const fn in_scripts(mut self, in_scripts: bool) -> Self {
+        self.in_scripts = in_scripts;
         self
     }
 

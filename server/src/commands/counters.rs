@@ -6,12 +6,12 @@ use rustc_apfloat::{Float, Round, Status};
 
 use super::failure::{NOT_AN_INTEGER, WRONG_TYPE};
 use super::{Failure, Outcome, parse, refuse, value};
-use crate::protocol::Args;
+use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
 /// Redis reads no longer text as a number.
 const NUMBER_BYTES: usize = 5 * 1024 - 1;
-const NOT_A_FLOAT: Failure = Failure::fixed("ERR value is not a valid float");
+pub const NOT_A_FLOAT: Failure = Failure::fixed("ERR value is not a valid float");
 
 /// `INCR` and `INCRBY`.
 pub fn incr(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
@@ -30,29 +30,41 @@ pub fn decr(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome 
 fn add(session: &mut Session, tx: &mut Transaction, name: &[u8], by: i64) -> Outcome {
     let key = session.key(name);
     update(session, tx, &key, NOT_AN_INTEGER, |session, old| {
-        let Some(sum) = parse::integer(old)?.checked_add(by) else {
-            return refuse("ERR increment or decrement would overflow");
-        };
-        session.reply.integer(sum);
-        Ok(sum.to_string())
+        add_integers(&mut session.reply, parse::integer(old)?, by)
+    })
+}
+
+/// Replies with the sum, and returns its text.
+pub fn add_integers(reply: &mut Reply, old: i64, by: i64) -> Outcome<String> {
+    let Some(sum) = old.checked_add(by) else {
+        return refuse("ERR increment or decrement would overflow");
+    };
+    reply.integer(sum);
+    Ok(sum.to_string())
+}
+
+pub fn incrbyfloat(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let key = session.key(&args[1]);
+    update(session, tx, &key, NOT_A_FLOAT, |session, old| {
+        let numbers = parse_float(old).zip(parse_float(&args[2]));
+        let (old, by) = numbers.ok_or(NOT_A_FLOAT)?;
+        add_floats(&mut session.reply, old, by)
     })
 }
 
 /// Sums in 80 bits, as Redis does on x86-64. In an `f64`, 0.1 and 0.2 would not make 0.3.
-pub fn incrbyfloat(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
-    let key = session.key(&args[1]);
-    update(session, tx, &key, NOT_A_FLOAT, |session, old| {
-        let (old, by) = parse_float(old)
-            .zip(parse_float(&args[2]))
-            .ok_or(NOT_A_FLOAT)?;
-        let sum = (old + by).value;
-        if !sum.is_finite() {
-            return refuse("ERR increment would produce NaN or Infinity");
-        }
-        let text = format_float(sum);
-        session.reply.bulk(&text);
-        Ok(text)
-    })
+pub fn add_floats(
+    reply: &mut Reply,
+    old: X87DoubleExtended,
+    by: X87DoubleExtended,
+) -> Outcome<String> {
+    let sum = (old + by).value;
+    if !sum.is_finite() {
+        return refuse("ERR increment would produce NaN or Infinity");
+    }
+    let text = format_float(sum);
+    reply.bulk(&text);
+    Ok(text)
 }
 
 /// Replaces the key's text, "0" if it is missing, and keeps its expiry.
@@ -87,7 +99,7 @@ fn update(
     Ok(())
 }
 
-fn parse_float(text: &[u8]) -> Option<X87DoubleExtended> {
+pub fn parse_float(text: &[u8]) -> Option<X87DoubleExtended> {
     let text = str::from_utf8(text)
         .ok()
         .filter(|text| text.len() <= NUMBER_BYTES)?;

@@ -8,15 +8,20 @@ mod client;
 mod command;
 mod conditional;
 mod counters;
+mod events;
 mod expiry;
 mod failure;
 mod handshake;
+mod hash_scan;
+mod hashes;
 mod info;
 mod introspection;
 mod keys;
 mod multi;
 mod parse;
 mod scan;
+#[cfg(feature = "lua")]
+mod scripts;
 mod settings;
 mod shelf;
 mod slowlog;
@@ -42,7 +47,7 @@ use crate::protocol::Args;
 use crate::session::Session;
 
 /// The Redis release whose replies these commands match.
-const REDIS_VERSION: &str = "8.8.0";
+pub const REDIS_VERSION: &str = "8.8.0";
 
 /// How many keys are prefetched together.
 pub const KEYS_AHEAD: usize = 32;

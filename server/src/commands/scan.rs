@@ -8,7 +8,7 @@ use super::{Outcome, Source, parse, refuse};
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
-const DEFAULT_SCAN_COUNT: usize = 10;
+pub const DEFAULT_COUNT: usize = 10;
 
 pub fn keys(session: &mut Session, args: Args, view: Source) -> Outcome {
     let found = view.keys(session.space, &args[1]);
@@ -28,7 +28,7 @@ pub fn count(word: &[u8]) -> Outcome<usize> {
 
 pub fn scan(session: &mut Session, args: Args, view: Source) -> Outcome {
     let cursor = cursor(&args[1])?;
-    let (mut glob, mut most, mut wanted_type) = (&b"*"[..], DEFAULT_SCAN_COUNT, None);
+    let (mut glob, mut most, mut wanted_type) = (&b"*"[..], DEFAULT_COUNT, None);
     let mut words = args.iter_from(2);
     while let Some(word) = words.next() {
         let operand = parse::value(&mut words)?;

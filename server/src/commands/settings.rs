@@ -13,9 +13,16 @@ use crate::shared::Shared;
 use crate::slowlog::SlowLog;
 
 /// The settings that `CONFIG SET` changes, each with its least and greatest value.
-fn adjustable(server: &Shared) -> [(&'static str, &AtomicI64, i64, i64); 2] {
+fn adjustable(server: &Shared) -> Vec<(&'static str, &AtomicI64, i64, i64)> {
     let (log, longest) = (&server.slowlog, SlowLog::LARGEST_CAPACITY);
-    [
+    vec![
+        #[cfg(feature = "lua")]
+        (
+            "script-time-limit",
+            &server.scripts.watchdog.limit_millis,
+            1,
+            i64::MAX,
+        ),
         ("slowlog-log-slower-than", &log.threshold, -1, i64::MAX),
         ("slowlog-max-len", &log.capacity, 0, longest),
     ]
@@ -42,7 +49,11 @@ pub fn get(session: &mut Session, args: Args) -> Outcome {
         ("save", String::new()),
         ("timeout", "0".to_owned()),
     ];
-    settings.extend(adjustable(server).map(|(name, value, ..)| (name, format!("{value:?}"))));
+    settings.extend(
+        adjustable(server)
+            .into_iter()
+            .map(|(name, value, ..)| (name, format!("{value:?}"))),
+    );
     let names =
         |word: &[u8], name: &str| Glob::new(word.to_ascii_lowercase()).matches(name.as_bytes());
     settings.retain(|(name, _)| args.iter_from(2).any(|word| names(word, name)));

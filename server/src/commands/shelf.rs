@@ -1,9 +1,9 @@
-//! The `SHELF.` commands, which do what takes temporary keys, Lua or hashes in Redis.
+//! The `SHELF.` commands on bitmaps and ids, which in Redis take temporary keys, Lua or hashes.
 
 use std::ops::Bound;
 
-use bitshelf::{Expr, Space, Transaction};
-use bitshelf_analytics::{Time, check_offsets};
+use bitshelf::{Expr, Transaction};
+use bitshelf_analytics::check_offsets;
 
 use super::failure::SYNTAX;
 use super::{Outcome, Source, parse, refuse, value};
@@ -106,21 +106,6 @@ pub fn setids(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
     let changed = tx.set_ids(&key, &args.iter_from(2).collect::<Vec<_>>())?;
     session.note_changes(&key, changed as usize);
     session.reply.unsigned(changed);
-    Ok(())
-}
-
-pub fn track(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
-    let time = match args.len() {
-        3 => Time::Now,
-        5 if args[3].eq_ignore_ascii_case(b"at") => parse::text(&args[4])?.parse()?,
-        _ => return Err(SYNTAX),
-    };
-    if session.space != Space::MAIN {
-        return refuse("ERR SHELF.TRACK works in database 0 only, where reports read");
-    }
-    let is_first = bitshelf_analytics::track(tx, parse::text(&args[1])?, &args[2], time)?;
-    session.server.changes.add(is_first.into());
-    session.reply.bit(is_first);
     Ok(())
 }
 

@@ -5,9 +5,12 @@ use bitshelf::View;
 use super::command::Handler::{Exec, Family, Local, Read, ReadRun, Store, Write, WriteRun};
 use super::command::InMulti::{Refused, Runs};
 use super::command::{Command, Handler, KeyPositions};
+#[cfg(feature = "lua")]
+use super::scripts;
 use super::{
-    admin, bit_run, bit_search, bitfield, client, conditional, counters, expiry, handshake, info,
-    introspection, keys, multi, scan, settings, shelf, slowlog, store, strings, value,
+    admin, bit_run, bit_search, bitfield, client, conditional, counters, events, expiry, handshake,
+    hash_scan, hashes, info, introspection, keys, multi, scan, settings, shelf, slowlog, store,
+    strings, value,
 };
 use crate::protocol::Args;
 use crate::session::Session;
@@ -58,6 +61,24 @@ pub static COMMANDS: &[Command] = &[
     on("decrby", 3, KEY, Write(counters::decr)),
     on("incrbyfloat", 3, KEY, Write(counters::incrbyfloat)),
 
+    on("hget", 3, KEY, ReadRun(hashes::hget)),
+    on("hexists", 3, KEY, ReadRun(hashes::hget)),
+    on("hstrlen", 3, KEY, ReadRun(hashes::hget)),
+    on("hmget", -3, KEY, Read(hashes::hmget)).long_if(has_many_words),
+    on("hlen", 2, KEY, Read(hashes::hlen)),
+    on("hset", -4, KEY, WriteRun(hashes::hset)),
+    on("hmset", -4, KEY, WriteRun(hashes::hset)),
+    on("hsetnx", 4, KEY, Write(hashes::hsetnx)),
+    on("hdel", -3, KEY, Write(hashes::hdel)),
+    on("hgetdel", -5, KEY, Write(hashes::hgetdel)),
+    on("hincrby", 4, KEY, Write(hashes::hincrby)),
+    on("hincrbyfloat", 4, KEY, Write(hashes::hincrbyfloat)),
+    on("hgetall", 2, KEY, Read(hash_scan::hgetall)).long_if(key_is_large),
+    on("hkeys", 2, KEY, Read(hash_scan::hgetall)).long_if(key_is_large),
+    on("hvals", 2, KEY, Read(hash_scan::hgetall)).long_if(key_is_large),
+    on("hscan", -3, KEY, Read(hash_scan::hscan)).long_if(key_is_large),
+    on("hrandfield", -2, KEY, Read(hash_scan::hrandfield)).long(),
+
     on("del", -2, KEYS, Write(keys::del)),
     on("unlink", -2, KEYS, Write(keys::del)),
     on("exists", -2, KEYS, Read(keys::exists)),
@@ -91,7 +112,7 @@ pub static COMMANDS: &[Command] = &[
     on("multi", 1, NO_KEY, Local(multi::multi)).in_multi(Runs),
     on("exec", 1, NO_KEY, Exec).in_multi(Runs).private(),
     on("discard", 1, NO_KEY, Local(multi::discard)).in_multi(Runs),
-    on("watch", -2, KEYS, Read(multi::watch)).in_multi(Runs),
+    on("watch", -2, KEYS, Read(multi::watch)).in_multi(Runs).in_scripts(false),
     on("unwatch", 1, NO_KEY, Local(multi::unwatch)),
 
     on("shelf.count", 2, NO_KEY, Read(shelf::count)).long(),
@@ -100,7 +121,10 @@ pub static COMMANDS: &[Command] = &[
     on("shelf.setbits", -4, KEY, Write(shelf::setbits)),
     on("shelf.getbits", -3, KEY, Read(shelf::getbits)).long_if(has_many_words),
     on("shelf.setids", -3, KEY, Write(shelf::setids)),
-    on("shelf.track", -3, NO_KEY, Write(shelf::track)),
+    on("shelf.counters", -6, KEY, Write(bitfield::counters)),
+    on("shelf.track", -3, NO_KEY, WriteRun(events::track)),
+    on("shelf.calendar", -3, NO_KEY, Read(events::calendar)).long(),
+    on("shelf.streaks", -3, NO_KEY, Read(events::streaks)).long(),
     on("shelf.offsets", -2, NO_KEY, Read(shelf::offsets_of)).long_if(has_many_words),
     on("shelf.ids", -2, NO_KEY, Read(shelf::ids_of)).long_if(has_many_words),
 
@@ -108,9 +132,9 @@ pub static COMMANDS: &[Command] = &[
     on("auth", -2, NO_KEY, Local(handshake::auth)).before_auth().private(),
     on("quit", -1, NO_KEY, Local(handshake::quit)).before_auth().in_multi(Runs),
     on("reset", 1, NO_KEY, Local(handshake::reset)).before_auth().in_multi(Runs),
-    on("ping", -1, NO_KEY, Local(handshake::ping)),
-    on("echo", 2, NO_KEY, Local(handshake::echo)),
-    on("select", 2, NO_KEY, Local(handshake::select)),
+    on("ping", -1, NO_KEY, Local(handshake::ping)).in_scripts(true),
+    on("echo", 2, NO_KEY, Local(handshake::echo)).in_scripts(true),
+    on("select", 2, NO_KEY, Local(handshake::select)).in_scripts(true),
     on("client", -2, NO_KEY, Family(&[
         on("client|id", 2, NO_KEY, Local(client::id)),
         on("client|getname", 2, NO_KEY, Local(client::getname)),
@@ -132,7 +156,7 @@ pub static COMMANDS: &[Command] = &[
     ])),
 
     on("info", -1, NO_KEY, Read(info::info)).long(),
-    on("time", 1, NO_KEY, Local(admin::time)),
+    on("time", 1, NO_KEY, Local(admin::time)).in_scripts(true),
     on("save", 1, NO_KEY, Local(admin::save)).long().in_multi(Refused),
     on("bgsave", -1, NO_KEY, Local(admin::bgsave)).long().in_multi(Refused),
     on("lastsave", 1, NO_KEY, Local(admin::lastsave)),
@@ -155,7 +179,25 @@ pub static COMMANDS: &[Command] = &[
         on("latency|help", 2, NO_KEY, Local(introspection::help)),
     ])),
     on("function", -2, NO_KEY, Family(&[on("function|flush", -2, NO_KEY, Local(admin::function_flush))])),
-    on("script", -2, NO_KEY, Family(&[on("script|flush", -2, NO_KEY, Local(admin::script_flush))])),
+
+    #[cfg(feature = "lua")]
+    on("eval", -3, NO_KEY, Write(scripts::eval)).in_scripts(false),
+    #[cfg(feature = "lua")]
+    on("evalsha", -3, NO_KEY, Write(scripts::eval)).in_scripts(false),
+    #[cfg(feature = "lua")]
+    on("eval_ro", -3, NO_KEY, Read(scripts::eval_ro)).in_scripts(false).long(),
+    #[cfg(feature = "lua")]
+    on("evalsha_ro", -3, NO_KEY, Read(scripts::eval_ro)).in_scripts(false).long(),
+    on("script", -2, NO_KEY, Family(&[
+        #[cfg(feature = "lua")]
+        on("script|load", 3, NO_KEY, Local(scripts::load)),
+        #[cfg(feature = "lua")]
+        on("script|exists", -3, NO_KEY, Local(scripts::exists)),
+        #[cfg(feature = "lua")]
+        on("script|kill", 2, NO_KEY, Local(scripts::kill)),
+        on("script|flush", -2, NO_KEY, Local(admin::script_flush)),
+        on("script|help", 2, NO_KEY, Local(introspection::help)),
+    ])),
 ];
 
 /// `COMMAND` with no subcommand.
@@ -182,6 +224,6 @@ fn has_many_words(_: &Session, args: Args, _: &View) -> bool {
 }
 
 fn are_large<'a>(session: &Session, names: impl Iterator<Item = &'a [u8]>, view: &View) -> bool {
-    let len = |name| value::byte_len(view, &session.key(name)).ok().flatten();
+    let len = |name| Some(view.info(session.key(name)).ok()??.byte_len);
     names.filter_map(len).fold(0, u64::saturating_add) > value::BUFFERED_BYTES
 }

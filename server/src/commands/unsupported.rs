@@ -4,17 +4,15 @@ use super::failure::{Failure, excerpt};
 use super::parse;
 use crate::protocol::Args;
 
-const NO_LUA: &str = "bitshelf runs no Lua; use MULTI, SHELF.SETBITS or SHELF.COUNT";
-
 /// A reason, and the commands it is given for.
 const REASONS: &[(&str, &str)] = &[
     (
-        "bitshelf has no hashes; SHELF.SETIDS and SHELF.OFFSETS map ids to offsets",
-        "hdel hexists hexpire hget hgetall hincrby hincrbyfloat hkeys hlen hmget hmset hrandfield \
-         hscan hset hsetnx hstrlen httl hvals",
+        "bitshelf has no expiry of single fields; EXPIRE works on the whole hash",
+        "hexpire hexpireat hexpiretime hgetex hpersist hpexpire hpexpireat hpexpiretime hpttl \
+         hsetex httl",
     ),
     (
-        "bitshelf has no lists, only bitmaps and strings",
+        "bitshelf has no lists, only bitmaps, strings and hashes",
         "blmove blpop brpop brpoplpush lindex linsert llen lmove lpop lpos lpush lpushx lrange \
          lrem lset ltrim rpop rpoplpush rpush rpushx sort",
     ),
@@ -24,7 +22,7 @@ const REASONS: &[(&str, &str)] = &[
          smove spop srandmember srem sscan sunion sunionstore",
     ),
     (
-        "bitshelf has no sorted sets or streams, only bitmaps and strings",
+        "bitshelf has no sorted sets or streams, only bitmaps, strings and hashes",
         "geoadd geosearch xack xadd xdel xgroup xlen xrange xread xreadgroup xtrim zadd zcard \
          zcount zincrby zpopmax zpopmin zrange zrangebyscore zrank zrem zrevrange zscan zscore",
     ),
@@ -33,8 +31,13 @@ const REASONS: &[(&str, &str)] = &[
         "pfadd pfcount pfmerge",
     ),
     (
-        NO_LUA,
-        "eval eval_ro evalsha evalsha_ro fcall fcall_ro function script",
+        "bitshelf has no functions; EVAL runs the same code",
+        "fcall fcall_ro function",
+    ),
+    #[cfg(not(feature = "lua"))]
+    (
+        "this bitshelf was built without Lua",
+        "eval eval_ro evalsha evalsha_ro script",
     ),
     (
         "bitshelf has no publish and subscribe",

@@ -199,3 +199,26 @@ impl Reply {
         self.tail.extend_from_slice(b"\r\n");
     }
 }
+
+/// The types that only scripts give.
+#[cfg(feature = "lua")]
+impl Reply {
+    pub fn boolean(&mut self, truth: bool) {
+        match self.resp3 {
+            true => self.line(b'#', if truth { b"t" } else { b"f" }),
+            false => self.bit(truth),
+        }
+    }
+
+    /// A number of the RESP3 type that `marker` stands for. RESP2 has only a string for it.
+    pub fn number_as_text(&mut self, marker: u8, text: &str) {
+        match self.resp3 {
+            true => self.line(marker, text.as_bytes()),
+            false => self.bulk(text),
+        }
+    }
+
+    pub fn set(&mut self, len: usize) {
+        self.number(if self.resp3 { b'~' } else { b'*' }, len);
+    }
+}

@@ -49,12 +49,26 @@ impl Requests {
     }
 
     pub fn push(&mut self, request: Args<'_>) {
-        for argument in request.iter() {
-            let start = self.bytes.len();
-            self.bytes.extend_from_slice(argument);
-            self.spans.push(Span::new(start..self.bytes.len()));
-        }
+        request.iter().for_each(|word| self.push_word(word));
+        self.end_request();
+    }
+
+    /// Adds to a request that is complete only with [`Requests::end_request`].
+    pub fn push_word(&mut self, word: &[u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(word);
+        self.spans.push(Span::new(start..self.bytes.len()));
+    }
+
+    pub fn end_request(&mut self) {
         self.ends.push(self.spans.len());
+    }
+
+    #[cfg(feature = "lua")]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+        self.ends.clear();
     }
 
     /// What [`Requests::push`] adds to [`Requests::memory_bytes`].

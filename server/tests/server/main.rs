@@ -7,6 +7,8 @@ mod durability;
 mod memory;
 mod migrate;
 mod monitoring;
+#[cfg(feature = "lua")]
+mod scripts;
 mod shelf;
 mod support;
 mod transactions;

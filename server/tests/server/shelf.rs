@@ -110,3 +110,41 @@ fn a_stray_write_to_an_events_day_is_the_one_refused() {
         SHELF.TRACK visit b AT 2025-01-02 => :1"#,
     );
 }
+
+#[test]
+fn a_bad_event_in_a_pipeline_costs_only_itself() {
+    Shelf::start().client().check(
+        r#"SHELF.TRACK login ann AT 2025-01-01 => :1
+        SHELF.TRACK login "" AT 2025-01-01 => -ERR ...
+        SHELF.TRACK login ann AT 2025-01-01 => :0
+        SHELF.TRACK login => -ERR wrong number...
+        SHELF.TRACK login bo AT 2025-01-01 => :1"#,
+    );
+}
+
+#[test]
+fn a_user_has_a_calendar_and_streaks() {
+    Shelf::start().client().check(
+        r#"SHELF.CALENDAR login ann => []
+        SHELF.TRACK login ann AT 2025-01-01 => :1
+        SHELF.TRACK login ann AT 2025-01-02 => :1
+        SHELF.TRACK login ann AT 2025-01-04 => :1
+        SHELF.CALENDAR login ann FROM 2025-01-02 => ["2025-01-02" "2025-01-04"]
+        SHELF.CALENDAR login bo => []
+        SHELF.STREAKS login ann => ["current" :0 "longest" :2 "current_capped" :0 "longest_capped" :0]
+        SHELF.STREAKS login ann TO 2025-01-04 => ["current" :1 "longest" :2...
+        SHELF.STREAKS login ann TO someday => -ERR ..."#,
+    );
+}
+
+#[test]
+fn counters_change_by_expression() {
+    Shelf::start().client().check(
+        r#"SHELF.SETBITS today 1 1 3 => :2
+        SHELF.COUNTERS streak INCRBY u2 3 today => :2
+        SHELF.COUNTERS streak INCRBY u2 1 today => :0
+        SHELF.COUNTERS streak INCRBY u2 2 "today & range(0..2)" OVERFLOW WRAP => :1
+        BITFIELD streak GET u2 #1 GET u2 #2 GET u2 #3 => [:1 :0 :3]
+        SHELF.COUNTERS streak SET u2 0 today => :2"#,
+    );
+}

@@ -55,38 +55,12 @@ impl Cell {
     }
 
     fn pack_long(id: &[u8]) -> Option<Self> {
-        Self::pack_hex(id).or_else(|| {
+        let hex = pack_hex(id).map(|(spelling, body)| Self::new(HEX + spelling, &body));
+        hex.or_else(|| {
             let plain = matches!(id[0], b'1'..=b'9');
             let number: u128 = str::from_utf8(id).ok().filter(|_| plain)?.parse().ok()?;
             Some(Self::new(DECIMAL, &number.to_le_bytes()))
         })
-    }
-
-    fn pack_hex(id: &[u8]) -> Option<Self> {
-        let mut digits = [0; 2 * BODY_BYTES];
-        let dashed =
-            id.len() == digits.len() + 4 && [8, 13, 18, 23].iter().all(|at| id[*at] == b'-');
-        if dashed {
-            let mut at = 0;
-            for (dashes, len) in UUID_GROUPS.into_iter().enumerate() {
-                digits[at..at + len].copy_from_slice(&id[at + dashes..][..len]);
-                at += len;
-            }
-        } else {
-            digits = id.try_into().ok()?;
-        }
-        // By table, since letters and digits come at random and branches would be mispredicted.
-        let (mut body, mut seen) = ([0; BODY_BYTES], 0);
-        for (byte, [high, low]) in body.iter_mut().zip(digits.as_chunks().0) {
-            let (high, low) = (
-                DIGIT_VALUES[usize::from(*high)],
-                DIGIT_VALUES[usize::from(*low)],
-            );
-            *byte = high << 4 | low & 15;
-            seen |= high | low;
-        }
-        let tag = HEX + u8::from(dashed) + 2 * u8::from(seen & NOT_LOWER != 0);
-        (seen & (NOT_LOWER | NOT_UPPER) != NOT_LOWER | NOT_UPPER).then(|| Self::new(tag, &body))
     }
 
     pub fn in_heap(start: u64, len: u64) -> Self {
@@ -102,23 +76,53 @@ impl Cell {
                 return Contents::InHeap(start, len);
             }
             DECIMAL => u128::from_le_bytes(body).to_string().into_bytes(),
-            HEX.. => {
-                let (dashed, digits) = (tag & 1 != 0, DIGITS[usize::from(tag & 2 != 0)]);
-                let mut id = Vec::with_capacity(36);
-                for (at, byte) in body.into_iter().enumerate() {
-                    if dashed && matches!(at, 4 | 6 | 8 | 10) {
-                        id.push(b'-');
-                    }
-                    id.extend([
-                        digits[usize::from(byte >> 4)],
-                        digits[usize::from(byte & 15)],
-                    ]);
-                }
-                id
-            }
+            HEX.. => spell_hex(tag - HEX, body),
             _ => body[..usize::from(tag - 1).min(BODY_BYTES)].to_vec(),
         })
     }
+}
+
+/// The bytes that a UUID or 32 hex digits stand for, and which of four spellings they had.
+pub fn pack_hex(id: &[u8]) -> Option<(u8, [u8; BODY_BYTES])> {
+    let mut digits = [0; 2 * BODY_BYTES];
+    let dashed = id.len() == digits.len() + 4 && [8, 13, 18, 23].iter().all(|at| id[*at] == b'-');
+    if dashed {
+        let mut at = 0;
+        for (dashes, len) in UUID_GROUPS.into_iter().enumerate() {
+            digits[at..at + len].copy_from_slice(&id[at + dashes..][..len]);
+            at += len;
+        }
+    } else {
+        digits = id.try_into().ok()?;
+    }
+    // By table, since letters and digits come at random and branches would be mispredicted.
+    let (mut body, mut seen) = ([0; BODY_BYTES], 0);
+    for (byte, [high, low]) in body.iter_mut().zip(digits.as_chunks().0) {
+        let (high, low) = (
+            DIGIT_VALUES[usize::from(*high)],
+            DIGIT_VALUES[usize::from(*low)],
+        );
+        *byte = high << 4 | low & 15;
+        seen |= high | low;
+    }
+    let spelling = u8::from(dashed) + 2 * u8::from(seen & NOT_LOWER != 0);
+    (seen & (NOT_LOWER | NOT_UPPER) != NOT_LOWER | NOT_UPPER).then_some((spelling, body))
+}
+
+/// The reverse of [`pack_hex`].
+pub fn spell_hex(spelling: u8, body: [u8; BODY_BYTES]) -> Vec<u8> {
+    let (dashed, digits) = (spelling & 1 != 0, DIGITS[usize::from(spelling & 2 != 0)]);
+    let mut id = Vec::with_capacity(36);
+    for (at, byte) in body.into_iter().enumerate() {
+        if dashed && matches!(at, 4 | 6 | 8 | 10) {
+            id.push(b'-');
+        }
+        id.extend([
+            digits[usize::from(byte >> 4)],
+            digits[usize::from(byte & 15)],
+        ]);
+    }
+    id
 }
 
 #[test]

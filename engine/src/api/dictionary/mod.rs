@@ -14,11 +14,11 @@
 //! The index only nominates offsets. The cell decides, so a collision cannot merge two users.
 
 mod allot;
-mod cell;
+pub(super) mod cell;
 mod cells;
 mod declare;
 mod forget;
-mod index;
+pub(super) mod index;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

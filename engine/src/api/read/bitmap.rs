@@ -106,7 +106,7 @@ impl View {
         })
     }
 
-    fn open_entry(&self, entry: Arc<Entry>, lookups: usize) -> Bitmap {
+    pub(crate) fn open_entry(&self, entry: Arc<Entry>, lookups: usize) -> Bitmap {
         let slots = if lookups > 1 { entry.slots() } else { &[] };
         let affordable = self.state.settled.checkpoint.cache.budget() / 8 / TARGET_BYTES as u64;
         let wanted = slots.len().min(lookups).next_power_of_two();

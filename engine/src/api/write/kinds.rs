@@ -1,5 +1,4 @@
 //! What the keys of other kinds than bitmaps are built with.
-#![expect(dead_code, reason = "values and hashes are about to use it")]
 
 use crate::apply::Op;
 use crate::{Key, KeyKind, Result, Transaction, View};

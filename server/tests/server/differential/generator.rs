@@ -54,6 +54,18 @@ const TEMPLATES: &[(usize, &str)] = &[
         "EXPIRE|PEXPIRE|EXPIREAT|PEXPIREAT <key> <time>, ?NX|XX|GT|LT, ?XX|GT|LT",
     ),
     (7, "TTL|PTTL|EXPIRETIME|PEXPIRETIME|PERSIST <key>"),
+    (12, "HSET|HSET|HMSET <hash> <field> <cell>, *<field> <cell>"),
+    (3, "HSETNX <hash> <field> <cell>"),
+    (10, "HGET|HGET|HEXISTS|HSTRLEN <hash> <field>"),
+    (5, "HMGET|HDEL <hash> <field>, *<field>"),
+    (1, "HGETDEL <hash> FIELDS 1|2|2 <field>, ?<field>"),
+    (5, "HLEN|HGETALL|HKEYS|HVALS|TYPE <hash>"),
+    (3, "HINCRBY <hash> <field> <integer>"),
+    (2, "HINCRBYFLOAT <hash> <field> <float>"),
+    (2, "HSCAN <hash> 0, ?MATCH <glob>, ?NOVALUES, COUNT 1000"),
+    (1, "HRANDFIELD <hash> 0|1000, ?WITHVALUES"),
+    (1, "RENAME|COPY <hash> <hash>"),
+    (1, "DEL|PERSIST|TTL <hash>"),
     (2, "KEYS <glob>"),
     (2, "SCAN 0, ?MATCH <glob>, ?TYPE string|hash, COUNT 1000"),
     (1, "MEMORY USAGE <key>, ?SAMPLES 0|5"),
@@ -123,6 +135,14 @@ fn pick<'a>(choices: &'a str, rng: &mut Rng) -> &'a str {
 fn word(placeholder: &str, rng: &mut Rng) -> Vec<u8> {
     let text = match placeholder {
         "<key>" => pick("a|b|c|d|e|key:1|key:2|[k]|", rng).into(),
+        "<hash>" => pick("h|h|h|h|h|g|g|g|g|g|g|e", rng).into(),
+        "<field>" if rng.bool() => rng.u8(..12).to_string(),
+        "<field>" => pick(
+            "|a|b|key:1|007|-1|0c9f3a52-7d1e-4b86-9a40-5e2f8c71d3b6",
+            rng,
+        )
+        .into(),
+        "<cell>" => return word(pick("<value>|<value>|<integer>|<float>|<field>", rng), rng),
         "<counter>" => pick("n|m", rng).into(),
         "<db>" => pick("0|0|0|1|15|16", rng).into(),
         "<glob>" => pick(r"*|?|key:*|[a-c]|[^a]*|\[k]|*:[21]|k*y*|[|", rng).into(),

@@ -4,6 +4,8 @@
 //! them. `BITSHELF_SEED` and `BITSHELF_COMMANDS` choose another or a longer run.
 
 mod generator;
+#[cfg(feature = "lua")]
+mod scripts;
 
 use std::ops::Range;
 
@@ -28,7 +30,9 @@ fn replies_equal_those_of_redis() {
         let size = 1 << rng.u8(..8);
         let requests = std::iter::repeat_with(|| generator::request(&mut rng));
         let pipeline: Vec<Request> = requests.filter(is_comparable).take(size).collect();
-        let bytes: Vec<u8> = pipeline.iter().flat_map(|words| encode(words)).collect();
+        let bytes: Vec<u8> = (pipeline.iter())
+            .flat_map(|words| encode(&perhaps_in_a_script(words, &mut rng)))
+            .collect();
         theirs.send(&bytes);
         ours.send(&bytes);
         for request in pipeline {
@@ -60,6 +64,19 @@ fn replies_equal_those_of_redis() {
     }
     println!("{sent} replies equal, {errors} of them errors");
     assert!((sent / 20..sent / 3).contains(&errors));
+}
+
+/// Now and then has a script send the request, and return its reply or raise its error.
+fn perhaps_in_a_script(request: &Request, rng: &mut Rng) -> Request {
+    const STAY_OUTSIDE: &str = "MULTI HELLO CLIENT SCRIPT FUNCTION INFO";
+    if !cfg!(feature = "lua") || rng.u8(..6) > 0 || STAY_OUTSIDE.contains(&name(request)) {
+        return request.clone();
+    }
+    let command = ["EVAL", "EVAL", "EVAL_RO"][rng.usize(..3)];
+    let function = ["call", "pcall"][rng.usize(..2)];
+    let script = format!("return redis.{function}(unpack(ARGV))");
+    let start = [command, &script, "0"].map(Vec::from);
+    [&start[..], request].concat()
 }
 
 fn name(request: &Request) -> String {
@@ -100,7 +117,24 @@ fn is_comparable(request: &Request) -> bool {
         "SCAN" => {
             request.len() < 2 || (!is_in(1..1 << 64, 1) && request.last().unwrap() == b"1000")
         }
+        "HSCAN" => {
+            request.len() < 3 || (!is_in(1..1 << 64, 2) && request.last().unwrap() == b"1000")
+        }
+        // Only a draw of no field or of all has a reply to compare.
+        "HRANDFIELD" => {
+            request.len() > 2 && (!is_in(-(1 << 64)..1 << 64, 2) || has(b"0") || has(b"1000"))
+        }
         _ => true,
+    }
+}
+
+fn sort(reply: &mut Frame, in_pairs: bool) {
+    match reply {
+        Frame::Many(_, items) if in_pairs && !matches!(items[..], [Frame::Many(..), ..]) => {
+            items.as_chunks_mut::<2>().0.sort();
+        }
+        Frame::Many(_, items) => items.sort(),
+        _ => {}
     }
 }
 
@@ -131,6 +165,17 @@ fn blur(request: &Request, expected: &mut Frame, found: &mut Frame) {
                 keys.sort();
             }
         }
+        // Neither server promises an order of fields.
+        ("HKEYS" | "HVALS" | "HGETALL" | "HRANDFIELD", a, b) => {
+            let flat_pairs = name(request) == "HGETALL" || request.len() == 4;
+            [a, b].into_iter().for_each(|reply| sort(reply, flat_pairs));
+        }
+        ("HSCAN", Frame::Many(_, a), Frame::Many(_, b)) => {
+            let pairs = !request.contains(&b"NOVALUES".to_vec());
+            [a, b]
+                .into_iter()
+                .for_each(|reply| sort(&mut reply[1], pairs));
+        }
         // The client's id and the list of modules.
         ("HELLO", Frame::Many(_, a), Frame::Many(_, b)) => {
             (b[7], b[13]) = (a[7].clone(), a[13].clone())
@@ -144,7 +189,7 @@ fn blur(request: &Request, expected: &mut Frame, found: &mut Frame) {
                     .to_vec();
             }
         }
-        // Where Redis suggests its help, bitshelf says that it has no Lua.
+        // Where Redis suggests its help, bitshelf says what it lacks.
         ("SCRIPT" | "FUNCTION", Frame::Line('-', a), Frame::Line('-', b))
             if [&a, &b]
                 .iter()
