@@ -45,6 +45,8 @@ pub use report::{
     Reports, Retention, RetentionCell, RetentionOptions, Shards, Stage, StepOrder, Streak,
     UserActivity, Users, split_events,
 };
-pub use store::{BucketWidth, IdMode, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up, upkeep};
+pub use store::{
+    BucketWidth, IdMode, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up, upkeep,
+};
 pub use time::{DateOrder, Time};
 pub use track::{Event, IntoId, Tracker, User, track, track_all};

@@ -130,10 +130,13 @@ fn other_commands_read_the_database_while_it_is_served() {
     assert_eq!(client.ask("SETBIT login:20250102 2 1"), ":0");
     assert_eq!(shell.ok("list 'all(login:*)'"), "2");
     let report = shell.words("active login:%Y%m%d --format csv");
-    assert_eq!(report, "period,users 2025-01-01,3 2025-01-02,1");
+    assert_eq!(
+        report,
+        "period,users,complete 2025-01-01,3,true 2025-01-02,1,true"
+    );
     assert_eq!(client.ask("SHELF.TRACK paid ann AT 2025-03-01"), ":1");
     let report = shell.words("active paid --format csv");
-    assert_eq!(report, "period,users 2025-03-01,1");
+    assert_eq!(report, "period,users,complete 2025-03-01,1,true");
 }
 
 #[test]

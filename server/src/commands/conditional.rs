@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::expiry::{self, Deadline, Timing};
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, Source, byte_len, parse, refuse, value};
+use super::{Failure, Outcome, Source, byte_len, keys, parse, refuse, value};
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
@@ -94,8 +94,7 @@ pub fn delex(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
         doomed = condition.holds(tx, &key, &args[3])?;
     }
     if doomed {
-        tx.delete(&key)?;
-        session.note_changes(&key, 1);
+        keys::delete(session, tx, &key)?;
     }
     session.reply.bit(doomed);
     Ok(())

@@ -3,9 +3,10 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bitshelf::{Key, Transaction, View};
+use bitshelf_analytics::note_expiry;
 
 use super::failure::excerpt;
-use super::{Outcome, Source, parse, refuse};
+use super::{Outcome, Source, keys, parse, refuse};
 use crate::protocol::Args;
 use crate::session::Session;
 
@@ -67,11 +68,11 @@ impl Timing {
 impl Deadline {
     /// Gives the key this deadline, or deletes it if that has passed. Returns whether it existed.
     pub fn apply(self, session: &Session, tx: &mut Transaction, key: &Key) -> Outcome<bool> {
-        let existed = if self.has_passed {
-            tx.delete(key)?
-        } else {
-            tx.expire_at(key, Some(self.time))?
-        };
+        if self.has_passed {
+            return keys::delete(session, tx, key);
+        }
+        let existed = tx.expire_at(key, Some(self.time))?;
+        note_expiry(tx, key)?;
         session.note_changes(key, existed.into());
         Ok(existed)
     }
@@ -146,6 +147,7 @@ pub fn remove(session: &Session, tx: &mut Transaction, key: &Key) -> Outcome<boo
     let expires = tx.info(key)?.is_some_and(|info| info.expires_at.is_some());
     if expires {
         tx.expire_at(key, None)?;
+        note_expiry(tx, key)?;
         session.note_changes(key, 1);
     }
     Ok(expires)

@@ -1,7 +1,7 @@
 //! Commands on whole keys, whatever they hold.
 
 use bitshelf::{Key, KeyKind, Space, Transaction, View};
-use bitshelf_analytics::check_offsets;
+use bitshelf_analytics::{check_offsets, delete_keys};
 
 use super::failure::SYNTAX;
 use super::{Failure, Outcome, Source, parse, refuse};
@@ -15,14 +15,17 @@ const SAME_KEY: Failure = Failure::fixed("ERR source and destination objects are
 pub fn del(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let mut deleted = 0;
     for name in args.iter_from(1) {
-        let key = session.key(name);
-        if tx.delete(&key)? {
-            session.note_changes(&key, 1);
-            deleted += 1;
-        }
+        deleted += i64::from(delete(session, tx, &session.key(name))?);
     }
     session.reply.integer(deleted);
     Ok(())
+}
+
+/// Returns whether the key existed. The users of an event's oldest days are remembered.
+pub fn delete(session: &Session, tx: &mut Transaction, key: &Key) -> Outcome<bool> {
+    let existed = delete_keys(tx, std::slice::from_ref(key))? > 0;
+    session.note_changes(key, existed.into());
+    Ok(existed)
 }
 
 /// `EXISTS` and `TOUCH`.

@@ -3,7 +3,7 @@
 use bitshelf::{Key, KeyKind, Transaction};
 
 use super::expiry::Timing;
-use super::{Failure, Outcome, Source, byte_len, parse, refuse, value};
+use super::{Failure, Outcome, Source, byte_len, keys, parse, refuse, value};
 use crate::limits::STRING_BYTES;
 use crate::protocol::Args;
 use crate::session::Session;
@@ -87,8 +87,7 @@ fn overwrite(session: &Session, tx: &mut Transaction, key: &Key, at: u64, new: &
 pub fn getdel(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
     if value::send(&mut session.reply, Source::Transaction(tx), &key)? {
-        tx.delete(&key)?;
-        session.note_changes(&key, 1);
+        keys::delete(session, tx, &key)?;
     }
     Ok(())
 }
