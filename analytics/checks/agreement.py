@@ -178,7 +178,9 @@ def check_days(log: Log, event: str) -> None:
 def check_funnel(log: Log, steps: Sequence[str], window: int, entry: str) -> None:
     def attempts(count: int, order: str) -> str:
         day = "min(day)" if entry == "first" else "day"
-        users = f"SELECT id, {day} AS d0 FROM now WHERE event = '{steps[0]}' GROUP BY ALL"
+        users = (
+            f"SELECT id, {day} AS d0 FROM now WHERE event = '{steps[0]}' GROUP BY ALL"
+        )
         for step in range(1, count):
             unused = [
                 f"AND day <> d{i}" for i in range(step) if steps[i] == steps[step]

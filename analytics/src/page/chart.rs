@@ -1,13 +1,22 @@
-//! Charts of plain HTML boxes, with SVG only for lines, so that their text keeps its size on any
+//! Charts over time. Shapes are stretched SVG and all text is HTML, so that it keeps its size on any
 //! screen.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
 
 use maud::{Markup, html};
 
 use super::text;
 
+/// With more columns than this, they get no dots, and the chart gets buttons to step through them.
+const FEW_COLUMNS: usize = 40;
+/// With more columns than this, bars are too thin to have gaps between them.
+const MANY_COLUMNS: usize = 120;
+
 /// One position on the horizontal axis.
 pub struct Column {
     pub label: String,
+    /// Its period and values in words. It holds no `|`, which separates them in the page.
     pub tip: String,
     pub partial: bool,
     /// Stacked from the axis outwards, each with its CSS class. Negative ones hang below it.
@@ -51,129 +60,109 @@ impl Scale {
         }
     }
 
-    /// The height of a value above the bottom, in percent.
-    fn at(&self, value: f64) -> f64 {
-        100.0 * (value / self.step - f64::from(self.low)) / f64::from(self.high - self.low)
+    /// The depth of a value below the top, in percent.
+    fn depth(&self, value: f64) -> f64 {
+        100.0 * (f64::from(self.high) - value / self.step) / f64::from(self.high - self.low)
     }
 }
 
-pub fn columns(columns: &[Column], style: Style) -> Markup {
-    if columns.is_empty() {
+/// A chart that is also a slider over its columns, so that keys and screen readers reach each value.
+pub fn columns(name: &str, columns: &[Column], style: Style) -> Markup {
+    let Some(last) = columns.last() else {
         return html! { p.empty { "Not enough finished periods yet." } };
-    }
-    let scale = Scale::fit(columns);
+    };
+    let (scale, count) = (Scale::fit(columns), columns.len());
     let unit = if style == Style::Curve { "%" } else { "" };
-    let centre = |index: usize| 100.0 * (index as f64 + 0.5) / columns.len() as f64;
-    let every = columns
-        .len()
-        .div_ceil(if style == Style::Curve { 13 } else { 6 });
-    let dots = columns.len() <= 40;
+    let across = |columns: f64| 100.0 * columns / count as f64;
+    let every = count.div_ceil(if style == Style::Curve { 13 } else { 6 });
+    let tips: Vec<&str> = columns.iter().map(|column| column.tip.as_str()).collect();
     html! {
         div.chart {
-            div.plot {
+            div.plot role="slider" tabindex="0" aria-label=(name) aria-valuemin="1" aria-valuemax=(count)
+                aria-valuenow=(count) aria-valuetext=(last.tip) data-tips=(tips.join("|")) {
                 @for line in scale.low..=scale.high {
                     @let value = f64::from(line) * scale.step;
-                    div.grid.zero[line == 0] style=(format!("bottom:{:.2}%", scale.at(value))) {
+                    div.grid.zero[line == 0] style=(format!("top:{:.2}%", scale.depth(value))) {
                         span { (text::short(value.abs() as u64)) (unit) }
                     }
                 }
-                @if style != Style::Bars { (line(columns, &scale, centre)) }
-                div.columns.dots[dots] {
-                    @for column in columns {
-                        div.partial[column.partial] data-tip=(column.tip) {
-                            @if style == Style::Bars { (stack(column, &scale)) } @else {
-                                u style=(format!("bottom:{:.2}%", scale.at(column.values[0].1))) {}
-                            }
-                        }
+                svg.thin[count > 1000] viewBox=(format!("0 0 {count} 100")) preserveAspectRatio="none" aria-hidden="true" {
+                    @if style == Style::Bars { (bars(columns, &scale)) } @else { (line(columns, &scale)) }
+                }
+                @if style == Style::Bars {
+                    @for (start, length) in partial_runs(columns) {
+                        div.partial style=(format!("left:{:.3}%;width:{:.3}%", across(start as f64), across(length as f64))) {}
+                    }
+                } @else if count <= FEW_COLUMNS {
+                    @for (index, column) in columns.iter().enumerate() {
+                        @let (left, top) = (across(index as f64 + 0.5), scale.depth(column.values[0].1));
+                        u.hollow[column.partial] style=(format!("left:{left:.2}%;top:{top:.2}%")) {}
                     }
                 }
+                div.cursor hidden {}
             }
-            div.ticks.many[style == Style::Curve] {
+            div.ticks.many[style == Style::Curve] aria-hidden="true" {
                 @for (index, column) in columns.iter().enumerate().skip((every - 1) / 2).step_by(every) {
-                    span style=(format!("left:{:.2}%", centre(index))) { (column.label) }
+                    span style=(format!("left:{:.2}%", across(index as f64 + 0.5))) { (column.label) }
+                }
+            }
+            @if count > FEW_COLUMNS {
+                div.stepper hidden {
+                    button data-step="-1" aria-label=(format!("{name}: earlier")) { "‹" }
+                    button data-step="1" aria-label=(format!("{name}: later")) { "›" }
+                    output {}
                 }
             }
         }
     }
 }
 
-fn stack(column: &Column, scale: &Scale) -> Markup {
-    let (mut top, mut bottom) = (0.0, 0.0);
-    let boxes = column
-        .values
-        .iter()
-        .filter(|(_, value)| *value != 0.0)
-        .map(|&(class, value)| {
-            let edge = if value > 0.0 { &mut top } else { &mut bottom };
-            let (from, to) = (scale.at(*edge), scale.at(*edge + value));
-            *edge += value;
-            (
-                class,
-                format!(
-                    "bottom:{:.2}%;height:{:.2}%",
-                    from.min(to),
-                    (to - from).abs()
-                ),
-            )
-        });
-    html! { @for (class, style) in boxes { i class=(class) style=(style) {} } }
+/// The start and length of each run of partial columns.
+fn partial_runs(columns: &[Column]) -> Vec<(usize, usize)> {
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for run in columns.chunk_by(|a, b| a.partial == b.partial) {
+        runs.extend(run[0].partial.then_some((start, run.len())));
+        start += run.len();
+    }
+    runs
 }
 
-fn line(columns: &[Column], scale: &Scale, centre: impl Fn(usize) -> f64) -> Markup {
-    let point = |index: usize| {
-        format!(
-            "{:.2},{:.2} ",
-            centre(index),
-            100.0 - scale.at(columns[index].values[0].1)
-        )
+/// One path for each class, however many bars it has.
+fn bars(columns: &[Column], scale: &Scale) -> Markup {
+    let width = match columns.len() {
+        count @ ..=MANY_COLUMNS => f64::min(0.72, count as f64 * 0.12),
+        _ => 1.0,
     };
+    let mut paths: BTreeMap<&str, String> = BTreeMap::new();
+    for (index, column) in columns.iter().enumerate() {
+        let (mut top, mut bottom) = (0.0, 0.0);
+        for &(class, value) in column.values.iter().filter(|(_, value)| *value != 0.0) {
+            let edge = if value > 0.0 { &mut top } else { &mut bottom };
+            let (from, to) = (scale.depth(*edge), scale.depth(*edge + value));
+            *edge += value;
+            let (path, left) = (
+                paths.entry(class).or_default(),
+                index as f64 + (1.0 - width) / 2.0,
+            );
+            _ = write!(path, "M{left:.2} {from:.2}V{to:.2}h{width:.2}V{from:.2}z");
+        }
+    }
+    html! { @for (class, path) in paths { path class=(class) d=(path) {} } }
+}
+
+fn line(columns: &[Column], scale: &Scale) -> Markup {
+    let point = |index: usize| format!("{index}.5,{:.1} ", scale.depth(columns[index].values[0].1));
     let finished = columns
         .iter()
         .rposition(|column| !column.partial)
         .unwrap_or(0);
     let solid: String = (0..=finished).map(point).collect();
     let dashed: String = (finished..columns.len()).map(point).collect();
+    let axis = scale.depth(0.0);
     html! {
-        svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true" {
-            polygon points=(format!("{:.2},100 {solid}{:.2},100", centre(0), centre(finished))) {}
-            polyline points=(solid) {}
-            polyline.dashed points=(dashed) {}
-        }
-    }
-}
-
-/// One row of a horizontal bar chart.
-pub struct Bar {
-    pub label: String,
-    pub value: u64,
-    /// A lower reading of the same number, drawn over it.
-    pub sure: Option<u64>,
-}
-
-/// Bars on which `longest` fills the width, each with its share of `whole`.
-pub fn bars(bars: &[Bar], longest: u64, whole: u64) -> Markup {
-    let width = |value| format!("width:{:.2}%", text::share(value, longest));
-    html! {
-        table.bars {
-            @for bar in bars {
-                @let sure = bar.sure.filter(|&sure| sure != bar.value);
-                tr {
-                    th title=(bar.label) { (bar.label) }
-                    td.track { div {
-                        @if sure.is_some() { i.soft style=(width(bar.value)) {} }
-                        i.main style=(width(sure.unwrap_or(bar.value))) {}
-                    } }
-                    td {
-                        @if let Some(sure) = sure { (text::grouped(sure)) " – " }
-                        (text::grouped(bar.value))
-                    }
-                    td.muted {
-                        @if let Some(sure) = sure { (text::percent(sure, whole)) " – " }
-                        (text::percent(bar.value, whole))
-                    }
-                }
-            }
-        }
+        polygon points=(format!("0.5,{axis:.1} {solid}{finished}.5,{axis:.1}")) {}
+        polyline points=(solid) {}
+        polyline.dashed points=(dashed) {}
     }
 }
 

@@ -2,8 +2,11 @@
 
 mod chart;
 mod event;
+mod funnel;
 mod overview;
 mod retention;
+mod series;
+mod shares;
 mod text;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -14,6 +17,8 @@ pub use text::grouped;
 
 /// Without a choice of events, the page has those with the most users.
 const MOST_EVENTS: usize = 12;
+/// Every day of every tab is in the file. This is 50 years for the default tabs.
+const MOST_DAYS: u64 = 240_000;
 
 /// What to put on a page.
 ///
@@ -34,7 +39,7 @@ pub struct Page {
     pub title: String,
     /// Words for the reader on which users are counted, if not all.
     pub audience: Option<String>,
-    /// The events, each on a tab. By default, the twelve with the most users.
+    /// The events, each on a tab. By default, all together and then the twelve with the most users.
     pub events: Vec<String>,
     /// The period of retention and lifecycle. By default it suits the length of the range.
     pub period: Option<Period>,
@@ -42,9 +47,11 @@ pub struct Page {
     pub week: Period,
     /// The steps of a funnel, if one is wanted.
     pub funnel: Vec<String>,
-    /// The funnel's window in days.
+    /// The steps of further funnels.
+    pub more_funnels: Vec<Vec<String>>,
+    /// The funnels' window in days.
     pub window: u32,
-    /// Segment columns to break each event down by.
+    /// Segment columns to break each event and each funnel down by.
     pub split: Vec<String>,
 }
 
@@ -57,8 +64,26 @@ impl Default for Page {
             period: None,
             week: Period::WEEK,
             funnel: Vec::new(),
+            more_funnels: Vec::new(),
             window: 7,
             split: Vec::new(),
+        }
+    }
+}
+
+/// A part of the page that is shown by itself.
+struct Tab {
+    name: String,
+    /// Its selector, which also names it in a link.
+    events: String,
+}
+
+impl Tab {
+    fn of(events: String) -> Tab {
+        let name = if events == "*" { "All events" } else { &events };
+        Tab {
+            name: name.to_owned(),
+            events,
         }
     }
 }
@@ -66,25 +91,23 @@ impl Default for Page {
 impl Page {
     /// The page's HTML, for the range and the users of `reports`.
     pub fn render(&self, reports: &Reports) -> Result<String> {
-        let mut events = self.events.clone();
-        let mut left_out = 0;
-        if events.is_empty() {
-            let mut all = reports.events()?;
-            all.sort_by_key(|event| std::cmp::Reverse((event.users, event.user_days)));
-            left_out = all.len().saturating_sub(MOST_EVENTS);
-            events.extend(all.into_iter().take(MOST_EVENTS).map(|event| event.name));
+        let (tabs, left_out) = self.tabs(reports)?;
+        let funnels = std::iter::once(&self.funnel).chain(&self.more_funnels);
+        let funnels = funnels.filter(|steps| !steps.is_empty());
+        let events = tabs
+            .iter()
+            .map(|tab| &tab.events)
+            .chain(funnels.clone().flatten());
+        let (first, last) = reports.range(&events.collect::<Vec<_>>())?;
+        if (last.duration_since(first).as_hours() / 24 + 1) as u64 * tabs.len() as u64 > MOST_DAYS {
+            let what = "the number of days on all tabs of a page";
+            return Err(Error::TooLarge {
+                what,
+                limit: MOST_DAYS,
+            });
         }
-        if events.is_empty() {
-            return Err(Error::Invalid("there are no events to report on".into()));
-        }
-        let (first, last) = reports.range(&[&events[..], &self.funnel[..]].concat())?;
         // An event that stopped early shows its quiet days, like the others.
         let reports = &reports.clone().to(last);
-        let panels = events.iter().map(|name| event::panel(self, reports, name));
-        let panels = panels.collect::<Result<Vec<_>>>()?;
-        let funnel = (!self.funnel.is_empty())
-            .then(|| self.funnel(reports))
-            .transpose()?;
 
         let page = html! {
             (DOCTYPE)
@@ -104,21 +127,21 @@ impl Page {
                             @if let Some(audience) = &self.audience { " · users in " code { (audience) } }
                         }
                     }
-                    nav hidden {
-                        @for name in &events { button { (name) } }
+                    nav hidden aria-label="Events" {
+                        @for tab in &tabs { button value=(tab.events) { (tab.name) } }
                     }
                     main {
-                        @for (name, panel) in events.iter().zip(panels) {
-                            article { h2 { (name) } (panel) }
+                        @for tab in &tabs {
+                            article { h2 { (tab.name) } (event::panel(self, reports, tab)?) }
                         }
-                        @if let Some(funnel) = funnel { div.cards { (funnel) } }
+                        @for steps in funnels { (funnel::section(self, reports, steps)?) }
                     }
                     footer {
                         "Exact counts of distinct users, made by bitshelf on " (text::day(reports.today())) ". "
                         "Hatched periods are unfinished, or cut by the range."
-                        @if left_out > 0 { " Events with fewer users, not shown: " (left_out) "." }
+                        @if left_out > 0 { " Events with fewer users, without a tab: " (left_out) "." }
                     }
-                    div #tip hidden {}
+                    div #tip hidden aria-hidden="true" {}
                     script { (PreEscaped(include_str!("page.js"))) }
                 }
             }
@@ -126,26 +149,27 @@ impl Page {
         Ok(page.into_string())
     }
 
-    fn funnel(&self, reports: &Reports) -> Result<Markup> {
-        let body = reports.funnel(&self.funnel, self.window).map(|steps| {
-            let entered = steps[0].same_day_or_later;
-            let bars = steps.iter().enumerate().map(|(index, step)| chart::Bar {
-                label: format!("{}. {}", index + 1, step.event),
-                value: step.same_day_or_later,
-                sure: Some(step.later_day),
-            });
-            html! {
-                (chart::legend(&[("main", "On a later day than the step before"), ("soft", "On the same day or later")]))
-                (chart::bars(&bars.collect::<Vec<_>>(), entered, entered))
-            }
-        });
-        let days = text::count(self.window.into(), "day");
-        card(
-            "Funnel",
-            &format!("Users who reached each step within {days} of the first"),
-            Width::Full,
-            body,
-        )
+    /// The tabs, and the number of events that have none.
+    fn tabs(&self, reports: &Reports) -> Result<(Vec<Tab>, usize)> {
+        if !self.events.is_empty() {
+            return Ok((self.events.iter().cloned().map(Tab::of).collect(), 0));
+        }
+        let mut all = reports.until_today().events()?;
+        if all.is_empty() {
+            return Err(Error::Invalid("there are no events to report on".into()));
+        }
+        all.sort_by_key(|event| std::cmp::Reverse((event.users, event.user_days)));
+        let left_out = all.len().saturating_sub(MOST_EVENTS);
+        let together = match reports.range(&["*"]) {
+            // Events with different kinds of ids, or very many, still have their own tabs.
+            Err(Error::Mismatch(_) | Error::TooLarge { .. }) => None,
+            range => range.map(|_| (all.len() > 1).then(|| "*".to_owned()))?,
+        };
+        let largest = all.into_iter().take(MOST_EVENTS).map(|event| event.name);
+        Ok((
+            together.into_iter().chain(largest).map(Tab::of).collect(),
+            left_out,
+        ))
     }
 }
 
@@ -155,15 +179,46 @@ enum Width {
     Full,
 }
 
-/// One report under its title. If it needs dropped days, the card says so and the page goes on.
-fn card(title: &str, about: &str, width: Width, body: Result<Markup>) -> Result<Markup> {
-    let body = match body {
-        Err(Error::Dropped { last, .. }) => html! {
-            p.empty { "Not available: days up to " (text::day(last)) " are no longer kept." }
-        },
-        body => body?,
-    };
-    Ok(html! {
-        section.card.full[width == Width::Full] { h3 { (title) } p.about { (about) } (body) }
-    })
+/// A grid of reports, each under its title.
+struct Cards<'a> {
+    /// What they are about. In print each card says so, since a page may start with any of them.
+    subject: &'a str,
+    html: String,
+}
+
+impl<'a> Cards<'a> {
+    fn new(subject: &'a str) -> Self {
+        Cards {
+            subject,
+            html: String::new(),
+        }
+    }
+
+    /// If a report needs dropped days, its card says so and the page goes on.
+    fn add(&mut self, title: &str, about: &str, width: Width, body: Result<Markup>) -> Result<()> {
+        let body = match body {
+            Err(Error::Dropped { last, .. }) => html! {
+                p.empty { "Not available: days up to " (text::day(last)) " are no longer kept." }
+            },
+            body => body?,
+        };
+        let card = html! {
+            section.card.full[width == Width::Full] {
+                h3 { (title) span.subject { " · " (self.subject) } }
+                @if !about.is_empty() { p.about { (about) } }
+                (body)
+            }
+        };
+        self.html += &card.0;
+        Ok(())
+    }
+
+    /// Adds a line of text between cards.
+    fn note(&mut self, note: Markup) {
+        self.html += &note.0;
+    }
+
+    fn finish(self) -> Markup {
+        html! { div.cards { (PreEscaped(self.html)) } }
+    }
 }

@@ -3,11 +3,13 @@
 use maud::{Markup, html};
 
 use super::chart::{self, Column, Style};
-use super::{Width, card, text};
+use super::{Cards, Width, text};
 use crate::{Cohort, Period, Result, Retention, RetentionOptions};
 
 const OFFSETS: u32 = 12;
-const MOST_COHORTS: usize = 36;
+pub const MOST_COHORTS: usize = 36;
+/// The darkest of the shades in `page.css`, each of which has a text colour that reads on it.
+const DARKEST: f64 = 7.0;
 
 pub fn options() -> RetentionOptions {
     RetentionOptions {
@@ -16,19 +18,36 @@ pub fn options() -> RetentionOptions {
     }
 }
 
-pub fn cards(retention: Result<Retention>, by: Period) -> Result<Markup> {
+/// Whether anyone came back after their first period.
+pub fn has_returns(retention: &Retention) -> bool {
+    let mut later = retention
+        .cohorts
+        .iter()
+        .flat_map(|cohort| &cohort.cells[1..]);
+    later.any(|cell| cell.users > 0)
+}
+
+pub fn add(cards: &mut Cards, retention: Result<Retention>, by: Period) -> Result<()> {
     let noun = by.noun();
     let about = format!("Of the users first seen in a {noun}, the share active in each later one");
     let retention = match retention {
         Ok(retention) => retention,
-        Err(error) => return card("Retention", &about, Width::Half, Err(error)),
+        Err(error) => return cards.add("Retention", &about, Width::Half, Err(error)),
     };
-    let pooled =
+    cards.add(
+        "Retention",
+        &about,
+        Width::Full,
+        Ok(heat_map(&retention, by)),
+    )?;
+    let about =
         format!("The share of new users active each {noun} later, over all finished {noun}s");
-    Ok(html! {
-        (card("Retention", &about, Width::Full, Ok(heat_map(&retention, by)))?)
-        (card("Retention curve", &pooled, Width::Half, Ok(curve(&retention, by)))?)
-    })
+    cards.add(
+        "Retention curve",
+        &about,
+        Width::Half,
+        Ok(curve(&retention, by)),
+    )
 }
 
 fn curve(retention: &Retention, by: Period) -> Markup {
@@ -42,7 +61,11 @@ fn curve(retention: &Retention, by: Period) -> Markup {
             values: vec![("main", text::share(back, size))],
         })
     });
-    chart::columns(&columns.collect::<Vec<_>>(), Style::Curve)
+    chart::columns(
+        "Retention curve",
+        &columns.collect::<Vec<_>>(),
+        Style::Curve,
+    )
 }
 
 fn of(back: u64, size: u64) -> String {
@@ -54,63 +77,82 @@ fn of(back: u64, size: u64) -> String {
     )
 }
 
-fn heat_map(retention: &Retention, by: Period) -> Markup {
-    if retention.cohorts.is_empty() {
-        return html! { p.empty { "Nobody was first seen in this range." } };
-    }
-    let noun = text::capitalised(by.noun());
-    let hidden = retention.cohorts.len().saturating_sub(MOST_COHORTS);
-    // Offset 0 is always everyone, and would leave no contrast for the rest.
-    let offsets = 1..retention.width();
-    let shares = |cohort: &Cohort| {
-        let cells = cohort.cells.iter().skip(1);
-        cells
-            .map(|cell| text::share(cell.users, cohort.size))
-            .fold(0.0, f64::max)
+/// A cell of a table of cohorts, whose `heat` is between 0 and 1.
+pub fn cell(title: &str, complete: bool, heat: f64, (shown, detail): (String, String)) -> Markup {
+    let (class, unfinished) = match complete {
+        true => (
+            format!("heat h{}", (heat.clamp(0.0, 1.0) * DARKEST).round()),
+            "",
+        ),
+        false => ("heat partial".into(), " (unfinished)"),
     };
-    let darkest = retention.cohorts[hidden..]
-        .iter()
-        .map(shares)
-        .fold(1.0, f64::max);
-    let cell = |title: String, back: u64, size: u64, complete: bool| {
-        let share = text::share(back, size);
-        let (heat, unfinished) = (
-            (share / darkest).min(1.0),
-            if complete { "" } else { " (unfinished)" },
-        );
-        html! {
-            td.heat.hot[heat > 0.7].partial[!complete] style=(format!("--heat:{:.0}%", 4.0 + heat * 96.0))
-                data-tip=(format!("{title}{unfinished}\n{}", of(back, size))) {
-                (format!("{share:.0}%"))
-            }
-        }
-    };
+    html! { td class=(class) data-tip=(format!("{title}{unfinished}\n{detail}")) { (shown) } }
+}
+
+/// A table with a row for each of `cohorts`, after `first_row`, and a column for each of `offsets`.
+pub fn table(
+    name: &str,
+    (cohorts, by): (&[Cohort], Period),
+    offsets: std::ops::Range<usize>,
+    first_row: Markup,
+    cell: impl Fn(&str, &Cohort, usize) -> Markup,
+) -> Markup {
     html! {
-        div.scroll { table.cohorts {
+        div.scroll { table.cohorts role="grid" aria-label=(name) {
             thead { tr {
-                th { "First seen" } th { "Users" }
-                @for offset in offsets.clone() { th { (noun) " " (offset) } }
+                th scope="col" { "First seen" } th scope="col" { "Users" }
+                @for offset in offsets.clone() { th scope="col" { (text::capitalised(by.noun())) " " (offset) } }
             } }
-            tr.all {
-                th { "All cohorts" }
-                td { (text::grouped(retention.cohorts.iter().map(|cohort| cohort.size).sum())) }
-                @for offset in offsets {
-                    @if let Some((back, size)) = retention.pooled(offset) {
-                        (cell(format!("All cohorts, {} {offset}", by.noun()), back, size, true))
-                    }
-                }
-            }
-            @for cohort in &retention.cohorts[hidden..] {
+            (first_row)
+            @for cohort in cohorts {
                 @let name = text::period(cohort.period, by);
                 tr {
-                    th { (name.trim_start_matches("Week of ")) }
+                    th scope="row" { (name.trim_start_matches("Week of ")) }
                     td { (text::grouped(cohort.size)) }
-                    @for (offset, found) in cohort.cells.iter().enumerate().skip(1) {
-                        (cell(format!("{name}, {} {offset}", by.noun()), found.users, cohort.size, found.complete))
+                    @for offset in offsets.start..cohort.cells.len() {
+                        (cell(&format!("{name}, {} {offset}", by.noun()), cohort, offset))
                     }
                 }
             }
         } }
+    }
+}
+
+fn heat_map(retention: &Retention, by: Period) -> Markup {
+    let hidden = retention.cohorts.len().saturating_sub(MOST_COHORTS);
+    let shown = &retention.cohorts[hidden..];
+    // Offset 0 is always everyone, and would leave no contrast for the rest.
+    let offsets = 1..retention.width();
+    let shares = shown.iter().flat_map(|cohort| {
+        let cells = cohort.cells[1..].iter();
+        cells.map(|cell| text::share(cell.users, cohort.size))
+    });
+    let highest = shares.fold(1.0, f64::max);
+    let share_cell = |title: &str, back: u64, size: u64, complete: bool| {
+        let share = text::share(back, size);
+        cell(
+            title,
+            complete,
+            share / highest,
+            (format!("{share:.0}%"), of(back, size)),
+        )
+    };
+    let pooled = html! {
+        tr.all {
+            th scope="row" { "All cohorts" }
+            td { (text::grouped(retention.cohorts.iter().map(|cohort| cohort.size).sum())) }
+            @for offset in offsets.clone() {
+                @if let Some((back, size)) = retention.pooled(offset) {
+                    (share_cell(&format!("All cohorts, {} {offset}", by.noun()), back, size, true))
+                }
+            }
+        }
+    };
+    html! {
+        (table("Retention", (shown, by), offsets, pooled, |title, cohort, offset| {
+            let found = &cohort.cells[offset];
+            share_cell(title, found.users, cohort.size, found.complete)
+        }))
         @if hidden > 0 { p.about { "The first row includes " (text::count(hidden as u64, "earlier cohort")) "." } }
     }
 }

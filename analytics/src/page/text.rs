@@ -58,11 +58,11 @@ pub(super) fn period(start: Date, by: Period) -> String {
 
 /// The label of a period on an axis that runs from `first` to `last`.
 pub(super) fn tick(start: Date, by: Period, (first, last): (Date, Date)) -> String {
-    let long = last.duration_since(first).as_hours() > 300 * 24;
-    let format = if long || by == Period::Month {
-        "%b %Y"
-    } else {
-        "%-d %b"
+    let format = match last.duration_since(first).as_hours() / 24 {
+        3000.. => "%Y",
+        300.. => "%b %Y",
+        _ if by == Period::Month => "%b %Y",
+        _ => "%-d %b",
     };
     start.strftime(format).to_string()
 }

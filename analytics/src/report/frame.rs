@@ -119,6 +119,12 @@ impl Reports<'_> {
         })
     }
 
+    /// These reports, ending with today unless another end was asked for.
+    pub(crate) fn until_today(&self) -> Self {
+        self.clone()
+            .to(self.to.or(self.from.max(Some(self.today()))))
+    }
+
     /// The frame of a report that reads single days.
     pub(super) fn daily_frame(&self, events: &[&Selection]) -> Result<Frame> {
         self.frame(events, Period::Day, Lookback::Days(0))

@@ -2,7 +2,7 @@
 
 use bitshelf_analytics::{Import, Page, Policy};
 
-use crate::shelf::Shelf;
+use crate::shelf::{Shelf, assert_fails};
 
 #[test]
 fn names_stay_text_and_nothing_is_fetched() {
@@ -31,6 +31,25 @@ fn names_stay_text_and_nothing_is_fetched() {
     for markup in ["<img", "a\"b", "http:", "https:", "url(", "NaN", "inf%"] {
         assert!(!html.contains(markup), "{markup}");
     }
+}
+
+#[test]
+fn a_stray_day_in_the_future_is_left_out_and_centuries_are_refused() {
+    let shelf = Shelf::new();
+    for (event, day) in [
+        ("a", "2025-01-01"),
+        ("b", "2025-01-02"),
+        ("c", "2085-01-01"),
+    ] {
+        shelf.track(event, "ada", day);
+    }
+    let render = || shelf.report(|reports| Page::default().render(&reports));
+    let html = render().unwrap();
+    assert!(html.contains("All events") && !html.contains("2085"));
+    for event in ["d", "e", "f", "g"] {
+        shelf.track(event, "ada", "1900-01-01");
+    }
+    assert_fails(render(), &["limited to 240,000"]);
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use bitshelf_analytics::Page;
+use bitshelf_analytics::{Page, split_events};
 
+use super::funnel::Attempts;
 use super::period::{By, Weeks};
 use super::scope::Scope;
 use crate::database::Database;
@@ -18,19 +19,18 @@ Examples:
   bitshelf report -o report.html
   bitshelf report login --funnel signup,create,upgrade --split plan -o report.html")]
 pub struct Report {
-    /// Events or key patterns, each on a tab [default: the 12 with the most users]
+    /// Events or key patterns, each on a tab [default: all together, then the 12 with the most users]
     #[arg(value_name = "EVENT")]
     events: Vec<String>,
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Add a funnel with these steps
-    #[arg(long, value_name = "EVENT,...", value_delimiter = ',')]
+    /// Add a funnel with these steps; repeat it for several
+    #[arg(long, value_name = "EVENT,...")]
     funnel: Vec<String>,
-    /// The days after the funnel's first step within which the others must follow
-    #[arg(long, value_name = "DAYS", default_value_t = 7, requires = "funnel")]
-    window: u32,
-    /// Add a breakdown by a column that `import --segment` kept
+    #[command(flatten)]
+    attempts: Attempts,
+    /// Break events and funnels down by a column that `import --segment` kept
     #[arg(long, value_name = "COL")]
     split: Vec<String>,
     /// The period of retention and lifecycle [default: to suit the range]
@@ -47,17 +47,27 @@ pub struct Report {
 
 impl Report {
     pub fn run(self, database: &Database) -> Result<()> {
+        let steps = |funnel: &String| {
+            split_events(funnel, ',')
+                .into_iter()
+                .map(Into::into)
+                .collect()
+        };
+        let mut funnels = self.funnel.iter().map(steps);
         let page = Page {
             title: self.title,
             audience: self.scope.filter.as_ref().map(|(text, _)| text.clone()),
             events: self.events,
             period: self.by.map(|by| self.weeks.period(by)),
             week: self.weeks.period(By::Week),
-            funnel: self.funnel,
-            window: self.window,
+            funnel: funnels.next().unwrap_or_default(),
+            more_funnels: funnels.collect(),
+            window: self.attempts.window,
             split: self.split,
         };
-        let html = database.read(|view| Ok(page.render(&self.scope.reports(view)?)?))?;
+        let html = database.read(|view| {
+            Ok(page.render(&self.scope.reports(view)?.entry(self.attempts.entry()))?)
+        })?;
         if self.output.as_os_str() == "-" {
             let mut out = output::stdout();
             out.write_all(html.as_bytes())?;
