@@ -1,4 +1,5 @@
-//! bitshelf beside Redis 8, over loopback, through one client: `cargo bench -p bitshelf-server`.
+//! bitshelf beside Redis 8, over loopback, through one client:
+//! `cargo bench -p bitshelf-server --all-features`.
 //!
 //! Needs `redis-server` on the `PATH`. Both servers get the same bytes and must give the same
 //! replies. An argument picks the jobs whose name contains it.
@@ -49,20 +50,31 @@ const LOADS: &[Load] = &[
     load("GETBIT day:1 N", 1, 1, 5_000),
 ];
 
+/// The fields that the hash `ids` starts with.
+const FIELDS: usize = 10_000_000;
+/// What `SHELF.TRACK` does, and the request that calls it by its digest.
+const TRACK: &str = "local n = redis.call('HGET', KEYS[1], ARGV[1]) \
+    if not n then n = redis.call('INCR', KEYS[2]) redis.call('HSET', KEYS[1], ARGV[1], n) end \
+    return 1 - redis.call('SETBIT', KEYS[3], n, 1)";
+const TRACK_BY_SCRIPT: &str =
+    "EVALSHA de57c4def4032091afcde57667317336b540d8e7 3 offsets next login F";
+const TRACKED: usize = 100_000;
+const SETBITS: &str = "for i = 1, #ARGV do redis.call('SETBIT', KEYS[1], ARGV[i], 1) end";
+
 fn main() {
     let filter = std::env::args().skip(1).find(|word| !word.starts_with('-'));
     let wanted = |name: &str| filter.as_ref().is_none_or(|part| name.contains(part));
+    println!("| Job | Redis | bitshelf | Ratio |\n|---|---|---|---|");
+    if wanted("hash") {
+        hashes();
+    }
+    if filter.as_deref() == Some("hash") {
+        return;
+    }
     let (days, shelf) = (dense_days(), Shelf::start());
     // Reads meet Redis at its fastest, with no log; writes meet it with the same guarantee.
     let volatile = Redis::start(&[]);
-    let durable = Redis::start(&[
-        "--appendonly",
-        "yes",
-        "--appendfsync",
-        "always",
-        "--auto-aof-rewrite-percentage",
-        "0",
-    ]);
+    let durable = durable_redis();
     for address in [shelf.address, volatile.address, durable.address] {
         let mut client = Client::connect(address);
         for (day, bytes) in days.iter().enumerate() {
@@ -71,7 +83,6 @@ fn main() {
     }
     shelf.db.checkpoint().unwrap();
 
-    println!("| Job | Redis | bitshelf | Ratio |\n|---|---|---|---|");
     for operation in ["OR", "AND"] {
         let name = format!("`BITOP {operation}` of {DAYS} days, then `BITCOUNT`");
         if wanted(&name) {
@@ -81,8 +92,7 @@ fn main() {
     }
     Client::connect(shelf.address).call(&["DEL", "result"]);
     for (seed, load) in LOADS.iter().enumerate() {
-        let name = format!("`{}`, {} × {}", load.request, load.clients, load.depth);
-        if wanted(&name) {
+        if wanted(&load.name()) {
             // Only the durable one has the million keys.
             let on_keys = load.request.contains(" K") || load.request == "DBSIZE";
             let redis = if load.writes() || on_keys {
@@ -90,14 +100,29 @@ fn main() {
             } else {
                 &volatile
             };
-            let times = race(redis, &shelf, |address, round| {
-                load.run(address, (seed * ROUNDS + round) as u64)
-            });
-            report(&name, times, |time| {
-                let rate = load.total as f64 / time.as_secs_f64() / 1e3;
-                format!("{rate:.*} k/s", if rate < 10.0 { 2 } else { 0 })
-            });
+            load.compare(redis, &shelf, seed);
         }
+    }
+    if wanted("Lua") {
+        let times = race(&durable, &shelf, lua_batches);
+        report("A Lua batch of 1,000 `SETBIT`s", times, milliseconds);
+    }
+    if wanted("SHELF.TRACK") {
+        let times = race(&durable, &shelf, |address, round| {
+            let by_script = address == durable.address;
+            let template = if by_script {
+                TRACK_BY_SCRIPT
+            } else {
+                "SHELF.TRACK login F"
+            };
+            Client::connect(address).call(&["SCRIPT", "LOAD", TRACK]);
+            load(template, 1, 1_000, TRACKED).run(address, round as u64)
+        });
+        report(
+            "`SHELF.TRACK`, or a script that does the same, 1 × 1000",
+            times,
+            |time| format!("{:.0} k/s", TRACKED as f64 / time.as_secs_f64() / 1e3),
+        );
     }
     let name = "`GETBIT` during another client's `BITOP`s, p99";
     if wanted(name) {
@@ -106,6 +131,72 @@ fn main() {
         });
         report(name, times, milliseconds);
     }
+}
+
+/// The id of user `n`: a random number of 19 digits, as snowflake ids are.
+fn id(n: usize) -> String {
+    ((n as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 2 | 1 << 62).to_string()
+}
+
+/// New servers, so that all their memory is the hash's.
+fn hashes() {
+    let (redis, shelf) = (durable_redis(), Shelf::start());
+    let own_memory = resident_mebibytes(std::process::id());
+    for address in [redis.address, shelf.address] {
+        let mut client = Client::connect(address);
+        for first in (0..FIELDS).step_by(10_000) {
+            let pairs = (first..first + 10_000).flat_map(|n| [id(n), n.to_string()]);
+            let request = ["HSET", "ids"].map(String::from).into_iter().chain(pairs);
+            client.call(&request.collect::<Vec<_>>());
+        }
+    }
+    let loads = [
+        load("HGET ids F", 1, 1_000, 200_000),
+        load("HSET ids U N", 1, 1_000, 100_000),
+    ];
+    for (seed, load) in loads.iter().enumerate() {
+        load.compare(&redis, &shelf, seed);
+    }
+    let theirs = resident_mebibytes(redis.client().info("process_id").parse().unwrap());
+    let ours = resident_mebibytes(std::process::id()) - own_memory;
+    let ratio = theirs / ours;
+    println!("| Memory for that hash | {theirs:.0} MiB | {ours:.0} MiB | {ratio:.2}× |");
+}
+
+fn resident_mebibytes(process: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let rest = status.split_once("VmRSS:").unwrap().1;
+    rest.split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
+}
+
+fn lua_batches(address: SocketAddr, round: usize) -> (Duration, Frame) {
+    const BATCHES: u32 = 100;
+    let (mut client, mut rng) = (Client::connect(address), Rng::with_seed(round as u64));
+    let batch = |_| {
+        let offsets = (0..1000).map(|_| rng.usize(..USERS).to_string());
+        let start = ["EVAL", SETBITS, "1", "day:4"].map(String::from);
+        encode(&start.into_iter().chain(offsets).collect::<Vec<_>>())
+    };
+    let batches: Vec<_> = (0..BATCHES).map(batch).collect();
+    let start = Instant::now();
+    for batch in batches {
+        client.send(batch);
+        assert_eq!(client.read().to_string(), "$-1");
+    }
+    (
+        start.elapsed() / BATCHES,
+        client.call(&["BITCOUNT", "day:4"]),
+    )
+}
+
+fn durable_redis() -> Redis {
+    let settings = "--appendonly yes --appendfsync always --auto-aof-rewrite-percentage 0";
+    Redis::start(&settings.split(' ').collect::<Vec<_>>())
 }
 
 /// User u is active on a day with chance 5 r⁴ × density, where r is uniform for each user.
@@ -183,7 +274,7 @@ fn latency_under_bitop(address: SocketAddr) -> Duration {
 /// Each of `clients` sends `depth` requests, reads their replies, and repeats.
 struct Load {
     /// `N` stands for a random offset, `B` for a random byte's index and `K` for one of a million
-    /// key names. Each client has its own, so that replies do not depend on timing.
+    /// key names. `F` is the id of a known user, and `U` that of a new one. Each client has its own, so that replies do not depend on timing.
     request: &'static str,
     clients: usize,
     depth: usize,
@@ -200,8 +291,30 @@ const fn load(request: &'static str, clients: usize, depth: usize, total: usize)
 }
 
 impl Load {
+    fn name(&self) -> String {
+        format!("`{}`, {} × {}", self.request, self.clients, self.depth)
+    }
+
+    fn compare(&self, redis: &Redis, shelf: &Shelf, seed: usize) {
+        let times = race(redis, shelf, |address, round| {
+            self.run(address, (seed * ROUNDS + round) as u64)
+        });
+        report(&self.name(), times, |time| {
+            let rate = self.total as f64 / time.as_secs_f64() / 1e3;
+            format!("{rate:.*} k/s", if rate < 10.0 { 2 } else { 0 })
+        });
+    }
+
     fn writes(&self) -> bool {
-        let writers = ["SET", "BITFIELD ", "INCR", "EXPIRE", "APPEND", "DEL"];
+        let writers = [
+            "SET",
+            "HSET",
+            "BITFIELD ",
+            "INCR",
+            "EXPIRE",
+            "APPEND",
+            "DEL",
+        ];
         writers.iter().any(|name| self.request.starts_with(name))
     }
 
@@ -212,6 +325,8 @@ impl Load {
             "N" => own(USERS),
             "B" => own(USERS / 8 - 8),
             "K" => own(1_000_000),
+            "F" => id(own(FIELDS).parse().unwrap()),
+            "U" => id(FIELDS + own(1 << 40).parse::<usize>().unwrap()),
             _ => word.to_owned(),
         };
         let request = |_| encode(&self.request.split(' ').map(&mut word).collect::<Vec<_>>());

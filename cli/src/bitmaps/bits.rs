@@ -103,7 +103,7 @@ impl Target {
     ) -> Result<()> {
         let key = Key::new(self.key);
         let mut input = Input::new(&self.items)?;
-        let changed = database.transaction(|tx| {
+        let changed = super::write_to(database, &key, |tx| {
             let mut changed = 0;
             while let Some(batch) = input.next_batch()? {
                 changed += change(tx, &key, batch)?;

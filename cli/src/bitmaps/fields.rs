@@ -109,7 +109,7 @@ impl Change {
             Overflow::Wrap => bitshelf::Overflow::Wrap,
         };
         if let Some(who) = self.who {
-            return output::line(database.transaction(|tx| {
+            return output::line(super::write_to(database, key, |tx| {
                 warn_of_mistakes(tx, &who)?;
                 // Counted first, since `who` may read the key itself.
                 let all = tx.count(&who)?;
@@ -128,7 +128,7 @@ impl Change {
             })?);
         }
         let bit = self.counter.first_bit()?;
-        output::line(database.transaction(|tx| {
+        output::line(super::write_to(database, key, |tx| {
             let result = if add {
                 tx.increment_field(key, field, bit, value, overflow)?
             } else {

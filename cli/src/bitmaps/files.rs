@@ -104,7 +104,7 @@ fn load(database: &Database, key: &str, file: &FileArgs, ids: bool) -> Result<u6
         (Box::new(opened), Some(length))
     };
     let reader = progress::bytes("loading", length).wrap_read(reader);
-    database.transaction(|tx| {
+    super::write_to(database, key, |tx| {
         tx.load(key, file.format.into(), reader)?;
         if ids {
             tx.declare(

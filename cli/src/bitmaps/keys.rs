@@ -105,13 +105,13 @@ impl Command {
                 let keys: Vec<_> = keys.iter().map(Key::new).collect();
                 Ok(bitshelf_analytics::delete_keys(tx, &keys)?)
             })?),
-            Self::Rename(Move { from, to }) => database.transaction(|tx| {
+            Self::Rename(Move { from, to }) => super::write_to(database, &to, |tx| {
                 existing(tx, &from)?;
-                Ok(tx.rename(from, to).map(drop)?)
+                Ok(tx.rename(from, &to).map(drop)?)
             }),
-            Self::Copy(Move { from, to }) => database.transaction(|tx| {
+            Self::Copy(Move { from, to }) => super::write_to(database, &to, |tx| {
                 existing(tx, &from)?;
-                Ok(tx.copy(from, to).map(drop)?)
+                Ok(tx.copy(from, &to).map(drop)?)
             }),
             Self::Expire { key, expiry } => {
                 database.transaction(|tx| {

@@ -76,9 +76,9 @@ impl Command {
                     None => Ok(view.count(expr)?),
                 })
             }
-            Self::Op { dest, of } => database.transaction(|tx| {
+            Self::Op { dest, of } => super::write_to(database, &dest, |tx| {
                 warn_of_mistakes(tx, &of.expr)?;
-                Ok(tx.store(dest, of.expr)?)
+                Ok(tx.store(&dest, of.expr)?)
             }),
             Self::First { of, from, clear } => of.read(database, |view, expr| {
                 let (found, state) = if clear {

@@ -117,7 +117,7 @@ impl Migrate {
 
 fn summary(report: &MigrationReport) -> String {
     format!(
-        "{} copied and checked ({} in Redis), {} already up to date, {} left",
+        "{} copied and checked ({} of strings), {} already up to date, {} left",
         report.copied,
         ByteSize(report.bytes),
         report.unchanged,

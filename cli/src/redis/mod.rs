@@ -13,7 +13,7 @@ pub enum Command {
     /// Serve the database to Redis clients
     #[command(after_help = serve::EXAMPLES)]
     Serve(serve::Serve),
-    /// Copy string keys, with their expiry, from a running Redis
+    /// Copy strings and hashes, with their expiry, from a running Redis
     #[command(after_help = migrate::EXAMPLES)]
     Migrate(migrate::Migrate),
 }

@@ -308,3 +308,24 @@ fn memory_stays_within_the_budget_whatever_clients_ask() {
     let mebibytes = peak.unwrap().parse::<u64>().unwrap() / 1024;
     assert!(mebibytes <= 8 + 64, "{mebibytes} MiB");
 }
+
+#[test]
+fn the_command_line_refuses_a_stray_write_to_an_events_day_too() {
+    let shell = Shell::new();
+    shell.ok("track visit a --at 2025-01-01");
+    shell.ok("set raw 5");
+    for stray in [
+        "set DAY 5",
+        "copy raw DAY",
+        "op DAY raw",
+        "field set DAY u1 1 --index 5",
+    ] {
+        shell.fails(
+            &stray.replace("DAY", "visit:2025-01-02"),
+            1,
+            "holds mapped ids",
+        );
+    }
+    shell.ok("copy visit:2025-01-01 visit:2025-01-03");
+    shell.ok("track visit b --at 2025-01-02");
+}

@@ -29,7 +29,19 @@ pub fn setbit(
     at: usize,
     tx: &mut Transaction,
 ) -> Outcome<usize> {
-    BitRun::gather(requests, at)?.set(session, tx)
+    if at + 1 < requests.len() {
+        return BitRun::gather(requests, at)?.set(session, tx);
+    }
+    // A script's requests come one by one, and there is nothing to group.
+    let args = requests.get(at);
+    let bits = smallvec![(parse::offset(&args[2])?, parse::bit(&args[3])?)];
+    let previous = Group {
+        name: &args[1],
+        bits,
+    }
+    .set(session, tx)?;
+    session.reply.bit(previous[0]);
+    Ok(1)
 }
 
 /// Consecutive requests of one of the two commands, grouped by key.

@@ -86,10 +86,7 @@ pub fn bitfield(session: &mut Session, args: Args, tx: &mut Transaction) -> Outc
 /// `SHELF.COUNTERS key SET|INCRBY type number EXPR [OVERFLOW WRAP|SAT|FAIL]` changes the counter
 /// `#n` for each offset n of the expression.
 pub fn counters(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
-    let (key, field) = (
-        session.key(&args[1]),
-        parse_field(&args[3]).ok_or(BAD_TYPE)?,
-    );
+    let (key, field) = (session.key(&args[1]), parse_field(&args[3])?);
     let (number, who) = (
         parse::integer(&args[4])?,
         shelf::expression(session, &args[5])?,
@@ -147,7 +144,7 @@ fn parse_step<'a>(
     overflow: Overflow,
 ) -> Outcome<Step> {
     let kind = parse::value(words)?;
-    let field = parse_field(kind).ok_or(BAD_TYPE)?;
+    let field = parse_field(kind)?;
     let offset = match parse::value(words)? {
         [b'#', index @ ..] => (field.offset_of(parse::offset(index)?)).or(Err(BAD_OFFSET))?,
         bits => parse::offset(bits)?,
@@ -180,12 +177,11 @@ fn seems_huge(sign: u8, field: Field, value: i64) -> bool {
     value < 0 && (sign == b'u' || (field.bits() < 64 && max.checked_sub(value).is_none()))
 }
 
-fn parse_field(word: &[u8]) -> Option<Field> {
-    let (sign, bits) = word.split_first()?;
-    let bits = protocol::integer(bits)?.try_into().ok()?;
-    match sign {
-        b'i' => Field::signed(bits).ok(),
-        b'u' => Field::unsigned(bits).ok(),
-        _ => None,
+pub fn parse_field(word: &[u8]) -> Outcome<Field> {
+    let (sign, bits) = word.split_first().ok_or(BAD_TYPE)?;
+    match (sign, protocol::integer(bits).map(u32::try_from)) {
+        (b'i', Some(Ok(bits))) => Field::signed(bits).or(Err(BAD_TYPE)),
+        (b'u', Some(Ok(bits))) => Field::unsigned(bits).or(Err(BAD_TYPE)),
+        _ => Err(BAD_TYPE),
     }
 }

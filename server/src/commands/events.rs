@@ -1,11 +1,11 @@
-//! The `SHELF.` commands on events and their users. They work in database 0, where reports read.
+//! The `SHELF.` commands on events and their users. Events are in database 0, where reports read.
 
-use bitshelf::{Space, Transaction, View};
+use bitshelf::{Forgotten, PerUser, Space, Transaction, View};
 use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::{Error, Event, Reports, Time, User, UserActivity, track_all};
 
 use super::failure::{SYNTAX, excerpt};
-use super::{Failure, Outcome, Source, parse, refuse};
+use super::{Failure, Outcome, Source, bitfield, parse, refuse};
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
@@ -67,6 +67,41 @@ fn record(session: &mut Session, tx: &mut Transaction, events: &[Event]) -> Outc
     let firsts = track_all(tx, events).map_err(|error| Failure::from(error).during_write())?;
     (session.server.changes).add(firsts.iter().filter(|is_first| **is_first).count());
     (firsts.into_iter()).for_each(|is_first| session.reply.bit(is_first));
+    Ok(())
+}
+
+/// `SHELF.FORGET id...` erases users from every database. It names the keys that it had to leave.
+pub fn forget(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let Forgotten { known, keys, .. } = bitshelf_analytics::forget(tx, args.iter_from(1))?;
+    session.server.changes.add(keys.changed_keys as usize);
+    // Earlier requests may have named these users.
+    session.server.slowlog.entries.lock().clear();
+    let reply = &mut session.reply;
+    reply.map(3);
+    for (name, count) in [
+        ("forgotten", known),
+        ("undeclared_keys", keys.undeclared_keys),
+    ] {
+        reply.bulk(name);
+        reply.unsigned(count);
+    }
+    reply.bulk("first_undeclared");
+    reply.array(keys.first_undeclared.len());
+    (keys.first_undeclared.iter()).for_each(|key| reply.bulk(key.name()));
+    Ok(())
+}
+
+/// `SHELF.DECLARE key [type]` says that a key holds a bit, or such a counter, for each user.
+pub fn declare(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    let (key, ids) = (session.key(&args[1]), bitshelf_analytics::id_kind(tx)?);
+    let per_user = match args.len() {
+        2 => PerUser::bit(ids),
+        3 => bitfield::parse_field(&args[2])?.per_user(ids),
+        _ => return Err(SYNTAX),
+    };
+    tx.declare(&key, per_user)?;
+    session.note_changes(&key, 1);
+    session.reply.ok();
     Ok(())
 }
 

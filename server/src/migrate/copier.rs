@@ -1,10 +1,11 @@
 //! Brings keys into agreement with the source: compare, copy what differs, compare again.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use bitshelf::{Db, Key, KeyInfo, KeyKind, Space};
+use bitshelf::{Db, Key, KeyKind, Space, Transaction, View};
 use bitshelf_analytics::check_offsets;
 
+use super::contents::Contents;
 use super::ledger::Ledger;
 use super::source::{Entry, Source, Typed, kind_named};
 use super::{MigrationEvent, MigrationReport};
@@ -14,6 +15,8 @@ use crate::Error;
 const ATTEMPTS: usize = 3;
 /// A commit takes whole keys until it has this many bytes.
 const COMMIT_BYTES: u64 = 32 * 1024 * 1024;
+/// What a field of a hash counts for among those.
+const FIELD_BYTES: u64 = 256;
 /// Far above any Redis string. A bitshelf server can report more, mostly zeros, for wide offsets.
 const LONGEST_VALUE_BYTES: u64 = 8 << 30;
 
@@ -35,38 +38,61 @@ impl Copier<'_> {
     }
 
     pub fn copy_keys(&mut self, keys: Vec<Typed>) -> Result<(), Error> {
-        let (snapshot, mut names) = (self.db.snapshot()?, Vec::new());
-        for (name, kind) in keys {
-            let key = Key::in_space(self.space, &name[..]);
-            match kind_named(&kind) {
-                None if kind == "none" => {}
-                None => self.leave(&name, &kind),
-                Some(_) if name.len() > Key::MAX_BYTES => self.leave(&name, "oversized name"),
-                Some(_) => match check_offsets(&snapshot, &key, || Ok(false)) {
-                    Ok(()) => names.push(name),
-                    Err(bitshelf_analytics::Error::Database(error)) => return Err(error.into()),
-                    Err(_) => self.leave(&name, "day of an event that has mapped ids here"),
+        let (mut strings, mut hashes) = (Vec::new(), Vec::new());
+        for (name, type_name) in keys {
+            match kind_named(&type_name) {
+                None if type_name == "none" => {}
+                None => self.leave(&name, &type_name),
+                Some(kind) => match self.obstacle(&name, kind)? {
+                    Some(obstacle) => self.leave(&name, obstacle),
+                    None if kind == KeyKind::Hash => hashes.push(name),
+                    None => strings.push(name),
                 },
             }
         }
-        drop(snapshot);
+        self.copy_in_groups(KeyKind::Bitmap, strings)?;
+        self.copy_in_groups(KeyKind::Hash, hashes)
+    }
+
+    /// What keeps a key of a supported kind from being copied.
+    fn obstacle(&mut self, name: &[u8], kind: KeyKind) -> Result<Option<&'static str>, Error> {
+        if name.len() > Key::MAX_BYTES {
+            return Ok(Some("oversized name"));
+        }
+        if kind == KeyKind::Hash && self.source.has_expiring_fields(name)? {
+            return Ok(Some("hash with expiring fields"));
+        }
+        let key = Key::in_space(self.space, name);
+        match check_offsets(&*self.db.snapshot()?, &key, || Ok(false)) {
+            Ok(()) => Ok(None),
+            Err(bitshelf_analytics::Error::Database(error)) => Err(error.into()),
+            Err(_) => Ok(Some("day of an event that has mapped ids here")),
+        }
+    }
+
+    fn copy_in_groups(&mut self, kind: KeyKind, names: Vec<Vec<u8>>) -> Result<(), Error> {
         let (mut group, mut bytes) = (Vec::new(), 0);
-        for entry in self.source.describe(names)?.0 {
+        for entry in self.source.describe(kind, names)?.0 {
             if entry.len > LONGEST_VALUE_BYTES {
                 self.leave(&entry.name, "oversized string");
                 continue;
             }
-            bytes += entry.len;
+            bytes += entry.len
+                * if kind == KeyKind::Hash {
+                    FIELD_BYTES
+                } else {
+                    1
+                };
             group.push(entry);
             if bytes >= COMMIT_BYTES {
-                self.reconcile(std::mem::take(&mut group))?;
+                self.reconcile(kind, std::mem::take(&mut group))?;
                 bytes = 0;
             }
         }
-        self.reconcile(group)
+        self.reconcile(kind, group)
     }
 
-    fn reconcile(&mut self, entries: Vec<Entry>) -> Result<(), Error> {
+    fn reconcile(&mut self, kind: KeyKind, entries: Vec<Entry>) -> Result<(), Error> {
         let (mut stale, same) = self.sort_out(entries)?;
         self.report.unchanged += same.len() as u64;
         self.adopt(&same)?;
@@ -76,12 +102,14 @@ impl Copier<'_> {
             }
             let copied = self.copy(stale)?;
             let names = copied.into_iter().map(|entry| entry.name).collect();
-            let (entries, gone) = self.source.describe(names)?;
+            let (entries, gone) = self.source.describe(kind, names)?;
             self.delete_copies(gone)?;
             let checked;
             (stale, checked) = self.sort_out(entries)?;
             self.report.copied += checked.len() as u64;
-            self.report.bytes += checked.iter().map(|entry| entry.len).sum::<u64>();
+            if kind == KeyKind::Bitmap {
+                self.report.bytes += checked.iter().map(|entry| entry.len).sum::<u64>();
+            }
         }
         for entry in stale {
             self.report.changing += 1;
@@ -95,16 +123,16 @@ impl Copier<'_> {
     /// Records this source as the one of equal copies that came from another. Otherwise pruning
     /// the other would delete a key that has only moved, as it does between a cluster's masters.
     fn adopt(&mut self, equal: &[Entry]) -> Result<(), Error> {
+        if equal.is_empty() {
+            return Ok(());
+        }
         let (mut tx, mut adopted) = (self.db.begin()?, Vec::new());
         self.ledger.catch_up(&tx)?;
         for key in equal.iter().map(|entry| self.key(entry)) {
             if let Some(info) = tx.info(&key)?
                 && (self.ledger.source_of(&info)).is_some_and(|from| from != self.source.identity)
             {
-                // The ledger knows keys by their version, and this gives the key a new one.
-                let other = info.expires_at.unwrap_or(tx.now()) + Duration::from_secs(1);
-                tx.expire_at(&key, Some(other))?;
-                tx.expire_at(&key, info.expires_at)?;
+                stamp(&mut tx, &key, info.expires_at)?;
                 adopted.push(key);
             }
         }
@@ -126,31 +154,24 @@ impl Copier<'_> {
 
     /// Splits entries into those that differ here, in length, expiry or any byte, and the rest.
     fn sort_out(&mut self, entries: Vec<Entry>) -> Result<(Vec<Entry>, Vec<Entry>), Error> {
-        let (snapshot, space) = (self.db.snapshot()?, self.space);
+        let snapshot = self.db.snapshot()?;
         let (mut stale, mut alike) = (Vec::new(), Vec::new());
         for entry in entries {
-            match snapshot.info(self.key(&entry))? {
-                Some(info) if self.looks_alike(&info, &entry) => alike.push(entry),
-                _ => stale.push(entry),
+            match self.looks_alike(&snapshot, &entry)? {
+                true => alike.push(entry),
+                false => stale.push(entry),
             }
         }
-        let (mut matching_bytes, mut ours) = (vec![0; alike.len()], Vec::new());
-        self.source.read(&alike, |index, start, theirs| {
-            ours.resize(theirs.len(), 0);
-            snapshot.read_bytes(
-                Key::in_space(space, &alike[index].name[..]),
-                start,
-                &mut ours,
-            )?;
-            matching_bytes[index] += if ours == theirs { ours.len() as u64 } else { 0 };
-            Ok(())
-        })?;
-        let mut matching_bytes = matching_bytes.into_iter();
-        stale.extend(alike.extract_if(.., |entry| matching_bytes.next() != Some(entry.len)));
+        let mut equal = self.contents(&alike).are_equal(&snapshot)?.into_iter();
+        stale.extend(alike.extract_if(.., |_| equal.next() != Some(true)));
         Ok((stale, alike))
     }
 
-    fn looks_alike(&self, ours: &KeyInfo, theirs: &Entry) -> bool {
+    fn looks_alike(&self, view: &View, theirs: &Entry) -> Result<bool, Error> {
+        let key = self.key(theirs);
+        let Some(ours) = view.info(&key)?.filter(|ours| ours.kind == theirs.kind) else {
+            return Ok(false);
+        };
         let same_expiry = match (ours.expires_at, theirs.expires_at) {
             (Some(a), Some(b)) => {
                 a.duration_since(b).unwrap_or_else(|early| early.duration())
@@ -158,7 +179,19 @@ impl Copier<'_> {
             }
             (a, b) => a == b,
         };
-        ours.kind == KeyKind::Bitmap && ours.byte_len == theirs.len && same_expiry
+        let len = match ours.kind {
+            KeyKind::Hash => view.hash(&key)?.len(),
+            _ => ours.byte_len,
+        };
+        Ok(len == theirs.len && same_expiry)
+    }
+
+    fn contents<'a>(&'a mut self, entries: &'a [Entry]) -> Contents<'a> {
+        Contents {
+            source: self.source,
+            space: self.space,
+            entries,
+        }
     }
 
     /// Returns the entries that it copied: all but those whose keys here are newer.
@@ -179,20 +212,9 @@ impl Copier<'_> {
                 entries.push(entry);
             }
         }
+        self.contents(&entries).copy(&mut tx)?;
         for (key, entry) in keys.iter().zip(&entries) {
-            tx.delete(key)?;
-            tx.grow(key, entry.len)?;
-        }
-        self.source.read(&entries, |index, start, piece| {
-            if piece.iter().any(|&byte| byte != 0) {
-                tx.write_bytes(&keys[index], start, piece)?;
-            }
-            Ok(())
-        })?;
-        for (key, entry) in keys.iter().zip(&entries) {
-            if entry.expires_at.is_some() {
-                tx.expire_at(key, entry.expires_at)?;
-            }
+            stamp(&mut tx, key, entry.expires_at)?;
         }
         self.ledger.record(&mut tx, self.source.identity, &keys)?;
         tx.commit()?;
@@ -202,4 +224,11 @@ impl Copier<'_> {
     fn key(&self, entry: &Entry) -> Key {
         Key::in_space(self.space, &entry.name[..])
     }
+}
+
+/// Gives a key its expiry, and in any case a new version, by which the ledger knows it.
+fn stamp(tx: &mut Transaction, key: &Key, expiry: Option<SystemTime>) -> bitshelf::Result<()> {
+    let other = expiry.unwrap_or(tx.now()).max(tx.now()) + Duration::from_secs(1);
+    tx.expire_at(key, Some(other))?;
+    tx.expire_at(key, expiry).map(drop)
 }

@@ -1,6 +1,8 @@
-//! Copies string keys, with their expiry, out of a running Redis.
+//! Copies strings and hashes, with their expiry, out of a running Redis.
 
+mod contents;
 mod copier;
+mod hashes;
 mod identity;
 mod ledger;
 mod leftovers;
@@ -15,7 +17,7 @@ use source::Source;
 use crate::Error;
 use crate::limits::DATABASES;
 
-/// A connection to a Redis whose string keys are to be copied. Nothing is written to it.
+/// A connection to a Redis whose strings and hashes are to be copied. Nothing is written to it.
 ///
 /// Each key replaces its namesake in one atomic write, and is then compared with the source byte
 /// for byte. Keys that are equal already are left alone, so a second run writes only what changed.
@@ -43,7 +45,7 @@ pub struct Migration {
 pub struct MigrationReport {
     /// Keys written and found equal to the source afterwards.
     pub copied: u64,
-    /// The length of those keys in Redis.
+    /// The length in Redis of the strings among them.
     pub bytes: u64,
     /// Keys that were equal already.
     pub unchanged: u64,
@@ -69,7 +71,7 @@ pub struct MigrationReport {
 pub enum MigrationEvent<'a> {
     /// Another group of keys is done.
     Progress(&'a MigrationReport),
-    /// A key was not copied, since it is of this `kind`, such as `hash`.
+    /// A key was not copied, since it is of this `kind`, such as `list`.
     Left {
         /// The key.
         key: Key,

@@ -17,18 +17,22 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Source {
-    connection: Connection,
+    pub(super) connection: Connection,
     pub database: i64,
     pub identity: Identity,
     /// Missing if the source does not allow `INFO`.
     info: Option<InfoDict>,
     /// Redis before 7 tells only the time left, from which deadlines come out slightly late.
     has_deadlines: bool,
+    /// Whether some field of some hash might have an expiry of its own.
+    pub(super) may_expire_fields: bool,
 }
 
-/// A string key as the source last described it.
+/// A key as the source last described it.
 pub struct Entry {
     pub name: Vec<u8>,
+    pub kind: KeyKind,
+    /// A string's bytes, or a hash's fields.
     pub len: u64,
     pub expires_at: Option<SystemTime>,
 }
@@ -48,7 +52,18 @@ impl Source {
         let probe = redis::cmd("PEXPIRETIME").arg("").exec(&mut connection);
         let (target, info) = (client.get_connection_info(), vet(&mut connection)?);
         let database = target.redis_settings().db();
+        let keyspace = info
+            .as_ref()
+            .and_then(|info| info.get::<String>(&format!("db{database}")));
+        let has_none = keyspace.is_some_and(|line| line.split(',').any(|it| it == "subexpiry=0"));
+        let mut field_probe = redis::cmd("HPTTL");
+        field_probe.arg("").arg("FIELDS").arg(1).arg("");
+        // A bitshelf would count the probe among the unsupported commands.
+        let is_shelf = info
+            .as_ref()
+            .is_some_and(|info| info.contains_key(&"bitshelf_version"));
         Ok(Self {
+            may_expire_fields: !(has_none || is_shelf) && field_probe.exec(&mut connection).is_ok(),
             connection,
             database,
             identity: Identity::new(&format!("{}/{database}", target.addr()), info.as_ref()),
@@ -91,9 +106,18 @@ impl Source {
         vet(&mut self.connection).map(drop)
     }
 
-    /// Describes the string keys that still exist, and returns the names of the others too.
-    pub fn describe(&mut self, names: Vec<Vec<u8>>) -> Result<(Vec<Entry>, Vec<Vec<u8>>), Error> {
-        let lens: Vec<u64> = self.ask_each("STRLEN", &names)?;
+    /// Describes the keys that still exist, and returns the names of the others too.
+    pub fn describe(
+        &mut self,
+        kind: KeyKind,
+        names: Vec<Vec<u8>>,
+    ) -> Result<(Vec<Entry>, Vec<Vec<u8>>), Error> {
+        let measure = if kind == KeyKind::Hash {
+            "HLEN"
+        } else {
+            "STRLEN"
+        };
+        let lens: Vec<u64> = self.ask_each(measure, &names)?;
         let (command, origin) = if self.has_deadlines {
             ("PEXPIRETIME", UNIX_EPOCH)
         } else {
@@ -108,6 +132,7 @@ impl Source {
                 -2 => gone.push(name),
                 _ => entries.push(Entry {
                     name,
+                    kind,
                     len,
                     expires_at,
                 }),
@@ -167,6 +192,7 @@ impl Source {
 pub fn kind_named(name: &str) -> Option<KeyKind> {
     match name {
         "string" => Some(KeyKind::Bitmap),
+        "hash" => Some(KeyKind::Hash),
         _ => None,
     }
 }

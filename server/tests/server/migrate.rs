@@ -73,10 +73,42 @@ fn copies_checks_and_repeats(source: SocketAddr) {
     );
 }
 
+fn copies_hashes(source: SocketAddr) {
+    let (url, shelf) = (format!("redis://{source}"), Shelf::start());
+    let (mut from, mut to) = (Client::connect(source), shelf.client());
+    from.check("FLUSHALL => +OK\nHSET brief f v => :1\nPEXPIREAT brief 99999999999123 => :1");
+    let ids = (0..5000).map(|n| format!("HSET ids user:{n} {n} => :1\n"));
+    let small = (0..200).map(|n| format!("HSET user:{n} name n{n} \"\\xff\" '' => :2\n"));
+    from.check(&ids.chain(small).collect::<String>());
+    to.check("SET user:7 stale => +OK");
+    assert_eq!(migrate(&url, "*", &shelf).0.copied, 202);
+
+    from.check(
+        "HSET ids newcomer 5000 => :1
+        HSET user:1 name other => :0
+        HDEL user:2 name => :1
+        HSET user:2 instead 1 => :1
+        PERSIST brief => :1
+        DEL user:3 => :1",
+    );
+    let (report, _) = migrate(&url, "*", &shelf);
+    assert_eq!((report.copied, report.unchanged), (4, 197));
+    assert_eq!(names(&report.deleted), ["user:3"]);
+    to.check(
+        r#"HLEN ids => :5001
+        HMGET ids user:4999 newcomer => ["4999" "5000"]
+        HGET user:1 name => "other"
+        HGETALL user:2 => ["\xff" "" "instead" "1"]
+        HGET user:7 name => "n7"
+        TTL brief => :-1"#,
+    );
+}
+
 #[test]
 fn from_bitshelf() {
     let source = Shelf::start();
     copies_checks_and_repeats(source.address);
+    copies_hashes(source.address);
 }
 
 #[test]
@@ -84,22 +116,25 @@ fn from_bitshelf() {
 fn from_redis() {
     let source = Redis::start(&[]);
     copies_checks_and_repeats(source.address);
+    copies_hashes(source.address);
 }
 
 #[test]
 #[ignore = "needs redis-server"]
-fn a_read_only_user_of_an_old_redis_gets_strings_and_a_list_of_the_rest() {
+fn a_read_only_user_of_an_old_redis_gets_its_keys_and_a_list_of_the_rest() {
     let (source, shelf) = (Redis::start(&[]), Shelf::start());
     source.client().check(
         "ACL SETUSER reader on >pw ~* +@read -pexpiretime => +OK
         HSET h f v => :1
+        HSET brief f v g v => :2
+        HEXPIRE brief 1000 FIELDS 1 g => [:1]
         LPUSH l v => :1
         SETEX s 1000 v => +OK",
     );
     let url = format!("redis://reader:pw@{}", source.address);
     let (report, left) = migrate(&url, "*", &shelf);
-    assert_eq!((report.copied, report.left), (1, 2));
-    assert_eq!(left, ["hash h", "list l"]);
+    assert_eq!((report.copied, report.left), (2, 2));
+    assert_eq!(left, ["hash with expiring fields brief", "list l"]);
     let ttl: u64 = shelf.client().ask("TTL s")[1..].parse().unwrap();
     assert!((900..=1002).contains(&ttl));
 }

@@ -148,3 +148,17 @@ fn counters_change_by_expression() {
         SHELF.COUNTERS streak SET u2 0 today => :2"#,
     );
 }
+
+#[test]
+fn forgetting_reaches_declared_keys_and_names_the_others() {
+    Shelf::start().client().check(
+        r#"SHELF.TRACK login ann AT 2025-01-01 => :1
+        SHELF.TRACK login bo AT 2025-01-01 => :1
+        BITFIELD streak SET u6 #0 9 SET u6 #1 7 => [:0 :0]
+        SETBIT raw 0 1 => :0
+        SHELF.DECLARE streak u6 => +OK
+        SHELF.FORGET ann stranger => ["forgotten" :1 "undeclared_keys" :1 "first_undeclared" ["raw"]]
+        SHELF.LIST login:2025-01-01 IDS => ["bo"]
+        BITFIELD streak GET u6 #0 GET u6 #1 => [:0 :7]"#,
+    );
+}

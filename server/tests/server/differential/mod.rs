@@ -7,12 +7,16 @@ mod generator;
 #[cfg(feature = "lua")]
 mod scripts;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use fastrand::Rng;
 use generator::Request;
 
 use crate::support::{Frame, Redis, Shelf, encode};
+
+/// How many requests a failure shows.
+const HISTORY: usize = 60;
 
 #[test]
 #[ignore = "needs redis-server"]
@@ -26,6 +30,7 @@ fn replies_equal_those_of_redis() {
     let (mut theirs, mut ours) = (redis.client(), shelf.client());
     let mut rng = Rng::with_seed(seed);
     let (mut sent, mut errors, mut queued) = (0, 0, Vec::new());
+    let mut history = VecDeque::new();
     while sent < wanted {
         let size = 1 << rng.u8(..8);
         let requests = std::iter::repeat_with(|| generator::request(&mut rng));
@@ -51,14 +56,16 @@ fn replies_equal_those_of_redis() {
                 (_, expected, found) => blur(&request, expected, found),
             }
             sent += 1;
+            history.push_back(request.clone());
+            history.drain(..history.len().saturating_sub(HISTORY));
             assert!(
                 expected == found,
                 "seed {seed}, command {sent}: {:.400}\n   Redis: {:.900}\nbitshelf: {:.900}\n\
-                 last queue: {:.2000}",
+                 latest requests:\n{}",
                 show(&request),
                 expected.to_string(),
                 found.to_string(),
-                queued.iter().map(show).collect::<Vec<_>>().join("; "),
+                history.iter().map(show).collect::<Vec<_>>().join("\n"),
             );
         }
     }
