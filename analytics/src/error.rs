@@ -4,6 +4,8 @@ use std::{fmt, io};
 
 use jiff::civil::Date;
 
+use crate::{Setting, Skipped};
+
 /// The result of an analytics call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -102,21 +104,32 @@ pub enum Error {
         cause: io::Error,
     },
 
-    /// An input's columns could not be chosen.
+    /// An input's columns could not be chosen, or its cells told apart.
     #[error("{file}: {problem}")]
     Columns {
         /// The input's name.
         file: String,
         /// What is missing or ambiguous.
         problem: String,
+        /// What would settle it.
+        setting: Option<Setting>,
     },
 
     /// A row could not be understood.
-    #[error("{0}; nothing was imported (--skip-bad-rows leaves such rows out)")]
+    #[error("{0}; nothing was imported")]
     BadRow(Box<BadRow>),
 
+    /// Every row of an import was left out as bad.
+    #[error("no row could be read: {}{}", totals(.skipped), first_of(.first))]
+    NothingRead {
+        /// The rows by reason, the most frequent first.
+        skipped: Vec<Skipped>,
+        /// The first of them.
+        first: Option<Box<BadRow>>,
+    },
+
     /// The dates of an import do not settle whether the day or the month comes first.
-    #[error("{0}; say which comes first with --date-order dmy or --date-order mdy")]
+    #[error("{0}")]
     DateOrder(String),
 
     /// One of the records that analytics keeps in the database is not in a known format.
@@ -127,6 +140,27 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+}
+
+impl Error {
+    /// The setting of an [`Import`](crate::Import) that would get past this error, if one would.
+    pub fn setting(&self) -> Option<Setting> {
+        match self {
+            Error::Columns { setting, .. } => *setting,
+            Error::BadRow(row) => row.setting,
+            Error::NothingRead { skipped, .. } => skipped.first()?.setting,
+            Error::DateOrder(_) => Some(Setting::DateOrder),
+            _ => None,
+        }
+    }
+}
+
+fn totals(skipped: &[Skipped]) -> String {
+    Vec::from_iter(skipped.iter().map(Skipped::to_string)).join("; ")
+}
+
+fn first_of(row: &Option<Box<BadRow>>) -> String {
+    (row.as_ref()).map_or_else(String::new, |row| format!(". The first is {row}"))
 }
 
 fn hint(nearest: &Option<String>) -> String {
@@ -150,6 +184,8 @@ pub struct BadRow {
     pub value: String,
     /// What is wrong with the value.
     pub reason: String,
+    /// What would let the row in.
+    pub setting: Option<Setting>,
 }
 
 impl fmt::Display for BadRow {

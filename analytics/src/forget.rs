@@ -2,6 +2,7 @@
 
 use bitshelf::{Forgotten, IdKind, PerUser, Space, Transaction, View};
 
+use crate::import::loads::FileNames;
 use crate::store::{History, Settings, keys, rollup};
 use crate::{Result, id};
 
@@ -41,7 +42,9 @@ pub fn forget(
         let other = (trimmed != given).then(|| trimmed.to_vec());
         [given.to_vec()].into_iter().chain(other)
     });
-    let mut forgotten = tx.forget_many(spellings)?;
+    let mut file_names = FileNames::load(tx)?;
+    let mut forgotten = tx.forget_many(spellings.inspect(|id| file_names.note(id)))?;
+    file_names.erase(tx)?;
 
     // This rebuilds the roll-ups of changed days, and drops the manifest of an event that is gone.
     for event in rolled_up {

@@ -5,6 +5,7 @@ pub(crate) type Reason = &'static str;
 
 /// The longest user id, event name or segment value.
 pub(crate) const LONGEST_TEXT: usize = 4096;
+pub(crate) const MISSING: Reason = "is a missing user id";
 const TOO_LONG: Reason = "is longer than 4096 bytes";
 
 /// `text` without the white space around it.
@@ -39,18 +40,61 @@ pub(crate) fn integer(text: &[u8]) -> Option<u64> {
 /// The offset that an id is in a database with direct ids.
 #[inline]
 pub(crate) fn direct(id: &[u8]) -> Result<u64, Reason> {
-    integer(id).ok_or_else(|| {
-        check_user(id)
-            .err()
-            .unwrap_or("is not an integer from 0 to 2^64 - 1, which direct ids must be")
-    })
+    let whole = || integer(without_fraction(id)?);
+    integer(id)
+        .or_else(whole)
+        .ok_or_else(|| match check_user(id) {
+            Err(reason) => reason,
+            Ok(()) if is_placeholder(id) => MISSING,
+            Ok(()) => "is not an integer from 0 to 2^64 - 1, which direct ids must be",
+        })
 }
 
-/// Refuses ids that would count several people as one.
+/// The integer in an id such as `17.0`, which is what a column of floats makes of `17`.
+#[inline]
+pub(crate) fn without_fraction(id: &[u8]) -> Option<&[u8]> {
+    let zeros = id.iter().rev().take_while(|&&byte| byte == b'0').count();
+    let whole = id[..id.len() - zeros]
+        .strip_suffix(b".")
+        .filter(|_| zeros > 0)?;
+    match whole.strip_prefix(b"-").unwrap_or(whole) {
+        [] | [b'0', _, ..] => None,
+        digits => digits.iter().all(u8::is_ascii_digit).then_some(whole),
+    }
+}
+
+/// What languages, databases and trackers write where there is no id.
+#[rustfmt::skip]
+pub(crate) const PLACEHOLDERS: [&str; 22] = [
+    "NULL", "null", "Null", "(null)", "\\N", "NaN", "nan", "#N/A", "N/A", "n/a", "NA", "<NA>",
+    "None", "(none)", "<nil>", "undefined", "(not set)", "-", "[object Object]", "\"\"",
+    "00000000000000000000000000000000", "00000000-0000-0000-0000-000000000000",
+];
+
+#[inline]
+pub(crate) fn is_placeholder(id: &[u8]) -> bool {
+    // Most ids are told from them by their length and first byte, without a branch for each.
+    const STARTS: [u64; 256] = {
+        let (mut lengths, mut index) = ([0; 256], 0);
+        while index < PLACEHOLDERS.len() {
+            let placeholder = PLACEHOLDERS[index].as_bytes();
+            lengths[placeholder[0] as usize] |= 1 << placeholder.len();
+            index += 1;
+        }
+        lengths
+    };
+    id.first()
+        .is_some_and(|&first| STARTS[usize::from(first)] >> (id.len() % 64) & 1 == 1)
+        && PLACEHOLDERS
+            .iter()
+            .any(|placeholder| placeholder.as_bytes() == id)
+}
+
+/// Refuses what can never be an id. A [placeholder](is_placeholder) may be a real name.
 #[inline]
 pub(crate) fn check_user(id: &[u8]) -> Result<(), Reason> {
     match id {
-        b"" | b"NULL" | b"null" | b"\\N" | b"NaN" | b"#N/A" => Err("is a missing user id"),
+        [] => Err(MISSING),
         _ if id.len() > LONGEST_TEXT => Err(TOO_LONG),
         _ if is_rounded(id) => Err(
             "is an id that a spreadsheet has rounded, which would merge users: \
@@ -62,9 +106,10 @@ pub(crate) fn check_user(id: &[u8]) -> Result<(), Reason> {
 
 /// `7.2389E+15`, `7,2389E15` or `7E+15`, but not `7e15`, which may be hexadecimal.
 fn is_rounded(id: &[u8]) -> bool {
-    let [b'1'..=b'9', b'.' | b',' | b'e' | b'E', ..] = id else {
+    // No UUID is one, and hexadecimal digits would make the next test hard to predict.
+    if id.len() > 30 || !matches!(id, [b'1'..=b'9', b'.' | b',' | b'e' | b'E', ..]) {
         return false;
-    };
+    }
     let Some(e) = id.iter().position(|byte| byte.eq_ignore_ascii_case(&b'e')) else {
         return false;
     };
@@ -81,9 +126,7 @@ fn is_rounded(id: &[u8]) -> bool {
 pub(crate) fn name(text: &[u8]) -> Result<&str, Reason> {
     match text.len() {
         0 => Err("is empty"),
-        1..=LONGEST_TEXT => {
-            str::from_utf8(text).map_err(|_| "is not UTF-8: save the file in that encoding")
-        }
+        1..=LONGEST_TEXT => str::from_utf8(text).map_err(|_| "is not UTF-8"),
         _ => Err(TOO_LONG),
     }
 }

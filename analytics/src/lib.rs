@@ -27,6 +27,7 @@ mod calendar;
 mod error;
 mod forget;
 mod id;
+mod identity;
 mod import;
 mod page;
 mod report;
@@ -37,7 +38,11 @@ mod track;
 pub use calendar::Period;
 pub use error::{BadRow, Error, Result};
 pub use forget::{forget, id_kind};
-pub use import::{FileSummary, Import, ImportSummary, Input, Progress};
+pub use identity::alias;
+pub use import::{
+    FileSummary, Filter, Import, ImportSummary, Input, Load, LoadKind, LoadedEvent, LoadedFile,
+    Progress, Quoting, SampleRow, Setting, Skipped, loads,
+};
 pub use jiff;
 pub use page::{Page, grouped};
 pub use report::{

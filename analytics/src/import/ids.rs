@@ -1,205 +1,133 @@
-//! The user ids of a batch's rows.
+//! The user ids of some rows, each as one word.
 
-use std::hash::BuildHasher;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::short::Short;
+use super::batch::Place;
 use crate::id;
 
-/// Marks one of [`Ids::values`] as a position in [`Ids::texts`].
+/// Marks a code as a position among the texts. Mapped integers stay below it, and direct ids have
+/// no texts.
 const TEXT: u64 = 1 << 63;
 
 #[derive(Default)]
 pub(super) struct Ids {
-    /// For each row a direct id, or with mapped ids a small number or a reference to a text.
-    pub values: Vec<u64>,
-    pub texts: Vec<Text>,
+    /// For each row, its id if that is an integer, and otherwise a reference to a text.
+    pub codes: Vec<u64>,
+    texts: Vec<(Fingerprint, Place)>,
     bytes: Vec<u8>,
 }
 
-/// An id, ready to be looked up.
-#[derive(Clone, Copy)]
-pub(super) struct Text {
-    pub code: [u8; 16],
-    pub kind: Kind,
-    pub hash: u32,
-    pub row: u32,
-    start: u32,
-    length: u16,
-}
-
-/// What a [`Text::code`] holds. All but the last tell the id from every other one of their kind.
+/// Stands for an id while an import runs. It is 128 bits of a hash with a secret seed, so two ids
+/// share one as rarely as two random UUIDs coincide.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// A [`Short`], or a number of 16 to 20 digits under a top byte that no `Short` has.
-    Short = 1,
-    /// A UUID in lower case, with its dashes.
-    Uuid = 2,
-    /// Eight bytes of a hash, then the length.
-    Long = 3,
-}
+pub(super) struct Fingerprint(pub [u8; 16]);
 
-fn encode(id: &[u8], hasher: &impl BuildHasher) -> (Kind, u128) {
-    let number = || id::integer(id).filter(|_| id[0] != b'0');
-    if let Some(uuid) = id.try_into().ok().and_then(uuid) {
-        (Kind::Uuid, uuid)
-    } else if let Some(Short(text)) = Short::new(id) {
-        (Kind::Short, text)
-    } else if let Some(number) = number() {
-        (Kind::Short, u128::from(number) | 0xff << 120)
-    } else {
-        (
-            Kind::Long,
-            u128::from(hasher.hash_one(id)) | (id.len() as u128) << 64,
-        )
+impl Fingerprint {
+    #[inline]
+    pub fn of_text(text: &[u8], seed: u64) -> Fingerprint {
+        Fingerprint(xxh3_128_with_seed(text, seed).to_le_bytes())
+    }
+
+    #[inline]
+    fn of_integer(integer: u64, seed: u64) -> Fingerprint {
+        let hash = mix(mix(integer, seed), 0);
+        Fingerprint((u128::from(integer) << 64 | u128::from(hash)).to_le_bytes())
+    }
+
+    /// Its well-mixed half.
+    #[inline]
+    pub fn hash(self) -> u64 {
+        u128::from_le_bytes(self.0) as u64
     }
 }
 
-/// The 32 digits of a UUID in half a byte each, in an order that suits vector instructions.
+/// Hashes two words. Digests that are stored rest on it, so it must never change.
 #[inline]
-fn uuid(id: &[u8; 36]) -> Option<u128> {
-    let (mut low, mut high) = ([0; 16], [0; 16]);
-    low[..8].copy_from_slice(&id[..8]);
-    low[8..12].copy_from_slice(&id[9..13]);
-    low[12..].copy_from_slice(&id[14..18]);
-    high[..4].copy_from_slice(&id[19..23]);
-    high[4..].copy_from_slice(&id[24..]);
-    let is_digit = |byte: u8| (byte.wrapping_sub(b'0') < 10) | (byte.wrapping_sub(b'a') < 6);
-    let value = |byte: u8| (byte & 15) + if byte > b'9' { 9 } else { 0 };
-    let (mut code, mut wrong) = ([0u8; 16], [0u8; 16]);
-    for i in 0..16 {
-        code[i] = value(low[i]) | value(high[i]) << 4;
-        wrong[i] = u8::from(!(is_digit(low[i]) & is_digit(high[i])));
-    }
-    let dashes = [id[8], id[13], id[18], id[23]] == *b"----";
-    (dashes && wrong == [0; 16]).then(|| u128::from_le_bytes(code))
-}
-
-/// The hash that places a code in a table.
-#[inline]
-pub(super) fn hash(code: [u8; 16], kind: Kind, hasher: &impl BuildHasher) -> u32 {
-    let code = u128::from_le_bytes(code);
-    (hasher.hash_one(if kind == Kind::Long {
-        code as u64 as u128
-    } else {
-        code
-    }) >> 32) as u32
-}
-
-/// A number's digits with the position of the first, or a text.
-pub(super) enum Name<'a> {
-    Digits([u8; 8], u8),
-    Text(&'a [u8]),
-}
-
-impl Name<'_> {
-    /// Splits a number below 10^8 into halves, quarters and digits, all within one word.
-    fn of_number(number: u64) -> Self {
-        let fours = (number / 10_000) | (number % 10_000) << 32;
-        let high = ((fours * 5243) >> 19) & 0x0000_007f_0000_007f;
-        let pairs = high | (fours - high * 100) << 16;
-        let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-        let digits = tens | (pairs - tens * 10) << 8;
-        Name::Digits(
-            (digits | 0x3030_3030_3030_3030).to_le_bytes(),
-            (digits.trailing_zeros() / 8) as u8,
-        )
-    }
-}
-
-impl AsRef<[u8]> for Name<'_> {
-    fn as_ref(&self) -> &[u8] {
-        match self {
-            Name::Digits(digits, first) => &digits[usize::from(*first)..],
-            Name::Text(text) => text,
-        }
-    }
+pub(super) fn mix(a: u64, b: u64) -> u64 {
+    let product = u128::from(a ^ 0x243f_6a88_85a3_08d3) * u128::from(b ^ 0x9e37_79b9_7f4a_7c15);
+    product as u64 ^ (product >> 64) as u64
 }
 
 impl Ids {
-    /// Each row's mapped id, spelled out.
-    pub fn names(&self) -> Vec<Name<'_>> {
-        let name = |&value: &u64| match self.text_of(value) {
-            Some(text) => Name::Text(self.bytes(text)),
-            None => Name::of_number(value),
-        };
-        self.values.iter().map(name).collect()
+    pub fn len(&self) -> usize {
+        self.codes.len()
     }
 
-    pub fn clear(&mut self) {
-        self.values.clear();
-        self.texts.clear();
-        self.bytes.clear();
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.codes[..]) + size_of_val(&self.texts[..]) + self.bytes.len()
     }
 
-    pub fn text_bytes(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.texts[..])
+    /// Adds a mapped id. `007` and `7` are two ids, so only the plain spelling is an integer.
+    #[inline]
+    pub fn push(&mut self, id: &[u8], seed: u64) {
+        let is_plain = id.len() <= 19 && (id.len() == 1 || !id.starts_with(b"0"));
+        match is_plain.then(|| id::integer(id)).flatten() {
+            Some(integer) if integer < TEXT => self.codes.push(integer),
+            _ => self.push_text(Fingerprint::of_text(id, seed), id),
+        }
     }
 
     #[inline]
-    pub fn push_number(&mut self, number: u64) {
-        self.values.push(number);
-    }
-
-    #[inline]
-    pub fn push_text(&mut self, id: &[u8], hasher: &impl BuildHasher) {
-        let (kind, code) = encode(id, hasher);
-        let code = code.to_le_bytes();
-        let hash = hash(code, kind, hasher);
-        self.push(
-            Text {
-                code,
-                kind,
-                hash,
-                row: 0,
-                start: 0,
-                length: id.len() as u16,
-            },
-            id,
-        );
-    }
-
-    #[inline]
-    fn push(&mut self, text: Text, id: &[u8]) {
-        let (row, start) = (self.values.len() as u32, self.bytes.len() as u32);
+    fn push_text(&mut self, fingerprint: Fingerprint, id: &[u8]) {
+        let place = self.bytes.len()..self.bytes.len() + id.len();
         self.bytes.extend_from_slice(id);
-        self.values.push(TEXT | self.texts.len() as u64);
-        self.texts.push(Text { row, start, ..text });
+        self.codes.push(TEXT | self.texts.len() as u64);
+        self.texts.push((fingerprint, place.into()));
     }
 
-    /// Adds the mapped id of one of `other`'s rows.
+    /// Adds the id behind one of `other`'s codes.
     #[inline(always)]
-    pub fn push_from(&mut self, other: &Ids, row: usize) {
-        match other.text_of(other.values[row]) {
-            Some(text) => self.push(*text, other.bytes(text)),
-            None => self.push_number(other.values[row]),
+    pub fn push_from(&mut self, other: &Ids, code: u64) {
+        match other.entry(code) {
+            Some(&(fingerprint, place)) => self.push_text(fingerprint, &other.bytes[place.range()]),
+            None => self.codes.push(code),
         }
     }
 
-    /// The text that a mapped id's value refers to, unless it is a number.
+    #[inline(always)]
+    fn entry(&self, code: u64) -> Option<&(Fingerprint, Place)> {
+        self.texts.get(usize::try_from(code ^ TEXT).ok()?)
+    }
+
+    /// The text that a code refers to, unless it is an integer.
     #[inline]
-    pub fn text_of(&self, value: u64) -> Option<&Text> {
-        (value & TEXT != 0).then(|| &self.texts[(value ^ TEXT) as usize])
+    pub fn text(&self, code: u64) -> Option<&[u8]> {
+        self.entry(code)
+            .map(|(_, place)| &self.bytes[place.range()])
     }
 
     #[inline]
-    pub fn bytes(&self, text: &Text) -> &[u8] {
-        &self.bytes[text.start as usize..][..text.length.into()]
+    pub fn fingerprint(&self, code: u64, seed: u64) -> Fingerprint {
+        let integer = || Fingerprint::of_integer(code, seed);
+        self.entry(code)
+            .map_or_else(integer, |(fingerprint, _)| *fingerprint)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// A word that is the same for an id wherever it occurs.
+    #[inline(always)]
+    pub fn word(&self, code: u64) -> u64 {
+        self.entry(code)
+            .map_or(code, |(fingerprint, _)| fingerprint.hash())
+    }
 
-    #[test]
-    fn numbers_are_spelled_as_the_standard_library_spells_them() {
-        for half in 0..10_000 {
-            for number in [half + 1, half * 10_000 + 9_999, half * 10_000 + 1] {
-                assert_eq!(
-                    Name::of_number(number).as_ref(),
-                    number.to_string().as_bytes()
-                );
-            }
+    /// Every id as text. Integers are spelled into `digits`.
+    pub fn spell<'a>(&'a self, digits: &'a mut Vec<u8>) -> Vec<&'a [u8]> {
+        let (mut buffer, mut lengths) = (itoa::Buffer::new(), Vec::new());
+        for &code in self
+            .codes
+            .iter()
+            .filter(|&&code| self.entry(code).is_none())
+        {
+            let spelled = buffer.format(code);
+            digits.extend_from_slice(spelled.as_bytes());
+            lengths.push(spelled.len() as u8);
         }
+        let (mut digits, mut lengths) = (&digits[..], lengths.into_iter());
+        let mut integer = || digits.split_off(..usize::from(lengths.next()?));
+        let spelled = self
+            .codes
+            .iter()
+            .map(|&code| self.text(code).or_else(&mut integer));
+        spelled.map(Option::unwrap_or_default).collect()
     }
 }

@@ -1,39 +1,50 @@
 //! Reads event logs into day bitmaps.
 //!
-//! A `format` cuts an input into chunks and finds their cells. The threads of the `pipeline` turn
-//! cells into numbers (`rows`) and set the bits of users they know (`tally`). The rest goes, in
-//! order, to the one `writer`, which numbers new users (`roster`) and fills a single transaction.
-//! Once memory holds no more users, the rows of new ones wait in the `spill`.
+//! | Step | Module | Does |
+//! |---|---|---|
+//! | 1 | `input` | Opens files, folders and archives, and decompresses them |
+//! | 2 | `layout` | Chooses a file's columns, by the caller's word, from memory, a preset or a guess |
+//! | 3 | `read` | Yields those columns, typed, in a `batch` of some thousand rows at a time |
+//! | 4 | `map` | Turns a batch into users and the numbers of the bitmaps they go into |
+//! | 5 | `write` | Gathers the bits, and puts them into one transaction |
+//!
+//! The `pipeline` runs steps 3 and 4 on all cores, and `run` holds it all together.
 
-mod backlog;
-mod bits;
-mod columns;
-mod format;
+mod batch;
+mod fault;
 mod ids;
 mod input;
-mod known;
+mod layout;
+pub(crate) mod loads;
 mod lookalikes;
-mod order;
+mod map;
 mod pipeline;
-mod roster;
-mod rows;
-mod short;
-mod spill;
-mod tally;
-mod targets;
-mod text_table;
-mod writer;
-mod zeros;
+mod read;
+mod records;
+mod relay;
+mod run;
+mod summary;
+mod totals;
+mod write;
+
+use std::str::FromStr;
 
 use bitshelf::Db;
-use jiff::civil::Date;
+use encoding_rs::Encoding;
 
-use crate::store::Settings;
-use crate::{BadRow, DateOrder, Error, IdMode, Result, Setup, id};
+use self::layout::{NO_PRESET, PRESETS, Preset, Purpose};
+use crate::time::{self, Zone};
+use crate::{DateOrder, Error, Result, Setup, id};
 
+pub use fault::Setting;
 pub use input::Input;
+pub use loads::{Load, LoadKind, LoadedEvent, LoadedFile, loads};
+pub use summary::{FileSummary, ImportSummary, Progress, SampleRow, Skipped};
 
-/// How to read event logs. Every choice can be left out where the log makes it plain.
+const MOST_SEGMENTS: usize = 1000;
+
+/// How to read event logs. Every choice can be left out where the log makes it plain, or where the
+/// database remembers it from a file with the same columns.
 ///
 /// ```
 /// use bitshelf_analytics::{Import, Input};
@@ -48,8 +59,12 @@ pub use input::Input;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Import {
+    /// The vendor whose export this is, one of [`Import::presets`]. `none` reads it as any log.
+    pub preset: Option<String>,
     /// The column of user ids. In JSON and Parquet, a path such as `context.user.id`.
     pub user: Option<String>,
+    /// The column of anonymous ids. A row that also has a user [joins](crate::alias) the two.
+    pub anonymous: Option<String>,
     /// The column of times.
     pub time: Option<String>,
     /// The column of event names.
@@ -58,149 +73,194 @@ pub struct Import {
     pub as_event: Option<String>,
     /// Columns for each of whose values a bitmap `COLUMN:VALUE` is kept.
     pub segments: Vec<String>,
+    /// Which rows to read. A row must have one of the values given for each column.
+    pub filters: Vec<Filter>,
+    /// Whether the first line of a table is a row. Its columns are then named `1`, `2` and so on.
+    pub no_header: bool,
     /// The separator of cells, if it is not a comma, tab, semicolon, bar or run of spaces.
     pub separator: Option<u8>,
+    /// How cells are quoted. By default as in RFC 4180, unless a quote looks like a stray one.
+    pub quoting: Option<Quoting>,
+    /// The encoding of text that is not UTF-8, such as `gbk` or `windows-1252`.
+    pub encoding: Option<String>,
+    /// A `strftime` format, for times in none of the known forms.
+    pub time_format: Option<String>,
     /// How to read dates such as `01/02/2025`, if no date in the log settles it.
     pub date_order: Option<DateOrder>,
+    /// The zone of times without an offset. By default the vendor's, or else the database's.
+    pub source_zone: Option<String>,
+    /// Accepts days more than two ahead of the clock.
+    pub allow_future: bool,
+    /// Accepts January 1970 and the first day of 1900, which usually stand for a missing time.
+    pub allow_epoch: bool,
+    /// Placeholders such as `None` that are real ids in this log.
+    pub allow_ids: Vec<String>,
     /// Leaves out rows that cannot be understood, instead of failing.
     pub skip_bad_rows: bool,
+    /// Makes the files the whole truth for each event and day that they have rows for.
+    pub replace: bool,
+    /// Reads and checks everything, and then changes nothing.
+    pub dry_run: bool,
     /// The zone and id mode.
     pub setup: Setup,
-    /// The bytes to share out for remembering ids and gathering bits; at its peak, a large import
-    /// takes up to about twice as many. With less it is slower, and records the same users on the
-    /// same days, though new users may get other offsets.
+    /// The bytes that the import may take, besides the database's own budget. With less it is
+    /// slower, and records the same users on the same days, though new users may get other offsets.
     pub memory: usize,
+}
+
+/// How a table protects the separators and line ends inside its cells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Quoting {
+    /// With double quotes around the cell, and two for one inside it.
+    #[default]
+    Rfc,
+    /// With those, or with a backslash before the character, as databases and Spark write it.
+    Backslash,
+    /// Not at all: a quote is a character like any other.
+    None,
+}
+
+/// A condition on a row. It parses from `COLUMN=VALUE` and `COLUMN!=VALUE`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Filter {
+    /// The column's name.
+    pub column: String,
+    /// The cell's exact text.
+    pub value: String,
+    /// Whether rows with this value are the ones to leave out.
+    pub excludes: bool,
+}
+
+impl FromStr for Filter {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Filter> {
+        let invalid = || Error::Invalid(format!("the filter {text:?} is not COLUMN=VALUE"));
+        let (column, value) = text.split_once('=').ok_or_else(invalid)?;
+        Ok(Filter {
+            excludes: column.ends_with('!'),
+            column: column.trim_end_matches('!').trim().to_owned(),
+            value: value.to_owned(),
+        })
+    }
 }
 
 impl Default for Import {
     fn default() -> Import {
         Import {
+            preset: None,
             user: None,
+            anonymous: None,
             time: None,
             event: None,
             as_event: None,
             segments: Vec::new(),
+            filters: Vec::new(),
+            no_header: false,
             separator: None,
+            quoting: None,
+            encoding: None,
+            time_format: None,
             date_order: None,
+            source_zone: None,
+            allow_future: false,
+            allow_epoch: false,
+            allow_ids: Vec::new(),
             skip_bad_rows: false,
+            replace: false,
+            dry_run: false,
             setup: Setup::default(),
             memory: 256 << 20,
         }
     }
 }
 
-/// How far an import has come.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress {
-    /// Bytes read, as they lie in the files.
-    pub bytes: u64,
-    /// The size of all inputs, unless one is a stream.
-    pub total_bytes: Option<u64>,
-}
-
-/// What an import read.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ImportSummary {
-    /// How each input was understood.
-    pub files: Vec<FileSummary>,
-    /// The forms in which times were written.
-    pub date_forms: Vec<&'static str>,
-    /// The database's zone.
-    pub zone: String,
-    /// The database's id mode.
-    pub ids: IdMode,
-    /// Rows imported.
-    pub rows: u64,
-    /// Distinct users in them.
-    pub users: u64,
-    /// The names of their events, sorted.
-    pub events: Vec<String>,
-    /// Pairs of events, or of segment keys, that differ only in case, punctuation or the spelling of
-    /// a character in Unicode. They are counted apart, which may not be what was meant.
-    pub lookalikes: Vec<[String; 2]>,
-    /// Distinct days in them.
-    pub days: usize,
-    /// The first and the last of those days.
-    pub range: Option<(Date, Date)>,
-    /// Rows left out.
-    pub skipped: u64,
-    /// The first few of those.
-    pub bad_rows: Vec<BadRow>,
-}
-
-/// How one input was understood.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FileSummary {
-    /// The input's name.
-    pub name: String,
-    /// Its format, such as `CSV`.
-    pub format: &'static str,
-    /// The column of user ids.
-    pub user: String,
-    /// The column of times.
-    pub time: String,
-    /// The column of event names, if one was read.
-    pub event: Option<String>,
-}
-
 impl Import {
     /// Imports all inputs in one transaction: after an error or a crash, nothing has changed.
-    /// Other writers wait until it ends.
+    /// Other writers wait until it ends. A [cancellable](Db::cancellable) handle can stop it.
     pub fn run<'a>(
         &self,
         db: &Db,
         inputs: impl IntoIterator<Item = Input<'a>>,
-        mut progress: impl FnMut(Progress),
+        progress: impl FnMut(Progress),
     ) -> Result<ImportSummary> {
-        self.check()?;
-        let inputs: Vec<Input> = inputs.into_iter().collect();
-        let sizes = inputs.iter().map(Input::size).collect::<Result<Vec<_>>>()?;
-        let total_bytes = sizes.into_iter().sum();
-        let read = input::Counter::default();
+        run::run(self, Purpose::Events, db, inputs, progress)
+    }
 
-        let mut tx = db.begin()?;
-        let settings = Settings::wanted(&tx, &self.setup)?;
-        let targets = targets::Targets::new(&tx, self.segments.len())?;
-        let tally = tally::Tally::new(targets, settings.ids, self.memory / 8 * 5);
-        let mut writer = writer::Writer::new(&mut tx, self, &settings, &tally);
-        let mut files = Vec::new();
-        for input in inputs {
-            let mut accept = |batch| {
-                writer.accept(batch)?;
-                progress(Progress {
-                    bytes: read.get(),
-                    total_bytes,
-                });
-                Ok(())
-            };
-            let job = pipeline::Job {
-                file: input.name().to_owned(),
-                import: self,
-                settings: &settings,
-                tally: &tally,
-                accept: &mut accept,
-            };
-            files.extend(format::read(input, &read, job)?);
-        }
-        let summary = writer.finish(files)?;
-        tx.commit()?;
-        Ok(summary)
+    /// Imports tables of users, which need no time. Each listed user gets their present value of
+    /// each of the `segments`, by default of every other column, and loses the old one.
+    ///
+    /// ```
+    /// use bitshelf_analytics::{Import, Input};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// # let db = bitshelf::Db::open(dir.path())?;
+    /// for table in ["user,plan\nada,free\nbo,free\n", "user,plan\nada,pro\n"] {
+    ///     Import::default().run_users(&db, [Input::reader("users", table.as_bytes())], |_| {})?;
+    /// }
+    /// assert_eq!((db.count("plan:free")?, db.count("plan:pro")?), (1, 1));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn run_users<'a>(
+        &self,
+        db: &Db,
+        inputs: impl IntoIterator<Item = Input<'a>>,
+        progress: impl FnMut(Progress),
+    ) -> Result<ImportSummary> {
+        run::run(self, Purpose::Users, db, inputs, progress)
+    }
+
+    /// The names that `preset` takes.
+    pub fn presets() -> impl Iterator<Item = &'static str> {
+        PRESETS.iter().map(|preset| preset.name).chain([NO_PRESET])
+    }
+
+    fn encoding(&self) -> Result<Option<&'static Encoding>> {
+        let Some(name) = &self.encoding else {
+            return Ok(None);
+        };
+        // Python and iconv write `latin-1` and `utf_8` where the web has `latin1` and `utf-8`.
+        let labels = [
+            name.clone(),
+            name.replace('_', "-"),
+            name.replace(['-', '_'], ""),
+        ];
+        let found = labels
+            .iter()
+            .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+        found.map(Some).ok_or_else(|| {
+            Error::Invalid(format!(
+                "unknown encoding {name:?}; use a name such as windows-1252, gbk or shift_jis"
+            ))
+        })
     }
 
     fn check(&self) -> Result<()> {
-        let problem = match (&self.event, &self.as_event, self.separator) {
-            (Some(_), Some(_), _) => "--event and --as exclude each other".to_owned(),
-            (.., Some(b'"' | b'\r' | b'\n' | 0x80..)) => {
-                "a separator is an ASCII character other than a quote or a line end".to_owned()
-            }
-            (_, Some(event), _) => match id::name(id::trim(event.as_bytes())) {
-                Ok(_) => return Ok(()),
-                Err(reason) => format!("the event {event:?} {reason}"),
-            },
-            _ => return Ok(()),
+        self.encoding()?;
+        self.source_zone.as_deref().map(Zone::named).transpose()?;
+        self.time_format
+            .as_deref()
+            .map(time::check_format)
+            .transpose()?;
+        let bad_event = (self.as_event.as_ref())
+            .and_then(|event| Some((event, id::name(id::trim(event.as_bytes())).err()?)));
+        let problem = if self.event.is_some() && self.as_event.is_some() {
+            "a column of events and one event for all rows exclude each other".to_owned()
+        } else if let Some((event, reason)) = bad_event {
+            format!("the event {event:?} {reason}")
+        } else if matches!(self.separator, Some(b'"' | b'\r' | b'\n' | 0x80..)) {
+            "a separator is an ASCII character other than a quote or a line end".to_owned()
+        } else if self.segments.len() > MOST_SEGMENTS {
+            "an import keeps at most 1,000 columns as segments".to_owned()
+        } else if let Some(name) = self
+            .preset
+            .as_ref()
+            .filter(|name| Preset::named(name).is_none())
+        {
+            let presets = Vec::from_iter(Import::presets()).join(", ");
+            format!("unknown preset {name:?}; there are {presets}")
+        } else {
+            return Ok(());
         };
         Err(Error::Invalid(problem))
     }

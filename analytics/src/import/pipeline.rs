@@ -1,128 +1,103 @@
-//! Parses the chunks of one input on all cores, and hands their batches on in order.
+//! Reads and maps the pieces of one file on all cores, and hands their rows on in order.
 
-use std::io;
-use std::sync::mpsc::sync_channel;
 use std::thread;
 
 use parking_lot::Mutex;
 
-use super::backlog::{Backlog, Drain};
-use super::columns::Columns;
-use super::rows::{Batch, Context, Rows};
-use super::tally::Tally;
-use super::{FileSummary, Import};
-use crate::store::Settings;
-use crate::{Error, Result};
+use super::batch::Batch;
+use super::fault::Failure;
+use super::input::Watch;
+use super::layout::{Chooser, Layout};
+use super::map::{Mapped, Mapper, Rules};
+use super::relay::{Relay, Sender};
+use super::write::Tally;
+use crate::Result;
 
 /// More threads would only wait for the one writer.
 const MOST_WORKERS: usize = 8;
-const MOST_QUEUED: usize = 512;
+/// About the memory of a worker's chunk, columns and look-up tables.
+const WORKER_BYTES: usize = 8 << 20;
 
-/// The reading of one input.
+/// Takes a batch from a reader, and returns whether more are wanted.
+pub(super) type Emit<'a> = dyn FnMut(Batch) -> bool + 'a;
+
+/// The reading of one file.
 pub(super) struct Job<'a> {
-    pub file: String,
-    pub import: &'a Import,
-    pub settings: &'a Settings,
-    pub tally: &'a Tally,
-    pub accept: &'a mut dyn FnMut(Batch) -> Result<()>,
+    pub file: &'a str,
+    pub chooser: Chooser<'a>,
+    pub rules: &'a Rules<'a>,
+    pub watch: &'a Watch,
+    /// Where workers leave the rows of users it knows. Without it, `accept` gets every row.
+    pub tally: Option<&'a Tally>,
+    pub accept: &'a mut dyn FnMut(&Layout, Mapped) -> Result<()>,
 }
 
 impl Job<'_> {
-    pub fn unreadable(&self, cause: io::Error) -> Error {
-        Error::Read {
-            file: self.file.clone(),
-            cause,
-        }
-    }
-
-    pub fn bad_columns(&self, problem: String) -> Error {
-        Error::Columns {
-            file: self.file.clone(),
-            problem,
-        }
-    }
-
-    /// Workers take turns to call `next`, which fills a chunk or returns false at the end, and
-    /// then `parse` it side by side.
-    pub fn run<C: Default>(
+    /// Workers take turns to call `next`, which fills a piece or returns false at the end. Then
+    /// they `decode` their pieces side by side, into batches of the columns that `layout` wants.
+    pub fn run<P: Default>(
         self,
-        format: &'static str,
-        columns: &Columns,
-        next: impl FnMut(&mut C) -> io::Result<bool> + Send,
-        parse: impl Fn(&C, &mut Rows) + Sync,
-    ) -> Result<FileSummary> {
-        let Job {
-            file,
-            import,
-            settings,
-            tally,
-            accept,
-        } = self;
-        let context = Context {
-            file: &file,
-            import,
-            settings,
-            tally,
-            columns,
-        };
-        let workers = thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MOST_WORKERS);
-        // Each chunk takes its place in the queue when it is read, as a promise of its batch.
-        let (queue, promises) = sync_channel(MOST_QUEUED);
-        let backlog = Backlog::new(import.memory / 6);
-        // Rows of known users have gone into the gathered bits, which only the writer can empty.
-        let weight = |batch: &Batch| {
-            let gathered = batch.rows as usize * tally.targets.per_row * size_of::<u64>();
-            batch.unknown.bytes().max(gathered)
-        };
-        let source = Mutex::new(Some((next, queue)));
+        layout: &Layout,
+        next: impl FnMut(&mut P) -> Result<bool, Failure> + Send,
+        decode: impl Fn(&P, &mut Emit) -> Result<(), Failure> + Sync,
+    ) -> Result<(), Failure> {
+        let (file, rules, tally) = (self.file, self.rules, self.tally);
+        let memory = rules.import.memory;
+        let relay = Relay::new(memory / 8);
+        let source = Mutex::new(Some(next));
 
-        let work = || {
-            let (mut rows, mut chunk) = (Rows::new(context), C::default());
-            loop {
-                backlog.wait_for_room();
-                let mut source = source.lock();
-                // Unless it is put back, the source is dropped, which ends the queue.
-                let Some((mut next, queue)) = source.take() else {
-                    return;
-                };
-                let (answer, promise) = sync_channel(1);
-                match next(&mut chunk) {
-                    Ok(true) if queue.send(Ok(promise)).is_ok() => *source = Some((next, queue)),
-                    Ok(_) => return,
-                    Err(cause) => return drop(queue.send(Err(cause))),
+        let work = |mut sender: Sender<Result<Mapped, Failure>>| {
+            let (mut mapper, mut piece) = (Mapper::new(file, layout, rules), P::default());
+            let mut is_wanted = true;
+            while is_wanted {
+                let mut turn = source.lock();
+                let Some(next) = &mut *turn else { return };
+                sender.begin_piece();
+                let filled = next(&mut piece);
+                if !matches!(filled, Ok(true)) {
+                    *turn = None;
                 }
-                drop(source);
-                parse(&chunk, &mut rows);
-                let batch = rows.take();
-                backlog.add(weight(&batch));
-                drop(answer.send(batch));
+                drop(turn);
+                let mut emit = |batch: Batch| {
+                    let mut mapped = mapper.map(batch);
+                    let bytes = mapped.as_mut().map_or(0, |mapped| hand_over(mapped, tally));
+                    is_wanted &= sender.send(mapped, bytes);
+                    is_wanted
+                };
+                let decoded = filled.and_then(|filled| match filled {
+                    true => decode(&piece, &mut emit),
+                    false => Ok(()),
+                });
+                if let Err(failure) = decoded {
+                    is_wanted &= sender.send(Err(failure), 0);
+                }
+                sender.end_piece();
             }
         };
-        thread::scope(|scope| {
-            for _ in 0..workers {
-                scope.spawn(work);
-            }
-            let drain = Drain(&backlog);
-            promises.into_iter().try_for_each(|promise| {
-                let batch = promise.and_then(|promise| promise.recv().map_err(io::Error::other));
-                let batch: Batch = batch.map_err(|cause| Error::Read {
-                    file: file.clone(),
-                    cause,
-                })?;
-                drain.remove(weight(&batch));
-                accept(batch)
-            })
-        })?;
 
-        let name = |column: usize| columns.names[column].clone();
-        Ok(FileSummary {
-            name: file,
-            format,
-            user: name(columns.user),
-            time: name(columns.time),
-            event: columns.event.map(name),
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers = cores.min((memory / WORKER_BYTES).clamp(2, MOST_WORKERS));
+        thread::scope(|scope| {
+            let receiver = relay.receiver();
+            for _ in 0..workers {
+                let sender = relay.sender();
+                scope.spawn(|| work(sender));
+            }
+            for mapped in receiver {
+                self.watch.check()?;
+                (self.accept)(layout, mapped?)?;
+            }
+            Ok(())
         })
     }
+}
+
+/// Leaves the rows of known users in the tally, and returns the memory that the writer must free.
+fn hand_over(mapped: &mut Mapped, tally: Option<&Tally>) -> usize {
+    // Gathered bits count too, since only the writer can empty them.
+    let gathered = mapped.rows.targets.len() * size_of::<u64>();
+    if let Some(tally) = tally {
+        mapped.rows = tally.place(&mapped.rows);
+    }
+    gathered.max(mapped.rows.bytes()) + mapped.links.bytes() + mapped.notes.bytes()
 }

@@ -112,9 +112,14 @@ fn dated(view: &View, space: Space, prefix: &str) -> Result<Vec<(Day, Key, KeyIn
     list(view, space, (prefix, DATE_GLOB), read)
 }
 
+/// Whether the keys `NAME:YYYY-MM-DD` are the values of a segment, and not the days of an event.
+pub fn is_segment(view: &View, name: &str) -> Result<bool> {
+    Ok(view.info(hidden(DATED_SEGMENT, name))?.is_some())
+}
+
 /// The day keys of an event, oldest first.
 pub fn days(view: &View, event: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
-    if view.info(hidden(DATED_SEGMENT, event))?.is_some() {
+    if is_segment(view, event)? {
         return Ok(Vec::new());
     }
     dated(view, Space::MAIN, &format!("{event}:"))

@@ -7,7 +7,7 @@ pub(crate) mod keys;
 mod lost;
 mod manifest;
 mod policy;
-mod record;
+pub(crate) mod record;
 pub(crate) mod removal;
 pub(crate) mod rollup;
 mod settings;

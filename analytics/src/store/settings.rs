@@ -149,6 +149,11 @@ impl Settings {
 
     /// Checks every day of an event, since reports combine them.
     pub fn check_event(&self, view: &View, event: &str) -> Result<()> {
+        if keys::is_segment(view, event)? {
+            return Err(Error::Mismatch(format!(
+                "{event:?} is a segment of dates, whose keys an event of that name would change"
+            )));
+        }
         let days = keys::days(view, event)?;
         days.iter()
             .try_for_each(|(_, key, info)| self.check(key, info))

@@ -1,4 +1,4 @@
-//! A shortcut past the grammar, for the forms that most logs use.
+//! Shortcuts past the grammar, for the forms that most logs use.
 
 use super::cursor::Cursor;
 use super::parts::{day, second_of_day};
@@ -28,6 +28,21 @@ pub(crate) fn plain_iso(text: &[u8]) -> Option<Written> {
         _ => return None,
     };
     Some(Written::new(day, clock, Form::Iso))
+}
+
+/// Reads an epoch time from 2001 on, whose size leaves no doubt about its unit.
+#[inline(always)]
+pub(crate) fn plain_epoch(number: u64) -> Option<Written> {
+    let (second, form) = match number {
+        1_000_000_000..10_000_000_000 => (number, Form::Seconds),
+        1_000_000_000_000..10_000_000_000_000 => (number / 1_000, Form::Milliseconds),
+        1_000_000_000_000_000..10_000_000_000_000_000 => (number / 1_000_000, Form::Microseconds),
+        1_000_000_000_000_000_000..10_000_000_000_000_000_000 => {
+            (number / 1_000_000_000, Form::Nanoseconds)
+        }
+        _ => return None,
+    };
+    Some(Written::since_epoch(second as i64, Clock::Utc, form))
 }
 
 /// The two-digit number at each position of `text`, if it has a digit wherever `pattern` has a zero

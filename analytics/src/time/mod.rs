@@ -1,7 +1,9 @@
 //! Times as people write them, and their place in the database's calendar.
 
 mod cursor;
+mod format;
 mod iso;
+mod offsets;
 mod parse;
 mod parts;
 mod zone;
@@ -14,9 +16,11 @@ use jiff::civil::{Date, DateTime};
 use crate::calendar::{Day, SECONDS_PER_DAY};
 use crate::{Error, Result, id};
 
-pub(crate) use iso::plain_iso;
-pub(crate) use parse::parse;
-pub(crate) use zone::Zone;
+pub(crate) use format::{check_format, with_format};
+pub(crate) use iso::{plain_epoch, plain_iso};
+pub(crate) use offsets::Offsets;
+pub(crate) use parse::{UNKNOWN, parse};
+pub(crate) use zone::{OUT_OF_RANGE, Zone};
 
 /// When an event happened. It parses from every form that an import reads.
 ///
@@ -61,7 +65,7 @@ pub(crate) struct Written {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Clock {
     Absent,
-    /// Seconds after the date's midnight in the database's zone.
+    /// Seconds after the date's midnight in a zone that the time does not name.
     Local(i32),
     /// Seconds after the date's midnight in UTC; an offset may push them outside the day.
     Utc(i32),
@@ -79,11 +83,16 @@ pub(crate) enum Form {
     Milliseconds,
     Microseconds,
     Nanoseconds,
-    #[cfg(feature = "parquet")]
     Typed,
+    Given,
 }
 
 impl Form {
+    pub fn is_epoch(self) -> bool {
+        use Form::*;
+        matches!(self, Seconds | Milliseconds | Microseconds | Nanoseconds)
+    }
+
     /// Describes each form whose bit, `1 << form`, is in `forms`.
     pub fn describe(forms: u16, order: Option<DateOrder>) -> Vec<&'static str> {
         let names = [
@@ -100,6 +109,7 @@ impl Form {
             "epoch microseconds",
             "epoch nanoseconds",
             "Parquet dates",
+            "the given format",
         ];
         let used = (0..names.len()).filter(|form| forms >> form & 1 == 1);
         used.map(|form| names[form]).collect()

@@ -10,7 +10,7 @@ use crate::calendar::Day;
 use crate::id::{Reason, integer};
 
 pub(super) const NO_SUCH_DATE: Reason = "is not a date that exists";
-const UNKNOWN: Reason = "is not a date or time in a known form";
+pub(crate) const UNKNOWN: Reason = "is not a date or time in a known form";
 const UNKNOWN_ZONE: Reason = "ends in something other than UTC, Z or an offset such as +01:00";
 const SERIAL: Reason = "looks like a spreadsheet's day number: format the column as a date";
 

@@ -9,7 +9,7 @@ use crate::calendar::{Day, Span};
 use crate::id::Reason;
 use crate::{Error, Result};
 
-pub(super) const OUT_OF_RANGE: Reason = "is outside the years 1900 to 2199";
+pub(crate) const OUT_OF_RANGE: Reason = "is outside the years 1900 to 2199";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Zone {

@@ -10,7 +10,7 @@ use crate::calendar::Day;
 use crate::error::excerpt;
 use crate::store::{EventRecord, Settings, keys, removal, rollup, upkeep};
 use crate::time::Clock;
-use crate::{Error, IdMode, Result, Time, id};
+use crate::{Error, IdMode, Result, Time, id, identity};
 
 /// Records that `user` did `event`, and returns whether the day's bitmap lacked them. It is
 /// [`track_all`] for one event.
@@ -130,13 +130,14 @@ impl<'a> Batch<'a> {
         for (index, event) in events.iter().enumerate() {
             let name = id::name(id::trim(event.name.as_bytes()))
                 .map_err(|reason| Error::Invalid(format!("the event {:?} {reason}", event.name)))?;
-            batch.add_user(settings.ids, id::trim(&event.user.0))?;
+            batch.add_user(tx, settings.ids, id::trim(&event.user.0))?;
             let written = match event.at {
                 Time::Now => now,
                 at => at.written(settings.now),
             };
             batch.place(tx, settings, index, name, written)?;
         }
+        identity::respell(tx, &mut batch.ids)?;
         for key in batch.buckets.keys() {
             if let Some(info) = tx.info(key)? {
                 settings.check(key, &info)?;
@@ -145,9 +146,9 @@ impl<'a> Batch<'a> {
         Ok(batch)
     }
 
-    fn add_user(&mut self, mode: IdMode, user: &'a [u8]) -> Result<()> {
+    fn add_user(&mut self, tx: &Transaction, mode: IdMode, user: &'a [u8]) -> Result<()> {
         let checked = match mode {
-            IdMode::Mapped => id::check_user(user).map(|()| self.ids.push(user)),
+            IdMode::Mapped => return identity::check(tx, user).map(|()| self.ids.push(user)),
             IdMode::Direct => id::direct(user).map(|offset| self.direct_offsets.push(offset)),
         };
         checked.map_err(|reason| Error::Invalid(format!("{:?} {reason}", excerpt(user))))

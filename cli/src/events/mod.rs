@@ -34,6 +34,9 @@ pub use track::SetupArgs;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Import(import::Import),
+    ImportUsers(import::ImportUsers),
+    Imports(import::Imports),
+    Alias(import::Alias),
     Track(track::Track),
     Events(catalog::Events),
     Active(active::Active),
@@ -52,6 +55,9 @@ impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         let outcome = match self {
             Self::Import(command) => command.run(database),
+            Self::ImportUsers(command) => command.run(database),
+            Self::Imports(command) => command.run(database),
+            Self::Alias(command) => command.run(database),
             Self::Track(command) => command.run(database),
             Self::Events(command) => command.run(database),
             Self::Active(command) => command.run(database),

@@ -18,8 +18,7 @@ fn imported() -> Shell {
     let shell = Shell::new();
     let summary = shell.pipe("import - --segment plan --format csv", LOG);
     assert!(
-        summary
-            .ends_with("CSV,user,time,event,ISO 8601,UTC,mapped,6,0,2,2,4,2025-01-06,2025-01-14"),
+        summary.contains("CSV,user,time,event,ISO 8601,UTC,mapped,6,0,2,2,4,2025-01-06,2025-01-14"),
         "{summary}"
     );
     shell

@@ -6,6 +6,7 @@ mod erasure;
 mod events;
 mod files;
 mod ids;
+mod imports;
 mod keys;
 mod output;
 mod queries;

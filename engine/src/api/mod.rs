@@ -17,7 +17,7 @@ mod write;
 
 pub use copy::Salvage;
 pub use db::Db;
-pub use dictionary::Forgotten;
+pub use dictionary::{Forgotten, Joined};
 pub use field::{Field, Overflow};
 pub use hash::HashView;
 pub use interchange::Format;

@@ -46,7 +46,7 @@ impl Transaction<'_> {
         Ok(self.forget_many([id])?.known == 1)
     }
 
-    /// Erases users: their ids from the dictionary, and their bits and counters from every
+    /// Erases users: their ids and aliases from the dictionary, and their bits and counters from every
     /// [declared](Self::declare) key. An id that is a whole number is also erased from the keys of
     /// direct ids. A key that loses its last member is deleted. Offsets are never given out again.
     ///
@@ -102,6 +102,7 @@ impl Transaction<'_> {
 
     fn erase(&mut self, users: Users) -> Result<Forgotten> {
         let candidates = self.count(&users.mapped)? + self.count(&users.unseen)?;
+        self.unlink(&users.mapped)?;
         self.remove_ids(&users.mapped)?;
         let removal = |sources, unseen| Mapping {
             sources,

@@ -9,6 +9,8 @@
 //! | `forgotten` | Offsets whose ids were forgotten, as of the last time a declaration needed them |
 //! | `heap` | The bytes of ids too long for a cell |
 //! | `index` | The bit `hash << 32 \| offset` for each id |
+//! | `linked` | The offsets that have aliases |
+//! | `links` | The bit `alias << 32 \| user` for each id that was joined to another |
 //! | `seed` | The hash's random seed |
 //!
 //! The index only nominates offsets. The cell decides, so a collision cannot merge two users.
@@ -19,12 +21,14 @@ mod cells;
 mod declare;
 mod forget;
 pub(super) mod index;
+mod join;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::cells::Cells;
 pub use self::forget::Forgotten;
 use self::index::with_prefixes;
+pub use self::join::Joined;
 use crate::base::threads;
 use crate::bitmap::sorted;
 use crate::{Key, Result, Space, View};
@@ -72,7 +76,7 @@ impl<'a> Dictionary<'a> {
         hashes
     }
 
-    /// Each id's offset, or [`UNKNOWN`].
+    /// Each id's offset, which for an alias is that of its user, or [`UNKNOWN`].
     fn find(&self, ids: &[&[u8]], hashes: &[u64]) -> Result<Vec<u64>> {
         let mut candidates = in_parts(self.view, hashes, |hashes| self.candidates(hashes))?;
         sorted::sort(&mut candidates);
@@ -89,6 +93,7 @@ impl<'a> Dictionary<'a> {
         for found in confirmed {
             offsets[split(found).1] = found >> 32;
         }
+        join::follow_links(self.view, &mut offsets)?;
         Ok(offsets)
     }
 
@@ -197,9 +202,9 @@ impl View {
         Ok(Cells::open(self)?.ends().0)
     }
 
-    /// How many ids the dictionary holds, forgotten ones aside. See [`offset_of`](Self::offset_of).
+    /// How many ids the dictionary holds, aliases and forgotten ones aside. See [`offset_of`](Self::offset_of).
     pub fn id_count(&self) -> Result<u64> {
-        self.count(key(INDEX))
+        Ok(self.count(key(INDEX))? - self.count(key(join::LINKS))?)
     }
 }
 

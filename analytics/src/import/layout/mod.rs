@@ -1,0 +1,167 @@
+//! How one file is read: which columns there are in its batches, and what each is for.
+
+mod choose;
+mod columns;
+mod guess;
+mod kinds;
+mod presets;
+
+use super::Setting;
+use super::batch::{Batch, Column, Place, Values};
+use super::read::json;
+use crate::time::Zone;
+
+pub(super) use choose::{Chooser, Purpose};
+pub(super) use kinds::{Kind, Kinds};
+pub(super) use presets::{ACCESS_LOG, NO_PRESET, PRESETS, Preset};
+
+/// The columns that a reader has found.
+pub(super) struct Schema {
+    pub format: &'static str,
+    pub names: Vec<String>,
+    /// Other names that start with one of these may turn up in later rows.
+    pub open: Vec<String>,
+    /// Whether so much of the file is unseen that even the user or the time may turn up later.
+    pub is_partial: bool,
+}
+
+impl Schema {
+    pub fn closed(format: &'static str, names: Vec<String>) -> Schema {
+        Schema {
+            format,
+            names,
+            open: Vec::new(),
+            is_partial: false,
+        }
+    }
+}
+
+/// Roles are positions among the columns of a [completed](Layout::complete) batch.
+pub(super) struct Layout {
+    pub format: &'static str,
+    pub preset: &'static Preset,
+    columns: Vec<Source>,
+    pub user: Option<usize>,
+    pub anonymous: Option<usize>,
+    pub time: Option<usize>,
+    pub event: Option<usize>,
+    /// Each with the name that its keys start with.
+    pub segments: Vec<(String, usize)>,
+    pub filters: Vec<Test>,
+    /// What kind of call a row is, in the preset's terms.
+    pub call: Option<usize>,
+    /// A kind of call, and its columns of an earlier id and of that id's user.
+    pub merges: Vec<(&'static str, usize, usize)>,
+    /// A field that would have been taken for the user, had it occurred in the first records.
+    pub late_user: Option<usize>,
+    /// The columns that the caller asked for by name.
+    pub asked: Vec<Asked>,
+    pub source_zone: Option<Zone>,
+    /// What to remember, and whether something was remembered already.
+    pub kind: Kind,
+    pub is_recalled: bool,
+}
+
+struct Source {
+    name: String,
+    origin: Origin,
+    /// Whether it is known to exist before any row is read.
+    is_listed: bool,
+}
+
+/// A column may be made of those before it.
+#[derive(PartialEq)]
+enum Origin {
+    /// The reader yields it. It has this position in the schema, if it is listed.
+    Read(Option<usize>),
+    Folder(String),
+    Constant(String),
+    /// A field of the JSON objects in another column.
+    Inside(usize, String),
+    /// In each row, the first of these that has a value.
+    FirstOf(Vec<usize>),
+}
+
+/// A row passes if its cell is among `allowed`, where there are any, and not among `excluded`.
+pub(super) struct Test {
+    pub column: usize,
+    pub allowed: Vec<String>,
+    pub excluded: Vec<String>,
+}
+
+pub(super) struct Asked {
+    pub name: String,
+    pub setting: Setting,
+    pub column: usize,
+    pub is_listed: bool,
+}
+
+impl Layout {
+    /// The columns that the reader must yield, in order: each one's place in the schema, and name.
+    pub fn wanted(&self) -> impl Iterator<Item = (Option<usize>, &str)> {
+        self.columns
+            .iter()
+            .filter_map(|source| match source.origin {
+                Origin::Read(position) => Some((position, source.name.as_str())),
+                _ => None,
+            })
+    }
+
+    /// A column's place in the schema, if the reader yields it as it is.
+    pub fn position(&self, column: usize) -> Option<usize> {
+        match self.columns[column].origin {
+            Origin::Read(position) => position,
+            _ => None,
+        }
+    }
+
+    pub fn name(&self, column: usize) -> &str {
+        &self.columns[column].name
+    }
+
+    /// The name of the event's column, unless one event was given to all rows.
+    pub fn event_name(&self) -> Option<&str> {
+        let source = &self.columns[self.event?];
+        (!matches!(source.origin, Origin::Constant(_))).then_some(&source.name)
+    }
+
+    /// Adds the columns that the reader does not yield.
+    pub fn complete(&self, batch: &mut Batch) {
+        let mut read = std::mem::take(&mut batch.columns).into_iter();
+        for source in &self.columns {
+            let column = match &source.origin {
+                Origin::Read(_) => read.next().expect("readers yield what is wanted"),
+                Origin::Folder(value) | Origin::Constant(value) => {
+                    Values::Same(batch.text.add(value.as_bytes())).into()
+                }
+                Origin::Inside(objects, path) => {
+                    json::field_of(&batch.columns[*objects], path, batch.rows, &mut batch.text)
+                }
+                Origin::FirstOf(columns) => first_of(batch, columns),
+            };
+            batch.columns.push(column);
+        }
+    }
+}
+
+fn first_of(batch: &mut Batch, columns: &[usize]) -> Column {
+    let (mut cells, mut scratch, mut copy) = (vec![Place::default(); batch.rows], vec![], vec![]);
+    for column in columns.iter().map(|&column| &batch.columns[column]) {
+        for (row, cell) in cells
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, cell)| cell.is_empty())
+        {
+            *cell = match &column.values {
+                Values::Text(places) => places[row],
+                _ => {
+                    column
+                        .cell(&batch.text, row, &mut scratch)
+                        .clone_into(&mut copy);
+                    batch.text.add(&copy)
+                }
+            };
+        }
+    }
+    Values::Text(cells).into()
+}

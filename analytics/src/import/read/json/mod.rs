@@ -1,0 +1,229 @@
+//! JSON Lines, arrays of objects, and objects one after another.
+
+mod picker;
+mod scanner;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use self::picker::{Picked, Picker};
+use self::scanner::Scanner;
+use super::chunks::{self, Cells, Chunk, Chunks};
+use super::table::MOST_COLUMNS;
+use crate::import::batch::{Batch, Column, Place, Text, Values};
+use crate::import::fault::Failure;
+use crate::import::layout::{Layout, Schema};
+use crate::import::pipeline::Job;
+
+/// The records whose fields are the first candidates for the columns.
+const RECORDS_SEARCHED: usize = 1000;
+
+pub(super) fn read(mut chunks: Chunks, job: Job) -> Result<Option<Layout>, Failure> {
+    let head = chunks.head();
+    // In JSON Lines a broken record ends with its line, and may be the first one.
+    let is_object = |line: Range<usize>| matches!(head[line].trim_ascii(), [b'{', .., b'}']);
+    let is_array = head.trim_ascii_start().starts_with(b"[");
+    let by_line = !is_array && chunks::lines(head).take(2).any(is_object);
+    let Some(layout) = choose(&mut chunks, by_line, is_array, &job)? else {
+        return Ok(None);
+    };
+
+    let mut last_byte = 0;
+    let next = |chunk: &mut Chunk| {
+        let more = chunks.next(chunk, |text, records| match by_line {
+            true => chunks::whole_lines(text),
+            false => whole_values(text, records),
+        })?;
+        if more {
+            last_byte = *chunk.text().trim_ascii_end().last().unwrap_or(&last_byte);
+        } else if is_array && last_byte != b']' {
+            return Err(cut_off());
+        }
+        Ok(more)
+    };
+    let paths: Vec<&str> = layout.wanted().map(|(_, path)| path).collect();
+    let picker = Picker::new(paths.iter().copied());
+    job.run(&layout, next, |chunk, emit| {
+        emit(match by_line {
+            true => parse(chunk, chunks::lines(chunk.text()), &picker, &paths),
+            false => parse(chunk, chunk.records.iter().cloned(), &picker, &paths),
+        });
+        Ok(())
+    })?;
+    Ok(Some(layout))
+}
+
+fn cut_off() -> Failure {
+    Failure::unreadable("the array is cut off: it has no closing bracket")
+}
+
+/// Chooses the columns by the first records, and by ever more of them while some are missing.
+fn choose(
+    chunks: &mut Chunks,
+    by_line: bool,
+    is_array: bool,
+    job: &Job,
+) -> Result<Option<Layout>, Failure> {
+    let (mut searched, mut is_partial) = (RECORDS_SEARCHED, false);
+    loop {
+        let (head, mut records) = (chunks.head(), Vec::new());
+        let whole = match by_line {
+            true => {
+                records.extend(chunks::lines(head).take(searched));
+                head.len()
+            }
+            false => whole_values(head, &mut records),
+        };
+        if records.is_empty() && chunks.is_whole() && whole == head.len() {
+            let is_closed = !is_array || head.trim_ascii_end().ends_with(b"]");
+            return if is_closed { Ok(None) } else { Err(cut_off()) };
+        }
+        let mut paths = BTreeMap::new();
+        for record in records.iter().take(searched) {
+            let mut scanner = Scanner::new(&head[..record.end], record.start);
+            if scanner.clone().skip().is_some() {
+                add_paths(&mut scanner, "", &mut paths);
+            }
+        }
+        let chosen = match records.first().cloned().unwrap_or(whole..head.len()) {
+            first if paths.is_empty() => Err(Failure::unreadable(format!(
+                "the record on line {} {}",
+                chunks.line_at(first.start),
+                problem(&head[first])
+            ))),
+            _ => job.chooser.choose(&Schema {
+                format: if by_line { "JSON Lines" } else { "JSON" },
+                names: paths.into_values().collect(),
+                open: vec![String::new()],
+                is_partial,
+            }),
+        };
+        if chosen.is_ok() || is_partial {
+            return chosen.map(Some);
+        }
+        let had_all = std::mem::replace(&mut searched, usize::MAX) == usize::MAX;
+        if had_all && !chunks.widen_head()? {
+            if chunks.is_whole() {
+                return chosen.map(Some);
+            }
+            is_partial = true;
+        }
+    }
+}
+
+/// Adds the paths of an object's fields. Fields are matched in any letter case, so the spellings
+/// of one name are one column.
+fn add_paths(
+    scanner: &mut Scanner,
+    prefix: &str,
+    paths: &mut BTreeMap<String, String>,
+) -> Option<()> {
+    scanner.members(|scanner, key| {
+        let path = format!("{prefix}{}", String::from_utf8_lossy(key));
+        if scanner.peek()? == b'{' && path.len() < crate::id::LONGEST_TEXT {
+            return add_paths(scanner, &(path + "."), paths);
+        }
+        if paths.len() < MOST_COLUMNS {
+            paths.entry(path.to_ascii_lowercase()).or_insert(path);
+        }
+        scanner.skip()
+    })
+}
+
+fn problem(record: &[u8]) -> String {
+    match serde_json::from_slice::<serde::de::IgnoredAny>(record) {
+        Err(error) if error.is_eof() => "is JSON that is cut off".to_owned(),
+        Err(error) => format!("is not JSON: {error}"),
+        Ok(_) => "is not a JSON object with fields that can be read".to_owned(),
+    }
+}
+
+fn parse<'a>(
+    chunk: &'a Chunk,
+    records: impl Iterator<Item = Range<usize>>,
+    picker: &Picker,
+    paths: &[&str],
+) -> Batch<'a> {
+    let (text, mut out) = (chunk.text(), Cells::new(chunk, paths.len()));
+    let mut cells = vec![Place::default(); paths.len()];
+    for record in records {
+        cells.fill(Place::default());
+        let mut picked = Picked {
+            text: &mut out.text,
+            cells: &mut cells,
+            nested: None,
+        };
+        // The scanner sees the whole chunk, so that it can load eight bytes near a record's end.
+        let mut scanner = Scanner::new(text, record.start);
+        let read = picker.pick(&mut scanner, &mut picked);
+        let rest = read.and_then(|()| text.get(scanner.at..record.end));
+        match (
+            rest.is_some_and(|rest| rest.trim_ascii().is_empty()),
+            picked.nested,
+        ) {
+            (true, None) => out.push(record.start, cells.iter().copied()),
+            (true, Some(column)) => {
+                let detail = || format!("holds more than one value in {:?}", paths[column]);
+                out.refuse(
+                    record,
+                    "holds more than one value in a field".into(),
+                    detail,
+                );
+            }
+            (false, _) => {
+                let detail = || problem(&text[record.clone()]);
+                out.refuse(record.clone(), "is not a JSON object".into(), detail);
+            }
+        }
+    }
+    out.finish()
+}
+
+/// The field at `path` of each cell of a column that holds JSON objects as text.
+pub fn field_of(column: &Column, path: &str, rows: usize, text: &mut Text) -> Column {
+    let (picker, mut scratch, mut object) = (Picker::new([path]), Vec::new(), Vec::new());
+    let mut cells = vec![Place::default(); rows];
+    for (row, cell) in cells.iter_mut().enumerate() {
+        column.cell(text, row, &mut scratch).clone_into(&mut object);
+        let mut picked = Picked {
+            text,
+            cells: std::slice::from_mut(cell),
+            nested: None,
+        };
+        // A cell that is not JSON has no fields.
+        let _ = picker.pick(&mut Scanner::new(&object, 0), &mut picked);
+    }
+    Values::Text(cells).into()
+}
+
+/// Notes the values in `text`, apart from the brackets and commas of an array around them, and
+/// returns the length of those that are whole. Workers check them later, in parallel.
+fn whole_values(text: &[u8], records: &mut Vec<Range<usize>>) -> usize {
+    let between = |byte: &u8| byte.is_ascii_whitespace() || b",[]".contains(byte);
+    let mut at = 0;
+    loop {
+        at += text[at..].iter().take_while(|byte| between(byte)).count();
+        let length = match text.get(at) {
+            Some(b'{') => object_length(&text[at..]),
+            _ => text[at..].iter().position(between),
+        };
+        let Some(length) = length else { return at };
+        records.push(at..at + length);
+        at += length;
+    }
+}
+
+fn object_length(text: &[u8]) -> Option<usize> {
+    let (mut at, mut depth, mut in_string) = (0, 0, false);
+    loop {
+        match (*text.get(at)?, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => at += 1,
+            (b'{', false) => depth += 1,
+            (b'}', false) if depth == 1 => return Some(at + 1),
+            (b'}', false) => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+}

@@ -1,0 +1,145 @@
+//! Carries the results of workers to the one writer, in the order of the input.
+//!
+//! It holds a bounded number of bytes. Up to that bound, workers go on while the writer is busy.
+
+use std::collections::VecDeque;
+
+use parking_lot::{Condvar, Mutex};
+
+pub(super) struct Relay<T> {
+    state: Mutex<State<T>>,
+    arrived: Condvar,
+    taken: Condvar,
+    limit: usize,
+}
+
+struct State<T> {
+    /// The pieces of input that have been begun and not yet handed over, oldest first.
+    pieces: VecDeque<Piece<T>>,
+    /// The number of the oldest.
+    first: usize,
+    bytes: usize,
+    senders: usize,
+    is_closed: bool,
+}
+
+struct Piece<T> {
+    results: VecDeque<(T, usize)>,
+    is_done: bool,
+}
+
+/// A worker's end. The relay ends when all are dropped.
+pub(super) struct Sender<'a, T> {
+    relay: &'a Relay<T>,
+    piece: Option<usize>,
+}
+
+/// The writer's end. However the writer stops, no worker goes on waiting for it.
+pub(super) struct Receiver<'a, T>(&'a Relay<T>);
+
+impl<T> Relay<T> {
+    pub fn new(limit: usize) -> Relay<T> {
+        Relay {
+            state: Mutex::new(State {
+                pieces: VecDeque::new(),
+                first: 0,
+                bytes: 0,
+                senders: 0,
+                is_closed: false,
+            }),
+            arrived: Condvar::new(),
+            taken: Condvar::new(),
+            limit,
+        }
+    }
+
+    pub fn sender(&self) -> Sender<'_, T> {
+        self.state.lock().senders += 1;
+        let (relay, piece) = (self, None);
+        Sender { relay, piece }
+    }
+
+    pub fn receiver(&self) -> Receiver<'_, T> {
+        Receiver(self)
+    }
+}
+
+impl<T> Sender<'_, T> {
+    /// Takes the next place in the order.
+    pub fn begin_piece(&mut self) {
+        let mut state = self.relay.state.lock();
+        self.piece = Some(state.first + state.pieces.len());
+        state.pieces.push_back(Piece {
+            results: VecDeque::new(),
+            is_done: false,
+        });
+    }
+
+    /// Adds a result to the piece that was begun. Returns whether anyone still listens.
+    pub fn send(&self, result: T, bytes: usize) -> bool {
+        let (relay, piece) = (self.relay, self.piece.expect("a piece was begun"));
+        let mut state = relay.state.lock();
+        relay.taken.wait_while(&mut state, |state| {
+            // Later pieces may have filled the relay while the writer waits for this one.
+            let is_awaited = piece == state.first && state.pieces[0].results.is_empty();
+            state.bytes > relay.limit && !is_awaited && !state.is_closed
+        });
+        let index = piece - state.first;
+        state.bytes += bytes;
+        state.pieces[index].results.push_back((result, bytes));
+        if index == 0 {
+            relay.arrived.notify_one();
+        }
+        !state.is_closed
+    }
+
+    pub fn end_piece(&mut self) {
+        if let Some(piece) = self.piece.take() {
+            let mut state = self.relay.state.lock();
+            let index = piece - state.first;
+            state.pieces[index].is_done = true;
+            self.relay.arrived.notify_one();
+        }
+    }
+}
+
+impl<T> Drop for Sender<'_, T> {
+    fn drop(&mut self) {
+        self.end_piece();
+        self.relay.state.lock().senders -= 1;
+        self.relay.arrived.notify_one();
+    }
+}
+
+impl<T> Iterator for Receiver<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        let mut guard = self.0.state.lock();
+        loop {
+            let state = &mut *guard;
+            let oldest = state.pieces.front_mut();
+            match oldest.map(|piece| (piece.results.pop_front(), piece.is_done)) {
+                Some((Some((result, bytes)), _)) => {
+                    state.bytes -= bytes;
+                    self.0.taken.notify_all();
+                    return Some(result);
+                }
+                Some((None, true)) => {
+                    state.pieces.pop_front();
+                    state.first += 1;
+                    self.0.taken.notify_all();
+                }
+                None if state.senders == 0 => return None,
+                _ => self.0.arrived.wait(&mut guard),
+            }
+        }
+    }
+}
+
+impl<T> Drop for Receiver<'_, T> {
+    fn drop(&mut self) {
+        self.0.state.lock().is_closed = true;
+        self.0.taken.notify_all();
+    }
+}

@@ -1,0 +1,123 @@
+//! What an import tells its caller.
+
+use std::fmt;
+
+use jiff::civil::Date;
+
+use super::Setting;
+use crate::{BadRow, IdMode, grouped};
+
+/// How far an import has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Bytes read, as they lie in the files.
+    pub bytes: u64,
+    /// The size of all inputs, unless one is a stream.
+    pub total_bytes: Option<u64>,
+}
+
+/// What an import read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ImportSummary {
+    /// How each file was understood.
+    pub files: Vec<FileSummary>,
+    /// The forms in which times were written.
+    pub date_forms: Vec<&'static str>,
+    /// The database's zone.
+    pub zone: String,
+    /// The database's id mode.
+    pub ids: IdMode,
+    /// Rows imported.
+    pub rows: u64,
+    /// Distinct users in them, after anonymous ids were joined.
+    pub users: u64,
+    /// Ids that were newly joined to their users.
+    pub joined: u64,
+    /// The names of their events, sorted.
+    pub events: Vec<String>,
+    /// Pairs of events, or of segment keys, that differ only in case, punctuation or the spelling of
+    /// a character in Unicode. They are counted apart, which may not be what was meant.
+    pub lookalikes: Vec<[String; 2]>,
+    /// Distinct days in them.
+    pub days: usize,
+    /// The first and the last of those days.
+    pub range: Option<(Date, Date)>,
+    /// Rows that the filters left out.
+    pub filtered: u64,
+    /// Other rows left out.
+    pub skipped: u64,
+    /// The same by reason, the most frequent first.
+    pub skipped_by_reason: Vec<Skipped>,
+    /// The first few bad rows.
+    pub bad_rows: Vec<BadRow>,
+    /// For each event with any, its rows of days that its keep policy no longer keeps.
+    pub too_old: Vec<(String, u64)>,
+    /// Whether the same rows had all been imported before.
+    pub is_repeat: bool,
+    /// In a dry run, the first few rows as they were understood.
+    pub samples: Vec<SampleRow>,
+}
+
+/// How one file was understood.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileSummary {
+    /// The file's name.
+    pub name: String,
+    /// Its format, such as `CSV`.
+    pub format: &'static str,
+    /// The vendor whose export it was read as.
+    pub preset: Option<&'static str>,
+    /// The column of user ids. It is empty if the file has only anonymous ones.
+    pub user: String,
+    /// The column of anonymous ids, if one was read.
+    pub anonymous: Option<String>,
+    /// The column of times. It is empty in a table of users.
+    pub time: String,
+    /// The zone of its times without an offset, unless that is the database's.
+    pub source_zone: Option<String>,
+    /// The column of event names, if one was read.
+    pub event: Option<String>,
+    /// Its columns that were kept as segments.
+    pub segments: Vec<String>,
+    /// Whether the database remembered how such a file was read.
+    pub is_remembered: bool,
+}
+
+/// The rows that were left out for one reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// How many they are.
+    pub rows: u64,
+    /// What is wrong with each, worded to follow a cell or a row.
+    pub reason: &'static str,
+    /// What would let them in.
+    pub setting: Option<Setting>,
+}
+
+/// A row as an import understood it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SampleRow {
+    /// The user's id, or an anonymous id after `anonymous:`.
+    pub user: String,
+    /// The day in the database's zone.
+    pub day: Date,
+    /// The event.
+    pub event: String,
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = if self.rows == 1 { "row" } else { "rows" };
+        write!(
+            f,
+            "{} {rows} with text that {}",
+            grouped(self.rows),
+            self.reason
+        )
+    }
+}
