@@ -28,7 +28,9 @@ pub mod sim;
 mod tail;
 
 pub use error::Error;
-pub use fs::{Access, Dir, DirFile, File, FileSystem, Lock, OsFileSystem};
+pub use fs::{
+    Access, Board, Dir, DirFile, File, FileSystem, Lock, OsFileSystem, Process, Unforked,
+};
 pub use log::Log;
 pub use recovery::{Contents, Record};
 

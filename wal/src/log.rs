@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::frame::{self, Header, Kind};
 use crate::segment::{self, Segment};
 use crate::tail::{self, Tail, wait_for_sync};
-use crate::{Access, Contents, Dir, Position, Result};
+use crate::{Access, Contents, Dir, Position, Record, Result};
 
 /// How many released segments wait to be recycled. The rest are removed.
 const SPARE_SEGMENTS: usize = 8;
@@ -15,7 +15,11 @@ const SPARE_SEGMENTS: usize = 8;
 /// The log, open for appending from any number of threads.
 ///
 /// After a write or sync has failed, nothing is known of the file, and a second sync could report
-/// success for bytes that are gone. So every later call returns the first error.
+/// success for bytes that are gone. So every later call returns the first error, and the way on is
+/// to [`resume`](Self::resume) from what the files hold.
+///
+/// Several processes can share a log if they make sure that one writes at a time. Each
+/// [lets go](Self::let_go) when it is done, and [catches up](Self::catch_up) when it goes on.
 #[derive(Debug)]
 pub struct Log {
     dir: Dir,
@@ -42,9 +46,7 @@ impl Log {
         let mut needed = Vec::new();
         for (number, unproven) in &contents.unproven {
             let segment = Segment::open(dir, id, *number, Access::Write)?;
-            // After a failed sync, the system's cache may hold bytes that it takes for written.
-            let bytes = segment.read(unproven.start, unproven.len() as u32)?;
-            segment.file.write_at(unproven.start.into(), &bytes)?;
+            segment.write_again(unproven.clone())?;
             if *number != end.segment {
                 needed.push((*number, segment.size));
             } else if contents.torn {
@@ -69,6 +71,76 @@ impl Log {
             id,
             tail: Mutex::new(tail),
         })
+    }
+
+    /// Moves past the records that other processes have added since this one last wrote, makes them
+    /// durable and returns them. If the log has not simply grown within its segment, this returns
+    /// `None`, and the log has to be resumed.
+    pub fn catch_up(&self) -> Result<Option<Vec<Record>>> {
+        let mut tail = self.tail.lock();
+        tail.is_ours = true;
+        tail.check()?;
+        let contents = Contents::follow(&self.dir, self.id, tail.end());
+        let ends_cleanly = contents.fault.is_none() && contents.synced_is_current && !contents.torn;
+        if !ends_cleanly || contents.end.segment != tail.segment.number {
+            return Ok(None);
+        }
+        tail.attempt(|tail| {
+            // The frames prove nothing about what lies before the place where the reading began.
+            if contents.synced.offset > tail.written {
+                tail.synced = contents.synced.offset;
+            }
+            tail.written = contents.end.offset;
+            if tail.synced < tail.written {
+                tail.segment.write_again(tail.synced..tail.written)?;
+                tail.segment.file.sync()?;
+                tail.announce_sync(tail.written, Kind::Mark)?;
+            }
+            Ok(())
+        })?;
+        drop(tail);
+        // The other process may have removed the spare segments, so they cannot be counted on.
+        self.remove_spares().map(|()| Some(contents.records))
+    }
+
+    /// Goes on after [`let_go`](Self::let_go), if no other process has written since.
+    pub fn take_back(&self) {
+        self.tail.lock().is_ours = true;
+    }
+
+    /// Hands all records to the operating system, and writes nothing more until the log is taken
+    /// back or caught up with. The second holds even if the first fails.
+    pub fn let_go(&self) -> Result<()> {
+        let mut tail = self.tail.lock();
+        while wait_for_sync(&mut tail) {}
+        let written = tail.attempt(Tail::write_buffer);
+        tail.is_ours = false;
+        written
+    }
+
+    /// Checks that the directory's path still leads to this log. If the directory has been moved or
+    /// replaced, files made or removed by that path would be someone else's.
+    pub fn check_in_place(&self) -> Result<()> {
+        let tail = self.tail.lock();
+        Segment::open(&self.dir, self.id, tail.segment.number, Access::Read).map(drop)
+    }
+
+    /// Makes all records durable. Returns `false` if that would take a write, and the log has been
+    /// let go of.
+    pub fn try_sync(&self) -> Result<bool> {
+        let mut tail = self.tail.lock();
+        let end = tail.end();
+        while tail.at(tail.synced) < end && wait_for_sync(&mut tail) {}
+        if tail.at(tail.synced) < end && !tail.is_ours {
+            return Ok(false);
+        }
+        tail::sync(tail, end).map(|()| true)
+    }
+
+    /// The position up to which the operating system has the records.
+    pub fn written(&self) -> Position {
+        let tail = self.tail.lock();
+        tail.at(tail.written)
     }
 
     /// Adds a record, in memory, and returns the position after it.
@@ -161,6 +233,9 @@ impl Log {
     }
 
     fn remove(&self, numbers: Vec<u64>) -> Result<()> {
+        if !numbers.is_empty() {
+            self.check_in_place()?;
+        }
         let mut names = numbers.into_iter().map(segment::name_of);
         names.try_for_each(|name| self.dir.remove(&name))
     }
@@ -171,7 +246,8 @@ impl Log {
             return Ok(());
         }
         tail.attempt(|tail| {
-            let (dir, number) = (&self.dir, tail.segment.number + 1);
+            let current = Segment::open(&self.dir, self.id, tail.segment.number, Access::Read)?;
+            let (dir, number) = (&self.dir.creating_like(&current.file), current.number + 1);
             // The new segment is durable before anything points to it, so its absence is damage.
             let next = match tail.spare.pop_if(|_| size == segment::FULL_SIZE) {
                 Some(old) => Segment::recycle(dir, self.id, number, size, &segment::name_of(old))?,

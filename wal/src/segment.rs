@@ -9,6 +9,8 @@
 //! | 24..28 | the file's size |
 //! | 28..32 | CRC-32 of bytes 0..28, also the salt of every frame in the segment |
 
+use std::ops::Range;
+
 use crate::{Access, Dir, DirFile, Error, Result};
 
 pub const HEADER_LEN: u32 = 32;
@@ -45,7 +47,10 @@ pub struct Segment {
 impl Segment {
     /// Makes a new, zero-filled segment.
     pub fn create(dir: &Dir, id: u64, number: u64, size: u32) -> Result<Self> {
-        write_zeros(&dir.open_empty(UNFINISHED)?, 0, size)?;
+        write_zeros(&dir.open_empty(UNFINISHED)?, 0, size).inspect_err(|_| {
+            // On a full disk, the room that it took may be what recovery needs.
+            dir.remove(UNFINISHED).ok();
+        })?;
         Self::recycle(dir, id, number, size, UNFINISHED)
     }
 
@@ -82,6 +87,13 @@ impl Segment {
             size,
             salt,
         })
+    }
+
+    /// Has the next sync write these bytes. After a failed sync, the system's cache may hold bytes
+    /// that it wrongly takes for written.
+    pub fn write_again(&self, bytes: Range<u32>) -> Result<()> {
+        let contents = self.read(bytes.start, bytes.len() as u32)?;
+        self.file.write_at(bytes.start.into(), &contents)
     }
 
     pub fn read(&self, from: u32, len: u32) -> Result<Vec<u8>> {

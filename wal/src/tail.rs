@@ -33,6 +33,8 @@ pub struct Tail {
     pub needed: Vec<(u64, u32)>,
     /// Numbers of full-size segments that it does not.
     pub spare: Vec<u64>,
+    /// Unset while another process may be writing the log.
+    pub is_ours: bool,
     failure: Option<Error>,
 }
 
@@ -51,6 +53,7 @@ impl Tail {
             sync_time: Duration::ZERO,
             needed,
             spare: Vec::new(),
+            is_ours: true,
             failure: None,
         }
     }
@@ -74,7 +77,15 @@ impl Tail {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)
+        self.failure.clone().map_or(Ok(()), Err)?;
+        if !self.is_ours {
+            let cause = Arc::new(std::io::Error::other("this process has let go of the log"));
+            return Err(Error::Io {
+                path: self.segment.file.path().to_owned(),
+                cause,
+            });
+        }
+        Ok(())
     }
 
     /// Runs `io` unless the log has failed, and remembers its failure.

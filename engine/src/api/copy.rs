@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
+use bitshelf_wal::Dir;
+
 use crate::apply::{Editor, check_log_continues, replay};
+use crate::base::time::from_millis;
 use crate::bitmap::entry::Slot;
 use crate::bitmap::page::{first_offset, last_offset};
 use crate::catalog::State;
 use crate::runtime::reader::read_files;
-use crate::runtime::{Writer, directory};
+use crate::runtime::{Patience, Presence, Writer, directory};
 use crate::{Db, Durability, Error, Options, Result, Transaction, View};
 
 /// The copy is only written, so a small budget will do.
@@ -38,7 +41,14 @@ impl Db {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn backup(&self, to: impl AsRef<Path>) -> Result<()> {
-        copy(&self.view()?, &self.handle.options, to.as_ref(), Err).map(drop)
+        copy(
+            &self.view()?,
+            &self.handle.dir,
+            &self.handle.options,
+            to.as_ref(),
+            Err,
+        )
+        .map(drop)
     }
 }
 
@@ -59,10 +69,10 @@ impl Options {
     pub fn salvage(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvage> {
         let dir = self.dir(from.as_ref());
         match directory::require(&dir) {
-            Ok(()) | Err(Error::Damaged { .. }) => {}
+            Ok(_) | Err(Error::Damaged { .. }) => {}
             Err(error) => return Err(error),
         }
-        let (checkpoint, contents) = read_files(&dir, self)?;
+        let (checkpoint, contents) = read_files(&dir, self, None)?;
         let fault = check_log_continues(&checkpoint, &contents).err();
         let mut state = std::sync::Arc::new(State::new(checkpoint));
         let replayed = contents.records.iter().try_for_each(|record| {
@@ -81,7 +91,7 @@ impl Options {
         if let Some(error) = replayed.err().or(fault) {
             note(error.losing("the commits in the log from there on"))?;
         }
-        let keys = copy(&self.view(state), self, to.as_ref(), note)?;
+        let keys = copy(&self.view(state), &dir, self, to.as_ref(), note)?;
         Ok(Salvage { keys, lost })
     }
 }
@@ -89,27 +99,37 @@ impl Options {
 /// Returns the number of keys copied. `on_loss` decides whether to go on without something.
 fn copy(
     view: &View,
+    from: &Dir,
     options: &Options,
     to: &Path,
     mut on_loss: impl FnMut(Error) -> Result<()>,
 ) -> Result<u64> {
     let budget = options.cache_size.min(COPY_BUDGET);
-    // One fixed time, so that no key expires halfway through being copied.
-    let now = view.now();
-    let options = options
-        .clone()
-        .cache_size(budget)
+    // A key that only a doubted jump of the clock has expired is copied too.
+    let mut clock = view.state.notes.clock;
+    clock.read(view.now);
+    // The copy has one fixed time, so that no key expires halfway through being copied.
+    let now = clock.trusted();
+    let options = (options.clone().cache_size(budget))
         .durability(Durability::PowerLoss)
-        .clock(move || now);
-    let dir = options.dir(to);
-    let writer = Writer::open(&dir, &options, directory::claim_for_copy(&dir, &options)?)?;
-    let keys = Transaction::begin(&writer, view.cancel.clone()).and_then(|mut tx| {
+        .background(false)
+        .clock(move || from_millis(now));
+    let dir = view
+        .state
+        .settled
+        .checkpoint
+        .blobs
+        .file()
+        .as_model_for(&options.dir(to));
+    let writer = Writer::open(&dir, &options, Presence::of_copy(&dir, from, &options)?)?;
+    let patience = Patience::until_cancelled(view.cancel.as_ref());
+    let keys = Transaction::begin(&writer, patience).and_then(|mut tx| {
         let mut keys = 0;
         tx.rearrange(|editor| {
             (editor.unlogged, editor.state().version) = (true, view.state.version);
             for entry in view.all_entries() {
                 let entry = match entry {
-                    Ok(entry) if entry.is_live(view.now) => entry,
+                    Ok(entry) if entry.is_live(now) => entry,
                     Ok(_) => continue,
                     Err(error) => {
                         on_loss(error)?;
@@ -124,7 +144,8 @@ fn copy(
                     )))
                 };
                 editor.import(&entry, &view.state.settled, lost)?;
-                keys += u64::from(entry.key.space() != crate::Space::ENGINE);
+                keys +=
+                    u64::from(entry.key.space() != crate::Space::ENGINE && entry.is_live(view.now));
             }
             Ok(())
         })?;

@@ -1,15 +1,19 @@
-//! The database handle, and what stands behind it: a writer with its upkeep, or a reader.
+//! The database handle.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::runtime::reader::Reader;
-use crate::runtime::{Background, Progress, Writer, directory, upkeep};
-use crate::{Cancel, Error, Options, Result, Snapshot, Transaction, View};
+use crate::runtime::upkeep::Job;
+use crate::runtime::{Handle, Patience, Writer};
+use crate::{Cancel, Error, Options, Progress, Result, Snapshot, Transaction, View};
 
 /// An open database. Clones share it, and it closes when the last of them and of its snapshots is
 /// dropped.
+///
+/// Any number of processes can open it for writing, and take turns a transaction at a time. After a
+/// failed write the handle recovers by itself once the cause has gone. A forked child cannot use
+/// its parent's handle, and opens the database again.
 ///
 /// ```
 /// # let dir = tempfile::tempdir().unwrap();
@@ -25,23 +29,12 @@ pub struct Db {
     cancel: Option<Cancel>,
 }
 
-pub(super) struct Handle {
-    pub dir: bitshelf_wal::Dir,
-    pub options: Options,
-    pub role: Role,
-}
-
-pub(super) enum Role {
-    Writer(Arc<Writer>, Background),
-    Reader(Reader),
-}
-
 impl Db {
     /// Opens the database in the directory `path`, creating it if there is none, and recovering it
     /// if its last writer crashed. [`Options`] has the settings.
     ///
     /// A directory that holds something else is refused. So is, after a few seconds, a database
-    /// that another writer has open.
+    /// that an [exclusive](Options::exclusive) writer has open.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Options::new().open(path)
     }
@@ -61,24 +54,6 @@ impl Db {
         Options::new().read_only(true).open(path)
     }
 
-    fn open_with(options: &Options, path: &Path) -> Result<Self> {
-        let dir = options.dir(path);
-        let role = if options.read_only {
-            Role::Reader(Reader::open(&dir, options)?)
-        } else {
-            let writer = Writer::open(&dir, options, directory::claim(&dir, options)?)?;
-            Role::Writer(writer.clone(), Background::start(writer)?)
-        };
-        Ok(Self {
-            cancel: None,
-            handle: Arc::new(Handle {
-                dir,
-                options: options.clone(),
-                role,
-            }),
-        })
-    }
-
     /// A handle on the same database whose queries, transactions and compactions stop once `cancel`
     /// is set. See [`Cancel`].
     pub fn cancellable(&self, cancel: &Cancel) -> Self {
@@ -96,9 +71,26 @@ impl Db {
         }))
     }
 
-    /// Starts a [`Transaction`], once no other is under way.
+    /// Starts a [`Transaction`], once no other is under way. It waits for other threads as long as
+    /// it takes, and for another process as long as [`Options::lock_timeout`] says.
     pub fn begin(&self) -> Result<Transaction<'_>> {
-        Transaction::begin(self.writer()?, self.cancel.clone())
+        Transaction::begin_on(&self.handle, self.patience())
+    }
+
+    /// Like [`begin`](Self::begin), but fails with [`Error::Busy`] after waiting `timeout` for any
+    /// other writer.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let first = db.begin()?.into_owned();
+    /// let second = db.begin_timeout(std::time::Duration::from_millis(10));
+    /// assert!(matches!(second, Err(bitshelf::Error::Busy { .. })));
+    /// # drop(first);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn begin_timeout(&self, timeout: Duration) -> Result<Transaction<'_>> {
+        Transaction::begin_on(&self.handle, self.patience().or_timeout(timeout))
     }
 
     /// Runs `work` in a [`Transaction`], and commits unless it returns an error.
@@ -124,7 +116,21 @@ impl Db {
 
     /// Makes every write so far survive power loss. See [`Durability`](crate::Durability).
     pub fn flush(&self) -> Result<()> {
-        self.writer()?.flush()
+        self.writer()?.flush(self.patience())
+    }
+
+    /// Fails if the handle cannot write: it is read-only or closed, or a write has failed and it
+    /// has not been able to recover since. It touches no file and waits for nothing.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// assert!(db.check_writable().is_ok());
+    /// assert!(bitshelf::Db::open_read_only(&dir)?.check_writable().is_err());
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn check_writable(&self) -> Result<()> {
+        self.writer()?.check_writable()
     }
 
     /// Writes all changes to the page file now, so that reopening has no log to replay. It
@@ -139,11 +145,12 @@ impl Db {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn checkpoint(&self) -> Result<()> {
-        self.writer()?.checkpoint()
+        self.writer()?.checkpoint(self.patience())
     }
 
     /// Makes the files as small as they can be, now: drops expired keys, compresses every key and
-    /// rewrites the page file. Reads and writes go on meanwhile. It needs room for a second copy.
+    /// rewrites the page file. Reads and writes go on meanwhile. On a disk with no room for a second
+    /// copy it shrinks the file in place instead, and writes wait for that.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -153,7 +160,22 @@ impl Db {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn compact(&self, progress: impl FnMut(Progress)) -> Result<()> {
-        upkeep::compact(self.writer()?, progress)
+        self.job()?.compact(progress)
+    }
+
+    /// Leaves nothing that has been deleted, cleared or forgotten in any of the database's files, by
+    /// starting a fresh log and rewriting the page file. It needs room for a second copy. Backups,
+    /// and what the file system keeps of removed files, are beyond its reach.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.delete("secret")?;
+    /// db.purge()?;
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn purge(&self) -> Result<()> {
+        self.job()?.purge()
     }
 
     /// Does upkeep that is due, for about `time`; a rewrite of the page file, once begun, is
@@ -168,10 +190,8 @@ impl Db {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn maintain(&self, time: Duration) -> Result<()> {
-        let (writer, start) = (self.writer()?, Instant::now());
-        while self.maintain_step()?
-            && (start.elapsed() < time || writer.upkeep.lock().must_go_on(writer))
-        {}
+        let (job, start) = (self.job()?, Instant::now());
+        while job.step()? && (start.elapsed() < time || job.must_go_on()?) {}
         Ok(())
     }
 
@@ -186,69 +206,52 @@ impl Db {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn maintain_step(&self) -> Result<bool> {
-        let writer = self.writer()?;
-        let mut upkeep = writer.upkeep.lock();
-        let had_changes = writer.latest()?.has_changes();
-        writer.checkpoint()?;
-        Ok(upkeep.step(writer, false)? || had_changes)
+        self.job()?.step()
     }
 
-    /// Writes everything out and closes the database for all its clones, reporting what dropping it
-    /// would only log. Snapshots and iterators that are still around may fail from then on.
+    /// Closes the database for all its clones. It fails only if a write that has returned may not
+    /// be durable, which dropping it would only log. Snapshots and iterators that are still around
+    /// may fail from then on.
     pub fn close(self) -> Result<()> {
         self.handle.close()
     }
 
     /// A snapshot for use within one call.
     pub(super) fn view(&self) -> Result<View> {
-        let state = match &self.handle.role {
-            Role::Writer(writer, _) => writer.latest()?,
-            Role::Reader(reader) => reader.latest(&self.handle.dir, &self.handle.options)?,
-        };
         Ok(View {
             cancel: self.cancel.clone(),
-            ..self.handle.options.view(state)
+            ..self.handle.options.view(self.handle.latest()?)
         })
     }
 
     pub(super) fn writer(&self) -> Result<&Arc<Writer>> {
-        match &self.handle.role {
-            Role::Writer(writer, _) => Ok(writer),
-            Role::Reader(_) => Err(Error::ReadOnly),
-        }
+        self.handle.writer()
+    }
+
+    fn patience(&self) -> Patience<'_> {
+        Patience::until_cancelled(self.cancel.as_ref())
+    }
+
+    fn job(&self) -> Result<Job<'_>> {
+        Ok(Job {
+            writer: self.writer()?,
+            patience: self.patience(),
+        })
     }
 }
 
 impl Options {
     /// Opens the database in the directory `path`.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Db> {
-        Db::open_with(self, path.as_ref())
+        Ok(Db {
+            handle: Arc::new(Handle::open(self, path.as_ref())?),
+            cancel: None,
+        })
     }
 }
 
 impl std::fmt::Debug for Db {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Db").field(&self.handle.dir.path()).finish()
-    }
-}
-
-impl Handle {
-    fn close(&self) -> Result<()> {
-        match &self.role {
-            Role::Writer(writer, background) => {
-                writer.check_not_in_transaction()?;
-                background.stop(writer);
-                writer.close()
-            }
-            Role::Reader(reader) => reader.close(),
-        }
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        if let Err(error) = self.close() {
-            log::error!("closing {}: {error}", self.dir.path().display());
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! What applications call: the [`Db`] handle, the reads of a view and the writes of a transaction,
 //! and what is built from those, such as ids, counters and interchange.
 
+mod claim;
 mod copy;
 mod db;
 mod dictionary;
@@ -15,6 +16,7 @@ mod values;
 mod verify;
 mod write;
 
+pub use claim::Claim;
 pub use copy::Salvage;
 pub use db::Db;
 pub use dictionary::{Forgotten, Joined};

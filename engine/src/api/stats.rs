@@ -2,8 +2,7 @@
 
 use bitshelf_wal::Access;
 
-use super::db::Role;
-use crate::runtime::directory::FORMAT_VERSION;
+use crate::runtime::directory;
 use crate::{Db, Error, Phase, Result};
 
 /// Sizes, cache figures and the state of background work. See [`Db::stats`].
@@ -14,7 +13,7 @@ pub struct Stats {
     pub format_version: u32,
     /// The disk that the page file takes.
     pub page_file_bytes: u64,
-    /// How much of that is records in use.
+    /// How much of that is in use.
     pub live_bytes: u64,
     /// The disk that the log's segments take.
     pub log_bytes: u64,
@@ -50,39 +49,30 @@ impl Db {
     pub fn stats(&self) -> Result<Stats> {
         let (state, dir) = (self.view()?.state, &self.handle.dir);
         let checkpoint = &state.settled.checkpoint;
-        let (log_bytes, upkeep, last_error) = match &self.handle.role {
-            Role::Writer(writer, _) => {
-                let status = writer.alarm.status();
-                (
-                    writer.log.size(),
-                    status.phase,
-                    writer.check_writable().err().or(status.last_error),
-                )
-            }
-            Role::Reader(_) => {
-                let segments = dir
-                    .list()?
-                    .into_iter()
-                    .filter(|name| bitshelf_wal::is_log_file(name));
-                // One that the writer has just removed takes no room.
-                let sizes =
-                    segments.filter_map(|name| dir.open(&name, Access::Read).ok()?.size().ok());
-                (sizes.sum(), None, None)
-            }
-        };
+        let segments = dir
+            .list()?
+            .into_iter()
+            .filter(|name| bitshelf_wal::is_log_file(name));
+        // One that a writer has just removed takes no room.
+        let sizes = segments.filter_map(|name| dir.open(&name, Access::Read).ok()?.size().ok());
+        let writer = self.writer().ok();
+        let status = writer
+            .map(|writer| writer.background.status())
+            .unwrap_or_default();
+        let refusal = writer.and_then(|writer| writer.check_writable().err());
         Ok(Stats {
-            format_version: FORMAT_VERSION,
-            page_file_bytes: checkpoint.blobs.file().extent(),
+            format_version: directory::read_format(dir)?,
+            page_file_bytes: checkpoint.blobs.file().disk_bytes(),
             live_bytes: checkpoint.root.live_bytes,
-            log_bytes,
+            log_bytes: sizes.sum(),
             cache_budget: checkpoint.cache.budget(),
             cache_bytes: checkpoint.cache.bytes(),
             unwritten_bytes: state.unwritten_bytes(),
             cache_hits: checkpoint.cache.hits(),
             cache_misses: checkpoint.cache.misses(),
             checkpoints: checkpoint.root.serial,
-            upkeep,
-            last_error,
+            upkeep: status.phase,
+            last_error: refusal.or(status.last_error),
         })
     }
 }

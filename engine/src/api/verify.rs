@@ -1,14 +1,10 @@
 //! The integrity check.
 
-use bitshelf_wal::Access;
-
 use crate::apply::check_log_continues;
 use crate::bitmap::entry::{Entry, Slot};
-use crate::blobs::PageFile;
 use crate::catalog::{Checkpoint, Root};
-use crate::runtime::directory::open_page_file;
-use crate::runtime::reader::{read_files, share_recovery_lock};
-use crate::{Db, Error, Result};
+use crate::runtime::reader::read_files;
+use crate::{Db, Error, Result, View};
 
 /// What [`Db::verify`] read, and what it found wrong.
 #[derive(Clone, Debug, Default)]
@@ -18,15 +14,15 @@ pub struct Verification {
     pub keys: u64,
     /// Their chunks.
     pub chunks: u64,
-    /// The bytes of all records read.
+    /// The bytes of all blobs read.
     pub bytes: u64,
     /// One error for each fault. Empty if the database is sound.
     pub problems: Vec<Error>,
 }
 
 impl Db {
-    /// Reads everything stored, past the cache: the log, each record against its checksum and its
-    /// place in the directory, and redb's own pages. It may run beside writes.
+    /// Reads everything stored, past the cache: the log, each blob against its checksum and its
+    /// place in the catalog, and redb's own pages. It may run beside writes.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -38,17 +34,15 @@ impl Db {
     pub fn verify(&self) -> Result<Verification> {
         let (dir, options) = (&self.handle.dir, &self.handle.options);
         let mut report = Verification::default();
-        report.check_blobs(&self.view()?.state.settled.checkpoint);
-        report.note(
-            read_files(dir, options)
-                .and_then(|(checkpoint, log)| check_log_continues(&checkpoint, &log)),
-        );
-        if report.problems.is_empty() {
-            let lock = share_recovery_lock(dir, options)?;
-            report.note(
-                open_page_file(dir, Access::Read)
-                    .and_then(|file| PageFile::check_structure(&file, lock)),
-            );
+        let view = self.view()?;
+        let checkpoint = &view.state.settled.checkpoint;
+        report.check_blobs(&view)?;
+        let latest = read_files(dir, options, Some(checkpoint))
+            .and_then(|(latest, log)| check_log_continues(&latest, &log).map(|()| latest));
+        if let Some(latest) = report.note(latest)
+            && report.problems.is_empty()
+        {
+            report.note(latest.blobs.file().check_structure());
         }
         Ok(report)
     }
@@ -59,7 +53,8 @@ impl Verification {
         outcome.map_err(|problem| self.problems.push(problem)).ok()
     }
 
-    fn check_blobs(&mut self, checkpoint: &Checkpoint) {
+    fn check_blobs(&mut self, view: &View) -> Result<()> {
+        let checkpoint = &view.state.settled.checkpoint;
         let (root, blobs) = (&checkpoint.root, &checkpoint.blobs);
         self.note(Root::check_copies(blobs));
         let mut reached = Vec::new();
@@ -73,10 +68,10 @@ impl Verification {
                 .unwrap_or_default();
             let in_place = entries
                 .first()
-                .is_some_and(|first| first.key == reference.first_key)
+                .is_none_or(|first| first.key >= reference.first_key)
                 && entries
                     .last()
-                    .is_some_and(|last| checkpoint.section_for(&last.key) == index);
+                    .is_none_or(|last| checkpoint.section_for(&last.key) == index);
             if !in_place {
                 self.problems
                     .push(blobs.damaged(reference.id, "holds keys that belong elsewhere"));
@@ -84,6 +79,7 @@ impl Verification {
             for entry in entries {
                 self.keys += 1;
                 for slot in entry.slots() {
+                    view.check_cancelled()?;
                     reached.extend(slot.blob());
                     self.chunks += 1;
                     self.note(
@@ -94,7 +90,7 @@ impl Verification {
             }
         }
         if !self.problems.is_empty() {
-            return;
+            return Ok(());
         }
         reached.sort_unstable();
         let bytes = self.note(reached.iter().map(|id| blobs.len_of(*id)).sum());
@@ -109,6 +105,7 @@ impl Verification {
                 "its blobs are not the ones that its keys use",
             ));
         }
+        Ok(())
     }
 }
 

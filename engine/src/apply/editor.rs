@@ -91,6 +91,11 @@ impl Editor {
             Op::Bytes(start, bytes) => editor.write_bytes(key, *start, bytes).map(|()| 0),
             Op::Words(first, bytes) => editor.set_words(key, *first, bytes),
             Op::Store(expr) => editor.store(key, &Plan::for_replay(&editor.view, expr)?),
+            Op::Note(notes) => {
+                editor.state().notes = *notes;
+                Ok(0)
+            }
+            Op::SetAside => editor.set_aside(key).map(|()| 0),
             Op::Delete => editor.delete(key).map(u64::from),
             Op::RenameFrom(source) => editor.rename(source, key).map(u64::from),
             Op::CopyFrom(source) => editor.copy(source, key).map(u64::from),
@@ -242,6 +247,22 @@ impl Editor {
         };
         self.state().version = self.stamp.version;
         Ok(entry.is_live(self.view.now))
+    }
+
+    /// The key keeps its expiry, so it shows again only if the clock goes back before that.
+    fn set_aside(&mut self, key: &Key) -> Result<()> {
+        if let Some(entry) = self.state().remove(key)? {
+            let prefix = format!("expired-at-{}:", entry.expires_at.unwrap_or(0));
+            let mut entry = Entry::clone(&entry);
+            entry.key = Key::in_space(key.space(), [prefix.as_bytes(), key.name()].concat());
+            self.view
+                .state
+                .settled
+                .checkpoint
+                .check_section_for(&entry.key)?;
+            self.replace(entry);
+        }
+        Ok(())
     }
 
     fn rename(&mut self, source: &Key, key: &Key) -> Result<bool> {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::base::time::Millis;
 use crate::bitmap::page::Change;
+use crate::catalog::Notes;
 use crate::{Expr, Key, KeyKind, PerUser};
 
 /// The bytes that 64-bit offsets reach.
@@ -40,6 +41,10 @@ pub enum Op<'a> {
     SetValues(Cow<'a, [u64]>, Cow<'a, [i64]>) = 17,
     /// On ascending offsets.
     ClearValues(Cow<'a, [u64]>) = 18,
+    /// Replaces the database's notes. It concerns no key.
+    Note(Notes) = 32,
+    /// Gives an expired key another name, so that a write to its old name does not destroy it.
+    SetAside = 33,
 }
 
 pub enum Payload<'a> {
@@ -72,6 +77,24 @@ impl<'a> Payload<'a> {
 }
 
 impl<'a> Op<'a> {
+    /// Whether it does away with whatever the key held, as its caller means it to.
+    pub fn replaces_key(&self) -> bool {
+        matches!(
+            self,
+            Self::Store(_) | Self::RenameFrom(_) | Self::CopyFrom(_)
+        )
+    }
+
+    /// Whether it starts a new key where there is none, and adds to the key where there is one.
+    pub fn extends_key(&self) -> bool {
+        let clears = matches!(
+            self,
+            Self::Bits(Change::Clear, _) | Self::Range(Change::Clear, ..)
+        );
+        let needs_key = matches!(self, Self::Delete | Self::Expire(_) | Self::SetAside);
+        !(clears || needs_key || self.replaces_key())
+    }
+
     pub fn encode(&self, key: &Key, out: &mut Vec<u8>) {
         out.put_bytes(key.bytes());
         match self {
@@ -98,6 +121,11 @@ impl<'a> Op<'a> {
                 expr.encode(out);
             }
             Self::Delete => out.push(5),
+            Self::Note(notes) => {
+                out.push(32);
+                notes.encode(out);
+            }
+            Self::SetAside => out.push(33),
             Self::RenameFrom(source) | Self::CopyFrom(source) => {
                 out.push(if matches!(self, Self::RenameFrom(_)) {
                     6
@@ -161,6 +189,8 @@ impl<'a> Op<'a> {
                 Self::SetValues(offsets.into(), values)
             }
             18 => Self::ClearValues(input.offsets()?.into()),
+            32 => Self::Note(Notes::decode(input)?),
+            33 => Self::SetAside,
             _ => return Err(Malformed),
         };
         ensure(!matches!(op, Self::Range(_, first, last) if first > last)).map(|()| (key, op))

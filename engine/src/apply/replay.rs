@@ -22,7 +22,10 @@ pub fn check_log_continues(checkpoint: &Checkpoint, log: &Contents) -> Result<()
     if let Some(Error::Damaged { detail, .. }) = &mut fault
         && log.end == checkpoint.root.log_position
     {
-        *detail += &format!(" (or else {} is out of date)", crate::blobs::PAGE_FILE);
+        *detail += &format!(
+            " (or else {} is out of date)",
+            checkpoint.blobs.file().path().display()
+        );
     }
     fault.map_or(Ok(()), Err)
 }

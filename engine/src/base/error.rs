@@ -62,12 +62,24 @@ pub enum Error {
         /// The latest that this build reads.
         supported: u32,
     },
-    /// Another writer kept the database open for as long as this one would wait.
-    #[error("{} is already open for writing; it takes one writer at a time", path.display())]
+    /// Another handle wants the database, or a [claim](crate::Db::claim) on it, to itself; or this
+    /// one does and cannot have it. See [`Options::exclusive`](crate::Options::exclusive).
+    #[error("{} is in use by another process, and one of the two needs it alone", path.display())]
     Locked {
         /// The database's directory.
         path: PathBuf,
     },
+    /// Another writer kept the turn for as long as this one would wait. Nothing was changed.
+    #[error("{} is being written by {}, which did not finish in time", path.display(), holder(*process))]
+    Busy {
+        /// The database's directory.
+        path: PathBuf,
+        /// The id of the process that has the turn, where that is known. It may be this one.
+        process: Option<u32>,
+    },
+    /// The handle was opened before this process forked. Open the database again in the child.
+    #[error("the database was opened before this process forked; open it again here")]
+    Forked,
     /// A write was asked of a database opened read-only.
     #[error("the database is open read-only")]
     ReadOnly,
@@ -77,14 +89,22 @@ pub enum Error {
     /// The work was stopped through a [`Cancel`](crate::Cancel). Nothing was changed.
     #[error("cancelled")]
     Cancelled,
-    /// An earlier write, sync or background job failed. Reopen the database to write again.
-    #[error("writes are refused until the database is reopened, because of: {cause}")]
+    /// A write, sync or background job has failed, and the cause has not gone. Nothing was changed.
+    /// The handle recovers by itself once it can.
+    #[error("writes are refused for now, because of: {cause}")]
     Poisoned {
-        /// The first failure.
+        /// The failure.
         cause: Arc<Error>,
     },
-    /// A checkpoint or other upkeep panicked.
-    #[error("background work panicked: {message}")]
+    /// The disk failed at a point where the commit may or may not have been stored. It is whole or
+    /// absent, and a read after the handle has recovered tells which.
+    #[error("it cannot be known whether the write was stored: {cause}")]
+    UnknownOutcome {
+        /// The failure.
+        cause: Arc<Error>,
+    },
+    /// bitshelf panicked, in a checkpoint or other upkeep, or inside a call of this transaction.
+    #[error("bitshelf panicked, which is a bug in it and not damage to the files: {message}")]
     Panicked {
         /// What the panic said.
         message: String,
@@ -144,7 +164,45 @@ fn in_key(key: &Option<Key>) -> String {
         .map_or_else(String::new, |key| format!(" in key {key}"))
 }
 
+fn holder(process: Option<u32>) -> String {
+    process.map_or("another process".into(), |id| format!("process {id}"))
+}
+
 impl Error {
+    pub(crate) fn io(path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        let (path, cause) = (path.into(), Arc::new(cause));
+        Self::Io { path, cause }
+    }
+
+    /// Says that the write which met this failure may have been stored all the same.
+    pub(crate) fn of_unknown_outcome(self) -> Self {
+        let cause = Arc::new(self.into_cause());
+        Self::UnknownOutcome { cause }
+    }
+
+    /// Says that this failure stands in the way of a write which has not begun.
+    pub(crate) fn poisoning(self) -> Self {
+        let cause = Arc::new(self.into_cause());
+        Self::Poisoned { cause }
+    }
+
+    /// The failure itself, without what it means for some write.
+    pub(crate) fn into_cause(self) -> Self {
+        match self {
+            Self::Poisoned { cause } | Self::UnknownOutcome { cause } => Self::clone(&cause),
+            other => other,
+        }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
+    }
+
+    pub(crate) fn is_out_of_space(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self.clone().into_cause(), Self::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded))
+    }
+
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         let reason = reason.into();
         Self::Invalid { reason }

@@ -2,6 +2,7 @@
 //! bitmaps.
 
 pub mod cancel;
+pub mod clock;
 pub mod codec;
 pub mod error;
 pub mod glob;

@@ -1,83 +1,75 @@
 //! Routes redb's I/O through bitshelf's file-system interface.
 
-use std::io::ErrorKind;
-use std::ops::{Bound, RangeInclusive};
+use std::io::{self, ErrorKind};
+use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use bitshelf_wal::{DirFile, Lock};
-use redb::backends::FileBackend;
-use redb::{BackendError, StorageBackend};
+use redb::StorageBackend;
 
-use crate::base::bounds;
-
-type Outcome<T> = Result<T, BackendError>;
+use super::header::{Header, WRITER_BYTE};
+use super::locks::{Outcome, RangeLocks};
 
 #[derive(Debug)]
 pub struct Backend {
-    file: DirFile,
-    pub read_only: bool,
-    /// Byte-range locks let other processes read. For a real file, redb has the platform code.
-    os_locks: Option<FileBackend>,
+    pub file: DirFile,
+    pub locks: RangeLocks,
+    pub purpose: Purpose,
+}
+
+#[derive(Debug)]
+pub enum Purpose {
+    /// While the flag is set, a commit counts even if it is not known to be synced.
+    Read(Arc<AtomicBool>),
+    /// Reading with this header in place of the file's own.
+    Check(Box<Header>),
+    Write(Arc<Progress>),
+}
+
+/// What a writing handle has done to its file, and a way to stop it.
+#[derive(Debug, Default)]
+pub struct Progress {
     /// The end of the last byte written. redb grows its file in great strides, and what lies past
-    /// this takes no room on the disk.
-    pub extent: Arc<AtomicU64>,
+    /// this needs no room on the disk.
+    pub extent: AtomicU64,
+    /// The primary slot of the last header that the handle has read, or has tried to write.
+    pub primary_slot: AtomicU8,
+    /// Once this is set nothing more is written, not even when the handle is dropped.
+    pub is_abandoned: AtomicBool,
 }
 
 impl Backend {
-    pub fn new(file: &DirFile) -> std::io::Result<Self> {
-        let handle = file
-            .raw()
-            .os_handle()
-            .map(std::fs::File::try_clone)
-            .transpose()?;
-        Ok(Self {
-            file: file.clone(),
-            read_only: false,
-            os_locks: handle.map(FileBackend::new),
-            extent: Arc::new(file.raw().size()?.into()),
-        })
-    }
-
-    fn try_lock(&self, start: Bound<u64>, end: Bound<u64>, lock: Lock) -> Outcome<bool> {
-        match (&self.os_locks, lock) {
-            (Some(os), Lock::Exclusive) => os.try_lock_range(start, end),
-            (Some(os), Lock::Shared) => os.try_lock_shared_range(start, end),
-            (None, _) => Ok(self.file.raw().try_lock_bytes(bytes(start, end), lock)?),
+    fn progress(&self) -> io::Result<&Progress> {
+        match &self.purpose {
+            Purpose::Write(progress) if !progress.is_abandoned.load(Relaxed) => Ok(progress),
+            _ => Err(io::Error::other("this handle may not write")),
         }
     }
 
-    fn lock(&self, start: Bound<u64>, end: Bound<u64>, lock: Lock) -> Outcome<()> {
-        match (&self.os_locks, lock) {
-            (Some(os), Lock::Exclusive) => os.lock_range(start, end),
-            (Some(os), Lock::Shared) => os.lock_shared_range(start, end),
-            (None, _) => {
-                while !self.try_lock(start, end, lock)? {
-                    std::thread::yield_now();
-                }
+    /// After one error redb refuses every read. So a page that was cut off is given as an empty
+    /// leaf: its blobs are then reported missing, and the rest can be saved.
+    fn read_page(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        const LEAF: u8 = 1;
+        match self.file.raw().read_at(offset, out) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof && offset > 0 => {
+                out.fill(0);
+                out[0] = LEAF;
                 Ok(())
             }
+            outcome => outcome,
         }
     }
 }
 
-/// Reads for a read-only handle. After one error redb refuses every read, so a page that was cut
-/// off is given as an empty leaf: its records are then reported missing, and the rest can be saved.
-pub fn read_page(file: &DirFile, offset: u64, out: &mut [u8]) -> Outcome<()> {
-    const LEAF: u8 = 1;
-    match file.raw().read_at(offset, out) {
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof && offset > 0 => {
-            out.fill(0);
-            out[0] = LEAF;
-            Ok(())
+impl Progress {
+    fn notice_header(&self, offset: u64, bytes: &[u8]) {
+        if offset == 0
+            && let Some(header) = Header::within(bytes)
+        {
+            self.primary_slot.store(header.primary_slot(), Relaxed);
         }
-        outcome => Ok(outcome?),
     }
-}
-
-fn bytes(start: Bound<u64>, end: Bound<u64>) -> RangeInclusive<u64> {
-    let (first, last) = bounds((start, end)).expect("redb locks no empty range");
-    first..=last
 }
 
 impl StorageBackend for Backend {
@@ -86,60 +78,72 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        if self.read_only {
-            return read_page(&self.file, offset, out);
+        if let Purpose::Write(progress) = &self.purpose {
+            self.file.raw().read_at(offset, out)?;
+            progress.notice_header(offset, out);
+            return Ok(());
         }
-        Ok(self.file.raw().read_at(offset, out)?)
+        self.read_page(offset, out)?;
+        let shown = match (&self.purpose, (offset == 0).then(|| Header::within(out))) {
+            (Purpose::Read(trust), Some(Some(own))) => {
+                // The mark is cleared without a sync, so it outlives a power cut. It counts only
+                // while a writer is at work: a recovery would take the marked commit.
+                let writer = Bound::Included(WRITER_BYTE);
+                let is_being_synced =
+                    own.is_marked_unsynced() && self.locks.are_held((writer, writer))?;
+                own.for_reading(!is_being_synced || trust.load(Relaxed))?
+            }
+            (Purpose::Check(header), Some(Some(_))) => Header::clone(header),
+            _ => return Ok(()),
+        };
+        out[..shown.bytes().len()].copy_from_slice(shown.bytes());
+        Ok(())
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
-        self.extent.fetch_min(len, Relaxed);
+        self.progress()?.extent.fetch_min(len, Relaxed);
         Ok(self.file.raw().resize(len)?)
     }
 
     fn sync_data(&self) -> Outcome<()> {
+        self.progress()?;
         Ok(self.file.raw().sync()?)
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        self.extent.fetch_max(offset + data.len() as u64, Relaxed);
+        let progress = self.progress()?;
+        progress
+            .extent
+            .fetch_max(offset + data.len() as u64, Relaxed);
+        progress.notice_header(offset, data);
         Ok(self.file.raw().write_at(offset, data)?)
     }
 
     fn close(&self) -> Outcome<()> {
-        match &self.os_locks {
-            Some(os) => os.close(),
-            None => Ok(self.file.raw().unlock_bytes(0..=u64::MAX)?),
-        }
+        self.locks.release_all()
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        self.try_lock(start, end, Lock::Exclusive)
+        self.locks.try_take((start, end), Lock::Exclusive)
     }
 
     fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        self.try_lock(start, end, Lock::Shared)
+        self.locks.try_take((start, end), Lock::Shared)
     }
 
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
-        self.lock(start, end, Lock::Exclusive)
+        self.locks.take((start, end), Lock::Exclusive)
     }
 
     fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
-        self.lock(start, end, Lock::Shared)
+        self.locks.take((start, end), Lock::Shared)
     }
 
     fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
-        match &self.os_locks {
-            Some(os) => os.unlock_range(start, end),
-            None => Ok(self.file.raw().unlock_bytes(bytes(start, end))?),
-        }
+        self.locks.release((start, end))
     }
 
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        match &self.os_locks {
-            Some(os) => os.query_lock_range(start, end),
-            None => Ok(self.file.raw().are_bytes_locked(bytes(start, end))?),
-        }
+        self.locks.are_held((start, end))
     }
 }

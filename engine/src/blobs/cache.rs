@@ -33,6 +33,8 @@ pub struct Cache<T> {
     items: quick_cache::sync::Cache<BlobId, T, ByBytes>,
     budget: u64,
     reserved: AtomicU64,
+    lent: AtomicU64,
+    highest_id: AtomicU64,
 }
 
 /// The rest is for the gaps that the allocator leaves between chunks as they come and go.
@@ -54,6 +56,8 @@ impl<T: Weighed> Cache<T> {
             items,
             budget,
             reserved: 0.into(),
+            lent: 0.into(),
+            highest_id: 0.into(),
         })
     }
 
@@ -67,8 +71,24 @@ impl<T: Weighed> Cache<T> {
         if bytes.wrapping_sub(self.reserved.load(Relaxed)) >= step {
             let bytes = bytes / step * step;
             self.reserved.store(bytes, Relaxed);
-            self.items.set_capacity(usable(self.budget) - bytes);
+            self.resize();
         }
+    }
+
+    /// Leaves `bytes` of the budget to a query, until the result is dropped.
+    pub fn lend(self: &Arc<Self>, bytes: u64) -> Loan<T> {
+        self.lent.fetch_add(bytes, Relaxed);
+        self.resize();
+        Loan {
+            cache: self.clone(),
+            bytes,
+        }
+    }
+
+    fn resize(&self) {
+        let taken = self.reserved.load(Relaxed) + self.lent.load(Relaxed);
+        self.items
+            .set_capacity(usable(self.budget).saturating_sub(taken));
     }
 
     #[inline]
@@ -82,7 +102,19 @@ impl<T: Weighed> Cache<T> {
     }
 
     pub fn insert(&self, id: BlobId, item: T) {
+        self.highest_id.fetch_max(id, Relaxed);
         self.items.insert(id, item);
+    }
+
+    /// The highest id that has ever been inserted.
+    pub fn highest_id(&self) -> BlobId {
+        self.highest_id.load(Relaxed)
+    }
+
+    /// Gives up all memory, when another cache has taken this one's place.
+    pub fn retire(&self) {
+        self.lent.fetch_add(self.budget, Relaxed);
+        self.resize();
     }
 
     pub fn remove(&self, id: BlobId) {
@@ -103,5 +135,18 @@ impl<T: Weighed> Cache<T> {
 
     pub fn misses(&self) -> u64 {
         self.items.misses()
+    }
+}
+
+/// Memory that a cache has left to something else.
+pub struct Loan<T: Weighed> {
+    cache: Arc<Cache<T>>,
+    bytes: u64,
+}
+
+impl<T: Weighed> Drop for Loan<T> {
+    fn drop(&mut self) {
+        self.cache.lent.fetch_sub(self.bytes, Relaxed);
+        self.cache.resize();
     }
 }

@@ -1,133 +1,100 @@
-//! The redb file: opening it, its transactions, and its failures as our errors.
+//! A page file: finding it, reading it and checking it.
 
-use std::io::ErrorKind;
-use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use bitshelf_wal::DirFile;
-use parking_lot::RwLock;
-use redb::{ConcurrencyMode, ReadableDatabase};
+use bitshelf_wal::{Access, Dir, DirFile};
+use parking_lot::Mutex;
+use redb::{ConcurrencyMode, ReadOnlyDatabase, ReadableDatabase};
 
-use super::backend::Backend;
-use super::still::Still;
-use super::tables::{BlobWriter, Blobs};
-use crate::base::error::catch_panic;
+use super::backend::{Backend, Purpose};
+use super::faults::guarded;
+use super::header::Header;
+use super::locks::{LocalLocks, RangeLocks, has_range_locks};
+use super::names::{self, UNFINISHED_PAGE_FILE, name_of};
+use super::tables::{Blobs, Tables};
 use crate::{Error, Result};
-
-pub const PAGE_FILE: &str = "pages.redb";
-/// The name that a new page file has until it is whole.
-pub const UNFINISHED_PAGE_FILE: &str = "pages.new";
 
 /// Enough for redb's branch pages and its write buffer. Chunks are cached above it, decoded.
 const REDB_CACHE_BYTES: usize = 2 << 20;
-const SYNC_INTERVAL: Duration = Duration::from_millis(5);
 
-enum Handle {
-    Writable(redb::Database),
-    /// For the file of a crashed writer, with the lock that keeps the next from reusing its pages.
-    ReadOnly(redb::ReadOnlyDatabase, Option<DirFile>),
-    Closed,
-}
-
+/// Reads go through a redb handle of their own, also in the process that writes. A failed write
+/// then costs only the [`PageWriter`](super::PageWriter), and snapshots outlive it.
 pub struct PageFile {
-    handle: RwLock<Handle>,
-    file: DirFile,
+    /// New files in it take after this one.
+    dir: Dir,
+    number: u64,
+    /// Messages name the file as users will find it, also while it is unfinished.
     path: PathBuf,
-    extent: Arc<AtomicU64>,
+    is_unfinished: AtomicBool,
+    pub(super) file: DirFile,
+    /// Present if the system has no byte-range locks.
+    local_locks: Option<LocalLocks>,
+    /// Opened by the first read, and again after an I/O error, which redb never forgets.
+    reader: Mutex<Option<Arc<ReadOnlyDatabase>>>,
+    trusts_unsynced: Arc<AtomicBool>,
+    pub(super) extent: AtomicU64,
 }
 
 impl PageFile {
-    /// Opens `file` for writing, as a new database if it is empty.
-    pub fn writable(file: &DirFile) -> Result<Arc<Self>> {
-        if file.size()? == 0 {
-            // Only a file that exists can be given the length it should have.
-            Self::open(file, |builder, backend| {
-                Ok(Handle::Writable(builder.create_with_backend(backend)?))
-            })?
-            .close()?;
-        }
-        Self::open(file, |builder, backend| {
-            if builder
-                .open_read_only_with_backend(Backend::new(file)?)
-                .is_ok()
-            {
-                round_up(file)?;
-            }
-            Ok(Handle::Writable(builder.create_with_backend(backend)?))
-        })
-    }
-
-    /// Opens `file` without changing it. If its last writer crashed, this holds on to
-    /// `recovery_lock`.
-    pub fn read_only(file: &DirFile, recovery_lock: Option<DirFile>) -> Result<Arc<Self>> {
-        Self::open_unchanged(file, recovery_lock, false)
-    }
-
-    /// Has redb check the checksums of its own pages, which ordinary reads skip.
-    pub fn check_structure(file: &DirFile, recovery_lock: Option<DirFile>) -> Result<()> {
-        Self::open_unchanged(file, recovery_lock, true)?.close()?;
-        Self::check_bookkeeping(file)
-    }
-
-    /// Checks redb's record of which pages are free, some 100 KB for each GB. redb trusts it, so a
-    /// flipped bit there could make a writer overwrite sound data or abort the process.
-    pub fn check_bookkeeping(file: &DirFile) -> Result<()> {
+    /// The database's page file. That is `known`, unless a rewrite has replaced it since.
+    pub fn current(dir: &Dir, known: Option<&Arc<Self>>) -> Result<Arc<Self>> {
+        let mut number = names::current(dir)?;
         loop {
-            let still = guarded(file.path(), || Ok(Still::new(file)?))?;
-            let checked = guarded(file.path(), || {
-                let mut builder = builder();
-                builder.set_check_integrity_on_open(true);
-                let database = builder.open_read_only_with_backend(still.clone().bookkeeping())?;
-                Ok(database.close()?)
-            });
-            // A live writer reuses these pages once it has committed again.
-            if checked.is_ok() || !still.is_outdated() {
-                return checked;
+            if let Some(known) = known.filter(|known| known.number == number) {
+                return Ok(known.clone());
+            }
+            let damaged = |detail| Err(Error::damaged(dir.path().join(name_of(number)), detail));
+            match dir.open(&name_of(number), Access::Read) {
+                Err(error) if error.is_not_found() => match names::current(dir)? {
+                    same if same == number => return damaged("the file is missing"),
+                    // A writer has switched files since the listing.
+                    later => number = later,
+                },
+                // redb would take an empty file for a new database.
+                Ok(file) if file.size()? == 0 => return damaged("the file is empty"),
+                other => return Self::new(dir, number, other?, false),
             }
         }
     }
 
-    fn open_unchanged(
-        file: &DirFile,
-        recovery_lock: Option<DirFile>,
-        check: bool,
-    ) -> Result<Arc<Self>> {
-        Self::open(file, |builder, mut backend| {
-            backend.read_only = true;
-            match builder
-                .set_check_integrity_on_open(check)
-                .open_read_only_with_backend(backend)
-            {
-                Err(redb::DatabaseError::RepairAborted) => {
-                    let database = builder.open_read_only_with_backend(Still::new(file)?)?;
-                    Ok(Handle::ReadOnly(database, recovery_lock))
-                }
-                other => Ok(Handle::ReadOnly(other?, None)),
-            }
-        })
+    /// The empty first page file of a new database.
+    pub fn first(dir: &Dir) -> Result<Arc<Self>> {
+        Self::new(dir, 0, dir.open_empty(&name_of(0))?, false)
     }
 
-    fn open(
-        file: &DirFile,
-        open: impl FnOnce(&mut redb::Builder, Backend) -> Result<Handle, redb::Error>,
-    ) -> Result<Arc<Self>> {
-        // Messages name the file as users will find it, also while it is unfinished.
-        let path = file.path().with_file_name(PAGE_FILE);
-        let (handle, extent) = guarded(&path, || {
-            let backend = Backend::new(file)?;
-            let extent = backend.extent.clone();
-            Ok((RwLock::new(open(&mut builder(), backend)?), extent))
-        })?;
+    /// An empty file that can take this one's place with [`install`](Self::install).
+    pub fn successor(&self) -> Result<Arc<Self>> {
+        // A leftover may have other permissions, or still be open in a process that gave it up.
+        self.dir.remove(UNFINISHED_PAGE_FILE)?;
+        let file = self.dir.open(UNFINISHED_PAGE_FILE, Access::Create)?;
+        Self::new(&self.dir, self.number + 1, file, true)
+    }
+
+    /// Makes a successor the database's page file, durably.
+    pub fn install(&self) -> Result<()> {
+        let renamed = self.dir.rename(UNFINISHED_PAGE_FILE, &name_of(self.number));
+        self.is_unfinished.store(false, Relaxed);
+        Ok(renamed?)
+    }
+
+    /// Removes the files that this one has replaced. Its own name must be durable.
+    pub fn remove_predecessors(&self) -> Result<()> {
+        names::remove_before(&self.dir, self.number)
+    }
+
+    fn new(dir: &Dir, number: u64, file: DirFile, is_unfinished: bool) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            handle,
-            file: file.clone(),
-            path,
-            extent,
+            dir: dir.creating_like(&file),
+            number,
+            path: dir.path().join(name_of(number)),
+            is_unfinished: is_unfinished.into(),
+            local_locks: (!has_range_locks(&file)).then(LocalLocks::default),
+            reader: Mutex::default(),
+            trusts_unsynced: Arc::default(),
+            extent: file.size()?.into(),
+            file,
         }))
     }
 
@@ -135,136 +102,110 @@ impl PageFile {
         &self.path
     }
 
+    /// `dir`, with new files in it taking the owner and permissions of this one.
+    pub fn as_model_for(&self, dir: &Dir) -> Dir {
+        dir.creating_like(&self.file)
+    }
+
     /// The bytes of disk that the file takes.
-    pub fn extent(&self) -> u64 {
-        self.extent.load(Relaxed)
+    pub fn disk_bytes(&self) -> u64 {
+        let allocated = self.file.raw().allocated();
+        allocated.unwrap_or_else(|| self.extent.load(Relaxed))
     }
 
-    /// The blobs as of the last commit.
+    /// The blobs as of the last commit, leaving out one that a live writer is still syncing.
     pub fn read(self: &Arc<Self>) -> Result<Blobs> {
-        guarded(&self.path, || {
-            let transaction = match &*self.handle.read() {
-                Handle::Writable(database) => database.begin_read(),
-                Handle::ReadOnly(database, _) => database.begin_read(),
-                Handle::Closed => return Err(redb::Error::DatabaseClosed),
-            };
-            Blobs::open(&transaction?, self.clone())
-        })
+        Ok(Blobs::new(self.clone(), self.pin(false)?))
     }
 
-    /// Runs `work` in one durable transaction.
-    pub fn write<T>(&self, work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>) -> Result<T> {
-        guarded(&self.path, || {
-            let Handle::Writable(database) = &*self.handle.read() else {
-                return Err(redb::Error::DatabaseClosed);
-            };
-            let mut transaction = database.begin_write()?;
-            // Otherwise opening after a crash reads the whole file.
-            transaction.set_quick_repair(true);
-            let outcome = work(&mut BlobWriter::open(&transaction, &self.path)?);
-            if outcome.is_ok() {
-                transaction.commit()?;
-            }
-            Ok(outcome)
-        })?
+    /// The blobs as of the very last commit, for a caller with other evidence that it is synced.
+    /// While a writer recovers the file, a commit can be synced without being marked so.
+    pub fn read_unmarked(self: &Arc<Self>) -> Result<Blobs> {
+        Ok(Blobs::new(self.clone(), self.pin(true)?))
     }
 
-    /// Runs a long `write` while another thread syncs what it has written so far, which leaves the
-    /// commit little to wait for.
-    pub fn syncing_meanwhile(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (writing, done) = mpsc::channel::<()>();
-        let sync = move || {
-            while done.recv_timeout(SYNC_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                self.file.sync()?;
-            }
-            Ok(())
+    pub(super) fn pin(&self, trust_unsynced: bool) -> Result<Tables> {
+        let mut reader = self.reader.lock();
+        self.trusts_unsynced.store(trust_unsynced, Relaxed);
+        let database = match reader.take() {
+            Some(database) => database,
+            None => Arc::new(self.open_reader(Purpose::Read(self.trusts_unsynced.clone()), false)?),
         };
-        thread::scope(|scope| {
-            let syncer = thread::Builder::new().spawn_scoped(scope, sync).ok();
-            let written = (write(), drop(writing)).0;
-            // The system reports a failure only once, so the commit's own sync could succeed.
-            let synced = syncer.map_or(Ok(()), |it| {
-                it.join().unwrap_or_else(|panic| resume_unwind(panic))
+        let tables = guarded(&self.path, || {
+            Tables::open(&database.begin_read()?, database.clone())
+        })?;
+        *reader = Some(database);
+        Ok(tables)
+    }
+
+    /// Has the next read open a handle anew, if `is_meant` picks the one in use.
+    pub(super) fn forget_reader(&self, is_meant: impl FnOnce(&mut Arc<ReadOnlyDatabase>) -> bool) {
+        self.reader.lock().take_if(is_meant);
+    }
+
+    /// Has redb check the checksums of its own pages, which ordinary reads skip.
+    pub fn check_structure(&self) -> Result<()> {
+        self.open_reader(Purpose::Read(Arc::default()), true)?;
+        self.check_bookkeeping()
+    }
+
+    /// Checks redb's record of which pages are free, some 100 KB for each GB. redb trusts it, so a
+    /// flipped bit there could make a writer overwrite sound data or abort the process.
+    pub(super) fn check_bookkeeping(&self) -> Result<()> {
+        let read_header = || guarded(&self.path, || Ok(Header::read(&self.file)?));
+        loop {
+            let header = read_header()?;
+            let checked = guarded(&self.path, || {
+                // No lock could protect these pages, so the handle takes none that others see.
+                let backend = Backend {
+                    file: self.file.clone(),
+                    locks: RangeLocks::local(&LocalLocks::default()),
+                    purpose: Purpose::Check(header.clone().for_checking_bookkeeping()?.into()),
+                };
+                let mut builder = builder();
+                builder.set_check_integrity_on_open(true);
+                Ok(builder.open_read_only_with_backend(backend)?.close()?)
             });
-            written.and(synced)
-        })
-    }
-
-    /// Moves everything to the front of the file, and cuts off the rest. Nothing may be reading it.
-    pub fn shrink(&self) -> Result<()> {
-        guarded(&self.path, || {
-            if let Handle::Writable(database) = &mut *self.handle.write() {
-                database.compact(redb::CompactionMode::Maximum)?;
+            // A live writer reuses these pages once it has committed again.
+            if checked.is_ok() || read_header()? == header {
+                return checked;
             }
-            Ok(())
-        })
-    }
-
-    pub fn close(&self) -> Result<()> {
-        let handle = std::mem::replace(&mut *self.handle.write(), Handle::Closed);
-        guarded(&self.path, || match handle {
-            Handle::Writable(database) => Ok(database.close()?),
-            Handle::ReadOnly(database, _lock) => Ok(database.close()?),
-            Handle::Closed => Ok(()),
-        })
-    }
-}
-
-impl Drop for PageFile {
-    fn drop(&mut self) {
-        if let Err(error) = self.close() {
-            log::debug!("closing a page file that is no longer used: {error}");
         }
     }
+
+    fn open_reader(&self, purpose: Purpose, check: bool) -> Result<ReadOnlyDatabase> {
+        let backend = self.backend(Access::Read, purpose)?;
+        guarded(&self.path, || {
+            Ok(builder()
+                .set_check_integrity_on_open(check)
+                .open_read_only_with_backend(backend)?)
+        })
+    }
+
+    /// Each redb handle opens the file anew, since locks belong to an opening.
+    pub(super) fn backend(&self, access: Access, purpose: Purpose) -> Result<Backend> {
+        let name = match self.is_unfinished.load(Relaxed) {
+            true => UNFINISHED_PAGE_FILE.to_owned(),
+            false => name_of(self.number),
+        };
+        let file = self.dir.open(&name, access)?;
+        let locks = match &self.local_locks {
+            Some(table) => RangeLocks::local(table),
+            None => guarded(&self.path, || {
+                Ok(RangeLocks::shared_between_processes(&file)?)
+            })?,
+        };
+        Ok(Backend {
+            file,
+            locks,
+            purpose,
+        })
+    }
 }
 
-fn builder() -> redb::Builder {
+pub(super) fn builder() -> redb::Builder {
     let mut builder = redb::Builder::new();
     builder.set_cache_size(REDB_CACHE_BYTES);
-    builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
+    builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
     builder
-}
-
-/// Lengthens a sound, closed file to a power of two of pages. redb trims it again on closing.
-///
-/// redb doubles a file that is full, and takes its smallest free blocks first. At any other length
-/// those lie at the far end, and the file could not be trimmed below twice its contents.
-fn round_up(file: &DirFile) -> std::io::Result<()> {
-    const HEADER: u64 = 4096;
-    const REGION: u64 = 4 << 30;
-    let pages = file.raw().size()? - HEADER;
-    let (whole_regions, rest) = (pages / REGION * REGION, pages % REGION);
-    if rest > 0 && !rest.is_power_of_two() {
-        file.raw()
-            .resize(HEADER + whole_regions + rest.next_power_of_two())?;
-        file.raw().sync()?;
-    }
-    Ok(())
-}
-
-/// Calls into redb, which trusts its pages and may panic on a damaged one.
-pub fn guarded<T>(path: &Path, call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
-    let io = |cause| Error::Io {
-        path: path.to_owned(),
-        cause: Arc::new(cause),
-    };
-    let outcome = catch_panic(call).map_err(|panic| {
-        Error::damaged(path, format!("redb could not follow its pages ({panic})"))
-    })?;
-    outcome.map_err(|error| match error {
-        redb::Error::Io(cause) => match cause.kind() {
-            ErrorKind::UnexpectedEof | ErrorKind::InvalidData => {
-                Error::damaged(path, cause.to_string())
-            }
-            _ => io(cause),
-        },
-        redb::Error::DatabaseClosed => Error::Closed,
-        redb::Error::DatabaseAlreadyOpen => Error::Locked {
-            path: path.to_owned(),
-        },
-        redb::Error::PreviousIo | redb::Error::Unsupported => {
-            io(std::io::Error::other(error.to_string()))
-        }
-        other => Error::damaged(path, other.to_string()),
-    })
 }

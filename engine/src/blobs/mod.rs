@@ -5,10 +5,17 @@
 
 mod backend;
 mod cache;
+mod faults;
 mod file;
-mod still;
+mod header;
+mod locks;
+mod names;
 mod tables;
+mod writer;
 
 pub use cache::{Cache, Weighed};
-pub use file::{PAGE_FILE, PageFile, UNFINISHED_PAGE_FILE};
+pub use file::PageFile;
+pub use locks::has_range_locks;
+pub use names::{UNFINISHED_PAGE_FILE, is_page_file};
 pub use tables::{BlobWriter, Blobs, ID_END};
+pub use writer::PageWriter;

@@ -7,10 +7,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use redb::{ReadOnlyTable, ReadableTable, TableDefinition};
+use parking_lot::RwLock;
+use redb::{ReadOnlyDatabase, ReadOnlyTable, ReadableTable, TableDefinition};
 
 use super::PageFile;
-use super::file::guarded;
+use super::faults::guarded;
 use crate::base::BlobId;
 use crate::{Error, Result};
 
@@ -50,39 +51,124 @@ fn split_head(head: &[u8]) -> Option<(u32, usize, &[u8])> {
     Some((crc, len as usize, rest))
 }
 
-/// The blobs of one commit.
-pub struct Blobs {
+/// The two tables as of one commit. While they are open, no writer reuses that commit's pages.
+pub struct Tables {
     heads: ReadOnlyTable<u64, &'static [u8]>,
     parts: ReadOnlyTable<u64, &'static [u8]>,
-    file: Arc<PageFile>,
+    database: Arc<ReadOnlyDatabase>,
 }
 
-impl Blobs {
+impl Tables {
     pub fn open(
         transaction: &redb::ReadTransaction,
-        file: Arc<PageFile>,
+        database: Arc<ReadOnlyDatabase>,
     ) -> Result<Self, redb::Error> {
         Ok(Self {
             heads: transaction.open_table(HEADS)?,
             parts: transaction.open_table(PARTS)?,
-            file,
+            database,
         })
+    }
+}
+
+/// The blobs of one commit.
+///
+/// They can let go of that commit, and must after an I/O error. Reading then goes on in the file's
+/// latest commit: a blob never changes, so any that is still there is the right one.
+pub struct Blobs {
+    pin: RwLock<Pin>,
+    file: Arc<PageFile>,
+}
+
+enum Pin {
+    Own(Tables),
+    /// A later commit, or none until the next read.
+    Later(Option<Tables>),
+    Closed,
+}
+
+impl Blobs {
+    pub(super) fn new(file: Arc<PageFile>, tables: Tables) -> Self {
+        Self {
+            pin: RwLock::new(Pin::Own(tables)),
+            file,
+        }
     }
 
     pub fn file(&self) -> &Arc<PageFile> {
         &self.file
     }
 
+    /// Runs `work` without holding on to any commit, so that the file can shrink. Reads wait
+    /// meanwhile. `work` must leave every blob of this commit in place.
+    pub fn unpinned<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut pin = self.pin.write();
+        *pin = Pin::Later(None);
+        let outcome = work();
+        // If this fails, the next read tries again.
+        *pin = self.file.pin(false).map_or(Pin::Later(None), Pin::Own);
+        outcome
+    }
+
+    /// Lets go of the commit and of redb's handle for good.
+    pub fn close(&self) {
+        *self.pin.write() = Pin::Closed;
+        self.file.forget_reader(|_| true);
+    }
+
+    fn read<T>(&self, call: impl Fn(&Tables) -> Result<T, redb::Error>) -> Result<T> {
+        // The error may be only redb's memory of one that another snapshot has met.
+        match self.read_once(&call) {
+            Err(Error::Io { .. }) => self.read_once(&call),
+            outcome => outcome,
+        }
+    }
+
+    fn read_once<T>(&self, call: impl Fn(&Tables) -> Result<T, redb::Error>) -> Result<T> {
+        loop {
+            let pin = self.pin.read();
+            let (Pin::Own(tables) | Pin::Later(Some(tables))) = &*pin else {
+                drop(pin);
+                match &mut *self.pin.write() {
+                    Pin::Later(tables @ None) => *tables = Some(self.file.pin(false)?),
+                    Pin::Closed => return Err(Error::Closed),
+                    _ => {}
+                }
+                continue;
+            };
+            let outcome = guarded(self.file.path(), || call(tables));
+            if let Err(Error::Io { .. }) = outcome {
+                self.file
+                    .forget_reader(|reader| Arc::ptr_eq(reader, &tables.database));
+                drop(pin);
+                *self.pin.write() = Pin::Later(None);
+            }
+            return outcome;
+        }
+    }
+
+    fn missing(&self, id: BlobId) -> Error {
+        match *self.pin.read() {
+            Pin::Own(_) => self.damaged(id, "is missing"),
+            Pin::Closed => Error::Closed,
+            Pin::Later(_) => {
+                let text =
+                    "this snapshot lost its hold on the file after an I/O error; take a new one";
+                Error::io(self.file.path(), std::io::Error::other(text))
+            }
+        }
+    }
+
     pub fn get(&self, id: BlobId) -> Result<Vec<u8>> {
-        let found = guarded(self.file.path(), || {
-            let head = self.heads.get(id)?;
+        let found = self.read(|tables| {
+            let head = tables.heads.get(id)?;
             let Some((crc, len, rest)) = head.as_ref().and_then(|head| split_head(head.value()))
             else {
                 return Ok(None);
             };
             let mut bytes = Vec::with_capacity(len.min(1 << 20));
             for (key, _) in parts(id, len) {
-                let Some(part) = self.parts.get(key)? else {
+                let Some(part) = tables.parts.get(key)? else {
                     return Ok(None);
                 };
                 bytes.extend_from_slice(part.value());
@@ -95,22 +181,22 @@ impl Blobs {
                 Ok(bytes)
             }
             Some(_) => Err(self.damaged(id, "fails its checksum")),
-            None => Err(self.damaged(id, "is missing")),
+            None => Err(self.missing(id)),
         }
     }
 
     pub fn len_of(&self, id: BlobId) -> Result<u64> {
-        let head = guarded(self.file.path(), || {
-            Ok(self
+        let head = self.read(|tables| {
+            Ok(tables
                 .heads
                 .get(id)?
                 .and_then(|head| Some(split_head(head.value())?.1)))
         });
-        Ok(head?.ok_or_else(|| self.damaged(id, "is missing"))? as u64)
+        Ok(head?.ok_or_else(|| self.missing(id))? as u64)
     }
 
     pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
-        guarded(self.file.path(), || ids_in(&self.heads, range))
+        self.read(|tables| ids_in(&tables.heads, range.clone()))
     }
 
     pub fn damaged(&self, id: BlobId, how: &str) -> Error {

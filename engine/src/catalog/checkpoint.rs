@@ -12,7 +12,7 @@ use crate::base::codec::Decoded;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::sorted::gallop;
-use crate::blobs::{Blobs, PageFile, Weighed};
+use crate::blobs::{Blobs, Weighed};
 use crate::catalog::rows;
 use crate::{Error, Key, Result};
 
@@ -50,7 +50,7 @@ pub struct Checkpoint {
 }
 
 #[derive(Clone)]
-pub(super) struct Staging {
+pub struct Staging {
     /// The first blob that the root on disk does not reach.
     pub first_blob: BlobId,
     /// Earlier blobs, which can go once the transaction commits.
@@ -58,19 +58,12 @@ pub(super) struct Staging {
 }
 
 impl Checkpoint {
-    /// The latest in `file`.
-    pub fn read(file: &Arc<PageFile>, cache: Arc<Cache>) -> Result<Self> {
-        let blobs = file.read()?;
-        let root = Root::read(&blobs)?;
-        Ok(Self::new(root, blobs, cache, None))
+    /// The one that `blobs` hold.
+    pub fn read(blobs: Blobs, cache: Arc<Cache>) -> Result<Self> {
+        Ok(Self::new(Root::read(&blobs)?, blobs, cache, None))
     }
 
-    pub(super) fn new(
-        root: Root,
-        blobs: Blobs,
-        cache: Arc<Cache>,
-        staging: Option<Staging>,
-    ) -> Self {
+    pub fn new(root: Root, blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
         Self {
             heads: root
                 .sections
@@ -219,9 +212,12 @@ impl Checkpoint {
         Err(Error::damaged(self.blobs.file().path(), detail))
     }
 
-    /// Whether blob ids mean the same in both.
-    pub fn is_ancestor_of(&self, later: &Self) -> bool {
-        self.root.database_id == later.root.database_id && self.root.serial <= later.root.serial
+    /// Whether what is cached for this checkpoint holds for the `later` one too. It does not if the
+    /// cache has seen blobs that were never committed, since another process can use their ids again.
+    pub fn can_share_cache_with(&self, later: &Root) -> bool {
+        self.root.database_id == later.database_id
+            && self.root.serial <= later.serial
+            && self.cache.highest_id() < self.root.next_blob
     }
 
     pub fn read_chunk(&self, id: BlobId) -> Result<Chunk> {

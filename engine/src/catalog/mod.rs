@@ -7,6 +7,7 @@
 
 mod checkpoint;
 mod headcount;
+mod notes;
 mod recent;
 mod rewrite;
 mod root;
@@ -17,6 +18,7 @@ mod write;
 
 pub use checkpoint::{Cache, Checkpoint};
 pub use headcount::Headcount;
+pub use notes::Notes;
 pub use rewrite::Rewrite;
 pub use root::Root;
 pub use section::Section;

@@ -5,11 +5,9 @@
 
 use std::sync::Arc;
 
-use bitshelf_wal::Dir;
-
 use super::{Checkpoint, Root};
 use crate::base::BlobId;
-use crate::blobs::{BlobWriter, PageFile, UNFINISHED_PAGE_FILE};
+use crate::blobs::{BlobWriter, PageWriter};
 use crate::{Error, Result};
 
 /// Copied and synced in one step. Short syncs leave the disk free for the log's.
@@ -17,7 +15,7 @@ const STEP_BYTES: u64 = 512 << 10;
 
 pub struct Rewrite {
     source: Arc<Checkpoint>,
-    target: Arc<PageFile>,
+    target: PageWriter,
     /// The source's blobs, ascending, and how many of them have been copied.
     ids: Vec<BlobId>,
     copied: usize,
@@ -25,8 +23,8 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    pub fn start(dir: &Dir, source: Arc<Checkpoint>) -> Result<Self> {
-        let target = PageFile::writable(&dir.open_empty(UNFINISHED_PAGE_FILE)?)?;
+    pub fn start(source: Arc<Checkpoint>) -> Result<Self> {
+        let target = PageWriter::open(&source.blobs.file().successor()?, true)?;
         let ids = source.blob_ids()?;
         Ok(Self {
             source,
@@ -48,8 +46,8 @@ impl Rewrite {
 
     pub fn step(&mut self) -> Result<()> {
         let goal = self.copied_bytes + STEP_BYTES;
-        self.target.clone().write(|writer| {
-            while !self.is_ready() && self.copied_bytes < goal {
+        self.target.write(|writer| {
+            while self.copied < self.ids.len() && self.copied_bytes < goal {
                 self.copied_bytes += copy(&self.source, self.ids[self.copied], writer)?;
                 self.copied += 1;
             }
@@ -58,8 +56,12 @@ impl Rewrite {
     }
 
     /// Brings the copy up to `latest` and returns it as the next checkpoint, still under its
-    /// unfinished name.
-    pub fn finish(self, latest: &Checkpoint, shrink: bool) -> Result<Checkpoint> {
+    /// unfinished name, with its writer.
+    pub fn finish(mut self, latest: &Checkpoint, shrink: bool) -> Result<(Checkpoint, PageWriter)> {
+        if latest.blobs.file().path() != self.source.blobs.file().path() {
+            let cause = std::io::Error::other("another process has rewritten it meanwhile");
+            return Err(Error::io(self.source.blobs.file().path(), cause));
+        }
         let live = latest.blob_ids()?;
         let copied = &self.ids[..self.copied];
         let mut bytes = self.copied_bytes;
@@ -74,11 +76,13 @@ impl Rewrite {
         })?;
         if bytes != latest.root.live_bytes {
             return Err(Error::damaged(
-                self.target.path(),
+                latest.blobs.file().path(),
                 "some blobs cannot be found",
             ));
         }
-        let overhead_bytes = self.target.extent().saturating_sub(bytes);
+        // The two copies of the root are overhead too, and not in the file yet.
+        let root_bytes = 2 * latest.root.encode().len() as u64;
+        let overhead_bytes = (self.target.file().disk_bytes() + root_bytes).saturating_sub(bytes);
         let root = Root {
             serial: latest.root.serial + 1,
             overhead_bytes,
@@ -88,7 +92,8 @@ impl Rewrite {
         if shrink {
             self.target.shrink()?;
         }
-        Checkpoint::read(&self.target, latest.cache.clone())
+        let checkpoint = Checkpoint::read(self.target.file().read()?, latest.cache.clone())?;
+        Ok((checkpoint, self.target))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use bitshelf_wal::Position;
 
-use super::Headcount;
+use super::{Headcount, Notes};
 use crate::base::BlobId;
 use crate::base::codec::{Decoded, Decoder, Encode, ensure};
 use crate::bitmap::entry::Due;
@@ -13,6 +13,8 @@ use crate::{Key, Result};
 
 /// The root is stored twice, since nothing can be salvaged without it.
 const COPIES: [BlobId; 2] = [0, 1];
+/// Starts every root but those of format 1, which have no notes.
+const WITH_NOTES: &[u8] = b"bshelfR2";
 pub const FIRST_BLOB: BlobId = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,11 +33,13 @@ pub struct Root {
     pub live_bytes: u64,
     /// What the file took beyond that when it was last rewritten, which no rewrite can win back.
     pub overhead_bytes: u64,
+    pub notes: Notes,
     pub sections: Vec<SectionRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SectionRef {
+    /// No key of the section is below it, and every key of the section before is.
     pub first_key: Key,
     pub id: BlobId,
     /// Upkeep learns from this alone when it has work, so an idle database reads nothing.
@@ -76,7 +80,9 @@ impl Root {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = self.database_id.to_le_bytes().to_vec();
+        let mut out = WITH_NOTES.to_vec();
+        self.notes.encode(&mut out);
+        out.extend(self.database_id.to_le_bytes());
         let Position { segment, offset } = self.log_position;
         let numbers = [
             self.serial,
@@ -103,8 +109,10 @@ impl Root {
 
     pub fn decode(bytes: &[u8]) -> Decoded<Self> {
         const COUNTER: u64 = u64::MAX / 2;
-        let mut input = Decoder(bytes);
+        let marked = bytes.strip_prefix(WITH_NOTES);
+        let mut input = Decoder(marked.unwrap_or(bytes));
         let mut root = Self {
+            notes: marked.map_or(Ok(Notes::default()), |_| Notes::decode(&mut input))?,
             database_id: bytemuck::pod_read_unaligned(input.take(8)?),
             serial: input.number_to(COUNTER)?,
             log_position: Position {

@@ -9,50 +9,72 @@ use bitshelf_wal::Position;
 use super::checkpoint::Staging;
 use super::root::{FIRST_BLOB, SectionRef};
 use super::state::{Frozen, Row, Settled};
-use super::{Checkpoint, Headcount, Root, Section};
+use super::{Checkpoint, Headcount, Notes, Root, Section};
 use crate::base::codec::{Decoded, Decoder, Encode};
 use crate::base::{BlobId, threads};
 use crate::bitmap::ChunkSource;
 use crate::bitmap::entry::{Base, Due, Entry, Slot};
-use crate::blobs::{BlobWriter, ID_END, PageFile};
-use crate::{Key, Result};
+use crate::blobs::{BlobWriter, ID_END, PageWriter};
+use crate::{Error, Key, Result};
 
 /// A section fills one 8 KiB leaf of redb, roughly.
 const SECTION_BYTES: usize = 8 << 10;
+const LONG_NAME_BYTES: usize = 64;
 /// Encoded side by side, and then written.
 const CHUNKS_PER_GROUP: usize = 64;
 
 /// The right to write the page file.
 pub struct CheckpointWriter {
-    pub file: Arc<PageFile>,
+    pub pages: PageWriter,
     /// Never goes back, not even when a staged transaction is dropped: its blobs may be cached.
     pub next_blob: BlobId,
     /// What the last checkpoint wrote.
     pub last_written: u64,
     /// The most that a recent one wrote.
     pub most_written: u64,
+    /// For the next root, if the file has been shrunk since the last.
+    pub overhead_bytes: Option<u64>,
 }
 
 impl CheckpointWriter {
     /// Gives an empty file its first root.
-    pub fn initialize(file: &PageFile, database_id: u64, log_position: Position) -> Result<()> {
+    pub fn initialize(
+        pages: &PageWriter,
+        database_id: u64,
+        log_position: Position,
+        notes: Notes,
+    ) -> Result<()> {
         let root = Root {
             database_id,
             log_position,
             next_blob: FIRST_BLOB,
+            notes,
             ..Root::default()
         };
-        file.write(|writer| root.write(writer))
+        pages.write(|writer| root.write(writer))
     }
 
-    pub fn new(checkpoint: &Checkpoint) -> Self {
-        let (file, next_blob) = (checkpoint.blobs.file().clone(), checkpoint.root.next_blob);
+    pub fn new(pages: PageWriter, root: &Root) -> Self {
         Self {
-            file,
-            next_blob,
+            pages,
+            next_blob: root.next_blob,
             last_written: 0,
             most_written: 0,
+            overhead_bytes: None,
         }
+    }
+
+    /// Removes the blobs that transactions have staged past `root` and never committed. Each step
+    /// reuses the pages that the one before has freed, so this works on a nearly full disk.
+    pub fn drop_uncommitted(pages: &PageWriter, root: &Root) -> Result<()> {
+        let mut left = pages.write(|writer| writer.ids(root.next_blob..ID_END))?;
+        let mut step = 4;
+        while !left.is_empty() {
+            let ids = left.split_off(left.len().saturating_sub(step));
+            pages.write(|writer| ids.iter().try_for_each(|id| writer.remove(*id).map(drop)))?;
+            step *= 2;
+        }
+        Ok(())
     }
 
     /// Writes `frozen` on top of `base`. With a log position it becomes the checkpoint that
@@ -70,7 +92,7 @@ impl CheckpointWriter {
             first_blob,
             replaced: Vec::new(),
         });
-        let root = self.file.write(|writer| {
+        let root = self.pages.write(|writer| {
             if old.staging.is_none() {
                 for abandoned in writer.ids(first_blob..ID_END)? {
                     writer.remove(abandoned)?;
@@ -78,7 +100,7 @@ impl CheckpointWriter {
             }
             let mut update = Update::new(old, writer, &mut self.next_blob);
             if threads > 1 {
-                self.file
+                self.pages
                     .syncing_meanwhile(|| update.write_chunks(base, frozen, threads))?;
             } else {
                 update.write_chunks(base, frozen, 1)?;
@@ -96,23 +118,31 @@ impl CheckpointWriter {
             }
             let mut root = Root {
                 version: frozen.version,
+                notes: frozen.notes,
                 ..update.root
             };
             root.next_blob = self.next_blob;
             if let Some(position) = publish {
                 (root.serial, root.log_position) = (root.serial + 1, position);
+                root.overhead_bytes = self.overhead_bytes.take().unwrap_or(root.overhead_bytes);
                 root.write(writer)?;
             }
             Ok(root)
         })?;
+        let blobs = self
+            .pages
+            .file()
+            .read()
+            .map_err(Error::of_unknown_outcome)?;
         let staging = publish.is_none().then_some(staging);
-        Ok(Checkpoint::new(
-            root,
-            self.file.read()?,
-            old.cache.clone(),
-            staging,
-        ))
+        Ok(Checkpoint::new(root, blobs, old.cache.clone(), staging))
     }
+}
+
+enum Previous {
+    /// By its index in the old root.
+    Kept(usize),
+    Written(Arc<Section>),
 }
 
 struct Update<'a, 'file> {
@@ -122,6 +152,10 @@ struct Update<'a, 'file> {
     root: Root,
     /// Encoded keys and entries that have no section yet.
     pending: Vec<u8>,
+    /// The key from which the next section is to count, if not from its own first key.
+    border: Option<Key>,
+    /// The last section so far.
+    previous: Option<Previous>,
     replaced: Vec<BlobId>,
 }
 
@@ -141,6 +175,8 @@ impl<'a, 'file> Update<'a, 'file> {
             next_blob,
             root,
             pending: Vec::new(),
+            border: None,
+            previous: None,
             replaced: Vec::new(),
         }
     }
@@ -176,15 +212,33 @@ impl<'a, 'file> Update<'a, 'file> {
         for (index, reference) in old.root.sections.iter().enumerate() {
             let next = old.root.sections.get(index + 1);
             let belongs = |row: &Row| next.is_none_or(|next| row.key < next.first_key.bytes());
+            let first_key = reference.first_key.bytes();
+            if index == 0 {
+                // These need no look at the first section, which may be damaged.
+                let before = std::iter::from_fn(|| changes.next_if(|row| row.key < first_key));
+                self.merge(0, &Section::default(), before)?;
+            }
             let touched = changes.peek().is_some_and(belongs);
-            // A remnant too small to stand alone joins the next section.
-            if !touched && (self.pending.is_empty() || self.pending.len() >= SECTION_BYTES / 4) {
+            // A remnant too small to stand alone joins the next section, if that can be read.
+            let has_remnant = (1..SECTION_BYTES / 4).contains(&self.pending.len());
+            if !touched && (!has_remnant || is_damaged(old, index)) {
                 self.write_section(usize::MAX)?;
                 self.root.sections.push(reference.clone());
+                self.previous = Some(Previous::Kept(index));
                 continue;
             }
+            let section = old.section(index)?;
+            let keeps_first_key = section.len() > 0
+                && section.fields(0).0 == first_key
+                && changes
+                    .peek()
+                    .is_none_or(|row| row.key != first_key || row.body.expiry().is_some());
+            if !keeps_first_key && index > 0 && is_damaged(old, index - 1) {
+                // Otherwise the keys up to its new first one would fall to the damaged section.
+                self.border = Some(reference.first_key.clone());
+            }
             let changes = std::iter::from_fn(|| changes.next_if(belongs));
-            self.merge(reference.id, &*old.section(index)?, changes)?;
+            self.merge(reference.id, &section, changes)?;
             self.replaced.push(reference.id);
         }
         self.merge(0, &Section::default(), changes)?;
@@ -239,20 +293,57 @@ impl<'a, 'file> Update<'a, 'file> {
 
     /// Writes the pending entries that start within `limit` bytes.
     fn write_section(&mut self, limit: usize) -> Result<()> {
-        if self.pending.is_empty() {
+        let first_row = Decoder(&self.pending).bytes().and_then(Key::decode).ok();
+        let Some(first_key) = self
+            .border
+            .take()
+            .or(first_row.map(|key| self.shortened(key)))
+        else {
             return Ok(());
-        }
+        };
         let id = *self.next_blob;
         *self.next_blob += 1;
-        let (reference, len) = self.old.checked(id, summarize(id, &self.pending, limit))?;
+        let (reference, len) = self
+            .old
+            .checked(id, summarize(id, first_key, &self.pending, limit))?;
         self.writer.put(id, &self.pending[..len])?;
         // Otherwise the first read after each checkpoint would have to go to the file.
         let section = Section::decode(self.pending.drain(..len).collect());
-        self.old
-            .cache_section(id, Arc::new(self.old.checked(id, section)?));
+        let section = Arc::new(self.old.checked(id, section)?);
+        self.old.cache_section(id, section.clone());
+        self.previous = Some(Previous::Written(section));
         self.root.live_bytes += len as u64;
         self.root.sections.push(reference);
         Ok(())
+    }
+
+    /// The root is held in memory and written with each checkpoint. So of a section's first key it
+    /// takes, if that is long, only enough to tell it from the key before.
+    fn shortened(&self, key: Key) -> Key {
+        let previous = match &self.previous {
+            _ if key.name().len() <= LONG_NAME_BYTES => return key,
+            None => Ok(Arc::default()),
+            Some(Previous::Kept(index)) => self.old.section(*index),
+            Some(Previous::Written(section)) => Ok(section.clone()),
+        };
+        let Ok(previous) = previous else { return key };
+        let before = previous
+            .len()
+            .checked_sub(1)
+            .map_or(&[][..], |last| previous.fields(last).0);
+        let alike = key
+            .bytes()
+            .iter()
+            .zip(before)
+            .take_while(|(a, b)| a == b)
+            .count();
+        let shortened = Key::in_space(key.space(), &key.name()[..alike.max(LONG_NAME_BYTES)]);
+        let is_in_order = self
+            .root
+            .sections
+            .last()
+            .is_none_or(|last| last.first_key < shortened);
+        if is_in_order { shortened } else { key }
     }
 
     fn remove(&mut self, id: BlobId) -> Result<()> {
@@ -262,10 +353,18 @@ impl<'a, 'file> Update<'a, 'file> {
     }
 }
 
+fn is_damaged(checkpoint: &Checkpoint, section: usize) -> bool {
+    matches!(checkpoint.section(section), Err(Error::Damaged { .. }))
+}
+
 /// Describes the rows that start within `limit` bytes, and gives their length.
-fn summarize(id: BlobId, rows: &[u8], limit: usize) -> Decoded<(SectionRef, usize)> {
+fn summarize(
+    id: BlobId,
+    first_key: Key,
+    rows: &[u8],
+    limit: usize,
+) -> Decoded<(SectionRef, usize)> {
     let mut input = Decoder(rows);
-    let first_key = Key::decode(input.clone().bytes()?)?;
     let (mut due, mut count) = (Due::NEVER, Headcount::default());
     while !input.is_done() && rows.len() - input.0.len() < limit {
         input.bytes()?;

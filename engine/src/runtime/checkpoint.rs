@@ -1,62 +1,90 @@
-//! Checkpoints: seal the changes under the writer lock, write them without it, then let them go.
+//! Checkpoints: seal the changes while holding the head, write them without it, then let them go.
 
 use std::sync::Arc;
 
 use bitshelf_wal::Position;
 
-use super::{Head, Writer};
-use crate::Result;
+use super::files::Files;
+use super::head::Head;
+use super::{Patience, Writer};
 use crate::apply::{Payload, Stager};
 use crate::base::threads;
 use crate::catalog::{Checkpoint, CheckpointWriter, Frozen, Settled, State};
+use crate::{Error, Result};
 
 /// Runs once a checkpoint is durable, and may put another in its place.
 type Sequel<'a> = &'a mut dyn FnMut(&mut CheckpointWriter, Checkpoint) -> Result<Checkpoint>;
 
 impl Writer {
     /// Returns once every commit so far is in the page file.
-    pub fn checkpoint(&self) -> Result<()> {
-        self.checkpoint_from(self.lock_head()?, None)
+    pub fn checkpoint(self: &Arc<Self>, patience: Patience<'_>) -> Result<()> {
+        let (head, files) = self.lock(patience)?;
+        self.checkpoint_from(head, &files, None)
     }
 
-    pub fn checkpoint_from<'a>(
-        &'a self,
-        mut head: Head<'a>,
+    /// A failure of this takes no commit back, so its error never speaks of an unknown outcome.
+    pub fn checkpoint_from(
+        self: &Arc<Self>,
+        mut head: Head,
+        files: &Files,
         sequel: Option<Sequel<'_>>,
     ) -> Result<()> {
-        // If another checkpoint is under way, this waits with the writer lock held. Writers are then
-        // ahead of the disk, and have to wait too.
-        let mut store = self.store.lock();
-        self.check_writable()?;
+        // If another checkpoint is under way, this waits with the head held. Writers are then ahead
+        // of the disk, and have to wait too.
+        let mut pages = files.lock_pages()?;
         if head.state().has_changes() || sequel.is_some() {
             let mut state = State::clone(head.state());
-            let sealed = seal(&mut state, &mut store);
-            let position = self.log.end();
+            let sealed = seal(&mut state, &mut pages);
+            let position = files.log.end();
             head.advance(Arc::new(state));
+            // The process keeps the turn for as long as the page file's writer is locked.
             drop(head);
-            self.or_poison(|| self.write_durably(&mut store, sealed, position, 1, sequel))?;
-            drop(store);
-            head = self.lock_head()?;
+            let written =
+                files.write(|| files.write_durably(&mut pages, sealed, position, 1, sequel));
+            drop(pages);
+            head = Head::take(self, Patience::default())?;
+            written.map_err(Error::into_cause)?;
         } else {
-            drop(store);
+            drop(pages);
         }
-        if head.state().settled.frozen.is_some() {
-            let mut state = State::clone(head.state());
-            state.thaw();
-            head.advance(Arc::new(state));
-        }
+        // Giving back the turn, which may have happened meanwhile, does the rest too.
+        let Some(files) = self.files.load_full().filter(|_| head.turn.is_held()) else {
+            return Ok(());
+        };
+        head.thaw();
         let state = head.state().clone();
         drop(head);
-        self.publish(state)
+        let published = self.publish(&files, &state);
+        self.offer_turn();
+        published.map_err(Error::into_cause)
     }
 
-    /// Makes `state` the checkpoint. The caller holds the writer lock throughout.
+    /// Leaves nothing to replay. With `restart_log`, it also leaves the log as one fresh segment.
+    pub fn settle(&self, head: &mut Head, files: &Files, restart_log: bool) -> Result<()> {
+        if restart_log {
+            files.write(|| Ok(files.log.restart_small()?))?;
+        }
+        if restart_log || head.state().has_changes() {
+            let mut state = State::clone(head.state());
+            files
+                .commit_by_checkpoint(&mut state)
+                .map_err(Error::into_cause)?;
+            head.advance(Arc::new(state));
+            self.publish(files, head.state())
+                .map_err(Error::into_cause)?;
+        }
+        files.write(|| Ok(files.log.remove_spares()?))
+    }
+}
+
+impl Files {
+    /// Makes `state` the checkpoint. The caller holds the head throughout.
     pub fn commit_by_checkpoint(&self, state: &mut State) -> Result<()> {
-        let mut store = self.store.lock();
-        self.or_poison(|| {
-            let sealed = seal(state, &mut store);
+        let mut pages = self.lock_pages()?;
+        self.write(|| {
+            let sealed = seal(state, &mut pages);
             let threads = self.threads_for(&sealed.1);
-            self.write_durably(&mut store, sealed, self.log.end(), threads, None)?;
+            self.write_durably(&mut pages, sealed, self.log.end(), threads, None)?;
             state.thaw();
             // Only the record of this checkpoint can show that an older page file lacks the commit.
             state.log_position = self.log.end();
@@ -64,32 +92,19 @@ impl Writer {
         })
     }
 
-    /// Leaves nothing to replay. With `restart_log`, it also leaves the log at its smallest.
-    pub fn settle(&self, head: &mut Head<'_>, restart_log: bool) -> Result<()> {
-        if restart_log {
-            self.or_poison(|| Ok(self.log.restart_small()?))?;
-        }
-        if restart_log || head.state().has_changes() {
-            let mut state = State::clone(head.state());
-            self.commit_by_checkpoint(&mut state)?;
-            head.advance(Arc::new(state));
-        }
-        self.or_poison(|| Ok(self.log.remove_spares()?))
-    }
-
     /// For a checkpoint that a transaction waits for. One in the background leaves the other cores
     /// and the disk to the commits beside it.
     fn threads_for(&self, frozen: &Frozen) -> usize {
         const NANOS_PER_CHUNK: u64 = 2_000;
         threads::useful(
-            self.options.threads,
+            self.threads,
             frozen.chunks().count() as u64 * NANOS_PER_CHUNK,
         )
     }
 
     fn write_durably(
         &self,
-        store: &mut CheckpointWriter,
+        pages: &mut CheckpointWriter,
         (base, frozen): (Settled, Arc<Frozen>),
         position: Position,
         threads: usize,
@@ -97,20 +112,21 @@ impl Writer {
     ) -> Result<()> {
         // Recovery starts at `position`, so the log must reach it whatever happens.
         self.log.sync(position)?;
-        let mut checkpoint = store.write(&base, &frozen, Some(position), threads)?;
+        let mut checkpoint = pages.write(&base, &frozen, Some(position), threads)?;
         if let Some(sequel) = sequel {
-            checkpoint = sequel(store, checkpoint)?;
+            checkpoint = sequel(pages, checkpoint)?;
         }
         let serial = checkpoint.root.serial;
-        log::debug!("checkpoint {serial} wrote {} bytes", store.last_written);
+        log::debug!("checkpoint {serial} wrote {} bytes", pages.last_written);
         frozen.written.get_or_init(|| Arc::new(checkpoint));
-        self.log
-            .write(self.log.append(&Payload::checkpoint(serial))?)?;
-        Ok(self.log.release(position)?)
+        self.use_log(|log| {
+            log.write(log.append(&Payload::checkpoint(serial))?)?;
+            log.release(position)
+        })
     }
 }
 
-impl Stager for Writer {
+impl Stager for Files {
     fn ceiling(&self, state: &State) -> u64 {
         self.limits.ceiling(state)
     }
@@ -120,18 +136,20 @@ impl Stager for Writer {
     }
 
     fn stage(&self, state: &mut State) -> Result<()> {
-        let mut store = self.store.lock();
-        self.or_poison(|| {
-            let (base, frozen) = seal(state, &mut store);
-            let staged = store.write(&base, &frozen, None, self.threads_for(&frozen))?;
-            state.settled = Settled::new(Arc::new(staged));
-            Ok(())
-        })
+        let mut pages = self.lock_pages()?;
+        let staged = self.write(|| {
+            self.keep_reserve(pages.pages.file().disk_bytes())?;
+            let (base, frozen) = seal(state, &mut pages);
+            pages.write(&base, &frozen, None, self.threads_for(&frozen))
+        });
+        // No root reaches what is staged, so nothing has changed however far that got.
+        state.settled = Settled::new(Arc::new(staged.map_err(Error::into_cause)?));
+        Ok(())
     }
 }
 
-/// Holding `store` means that any earlier checkpoint is done.
-fn seal(state: &mut State, store: &mut CheckpointWriter) -> (Settled, Arc<Frozen>) {
+/// Holding `pages` means that any earlier checkpoint is done.
+fn seal(state: &mut State, pages: &mut CheckpointWriter) -> (Settled, Arc<Frozen>) {
     state.thaw();
-    state.seal(&mut store.next_blob)
+    state.seal(&mut pages.next_blob)
 }

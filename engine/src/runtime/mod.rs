@@ -1,19 +1,39 @@
 //! A database at work: its files and locks, transactions, checkpoints, recovery and upkeep.
+//!
+//! A [`Handle`] is a [`Reader`](reader::Reader) or a [`Writer`]. Three things guard a write, from
+//! the outside in. Presence says that a process has the database open for writing. The turn lets one
+//! of those processes write. The head lets one thread of that process write.
 
 mod background;
+mod baton;
 mod checkpoint;
+mod close;
 pub mod directory;
-mod open;
+mod files;
+mod handle;
+mod handover;
+mod head;
+mod keeper;
+mod limits;
+mod lock_file;
 mod options;
+mod pending;
+mod presence;
 pub mod reader;
+mod recovery;
 mod rewrite;
 mod sweep;
 mod transaction;
+mod turn;
 pub mod upkeep;
+mod worker;
 mod writer;
 
-pub use background::Background;
+pub use handle::Handle;
+pub use lock_file::{LockFile, Patience};
 pub use options::{Durability, Options};
-pub use transaction::{Pending, Transaction};
+pub use pending::Pending;
+pub use presence::Presence;
+pub use transaction::Transaction;
 pub use upkeep::{Phase, Progress};
-pub use writer::{Head, Writer};
+pub use writer::Writer;

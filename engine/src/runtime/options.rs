@@ -50,6 +50,7 @@ pub struct Options {
     pub(crate) threads: usize,
     pub(crate) read_only: bool,
     pub(crate) create: bool,
+    pub(crate) exclusive: bool,
     pub(crate) cold_after: Duration,
     pub(crate) lock_timeout: Duration,
     pub(crate) background: bool,
@@ -65,6 +66,7 @@ impl Default for Options {
             threads: 0,
             read_only: false,
             create: true,
+            exclusive: false,
             cold_after: Duration::from_hours(32 * 24),
             lock_timeout: Duration::from_secs(5),
             background: true,
@@ -115,7 +117,15 @@ impl Options {
         Self { cold_after, ..self }
     }
 
-    /// How long to wait for another writer to close. 5 seconds by default.
+    /// Whether to be the only writer for as long as the database is open. Opening then fails with
+    /// [`Error::Locked`](crate::Error::Locked) if another writer has it open, and so do other writers
+    /// afterwards. By default any number of writers take turns.
+    pub fn exclusive(self, exclusive: bool) -> Self {
+        Self { exclusive, ..self }
+    }
+
+    /// How long to wait for a writer in another process to finish its transaction, or for an
+    /// exclusive one to close. 5 seconds by default.
     pub fn lock_timeout(self, lock_timeout: Duration) -> Self {
         Self {
             lock_timeout,
@@ -123,8 +133,8 @@ impl Options {
         }
     }
 
-    /// Whether a thread does the upkeep, as it does by default. Without it, writers checkpoint
-    /// when they must, and the rest waits for [`Db::maintain`](crate::Db::maintain).
+    /// Whether threads work in the background, as they do by default. Without them, writers
+    /// checkpoint when they must, awaiting a commit blocks, and the rest waits for [`Db::maintain`](crate::Db::maintain).
     pub fn background(self, background: bool) -> Self {
         Self { background, ..self }
     }
@@ -159,6 +169,11 @@ impl Options {
             cancel: None,
             keep_open: None,
         }
+    }
+
+    /// Whether a commit can return before it is synced.
+    pub(crate) fn defers_syncs(&self) -> bool {
+        self.durability != Durability::PowerLoss
     }
 
     pub(crate) fn now(&self) -> Millis {

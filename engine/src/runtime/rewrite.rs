@@ -1,87 +1,245 @@
-//! Gives free space back, by copying the page file and switching to the copy.
+//! Gives free space back, and purges deleted data, by copying the page file and switching to the copy.
 
-use bitshelf_wal::Dir;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::Writer;
-use super::upkeep::{Upkeep, last_checkpoint};
-use crate::Result;
-use crate::blobs::{PAGE_FILE, UNFINISHED_PAGE_FILE};
-use crate::catalog::{Checkpoint, CheckpointWriter, Rewrite};
+use bitshelf_wal::{Dir, Lock};
 
+use super::upkeep::{Job, Phase, Upkeep};
+use super::{LockFile, Patience, Writer};
+use crate::blobs::UNFINISHED_PAGE_FILE;
+use crate::catalog::{Checkpoint, CheckpointWriter, Notes, Rewrite};
+use crate::{Error, Result};
+
+pub const UPKEEP_LOCK: &str = "upkeep.lock";
 /// Free space that is never worth a rewrite.
 const TOLERATED_BYTES: u64 = 1 << 20;
+/// How many lock time-outs a caller waits for another process's rewrite, which rests between steps.
+const TIMEOUTS_PER_REWRITE: u32 = 60;
+
+/// A rewrite that is under way.
+pub struct Rewriting {
+    copy: Rewrite,
+    /// Whether to squeeze the last free pages out of the copy.
+    is_thorough: bool,
+    /// The number of requests for a purge that it meets, if any was open when it began.
+    purges: Option<u64>,
+}
 
 impl Upkeep {
     /// Before closing, rewrites a wasteful file that is no larger than a checkpoint may be, and so
     /// takes no longer. Random writes can leave a small file mostly free space.
-    pub fn rewrite_if_quick(&mut self, writer: &Writer) -> Result<()> {
-        writer.checkpoint()?;
-        let checkpoint = last_checkpoint(writer)?;
+    pub fn rewrite_if_quick(&mut self, writer: &Arc<Writer>) -> Result<()> {
+        let job = Job {
+            writer,
+            patience: Patience::default(),
+        };
+        writer.checkpoint(job.patience)?;
+        let checkpoint = job.checkpoint()?;
         if checkpoint.root.live_bytes <= writer.limits.memory_bytes
             && is_wasteful(writer, &checkpoint, false)
         {
             drop(checkpoint);
-            while self.rewrite(writer, false)?.is_some() {}
+            self.rewrite_now(job, false, |_, _| {})?;
         }
         Ok(())
     }
 
-    pub fn abandon_rewrite(&mut self, dir: &Dir) {
-        self.rewrite = None;
-        // If it stays, the next open removes it.
-        dir.remove(UNFINISHED_PAGE_FILE).ok();
+    /// A whole rewrite. It tells `report` the bytes copied and to copy.
+    pub fn rewrite_now(
+        &mut self,
+        job: Job<'_>,
+        is_thorough: bool,
+        mut report: impl FnMut(u64, u64),
+    ) -> Result<()> {
+        let writer = job.writer;
+        if !self.lock_rewrites(
+            job,
+            writer
+                .options
+                .lock_timeout
+                .saturating_mul(TIMEOUTS_PER_REWRITE),
+        )? {
+            return Err(Error::Busy {
+                path: self.dir.path().to_owned(),
+                process: None,
+            });
+        }
+        writer.background.during(Phase::Rewriting, || {
+            self.start_rewrite(job, is_thorough)?;
+            while let Some((done, total)) = self.rewriting.as_ref().map(|it| it.copy.progress()) {
+                report(done, total);
+                self.go_on_rewriting(job)?;
+            }
+            Ok(())
+        })
     }
 
-    /// One step of a rewrite. Returns the bytes copied and to copy, or nothing once it is done.
-    /// Until the switch, a failure costs only the copy.
-    pub fn rewrite(&mut self, writer: &Writer, shrink: bool) -> Result<Option<(u64, u64)>> {
-        let step = |rewrite: Option<Rewrite>| {
-            let mut rewrite = rewrite
-                .map_or_else(|| Rewrite::start(&writer.dir, last_checkpoint(writer)?), Ok)?;
-            if rewrite.is_ready() {
-                return switch_to(writer, rewrite, shrink).map(|()| None);
-            }
-            rewrite.step().map(|()| Some(rewrite))
-        };
-        self.rewrite =
-            step(self.rewrite.take()).inspect_err(|_| self.abandon_rewrite(&writer.dir))?;
-        Ok(self.rewrite.as_ref().map(Rewrite::progress))
+    /// Says whether no other process was rewriting, or finished within `timeout`.
+    pub(super) fn lock_rewrites(&mut self, job: Job<'_>, timeout: Duration) -> Result<bool> {
+        let lock = &mut self.lock;
+        (job.patience.or_timeout(timeout))
+            .retry(|| Ok(lock.is_held() || lock.try_lock(Lock::Exclusive)?))
     }
+
+    /// The caller has locked rewrites.
+    pub(super) fn start_rewrite(&mut self, job: Job<'_>, is_thorough: bool) -> Result<()> {
+        let start = || {
+            let (mut head, files) = job.writer.lock(job.patience)?;
+            files.log.check_in_place()?;
+            let notes = head.state().notes;
+            let purges = notes.owes_purge().then_some(notes.purges_asked);
+            if is_thorough || purges.is_some() {
+                // The log holds deleted data too, as do the segments that wait to be used again.
+                job.writer.settle(&mut head, &files, true)?;
+            }
+            let source = head.state().settled.checkpoint.clone();
+            drop(head);
+            Ok(Rewriting {
+                copy: Rewrite::start(source)?,
+                is_thorough,
+                purges,
+            })
+        };
+        let started = start().map(Some);
+        self.end_step(job, started)
+    }
+
+    /// One step of the rewrite. Until the switch, a failure costs only the copy.
+    pub(super) fn go_on_rewriting(&mut self, job: Job<'_>) -> Result<()> {
+        let Some(mut rewriting) = self.rewriting.take() else {
+            return Ok(());
+        };
+        let stepped = job.patience.check_cancelled().and_then(|()| {
+            if rewriting.copy.is_ready() {
+                return switch_to(job, rewriting).map(|()| None);
+            }
+            rewriting.copy.step().map(|()| Some(rewriting))
+        });
+        self.end_step(job, stepped)
+    }
+
+    fn end_step(&mut self, job: Job<'_>, outcome: Result<Option<Rewriting>>) -> Result<()> {
+        let error = match outcome {
+            Ok(Some(rewriting)) => {
+                self.rewriting = Some(rewriting);
+                return Ok(());
+            }
+            Ok(None) => {
+                self.lock.unlock();
+                return Ok(());
+            }
+            Err(error) => error.into_cause(),
+        };
+        self.abandon_rewrite();
+        // Shrinking leaves deleted data in the free pages that remain, so it is no purge.
+        if error.is_out_of_space()
+            && shrink_in_place(job)?
+            && !job.writer.latest()?.notes.owes_purge()
+        {
+            return Ok(());
+        }
+        Err(error)
+    }
+
+    pub fn abandon_rewrite(&mut self) {
+        self.rewriting = None;
+        if self.lock.is_held() {
+            // If it stays, the next recovery removes it.
+            self.dir.remove(UNFINISHED_PAGE_FILE).ok();
+            self.lock.unlock();
+        }
+    }
+}
+
+/// Removes the copy that a rewrite has left among `names`, unless its process is still at work.
+pub fn remove_abandoned_copy(dir: &Dir, names: &[String]) -> Result<()> {
+    let mut lock = LockFile::new(dir, UPKEEP_LOCK);
+    if names.iter().any(|name| name == UNFINISHED_PAGE_FILE) && lock.try_lock(Lock::Exclusive)? {
+        dir.remove(UNFINISHED_PAGE_FILE)?;
+    }
+    Ok(())
 }
 
 /// A rewrite copies all live data, so it waits until it wins back a share of that.
 pub fn is_wasteful(writer: &Writer, checkpoint: &Checkpoint, busy: bool) -> bool {
     let root = &checkpoint.root;
-    let free = checkpoint
-        .blobs
-        .file()
-        .extent()
+    let free = (checkpoint.blobs.file().disk_bytes())
         .saturating_sub(root.live_bytes + root.overhead_bytes);
-    let in_turnover = if busy {
-        3 * writer.store.lock().most_written
-    } else {
-        0
+    let most_written =
+        |files: &Arc<super::files::Files>| Some(files.pages.lock().as_ref()?.most_written);
+    let in_turnover = match writer.files.load().as_ref().filter(|_| busy) {
+        Some(files) => 3 * most_written(files).unwrap_or(0),
+        None => 0,
     };
     free > root.live_bytes / 10 + TOLERATED_BYTES + in_turnover
 }
 
+/// Shrinks the page file without a copy, for a disk that has no room for one. Writes wait
+/// meanwhile, as do reads that miss the cache. Returns `false` if an older snapshot or another
+/// process is reading the file.
+pub fn shrink_in_place(job: Job<'_>) -> Result<bool> {
+    let (mut head, files) = job.writer.lock(job.patience)?;
+    let mut pages = files.lock_pages()?;
+    head.thaw();
+    job.writer.publish(&files, head.state())?;
+    let checkpoint = head.state().settled.checkpoint.clone();
+    let shrunk = files.write(|| {
+        checkpoint.blobs.unpinned(|| {
+            CheckpointWriter::drop_uncommitted(&pages.pages, &checkpoint.root)?;
+            pages.pages.shrink()
+        })
+    });
+    if !shrunk.map_err(Error::into_cause)? {
+        return Ok(false);
+    }
+    // What is free now cannot be won back, so a new root tells upkeep not to try again.
+    let disk_bytes = checkpoint.blobs.file().disk_bytes();
+    pages.overhead_bytes = Some(disk_bytes.saturating_sub(checkpoint.root.live_bytes));
+    drop(pages);
+    job.writer
+        .checkpoint_from(head, &files, Some(&mut |_, latest| Ok(latest)))?;
+    Ok(true)
+}
+
 /// Takes a checkpoint, brings the copy up to it, and puts the copy in the page file's place.
-fn switch_to(writer: &Writer, rewrite: Rewrite, shrink: bool) -> Result<()> {
-    let (mut rewrite, mut outcome) = (Some(rewrite), Ok(()));
-    let mut switch = |store: &mut CheckpointWriter, latest: Checkpoint| {
-        let copy = match rewrite.take().expect("called once").finish(&latest, shrink) {
-            Ok(copy) => copy,
+fn switch_to(job: Job<'_>, rewriting: Rewriting) -> Result<()> {
+    let (head, files) = job.writer.lock(job.patience)?;
+    files.log.check_in_place()?;
+    // Squeezing goes through the whole file, and other processes could not write meanwhile.
+    let squeeze = rewriting.is_thorough && !head.turn.has_company();
+    let (mut copy, mut installed) = (Some(rewriting.copy), None);
+    let mut switch = |pages: &mut CheckpointWriter, latest: Checkpoint| {
+        let finished = copy.take().expect("called once").finish(&latest, squeeze);
+        let (checkpoint, writer) = match finished {
+            Ok(finished) => finished,
             Err(error) => {
-                outcome = Err(error);
+                installed = Some(Err(error));
                 return Ok(latest);
             }
         };
-        writer.dir.rename(UNFINISHED_PAGE_FILE, PAGE_FILE)?;
-        let (before, after) = (store.file.extent(), copy.blobs.file().extent());
+        let file = writer.file().clone();
+        file.install()?;
+        let (before, after) = (pages.pages.file().disk_bytes(), file.disk_bytes());
         log::info!("rewrote the page file from {before} to {after} bytes");
-        (store.file, store.most_written) = (copy.blobs.file().clone(), 0);
-        Ok(copy)
+        (pages.pages, pages.most_written, installed) = (writer, 0, Some(Ok(file)));
+        Ok(checkpoint)
     };
-    writer.checkpoint_from(writer.lock_head()?, Some(&mut switch))?;
-    outcome
+    job.writer
+        .checkpoint_from(head, &files, Some(&mut switch))?;
+    let removed = installed
+        .expect("the switch has run")?
+        .remove_predecessors();
+    let Some(purges_done) = rewriting.purges else {
+        // Windows refuses while a reader lingers. The next recovery or rewrite tries again.
+        return Ok(());
+    };
+    removed?;
+    job.writer.dir.sync()?;
+    let mut tx = job.begin()?;
+    tx.note(Notes {
+        purges_done,
+        ..tx.state.notes
+    });
+    tx.commit()
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Writer;
-use super::upkeep::last_checkpoint;
+use super::upkeep::Job;
 use crate::apply::Op;
 use crate::base::time::Millis;
 use crate::bitmap::Span;
 use crate::bitmap::entry::{Due, Entry};
 use crate::catalog::Checkpoint;
-use crate::{Key, Result, Transaction};
+use crate::{Key, Result};
 
 const EXPIRED_KEYS_PER_STEP: usize = 4096;
 const COLD_BYTES_PER_STEP: u64 = 512 << 10;
@@ -34,34 +33,33 @@ fn entries_in<'a>(
     entries.filter(move |entry| !matches!(entry, Ok(entry) if entry.key < *start))
 }
 
-pub fn drop_expired(writer: &Arc<Writer>, now: Millis) -> Result<()> {
-    let (checkpoint, start) = (last_checkpoint(writer)?, Key::new(""));
+/// Drops some of the keys that have expired by the trusted time.
+pub fn drop_expired(job: Job<'_>) -> Result<()> {
+    let now = job.trusted_now()?;
+    let (checkpoint, start) = (job.checkpoint()?, Key::new(""));
     let entries = entries_in(&checkpoint, &start, |due| due.expiry <= now);
     let expired = entries.filter(|entry| !matches!(entry, Ok(entry) if entry.is_live(now)));
     let expired = expired
         .take(EXPIRED_KEYS_PER_STEP)
         .collect::<Result<Vec<_>>>()?;
-    let mut tx = Transaction::begin(writer, None)?;
+    let mut tx = job.begin()?;
     for entry in &expired {
         // It may have been written again since the checkpoint.
-        if tx.entry(&entry.key)?.is_none() {
+        let found = tx.state.entry(&entry.key)?;
+        if found.is_some_and(|found| !found.is_live(tx.trusted_millis())) {
             tx.run(&entry.key, Op::Delete)?;
         }
     }
     tx.commit()?;
-    writer.checkpoint()
+    job.writer.checkpoint(job.patience)
 }
 
 /// Compresses some keys from `place` on, moves `place`, and returns the bytes gone through.
-pub fn compress(
-    writer: &Arc<Writer>,
-    written_before: Millis,
-    place: &mut Option<Place>,
-) -> Result<u64> {
+pub fn compress(job: Job<'_>, written_before: Millis, place: &mut Option<Place>) -> Result<u64> {
     let Some((start, start_page)) = place.take() else {
         return Ok(0);
     };
-    let (checkpoint, mut bytes) = (last_checkpoint(writer)?, 0);
+    let (checkpoint, mut bytes) = (job.checkpoint()?, 0);
     'keys: for entry in entries_in(&checkpoint, &start, |due| due.warm_since <= written_before) {
         let key = &entry?.key;
         let mut page = if *key == start { start_page } else { 0 };
@@ -70,7 +68,7 @@ pub fn compress(
                 *place = Some((key.clone(), page));
                 break 'keys;
             }
-            let mut tx = Transaction::begin(writer, None)?;
+            let mut tx = job.begin()?;
             let is_cold =
                 |entry: &Arc<Entry>| entry.modified <= written_before && !entry.is_inline();
             let Some(entry) = tx.entry(key)?.filter(is_cold) else {
@@ -93,5 +91,5 @@ pub fn compress(
             page = span.last + 1;
         }
     }
-    writer.checkpoint().map(|()| bytes)
+    job.writer.checkpoint(job.patience).map(|()| bytes)
 }

@@ -1,18 +1,25 @@
 //! A transaction's life: begin, run operations, commit.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::{Head, Writer};
+use super::files::Files;
+use super::head::Head;
+use super::writer::Commit;
+use super::{Handle, Patience, Pending, Writer};
 use crate::apply::{Editor, Op, Payload};
-use crate::catalog::State;
-use crate::{Cancel, Error, Key, Result, View};
+use crate::base::clock::Clock;
+use crate::base::time::{Millis, from_millis};
+use crate::catalog::Notes;
+use crate::{Error, Key, Result, View};
 
 /// Changes to any number of keys that take effect together or not at all.
 ///
-/// It holds the database's one writer lock from [`Db::begin`](crate::Db::begin) until it is
-/// committed or dropped, so what it reads stays true. It dereferences to a [`View`] that includes
-/// its own writes. Dropping it rolls it back.
+/// From [`Db::begin`](crate::Db::begin) until it is committed or dropped, no other thread or process
+/// writes, so what it reads stays true. It dereferences to a [`View`] that includes its own writes.
+/// Dropping it rolls it back.
 ///
 /// It may be of any size: pages that outgrow the cache budget are staged on disk. A call
 /// that is refused for its arguments leaves it usable; after any other error it cannot commit.
@@ -34,47 +41,92 @@ pub struct Transaction<'db> {
     record: Vec<u8>,
     /// Whether there is anything to commit.
     changed: bool,
+    /// The clock, after the reading that this transaction began with.
+    clock: Clock,
     failure: Option<Error>,
-    writer: &'db Arc<Writer>,
-    head: Head<'db>,
+    /// The calls that have begun and not returned. Between calls, only a panic leaves any.
+    open_calls: u32,
+    hold: Hold,
+    /// Keeps the database open. It is dropped last, since closing waits for the head.
+    handle: Option<Cow<'db, Arc<Handle>>>,
 }
 
-/// A commit that has its place in the order, and may not be durable or visible yet. Dropping it
-/// waits too, but hides the outcome. See [`Transaction::submit`].
-#[must_use = "only `wait` says whether the commit is durable"]
-pub struct Pending {
-    writer: Arc<Writer>,
-    state: Option<Arc<State>>,
+struct Hold {
+    files: Arc<Files>,
+    head: Head,
 }
 
 impl<'db> Transaction<'db> {
-    pub(crate) fn begin(writer: &'db Arc<Writer>, cancel: Option<Cancel>) -> Result<Self> {
-        let head = writer.lock_head_with_room()?;
+    pub(crate) fn begin(writer: &Arc<Writer>, patience: Patience<'_>) -> Result<Self> {
+        let (head, files) = writer.lock_with_room(patience)?;
         let view = View {
-            cancel,
+            cancel: patience.cancel.cloned(),
             ..writer.options.view(head.state().clone())
         };
-        view.check_cancelled()?;
-        let editor = Editor::new(view, Some(writer.clone()));
         Ok(Self {
-            editor,
+            clock: writer.read_clock(&view.state, view.now),
+            editor: Editor::new(view, Some(files.clone())),
             record: Vec::new(),
             changed: false,
             failure: None,
-            writer,
-            head,
+            open_calls: 0,
+            hold: Hold { files, head },
+            handle: None,
         })
+    }
+
+    pub(crate) fn begin_on(handle: &'db Arc<Handle>, patience: Patience<'_>) -> Result<Self> {
+        let mut transaction = Self::begin(handle.writer()?, patience)?;
+        transaction.handle = Some(Cow::Borrowed(handle));
+        Ok(transaction)
+    }
+
+    /// The same transaction, no longer borrowing its [`Db`](crate::Db), to keep in a struct or send
+    /// to another thread. It keeps the database open.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let mut tx = db.begin()?.into_owned();
+    /// let worker = std::thread::spawn(move || tx.set("seen", 1).and_then(|_| tx.commit()));
+    /// worker.join().unwrap()?;
+    /// assert!(db.get("seen", 1)?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn into_owned(self) -> Transaction<'static> {
+        self.hold.head.allow_moving();
+        let Self {
+            editor,
+            record,
+            changed,
+            clock,
+            failure,
+            open_calls,
+            hold,
+            handle,
+        } = self;
+        let handle = handle.map(|handle| Cow::Owned(handle.into_owned()));
+        Transaction {
+            editor,
+            record,
+            changed,
+            clock,
+            failure,
+            open_calls,
+            hold,
+            handle,
+        }
     }
 
     /// Makes the changes durable, and then visible. Other writers go on while this one waits for
     /// the disk, and share its sync.
     ///
-    /// After an I/O error here, the commit may or may not be found on reopening.
+    /// After an error nothing has changed, unless it is [`Error::UnknownOutcome`].
     pub fn commit(self) -> Result<()> {
         self.submit()?.wait()
     }
 
-    /// The first half of [`commit`](Self::commit): gives up the writer lock without waiting for the
+    /// The first half of [`commit`](Self::commit): lets other writers go on without waiting for the
     /// disk. Later transactions see the changes, and waiting for one of those covers this one.
     ///
     /// ```
@@ -88,17 +140,81 @@ impl<'db> Transaction<'db> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn submit(mut self) -> Result<Pending> {
-        self.failure.map_or(Ok(()), Err)?;
+        let writer = self.hold.head.writer.clone();
+        writer.check_open()?;
+        self.check_cancelled()?;
+        self.failure.take().map_or(Ok(()), Err)?;
+        if self.open_calls > 0 {
+            let message = "a call of this transaction did not return, so it cannot commit".into();
+            return Err(Error::Panicked { message });
+        }
+        let stored = self.state.notes.clock;
+        if self.clock.has_news_for(&stored) || (self.changed && self.clock.has_moved_from(&stored))
+        {
+            self.note(Notes {
+                clock: self.clock,
+                ..self.state.notes
+            });
+        }
+        let Hold { files, head } = &mut self.hold;
         if self.changed {
-            let record = (!self.editor.unlogged).then_some(self.record.as_slice());
-            self.writer
-                .commit(&mut self.head, self.editor.view.state, record)?;
+            let how = match &self.record[..] {
+                _ if self.editor.unlogged => Commit::ByCheckpoint,
+                [] => Commit::InMemory,
+                record => Commit::Logged(record),
+            };
+            writer.commit(head, files, self.editor.view.state, how)?;
         }
         // Even with nothing written, what was read has to be durable before the caller acts on it.
-        Ok(Pending {
-            writer: self.writer.clone(),
-            state: Some(self.head.state().clone()),
-        })
+        Ok(Pending::new(writer, files.clone(), head.state().clone()))
+    }
+
+    /// The time by which data may be destroyed, as a keep policy does.
+    ///
+    /// It is [`now`](View::now), less any jump forward of the clock that has not yet held for a
+    /// day. A jump that is taken back never counts. A pause of over ten minutes in which no writer
+    /// had the database open looks like a jump, so this can be up to two days and that pause behind.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let tx = db.begin()?;
+    /// assert!(tx.trusted_now() <= tx.now());
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn trusted_now(&self) -> SystemTime {
+        from_millis(self.trusted_millis())
+    }
+
+    /// Records, with this commit, that all deleted data is to leave the files. Upkeep then does a
+    /// [`purge`](crate::Db::purge) within the hour, or after the next opening if that is later.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let mut tx = db.begin()?;
+    /// tx.delete("secret")?;
+    /// tx.request_purge();
+    /// tx.commit()?;
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn request_purge(&mut self) {
+        let mut notes = self.state.notes;
+        if !notes.owes_purge() {
+            notes.purge_asked_at = self.editor.view.now;
+        }
+        notes.purges_asked += 1;
+        self.note(notes);
+    }
+
+    pub(crate) fn trusted_millis(&self) -> Millis {
+        self.clock.trusted()
+    }
+
+    /// Replaces the database's notes.
+    pub(crate) fn note(&mut self, notes: Notes) {
+        (self.editor.state().notes, self.changed) = (notes, true);
+        self.log(&Key::new(""), &Op::Note(notes));
     }
 
     pub(crate) fn run(&mut self, key: &Key, op: Op<'_>) -> Result<u64> {
@@ -112,10 +228,13 @@ impl<'db> Transaction<'db> {
         op: &Op<'_>,
         apply: impl FnOnce(&mut Editor) -> Result<u64>,
     ) -> Result<u64> {
+        if self.clock.has_doubt() && op.extends_key() {
+            self.spare_from_wrong_clock(key)?;
+        }
         let (version, changed) = (self.state.version, self.changed);
         let outcome = self.rearrange(|editor| {
-            // These need no lookup of the key. Logged over a lost section, they would fail every checkpoint.
-            if let Op::Store(_) | Op::RenameFrom(_) | Op::CopyFrom(_) = op {
+            // It needs no lookup of the key. Logged over a lost section, it would fail every checkpoint.
+            if op.replaces_key() {
                 editor
                     .view
                     .state
@@ -126,16 +245,37 @@ impl<'db> Transaction<'db> {
             apply(editor)
         });
         self.changed = changed || self.state.version != version;
-        if outcome.is_ok() && self.state.version != version && !self.editor.unlogged {
-            if self.record.is_empty() {
-                Payload::start_commit(self.editor.view.now, &mut self.record);
-            }
-            op.encode(key, &mut self.record);
-            if self.record.len() as u64 > self.writer.limits.record_bytes {
-                (self.editor.unlogged, self.record) = (true, Vec::new());
-            }
+        if outcome.is_ok() && self.state.version != version {
+            self.log(key, op);
         }
         outcome
+    }
+
+    /// A write to an expired key starts it afresh. If only a doubted jump of the clock has made it
+    /// expire, what it held is kept under another name.
+    #[cold]
+    fn spare_from_wrong_clock(&mut self, key: &Key) -> Result<()> {
+        if let Some(entry) = self.state.entry(key)?
+            && let Some(expiry) = entry.expires_at
+            && !entry.is_live(self.editor.view.now)
+            && !self.clock.has_surely_passed(entry.modified, expiry)
+        {
+            self.run(key, Op::SetAside)?;
+        }
+        Ok(())
+    }
+
+    fn log(&mut self, key: &Key, op: &Op<'_>) {
+        if self.editor.unlogged {
+            return;
+        }
+        if self.record.is_empty() {
+            Payload::start_commit(self.editor.view.now, &mut self.record);
+        }
+        op.encode(key, &mut self.record);
+        if self.record.len() as u64 > self.hold.files.limits.record_bytes {
+            (self.editor.unlogged, self.record) = (true, Vec::new());
+        }
     }
 
     /// Changes the state without logging anything.
@@ -153,8 +293,14 @@ impl<'db> Transaction<'db> {
         steps: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         self.failure.clone().map_or(Ok(()), Err)?;
+        if !self.hold.head.writer.process.is_current() {
+            return Err(Error::Forked);
+        }
         let version = self.state.version;
-        steps(self).inspect_err(|error| {
+        self.open_calls += 1;
+        let outcome = steps(self);
+        self.open_calls -= 1;
+        outcome.inspect_err(|error| {
             if !error.is_refusal() || self.state.version != version {
                 self.failure = Some(error.clone());
             }
@@ -170,22 +316,10 @@ impl Deref for Transaction<'_> {
     }
 }
 
-impl Pending {
-    /// Returns once the commit, and every one before it, is durable and visible.
-    pub fn wait(mut self) -> Result<()> {
-        self.finish()
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.state
-            .take()
-            .map_or(Ok(()), |state| self.writer.publish(state))
-    }
-}
-
-impl Drop for Pending {
+impl Drop for Hold {
     fn drop(&mut self) {
-        // A failure has poisoned the database, so the next write reports it.
-        self.finish().ok();
+        if self.head.writer.process.is_current() {
+            self.files.drop_reserve();
+        }
     }
 }

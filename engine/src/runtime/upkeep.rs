@@ -1,14 +1,19 @@
 //! Decides which upkeep is due, and runs it in short steps. `sweep` and `rewrite` do the work.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::Writer;
-use super::rewrite::is_wasteful;
+use bitshelf_wal::Dir;
+
+use super::rewrite::{Rewriting, UPKEEP_LOCK, is_wasteful};
 use super::sweep::{compress, drop_expired};
+use super::{LockFile, Patience, Writer};
 use crate::base::time::Millis;
-use crate::bitmap::entry::Due;
-use crate::catalog::{Checkpoint, Rewrite};
-use crate::{Key, Result};
+use crate::catalog::Checkpoint;
+use crate::{Key, Result, Transaction};
+
+/// A purge copies the whole page file, so it waits this long for more requests to share that.
+const PURGE_DELAY: Millis = 15 * 60 * 1000;
 
 /// A kind of upkeep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,114 +41,186 @@ pub struct Progress {
     pub total: u64,
 }
 
-#[derive(Default)]
 pub struct Upkeep {
-    /// The rewrite that is under way.
-    pub rewrite: Option<Rewrite>,
+    pub(super) dir: Dir,
+    /// Held during a rewrite, so that one process at a time makes a copy.
+    pub(super) lock: LockFile,
+    pub(super) rewriting: Option<Rewriting>,
+}
+
+/// The writer that upkeep is done for, and how long it waits for its locks.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub writer: &'a Arc<Writer>,
+    pub patience: Patience<'a>,
 }
 
 impl Upkeep {
+    pub fn new(dir: &Dir) -> Self {
+        Self {
+            dir: dir.clone(),
+            lock: LockFile::new(dir, UPKEEP_LOCK),
+            rewriting: None,
+        }
+    }
+
     /// The next thing that is due. While the database is `busy`, free space is about to be reused.
-    pub fn due(&self, writer: &Writer, busy: bool) -> Result<Option<Phase>> {
-        let (checkpoint, now) = (last_checkpoint(writer)?, writer.options.now());
+    pub fn due(&self, job: Job<'_>, busy: bool) -> Result<Option<Phase>> {
+        let (checkpoint, now) = (job.checkpoint()?, job.writer.options.now());
         let due = checkpoint.root.due();
-        Ok(if self.rewrite.is_some() {
+        Ok(if self.rewriting.is_some() || job.is_purge_due()? {
             Some(Phase::Rewriting)
-        } else if due.expiry <= now {
+        } else if due.expiry <= job.trusted_now()? {
             Some(Phase::Expiring)
-        } else if cold_at(writer, due) <= now {
+        } else if due.warm_since.saturating_add(job.cold_after()) <= now {
             Some(Phase::Compressing)
         } else {
-            is_wasteful(writer, &checkpoint, busy).then_some(Phase::Rewriting)
+            is_wasteful(job.writer, &checkpoint, busy).then_some(Phase::Rewriting)
         })
     }
 
-    /// Whether stopping now would leave a rewrite unfinished, or forever last in the queue.
-    pub fn must_go_on(&self, writer: &Writer) -> bool {
-        matches!(self.due(writer, false), Ok(Some(Phase::Rewriting)))
-    }
-
-    /// Returns whether anything was due.
-    pub fn step(&mut self, writer: &Arc<Writer>, busy: bool) -> Result<bool> {
-        let Some(phase) = self.due(writer, busy)? else {
+    /// Returns whether there was anything to do.
+    pub fn step(&mut self, job: Job<'_>, busy: bool) -> Result<bool> {
+        let Some(phase) = self.due(job, busy)? else {
             return Ok(false);
         };
-        writer.alarm.during(phase, || match phase {
-            Phase::Expiring => drop_expired(writer, writer.options.now()),
+        job.writer.background.during(phase, || match phase {
+            Phase::Expiring => drop_expired(job).map(|()| true),
             Phase::Compressing => {
-                let written_before = writer.options.now().saturating_sub(cold_after(writer));
-                compress(writer, written_before, &mut Some((Key::new(""), 0))).map(drop)
+                let written_before = job.writer.options.now().saturating_sub(job.cold_after());
+                compress(job, written_before, &mut Some((Key::new(""), 0))).map(|_| true)
             }
-            _ => self.rewrite(writer, false).map(drop),
-        })?;
-        Ok(true)
+            _ if self.rewriting.is_some() => self.go_on_rewriting(job).map(|_| true),
+            // Another process may be at it already.
+            _ if !self.lock_rewrites(job, Duration::ZERO)? => Ok(false),
+            _ => self.start_rewrite(job, false).map(|()| true),
+        })
     }
 }
 
-/// All upkeep at once, whether it is due or not.
-pub fn compact(writer: &Arc<Writer>, mut report: impl FnMut(Progress)) -> Result<()> {
-    writer.check_not_in_transaction()?;
-    let mut upkeep = writer.upkeep.lock();
-    upkeep.abandon_rewrite(&writer.dir);
-    writer.checkpoint()?;
-    let now = writer.options.now();
-    while last_checkpoint(writer)?.root.due().expiry <= now.min(writer.options.now()) {
-        writer
-            .alarm
-            .during(Phase::Expiring, || drop_expired(writer, now))?;
+impl<'a> Job<'a> {
+    pub fn begin(self) -> Result<Transaction<'a>> {
+        Transaction::begin(self.writer, self.patience)
     }
 
-    let (mut place, mut done, total) = (
-        Some((Key::new(""), 0)),
-        0,
-        last_checkpoint(writer)?.root.live_bytes,
-    );
-    while place.is_some() {
-        report(Progress {
-            phase: Phase::Compressing,
-            done: total.min(done),
-            total,
-        });
-        done += writer.alarm.during(Phase::Compressing, || {
-            compress(writer, Millis::MAX - 1, &mut place)
-        })?;
+    pub fn checkpoint(self) -> Result<Arc<Checkpoint>> {
+        Ok(self.writer.latest()?.settled.checkpoint.clone())
     }
 
-    let mut head = writer.lock_head()?;
-    writer.settle(&mut head, true)?;
-    writer.checkpoint_from(head, None)?;
-    while let Some((done, total)) = writer
-        .alarm
-        .during(Phase::Rewriting, || upkeep.rewrite(writer, true))?
-    {
-        report(Progress {
-            phase: Phase::Rewriting,
-            done,
-            total,
-        });
+    /// The time by which data may be destroyed.
+    pub fn trusted_now(self) -> Result<Millis> {
+        let state = self.writer.latest()?;
+        Ok(self
+            .writer
+            .read_clock(&state, self.writer.options.now())
+            .trusted())
     }
-    Ok(())
-}
 
-/// When the clock next makes something due.
-pub fn next_due(writer: &Writer) -> Result<Millis> {
-    let due = last_checkpoint(writer)?.root.due();
-    Ok(due.expiry.min(cold_at(writer, due)))
-}
+    /// Reads the clock, and stores what the next process has to know of it.
+    pub fn store_clock(self) -> Result<()> {
+        let state = self.writer.latest()?;
+        let clock = self.writer.read_clock(&state, self.writer.options.now());
+        if clock.has_news_for(&state.notes.clock) {
+            self.begin()?.commit()?;
+        }
+        Ok(())
+    }
 
-pub fn last_checkpoint(writer: &Writer) -> Result<Arc<Checkpoint>> {
-    Ok(writer.latest()?.settled.checkpoint.clone())
-}
+    /// How long it is until the clock alone makes something due.
+    pub fn until_due(self) -> Result<Duration> {
+        let (due, now) = (self.checkpoint()?.root.due(), self.writer.options.now());
+        let until_cold = due
+            .warm_since
+            .saturating_add(self.cold_after())
+            .saturating_sub(now);
+        let until_expiry = due.expiry.saturating_sub(self.trusted_now()?);
+        Ok(Duration::from_millis(until_cold.min(until_expiry)))
+    }
 
-fn cold_after(writer: &Writer) -> Millis {
-    writer
-        .options
-        .cold_after
-        .as_millis()
-        .try_into()
-        .unwrap_or(Millis::MAX)
-}
+    /// Does one short step of the upkeep that is due, and returns `false` if there was none.
+    pub fn step(self) -> Result<bool> {
+        let mut upkeep = self.lock_upkeep()?;
+        self.store_clock()?;
+        let had_changes = self.writer.latest()?.has_changes();
+        self.writer.checkpoint(self.patience)?;
+        Ok(upkeep.step(self, false)? || had_changes)
+    }
 
-fn cold_at(writer: &Writer, due: Due) -> Millis {
-    due.warm_since.saturating_add(cold_after(writer))
+    /// Whether stopping now would leave a rewrite unfinished, or forever last in the queue.
+    pub fn must_go_on(self) -> Result<bool> {
+        Ok(self.lock_upkeep()?.due(self, false)? == Some(Phase::Rewriting))
+    }
+
+    /// All upkeep at once, whether it is due or not.
+    pub fn compact(self, mut report: impl FnMut(Progress)) -> Result<()> {
+        let mut upkeep = self.lock_upkeep()?;
+        upkeep.abandon_rewrite();
+        match self.tidy_keys(&mut report) {
+            // It is short of room until the page file has shrunk.
+            Err(error) if error.is_out_of_space() && super::rewrite::shrink_in_place(self)? => {
+                self.tidy_keys(&mut report)?;
+            }
+            other => other?,
+        }
+        upkeep.rewrite_now(self, true, |done, total| {
+            report(Progress {
+                phase: Phase::Rewriting,
+                done,
+                total,
+            })
+        })
+    }
+
+    /// Leaves nothing that has been deleted in any file.
+    pub fn purge(self) -> Result<()> {
+        let mut upkeep = self.lock_upkeep()?;
+        upkeep.abandon_rewrite();
+        // If this fails, upkeep takes it up.
+        let mut tx = self.begin()?;
+        tx.request_purge();
+        tx.commit()?;
+        upkeep.rewrite_now(self, false, |_, _| {})
+    }
+
+    /// Drops every expired key, and compresses every other.
+    fn tidy_keys(self, report: &mut impl FnMut(Progress)) -> Result<()> {
+        let (writer, background) = (self.writer, &self.writer.background);
+        self.store_clock()?;
+        writer.checkpoint(self.patience)?;
+        // Keys that expire meanwhile are left, or this might never end.
+        let start = self.trusted_now()?;
+        while self.checkpoint()?.root.due().expiry <= start.min(self.trusted_now()?) {
+            background.during(Phase::Expiring, || drop_expired(self))?;
+        }
+        let (mut place, mut done) = (Some((Key::new(""), 0)), 0);
+        let (phase, total) = (Phase::Compressing, self.checkpoint()?.root.live_bytes);
+        while place.is_some() {
+            report(Progress {
+                phase,
+                done: total.min(done),
+                total,
+            });
+            done += background.during(phase, || compress(self, Millis::MAX - 1, &mut place))?;
+        }
+        Ok(())
+    }
+
+    fn lock_upkeep(self) -> Result<parking_lot::MutexGuard<'a, Upkeep>> {
+        self.writer.check_open()?;
+        // The background may hold the upkeep while it waits for this thread's transaction.
+        self.writer.head.check_not_held_here()?;
+        Ok(self.writer.upkeep.lock())
+    }
+
+    fn is_purge_due(self) -> Result<bool> {
+        let notes = self.writer.latest()?.notes;
+        // A clock that has been put back must not put it off.
+        Ok(notes.owes_purge()
+            && self.writer.options.now().abs_diff(notes.purge_asked_at) >= PURGE_DELAY)
+    }
+
+    fn cold_after(self) -> Millis {
+        let millis = self.writer.options.cold_after.as_millis();
+        millis.try_into().unwrap_or(Millis::MAX)
+    }
 }

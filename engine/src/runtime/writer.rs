@@ -1,298 +1,236 @@
-//! The one writer: its lock, commits, and making them visible.
+//! A handle that writes: its commits, and making them visible.
 //!
 //! There are two current states. The head includes every commit that has a place in the log, and
 //! transactions build on it. The published one trails it until those commits are durable, and
-//! snapshots see it.
+//! snapshots see it. While another process has the turn, the published state follows that
+//! process's commits as a reader's would.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use arc_swap::ArcSwap;
-use bitshelf_wal::{Dir, DirFile, Log};
-use parking_lot::{Mutex, MutexGuard};
+use arc_swap::{ArcSwap, ArcSwapOption};
+use bitshelf_wal::{Dir, Process};
+use parking_lot::Mutex;
 
-use super::background::Alarm;
+use super::background::Background;
+use super::files::Files;
+use super::handover::Standing;
+use super::head::{Head, HeadLock};
+use super::keeper::Keeper;
+use super::limits::Limits;
+use super::turn::{Turn, TurnBoard};
 use super::upkeep::Upkeep;
-use crate::base::error::catch_panic;
-use crate::catalog::{CheckpointWriter, State};
-use crate::{Durability, Error, Options, Result};
+use super::{Patience, Presence, directory, reader};
+use crate::base::clock::Clock;
+use crate::base::time::Millis;
+use crate::blobs::PageFile;
+use crate::catalog::{Cache, Checkpoint, State};
+use crate::{Error, Options, Result};
 
-/// Replay work at which a checkpoint begins, and at which writers wait for one.
-const REPLAY_NANOS_DUE: u64 = 100_000_000;
-const REPLAY_NANOS_FULL: u64 = 2_000_000_000;
-/// A longer record might not fit a recycled log segment.
-const MAX_RECORD_BYTES: u64 = 4_000_000;
-/// The writer lock goes straight to a waiter after this many commits, or after so much work.
-const COMMITS_PER_TURN: u64 = 64;
-const NANOS_PER_TURN: u64 = 100_000;
-
-/// Locks are taken in the order `upkeep`, `head`, `store`.
+/// Locks are taken in this order: `upkeep`, the head, the turn, `standing`, the page file's writer.
 pub struct Writer {
     pub dir: Dir,
     pub options: Options,
     pub limits: Limits,
-    pub log: Log,
-    pub upkeep: Mutex<Upkeep>,
-    head: Mutex<Arc<State>>,
-    pub store: Mutex<CheckpointWriter>,
-    pub alarm: Alarm,
-    published: ArcSwap<State>,
-    /// Identifies the thread that holds `head`.
-    owner: AtomicUsize,
-    failure: OnceLock<Arc<Error>>,
-    closed: AtomicBool,
+    pub process: Process,
     /// Given up on closing.
-    directory_locks: Mutex<Vec<DirFile>>,
+    pub presence: Mutex<Option<Presence>>,
+    pub is_exclusive: bool,
+    pub upkeep: Mutex<Upkeep>,
+    pub head: HeadLock,
+    pub board: TurnBoard,
+    pub standing: Standing,
+    /// Replaced only by a holder of the head and the turn. Empty until the first.
+    pub files: ArcSwapOption<Files>,
+    pub published: ArcSwap<State>,
+    pub background: Background,
+    pub keeper: Keeper,
+    pub is_closed: AtomicBool,
+    last_serial: AtomicU64,
+    /// The clock as last stored, and the same with this process's later readings.
+    clock: Mutex<(Clock, Clock)>,
 }
 
-/// How much may pile up between checkpoints.
-pub struct Limits {
-    budget: u64,
-    /// Frozen changes, newer ones and a transaction may each take this much at once.
-    pub memory_bytes: u64,
-    log_bytes: u64,
-    /// A larger transaction commits by a checkpoint, and skips the log.
-    pub record_bytes: u64,
-}
-
-impl Limits {
-    fn new(budget: u64) -> Self {
-        let log_bytes = (budget / 8).clamp(1 << 20, 32 << 20);
-        Self {
-            budget,
-            memory_bytes: (budget / 4).max(16 << 10),
-            log_bytes,
-            record_bytes: (log_bytes / 2).min(MAX_RECORD_BYTES),
-        }
-    }
-
-    /// Whether a checkpoint should begin soon, so that no writer has to wait for one.
-    pub fn is_half_full(&self, state: &State) -> bool {
-        let backlog = state.backlog;
-        state.changed.weight() > self.memory_bytes / 2
-            || backlog.log_bytes > self.log_bytes / 2
-            || backlog.replay_nanos > REPLAY_NANOS_FULL / 2
-    }
-
-    pub fn is_due(&self, state: &State) -> bool {
-        self.is_half_full(state) || state.backlog.replay_nanos > REPLAY_NANOS_DUE
-    }
-
-    /// The unwritten bytes at which a transaction that begins on `state` stages them.
-    pub fn ceiling(&self, state: &State) -> u64 {
-        (state.unwritten_bytes() + self.memory_bytes).max(self.budget / 4 * 3)
-    }
-
-    /// Whether a transaction has to wait for a checkpoint before it begins.
-    fn is_full(&self, state: &State) -> bool {
-        let backlog = state.backlog;
-        state.changed.weight() > self.memory_bytes
-            || state.unwritten_bytes() > 2 * self.memory_bytes
-            || backlog.log_bytes > self.log_bytes
-            || backlog.replay_nanos > REPLAY_NANOS_FULL
-    }
-}
-
-/// The writer lock, and the state it guards.
-pub struct Head<'a> {
-    guard: Option<MutexGuard<'a, Arc<State>>>,
-    owner: &'a AtomicUsize,
-    hand_over: bool,
-}
-
-impl Head<'_> {
-    pub fn state(&self) -> &Arc<State> {
-        self.guard.as_ref().expect("held until dropped")
-    }
-
-    pub fn advance(&mut self, mut state: Arc<State>) {
-        let old = self.state();
-        let serial = old.serial + 1;
-        self.hand_over = serial.is_multiple_of(COMMITS_PER_TURN)
-            || state
-                .backlog
-                .replay_nanos
-                .abs_diff(old.backlog.replay_nanos)
-                > NANOS_PER_TURN;
-        Arc::make_mut(&mut state).serial = serial;
-        state
-            .settled
-            .checkpoint
-            .cache
-            .reserve(state.unwritten_bytes());
-        **self.guard.as_mut().expect("held until dropped") = state;
-    }
-}
-
-impl Drop for Head<'_> {
-    fn drop(&mut self) {
-        self.owner.store(0, Ordering::Relaxed);
-        if let Some(guard) = self.guard.take().filter(|_| self.hand_over) {
-            MutexGuard::unlock_fair(guard);
-        }
-    }
-}
-
-fn this_thread() -> usize {
-    thread_local!(static PLACE: u8 = const { 0 });
-    PLACE.with(|place| std::ptr::from_ref(place).addr())
+/// How a commit becomes durable.
+pub enum Commit<'a> {
+    /// By this record in the log.
+    Logged(&'a [u8]),
+    /// By a checkpoint, since no record describes it.
+    ByCheckpoint,
+    /// It need not: the log describes it already, or it changes only how bits are arranged.
+    InMemory,
 }
 
 impl Writer {
-    pub fn new(
-        dir: &Dir,
-        options: &Options,
-        directory_locks: Vec<DirFile>,
-        log: Log,
-        state: State,
-    ) -> Self {
-        let state = Arc::new(state);
-        Self {
-            dir: dir.clone(),
+    /// A writer that is alone recovers the files at once. One that joins others starts as a reader,
+    /// so that opening never waits for a transaction.
+    pub fn open(dir: &Dir, options: &Options, mut presence: Presence) -> Result<Arc<Self>> {
+        let (dir, is_alone) = (directory::with_permissions(dir)?, presence.is_alone());
+        let state = if is_alone {
+            let blobs = PageFile::current(&dir, None)?.read()?;
+            Arc::new(State::new(Checkpoint::read(
+                blobs,
+                Cache::new(options.cache_size),
+            )?))
+        } else {
+            reader::load(&dir, options, None)?
+        };
+        let writer = Arc::new(Self {
             options: options.clone(),
             limits: Limits::new(options.cache_size),
-            log,
-            upkeep: Mutex::default(),
-            head: Mutex::new(state.clone()),
-            store: Mutex::new(CheckpointWriter::new(&state.settled.checkpoint)),
-            alarm: Alarm::default(),
+            process: Process::current(),
+            presence: Mutex::default(),
+            is_exclusive: presence.is_exclusive,
+            upkeep: Mutex::new(Upkeep::new(&dir)),
+            head: HeadLock::new(Turn::new(&dir)),
+            board: TurnBoard::open(&dir)?,
+            standing: Standing::default(),
+            files: ArcSwapOption::empty(),
             published: ArcSwap::new(state),
-            owner: AtomicUsize::new(0),
-            failure: OnceLock::new(),
-            closed: AtomicBool::new(false),
-            directory_locks: Mutex::new(directory_locks),
+            background: Background::default(),
+            keeper: Keeper::default(),
+            is_closed: AtomicBool::new(false),
+            last_serial: AtomicU64::new(0),
+            clock: Mutex::default(),
+            dir,
+        });
+        if is_alone {
+            let mut head = Head::take(&writer, Patience::default())?;
+            writer.take_first_turn_alone(&mut head)?;
+            if !writer.is_exclusive {
+                // Another process may be alone in the moment between the two locks, and need the turn.
+                writer.give_back_turn(&mut head)?;
+                presence.share()?;
+            }
         }
+        *writer.presence.lock() = Some(presence);
+        Ok(writer)
     }
 
     /// The state that snapshots see.
+    #[inline]
     pub fn latest(&self) -> Result<Arc<State>> {
-        if self.closed.load(Ordering::Acquire) {
-            return Err(Error::Closed);
+        self.check_open()?;
+        if !self.is_published_current() {
+            self.follow()?;
         }
         Ok(self.published.load_full())
     }
 
-    pub fn lock_head(&self) -> Result<Head<'_>> {
-        self.check_not_in_transaction()?;
-        let guard = Some(self.head.lock());
-        self.owner.store(this_thread(), Ordering::Relaxed);
-        let head = Head {
-            guard,
-            owner: &self.owner,
-            hand_over: false,
-        };
-        self.check_writable().map(|()| head)
+    /// Takes the head and the turn, recovering from an earlier failure if need be.
+    pub fn lock(self: &Arc<Self>, patience: Patience<'_>) -> Result<(Head, Arc<Files>)> {
+        self.check_open()?;
+        patience.check_cancelled()?;
+        let mut head = Head::take(self, patience)?;
+        self.check_open()?;
+        let files = self.ensure_turn(&mut head, patience)?;
+        Ok((head, files))
     }
 
-    /// Takes the writer lock, first making room if the background has fallen behind.
-    pub fn lock_head_with_room(&self) -> Result<Head<'_>> {
+    /// Like [`lock`](Self::lock), first making room if the background has fallen behind.
+    pub fn lock_with_room(self: &Arc<Self>, patience: Patience<'_>) -> Result<(Head, Arc<Files>)> {
         loop {
-            let head = self.lock_head()?;
+            let (head, files) = self.lock(patience)?;
             if !self.limits.is_full(head.state()) {
-                return Ok(head);
+                return Ok((head, files));
             }
-            self.checkpoint_from(head, None)?;
+            self.checkpoint_from(head, &files, None)?;
         }
     }
 
-    /// Makes `state` the head. Without a record to describe it, that takes a checkpoint.
+    /// Makes `state` the head.
     pub fn commit(
         &self,
-        head: &mut Head<'_>,
+        head: &mut Head,
+        files: &Files,
         mut state: Arc<State>,
-        record: Option<&[u8]>,
+        how: Commit<'_>,
     ) -> Result<()> {
         let next = Arc::make_mut(&mut state);
-        match record {
-            Some([]) => {}
-            Some(record) => {
-                next.log_position = self.or_poison(|| Ok(self.log.append(record)?))?;
+        match how {
+            Commit::InMemory => files.check()?,
+            Commit::Logged(record) => {
+                next.log_position = files.write(|| Ok(files.log.append(record)?))?;
                 next.backlog.log_bytes += record.len() as u64;
             }
-            None => self.commit_by_checkpoint(next)?,
+            Commit::ByCheckpoint => files.commit_by_checkpoint(next)?,
         }
         head.advance(state);
         Ok(())
     }
 
     /// Waits until `state` is as durable as the options ask, and shows it to snapshots.
-    pub fn publish(&self, state: Arc<State>) -> Result<()> {
-        let position = state.log_position;
-        let persisted = match self.options.durability {
-            Durability::PowerLoss => self.log.sync(position),
-            Durability::ProcessCrash => self.log.write(position),
-            Durability::Close => Ok(()),
-        };
-        persisted.map_err(|error| self.poison(error.into()))?;
+    pub fn publish(&self, files: &Files, state: &Arc<State>) -> Result<()> {
+        files.persist(state.log_position)?;
+        self.show(state);
+        Ok(())
+    }
+
+    /// Shows `state` to snapshots, unless they see a later one.
+    pub fn show(&self, state: &Arc<State>) {
         let mut current = self.published.load();
         while current.serial < state.serial {
             let previous = self.published.compare_and_swap(&current, state.clone());
             if Arc::ptr_eq(&previous, &current) {
-                self.alarm.notice(&self.limits, &previous, &state);
-                break;
+                return self.background.notice(&self.limits, &previous, state);
             }
             current = previous;
         }
-        Ok(())
     }
 
-    pub fn flush(&self) -> Result<()> {
-        self.or_poison(|| Ok(self.log.sync(self.log.end())?))
-    }
-
-    pub fn close(&self) -> Result<()> {
-        let mut upkeep = self.upkeep.lock();
-        let directory_locks = std::mem::take(&mut *self.directory_locks.lock());
-        if directory_locks.is_empty() {
-            return Ok(());
+    /// Makes every commit of this handle durable.
+    pub fn flush(self: &Arc<Self>, patience: Patience<'_>) -> Result<()> {
+        self.check_open()?;
+        if !self.try_flush()? {
+            let (_head, files) = self.lock(patience)?;
+            files.use_log(|log| log.sync(log.end()))?;
         }
-        upkeep.abandon_rewrite(&self.dir);
-        // A failure that matters has poisoned the writer, and is reported below.
-        if let Err(error) = upkeep.rewrite_if_quick(self) {
-            log::warn!("upkeep failed: {error}");
+        self.standing.take_loss()
+    }
+
+    /// Does the same without the head, so that a long transaction does not hold it up. Returns
+    /// `false` if it takes the turn, which this process does not have.
+    pub fn try_flush(&self) -> Result<bool> {
+        match &*self.files.load() {
+            Some(files) if files.failure().is_some() => Ok(files.log.try_sync().unwrap_or(false)),
+            Some(files) => files.use_log(|log| log.try_sync()),
+            None => Ok(true),
         }
-        let written = self.lock_head().and_then(|mut head| {
-            let outcome = self.settle(&mut head, self.log.has_grown());
-            self.closed.store(true, Ordering::Release);
-            outcome
-        });
-        self.closed.store(true, Ordering::Release);
-        // A `Pending` may outlive the lock on the directory, and must then have nothing to write.
-        let last_commit = self.head.lock().log_position;
-        let synced = self.log.sync(last_commit).map_err(Error::from);
-        written.and(synced).and(self.store.lock().file.close())
     }
 
-    /// Runs a write. If it fails, nothing is known of the files, and no later write is accepted.
-    pub fn or_poison<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.check_writable()?;
-        let outcome = catch_panic(write).unwrap_or_else(|message| Err(Error::Panicked { message }));
-        outcome.map_err(|error| self.poison(error))
-    }
-
-    pub fn poison(&self, error: Error) -> Error {
-        if self.failure.set(Arc::new(error.clone())).is_ok() {
-            log::error!("writes are refused until the database is reopened: {error}");
+    /// The clock that `state` has stored, after all of this process's readings up to `now`.
+    #[inline]
+    pub fn read_clock(&self, state: &State, now: Millis) -> Clock {
+        let (stored, own) = &mut *self.clock.lock();
+        if *stored != state.notes.clock {
+            (*stored, *own) = (state.notes.clock, state.notes.clock);
         }
-        error
+        own.read(now);
+        *own
     }
 
+    pub fn next_serial(&self) -> u64 {
+        self.last_serial.fetch_add(1, Relaxed) + 1
+    }
+
+    /// Fails if the last write did, and no recovery has succeeded since.
     pub fn check_writable(&self) -> Result<()> {
-        match self.failure.get() {
-            _ if self.closed.load(Ordering::Acquire) => Err(Error::Closed),
-            Some(cause) => Err(Error::Poisoned {
-                cause: cause.clone(),
-            }),
-            None => Ok(()),
-        }
+        self.check_open()?;
+        self.files
+            .load()
+            .as_ref()
+            .map_or(Ok(()), |files| files.check())
     }
 
-    pub fn check_not_in_transaction(&self) -> Result<()> {
-        if self.owner.load(Ordering::Relaxed) == this_thread() {
-            return Err(Error::invalid(
-                "this thread already has a transaction open, and would wait for itself",
-            ));
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        if !self.process.is_current() {
+            Err(Error::Forked)
+        } else if self.is_closed.load(Acquire) {
+            Err(Error::Closed)
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 }

@@ -9,6 +9,8 @@ use crate::support::{Rig, for_seeds, verify};
 use crate::workload::Workload;
 
 const PAGE_FILE: &str = "pages.redb";
+/// What a compaction has made of it.
+const REWRITTEN: &str = "pages.1.redb";
 
 /// A database at rest, to damage copies of.
 struct Victim {
@@ -30,7 +32,7 @@ impl Victim {
                 1 => work.durably(|db| db.compact(|_| {}))?,
                 _ => work.durably(Db::checkpoint)?,
             }
-            stale.push(work.rig.files()[PAGE_FILE].clone());
+            stale.push(work.rig.files()[&work.rig.page_file()].clone());
         }
         for _ in 0..4 {
             let offsets: Vec<_> = (0..600).map(|_| work.terrain.rng.u64(..)).collect();
@@ -132,6 +134,12 @@ impl Victim {
 #[track_caller]
 fn assert_blames(error: &Error, name: &str) {
     let is_damage = matches!(error, Error::Damaged { .. }) || name == "FORMAT";
+    // With no page file there, nothing tells which number it had.
+    let name = if error.to_string().contains("the file is missing") {
+        name.split('.').next().unwrap()
+    } else {
+        name
+    };
     let names_file = error.to_string().contains(name) || matches!(error, Error::NewerFormat { .. });
     assert!(
         is_damage && names_file,
@@ -148,7 +156,7 @@ fn a_flipped_bit() {
             .rig
             .files()
             .into_iter()
-            .filter(|(_, bytes)| !bytes.is_empty())
+            .filter(|(_, bytes)| bytes.iter().any(|byte| *byte != 0))
         {
             // Most of a file is empty or payload. Aim at what is in use, and at headers above all.
             let used: Vec<_> = (0..bytes.len())
@@ -157,7 +165,7 @@ fn a_flipped_bit() {
                 .collect();
             let headers: Vec<_> = used.iter().copied().filter(|at| at % 4096 < 64).collect();
             let first: Vec<_> = (0..bytes.len().min(320)).step_by(8).collect();
-            for round in 0..if name == PAGE_FILE { 150 } else { 12 } {
+            for round in 0..if name == REWRITTEN { 150 } else { 12 } {
                 let word = *rng.choice([&used, &headers, &first][round % 3]).unwrap();
                 let (mut bytes, at, bit) = (
                     bytes.clone(),
@@ -180,7 +188,7 @@ fn a_flipped_bit() {
 fn a_sector_or_page_that_is_blank_garbled_or_misplaced() {
     for_seeds(4, |seed| {
         let (victim, mut rng) = (Victim::new(seed)?, fastrand::Rng::with_seed(seed));
-        let pristine = &victim.rig.files()[PAGE_FILE];
+        let pristine = &victim.rig.files()[REWRITTEN];
         let used: Vec<_> = (0..pristine.len())
             .step_by(4096)
             .filter(|at| pristine[*at] != 0)
@@ -192,7 +200,7 @@ fn a_sector_or_page_that_is_blank_garbled_or_misplaced() {
             let mut bytes = pristine.clone();
             bytes[at..at + len]
                 .copy_from_slice([&vec![0; len], &noise(len), &pristine[other..other + len]][form]);
-            victim.with_file(PAGE_FILE, Some(&bytes))?;
+            victim.with_file(REWRITTEN, Some(&bytes))?;
         }
         Ok(())
     });
@@ -203,7 +211,7 @@ fn a_cut_or_missing_file() {
     for_seeds(2, |seed| {
         let (victim, mut rng) = (Victim::new(seed)?, fastrand::Rng::with_seed(seed));
         for (name, bytes) in victim.rig.files() {
-            let matters = !name.ends_with(".lock");
+            let matters = !name.ends_with(".lock") && name != "turn";
             assert_eq!(victim.with_file(&name, None)?, matters, "without {name}");
             let cuts = (0..12)
                 .map(|round| rng.usize(..=bytes.len()) >> (round / 2) & !(4095 * (round % 2)));
@@ -226,7 +234,7 @@ fn a_stale_page_file() {
         let noticed: Result<Vec<_>> = victim
             .stale
             .iter()
-            .map(|bytes| victim.with_file(PAGE_FILE, Some(bytes)))
+            .map(|bytes| victim.with_file(REWRITTEN, Some(bytes)))
             .collect();
         // The last one is stale only if closing made another checkpoint.
         assert_eq!(noticed?, [true, true, seed % 2 == 1]);
@@ -305,12 +313,19 @@ fn a_damaged_chunk_costs_only_its_own_offsets() -> Result<()> {
     Ok(())
 }
 
+/// Where redb puts its pages is its own business, so this tries several layouts.
 #[test]
-fn salvage_goes_on_past_records_that_were_cut_off() -> Result<()> {
+fn salvage_goes_on_past_blobs_that_were_cut_off() -> Result<()> {
+    let rescues = [20_000, 60_000, 200_000, 450_000].map(partial_rescues_after_cuts);
+    assert!(rescues.into_iter().sum::<Result<usize>>()? > 0);
+    Ok(())
+}
+
+fn partial_rescues_after_cuts(room: usize) -> Result<usize> {
     let rig = Rig::default();
     let db = rig.open()?;
     // The space of the first key is then free for the records that must survive, near the start.
-    db.transaction(|tx| tx.write_bytes("making room", 0, &noise(200_000)))?;
+    db.transaction(|tx| tx.write_bytes("making room", 0, &noise(room)))?;
     db.checkpoint()?;
     db.transaction(|tx| tx.write_bytes("a, cut", 0, &noise(500_000)))?;
     db.checkpoint()?;
@@ -321,8 +336,8 @@ fn salvage_goes_on_past_records_that_were_cut_off() -> Result<()> {
     db.transaction(|tx| tx.set_range("b, whole", 0..5))?;
     let whole = db.count("a, cut")?;
     db.close()?;
-    // Where redb puts its branch pages is its own business, and a cut that takes one takes all
-    // below it. So cut at many places: some must cost only part of the large key.
+    // A cut that takes a branch page takes all below it. So cut at many places: some must cost only
+    // part of the large key.
     let (bytes, mut partial_rescues) = (rig.files()[PAGE_FILE].clone(), 0);
     for end in (0..bytes.len()).step_by(20_000) {
         let rig = rig.on(rig.disk.after_kill());
@@ -344,8 +359,7 @@ fn salvage_goes_on_past_records_that_were_cut_off() -> Result<()> {
         partial_rescues +=
             usize::from((1..whole).contains(&count) && rescued.count("b, whole")? == 5);
     }
-    assert!(partial_rescues > 0);
-    Ok(())
+    Ok(partial_rescues)
 }
 
 #[test]
@@ -378,19 +392,28 @@ fn salvage_keeps_the_commits_before_a_damaged_one() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn replacing_a_key_in_a_lost_block_is_refused_and_other_writes_go_on() -> Result<()> {
-    let (rig, name) = (Rig::default(), |number: u64| format!("user:{number:05}"));
+fn name(number: u64) -> String {
+    format!("user:{number:05}")
+}
+
+/// 3,000 keys, with the section that holds one of them damaged.
+fn with_lost_section(number: u64) -> Result<Rig> {
+    let rig = Rig::default();
     let db = rig.open()?;
     db.transaction(|tx| (0..3000).try_for_each(|number| tx.set(name(number), 1).map(drop)))?;
     db.close()?;
-    let (mut bytes, lost) = (rig.files()[PAGE_FILE].clone(), name(1501));
+    let (mut bytes, lost) = (rig.files()[PAGE_FILE].clone(), name(number));
     let places: Vec<_> = (0..bytes.len())
         .filter(|at| bytes[*at..].starts_with(lost.as_bytes()))
         .collect();
     places.into_iter().for_each(|at| bytes[at] ^= 1);
     rig.put_file(PAGE_FILE, Some(&bytes));
+    Ok(rig)
+}
 
+#[test]
+fn replacing_a_key_in_a_lost_section_is_refused_and_other_writes_go_on() -> Result<()> {
+    let (rig, lost) = (with_lost_section(1501)?, name(1501));
     let db = rig.open()?;
     let refusals = [
         db.store(&lost, Expr::empty()).map(drop),
@@ -403,4 +426,47 @@ fn replacing_a_key_in_a_lost_block_is_refused_and_other_writes_go_on() -> Result
     }
     db.set(name(0), 2)?;
     db.checkpoint()
+}
+
+#[test]
+fn the_neighbours_of_a_lost_section_stay_writable() -> Result<()> {
+    for lost in [30, 1501] {
+        let db = with_lost_section(lost)?.open()?;
+        let sound: Vec<_> = (0..3000)
+            .map(name)
+            .filter(|key| db.count(key).is_ok())
+            .collect();
+        // This leaves remnants on both sides of it, and then nothing.
+        for kept in [100, usize::MAX] {
+            let doomed = sound
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| index % kept != 50);
+            db.transaction(|tx| {
+                doomed
+                    .into_iter()
+                    .try_for_each(|(_, key)| tx.delete(key).map(drop))
+            })?;
+            db.checkpoint()?;
+        }
+        db.transaction(|tx| sound.iter().try_for_each(|key| tx.set(key, 2).map(drop)))?;
+        db.set("a key before all others", 1)?;
+        db.checkpoint()?;
+        assert!(db.count(name(lost)).is_err());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_page_file_of_another_redb_format_is_refused_by_name() -> Result<()> {
+    let rig = Rig::default();
+    rig.open()?.close()?;
+    let mut bytes = rig.files()[PAGE_FILE].clone();
+    (bytes[64], bytes[192]) = (4, 4);
+    rig.put_file(PAGE_FILE, Some(&bytes));
+    for error in [rig.open().unwrap_err(), rig.open_read_only().unwrap_err()] {
+        assert!(error.to_string().contains("redb format 4"), "{error}");
+    }
+    assert!(rig.files()[PAGE_FILE] == bytes);
+    Ok(())
 }

@@ -73,9 +73,16 @@ fn a_backup_does_not_overwrite_a_database() -> Result<()> {
 }
 
 #[test]
-fn a_second_writer_waits_for_the_first_to_close() -> Result<()> {
+fn a_second_writer_waits_for_an_exclusive_one_to_close() -> Result<()> {
     let rig = Rig::default();
-    let first = rig.open()?;
+    let exclusive = rig.options().exclusive(true).lock_timeout(Duration::ZERO);
+    let ordinary = rig.open()?;
+    assert!(matches!(
+        exclusive.open(rig.path),
+        Err(Error::Locked { .. })
+    ));
+    drop(ordinary);
+    let first = exclusive.open(rig.path)?;
     let impatient = rig.options().lock_timeout(Duration::ZERO).open(rig.path);
     assert!(matches!(impatient, Err(Error::Locked { .. })));
     std::thread::scope(|scope| {

@@ -2,10 +2,12 @@
 
 mod against_model;
 mod cases;
+mod clock;
 mod crash;
 mod damage;
 mod directory;
 mod erasure;
+mod hosts;
 mod large;
 mod layers;
 mod many_keys;
@@ -13,6 +15,7 @@ mod model;
 mod old_files;
 mod processes;
 mod promises;
+mod purge;
 mod readers;
 mod soak;
 mod support;

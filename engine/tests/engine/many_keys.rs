@@ -134,3 +134,22 @@ fn a_large_catalog_is_prefetched_and_counted_as_its_keys_expire() -> Result<()> 
     }
     Ok(())
 }
+
+#[test]
+fn long_names_do_not_fill_the_root_or_keep_upkeep_busy() -> Result<()> {
+    let db = Rig::default().open()?;
+    let name = |number: u32| format!("{number:04}{}", "x".repeat(10_000));
+    db.transaction(|tx| (0..600).try_for_each(|number| tx.set(name(number * 2), 1).map(drop)))?;
+    db.checkpoint()?;
+    db.set(name(601), 1)?;
+    assert!((0..1_000).any(|_| !db.maintain_step().unwrap()));
+    db.compact(|_| {})?;
+    let stats = db.stats()?;
+    assert!(
+        stats.page_file_bytes < stats.live_bytes * 3 / 2,
+        "{stats:?}"
+    );
+    let found = (0..1_200).filter(|number| db.get(name(*number), 1).unwrap());
+    assert_eq!(found.count(), 601);
+    crate::support::verify(&db)
+}

@@ -5,7 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use bitshelf::testing::Action;
 use bitshelf::{Db, Expr, Key, Options, Result, Space};
+
+use crate::support::Rig;
 
 const IDS: [&str; 4] = [
     "short",
@@ -89,10 +92,41 @@ fn write_fixture() -> Result<()> {
 fn format_1_opens_whole() -> Result<()> {
     let dir = tempfile::tempdir().unwrap();
     copy_files(&fixture(1), dir.path());
+    let format = || fs::read_to_string(dir.path().join("FORMAT")).unwrap();
     check_contents(Db::open_read_only(&dir)?)?;
+    assert_eq!(format(), "bitshelf format 1\n");
     // The first writer recovers it, and the second finds what the first wrote back.
     check_contents(Db::open(&dir)?)?;
+    assert_eq!(format(), "bitshelf format 2\n");
     check_contents(Db::open(&dir)?)
+}
+
+#[test]
+fn the_upgrade_from_format_1_survives_power_loss_at_every_step() -> Result<()> {
+    let rig = Rig::default();
+    let dir = rig.disk.dir(rig.path);
+    dir.create()?;
+    for file in fs::read_dir(fixture(1)).unwrap().map(Result::unwrap) {
+        let copy = dir.open_empty(file.file_name().to_str().unwrap())?;
+        copy.write_at(0, &fs::read(file.path()).unwrap())?;
+        copy.sync()?;
+    }
+    dir.sync()?;
+    let (keep, disks) = std::sync::mpsc::channel();
+    rig.disk.intercept(move |disk, step| {
+        let is_page =
+            step.action == Action::Write && step.path.to_string_lossy().contains("pages.");
+        if step.action.changes_disk() && !is_page {
+            keep.send(disk.after_kill()).unwrap();
+        }
+        None
+    });
+    rig.open()?.compact(|_| {})?;
+    rig.disk.stop_intercepting();
+    for (luck, disk) in (0..).zip(disks) {
+        check_contents(rig.on(disk.after_power_loss(luck % 3 * luck)).open()?)?;
+    }
+    Ok(())
 }
 
 fn check_contents(db: Db) -> Result<()> {

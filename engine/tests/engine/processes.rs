@@ -51,7 +51,10 @@ fn write_until_killed() -> Result<()> {
     let Some(path) = std::env::var_os(DATABASE_VARIABLE) else {
         return Ok(());
     };
-    let db = Options::new().cache_size(1 << 20).open(path)?;
+    let db = Options::new()
+        .cache_size(1 << 20)
+        .lock_timeout(Duration::MAX)
+        .open(path)?;
     let compactor = db.clone();
     thread::spawn(move || {
         while compactor.compact(|_| {}).is_ok() {
@@ -182,17 +185,74 @@ fn a_killed_writer_leaves_every_acknowledged_batch_and_no_part_of_another() -> R
 }
 
 #[test]
-fn a_second_writer_process_is_refused() {
+fn writers_take_turns_and_a_killed_one_loses_no_write_of_another() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let db = Options::new()
+        .cache_size(1 << 20)
+        .lock_timeout(Duration::MAX)
+        .open(&dir)?;
+    let mut writers: Vec<_> = (0..3).map(|_| Writer::start(dir.path())).collect();
+    let mut known = 0;
+    for round in 0..12 * effort() {
+        // Each batch builds on the one before, so a lost or doubled turn shows in the keys.
+        writers
+            .iter_mut()
+            .for_each(|writer| writer.wait_for(known + 1));
+        assert!(db.set("own", round)?);
+        thread::sleep(Duration::from_micros(fastrand::u64(..20_000)));
+        let killed = std::mem::replace(&mut writers[round as usize % 3], Writer::start(dir.path()));
+        let acknowledged = writers
+            .iter_mut()
+            .map(Writer::acknowledged)
+            .fold(killed.kill(), u64::max);
+        known = batches_in(&*db.snapshot()?)?;
+        assert!(known >= acknowledged, "{known} after {acknowledged}");
+        assert_eq!(db.count("own")?, round + 1);
+    }
+    drop(writers);
+    batches_in(&*db.begin()?)?;
+    verify(&db)
+}
+
+#[cfg(unix)]
+#[test]
+fn a_stopped_writer_is_named_and_loses_nothing() -> Result<()> {
     let dir = tempfile::tempdir().unwrap();
     let mut writer = Writer::start(dir.path());
     writer.wait_for(1);
-    let error = Options::new()
-        .lock_timeout(Duration::from_millis(50))
-        .open(&dir)
-        .unwrap_err();
-    assert!(matches!(error, Error::Locked { .. }), "{error}");
-    let count = writer.acknowledged();
-    writer.wait_for(count + 1);
+    let db = Options::new().lock_timeout(Duration::MAX).open(&dir)?;
+    let id = writer.child.id();
+    let signal = |name| {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {id}")])
+                .status()
+                .unwrap()
+                .success()
+        )
+    };
+    let (mut own, mut was_named) = (0, false);
+    while own < 5 || !was_named {
+        let acknowledged = writer.acknowledged();
+        writer.wait_for(acknowledged + 2);
+        signal("STOP");
+        // It may be stopped inside one of redb's own short locks, which has no time-out.
+        let outcome = thread::scope(|scope| {
+            let attempt = scope.spawn(|| db.begin_timeout(Duration::from_millis(30)).map(drop));
+            thread::sleep(Duration::from_millis(60));
+            signal("CONT");
+            attempt.join().unwrap()
+        });
+        match outcome {
+            Err(Error::Busy { process, .. }) => was_named |= process == Some(id),
+            other => other?,
+        }
+        own += u64::from(db.set("own", own)?);
+    }
+    let acknowledged = writer.kill();
+    assert!(batches_in(&*db.begin()?)? >= acknowledged);
+    assert_eq!(db.count("own")?, own);
+    Ok(())
 }
 
 #[test]
@@ -267,8 +327,6 @@ fn a_real_disk_fills_up() -> Result<()> {
             .find_map(|n| Some((n, write(n).err()?)))
             .expect("the disk is too large");
         assert!(error.to_string().contains("No space left"), "{error}");
-        assert!(matches!(db.set("more", 1), Err(Error::Poisoned { .. })));
-        drop(db);
 
         let check = |db: Db| {
             for n in 0..acknowledged {
@@ -282,7 +340,8 @@ fn a_real_disk_fills_up() -> Result<()> {
         };
         check(Db::open_read_only(&path)?)?;
         std::fs::remove_file(ballast).unwrap();
-        check(Db::open(&path)?)?;
+        db.set("more", 1)?;
+        check(db)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bitshelf::{Durability, Result, View};
+use bitshelf::{Durability, Error, Result, View};
 use parking_lot::Mutex;
 
 use crate::model::Model;
@@ -64,6 +64,17 @@ impl Promises {
         let mut outcomes = self.0.lock();
         outcomes.after_power_loss.0.push(model.clone());
         outcomes.after_kill.0.push(model.clone());
+    }
+
+    /// A call has failed with the database at `model`. Unless the error says that its outcome is
+    /// unknown, a commit that it was about to make is not there.
+    pub fn failed_with(&self, error: &Error, model: &Model) {
+        let outcomes = &mut *self.0.lock();
+        for allowed in [&mut outcomes.after_power_loss, &mut outcomes.after_kill] {
+            if !matches!(error, Error::UnknownOutcome { .. }) && allowed.0.len() > 1 {
+                allowed.0.pop_if(|last| last.difference(model).is_some());
+            }
+        }
     }
 
     /// Every commit so far has been acknowledged at this level.

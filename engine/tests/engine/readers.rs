@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use bitshelf::testing::{Action, Fault, SimDisk};
-use bitshelf::{Access, Db, Durability, Result};
+use bitshelf::{Access, Durability, Result};
 use parking_lot::Mutex;
 
 use crate::crash::scenarios::fill;
@@ -14,9 +14,15 @@ use crate::support::{PATH, Rig, for_seeds, verify};
 use crate::workload::Workload;
 
 /// Whether the side that is about to be interrupted holds redb's header, which the other would wait for.
-fn is_header_locked(disk: &SimDisk) -> bool {
-    let file = disk.dir(PATH).open("pages.redb", Access::Read);
-    file.is_ok_and(|file| file.raw().are_bytes_locked(0..=0).unwrap())
+pub fn is_header_locked(disk: &SimDisk) -> bool {
+    let dir = disk.dir(PATH);
+    let names = dir
+        .list()
+        .unwrap()
+        .into_iter()
+        .filter(|name| name.starts_with("pages."));
+    let mut files = names.filter_map(|name| dir.open(&name, Access::Read).ok());
+    files.any(|file| file.raw().are_bytes_locked(0..=0).unwrap())
 }
 
 fn workload(seed: u64) -> Result<Workload> {
@@ -28,19 +34,6 @@ fn workload(seed: u64) -> Result<Workload> {
     };
     let mut work = Workload::new(rig, Terrain::new(seed, Scale::TINY));
     fill(&mut work).map(|()| work)
-}
-
-fn write_something(work: &mut Workload) -> Result<()> {
-    match work.terrain.rng.u8(..12) {
-        0..6 => work.commit(),
-        6 | 7 => {
-            // Large enough to be staged under the small cache, and soon to fill a log segment.
-            let offsets: Vec<_> = (0..2_200).map(|_| work.terrain.rng.u64(..)).collect();
-            work.set_many("k0", &offsets)
-        }
-        8..11 => work.durably(Db::checkpoint),
-        _ => work.durably(|db| db.compact(|_| {})),
-    }
 }
 
 #[test]
@@ -64,7 +57,7 @@ fn a_reader_at_any_step_of_a_writer() {
             }
             None
         });
-        (0..25).try_for_each(|_| write_something(&mut work))?;
+        (0..25).try_for_each(|_| work.write_or_tidy())?;
         work.rig.disk.stop_intercepting();
         Ok(())
     });
@@ -86,7 +79,7 @@ fn a_writer_at_any_step_of_a_reader() {
             if *turns > 0 && work.terrain.one_in(6) && !is_header_locked(disk) {
                 *turns -= 1;
                 for _ in 0..=work.terrain.size(2) {
-                    write_something(work).unwrap();
+                    work.write_or_tidy().unwrap();
                     states.push(work.model.clone());
                 }
             }
@@ -96,7 +89,7 @@ fn a_writer_at_any_step_of_a_reader() {
         for round in 0..15 {
             {
                 let (work, states, turns) = &mut *writer.lock();
-                write_something(work)?;
+                work.write_or_tidy()?;
                 (*states, *turns) = (vec![work.model.clone()], 3);
             }
             if round % 3 == 0 {
@@ -125,7 +118,8 @@ fn a_reader_sees_what_a_new_writer_recovered() -> Result<()> {
     let (db, reader) = (rig.open()?, rig.open_read_only()?);
     let offsets: Vec<_> = (0..5_000).map(|n| n << 20).collect();
     rig.disk.intercept(|_, step| {
-        (step.action == Action::Write && !step.path.ends_with("pages.redb")).then_some(Fault::Io)
+        let is_log = step.path.to_string_lossy().contains("log.");
+        (step.action == Action::Write && is_log).then_some(Fault::Io)
     });
     assert!(db.set_many("a", &offsets).is_err());
     drop(db);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bitshelf::testing::SimDisk;
 use bitshelf::{Access, Db, Durability, Options, Result};
@@ -47,11 +47,16 @@ pub struct Clock(Arc<AtomicU64>);
 
 impl Clock {
     pub fn now(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(1_700_000_000 + self.0.load(Ordering::SeqCst))
+        SystemTime::UNIX_EPOCH
+            + Duration::from_secs(self.0.load(Ordering::SeqCst).wrapping_add(1_700_000_000))
     }
 
     pub fn advance(&self, seconds: u64) {
         self.0.fetch_add(seconds, Ordering::SeqCst);
+    }
+
+    pub fn put_back(&self, seconds: u64) {
+        self.0.fetch_sub(seconds, Ordering::SeqCst);
     }
 
     /// A clock that starts at this one's time and goes its own way.
@@ -117,6 +122,16 @@ impl Rig {
         dir.list().into_iter().flatten().map(read).collect()
     }
 
+    /// The name of the database's page file.
+    pub fn page_file(&self) -> String {
+        let names = self.disk.dir(self.path).list().unwrap().into_iter();
+        let number = |name: &String| name.split('.').nth(1).and_then(|it| it.parse::<u64>().ok());
+        names
+            .filter(|name| name.ends_with(".redb"))
+            .max_by_key(number)
+            .unwrap()
+    }
+
     /// Replaces one of the database's files, or with `None` removes it.
     pub fn put_file(&self, name: &str, bytes: Option<&[u8]>) {
         let dir = self.disk.dir(self.path);
@@ -141,5 +156,18 @@ pub fn verify(db: &Db) -> Result<()> {
     match db.verify()?.problems.into_iter().next() {
         Some(problem) => Err(problem),
         None => Ok(()),
+    }
+}
+
+/// Waits for something that a background thread or another process is to do.
+#[track_caller]
+pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "{what} has not happened"
+        );
+        std::thread::sleep(Duration::from_millis(2));
     }
 }

@@ -81,6 +81,25 @@ impl Workload {
         }
     }
 
+    /// A step that changes the files, and reads them only as much as that takes.
+    pub fn write_or_tidy(&mut self) -> Result<()> {
+        match self.terrain.rng.u8(..12) {
+            0..6 => self.commit(),
+            6 | 7 => {
+                // Large enough to be staged under a small cache, and soon to fill a log segment.
+                let offsets: Vec<_> = (0..2_200).map(|_| self.terrain.rng.u64(..)).collect();
+                self.set_many("k0", &offsets)
+            }
+            8..11 => self.durably(Db::checkpoint),
+            _ => self.durably(|db| db.compact(|_| {})),
+        }
+    }
+
+    /// Goes on with another handle on the same files, and returns the one that it had.
+    pub fn switch_to(&mut self, db: Db) -> Option<Db> {
+        self.db.replace(db)
+    }
+
     /// Asks the database, or one of its old snapshots, a random question.
     pub fn ask(&mut self) -> Result<()> {
         let latest = (self.db()?.snapshot()?, self.model.clone());
@@ -151,22 +170,26 @@ impl Workload {
         self.db = None;
     }
 
-    pub fn is_open(&self) -> bool {
-        self.db.is_some()
-    }
-
     /// Goes on from the same files after a failure, at whichever allowed state they hold.
     pub fn recover(&mut self) -> Result<()> {
         self.snapshots.clear();
         self.db = None;
+        self.heal()
+    }
+
+    /// The same, with the handle that has met the failure.
+    pub fn heal(&mut self) -> Result<()> {
+        self.snapshots.clear();
         let db = self.db()?;
+        let allotted = db.begin()?.allot(&["a probe, rolled back"])?[0];
+        // This may report a loss of commits that were never promised to survive.
+        db.flush().or_else(|_| db.flush())?;
         let matches = self
             .promises
             .now()
             .after_kill
             .matching(&*db.snapshot()?)?
             .unwrap();
-        let allotted = db.begin()?.allot(&["a probe, rolled back"])?[0];
         self.model = matches
             .into_iter()
             .find(|model| model.allotted == allotted)

@@ -18,58 +18,91 @@ fn at<T>(path: &Path, outcome: io::Result<T>) -> Result<T> {
 #[derive(Clone, Debug)]
 pub struct Dir {
     fs: Arc<dyn FileSystem>,
+    /// The path as it was given, for messages.
     path: PathBuf,
+    /// The same place, wherever the working directory moves to.
+    place: PathBuf,
+    model: Option<DirFile>,
 }
 
 impl Dir {
-    /// Names a directory without touching it.
+    /// Names a directory without touching it. A relative path starts at today's working directory.
     pub fn new(fs: Arc<dyn FileSystem>, path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self { fs, path }
+        // If the working directory is gone, the first use of the path says so.
+        let place = fs.absolute(&path).unwrap_or_else(|_| path.clone());
+        Self {
+            fs,
+            path,
+            place,
+            model: None,
+        }
     }
 
-    /// Where the directory is.
+    /// The same directory, in which new files get the owner and permissions of `model`.
+    pub fn creating_like(&self, model: &DirFile) -> Self {
+        Self {
+            model: Some(model.clone()),
+            ..self.clone()
+        }
+    }
+
+    /// The path that names the directory in messages.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Creates the directory and any missing parents, durably.
     pub fn create(&self) -> Result<()> {
-        let parent = match self.path.parent() {
+        let parent = match self.place.parent() {
             None => return Ok(()),
             Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
             Some(parent) => parent,
         };
         let parent = Self::new(self.fs.clone(), parent);
-        let mut outcome = self.fs.create_dir(&self.path);
+        let mut outcome = self.fs.create_dir(&self.place);
         if matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::NotFound)
-            && parent.path != self.path
+            && parent.place != self.place
         {
             parent.create()?;
-            outcome = self.fs.create_dir(&self.path);
+            outcome = self.fs.create_dir(&self.place);
         }
         if !matches!(&outcome, Err(error) if error.kind() == io::ErrorKind::AlreadyExists) {
             at(&self.path, outcome)?;
         }
-        parent.sync()?;
+        match self.fs.sync_dir(&parent.place) {
+            // A parent that may not be listed cannot be synced. On a journaling file system,
+            // syncing the new directory also makes its name durable.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => self.sync()?,
+            other => at(&parent.path, other)?,
+        }
         // Whoever made the directories above may not have synced them. Some will not be ours to open.
-        for ancestor in parent.path.ancestors().skip(1) {
+        for ancestor in parent.place.ancestors().skip(1) {
             self.fs.sync_dir(&Path::new(".").join(ancestor)).ok();
         }
         Ok(())
     }
 
+    /// Gives the directory the owner and permissions of `model`.
+    pub fn make_like(&self, model: &Self) -> Result<()> {
+        at(&self.path, self.fs.make_dir_like(&self.place, &model.place))
+    }
+
     /// The names in the directory, sorted.
     pub fn list(&self) -> Result<Vec<String>> {
-        let mut names = at(&self.path, self.fs.list(&self.path))?;
+        let mut names = at(&self.path, self.fs.list(&self.place))?;
         names.sort_unstable();
         Ok(names)
     }
 
     /// Opens the file `name`.
     pub fn open(&self, name: &str, access: Access) -> Result<DirFile> {
-        let path = self.path.join(name);
-        let file = at(&path, self.fs.open(&path, access))?.into();
+        let (path, place) = (self.path.join(name), self.place.join(name));
+        let file = match (&self.model, access) {
+            (Some(model), Access::Create) => self.fs.create_like(&place, model.raw()),
+            _ => self.fs.open(&place, access),
+        };
+        let file = at(&path, file)?.into();
         Ok(DirFile { file, path })
     }
 
@@ -82,20 +115,22 @@ impl Dir {
 
     /// Renames a file, replacing `to`, and makes that durable.
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let from = self.path.join(from);
-        at(&from, self.fs.rename(&from, &self.path.join(to)))?;
+        let renamed = self.fs.rename(&self.place.join(from), &self.place.join(to));
+        at(&self.path.join(from), renamed)?;
         self.sync()
     }
 
-    /// Removes a file. After a crash it may be back.
+    /// Removes a file, if it is there. After a crash it may be back.
     pub fn remove(&self, name: &str) -> Result<()> {
-        let path = self.path.join(name);
-        at(&path, self.fs.remove(&path))
+        match self.fs.remove(&self.place.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => at(&self.path.join(name), other),
+        }
     }
 
     /// Makes the directory's entries durable.
     pub fn sync(&self) -> Result<()> {
-        at(&self.path, self.fs.sync_dir(&self.path))
+        at(&self.path, self.fs.sync_dir(&self.place))
     }
 }
 

@@ -1,14 +1,18 @@
 //! The one door to the disk. A simulated disk implements the same two traits.
 
+mod board;
 mod dir;
+mod fork;
 mod os;
 
 use std::fmt::Debug;
 use std::io;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+pub use board::Board;
 pub use dir::{Dir, DirFile};
+pub use fork::{Process, Unforked};
 pub use os::OsFileSystem;
 
 /// How to open a file.
@@ -46,12 +50,28 @@ pub trait FileSystem: Debug + Send + Sync {
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
     /// Makes the directory's entries durable.
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Like [`Access::Create`]. A file that was missing gets the owner and permissions of `model`.
+    fn create_like(&self, path: &Path, _model: &dyn File) -> io::Result<Box<dyn File>> {
+        self.open(path, Access::Create)
+    }
+    /// Gives a directory the owner and permissions of the directory `model`.
+    fn make_dir_like(&self, _dir: &Path, _model: &Path) -> io::Result<()> {
+        Ok(())
+    }
+    /// A path to the same place that does not depend on the working directory.
+    fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.to_owned())
+    }
 }
 
 /// An open file. Its bytes and size are durable once [`sync`](Self::sync) has returned.
 pub trait File: Debug + Send + Sync {
     /// The size in bytes.
     fn size(&self) -> io::Result<u64>;
+    /// The bytes of disk that it takes, holes left out, if that is known.
+    fn allocated(&self) -> Option<u64> {
+        None
+    }
     /// Fills `out`, or fails with [`io::ErrorKind::UnexpectedEof`].
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
     /// Writes all of `bytes`, growing the file if need be.
@@ -62,8 +82,13 @@ pub trait File: Debug + Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Takes a lock that lasts until this handle is dropped; `false` if another handle is in the way.
     fn try_lock(&self, lock: Lock) -> io::Result<bool>;
+    /// Releases that lock. If this fails, the caller drops the handle instead.
+    fn unlock(&self) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// The operating system's handle, if there is one, for byte-range locks between processes. A
-    /// file without one needs the three methods below.
+    /// file without one can offer the three methods below. With neither, a database is open for one
+    /// writer or for any number of readers, but not for both.
     fn os_handle(&self) -> Option<&std::fs::File> {
         None
     }

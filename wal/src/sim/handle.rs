@@ -112,6 +112,24 @@ impl File for Handle {
         Ok(self.take_lock(None, lock))
     }
 
+    fn unlock(&self) -> io::Result<()> {
+        let locks = &mut self.disk.0.volume.lock().locks;
+        locks.release(self.id, |held| held.bytes.is_none());
+        Ok(())
+    }
+
+    fn allocated(&self) -> Option<u64> {
+        Some(
+            self.disk
+                .0
+                .volume
+                .lock()
+                .file(self.id)
+                .cached()
+                .allocated_bytes(),
+        )
+    }
+
     fn try_lock_bytes(&self, bytes: RangeInclusive<u64>, lock: Lock) -> io::Result<bool> {
         Ok(self.take_lock(Some(bytes), lock))
     }

@@ -1,6 +1,7 @@
 //! Writing whole keys: store, delete, rename, copy and expire.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::apply::Op;
@@ -74,9 +75,12 @@ impl Transaction<'_> {
     /// [`store`](Self::store), with most of the work done by [`View::prepare`]. The outcome is the
     /// same: wherever the inputs have changed since, that part is evaluated again.
     pub fn store_prepared(&mut self, dest: impl Into<Key>, prepared: Prepared) -> Result<u64> {
-        let same_database = prepared.plan.settled.checkpoint.root.database_id
-            == self.state.settled.checkpoint.root.database_id;
-        let Some(slots) = prepared.slots.filter(|_| same_database) else {
+        // Blob ids mean the same in two views only if those share a cache.
+        let is_comparable = Arc::ptr_eq(
+            &prepared.plan.settled.checkpoint.cache,
+            &self.state.settled.checkpoint.cache,
+        );
+        let Some(slots) = prepared.slots.filter(|_| is_comparable) else {
             return self.store(dest, prepared.expr);
         };
         let (dest, expr) = (dest.into().writable()?, prepared.expr);

@@ -21,7 +21,7 @@ pub use settled::{Frozen, Settled};
 
 use crate::base::BlobId;
 use crate::bitmap::entry::{Base, Entry, Slot};
-use crate::catalog::Checkpoint;
+use crate::catalog::{Checkpoint, Notes};
 use crate::{Key, Result};
 
 #[derive(Clone)]
@@ -31,6 +31,7 @@ pub struct State {
     pub backlog: Backlog,
     /// The last version given to a key.
     pub version: u64,
+    pub notes: Notes,
     /// The end of the last log row that this state includes.
     pub log_position: Position,
     /// Orders the states of one process.
@@ -49,6 +50,7 @@ impl State {
     pub fn new(checkpoint: Checkpoint) -> Self {
         Self {
             version: checkpoint.root.version,
+            notes: checkpoint.root.notes,
             log_position: checkpoint.root.log_position,
             settled: Settled::new(Arc::new(checkpoint)),
             changed: Changes::default(),
@@ -152,6 +154,7 @@ impl State {
             first_blob,
             chunks,
             version: self.version,
+            notes: self.notes,
             memory_bytes,
             written: OnceLock::new(),
         });

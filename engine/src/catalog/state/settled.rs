@@ -7,7 +7,7 @@ use crate::base::BlobId;
 use crate::bitmap::ChunkSource;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::{Entry, Slot};
-use crate::catalog::Checkpoint;
+use crate::catalog::{Checkpoint, Notes};
 use crate::{Key, Result};
 
 #[derive(Clone)]
@@ -22,6 +22,7 @@ pub struct Frozen {
     pub(super) first_blob: BlobId,
     pub(super) chunks: Vec<Slot>,
     pub version: u64,
+    pub notes: Notes,
     pub(super) memory_bytes: u64,
     /// The finished checkpoint, left here for whoever next holds the writer lock.
     pub written: OnceLock<Arc<Checkpoint>>,

@@ -1,19 +1,18 @@
-//! Failed writes and syncs, a full disk, and panics: writes stop, with the cause, and reopening
-//! finds everything that was acknowledged.
+//! Failed writes and syncs, a full disk, and panics: each error says what has happened, and the
+//! same handle or a new one then finds everything that was acknowledged.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::{Duration, Instant};
 
 use bitshelf::testing::{Action, Fault};
-use bitshelf::{Db, Error, Result};
+use bitshelf::{Db, Durability, Error, Format, Result};
 use parking_lot::Mutex;
 
 use super::file_name;
-use super::judge::{Judge, Moment};
+use super::judge::{Judge, Moment, Reaction, Recorder};
 use super::scenarios::{Scenario, fill, noise};
 use crate::model::{Scale, Terrain};
-use crate::support::{Rig, for_seeds};
+use crate::support::{Rig, eventually, for_seeds, verify};
 use crate::workload::Workload;
 
 pub fn fail_at_every_step(scenario: &Scenario) {
@@ -58,25 +57,21 @@ fn fail_at(scenario: &Scenario, seed: u64, index: u64) -> Result<bool> {
         return outcome.map(|()| false);
     };
     let about = format!("after a failed {action:?} of {file}");
-    match &outcome {
-        Err(error) => assert!(error.to_string().contains("simulated"), "{about}: {error}"),
-        // Nothing depends on a file that is being thrown away, or on a second sync of the root.
-        Ok(()) => assert!(
-            action == Action::Remove || file.starts_with("pages.") || file == "/",
-            "{about}: no error"
-        ),
-    }
-    // A failed rewrite costs only its copy.
-    if outcome.is_err() && work.is_open() && file != "pages.new" {
-        assert_refuses_writes(&work.db()?, "simulated");
+    if let Err(error) = &outcome {
+        assert!(error.to_string().contains("simulated"), "{about}: {error}");
+        work.promises.failed_with(error, &work.model);
     }
     survives(&mut work, index, &about).map(|()| true)
 }
 
 #[track_caller]
 fn assert_refuses_writes(db: &Db, cause: &str) {
-    for outcome in [db.set("refused", 1).map(drop), db.checkpoint(), db.flush()] {
-        let error = outcome.expect_err("a write was accepted after a failure");
+    for outcome in [
+        db.set("refused", 1).map(drop),
+        db.checkpoint(),
+        db.check_writable(),
+    ] {
+        let error = outcome.expect_err("a write was accepted while the cause was there");
         assert!(
             matches!(error, Error::Poisoned { .. }) && error.to_string().contains(cause),
             "{error}"
@@ -84,7 +79,7 @@ fn assert_refuses_writes(db: &Db, cause: &str) {
     }
 }
 
-/// The promises hold if the power goes now, and also if the database is first reopened over a cache
+/// The promises hold if the power goes now, and also if the database first recovers over a cache
 /// that still shows what a failed sync has lost.
 fn survives(work: &mut Workload, seed: u64, about: &str) -> Result<()> {
     let mut judge = Judge::new(seed);
@@ -93,13 +88,18 @@ fn survives(work: &mut Workload, seed: u64, about: &str) -> Result<()> {
         verdict.unwrap_or_else(|why| panic!("{about}{when}, {why}"));
     };
     crash(work, "");
-    if seed.is_multiple_of(3) {
-        work.kill();
-    }
-    work.recover().inspect_err(|_| eprintln!("{about}"))?;
+    let recovered = match seed % 4 {
+        0 => {
+            work.kill();
+            work.recover()
+        }
+        1 => work.recover(),
+        _ => work.heal(),
+    };
+    recovered.inspect_err(|_| eprintln!("{about}"))?;
     work.set_many("after the failure", &[1])?;
     work.durably(Db::flush)?;
-    crash(work, " and reopening");
+    crash(work, " and recovering");
     Ok(())
 }
 
@@ -132,26 +132,31 @@ fn a_full_disk_can_still_be_read() -> Result<()> {
         db.transaction(|tx| tx.write_bytes("large", 0, &noise(1 << 20)))
             .is_err()
     );
-    assert_refuses_writes(&db, "no storage space");
     work.model.assert_matches(&*db.snapshot()?)?;
-    assert!(work.close().is_err());
+    // Every write is durable, so that closing cannot tidy up is no failure.
+    work.close()?;
     work.model
         .assert_matches(&*work.rig.open_read_only()?.snapshot()?)
 }
 
 #[test]
-fn compaction_without_room_for_its_copy_costs_nothing() -> Result<()> {
+fn compaction_without_room_for_its_copy_shrinks_the_file_in_place() -> Result<()> {
     let rig = Rig::default();
     let db = rig.open()?;
-    db.transaction(|tx| tx.write_bytes("large", 0, &noise(2 << 20)))?;
+    for key in ["dropped", "large"] {
+        db.transaction(|tx| tx.write_bytes(key, 0, &noise(2 << 20)))?;
+    }
     db.compact(|_| {})?;
+    db.delete("dropped")?;
     let (count, used) = (db.count("large")?, rig.disk.used());
     rig.disk.set_capacity(Some(used + (1 << 20)));
-    assert!(matches!(db.compact(|_| {}), Err(Error::Io { .. })));
-    assert!(
-        rig.disk.used() < used + (200 << 10),
-        "the unfinished copy is still there"
-    );
+    // A purge has no way but a copy.
+    let elsewhere = rig.on(rig.disk.after_kill());
+    elsewhere.disk.set_capacity(Some(used + (1 << 20)));
+    assert!(matches!(elsewhere.open()?.purge(), Err(Error::Io { .. })));
+
+    db.compact(|_| {})?;
+    assert!(rig.disk.used() < 5 << 19, "{} bytes", rig.disk.used());
     db.set("still writable", 1)?;
     db.close()?;
     assert_eq!(rig.open()?.count("large")?, count);
@@ -174,13 +179,13 @@ fn a_failed_read_is_an_error_and_never_a_wrong_answer() {
             "{outcome:?}"
         );
         work.rig.disk.stop_intercepting();
-        work.recover()?;
+        work.heal()?;
         work.check()
     });
 }
 
 #[test]
-fn a_panic_in_the_background_stops_writes_and_loses_nothing() -> Result<()> {
+fn a_panic_in_the_background_loses_nothing() -> Result<()> {
     let rig = Rig {
         cache_size: 1 << 20,
         ..Rig::default()
@@ -194,16 +199,10 @@ fn a_panic_in_the_background_stops_writes_and_loses_nothing() -> Result<()> {
         None
     });
     db.transaction(|tx| tx.write_bytes("enough for a checkpoint", 0, &noise(200 << 10)))?;
-    let (count, start) = (db.count("enough for a checkpoint")?, Instant::now());
-    while db.stats()?.last_error.is_none() {
-        assert!(
-            start.elapsed() < Duration::from_secs(60),
-            "no checkpoint began"
-        );
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    assert_refuses_writes(&db, "a planted bug");
-    assert!(db.close().is_err());
+    let count = db.count("enough for a checkpoint")?;
+    eventually("a checkpoint", || db.stats().unwrap().last_error.is_some());
+    assert!(db.set("after the panic", 1)?);
+    db.close()?;
     assert_eq!(rig.open()?.count("enough for a checkpoint")?, count);
     Ok(())
 }
@@ -223,7 +222,7 @@ fn a_panic_in_a_transaction_rolls_it_back_and_no_more() -> Result<()> {
 
 /// By then the files may be another writer's.
 #[test]
-fn a_commit_awaited_after_a_failed_close_writes_nothing() -> Result<()> {
+fn a_commit_awaited_after_closing_a_failed_database_writes_nothing() -> Result<()> {
     let rig = Rig {
         cache_size: 0,
         ..Rig::default()
@@ -239,7 +238,7 @@ fn a_commit_awaited_after_a_failed_close_writes_nothing() -> Result<()> {
             .write_bytes("staged", 0, &noise(100_000))
             .is_err()
     );
-    assert!(db.close().is_err());
+    db.close()?;
     rig.disk.stop_intercepting();
 
     let next = rig.open()?;
@@ -247,5 +246,160 @@ fn a_commit_awaited_after_a_failed_close_writes_nothing() -> Result<()> {
     pending.wait()?;
     let db = rig.on(rig.disk.after_power_loss(0)).open()?;
     assert_eq!((db.count("pending")?, db.count("next")?), (1, 1));
+    Ok(())
+}
+
+#[test]
+fn writes_are_refused_while_the_cause_lasts_and_no_longer() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    db.set("before", 1)?;
+    let (clone, snapshot) = (db.clone(), db.snapshot()?);
+    rig.disk
+        .intercept(|_, step| step.action.is_sync().then_some(Fault::Io));
+    assert!(matches!(
+        db.set("unknown", 1),
+        Err(Error::UnknownOutcome { .. })
+    ));
+    assert_refuses_writes(&clone, "simulated");
+    assert_eq!(db.count("unknown")?, 0, "an unproven commit is visible");
+    rig.disk.stop_intercepting();
+    assert!(clone.set("after", 1)?);
+    assert_eq!((snapshot.count("before")?, db.count("refused")?), (1, 0));
+    let shown = db.count("unknown")?;
+    assert_eq!(
+        rig.on(rig.disk.after_power_loss(0))
+            .open()?
+            .count("unknown")?,
+        shown
+    );
+    Ok(())
+}
+
+#[test]
+fn an_idle_handle_recovers_by_itself() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.options().background(true).open(rig.path)?;
+    rig.disk
+        .intercept(|_, step| step.action.is_sync().then_some(Fault::Io));
+    assert!(db.set("a", 1).is_err() && db.check_writable().is_err());
+    rig.disk.stop_intercepting();
+    eventually("a recovery", || db.check_writable().is_ok());
+    Ok(())
+}
+
+/// Any step can fail, reads too, as when descriptors run out. So can any step of the recovery.
+#[test]
+fn failures_during_recovery_lose_nothing() {
+    let mut states = 0;
+    for_seeds(24, |seed| {
+        let mut work = Workload::random(seed, Scale::TINY);
+        work.rig.durability = Durability::PowerLoss;
+        let mut judge = Judge::new(seed);
+        fill(&mut work)?;
+        for _ in 0..4 {
+            let (mut rng, odds) = (judge.rng.fork(), [8, 30, 120][judge.rng.usize(..3)]);
+            let recorder = Recorder::start(&work.rig, &work.promises, move |step| Reaction {
+                record: step.action.changes_disk() && rng.u8(..40) == 0,
+                fault: (rng.u8(..odds) == 0).then_some(Fault::Io),
+            });
+            let failure = (0..30).find_map(|_| work.write_or_tidy().err());
+            failure
+                .iter()
+                .for_each(|error| work.promises.failed_with(error, &work.model));
+            for _ in 0..4 {
+                let outcome = work.db()?.begin().map(drop);
+                assert!(
+                    !matches!(outcome, Err(Error::Damaged { .. })),
+                    "{outcome:?}"
+                );
+            }
+            work.rig.disk.stop_intercepting();
+            for moment in recorder.take() {
+                judge.crash(&moment).unwrap_or_else(|why| panic!("{why}"));
+            }
+            work.heal()?;
+            let verdict = judge.lose_power(&Moment::now(&work.rig, &work.promises), seed);
+            verdict.unwrap_or_else(|why| panic!("after {failure:?}: {why}"));
+        }
+        states += judge.states;
+        work.check()
+    });
+    println!("{states} crash states");
+}
+
+#[test]
+fn a_transaction_that_fills_the_disk_gives_its_space_back() {
+    for_seeds(6, |seed| {
+        let rig = Rig {
+            cache_size: [1 << 20, 4 << 20][seed as usize % 2],
+            ..Rig::default()
+        };
+        let db = rig.open()?;
+        db.transaction(|tx| tx.write_bytes("kept", 0, &noise(3 << 20)))?;
+        db.compact(|_| {})?;
+        let (count, used) = (db.count("kept")?, rig.disk.used());
+        rig.disk
+            .set_capacity(Some(used + (6 << 20) + fastrand::u64(..4 << 20)));
+        let error = db
+            .transaction(|tx| tx.write_bytes("too large", 0, &noise(16 << 20)))
+            .unwrap_err();
+        assert!(matches!(error, Error::Io { .. }), "{error}");
+        // Something else takes whatever room is left.
+        rig.disk.set_capacity(Some(rig.disk.used()));
+        let db = match seed % 3 {
+            0 => db.close().and_then(|()| rig.open())?,
+            _ => db.set("small", 1).map(|_| db)?,
+        };
+        assert!(
+            rig.disk.used() < used + (1 << 20),
+            "{} bytes, from {used}",
+            rig.disk.used()
+        );
+        assert_eq!((db.count("kept")?, db.count("too large")?), (count, 0));
+        verify(&db)
+    });
+}
+
+#[test]
+fn a_flush_reports_deferred_commits_that_a_failure_has_cost() -> Result<()> {
+    let rig = Rig {
+        durability: Durability::Close,
+        ..Rig::default()
+    };
+    let db = rig.options().exclusive(true).open(rig.path)?;
+    db.set("in memory", 1)?;
+    rig.disk
+        .intercept(|_, step| (step.action == Action::Write).then_some(Fault::Io));
+    assert!(db.checkpoint().is_err());
+    rig.disk.stop_intercepting();
+    db.set("after", 1)?;
+    assert!(matches!(db.flush(), Err(Error::UnknownOutcome { .. })));
+    db.flush()
+}
+
+#[test]
+fn a_call_that_panics_halfway_cannot_commit() -> Result<()> {
+    struct Faulty(std::io::Cursor<Vec<u8>>);
+    impl std::io::Read for Faulty {
+        fn read(&mut self, out: &mut [u8]) -> std::io::Result<usize> {
+            let read = self.0.read(out)?;
+            assert!(read > 0, "the caller's bug");
+            Ok(read)
+        }
+    }
+    let db = Rig::default().open()?;
+    db.set("loaded", 7)?;
+    let mut tx = db.begin()?;
+    let load = || {
+        tx.load(
+            "loaded",
+            Format::Redis,
+            Faulty(std::io::Cursor::new(noise(5 << 20))),
+        )
+    };
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(load)).is_err());
+    assert!(matches!(tx.commit(), Err(Error::Panicked { .. })));
+    assert_eq!(db.count("loaded")?, 1);
     Ok(())
 }

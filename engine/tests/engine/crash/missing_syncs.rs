@@ -42,7 +42,7 @@ const PURPOSES: &[Purpose] = {
         ("the name of the database's directory", &CREATION, |s| s.is_of("data")),
         ("the format file", &CREATION, |s| s.is_of("FORMAT.new")),
         ("the sign of an unfinished creation", &CREATION, |s| s.is_of("db") && s.changes.is_empty()),
-        ("the name of the first page file", &CREATION, |s| s.follows(Create, "recovery.lock") && s.is_of("db")),
+        ("the name of the first page file", &CREATION, |s| s.is_of("db") && s.index > 8 && s.changes.is_empty()),
         ("a commit", &COMMITS, |s| s.is_of("log.000000000002")),
         ("a new segment", &COMMITS, |s| s.is_of("log.new")),
         ("a new segment's name", &COMMITS, |s| s.follows(Rename, "log.new")),

@@ -1,10 +1,11 @@
 //! Crashes and failures on the simulated disk, under the real log and the real redb.
 
 mod failures;
-mod judge;
+pub mod judge;
 mod missing_syncs;
 mod power_loss;
 pub mod scenarios;
+mod turns;
 
 use bitshelf::testing::Step;
 

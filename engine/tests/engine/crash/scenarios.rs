@@ -132,7 +132,7 @@ pub const UPKEEP: Scenario = Scenario {
     },
     act: |work| {
         let db = work.db()?;
-        for offset in 0..4 {
+        for offset in 0..6 {
             db.maintain_step()?;
             work.set_many("meanwhile", &[offset])?;
         }

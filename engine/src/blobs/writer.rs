@@ -1,0 +1,178 @@
+//! Writing a page file.
+
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use bitshelf_wal::{Access, DirFile};
+
+use super::PageFile;
+use super::backend::{Progress, Purpose};
+use super::faults::guarded;
+use super::file::builder;
+use super::header::Header;
+use super::tables::BlobWriter;
+use crate::Result;
+
+const SYNC_INTERVAL: Duration = Duration::from_millis(5);
+
+/// A handle that writes a page file. Several processes may each have one, but the caller sees to it
+/// that one is used at a time. After an error it is of no more use.
+///
+/// Dropping it writes nothing, and leaves the file as a crash would.
+pub struct PageWriter {
+    /// Taken only on closing.
+    database: Option<redb::Database>,
+    progress: Arc<Progress>,
+    handle: DirFile,
+    file: Arc<PageFile>,
+}
+
+impl PageWriter {
+    /// Opens `file`, as a new database if it is empty, and makes its last commit durable. If no
+    /// other process has a writer on it, say so with `is_alone`.
+    pub fn open(file: &Arc<PageFile>, is_alone: bool) -> Result<Self> {
+        if file.file.size()? == 0 {
+            // Only a file that exists can be given the length it should have.
+            Self::open_unchecked(file, false)?.close()?;
+        } else {
+            file.check_bookkeeping()?;
+        }
+        Self::open_unchecked(file, is_alone)
+    }
+
+    fn open_unchecked(file: &Arc<PageFile>, may_lengthen: bool) -> Result<Self> {
+        let progress = Arc::new(Progress::default());
+        progress.extent.store(file.extent.load(Relaxed), Relaxed);
+        let backend = file.backend(Access::Write, Purpose::Write(progress.clone()))?;
+        let handle = backend.file.clone();
+        let database = guarded(file.path(), || {
+            if may_lengthen {
+                round_up(&handle)?;
+            }
+            Ok(builder().create_with_backend(backend)?)
+        })?;
+        Ok(Self {
+            database: Some(database),
+            progress,
+            handle,
+            file: file.clone(),
+        })
+    }
+
+    pub fn file(&self) -> &Arc<PageFile> {
+        &self.file
+    }
+
+    /// Runs `work` in one durable transaction. If that fails after the point from which the commit
+    /// may be found by a recovery, the error says that the outcome is unknown.
+    pub fn write<T>(&self, work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>) -> Result<T> {
+        let path = self.file.path();
+        let transaction = guarded(path, || {
+            let database = self.database.as_ref().ok_or(redb::Error::DatabaseClosed)?;
+            let mut transaction = database.begin_write()?;
+            // Otherwise opening after a crash reads the whole file.
+            transaction.set_quick_repair(true);
+            Ok(transaction)
+        })?;
+        let blobs = guarded(path, || BlobWriter::open(&transaction, path));
+        let outcome = blobs.and_then(|mut blobs| {
+            let outcome = work(&mut blobs);
+            guarded(path, || Ok(drop(blobs))).and(outcome)
+        });
+        let slot = self.progress.primary_slot.load(Relaxed);
+        let ended = guarded(path, || match outcome {
+            Ok(_) => Ok(transaction.commit()?),
+            Err(_) => Ok(transaction.abort()?),
+        });
+        self.note_extent();
+        let may_be_stored = self.progress.primary_slot.load(Relaxed) != slot;
+        let value = outcome?;
+        ended.map_err(|error| {
+            if may_be_stored {
+                error.of_unknown_outcome()
+            } else {
+                error
+            }
+        })?;
+        Ok(value)
+    }
+
+    /// Runs a long `write` while another thread syncs what it has written so far, which leaves the
+    /// commit little to wait for.
+    pub fn syncing_meanwhile(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let (writing, done) = mpsc::channel::<()>();
+        let sync = move || {
+            while done.recv_timeout(SYNC_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                self.handle.sync()?;
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let syncer = thread::Builder::new().spawn_scoped(scope, sync).ok();
+            let written = (write(), drop(writing)).0;
+            // The system reports a failure only once, so the commit's own sync could succeed.
+            let synced = syncer.map_or(Ok(()), |it| {
+                it.join().unwrap_or_else(|panic| resume_unwind(panic))
+            });
+            written.and(synced)
+        })
+    }
+
+    /// Moves everything to the front of the file and cuts off the rest, which takes next to no free
+    /// disk. Returns `false`, having done nothing, if anything in any process is reading the file.
+    pub fn shrink(&mut self) -> Result<bool> {
+        let shrunk = guarded(self.file.path(), || {
+            let database = self.database.as_mut().ok_or(redb::Error::DatabaseClosed)?;
+            match database.compact(redb::CompactionMode::Maximum) {
+                Err(redb::CompactionError::TransactionInProgress) => Ok(false),
+                other => Ok(other.map(|_| true)?),
+            }
+        });
+        self.note_extent();
+        shrunk
+    }
+
+    /// Cuts the unused end off the file, and marks it as closed.
+    pub fn close(mut self) -> Result<()> {
+        let database = self.database.take();
+        guarded(self.file.path(), || {
+            Ok(database.map_or(Ok(()), redb::Database::close)?)
+        })
+    }
+
+    fn note_extent(&self) {
+        self.file
+            .extent
+            .store(self.progress.extent.load(Relaxed), Relaxed);
+    }
+}
+
+impl Drop for PageWriter {
+    fn drop(&mut self) {
+        self.progress.is_abandoned.store(true, Relaxed);
+        // redb tries one last commit, which is refused.
+        guarded(self.file.path(), || Ok(drop(self.database.take()))).ok();
+    }
+}
+
+/// Lengthens a sound, closed file to a power of two of pages. redb trims it again on closing.
+///
+/// redb doubles a file that is full, and takes its smallest free blocks first. At any other length
+/// those lie at the far end, and the file could not be trimmed below twice its contents.
+fn round_up(file: &DirFile) -> std::io::Result<()> {
+    let (header, size) = (Header::read(file)?, file.raw().size()?);
+    // Lengthening a file that has been cut would hide the damage.
+    if !header.was_closed_cleanly() || header.file_bytes() != size {
+        return Ok(());
+    }
+    let rest = header.last_region_bytes();
+    if rest > 0 && !rest.is_power_of_two() {
+        file.raw().resize(size - rest + rest.next_power_of_two())?;
+        file.raw().sync()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! The head: the newest state, and the lock that lets one thread at a time build on it.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use super::baton::Baton;
+use super::turn::Turn;
+use super::{Patience, Writer};
+use crate::catalog::State;
+use crate::{Error, Result};
+
+/// The head goes straight to a waiting thread after this many commits, or after so much work.
+const COMMITS_IN_A_ROW: u64 = 64;
+const NANOS_IN_A_ROW: u64 = 100_000;
+/// How often a waiting thread looks whether it has been cancelled.
+const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
+/// Added to the holder's thread once it may have passed the head to another thread.
+const MAY_HAVE_MOVED: usize = 1;
+
+pub struct HeadLock {
+    baton: Baton<Guarded>,
+    /// Identifies the thread that took the head.
+    holder: AtomicUsize,
+}
+
+pub struct Guarded {
+    /// Present while this process has the turn.
+    state: Option<Arc<State>>,
+    pub turn: Turn,
+}
+
+/// The right to use the head. Dropping it may give back the turn as well.
+pub struct Head {
+    /// Taken only when this is dropped.
+    guarded: Option<Box<Guarded>>,
+    pub writer: Arc<Writer>,
+    goes_to_waiter: bool,
+    pub offers_turn: bool,
+}
+
+impl HeadLock {
+    pub fn new(turn: Turn) -> Self {
+        Self {
+            baton: Baton::new(Guarded { state: None, turn }),
+            holder: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn check_not_held_here(&self) -> Result<()> {
+        if self.holder.load(Relaxed) == this_thread() {
+            return Err(Error::invalid(
+                "this thread already has a transaction open, and would wait for itself",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Head {
+    /// Takes the head if it is free. The process may not have the turn.
+    #[inline]
+    pub fn try_take(writer: &Arc<Writer>) -> Option<Self> {
+        Some(Self::holding(writer, writer.head.baton.try_take()?))
+    }
+
+    /// Waits for the head. The process may not have the turn.
+    pub fn take(writer: &Arc<Writer>, mut patience: Patience<'_>) -> Result<Self> {
+        if let Some(head) = Self::try_take(writer) {
+            return Ok(head);
+        }
+        writer.head.check_not_held_here()?;
+        if writer.head.holder.load(Relaxed) == this_thread() + MAY_HAVE_MOVED {
+            // If it has not moved, this wait would never end.
+            patience = patience.or_timeout(writer.options.lock_timeout);
+        }
+        loop {
+            let next_look = patience.cancel.map(|_| Instant::now() + CANCEL_INTERVAL);
+            let until = next_look.into_iter().chain(patience.deadline).min();
+            if let Some(guarded) = writer.head.baton.take(until) {
+                return Ok(Self::holding(writer, guarded));
+            }
+            patience.check_cancelled()?;
+            if patience.has_run_out() {
+                return Err(writer.board.busy(&writer.dir));
+            }
+        }
+    }
+
+    #[inline]
+    fn holding(writer: &Arc<Writer>, guarded: Box<Guarded>) -> Self {
+        writer.head.holder.store(this_thread(), Relaxed);
+        Self {
+            guarded: Some(guarded),
+            writer: writer.clone(),
+            goes_to_waiter: false,
+            offers_turn: true,
+        }
+    }
+
+    /// Says that it may go on in another thread than the one that took it.
+    pub fn allow_moving(&self) {
+        self.writer.head.holder.fetch_or(MAY_HAVE_MOVED, Relaxed);
+    }
+
+    /// The state with every commit that has a place in the log. The process must have the turn.
+    #[inline]
+    pub fn state(&self) -> &Arc<State> {
+        self.state.as_ref().expect("the process has the turn")
+    }
+
+    /// For when the turn is taken or given back.
+    pub fn set_state(&mut self, state: Option<Arc<State>>) {
+        self.state = state;
+    }
+
+    /// Makes `state` the newest.
+    pub fn advance(&mut self, mut state: Arc<State>) {
+        let serial = self.writer.next_serial();
+        let before = self
+            .state
+            .as_ref()
+            .map_or(0, |old| old.backlog.replay_nanos);
+        let work = state.backlog.replay_nanos.abs_diff(before);
+        self.goes_to_waiter = serial.is_multiple_of(COMMITS_IN_A_ROW) || work > NANOS_IN_A_ROW;
+        Arc::make_mut(&mut state).serial = serial;
+        state
+            .settled
+            .checkpoint
+            .cache
+            .reserve(state.unwritten_bytes());
+        self.state = Some(state);
+    }
+
+    /// Lets go of the changes that a finished checkpoint holds.
+    pub fn thaw(&mut self) {
+        if self.state().settled.frozen.is_some() {
+            let mut state = State::clone(self.state());
+            state.thaw();
+            self.advance(Arc::new(state));
+        }
+    }
+}
+
+impl Deref for Head {
+    type Target = Guarded;
+
+    fn deref(&self) -> &Guarded {
+        self.guarded.as_ref().expect("held until dropped")
+    }
+}
+
+impl DerefMut for Head {
+    fn deref_mut(&mut self) -> &mut Guarded {
+        self.guarded.as_mut().expect("held until dropped")
+    }
+}
+
+impl Drop for Head {
+    fn drop(&mut self) {
+        let guarded = self.guarded.take().expect("held until dropped");
+        if !self.writer.process.is_current() {
+            return std::mem::forget(guarded);
+        }
+        self.writer.head.holder.store(0, Relaxed);
+        self.writer
+            .head
+            .baton
+            .put_back(guarded, self.goes_to_waiter);
+        if self.offers_turn {
+            self.writer.offer_turn();
+        }
+    }
+}
+
+/// An even number that no other running thread has.
+fn this_thread() -> usize {
+    thread_local!(static PLACE: u16 = const { 0 });
+    PLACE.with(|place| std::ptr::from_ref(place).addr())
+}

@@ -1,0 +1,168 @@
+//! Makes the files ready to write, after another process or a failure has had them.
+//!
+//! | The turn was last held by | It takes |
+//! |---|---|
+//! | A handle that gave it back in order, having only added to the log's segment | Replaying its commits |
+//! | One that gave it back in order after a checkpoint or a change of segment | Reading the root and the log anew |
+//! | One that died or failed, this handle included; or it is this handle's first turn | That, after opening the page file anew, which makes its last commit durable |
+
+use std::sync::Arc;
+
+use bitshelf_wal::{Contents, Log, Record};
+
+use super::files::{Files, RESERVE_FILE};
+use super::head::Head;
+use super::rewrite::remove_abandoned_copy;
+use super::writer::Commit;
+use super::{Writer, directory, reader};
+use crate::apply::{Editor, Payload, check_log_continues, replay};
+use crate::blobs::{PageFile, PageWriter};
+use crate::catalog::{Checkpoint, CheckpointWriter, Root, State};
+use crate::{Error, Result};
+
+pub struct Recovery<'a> {
+    pub writer: &'a Arc<Writer>,
+    /// The files as this handle last had them.
+    pub old: Option<&'a Arc<Files>>,
+    /// Whether those are sound, and the last holder gave the turn back in order.
+    pub is_orderly: bool,
+    /// Whether no other writer has the database open.
+    pub is_alone: bool,
+    /// Whether the published state may hold something that the files do not.
+    pub must_reload: bool,
+}
+
+impl Recovery<'_> {
+    /// Gives `head` the state that the files hold, and publishes it.
+    pub fn run(self, head: &mut Head) -> Result<Arc<Files>> {
+        let published = self.writer.published.load_full();
+        if let Some(files) = self.old.filter(|_| self.is_orderly) {
+            let is_commit = |record: &Record| {
+                matches!(Payload::decode(&record.payload), Ok(Payload::Commit(..)))
+            };
+            match files.log.catch_up()? {
+                Some(records) if records.iter().all(is_commit) => {
+                    return self
+                        .replay(head, files, published, &records)
+                        .map(|()| files.clone());
+                }
+                _ => files.log.let_go()?,
+            }
+        }
+        self.reopen(head, published)
+    }
+
+    fn reopen(&self, head: &mut Head, published: Arc<State>) -> Result<Arc<Files>> {
+        let Writer {
+            dir,
+            options,
+            board,
+            ..
+        } = &**self.writer;
+        if !board.is_in(dir)? {
+            return Err(directory::unusable(
+                dir,
+                "it has been moved or replaced since it was opened",
+            ));
+        }
+        let known = &*published.settled.checkpoint;
+        let file = PageFile::current(dir, Some(known.blobs.file()))?;
+        let old_pages = self.old.and_then(|old| old.pages.lock().take());
+        let pages =
+            match old_pages.filter(|old| self.is_orderly && Arc::ptr_eq(old.pages.file(), &file)) {
+                Some(old) => old.pages,
+                None => self.recover_page_file(&file, known)?,
+            };
+        let checkpoint = reader::next_checkpoint(
+            file.read()?,
+            options,
+            Some(known).filter(|_| !self.must_reload),
+        )?;
+        let root = &checkpoint.root;
+        let contents = Contents::read(dir, root.database_id, root.log_position);
+        // This comes before anything in the log is tidied away.
+        check_log_continues(&checkpoint, &contents)?;
+        directory::upgrade(dir)?;
+        let log = Log::resume(dir, root.database_id, &contents)?;
+        // The last writer may have died between a checkpoint and its record, which readers need.
+        let notice = Payload::checkpoint(root.serial);
+        if root.serial > 0 && !contents.records.iter().any(|found| found.payload == notice) {
+            log.write(log.append(&notice)?)?;
+        }
+        // Resuming the log has synced the directory. Windows refuses this while a reader lingers.
+        file.remove_predecessors().ok();
+
+        let files = Files::new(dir, options, log, CheckpointWriter::new(pages, root));
+        // Replaying the log as a reader has done most of the work already.
+        let is_followed =
+            Arc::ptr_eq(&known.cache, &checkpoint.cache) && known.root.serial == root.serial;
+        if !Arc::ptr_eq(&known.cache, &checkpoint.cache) {
+            known.cache.retire();
+        }
+        let state = if is_followed {
+            published
+        } else {
+            Arc::new(State::new(checkpoint))
+        };
+        self.replay(head, &files, state, &contents.records)?;
+        self.writer.files.store(Some(files.clone()));
+        Ok(files)
+    }
+
+    /// Opens the page file for writing, and clears away what an unfinished job has left.
+    fn recover_page_file(&self, file: &Arc<PageFile>, known: &Checkpoint) -> Result<PageWriter> {
+        let dir = &self.writer.dir;
+        let names = dir.list()?;
+        remove_abandoned_copy(dir, &names)?;
+        let was_staging = names.iter().any(|name| name == RESERVE_FILE);
+        let mut pages = PageWriter::open(file, self.is_alone)?;
+        if !was_staging {
+            return Ok(pages);
+        }
+        dir.remove(RESERVE_FILE)?;
+        let root = Root::read(&file.read()?)?;
+        let failure = self.old.and_then(|old| old.failure());
+        let mut give_space_back = || -> Result<()> {
+            CheckpointWriter::drop_uncommitted(&pages, &root)?;
+            if failure.is_some_and(Error::is_out_of_space) {
+                pages.shrink()?;
+            }
+            Ok(())
+        };
+        // No page is reused while an older commit is being read. If the root has not changed, the
+        // published state can read on in whatever commit comes out of this.
+        let outcome = match root.serial == known.root.serial {
+            true => known.blobs.unpinned(give_space_back),
+            false => give_space_back(),
+        };
+        if let Err(error) = outcome {
+            log::warn!("the space of a transaction that failed is not free yet: {error}");
+            drop(pages);
+            return PageWriter::open(file, false);
+        }
+        Ok(pages)
+    }
+
+    /// Applies the records that `state` lacks.
+    fn replay(
+        &self,
+        head: &mut Head,
+        files: &Arc<Files>,
+        state: Arc<State>,
+        records: &[Record],
+    ) -> Result<()> {
+        let (writer, position) = (self.writer, state.log_position);
+        let mut editor = Editor::new(writer.options.view(state), Some(files.clone()));
+        for record in records.iter().filter(|record| record.end > position) {
+            replay(&mut editor, record, writer.dir.path())?;
+        }
+        let how = if editor.unlogged {
+            Commit::ByCheckpoint
+        } else {
+            Commit::InMemory
+        };
+        writer.commit(head, files, editor.view.state, how)?;
+        files.drop_reserve();
+        writer.publish(files, head.state())
+    }
+}
