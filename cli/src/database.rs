@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use bitshelf::{Db, Options, Snapshot, Transaction};
+use bitshelf::{Db, Error, Options, Snapshot, Transaction};
 use bytesize::ByteSize;
+
+use crate::{interrupt, output};
 
 /// How long a writing command may spend on upkeep that is due. It exits too soon for the
 /// background thread to get to it.
@@ -71,17 +73,34 @@ impl Database {
         work(&db.snapshot()?)
     }
 
-    /// Opens or creates the database as its writer, runs `work`, does upkeep and closes it.
+    /// Opens or creates the database, runs `work` until it is done or interrupted, does upkeep and
+    /// closes it.
     pub fn write<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         let db = self.options().open(&self.path)?;
-        let value = work(&db)?;
-        db.maintain(UPKEEP)?;
-        db.close()?;
-        Ok(value)
+        write_and_close(db.cancellable(&interrupt::watch()?), work)
+    }
+
+    /// The same for work that sees to Ctrl-C itself.
+    pub fn write_until_stopped(&self, work: impl FnOnce(&Db) -> Result<()>) -> Result<()> {
+        write_and_close(self.options().open(&self.path)?, work)
     }
 
     /// Runs `work` as one atomic, durable write.
     pub fn transaction<T>(&self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
         self.write(|db| db.transaction(work))
     }
+}
+
+fn write_and_close<T>(db: Db, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    let value = work(&db)?;
+    interrupt::note_commit();
+    match db.maintain(UPKEEP) {
+        // The process that has the turn does the upkeep.
+        Ok(()) | Err(Error::Busy { .. } | Error::Cancelled) => {}
+        Err(error) => output::note(format_args!(
+            "warning: the write is done, but upkeep failed: {error}"
+        )),
+    }
+    db.close()?;
+    Ok(value)
 }

@@ -3,6 +3,7 @@
 mod bitmaps;
 mod database;
 mod events;
+mod interrupt;
 mod output;
 mod redis;
 
@@ -20,7 +21,7 @@ Examples:
   bitshelf set login:tue 2 3 4
   bitshelf count 'login:mon & login:tue'
 
-Exit status: 0 done, 1 failed, 2 wrong usage.";
+Exit status: 0 done, 1 failed, 2 wrong usage, 130 interrupted.";
 
 /// An embedded, crash-safe, compressed bitmap database
 #[derive(Parser)]
@@ -87,6 +88,18 @@ fn main() -> ExitCode {
     match cli.command.run(&cli.database) {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) if output::reader_left() => ExitCode::SUCCESS,
+        // A script that took this for a failure would make the write again.
+        Err(error) if interrupt::has_committed() && output::has_failed() => {
+            let cause = output::describe(&error);
+            output::note(format_args!(
+                "warning: the write is done, but its result was not printed: {cause}"
+            ));
+            ExitCode::SUCCESS
+        }
+        Err(error) if interrupt::was_pressed() => {
+            output::note(format_args!("interrupted: {}", output::describe(&error)));
+            ExitCode::from(interrupt::STATUS)
+        }
         Err(error) => {
             output::note(format_args!("error: {}", output::describe(&error)));
             ExitCode::FAILURE

@@ -123,6 +123,7 @@ fn verify(database: &Database) -> Result<()> {
 
 fn compact(database: &Database) -> Result<()> {
     let db = database.options().create(false).open(&database.path)?;
+    let db = db.cancellable(&crate::interrupt::watch()?);
     let before = disk_bytes(&db)?;
     let bar = progress::steps("compacting", 1);
     db.compact(|progress| {

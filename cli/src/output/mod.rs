@@ -16,6 +16,7 @@ pub use file::replace_file;
 pub use table::{Format, FormatArg, Table};
 pub use text::inert;
 
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
 /// Standard output, noticing a closed pipe. A broken socket gives the same error and is a failure.
@@ -23,18 +24,24 @@ pub struct Stdout(StdoutLock<'static>);
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect_err(notice_closed_pipe)
+        self.0.write(bytes).inspect_err(notice_failure)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush().inspect_err(notice_closed_pipe)
+        self.0.flush().inspect_err(notice_failure)
     }
 }
 
-fn notice_closed_pipe(error: &io::Error) {
+fn notice_failure(error: &io::Error) {
+    HAS_FAILED.store(true, Ordering::Relaxed);
     if error.kind() == ErrorKind::BrokenPipe {
         READER_LEFT.store(true, Ordering::Relaxed);
     }
+}
+
+/// Whether a write to standard output has failed.
+pub fn has_failed() -> bool {
+    HAS_FAILED.load(Ordering::Relaxed)
 }
 
 /// Whether the program reading our output has stopped, as `head` does. That is not a failure.

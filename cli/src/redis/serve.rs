@@ -67,7 +67,7 @@ impl Serve {
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
         allocator::keep_within(lent_bytes.saturating_mul(CLIENTS_SHARE as usize));
         let setup = Setup::from(self.setup);
-        database.write(|db| {
+        database.write_until_stopped(|db| {
             let server = Server::bind(db.clone(), config)?;
             if setup.zone.is_some() || setup.ids.is_some() {
                 db.transaction(|tx| setup.apply(tx))?;

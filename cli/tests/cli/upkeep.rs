@@ -80,3 +80,64 @@ fn damage_is_found_and_the_rest_salvaged() {
     assert_eq!(shell.ok("--db rescued list small"), "7");
     shell.ok("--db rescued verify");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_write_whose_result_cannot_be_printed_is_still_done() {
+    let shell = Shell::new();
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let output = shell
+        .command("field add n u8 1 --index 0")
+        .stdout(full)
+        .output()
+        .unwrap();
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("warning"));
+    assert_eq!(shell.ok("field get n u8 --index 0"), "1");
+}
+
+/// A limit on the size of files fails the page file's growth as a full disk would.
+#[cfg(unix)]
+#[test]
+fn a_write_is_done_even_if_upkeep_then_fails() {
+    let shell = Shell::new();
+    shell.ok("set first 1");
+    let bytes: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..))
+        .take(2_000_000)
+        .collect();
+    std::fs::write(shell.path("bytes"), bytes).unwrap();
+    let script = "trap '' XFSZ; ulimit -f 3000
+        head -c 1000000 bytes | $0 bytes set a 0 && tail -c 1000000 bytes | $0 bytes set b 0 &&
+        $0 field add n u8 1 --index 0 && $0 field add n u8 1 --index 0";
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_bitshelf")]);
+    let output = command
+        .current_dir(shell.path(""))
+        .env_remove("BITSHELF_DB")
+        .output()
+        .unwrap();
+    let notes = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && notes.contains("upkeep failed"),
+        "{notes}"
+    );
+    assert_eq!(shell.ok("field get n u8 --index 0"), "2");
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_ends_a_write_that_is_under_way_and_changes_nothing() {
+    use std::io::Write;
+    let shell = Shell::new();
+    shell.ok("set a 1");
+    let mut child = shell.command("set a -").spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    // More than a pipe holds, so the command is reading by the time this returns.
+    input.write_all("5\n".repeat(1 << 19).as_bytes()).unwrap();
+    let kill = format!("kill -INT {}", child.id());
+    std::process::Command::new("sh")
+        .args(["-c", &kill])
+        .status()
+        .unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(shell.ok("count a"), "1");
+}
