@@ -18,7 +18,7 @@ Jobs, by group. --job takes a group, a job, or the first word of a job's name.
               first-set first-clear min max rank select list page page-back sample export
               read-bytes store copy rename range-set range-flip load write-bytes
   rollups     date-range
-  writes      batches batches-snapshot single single-16 unsorted
+  writes      batches batches-snapshot single single-16 unsorted processes
   resources   disk open cold ten-times latency memory
   dictionary  ids
   counters    counters

@@ -19,7 +19,7 @@ const SPARE_SEGMENTS: usize = 8;
 /// to [`resume`](Self::resume) from what the files hold.
 ///
 /// Several processes can share a log if they make sure that one writes at a time. Each
-/// [lets go](Self::let_go) when it is done, and [catches up](Self::catch_up) when it goes on.
+/// [lets go](Self::let_go) when it is done, and [rejoins](Self::rejoin) when it goes on.
 #[derive(Debug)]
 pub struct Log {
     dir: Dir,
@@ -76,15 +76,15 @@ impl Log {
     /// Moves past the records that other processes have added since this one last wrote, makes them
     /// durable and returns them. If the log has not simply grown within its segment, this returns
     /// `None`, and the log has to be resumed.
-    pub fn catch_up(&self) -> Result<Option<Vec<Record>>> {
+    pub fn rejoin(&self) -> Result<Option<Vec<Record>>> {
         let mut tail = self.tail.lock();
-        tail.is_ours = true;
-        tail.check()?;
         let contents = Contents::follow(&self.dir, self.id, tail.end());
         let ends_cleanly = contents.fault.is_none() && contents.synced_is_current && !contents.torn;
         if !ends_cleanly || contents.end.segment != tail.segment.number {
             return Ok(None);
         }
+        // Any sooner, a sync could put its mark where the other process has put a record.
+        tail.is_ours = true;
         tail.attempt(|tail| {
             // The frames prove nothing about what lies before the place where the reading began.
             if contents.synced.offset > tail.written {
@@ -109,7 +109,7 @@ impl Log {
     }
 
     /// Hands all records to the operating system, and writes nothing more until the log is taken
-    /// back or caught up with. The second holds even if the first fails.
+    /// back or rejoined. The second holds even if the first fails.
     pub fn let_go(&self) -> Result<()> {
         let mut tail = self.tail.lock();
         while wait_for_sync(&mut tail) {}
@@ -217,6 +217,27 @@ impl Log {
     pub fn remove_spares(&self) -> Result<()> {
         let spare = std::mem::take(&mut self.tail.lock().spare);
         self.remove(spare)
+    }
+
+    /// Removes every segment that recovery does not need, also those that an earlier removal has
+    /// failed on or that another process has left.
+    pub fn remove_unneeded(&self) -> Result<()> {
+        let mut tail = self.tail.lock();
+        tail.check()?;
+        tail.spare.clear();
+        let first = tail
+            .needed
+            .first()
+            .map_or(tail.segment.number, |(number, _)| *number);
+        drop(tail);
+        let names = self.dir.list()?;
+        self.remove(
+            names
+                .iter()
+                .filter_map(|name| segment::number_of(name))
+                .filter(|number| *number < first)
+                .collect(),
+        )
     }
 
     /// Whether the log has grown past one segment of the smallest size.

@@ -1,4 +1,4 @@
-//! Work that needs a process of its own: to be killed, or to have its peak memory read.
+//! Work that needs a process of its own: to be killed, to race others, or to have its peak memory read.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::process::{self, Command, Stdio};
 use anyhow::{Result, ensure};
 use bitshelf::Db;
 
+use super::processes::{self, Store};
 use super::scale;
 use super::writes::{BATCH, random_offsets};
 
@@ -18,6 +19,12 @@ pub const UNSAVED_KEY: &str = "today";
 pub enum Child {
     #[command(hide = true)]
     Victim { directory: PathBuf },
+    #[command(hide = true)]
+    Racer {
+        store: Store,
+        directory: PathBuf,
+        number: u64,
+    },
     #[command(hide = true)]
     Scale {
         directory: PathBuf,
@@ -39,6 +46,11 @@ impl Child {
                 io::stdin().read_to_end(&mut Vec::new())?;
                 Ok(())
             }
+            Self::Racer {
+                store,
+                ref directory,
+                number,
+            } => processes::write(store, directory, number),
             Self::Scale {
                 ref directory,
                 users,

@@ -4,6 +4,7 @@ mod child;
 mod counters;
 mod dictionary;
 mod latency;
+mod processes;
 mod queries;
 mod resources;
 mod rollups;
@@ -28,6 +29,7 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     }
     rollups::run(settings, report)?;
     writes::run(settings, report)?;
+    processes::run(settings, report)?;
     resources::run(settings, report)?;
     latency::run(settings, report)?;
     dictionary::run(settings, report)?;

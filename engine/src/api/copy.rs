@@ -73,7 +73,13 @@ impl Options {
             Err(error) => return Err(error),
         }
         let (checkpoint, contents) = read_files(&dir, self, None)?;
-        let fault = check_log_continues(&checkpoint, &contents).err();
+        checkpoint.blobs.file().skip_unreadable_pages();
+        let fault = check_log_continues(&checkpoint, &contents)
+            .err()
+            .map(|error| match error {
+                Error::Io { path, cause } => Error::damaged(path, cause.to_string()),
+                other => other,
+            });
         let mut state = std::sync::Arc::new(State::new(checkpoint));
         let replayed = contents.records.iter().try_for_each(|record| {
             let mut editor = Editor::new(self.view(state.clone()), None);

@@ -20,16 +20,24 @@ pub struct Backend {
 
 #[derive(Debug)]
 pub enum Purpose {
-    /// While the flag is set, a commit counts even if it is not known to be synced.
-    Read(Arc<AtomicBool>),
+    Read(Arc<Leniency>),
     /// Reading with this header in place of the file's own.
     Check(Box<Header>),
-    Write(Arc<Progress>),
+    Write(Arc<WriteTrace>),
+}
+
+/// What a reading handle is to let pass.
+#[derive(Debug, Default)]
+pub struct Leniency {
+    /// A commit counts even if it is not known to be synced.
+    pub trusts_unsynced: AtomicBool,
+    /// A page that the disk cannot read counts as damage, and not as an I/O error.
+    pub skips_unreadable: AtomicBool,
 }
 
 /// What a writing handle has done to its file, and a way to stop it.
 #[derive(Debug, Default)]
-pub struct Progress {
+pub struct WriteTrace {
     /// The end of the last byte written. redb grows its file in great strides, and what lies past
     /// this needs no room on the disk.
     pub extent: AtomicU64,
@@ -40,9 +48,9 @@ pub struct Progress {
 }
 
 impl Backend {
-    fn progress(&self) -> io::Result<&Progress> {
+    fn trace(&self) -> io::Result<&WriteTrace> {
         match &self.purpose {
-            Purpose::Write(progress) if !progress.is_abandoned.load(Relaxed) => Ok(progress),
+            Purpose::Write(trace) if !trace.is_abandoned.load(Relaxed) => Ok(trace),
             _ => Err(io::Error::other("this handle may not write")),
         }
     }
@@ -51,8 +59,9 @@ impl Backend {
     /// leaf: its blobs are then reported missing, and the rest can be saved.
     fn read_page(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         const LEAF: u8 = 1;
+        let skips = matches!(&self.purpose, Purpose::Read(it) if it.skips_unreadable.load(Relaxed));
         match self.file.raw().read_at(offset, out) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof && offset > 0 => {
+            Err(error) if (skips || error.kind() == ErrorKind::UnexpectedEof) && offset > 0 => {
                 out.fill(0);
                 out[0] = LEAF;
                 Ok(())
@@ -62,7 +71,7 @@ impl Backend {
     }
 }
 
-impl Progress {
+impl WriteTrace {
     fn notice_header(&self, offset: u64, bytes: &[u8]) {
         if offset == 0
             && let Some(header) = Header::within(bytes)
@@ -78,20 +87,20 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        if let Purpose::Write(progress) = &self.purpose {
+        if let Purpose::Write(trace) = &self.purpose {
             self.file.raw().read_at(offset, out)?;
-            progress.notice_header(offset, out);
+            trace.notice_header(offset, out);
             return Ok(());
         }
         self.read_page(offset, out)?;
         let shown = match (&self.purpose, (offset == 0).then(|| Header::within(out))) {
-            (Purpose::Read(trust), Some(Some(own))) => {
+            (Purpose::Read(leniency), Some(Some(own))) => {
                 // The mark is cleared without a sync, so it outlives a power cut. It counts only
                 // while a writer is at work: a recovery would take the marked commit.
                 let writer = Bound::Included(WRITER_BYTE);
                 let is_being_synced =
                     own.is_marked_unsynced() && self.locks.are_held((writer, writer))?;
-                own.for_reading(!is_being_synced || trust.load(Relaxed))?
+                own.for_reading(!is_being_synced || leniency.trusts_unsynced.load(Relaxed))?
             }
             (Purpose::Check(header), Some(Some(_))) => Header::clone(header),
             _ => return Ok(()),
@@ -101,21 +110,19 @@ impl StorageBackend for Backend {
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
-        self.progress()?.extent.fetch_min(len, Relaxed);
+        self.trace()?.extent.fetch_min(len, Relaxed);
         Ok(self.file.raw().resize(len)?)
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        self.progress()?;
+        self.trace()?;
         Ok(self.file.raw().sync()?)
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        let progress = self.progress()?;
-        progress
-            .extent
-            .fetch_max(offset + data.len() as u64, Relaxed);
-        progress.notice_header(offset, data);
+        let trace = self.trace()?;
+        trace.extent.fetch_max(offset + data.len() as u64, Relaxed);
+        trace.notice_header(offset, data);
         Ok(self.file.raw().write_at(offset, data)?)
     }
 

@@ -34,3 +34,11 @@ pub fn guarded<T>(path: &Path, call: impl FnOnce() -> Result<T, redb::Error>) ->
         other => Error::damaged(path, other.to_string()),
     })
 }
+
+/// Drops one of redb's values, which may do work of its own then.
+pub fn guarded_drop<T>(path: &Path, value: T) -> Result<()> {
+    guarded(path, || {
+        drop(value);
+        Ok(())
+    })
+}

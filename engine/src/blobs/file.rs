@@ -8,7 +8,7 @@ use bitshelf_wal::{Access, Dir, DirFile};
 use parking_lot::Mutex;
 use redb::{ConcurrencyMode, ReadOnlyDatabase, ReadableDatabase};
 
-use super::backend::{Backend, Purpose};
+use super::backend::{Backend, Leniency, Purpose};
 use super::faults::guarded;
 use super::header::Header;
 use super::locks::{LocalLocks, RangeLocks, has_range_locks};
@@ -33,7 +33,7 @@ pub struct PageFile {
     local_locks: Option<LocalLocks>,
     /// Opened by the first read, and again after an I/O error, which redb never forgets.
     reader: Mutex<Option<Arc<ReadOnlyDatabase>>>,
-    trusts_unsynced: Arc<AtomicBool>,
+    leniency: Arc<Leniency>,
     pub(super) extent: AtomicU64,
 }
 
@@ -92,7 +92,7 @@ impl PageFile {
             is_unfinished: is_unfinished.into(),
             local_locks: (!has_range_locks(&file)).then(LocalLocks::default),
             reader: Mutex::default(),
-            trusts_unsynced: Arc::default(),
+            leniency: Arc::default(),
             extent: file.size()?.into(),
             file,
         }))
@@ -105,6 +105,11 @@ impl PageFile {
     /// `dir`, with new files in it taking the owner and permissions of this one.
     pub fn as_model_for(&self, dir: &Dir) -> Dir {
         dir.creating_like(&self.file)
+    }
+
+    /// From now on, blobs in sectors that the disk cannot read are missing, as if they were damaged.
+    pub fn skip_unreadable_pages(&self) {
+        self.leniency.skips_unreadable.store(true, Relaxed);
     }
 
     /// The bytes of disk that the file takes.
@@ -126,10 +131,10 @@ impl PageFile {
 
     pub(super) fn pin(&self, trust_unsynced: bool) -> Result<Tables> {
         let mut reader = self.reader.lock();
-        self.trusts_unsynced.store(trust_unsynced, Relaxed);
+        self.leniency.trusts_unsynced.store(trust_unsynced, Relaxed);
         let database = match reader.take() {
             Some(database) => database,
-            None => Arc::new(self.open_reader(Purpose::Read(self.trusts_unsynced.clone()), false)?),
+            None => Arc::new(self.open_reader(Purpose::Read(self.leniency.clone()), false)?),
         };
         let tables = guarded(&self.path, || {
             Tables::open(&database.begin_read()?, database.clone())

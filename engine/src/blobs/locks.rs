@@ -51,7 +51,7 @@ pub fn has_range_locks(file: &DirFile) -> bool {
 impl RangeLocks {
     pub fn shared_between_processes(file: &DirFile) -> Outcome<Self> {
         Ok(match file.raw().os_handle() {
-            Some(handle) => Self::System(Unforked::new(handle.try_clone()?, FileBackend::new)),
+            Some(handle) => Self::System(Unforked::open(|| handle.try_clone(), FileBackend::new)?),
             None => Self::Custom(file.clone()),
         })
     }

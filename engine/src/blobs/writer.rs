@@ -10,8 +10,8 @@ use std::time::Duration;
 use bitshelf_wal::{Access, DirFile};
 
 use super::PageFile;
-use super::backend::{Progress, Purpose};
-use super::faults::guarded;
+use super::backend::{Purpose, WriteTrace};
+use super::faults::{guarded, guarded_drop};
 use super::file::builder;
 use super::header::Header;
 use super::tables::BlobWriter;
@@ -26,7 +26,7 @@ const SYNC_INTERVAL: Duration = Duration::from_millis(5);
 pub struct PageWriter {
     /// Taken only on closing.
     database: Option<redb::Database>,
-    progress: Arc<Progress>,
+    trace: Arc<WriteTrace>,
     handle: DirFile,
     file: Arc<PageFile>,
 }
@@ -45,9 +45,9 @@ impl PageWriter {
     }
 
     fn open_unchecked(file: &Arc<PageFile>, may_lengthen: bool) -> Result<Self> {
-        let progress = Arc::new(Progress::default());
-        progress.extent.store(file.extent.load(Relaxed), Relaxed);
-        let backend = file.backend(Access::Write, Purpose::Write(progress.clone()))?;
+        let trace = Arc::new(WriteTrace::default());
+        trace.extent.store(file.extent.load(Relaxed), Relaxed);
+        let backend = file.backend(Access::Write, Purpose::Write(trace.clone()))?;
         let handle = backend.file.clone();
         let database = guarded(file.path(), || {
             if may_lengthen {
@@ -57,7 +57,7 @@ impl PageWriter {
         })?;
         Ok(Self {
             database: Some(database),
-            progress,
+            trace,
             handle,
             file: file.clone(),
         })
@@ -81,15 +81,15 @@ impl PageWriter {
         let blobs = guarded(path, || BlobWriter::open(&transaction, path));
         let outcome = blobs.and_then(|mut blobs| {
             let outcome = work(&mut blobs);
-            guarded(path, || Ok(drop(blobs))).and(outcome)
+            guarded_drop(path, blobs).and(outcome)
         });
-        let slot = self.progress.primary_slot.load(Relaxed);
+        let slot = self.trace.primary_slot.load(Relaxed);
         let ended = guarded(path, || match outcome {
             Ok(_) => Ok(transaction.commit()?),
             Err(_) => Ok(transaction.abort()?),
         });
         self.note_extent();
-        let may_be_stored = self.progress.primary_slot.load(Relaxed) != slot;
+        let may_be_stored = self.trace.primary_slot.load(Relaxed) != slot;
         let value = outcome?;
         ended.map_err(|error| {
             if may_be_stored {
@@ -147,15 +147,15 @@ impl PageWriter {
     fn note_extent(&self) {
         self.file
             .extent
-            .store(self.progress.extent.load(Relaxed), Relaxed);
+            .store(self.trace.extent.load(Relaxed), Relaxed);
     }
 }
 
 impl Drop for PageWriter {
     fn drop(&mut self) {
-        self.progress.is_abandoned.store(true, Relaxed);
+        self.trace.is_abandoned.store(true, Relaxed);
         // redb tries one last commit, which is refused.
-        guarded(self.file.path(), || Ok(drop(self.database.take()))).ok();
+        guarded_drop(self.file.path(), self.database.take()).ok();
     }
 }
 

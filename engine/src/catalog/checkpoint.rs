@@ -46,7 +46,7 @@ pub struct Checkpoint {
     recent: Recent,
     /// The first 16 bytes of each section's first key. They lie side by side, so that a search for
     /// a section touches few cache lines.
-    heads: Vec<u128>,
+    prefixes: Vec<u128>,
 }
 
 #[derive(Clone)]
@@ -65,10 +65,10 @@ impl Checkpoint {
 
     pub fn new(root: Root, blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
         Self {
-            heads: root
+            prefixes: root
                 .sections
                 .iter()
-                .map(|section| section.first_key.head())
+                .map(|section| section.first_key.prefix())
                 .collect(),
             recent: Recent::new(),
             root,
@@ -80,9 +80,9 @@ impl Checkpoint {
 
     /// The index of the section that would hold `key`. The first also takes the keys before it.
     pub fn section_for(&self, key: &Key) -> usize {
-        let head = key.head();
-        let lower = self.heads.partition_point(|other| *other < head);
-        let alike = gallop(&self.heads[lower..], |other| *other == head);
+        let prefix = key.prefix();
+        let lower = self.prefixes.partition_point(|other| *other < prefix);
+        let alike = gallop(&self.prefixes[lower..], |other| *other == prefix);
         let begun = self.root.sections[lower..][..alike]
             .partition_point(|section| section.first_key <= *key);
         (lower + begun).saturating_sub(1)

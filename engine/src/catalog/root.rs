@@ -100,7 +100,7 @@ impl Root {
         for section in &self.sections {
             out.put_bytes(section.first_key.bytes());
             out.put_number(section.id);
-            // Never, the usual body, becomes a single byte.
+            // Never, the usual value, becomes a single byte.
             out.put_number(section.due.expiry.wrapping_add(1));
             out.put_number(section.due.warm_since.wrapping_add(1));
         }

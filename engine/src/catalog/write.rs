@@ -83,7 +83,7 @@ impl CheckpointWriter {
         &mut self,
         base: &Settled,
         frozen: &Frozen,
-        publish: Option<Position>,
+        replay_from: Option<Position>,
         threads: usize,
     ) -> Result<Checkpoint> {
         let old = &*base.checkpoint;
@@ -112,7 +112,7 @@ impl CheckpointWriter {
                 .max(self.most_written - self.most_written / 8);
 
             staging.replaced.append(&mut update.replaced);
-            let unreachable = |id: &mut BlobId| publish.is_some() || *id >= staging.first_blob;
+            let unreachable = |id: &mut BlobId| replay_from.is_some() || *id >= staging.first_blob;
             for id in staging.replaced.extract_if(.., unreachable) {
                 update.remove(id)?;
             }
@@ -122,7 +122,7 @@ impl CheckpointWriter {
                 ..update.root
             };
             root.next_blob = self.next_blob;
-            if let Some(position) = publish {
+            if let Some(position) = replay_from {
                 (root.serial, root.log_position) = (root.serial + 1, position);
                 root.overhead_bytes = self.overhead_bytes.take().unwrap_or(root.overhead_bytes);
                 root.write(writer)?;
@@ -134,7 +134,7 @@ impl CheckpointWriter {
             .file()
             .read()
             .map_err(Error::of_unknown_outcome)?;
-        let staging = publish.is_none().then_some(staging);
+        let staging = replay_from.is_none().then_some(staging);
         Ok(Checkpoint::new(root, blobs, old.cache.clone(), staging))
     }
 }

@@ -175,6 +175,7 @@ impl Schedule {
                 }
             } else if !busy
                 && !has_changes
+                && writer.was_last_to_write()
                 && let Some(files) = writer.files.load_full()
             {
                 // No process needs them, so this takes no turn.

@@ -19,7 +19,7 @@ impl Writer {
     /// Returns once every commit so far is in the page file.
     pub fn checkpoint(self: &Arc<Self>, patience: Patience<'_>) -> Result<()> {
         let (head, files) = self.lock(patience)?;
-        self.checkpoint_from(head, &files, None)
+        self.checkpoint_from(head, &files, None, patience)
     }
 
     /// A failure of this takes no commit back, so its error never speaks of an unknown outcome.
@@ -28,6 +28,7 @@ impl Writer {
         mut head: Head,
         files: &Files,
         sequel: Option<Sequel<'_>>,
+        patience: Patience<'_>,
     ) -> Result<()> {
         // If another checkpoint is under way, this waits with the head held. Writers are then ahead
         // of the disk, and have to wait too.
@@ -42,8 +43,14 @@ impl Writer {
             let written =
                 files.write(|| files.write_durably(&mut pages, sealed, position, 1, sequel));
             drop(pages);
-            head = Head::take(self, Patience::default())?;
+            let retaken = Head::take(self, patience);
             written.map_err(Error::into_cause)?;
+            // The next checkpoint, or giving back the turn, does the rest if this cannot.
+            let Ok(retaken) = retaken else {
+                self.offer_turn();
+                return Ok(());
+            };
+            head = retaken;
         } else {
             drop(pages);
         }
@@ -60,7 +67,7 @@ impl Writer {
     }
 
     /// Leaves nothing to replay. With `restart_log`, it also leaves the log as one fresh segment.
-    pub fn settle(&self, head: &mut Head, files: &Files, restart_log: bool) -> Result<()> {
+    pub fn empty_log(&self, head: &mut Head, files: &Files, restart_log: bool) -> Result<()> {
         if restart_log {
             files.write(|| Ok(files.log.restart_small()?))?;
         }
@@ -73,7 +80,7 @@ impl Writer {
             self.publish(files, head.state())
                 .map_err(Error::into_cause)?;
         }
-        files.write(|| Ok(files.log.remove_spares()?))
+        files.write(|| Ok(files.log.remove_unneeded()?))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Closing a writer.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::head::Head;
 use super::{Patience, Writer};
@@ -11,7 +11,11 @@ impl Writer {
     /// Fails only if a commit may not be durable. The last writer to close also tidies up, and if
     /// that fails the next open does it.
     pub fn close(self: &Arc<Self>) -> Result<()> {
-        self.head.check_not_held_here()?;
+        if self.is_closed.load(Acquire) {
+            return Ok(());
+        }
+        // If a transaction of this thread's is still open, the database stays open too.
+        drop(Head::take(self, Patience::default())?);
         self.background.stop();
         let mut upkeep = self.upkeep.lock();
         let Some(mut presence) = self.presence.lock().take() else {
@@ -23,15 +27,7 @@ impl Writer {
         if is_last {
             warn_of(upkeep.rewrite_if_quick(self));
         }
-        let mut head = match Head::take(self, patience) {
-            Ok(head) => head,
-            Err(error) => {
-                // A transaction that may be this thread's is still open, so the database stays so too.
-                warn_of(presence.share());
-                *self.presence.lock() = Some(presence);
-                return Err(error);
-            }
-        };
+        let mut head = Head::take(self, patience)?;
         let flushed = self.flush_for_good(&mut head);
         // Recovering gives back the space of a transaction that has filled the disk.
         if is_last || self.check_writable().is_err() {
@@ -39,7 +35,7 @@ impl Writer {
                 if !is_last {
                     return Ok(());
                 }
-                self.settle(&mut head, &files, files.log.has_grown())?;
+                self.empty_log(&mut head, &files, files.log.has_grown())?;
                 head.thaw();
                 self.publish(&files, head.state())?;
                 // redb cuts the end off its file only if nothing reads an older commit.

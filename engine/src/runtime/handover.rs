@@ -15,6 +15,7 @@ use super::head::Head;
 use super::recovery::Recovery;
 use super::turn::Predecessor;
 use super::{Patience, Writer, reader};
+use crate::base::error::catch_panic;
 use crate::{Error, Result};
 
 /// No count on the board, in practice.
@@ -96,7 +97,7 @@ impl Writer {
             reader::catch_up(&self.dir, &self.options, &old)?
         };
         if let Some(mut state) = newer {
-            Arc::make_mut(&mut state).serial = self.next_serial();
+            Arc::make_mut(&mut state).sequence = self.next_sequence();
             self.show(&state);
         }
         *must_reload = false;
@@ -189,7 +190,8 @@ impl Writer {
             standing.current_at.store(after, Release);
             Ok(files)
         };
-        let outcome = begin();
+        let outcome =
+            catch_panic(&mut begin).unwrap_or_else(|message| Err(Error::Panicked { message }));
         match &outcome {
             Ok(_) => {
                 // Giving back the turn takes a sync, which would undo the gain of deferring them.
@@ -236,7 +238,7 @@ impl Writer {
         let mut must_reload = standing.must_reload.lock();
         if let Some(cause) = files.failure() {
             *must_reload = true;
-            if self.published.load().log_position > files.log.written() {
+            if self.options.defers_syncs() && head.state().log_position > files.log.written() {
                 log::error!("commits that had not been written yet may be lost: {cause}");
                 *standing.loss.lock() = Some(cause.clone());
             }
@@ -267,24 +269,24 @@ impl Writer {
             if !head.turn.is_held() {
                 return;
             }
-            let serial = head.state().serial;
-            if self.is_idle_at(serial) {
+            let sequence = head.state().sequence;
+            if self.is_idle_at(sequence) {
                 self.give_back_turn(&mut head).ok();
                 return;
             }
             drop(head);
             fence(SeqCst);
             // Something may have ended just now, and found the head taken by this very call.
-            if !self.is_idle_at(serial) {
+            if !self.is_idle_at(sequence) {
                 return;
             }
         }
     }
 
-    fn is_idle_at(&self, head_serial: u64) -> bool {
+    fn is_idle_at(&self, head_sequence: u64) -> bool {
         self.files.load().as_ref().is_none_or(|files| {
             let is_settled =
-                files.failure().is_some() || self.published.load().serial >= head_serial;
+                files.failure().is_some() || self.published.load().sequence >= head_sequence;
             is_settled && !files.pages.is_locked()
         })
     }

@@ -48,13 +48,19 @@ impl HeadLock {
         }
     }
 
-    pub fn check_not_held_here(&self) -> Result<()> {
-        if self.holder.load(Relaxed) == this_thread() {
-            return Err(Error::invalid(
+    /// Limits a wait that depends on the head, so that no thread waits for itself without end.
+    pub fn patience_of_this_thread<'a>(
+        &self,
+        patience: Patience<'a>,
+        timeout: Duration,
+    ) -> Result<Patience<'a>> {
+        match self.holder.load(Relaxed).wrapping_sub(this_thread()) {
+            0 => Err(Error::invalid(
                 "this thread already has a transaction open, and would wait for itself",
-            ));
+            )),
+            MAY_HAVE_MOVED => Ok(patience.or_timeout(timeout)),
+            _ => Ok(patience),
         }
-        Ok(())
     }
 }
 
@@ -66,15 +72,13 @@ impl Head {
     }
 
     /// Waits for the head. The process may not have the turn.
-    pub fn take(writer: &Arc<Writer>, mut patience: Patience<'_>) -> Result<Self> {
+    pub fn take(writer: &Arc<Writer>, patience: Patience<'_>) -> Result<Self> {
         if let Some(head) = Self::try_take(writer) {
             return Ok(head);
         }
-        writer.head.check_not_held_here()?;
-        if writer.head.holder.load(Relaxed) == this_thread() + MAY_HAVE_MOVED {
-            // If it has not moved, this wait would never end.
-            patience = patience.or_timeout(writer.options.lock_timeout);
-        }
+        let patience = writer
+            .head
+            .patience_of_this_thread(patience, writer.options.lock_timeout)?;
         loop {
             let next_look = patience.cancel.map(|_| Instant::now() + CANCEL_INTERVAL);
             let until = next_look.into_iter().chain(patience.deadline).min();
@@ -117,14 +121,14 @@ impl Head {
 
     /// Makes `state` the newest.
     pub fn advance(&mut self, mut state: Arc<State>) {
-        let serial = self.writer.next_serial();
+        let sequence = self.writer.next_sequence();
         let before = self
             .state
             .as_ref()
             .map_or(0, |old| old.backlog.replay_nanos);
         let work = state.backlog.replay_nanos.abs_diff(before);
-        self.goes_to_waiter = serial.is_multiple_of(COMMITS_IN_A_ROW) || work > NANOS_IN_A_ROW;
-        Arc::make_mut(&mut state).serial = serial;
+        self.goes_to_waiter = sequence.is_multiple_of(COMMITS_IN_A_ROW) || work > NANOS_IN_A_ROW;
+        Arc::make_mut(&mut state).sequence = sequence;
         state
             .settled
             .checkpoint

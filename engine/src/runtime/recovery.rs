@@ -40,13 +40,14 @@ impl Recovery<'_> {
             let is_commit = |record: &Record| {
                 matches!(Payload::decode(&record.payload), Ok(Payload::Commit(..)))
             };
-            match files.log.catch_up()? {
+            match files.log.rejoin()? {
                 Some(records) if records.iter().all(is_commit) => {
                     return self
                         .replay(head, files, published, &records)
                         .map(|()| files.clone());
                 }
-                _ => files.log.let_go()?,
+                Some(_) => files.log.let_go()?,
+                None => {}
             }
         }
         self.reopen(head, published)

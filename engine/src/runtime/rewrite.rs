@@ -91,7 +91,7 @@ impl Upkeep {
             let purges = notes.owes_purge().then_some(notes.purges_asked);
             if is_thorough || purges.is_some() {
                 // The log holds deleted data too, as do the segments that wait to be used again.
-                job.writer.settle(&mut head, &files, true)?;
+                job.writer.empty_log(&mut head, &files, true)?;
             }
             let source = head.state().settled.checkpoint.clone();
             drop(head);
@@ -197,8 +197,12 @@ pub fn shrink_in_place(job: Job<'_>) -> Result<bool> {
     let disk_bytes = checkpoint.blobs.file().disk_bytes();
     pages.overhead_bytes = Some(disk_bytes.saturating_sub(checkpoint.root.live_bytes));
     drop(pages);
-    job.writer
-        .checkpoint_from(head, &files, Some(&mut |_, latest| Ok(latest)))?;
+    job.writer.checkpoint_from(
+        head,
+        &files,
+        Some(&mut |_, latest| Ok(latest)),
+        job.patience,
+    )?;
     Ok(true)
 }
 
@@ -226,7 +230,7 @@ fn switch_to(job: Job<'_>, rewriting: Rewriting) -> Result<()> {
         Ok(checkpoint)
     };
     job.writer
-        .checkpoint_from(head, &files, Some(&mut switch))?;
+        .checkpoint_from(head, &files, Some(&mut switch), job.patience)?;
     let removed = installed
         .expect("the switch has run")?
         .remove_predecessors();

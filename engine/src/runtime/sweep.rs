@@ -12,7 +12,7 @@ use crate::{Key, Result};
 
 const EXPIRED_KEYS_PER_STEP: usize = 4096;
 const COLD_BYTES_PER_STEP: u64 = 512 << 10;
-/// Chunks copied in one hold of the writer lock.
+/// Chunks copied in one hold of the head.
 const COLD_CHUNKS_PER_COMMIT: usize = 4;
 
 /// The key and page from which compression goes on.

@@ -9,6 +9,7 @@ use super::rewrite::{Rewriting, UPKEEP_LOCK, is_wasteful};
 use super::sweep::{compress, drop_expired};
 use super::{LockFile, Patience, Writer};
 use crate::base::time::Millis;
+use crate::bitmap::entry::Due;
 use crate::catalog::Checkpoint;
 use crate::{Key, Result, Transaction};
 
@@ -72,7 +73,7 @@ impl Upkeep {
             Some(Phase::Rewriting)
         } else if due.expiry <= job.trusted_now()? {
             Some(Phase::Expiring)
-        } else if due.warm_since.saturating_add(job.cold_after()) <= now {
+        } else if job.until_cold(due, now) == 0 {
             Some(Phase::Compressing)
         } else {
             is_wasteful(job.writer, &checkpoint, busy).then_some(Phase::Rewriting)
@@ -129,10 +130,7 @@ impl<'a> Job<'a> {
     /// How long it is until the clock alone makes something due.
     pub fn until_due(self) -> Result<Duration> {
         let (due, now) = (self.checkpoint()?.root.due(), self.writer.options.now());
-        let until_cold = due
-            .warm_since
-            .saturating_add(self.cold_after())
-            .saturating_sub(now);
+        let until_cold = self.until_cold(due, now);
         let until_expiry = due.expiry.saturating_sub(self.trusted_now()?);
         Ok(Duration::from_millis(until_cold.min(until_expiry)))
     }
@@ -207,9 +205,20 @@ impl<'a> Job<'a> {
 
     fn lock_upkeep(self) -> Result<parking_lot::MutexGuard<'a, Upkeep>> {
         self.writer.check_open()?;
+        let Writer {
+            head,
+            options,
+            upkeep,
+            ..
+        } = &**self.writer;
         // The background may hold the upkeep while it waits for this thread's transaction.
-        self.writer.head.check_not_held_here()?;
-        Ok(self.writer.upkeep.lock())
+        let patience = head.patience_of_this_thread(self.patience, options.lock_timeout)?;
+        let mut locked = None;
+        patience.retry(|| {
+            locked = upkeep.try_lock_for(Duration::from_millis(20));
+            Ok(locked.is_some())
+        })?;
+        locked.ok_or_else(|| self.writer.board.busy(&self.writer.dir))
     }
 
     fn is_purge_due(self) -> Result<bool> {
@@ -217,6 +226,17 @@ impl<'a> Job<'a> {
         // A clock that has been put back must not put it off.
         Ok(notes.owes_purge()
             && self.writer.options.now().abs_diff(notes.purge_asked_at) >= PURGE_DELAY)
+    }
+
+    /// Nothing is compressed while a key has expired by the clock alone: it would stay due, since no
+    /// transaction can see it.
+    fn until_cold(self, due: Due, now: Millis) -> Millis {
+        if due.expiry <= now {
+            return Millis::MAX;
+        }
+        due.warm_since
+            .saturating_add(self.cold_after())
+            .saturating_sub(now)
     }
 
     fn cold_after(self) -> Millis {

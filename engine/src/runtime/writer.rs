@@ -4,6 +4,9 @@
 //! transactions build on it. The published one trails it until those commits are durable, and
 //! snapshots see it. While another process has the turn, the published state follows that
 //! process's commits as a reader's would.
+//!
+//! The rest of [`Writer`] is in `handover`, `checkpoint` and `close`, and its two threads are in
+//! `background` and `keeper`.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -41,13 +44,13 @@ pub struct Writer {
     pub head: HeadLock,
     pub board: TurnBoard,
     pub standing: Standing,
-    /// Replaced only by a holder of the head and the turn. Empty until the first.
+    /// Replaced only by a holder of the head and the turn. Empty before the first turn and after closing.
     pub files: ArcSwapOption<Files>,
     pub published: ArcSwap<State>,
     pub background: Background,
     pub keeper: Keeper,
     pub is_closed: AtomicBool,
-    last_serial: AtomicU64,
+    last_sequence: AtomicU64,
     /// The clock as last stored, and the same with this process's later readings.
     clock: Mutex<(Clock, Clock)>,
 }
@@ -91,7 +94,7 @@ impl Writer {
             background: Background::default(),
             keeper: Keeper::default(),
             is_closed: AtomicBool::new(false),
-            last_serial: AtomicU64::new(0),
+            last_sequence: AtomicU64::new(0),
             clock: Mutex::default(),
             dir,
         });
@@ -135,7 +138,7 @@ impl Writer {
             if !self.limits.is_full(head.state()) {
                 return Ok((head, files));
             }
-            self.checkpoint_from(head, &files, None)?;
+            self.checkpoint_from(head, &files, None, patience)?;
         }
     }
 
@@ -170,7 +173,7 @@ impl Writer {
     /// Shows `state` to snapshots, unless they see a later one.
     pub fn show(&self, state: &Arc<State>) {
         let mut current = self.published.load();
-        while current.serial < state.serial {
+        while current.sequence < state.sequence {
             let previous = self.published.compare_and_swap(&current, state.clone());
             if Arc::ptr_eq(&previous, &current) {
                 return self.background.notice(&self.limits, &previous, state);
@@ -182,7 +185,8 @@ impl Writer {
     /// Makes every commit of this handle durable.
     pub fn flush(self: &Arc<Self>, patience: Patience<'_>) -> Result<()> {
         self.check_open()?;
-        if !self.try_flush()? {
+        // Without the turn, commits that are not deferred have all been synced or reported.
+        if !self.try_flush()? && self.options.defers_syncs() {
             let (_head, files) = self.lock(patience)?;
             files.use_log(|log| log.sync(log.end()))?;
         }
@@ -210,8 +214,8 @@ impl Writer {
         *own
     }
 
-    pub fn next_serial(&self) -> u64 {
-        self.last_serial.fetch_add(1, Relaxed) + 1
+    pub fn next_sequence(&self) -> u64 {
+        self.last_sequence.fetch_add(1, Relaxed) + 1
     }
 
     /// Fails if the last write did, and no recovery has succeeded since.

@@ -116,3 +116,14 @@ fn neither_a_write_nor_a_backup_under_a_wrong_clock_loses_a_key() -> Result<()> 
     }
     Ok(())
 }
+
+#[test]
+fn upkeep_rests_while_an_expired_key_waits_to_be_dropped() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    db.transaction(|tx| tx.write_bytes("large", 0, &crate::crash::scenarios::noise(50_000)))?;
+    write_expiring(&rig, &db, "large", DAY)?;
+    rig.clock.advance(365 * DAY);
+    assert!((0..20).any(|_| !db.maintain_step().unwrap()));
+    Ok(())
+}

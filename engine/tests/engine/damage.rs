@@ -1,6 +1,7 @@
 //! Damaged files give the right answer, or an error that names the file. `verify` sees whatever a
 //! read would, and `salvage` keeps only what is true.
 
+use bitshelf::testing::{Action, Fault};
 use bitshelf::{Db, Error, Expr, Result};
 
 use crate::crash::scenarios::{fill, noise};
@@ -468,5 +469,28 @@ fn a_page_file_of_another_redb_format_is_refused_by_name() -> Result<()> {
         assert!(error.to_string().contains("redb format 4"), "{error}");
     }
     assert!(rig.files()[PAGE_FILE] == bytes);
+    Ok(())
+}
+
+#[test]
+fn salvage_goes_on_past_unreadable_sectors() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    db.transaction(|tx| tx.write_bytes("large", 0, &noise(2_000_000)))?;
+    let total = db.count("large")?;
+    db.close()?;
+    let reads = std::sync::atomic::AtomicU64::new(0);
+    rig.disk.intercept(move |_, step| {
+        let is_read =
+            step.action == Action::Read && step.path == std::path::Path::new("/data/db/pages.redb");
+        let number = is_read.then(|| reads.fetch_add(1, std::sync::atomic::Ordering::SeqCst))?;
+        (30..34).contains(&number).then_some(Fault::Io)
+    });
+    let salvage = rig.options().salvage(rig.path, "/rescued")?;
+    let rescued = rig.options().open("/rescued")?.count("large")?;
+    assert!(
+        !salvage.lost.is_empty() && (total / 2..total).contains(&rescued),
+        "{rescued} of {total}"
+    );
     Ok(())
 }

@@ -113,10 +113,8 @@ fn a_forked_child_refuses_the_handle_that_it_inherits_and_can_open_its_own() -> 
             tx.commit()?;
             let mut status = -1;
             // SAFETY: `status` is a place for the call to write to.
-            assert_eq!(
-                (unsafe { libc::waitpid(child, &mut status, 0) }, status),
-                (child, 0)
-            );
+            let ended = unsafe { libc::waitpid(child, &mut status, 0) };
+            assert_eq!((ended, status), (child, 0));
             db.set("parent", 2)?;
             db.close()?;
             let db = Db::open(dir)?;
@@ -172,6 +170,31 @@ fn upkeep_inside_a_transaction_is_an_error() -> Result<()> {
         assert!(matches!(outcome, Err(Error::Invalid { .. })), "{outcome:?}");
     }
     Ok(())
+}
+
+#[test]
+fn a_thread_that_still_has_its_owned_transaction_does_not_wait_for_ever() -> Result<()> {
+    let rig = Rig {
+        cache_size: 1 << 20,
+        ..Rig::default()
+    };
+    let db = rig
+        .options()
+        .background(true)
+        .lock_timeout(Duration::from_millis(50))
+        .open(rig.path)?;
+    db.transaction(|tx| tx.write_bytes("enough for a checkpoint", 0, &noise(200 << 10)))?;
+    let mut tx = db.begin()?.into_owned();
+    for outcome in [
+        db.set("a", 1).map(drop),
+        db.compact(|_| {}),
+        db.clone().close(),
+    ] {
+        assert!(matches!(outcome, Err(Error::Busy { .. })), "{outcome:?}");
+    }
+    tx.set("a", 1)?;
+    tx.commit()?;
+    db.close()
 }
 
 #[test]

@@ -39,13 +39,18 @@ pub struct Unforked<T> {
 }
 
 impl<T> Unforked<T> {
-    /// Gives `file` to the owner that `wrap` makes, which must keep it open.
-    pub fn new(file: fs::File, wrap: impl FnOnce(fs::File) -> T) -> Self {
-        Self {
-            process: Process::current(),
-            descriptor: platform::register(&file),
+    /// Gives the file that `open` opens to the owner that `wrap` makes, which must keep it open.
+    pub fn open(
+        open: impl FnOnce() -> io::Result<fs::File>,
+        wrap: impl FnOnce(fs::File) -> T,
+    ) -> io::Result<Self> {
+        let process = Process::current();
+        let (file, descriptor) = platform::register(open)?;
+        Ok(Self {
             owner: Some(wrap(file)),
-        }
+            descriptor,
+            process,
+        })
     }
 
     /// The owner, except in a forked child.
@@ -71,6 +76,8 @@ impl<T> Drop for Unforked<T> {
 #[allow(unsafe_code)]
 mod platform {
     use std::cell::RefCell;
+    use std::fs::File;
+    use std::io;
     use std::os::fd::{AsRawFd, RawFd};
     use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
@@ -89,9 +96,13 @@ mod platform {
         OPEN.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn register(file: &std::fs::File) -> Descriptor {
-        registry().push(file.as_raw_fd());
-        file.as_raw_fd()
+    /// No fork can come between the opening and the registering.
+    pub fn register(open: impl FnOnce() -> io::Result<File>) -> io::Result<(File, Descriptor)> {
+        let mut registry = registry();
+        let file = open()?;
+        let descriptor = file.as_raw_fd();
+        registry.push(descriptor);
+        Ok((file, descriptor))
     }
 
     pub fn unregister(descriptor: Descriptor) {
@@ -128,11 +139,14 @@ mod platform {
 
 #[cfg(not(unix))]
 mod platform {
+    use std::fs::File;
+    use std::io;
+
     #[derive(Clone, Copy, Debug)]
     pub struct Descriptor;
 
-    pub fn register(_: &std::fs::File) -> Descriptor {
-        Descriptor
+    pub fn register(open: impl FnOnce() -> io::Result<File>) -> io::Result<(File, Descriptor)> {
+        Ok((open()?, Descriptor))
     }
 
     pub fn unregister(_: Descriptor) {}

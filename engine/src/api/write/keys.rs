@@ -11,7 +11,7 @@ use crate::bitmap::entry::Slot;
 use crate::query::Plan;
 use crate::{Expr, Key, Result, Transaction, View};
 
-/// An expression's result, computed ahead of the writer lock. See [`View::prepare`].
+/// An expression's result, computed ahead of the head. See [`View::prepare`].
 pub struct Prepared {
     expr: Expr,
     plan: Plan,

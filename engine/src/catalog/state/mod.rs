@@ -32,10 +32,10 @@ pub struct State {
     /// The last version given to a key.
     pub version: u64,
     pub notes: Notes,
-    /// The end of the last log row that this state includes.
+    /// The end of the last log record that this state includes.
     pub log_position: Position,
     /// Orders the states of one process.
-    pub serial: u64,
+    pub sequence: u64,
 }
 
 /// What has piled up since the last checkpoint began.
@@ -55,7 +55,7 @@ impl State {
             settled: Settled::new(Arc::new(checkpoint)),
             changed: Changes::default(),
             backlog: Backlog::default(),
-            serial: 0,
+            sequence: 0,
         }
     }
 

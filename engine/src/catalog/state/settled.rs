@@ -24,7 +24,7 @@ pub struct Frozen {
     pub version: u64,
     pub notes: Notes,
     pub(super) memory_bytes: u64,
-    /// The finished checkpoint, left here for whoever next holds the writer lock.
+    /// The finished checkpoint, left here for whoever next holds the head.
     pub written: OnceLock<Arc<Checkpoint>>,
 }
 

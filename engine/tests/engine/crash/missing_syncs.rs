@@ -61,7 +61,7 @@ const PURPOSES: &[Purpose] = {
 };
 
 #[test]
-fn each_kind_of_sync_is_missed() {
+fn the_absence_of_each_kind_of_sync_is_detected() {
     for (purpose, scenario, is_taken_out) in PURPOSES {
         let caught = is_caught_without(scenario, *is_taken_out, 100);
         assert_eq!(caught, Some(true), "taking out the sync of {purpose}");
@@ -78,7 +78,7 @@ fn report_on_every_single_sync() {
         let outcomes: Vec<_> = outcomes.collect();
         let caught = outcomes.iter().filter(|caught| **caught).count();
         println!(
-            "{name}: {caught} of {} syncs are missed when taken out alone",
+            "{name}: {caught} of {} syncs are detected when taken out alone",
             outcomes.len()
         );
         assert!(caught > 0);

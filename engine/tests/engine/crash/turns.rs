@@ -154,3 +154,38 @@ fn the_other_reads_and_tries_to_write_at_every_step() {
         work.check()
     });
 }
+
+/// One handle's flush must not write while that handle's next transaction is catching up.
+#[test]
+fn flushes_in_other_threads_overwrite_nothing() -> Result<()> {
+    let rig = crate::support::Rig {
+        durability: bitshelf::Durability::ProcessCrash,
+        ..Default::default()
+    };
+    let options = rig.options().lock_timeout(Duration::MAX);
+    let handles = [options.open(rig.path)?, options.open(rig.path)?];
+    let is_done = AtomicBool::new(false);
+    rig.disk.intercept(|_, _| {
+        std::thread::yield_now();
+        None
+    });
+    std::thread::scope(|scope| {
+        for db in &handles {
+            scope.spawn(|| {
+                while !is_done.load(SeqCst) && db.flush().is_ok() {
+                    std::thread::yield_now()
+                }
+            });
+        }
+        let written = (0..60u64).try_for_each(|round| {
+            handles[round as usize % 2].transaction(|tx| {
+                tx.write_bytes("fills segments", 0, &super::scenarios::noise(9_000))?;
+                tx.set("rounds", round).map(drop)
+            })
+        });
+        is_done.store(true, SeqCst);
+        written
+    })?;
+    assert_eq!(rig.on(rig.disk.after_kill()).open()?.count("rounds")?, 60);
+    Ok(())
+}

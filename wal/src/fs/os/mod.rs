@@ -15,13 +15,12 @@ pub struct OsFileSystem;
 
 impl FileSystem for OsFileSystem {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
-        let file = fs::OpenOptions::new()
+        let mut options = fs::OpenOptions::new();
+        options
             .read(true)
             .write(access != Access::Read)
-            .create(access == Access::Create)
-            .truncate(false)
-            .open(path)?;
-        Ok(OsFile::boxed(file))
+            .create(access == Access::Create);
+        Ok(Box::new(OsFile::open(&options, path)?))
     }
 
     fn create_like(&self, path: &Path, model: &dyn File) -> io::Result<Box<dyn File>> {
@@ -30,12 +29,15 @@ impl FileSystem for OsFileSystem {
         };
         let mut options = fs::OpenOptions::new();
         platform::restrict(options.read(true).write(true).create_new(true), &model);
-        match options.open(path) {
+        match OsFile::open(&options, path) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 self.open(path, Access::Write)
             }
             Err(error) => Err(error),
-            Ok(file) => platform::imitate(&file, &model).map(|()| OsFile::boxed(file)),
+            Ok(file) => {
+                platform::imitate(file.0.get()?, &model)?;
+                Ok(Box::new(file))
+            }
         }
     }
 
@@ -74,8 +76,8 @@ impl FileSystem for OsFileSystem {
 struct OsFile(Unforked<fs::File>);
 
 impl OsFile {
-    fn boxed(file: fs::File) -> Box<dyn File> {
-        Box::new(Self(Unforked::new(file, |file| file)))
+    fn open(options: &fs::OpenOptions, path: &Path) -> io::Result<Self> {
+        Unforked::open(|| options.open(path), |file| file).map(Self)
     }
 }
 
