@@ -6,36 +6,13 @@ bitmapist needs an older redis-py than the current one, so each check is a run o
 """
 
 import importlib
-import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import redis
-
-HOST = "127.0.0.1"
-
-
-@contextmanager
-def serving(binary: str) -> Iterator[int]:
-    """Serves a new database on a free port, and expects a clean exit on SIGTERM."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [binary, "--db", f"{folder}/db", "serve", "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stderr is not None
-                yield int(server.stderr.readline().rsplit(":", 1)[1])
-            finally:
-                server.terminate()
-        assert server.returncode == 0
-
-
-def expect(found: object, wanted: object) -> None:
-    assert found == wanted, f"{found!r} is not {wanted!r}"
+from servers import HOST, expect, run, serving
 
 
 def check_redis_py(port: int) -> None:
@@ -75,6 +52,20 @@ def check_redis_py(port: int) -> None:
             pass
     expect(client.execute_command("SHELF.LIST", "k"), [1, 3, 4, 2**64 - 1])
 
+    expect(client.hset("h", mapping={"a": 1, "b": "two"}), 2)
+    expect(client.hgetall("h"), {b"a": b"1", b"b": b"two"})
+    expect(sorted(client.hrandfield("h", 5)), [b"a", b"b"])
+    expect(client.slowlog_get(0), [])
+
+    lock, rival = (client.lock("lock", timeout=100) for _ in range(2))
+    expect((lock.acquire(), rival.acquire(blocking=False)), (True, False))
+    expect(lock.extend(100) and client.ttl("lock") > 150, True)
+    # The client loads its scripts again when the server has forgotten them.
+    client.script_flush()
+    expect(lock.reacquire() and client.ttl("lock") <= 100, True)
+    lock.release()
+    expect(rival.acquire(blocking=False), True)
+
 
 def check_bitmapist(port: int) -> None:
     bitmapist: Any = importlib.import_module("bitmapist")
@@ -102,13 +93,6 @@ def check_bitmapist(port: int) -> None:
 
 
 def check_tools(port: int) -> None:
-    def run(*command: str, stdin: str = "") -> str:
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, text=True, check=False
-        )
-        expect((done.returncode, done.stderr), (0, ""))
-        return done.stdout.strip()
-
     address = ("-h", HOST, "-p", str(port))
     lines = "".join(f"SETBIT piped {offset * 3} 1\r\n" for offset in range(100_000))
     summary = run("redis-cli", *address, "--pipe", stdin=lines).splitlines()[-1]
@@ -133,8 +117,8 @@ def main() -> None:
         "bitmapist": check_bitmapist,
         "tools": check_tools,
     }
-    with serving(binary) as port:
-        checks[name](port)
+    with serving(binary) as served:
+        checks[name](served.port)
     print(f"{name}: ok")
 
 

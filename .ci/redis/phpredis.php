@@ -43,4 +43,17 @@ while (($keys = $redis->scan($cursor, 'sign:*', 1)) !== false) {
 }
 expect($found, ['sign:7', 'sign:8', 'sign:any']);
 expect($redis->info()['redis_mode'], 'standalone');
-expect($redis->hSet('h', 'f', 'v'), false);
+
+foreach (['ann', 'bo', 'ann', 'ann', 'bo'] as $id) {
+    if (!$redis->hExists('ids', $id)) {
+        $redis->hSet('ids', $id, $redis->incr('last offset'));
+    }
+    $redis->setBit('login', (int) $redis->hGet('ids', $id), true);
+}
+expect($redis->bitCount('login'), 2);
+expect($redis->hGetAll('ids'), ['ann' => '1', 'bo' => '2']);
+expect($redis->type('ids'), Redis::REDIS_HASH);
+
+$batch = "for _, offset in ipairs(ARGV) do redis.call('SETBIT', KEYS[1], offset, 1) end return #ARGV";
+expect($redis->evalSha($redis->script('load', $batch), ['login', 7, 8, 9], 1), 3);
+expect($redis->bitCount('login'), 5);

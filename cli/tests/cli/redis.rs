@@ -329,3 +329,55 @@ fn the_command_line_refuses_a_stray_write_to_an_events_day_too() {
     shell.ok("copy visit:2025-01-01 visit:2025-01-03");
     shell.ok("track visit b --at 2025-01-02");
 }
+
+/// Records users `first`, `first + 1`, … as a Redis application does: offsets from a hash, in a
+/// script, into sharded keys. Returns the first that was not acknowledged.
+#[cfg(feature = "lua")]
+fn record_until_killed(mut client: Client, writer: usize, first: u64) -> u64 {
+    const SCRIPT: &str = "for _, id in ipairs(ARGV) do \
+        local offset = redis.call('HGET', 'ids', id) \
+        if not offset then offset = redis.call('INCR', 'last') redis.call('HSET', 'ids', id, offset) end \
+        redis.call('SETBIT', 'login:' .. offset % 4, math.floor(offset / 4), 1) end return 1";
+    let mut next = first;
+    loop {
+        let ids: String = (next..next + 20).map(|n| format!(" {writer}:{n}")).collect();
+        match client.exchange(&format!("EVAL \"{SCRIPT}\" 0{ids}"), 1) {
+            Some(reply) => assert_eq!(reply, [":1"]),
+            None => return next,
+        }
+        next += 20;
+    }
+}
+
+#[cfg(feature = "lua")]
+#[test]
+fn a_kill_loses_no_acknowledged_script_and_leaves_none_half_done() {
+    let shell = Shell::new();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let (mut acknowledged, mut kills) = ([0; 3], 0);
+    while kills < 10 || acknowledged.iter().any(|users| *users < 200) {
+        let server = Served::start(shell.command("serve --cache 8MiB"));
+        let writers = [0, 1, 2].map(|writer| {
+            let (client, first) = (server.client(), acknowledged[writer]);
+            thread::spawn(move || record_until_killed(client, writer, first))
+        });
+        thread::sleep(Duration::from_millis(rng.u64(10..200)));
+        drop(server);
+        kills += 1;
+        acknowledged = writers.map(|writer| writer.join().unwrap());
+
+        let db = bitshelf::Db::open_read_only(shell.path("bitshelf.db")).unwrap();
+        let view = db.snapshot().unwrap();
+        let mut ids = view.hash("ids").unwrap();
+        let bits = (0..4).map(|shard| view.count(format!("login:{shard}")).unwrap());
+        assert_eq!((bits.sum::<u64>(), ids.len() % 20), (ids.len(), 0), "kill {kills}");
+        for (writer, users) in acknowledged.iter().enumerate() {
+            for user in 0..*users {
+                let offset = ids.get(format!("{writer}:{user}")).unwrap().unwrap();
+                let offset: u64 = String::from_utf8(offset).unwrap().parse().unwrap();
+                assert!(view.get(format!("login:{}", offset % 4), offset / 4).unwrap());
+            }
+        }
+    }
+    shell.ok("verify");
+}

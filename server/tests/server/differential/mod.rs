@@ -110,9 +110,13 @@ fn is_comparable(request: &Request) -> bool {
         (1..request.len()).any(|at| is_marker(&request[at]) && is_in(range.clone(), at + 1))
     };
     let has = |word: &[u8]| request.iter().any(|other| other == word);
+    let names_an_unwatched_key = has(b"d") || has(b"key:1") || has(b"key:2");
     let is_bad_digest = |pair: &[Vec<u8>]| pair[0].starts_with(b"IFD") && pair[1].len() != 16;
     match &*name(request) {
         "SETBIT" | "GETBIT" => !is_in(WIDE, 2),
+        // Redis keeps from watchers a write that fails but lengthens the string.
+        "BITFIELD" if has(b"FAIL") && !names_an_unwatched_key => false,
+        "WATCH" => !names_an_unwatched_key,
         "BITFIELD" | "BITFIELD_RO" => !follows(WIDE, |word| matches!(word, [b'u' | b'i', ..])),
         "EXPIRE" | "PEXPIRE" | "SETEX" | "PSETEX" => !is_in(SOON, 2),
         // Redis answers twice when it meets a malformed digest after GET.

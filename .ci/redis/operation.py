@@ -1,0 +1,120 @@
+"""What operators rely on, with the real tools: TLS, the Unix socket and Prometheus's exporter.
+
+Usage: operation.py BITSHELF
+"""
+
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+import redis
+from servers import HOST, REDIS, expect, listening, run, serving
+
+
+def issue_certificate(folder: Path, authority: str) -> tuple[Path, Path, Path]:
+    """Makes an authority, and the server's certificate and key. Returns those three files."""
+    trusted, signer = folder / f"{authority}.pem", folder / f"{authority}.key"
+    certificate, key = folder / "server.pem", folder / "server.key"
+    new = "openssl req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+    run(*new.split(), "-subj", f"/CN={authority}", "-out", trusted, "-keyout", signer)
+    run(
+        *new.split(),
+        *("-subj", "/CN=server", "-out", certificate, "-keyout", key),
+        *("-CA", trusted, "-CAkey", signer),
+        *("-addext", f"subjectAltName=IP:{HOST}"),
+        *("-addext", "basicConstraints=CA:FALSE"),
+    )
+    return trusted, certificate, key
+
+
+def over_tls(port: int, trusted: Path) -> Any:
+    return redis.Redis(host=HOST, port=port, ssl=True, ssl_ca_certs=str(trusted))
+
+
+def fails(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode != 0, command
+    return done.stderr
+
+
+def check_tls(binary: str, folder: Path) -> None:
+    trusted, certificate, key = issue_certificate(folder, "first")
+    flags = ("--tls-cert", certificate, "--tls-key", key)
+    with serving(binary, *flags, "--unix-socket", folder / "socket") as served:
+        client, value = over_tls(served.port, trusted), bytes(range(256)) * 40_000
+        pipeline = client.pipeline(transaction=False).set("large", value).get("large")
+        for offset in range(20_000):
+            pipeline.setbit("bits", offset, 1)
+        assert pipeline.execute() == [True, value] + [0] * 20_000
+
+        address = ("redis-cli", "-h", HOST, "-p", str(served.port))
+        expect(run(*address, "--tls", "--cacert", trusted, "BITCOUNT", "bits"), "20000")
+        fails(*address, "DEL", "bits")
+        expect(run("redis-cli", "-s", folder / "socket", "BITCOUNT", "bits"), "20000")
+
+        renewed, _, _ = issue_certificate(folder, "second")
+        served.process.send_signal(signal.SIGHUP)
+        for _ in range(300):
+            ping = (*address, "--tls", "--cacert", str(renewed), "PING")
+            if subprocess.run(ping, capture_output=True, check=False).returncode == 0:
+                break
+            time.sleep(0.1)
+        expect((over_tls(served.port, renewed).ping(), client.ping()), (True, True))
+
+    tls = ("--tls-cert-file", certificate, "--tls-key-file", key)
+    ports = ("--port", "0", "--tls-port", "PORT", "--tls-auth-clients", "no")
+    with listening(*REDIS, "--dir", folder, *tls, *ports) as port:
+        over_tls(port, renewed).setbit("bits", 7, 1)
+        shelf = (binary, "--db", folder / "copy")
+        migrate = (*shelf, "migrate", f"rediss://{HOST}:{port}")
+        assert "certificate" in fails(*migrate)
+        assert "certificate" in fails(*migrate, "--tls-ca", trusted)
+        run(*migrate, "--tls-ca", renewed)
+        expect(run(*shelf, "list", "bits"), "7")
+
+
+def check_exporter(binary: str) -> None:
+    with serving(binary) as served:
+        address = ("redis-cli", "-h", HOST, "-p", str(served.port))
+        requests = "CONFIG SET slowlog-log-slower-than 0\nSETBIT k 1 1\nHGET k f\nLPUSH l v"
+        run(*address, stdin=requests)
+        source = f"--redis.addr=redis://{HOST}:{served.port}"
+        exporter = ("prometheus-redis-exporter", source)
+        with listening(*exporter, f"--web.listen-address={HOST}:PORT") as port:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            page = direct.open(f"http://{HOST}:{port}/metrics").read().decode()
+        lines = [line.rsplit(" ", 1) for line in page.splitlines()]
+        metrics = {name: value for name, value in lines}
+        for name in [
+            "redis_up",
+            'redis_commands_total{cmd="setbit"}',
+            'redis_commands_failed_calls_total{cmd="hget"}',
+            'redis_errors_total{err="WRONGTYPE"}',
+            'redis_db_keys{db="db0"}',
+            "redis_aof_last_write_status",
+        ]:
+            expect((name, metrics.get(name)), (name, "1"))
+        assert int(metrics["redis_slowlog_length"]) > 2
+        unsupported = run(*address, "INFO", "unsupported").split()
+        expect(unsupported, ["#", "Unsupported", "unsupported_lpush:count=1"])
+
+        served.process.terminate()
+        assert served.process.stderr is not None
+        expect(served.process.stderr.read().count("unsupported command lpush"), 1)
+
+
+def main() -> None:
+    (binary,) = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        check_tls(binary, Path(folder))
+    check_exporter(binary)
+    print("operation: ok")
+
+
+if __name__ == "__main__":
+    main()
