@@ -36,6 +36,8 @@ pub struct Shared {
     /// The limits of a client that has authenticated.
     pub allowance: Allowance,
     pub clients: Clients,
+    /// Held by the one client that keeps asking for the turn, of those that have been put off.
+    pub turn_watch: Mutex<()>,
     pub watches: Watches,
     pub cursors: Mutex<Cursors>,
     pub started: Instant,
@@ -62,6 +64,7 @@ impl Shared {
             spool: Spool::new(config.spool_folder.clone()),
             allowance: Allowance::within(pool.largest_request()),
             clients: Clients::default(),
+            turn_watch: Mutex::default(),
             watches: Watches::default(),
             cursors: Mutex::default(),
             started: Instant::now(),
@@ -82,8 +85,8 @@ impl Shared {
 
     /// Why the database refuses writes, if it does.
     pub fn write_refusal(&self) -> Option<bitshelf::Error> {
-        let error = self.db.stats().ok()?.last_error;
-        error.filter(|error| matches!(error, bitshelf::Error::Poisoned { .. }))
+        let refusal = self.db.check_writable().err();
+        refusal.filter(|error| !matches!(error, bitshelf::Error::ReadOnly))
     }
 
     /// The small jobs that are done several times a second.

@@ -68,6 +68,15 @@ impl Serve {
         allocator::keep_within(lent_bytes.saturating_mul(CLIENTS_SHARE as usize));
         let setup = Setup::from(self.setup);
         database.write_until_stopped(|db| {
+            let _only_server = match db.claim("serve") {
+                Err(bitshelf::Error::Locked { path }) => {
+                    bail!(
+                        "{} is already being served by another process",
+                        path.display()
+                    )
+                }
+                claim => claim?,
+            };
             let server = Server::bind(db.clone(), config)?;
             if setup.zone.is_some() || setup.ids.is_some() {
                 db.transaction(|tx| setup.apply(tx))?;

@@ -340,7 +340,9 @@ fn record_until_killed(mut client: Client, writer: usize, first: u64) -> u64 {
         redis.call('SETBIT', 'login:' .. offset % 4, math.floor(offset / 4), 1) end return 1";
     let mut next = first;
     loop {
-        let ids: String = (next..next + 20).map(|n| format!(" {writer}:{n}")).collect();
+        let ids: String = (next..next + 20)
+            .map(|n| format!(" {writer}:{n}"))
+            .collect();
         match client.exchange(&format!("EVAL \"{SCRIPT}\" 0{ids}"), 1) {
             Some(reply) => assert_eq!(reply, [":1"]),
             None => return next,
@@ -370,14 +372,134 @@ fn a_kill_loses_no_acknowledged_script_and_leaves_none_half_done() {
         let view = db.snapshot().unwrap();
         let mut ids = view.hash("ids").unwrap();
         let bits = (0..4).map(|shard| view.count(format!("login:{shard}")).unwrap());
-        assert_eq!((bits.sum::<u64>(), ids.len() % 20), (ids.len(), 0), "kill {kills}");
+        assert_eq!(
+            (bits.sum::<u64>(), ids.len() % 20),
+            (ids.len(), 0),
+            "kill {kills}"
+        );
         for (writer, users) in acknowledged.iter().enumerate() {
             for user in 0..*users {
                 let offset = ids.get(format!("{writer}:{user}")).unwrap().unwrap();
                 let offset: u64 = String::from_utf8(offset).unwrap().parse().unwrap();
-                assert!(view.get(format!("login:{}", offset % 4), offset / 4).unwrap());
+                assert!(
+                    view.get(format!("login:{}", offset % 4), offset / 4)
+                        .unwrap()
+                );
             }
         }
     }
     shell.ok("verify");
+}
+
+#[test]
+fn a_second_server_is_refused() {
+    let shell = Shell::new();
+    let first = Served::start(shell.command("serve"));
+    shell.fails("serve --port 0", 1, "already being served");
+    drop(first);
+    Served::start(shell.command("serve"));
+}
+
+#[test]
+fn every_writing_command_works_beside_a_loaded_server() {
+    let shell = Shell::new();
+    let server = Served::start(shell.command("serve --cache 8MiB"));
+    let source = Served::start(shell.command("serve --db source"));
+    assert_eq!(source.client().ask("HSET moved f v"), ":1");
+    let log = "user,event,time\nann,login,2025-01-01\nbo,login,2025-01-02\n";
+    std::fs::write(shell.path("log.csv"), log).unwrap();
+    let writers = [0, 1, 2].map(|writer| {
+        let client = server.client();
+        thread::spawn(move || write_until_killed(client, writer, 0))
+    });
+
+    let (mut client, migrate) = (
+        server.client(),
+        format!("migrate redis://{}", source.address),
+    );
+    for (command, question, answer) in [
+        ("set k 1 2 3", "BITCOUNT k", ":3"),
+        ("op twin k", "BITCOUNT twin", ":3"),
+        ("field add n u8 5 --index 0", "BITCOUNT n", ":2"),
+        ("delete twin", "EXISTS twin", ":0"),
+        ("import log.csv", "SHELF.COUNT any(login:*)", ":2"),
+        (
+            "track login cy --at 2025-01-02",
+            "SHELF.TRACK login cy AT 2025-01-02",
+            ":0",
+        ),
+        ("forget ann", "SHELF.COUNT any(login:*)", ":2"),
+        (
+            "keep login --days 36500",
+            "SHELF.TRACK login di AT 2025-01-01",
+            ":1",
+        ),
+        (&migrate, "HLEN moved", ":1"),
+        ("compact", "BITCOUNT k", ":3"),
+        ("backup copy", "BITCOUNT k", ":3"),
+    ] {
+        shell.ok(command);
+        assert_eq!(client.ask(question), answer, "{command}");
+    }
+    drop(server);
+    for (writer, thread) in writers.into_iter().enumerate() {
+        let bits = thread.join().unwrap();
+        let kept = shell.ok(&format!("count 'a{writer} & b{writer} & range(0..{bits})'"));
+        assert!(bits > 0 && kept == bits.to_string(), "{kept} of {bits}");
+    }
+    assert!(
+        shell
+            .ok("active login --by month --format csv")
+            .contains(",3,")
+    );
+    shell.ok("verify");
+}
+
+#[test]
+fn watches_expiry_and_cursors_follow_another_process() {
+    let shell = Shell::new();
+    let server = Served::start(shell.command("serve"));
+    let (mut client, mut watcher) = (server.client(), server.client());
+    assert_eq!(client.ask("MSET a 1 c 1 e 1"), "+OK");
+    for (command, outcome) in [
+        ("set other 1", "*0"),
+        ("compact", "*0"),
+        ("set a 100", "*-1"),
+        ("set missing 1", "*-1"),
+        ("expire a 1h", "*-1"),
+    ] {
+        assert_eq!(watcher.ask("WATCH a missing"), "+OK");
+        shell.ok(command);
+        assert_eq!(
+            watcher.exchange("MULTI\nEXEC", 2).unwrap()[1],
+            outcome,
+            "{command}"
+        );
+    }
+    assert!((3000..=3600).contains(&client.ask("TTL a")[1..].parse().unwrap()));
+
+    let cursor = client.exchange("SCAN 0 COUNT 2", 8).unwrap().remove(2);
+    shell.ok("delete c missing other");
+    shell.ok("set d 1");
+    let rest = client.exchange(&format!("SCAN {cursor}"), 8).unwrap();
+    assert_eq!(rest.join(" "), "*2 $1 0 *2 $1 d $1 e");
+}
+
+#[test]
+fn reads_go_on_however_many_writers_wait_for_another_process() {
+    let shell = Shell::new();
+    let server = Served::start(shell.command("serve"));
+    let db = bitshelf::Db::open(shell.path("bitshelf.db")).unwrap();
+    let mut turn = db.begin().unwrap();
+    turn.write_bytes("n", 0, b"1000").unwrap();
+    let mut writers: Vec<_> = (0..200).map(|_| server.client()).collect();
+    for writer in &mut writers {
+        writer.exchange("INCR n", 0).unwrap();
+    }
+    assert_eq!(server.client().ask("EXISTS n"), ":0");
+    turn.commit().unwrap();
+    for writer in &mut writers {
+        assert!(writer.exchange("", 1).unwrap()[0].starts_with(":1"));
+    }
+    assert_eq!(server.client().exchange("GET n", 2).unwrap()[1], "1200");
 }

@@ -91,6 +91,19 @@ pub fn forget(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
     Ok(())
 }
 
+/// `SHELF.ALIAS anonymous user [anonymous user ...]`.
+pub fn alias(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
+    if args.len().is_multiple_of(2) {
+        return Err(Failure::arity("shelf.alias"));
+    }
+    check_database(session, args)?;
+    let pairs: Vec<_> = (args.iter_from(1).zip(args.iter_from(2)).step_by(2)).collect();
+    let joined = bitshelf_analytics::alias(tx, &pairs)?.joined;
+    session.server.changes.add(joined as usize);
+    session.reply.unsigned(joined);
+    Ok(())
+}
+
 /// `SHELF.DECLARE key [type]` says that a key holds a bit, or such a counter, for each user.
 pub fn declare(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let (key, ids) = (session.key(&args[1]), bitshelf_analytics::id_kind(tx)?);

@@ -50,15 +50,28 @@ impl Failure {
         Self::Refused(format!("OOM {what} would take the server past its memory budget").into())
     }
 
+    pub fn uncertain(error: bitshelf::Error) -> Self {
+        match error {
+            bitshelf::Error::UnknownOutcome { cause } => Self::Uncertain((*cause).clone()),
+            other => Self::Uncertain(other),
+        }
+    }
+
+    /// For an error after which a transaction cannot commit, or has failed to.
+    pub fn of_lost_write(error: bitshelf::Error) -> Self {
+        match error {
+            bitshelf::Error::UnknownOutcome { .. } => Self::uncertain(error),
+            other => Self::Undone(format!("ERR {other}").into()),
+        }
+    }
+
     pub fn loses_transaction(&self) -> bool {
         matches!(self, Self::Undone(_) | Self::Uncertain(_))
     }
 
     pub fn during_write(self) -> Self {
         match self {
-            Self::Engine(error) if !error.is_refusal() => {
-                Self::Undone(format!("ERR {error}").into())
-            }
+            Self::Engine(error) if !error.is_refusal() => Self::of_lost_write(error),
             other => other,
         }
     }

@@ -123,6 +123,7 @@ pub static COMMANDS: &[Command] = &[
     on("shelf.setids", -3, KEY, Write(shelf::setids)),
     on("shelf.counters", -6, KEY, Write(bitfield::counters)),
     on("shelf.track", -3, NO_KEY, WriteRun(events::track)),
+    on("shelf.alias", -3, NO_KEY, Write(events::alias)),
     on("shelf.forget", -2, NO_KEY, Write(events::forget)).private(),
     on("shelf.declare", -2, KEY, Write(events::declare)),
     on("shelf.calendar", -3, NO_KEY, Read(events::calendar)).long(),

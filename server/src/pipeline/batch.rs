@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bitshelf::{Db, Pending, Result, Snapshot, Transaction};
 
-use crate::commands::Source;
+use crate::commands::{Failure, Outcome, Source};
 
 /// How long a pipeline keeps the writer lock before it lets other clients have it.
 const TURN: Duration = Duration::from_millis(2);
@@ -55,6 +55,12 @@ impl<'a> Batch<'a> {
         Ok(Source::Snapshot(self.snapshot.insert(snapshot)))
     }
 
+    pub fn begin_within(&mut self, patience: Duration) -> Result<()> {
+        self.snapshot = None;
+        self.open = Some((self.db.begin_timeout(patience)?, Instant::now()));
+        Ok(())
+    }
+
     pub fn transaction(&mut self) -> Result<&mut Transaction<'a>> {
         self.snapshot = None;
         let open = match self.open.take() {
@@ -65,7 +71,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Gives up the writer lock if it has been held for long, without waiting for the disk.
-    pub fn share_lock(&mut self, now: &mut Instant) -> Result<()> {
+    pub fn share_lock(&mut self, now: &mut Instant) -> Outcome {
         match &self.open {
             Some(_) if self.pending.len() == TURNS_PER_SYNC => self.settle()?,
             Some((_, since)) if *now - *since > TURN => self.submit()?,
@@ -76,15 +82,16 @@ impl<'a> Batch<'a> {
     }
 
     /// Makes every write so far durable, and with that visible to snapshots.
-    pub fn settle(&mut self) -> Result<()> {
+    pub fn settle(&mut self) -> Outcome {
         self.submit()?;
         // The latest covers the others.
-        self.pending.drain(..).rev().try_for_each(Pending::wait)
+        (self.pending.drain(..).rev().try_for_each(Pending::wait)).map_err(Failure::uncertain)
     }
 
-    fn submit(&mut self) -> Result<()> {
+    fn submit(&mut self) -> Outcome {
         if let Some((transaction, _)) = self.open.take() {
-            self.pending.push(transaction.submit()?);
+            self.pending
+                .push(transaction.submit().map_err(Failure::of_lost_write)?);
         }
         Ok(())
     }

@@ -8,12 +8,14 @@ mod admission;
 mod batch;
 mod exec;
 mod meter;
+mod turn;
 
 use std::collections::BTreeMap;
 
 use batch::Batch;
 use bitshelf::Key;
 use meter::Meter;
+use turn::Turn;
 
 use crate::commands::{Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, Source};
 use crate::protocol::{Args, Mark, Requests};
@@ -82,9 +84,12 @@ impl Runner<'_, '_> {
             self.note_progress();
             self.next += 1;
             if let Some(command) = admission::admit(self.session, requests.get(index)) {
-                self.next = index + self.answer(command, requests, index)?;
+                self.next = index + self.answer_in_turn(command, requests, index)?;
+                if self.next == index {
+                    break;
+                }
             }
-            (self.batch.share_lock(&mut self.meter.clock)).map_err(Failure::Uncertain)?;
+            self.batch.share_lock(&mut self.meter.clock)?;
             // If this fails, the client is backed up.
             self.session.reply.relieve().ok();
         }
@@ -103,9 +108,7 @@ impl Runner<'_, '_> {
     /// Takes back the replies that promised more than the disk is known to hold.
     fn retract(&mut self, mut failure: Failure) {
         self.batch.roll_back();
-        if let Err(error) = self.batch.settle() {
-            failure = Failure::Uncertain(error);
-        }
+        failure = self.batch.settle().err().unwrap_or(failure);
         let (first, earlier) = match failure {
             Failure::Undone(_) => (self.first_open, &Failure::UNDONE_WITH_ANOTHER),
             _ => (self.first_unsettled, &failure),
@@ -119,6 +122,27 @@ impl Runner<'_, '_> {
             self.session.closing = true;
         }
         self.session.reply_error(failure);
+    }
+
+    /// Like [`Runner::answer`], but answers nothing if the request has to wait for its turn.
+    fn answer_in_turn(
+        &mut self,
+        command: &'static Command,
+        requests: &Requests,
+        index: usize,
+    ) -> Outcome<usize> {
+        match self.take_turn(command)? {
+            Turn::Go => self.answer(command, requests, index),
+            Turn::PutOff => Ok(0),
+            Turn::Refused(error) => {
+                self.session.server.stats.of(command).rejected.add(1);
+                self.session.reply_error(Failure::from(error));
+                if let Handler::Exec = command.handler {
+                    self.session.end_multi();
+                }
+                Ok(1)
+            }
+        }
     }
 
     /// Answers the request at `index` and perhaps some like it that follow; returns how many.
@@ -218,7 +242,7 @@ impl Runner<'_, '_> {
     }
 
     fn settle(&mut self) -> Outcome {
-        self.batch.settle().map_err(Failure::Uncertain)?;
+        self.batch.settle()?;
         self.note_progress();
         Ok(())
     }

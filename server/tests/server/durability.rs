@@ -72,3 +72,24 @@ fn a_failed_sync_acknowledges_nothing_and_reads_go_on() {
     assert_eq!(client.info("bitshelf_writes_refused"), "1");
     assert_eq!(client.info("aof_last_write_status"), "err");
 }
+
+#[test]
+fn the_server_is_healthy_again_once_the_disk_is() {
+    let disk = SimDisk::new();
+    let options = Options::new().file_system(Arc::new(disk.clone()));
+    let shelf = Shelf::serving(options.open("db").unwrap());
+    let mut client = shelf.client();
+    client.check("SETBIT k 1 1 => :0");
+    disk.intercept(|_, step| (step.action == Action::Sync).then_some(Fault::Io));
+    client.check("SETBIT k 2 1 => -UNKNOWN ...");
+    client.check("PING => -MISCONF ...");
+
+    // Nothing is written, as when a load balancer has taken the server out.
+    disk.intercept(|_, _| None);
+    assert!((0..6000).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        client.ask("PING") == "+PONG"
+    }));
+    client.check("SETBIT k 3 1 => :0\nGETBIT k 1 => :1");
+    assert_eq!(client.info("aof_last_write_status"), "ok");
+}

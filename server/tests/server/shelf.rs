@@ -162,3 +162,12 @@ fn forgetting_reaches_declared_keys_and_names_the_others() {
         BITFIELD streak GET u6 #0 GET u6 #1 => [:0 :7]"#,
     );
 }
+
+#[test]
+fn an_alias_joins_an_anonymous_id_to_one_user() {
+    Shelf::start().client().check(
+        "SHELF.ALIAS device1 ann device2 bo => :2
+        SHELF.ALIAS device1 ann device2 cy => :0
+        SHELF.ALIAS device3 ann device4 => -ERR wrong number...",
+    );
+}
