@@ -24,8 +24,8 @@ pub const LISTED_OFFSETS: usize = 10_000_000;
 pub const STALL: Duration = Duration::from_secs(60);
 /// How long a request waits for memory that other clients hold.
 pub const MEMORY_WAIT: Duration = Duration::from_secs(10);
-/// How long a write waits while another process has the turn.
-pub const TURN_WAIT: Duration = Duration::from_secs(60);
+/// How long a write waits while another process has the turn, as a large import does.
+pub const TURN_WAIT: Duration = Duration::from_secs(15 * 60);
 /// How long a client has to give the password.
 pub const LOGIN: Duration = Duration::from_secs(30);
 /// How long clients have to take their last replies when the server stops.

@@ -148,11 +148,9 @@ impl Lifetime {
     }
 }
 
-fn deadline(lifetime: Choice<Lifetime>, args: Args, view: &View) -> Outcome<Option<Deadline>> {
+fn deadline(lifetime: Choice<Lifetime>, args: Args, tx: &Transaction) -> Outcome<Option<Deadline>> {
     match lifetime {
-        Some((Lifetime::Timed(timing), time)) => {
-            timing.positive_deadline(args, time, view).map(Some)
-        }
+        Some((Lifetime::Timed(timing), time)) => timing.positive_deadline(args, time, tx).map(Some),
         _ => Ok(None),
     }
 }

@@ -20,6 +20,8 @@ pub struct Timing {
 #[derive(Clone, Copy)]
 pub struct Deadline {
     pub time: SystemTime,
+    /// Whether the key is to be deleted at once. A time that has passed only by a clock that has
+    /// just jumped hides the key instead, so that a wrong clock destroys nothing.
     pub has_passed: bool,
 }
 
@@ -38,19 +40,19 @@ impl Timing {
     }
 
     /// `SET` and its kin take only times above zero.
-    pub fn positive_deadline(self, args: Args, time: &[u8], view: &View) -> Outcome<Deadline> {
+    pub fn positive_deadline(self, args: Args, time: &[u8], tx: &Transaction) -> Outcome<Deadline> {
         match parse::integer(time)? {
             ..=0 => invalid_time(args),
-            time => self.deadline(args, time, view),
+            time => self.deadline(args, time, tx),
         }
     }
 
-    fn deadline(self, args: Args, time: i64, view: &View) -> Outcome<Deadline> {
+    fn deadline(self, args: Args, time: i64, tx: &Transaction) -> Outcome<Deadline> {
         let resolve = || {
-            let at = (time.checked_mul(self.unit_millis)?).checked_add(self.origin(view))?;
+            let at = (time.checked_mul(self.unit_millis)?).checked_add(self.origin(tx))?;
             Some(Deadline {
                 time: UNIX_EPOCH.checked_add(Duration::from_millis(at.max(0) as u64))?,
-                has_passed: at <= unix_millis(view.now()),
+                has_passed: time <= 0 || (self.absolute && at <= unix_millis(tx.trusted_now())),
             })
         };
         resolve().map_or_else(|| invalid_time(args), Ok)

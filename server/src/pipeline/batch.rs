@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use bitshelf::{Db, Pending, Result, Snapshot, Transaction};
 
 use crate::commands::{Failure, Outcome, Source};
+use crate::limits::TURN_WAIT;
 
 /// How long a pipeline keeps the writer lock before it lets other clients have it.
 const TURN: Duration = Duration::from_millis(2);
@@ -65,7 +66,7 @@ impl<'a> Batch<'a> {
         self.snapshot = None;
         let open = match self.open.take() {
             Some(open) => open,
-            None => (self.db.begin()?, Instant::now()),
+            None => (self.db.begin_timeout(TURN_WAIT)?, Instant::now()),
         };
         Ok(&mut self.open.insert(open).0)
     }

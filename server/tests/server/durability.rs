@@ -1,7 +1,8 @@
 //! What a reply promises, on a simulated disk. Killing a process cannot show a missing sync.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bitshelf::Options;
 use bitshelf::testing::{Action, Fault, SimDisk};
@@ -87,9 +88,27 @@ fn the_server_is_healthy_again_once_the_disk_is() {
     // Nothing is written, as when a load balancer has taken the server out.
     disk.intercept(|_, _| None);
     assert!((0..6000).any(|_| {
-        std::thread::sleep(std::time::Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(10));
         client.ask("PING") == "+PONG"
     }));
     client.check("SETBIT k 3 1 => :0\nGETBIT k 1 => :1");
     assert_eq!(client.info("aof_last_write_status"), "ok");
+}
+
+#[test]
+fn a_deadline_that_has_passed_only_by_a_wrong_clock_destroys_nothing() {
+    const YEAR: u64 = 365 * 86_400;
+    let ahead = Arc::new(AtomicU64::new(0));
+    let seconds = Arc::clone(&ahead);
+    let clock = move || SystemTime::now() + Duration::from_secs(seconds.load(SeqCst));
+    let shelf = Shelf::with(Options::new().clock(clock), |config| config);
+    let mut client = shelf.client();
+    client.check("MSET a 1 b 1 => +OK");
+    let soon = UNIX_EPOCH.elapsed().unwrap().as_secs() + YEAR / 2;
+    ahead.store(YEAR, SeqCst);
+    client.check(&format!(
+        "EXPIREAT a {soon} => :1\nSET b 2 EXAT {soon} => +OK\nEXISTS a b => :0"
+    ));
+    ahead.store(0, SeqCst);
+    client.check(r#"MGET a b => ["1" "2"]"#);
 }
