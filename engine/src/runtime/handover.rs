@@ -1,8 +1,8 @@
 //! Taking the turn and giving it back, and keeping up with other processes in between.
 //!
-//! A process that writes alone keeps the turn from one transaction to the next, and its keeper
-//! thread gives it back once it is idle or wanted. A process that has lately had company, or that has
-//! no keeper, gives it back whenever nothing is under way.
+//! A process that writes alone, or in a burst, keeps the turn from one transaction to the next, and its keeper
+//! thread gives it back once it is idle or wanted. Any other, and one that has no
+//! keeper, gives it back whenever nothing is under way.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -128,10 +128,8 @@ impl Writer {
             // A failure in this is met again below, as a recovery.
             self.give_back_turn(head).ok();
         }
-        // What can be replayed without the turn should keep no one else waiting.
-        if !self.is_published_current() && !*self.standing.must_reload.lock() {
-            self.follow().ok();
-        }
+        head.turn.note_request();
+        self.replay_ahead();
         let had_failed = self.check_writable().is_err();
         self.take_turn(head, patience, false)
             .map_err(|error| match error {
@@ -139,6 +137,13 @@ impl Writer {
                 _ if had_failed => error.poisoning(),
                 _ => error.into_cause(),
             })
+    }
+
+    /// What can be replayed without the turn should keep no one else waiting.
+    fn replay_ahead(&self) {
+        if !self.is_published_current() && !*self.standing.must_reload.lock() {
+            self.follow().ok();
+        }
     }
 
     pub fn take_first_turn_alone(self: &Arc<Self>, head: &mut Head) -> Result<()> {
@@ -153,10 +158,11 @@ impl Writer {
         patience: Patience<'_>,
         is_alone: bool,
     ) -> Result<Arc<Files>> {
-        if !head
-            .turn
-            .wait(&self.board, patience.or_timeout(self.options.lock_timeout))?
-        {
+        if !head.turn.wait(
+            &self.board,
+            patience.or_timeout(self.options.lock_timeout),
+            || self.replay_ahead(),
+        )? {
             return Err(self.board.busy(&self.dir));
         }
         let standing = &self.standing;
@@ -195,7 +201,9 @@ impl Writer {
         match &outcome {
             Ok(_) => {
                 // Giving back the turn takes a sync, which would undo the gain of deferring them.
-                let is_worth_keeping = self.options.defers_syncs() || !head.turn.has_company();
+                let is_worth_keeping = self.options.defers_syncs()
+                    || head.turn.is_in_burst()
+                    || !head.turn.has_company();
                 let keeps_turn = self.is_exclusive || (self.options.background && is_worth_keeping);
                 standing.keeps_turn.store(keeps_turn, Relaxed);
                 standing.has_turn.store(true, Release);

@@ -47,7 +47,7 @@ impl<'a> Patience<'a> {
     /// Repeats `attempt` until it succeeds, and says whether it did in time. The pauses grow with
     /// the wait, so that a short wait ends promptly and a long one costs little.
     pub fn retry(&self, mut attempt: impl FnMut() -> Result<bool>) -> Result<bool> {
-        const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+        const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
         const LONGEST_PAUSE: Duration = Duration::from_millis(4);
         let mut start = None;
         while !attempt()? {
@@ -56,7 +56,7 @@ impl<'a> Patience<'a> {
                 return Ok(false);
             }
             let waited = start.get_or_insert_with(Instant::now).elapsed();
-            std::thread::sleep((waited / 64).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+            std::thread::sleep((waited / 256).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
         }
         Ok(true)
     }

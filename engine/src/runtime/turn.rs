@@ -26,9 +26,11 @@ const WAITER_SEEN: usize = 3;
 
 /// How long a process may go on writing while others wait. Changing hands after every commit would
 /// leave the disk idle for as long as it is busy.
-const SLICE: Duration = Duration::from_millis(10);
+const SLICE: Duration = Duration::from_millis(25);
 /// How long a process counts on company after the turn has changed hands.
 const COMPANY: Duration = Duration::from_secs(10);
+/// A transaction that follows the last one this closely is part of a burst.
+const BURST_GAP: Duration = Duration::from_micros(100);
 /// A waiter that has been silent this long has died or been stopped, and loses its place.
 const SILENCE_MICROS: u64 = 50_000;
 /// Far longer than a reader holds the syncing lock, which is only to test it.
@@ -93,6 +95,9 @@ pub struct Turn {
     count: Option<u64>,
     /// When it last got the turn from another handle.
     changed_hands: Option<Instant>,
+    /// When it last gave the turn back, and whether it then asked for it again at once.
+    released: Option<Instant>,
+    is_in_burst: bool,
 }
 
 impl Turn {
@@ -102,6 +107,8 @@ impl Turn {
             syncing_lock: LockFile::new(dir, SYNCING_LOCK),
             count: None,
             changed_hands: None,
+            released: None,
+            is_in_burst: false,
         }
     }
 
@@ -112,6 +119,16 @@ impl Turn {
     /// Whether another process has written lately, and so is likely to want the turn again.
     pub fn has_company(&self) -> bool {
         self.changed_hands_within(COMPANY)
+    }
+
+    /// Whether this handle is writing without a pause, and so will want the turn again at once.
+    pub fn is_in_burst(&self) -> bool {
+        self.is_in_burst
+    }
+
+    /// Notes that a transaction is about to wait for the turn.
+    pub fn note_request(&mut self) {
+        self.is_in_burst = self.released.is_some_and(|at| at.elapsed() < BURST_GAP);
     }
 
     fn changed_hands_within(&self, time: Duration) -> bool {
@@ -125,19 +142,30 @@ impl Turn {
     }
 
     /// Takes the lock after those who have waited longer, and says whether that was in time. The
-    /// order is a courtesy: a race on the board costs fairness and nothing else.
-    pub fn wait(&mut self, board: &TurnBoard, patience: Patience<'_>) -> Result<bool> {
+    /// order is a courtesy: a race on the board costs fairness and nothing else. While this
+    /// handle is next in line, it calls `prepare` between its attempts.
+    pub fn wait(
+        &mut self,
+        board: &TurnBoard,
+        patience: Patience<'_>,
+        prepare: impl Fn(),
+    ) -> Result<bool> {
         if !self.is_owed(board) && self.lock.try_lock(Lock::Exclusive)? {
             return Ok(true);
         }
-        let since = micros();
+        let (since, mut seen) = (micros(), 0);
         let outcome = patience.retry(|| {
-            let is_next = board.waiter().is_none_or(|other| other >= since);
+            let waiter = board.waiter();
+            let is_next = waiter.is_none_or(|other| other >= since);
             if (is_next || patience.has_run_out()) && self.lock.try_lock(Lock::Exclusive)? {
                 return Ok(true);
             }
             if is_next {
-                board.0.set(WAITING_SINCE, [since, micros()])?;
+                if waiter != Some(since) || micros().abs_diff(seen) > SILENCE_MICROS / 4 {
+                    seen = micros();
+                    board.0.set(WAITING_SINCE, [since, seen])?;
+                }
+                prepare();
             }
             Ok(false)
         });
@@ -191,6 +219,7 @@ impl Turn {
             self.count = Some(next);
         }
         self.lock.unlock();
+        self.released = Some(Instant::now());
         self.count
     }
 }
