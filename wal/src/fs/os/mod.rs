@@ -4,6 +4,7 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod platform;
 
+use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -83,7 +84,9 @@ impl OsFile {
 
 impl File for OsFile {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.get()?.metadata()?.len())
+        // Once its times have been looked at, Linux updates them with each write to a file, and
+        // that can double the cost of a sync. Reads and writes here do not use the position.
+        self.0.get()?.seek(SeekFrom::End(0))
     }
 
     fn allocated(&self) -> Option<u64> {
