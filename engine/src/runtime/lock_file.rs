@@ -48,7 +48,8 @@ impl<'a> Patience<'a> {
     /// the wait, so that a short wait ends promptly and a long one costs little.
     pub fn retry(&self, mut attempt: impl FnMut() -> Result<bool>) -> Result<bool> {
         const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
-        const LONGEST_PAUSE: Duration = Duration::from_millis(4);
+        // Waiters that wake more often than this slow the syncs of the process they wait for.
+        const LONGEST_PAUSE: Duration = Duration::from_millis(1);
         let mut start = None;
         while !attempt()? {
             self.check_cancelled()?;
@@ -56,7 +57,7 @@ impl<'a> Patience<'a> {
                 return Ok(false);
             }
             let waited = start.get_or_insert_with(Instant::now).elapsed();
-            std::thread::sleep((waited / 256).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+            std::thread::sleep((waited / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
         }
         Ok(true)
     }
