@@ -228,6 +228,93 @@ def check_reports(
             check_funnel(log, [event, other, event, event], 30, entry)
 
 
+def check_totals(
+    log: Log, event: str, column: str, flags: list[str], kept: str, alias: str
+) -> None:
+    """Reports on `alias`, whose rows are those of `paid(id, day, value, amount)` that are `kept`."""
+    rows = f"(FROM paid WHERE day IN (FROM days) AND id IN (SELECT id FROM ever) AND {kept})"
+    places = log.sql.execute("SELECT typeof(amount) FROM paid LIMIT 1").fetchall()[0][0]
+    money = f"coalesce(sum(amount), 0)::{places}"
+    log.flags = flags
+    for measure, total in (("", "count(id)"), (f"--sum {column}", money)):
+        for by in PERIODS:
+            log.agree(
+                f"total {alias} {measure} --by {by}",
+                f"""SELECT {start(by)} AS period, count(DISTINCT id), {total},
+                        {complete(by, "period")}
+                    FROM days LEFT JOIN {rows} USING (day) GROUP BY 1 ORDER BY 1""",
+            )
+        # With room for everyone, ties cannot decide who is listed.
+        each = f"SELECT id, {total} AS total FROM {rows} GROUP BY id"
+        log.agree(f"top {alias} {measure} --limit 100000", each, ordered=False)
+        best = log.run("top", alias, *measure.split(), "--limit", "25", *flags)
+        due = log.sql.execute(f"{each} ORDER BY total DESC LIMIT 25").fetchall()
+        if [row[1] for row in best] != [str(row[1]) for row in due]:
+            sys.exit(f"top {alias} {measure} {flags}: {best}, but {due} is due")
+    for by, rule in product(PERIODS[1:], ("first", "any")):
+        joined = (
+            f"SELECT id, day FROM paid WHERE id IN (SELECT id FROM ever) AND {kept}"
+        )
+        if rule == "first":
+            joined = f"SELECT id, min(day) AS day FROM ({joined}) GROUP BY id"
+        log.agree(
+            f"retention {alias} --sum {column} --by {by} --cohort {rule} --periods 9",
+            f"""WITH members AS (SELECT DISTINCT id, {start(by)} AS cohort FROM ({joined})
+                        WHERE day IN (FROM days)),
+                    cells AS (SELECT id, cohort, n, (cohort + INTERVAL (n) {by})::DATE AS due
+                        FROM members, range(10) AS t(n) WHERE due <= last_of_range())
+                SELECT cohort, count(DISTINCT cells.id), n, count(DISTINCT back.id),
+                    {complete(by, "due")}, {money}
+                FROM cells LEFT JOIN {rows} AS back
+                    ON back.id = cells.id AND {start(by)} = due
+                GROUP BY cohort, n, due ORDER BY cohort, n""",
+        )
+    if "--where" in flags:
+        return
+    times, spent = f"times({alias})", f"sum({alias}, {column})"
+    for condition, having in (
+        (f"{times} >= 3", "n >= 3"),
+        (f"{times} < 2", "n < 2"),
+        (f"{spent} > 300.5", "total > 300.5"),
+        (f"{times} != 1 & {spent} <= 400", "n <> 1 AND total <= 400"),
+    ):
+        log.flags = [*flags, "--where", condition]
+        log.agree(
+            f"active {event} --list",
+            f"""SELECT id FROM (SELECT id, count(*) FILTER ({kept}) AS n,
+                    coalesce(sum(amount) FILTER ({kept}), 0) AS total
+                FROM paid WHERE day IN (FROM days) GROUP BY id) WHERE {having}""",
+            ordered=False,
+        )
+
+
+def check_details(
+    log: Log, event: str, name: str, value: str, column: str, days: Sequence[str]
+) -> None:
+    """`paid` has the rows of `event`, whose property is `name` and whose amounts are `column`."""
+    one = f"{event}[{name}={value}]"
+    log.sql.execute(
+        f"INSERT INTO log SELECT '{one}', id, day, '' FROM paid WHERE value = '{value}'"
+    )
+    segment = f"{name}:{value}"
+    for scope in (days, ""), (days, segment):
+        log.scope([one], *scope)
+        check_active(log, one)
+        check_retention(log, one, event)
+        check_lifecycle(log, one)
+        check_days(log, one)
+        flags = log.flags
+        check_totals(log, event, column, flags, "true", event)
+        check_totals(log, event, column, flags, f"value = '{value}'", one)
+    log.scope([event], days, "")
+    log.agree(
+        f"total {event} --sum {column} --by total --split {name}",
+        """SELECT value, first_day(), count(DISTINCT id), sum(amount), true FROM paid
+            WHERE day IN (FROM days) GROUP BY value""",
+        ordered=False,
+    )
+
+
 def check_published(log: Log, published: Path) -> int:
     cells = log.run("retention", "order", "--by", "month")
     found = {(cohort[:7], int(offset)): users for cohort, _, offset, users, _ in cells}
@@ -301,6 +388,16 @@ def main(program: str, folder: Path, scratch: Path) -> None:
     published = check_published(relay, folder / "relay-foods-monthly-cohorts.csv")
     check_reports(relay, "order", "pickup", ("2009-04-15", "2010-01-20"), "PupId:3")
 
+    relay.sql.execute(f"""CREATE TABLE paid(id, day, value, amount) AS
+        SELECT UserId, strptime(OrderDate, '%d/%m/%Y')::DATE, PupId,
+            regexp_replace(TotalCharges, '[$, ]', '', 'g')::DECIMAL(18, 2) FROM {rows}""")
+    details = ["--property", "PupId", "--count", "--sum", "TotalCharges"]
+    # The second time must change nothing.
+    for _ in range(2):
+        relay.run("import", str(path), "--time", "OrderDate", "--as", "order", *details)
+    days = ("2009-04-15", "2010-01-20")
+    check_details(relay, "order", "PupId", "3", "TotalCharges", days)
+
     path = folder / "tvc-saas-transactions.csv"
     select = f"""SELECT client_type, client_id, timezone('Asia/Tokyo', date::TIMESTAMPTZ)::DATE,
         'client_type:' || client_type FROM read_csv('{path}', all_varchar = true)"""
@@ -312,7 +409,17 @@ def main(program: str, folder: Path, scratch: Path) -> None:
     )
     check_formats(saas, scratch)
 
-    checked = relay.rows_checked + saas.rows_checked
+    select = select.replace("SELECT client_type", "SELECT 'paid'")
+    paid = Log(program, scratch / "paid", select)
+    paid.sql.execute(f"""CREATE TABLE paid(id, day, value, amount) AS
+        SELECT client_id, timezone('Asia/Tokyo', date::TIMESTAMPTZ)::DATE, client_type,
+            value_usd::DECIMAL(18, 2) FROM read_csv('{path}', all_varchar = true)""")
+    details = ["--property", "client_type", "--count", "--sum", "value_usd"]
+    paid.run("import", str(path), "--as", "paid", *flags[2:], *details)
+    days = ("2021-03-10", "2021-11-18")
+    check_details(paid, "paid", "client_type", "Business", "value_usd", days)
+
+    checked = relay.rows_checked + saas.rows_checked + paid.rows_checked
     print(f"{published} published cells match, and {checked} rows agree with DuckDB")
 
 

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use jiff::civil::Date;
 
-use crate::{Setting, Skipped};
+use crate::{Measure, Setting, Skipped};
 
 /// The result of an analytics call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -51,6 +51,46 @@ pub enum Error {
         name: String,
         /// A column with a similar name.
         nearest: Option<String>,
+    },
+
+    /// A filter names a value that no row of its events has.
+    #[error("no row has the {column} {value:?}{}", hint(.nearest))]
+    UnknownValue {
+        /// The property.
+        column: String,
+        /// The value asked for.
+        value: String,
+        /// A similar value.
+        nearest: Option<String>,
+    },
+
+    /// A report needs a property, a count or a sum that was not kept.
+    #[error("{}", not_kept(.event, .property, .measure, .last))]
+    NotKept {
+        /// The event.
+        event: String,
+        /// The property, such as `country` or `country+platform`, if one is needed.
+        property: Option<String>,
+        /// The count or sum, if one is needed.
+        measure: Option<Measure>,
+        /// The last day that lacks it, if the event keeps it for others.
+        last: Option<Date>,
+    },
+
+    /// An import with counts or sums has rows that may have been counted already.
+    #[error(
+        "{file}: its rows of {event:?} on {day} overlap {}, and could count twice; nothing was imported",
+        .earlier.as_ref().map_or("events that were tracked".into(), |name| format!("the earlier import of {name}"))
+    )]
+    Overlap {
+        /// The file's name.
+        file: String,
+        /// The event.
+        event: String,
+        /// The first day on which they overlap.
+        day: Date,
+        /// The file that was imported earlier, unless the other rows were tracked.
+        earlier: Option<String>,
     },
 
     /// A report on hours or minutes names an event that keeps no buckets.
@@ -149,6 +189,7 @@ impl Error {
             Error::Columns { setting, .. } => *setting,
             Error::BadRow(row) => row.setting,
             Error::NothingRead { skipped, .. } => skipped.first()?.setting,
+            Error::Overlap { .. } => Some(Setting::Append),
             Error::DateOrder(_) => Some(Setting::DateOrder),
             _ => None,
         }
@@ -161,6 +202,27 @@ fn totals(skipped: &[Skipped]) -> String {
 
 fn first_of(row: &Option<Box<BadRow>>) -> String {
     (row.as_ref()).map_or_else(String::new, |row| format!(". The first is {row}"))
+}
+
+fn not_kept(
+    event: &str,
+    property: &Option<String>,
+    measure: &Option<Measure>,
+    last: &Option<Date>,
+) -> String {
+    let what = match measure {
+        None => "its users".to_owned(),
+        Some(Measure::Count) => "counts".to_owned(),
+        Some(Measure::Sum(column)) => format!("sums of {column:?}"),
+    };
+    let by = property.iter().map(|property| format!(" by {property}"));
+    let what = what + &by.collect::<String>();
+    match last {
+        None => format!("{event:?} does not keep {what}"),
+        Some(last) => format!(
+            "this report needs days on which {event:?} has rows that were recorded without {what} (the last is {last})"
+        ),
+    }
 }
 
 fn hint(nearest: &Option<String>) -> String {

@@ -131,6 +131,17 @@ pub(crate) fn name(text: &[u8]) -> Result<&str, Reason> {
     }
 }
 
+/// How reports name the rows or users that have no value.
+pub(crate) const NO_VALUE: &str = "(none)";
+
+/// The value of a property as it is stored, which is empty for none.
+pub(crate) fn property(text: &[u8]) -> Result<&str, Reason> {
+    match trim(text) {
+        b"" | b"NULL" | b"null" | b"\\N" => Ok(""),
+        text => name(text).map(|value| if value == NO_VALUE { "" } else { value }),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

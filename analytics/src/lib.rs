@@ -24,6 +24,7 @@
 //! ```
 
 mod calendar;
+mod decimal;
 mod error;
 mod forget;
 mod id;
@@ -36,6 +37,7 @@ mod time;
 mod track;
 
 pub use calendar::Period;
+pub use decimal::{Decimal, DecimalMark};
 pub use error::{BadRow, Error, Result};
 pub use forget::{forget, id_kind};
 pub use identity::alias;
@@ -47,11 +49,12 @@ pub use jiff;
 pub use page::{Page, grouped};
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Distribution, Entry, EventSummary, FunnelStep, Lifecycle,
-    Reports, Retention, RetentionCell, RetentionOptions, Shards, Stage, StepOrder, Streak,
+    Reports, Retention, RetentionCell, RetentionOptions, Shards, Stage, StepOrder, Streak, Total,
     UserActivity, Users, split_events,
 };
 pub use store::{
-    BucketWidth, IdMode, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up, upkeep,
+    BucketWidth, IdMode, Measure, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up,
+    upkeep,
 };
 pub use time::{DateOrder, Time};
 pub use track::{Event, IntoId, Tracker, User, track, track_all};

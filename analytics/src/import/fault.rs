@@ -21,6 +21,14 @@ pub enum Setting {
     Event,
     /// `segments`.
     Segment,
+    /// `properties`.
+    Property,
+    /// `sums`.
+    Sum,
+    /// `decimal_mark`.
+    DecimalMark,
+    /// `append`, or else `replace`.
+    Append,
     /// `filters`.
     Filter,
     /// `no_header`.

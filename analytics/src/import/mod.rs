@@ -8,9 +8,11 @@
 //! | 4 | `map` | Turns a batch into users and the numbers of the bitmaps they go into |
 //! | 5 | `write` | Gathers the bits, and puts them into one transaction |
 //!
+//! Properties, counts and sums take the same way, through `details`.
 //! The `pipeline` runs steps 3 and 4 on all cores, and `run` holds it all together.
 
 mod batch;
+mod details;
 mod fault;
 mod ids;
 mod input;
@@ -34,7 +36,7 @@ use encoding_rs::Encoding;
 
 use self::layout::{NO_PRESET, PRESETS, Preset, Purpose};
 use crate::time::{self, Zone};
-use crate::{DateOrder, Error, Result, Setup, id};
+use crate::{DateOrder, DecimalMark, Error, Result, Setup, id};
 
 pub use fault::Setting;
 pub use input::Input;
@@ -73,6 +75,15 @@ pub struct Import {
     pub as_event: Option<String>,
     /// Columns for each of whose values a bitmap `COLUMN:VALUE` is kept.
     pub segments: Vec<String>,
+    /// Columns by whose values each event's users are kept day by day, for filters such as
+    /// `purchase[country=DE]`. `country+platform` keeps each combination of two.
+    pub properties: Vec<String>,
+    /// Keeps how often each user did each event each day.
+    pub count: bool,
+    /// Columns of amounts whose exact sum is kept for each user, event and day.
+    pub sums: Vec<String>,
+    /// How to read `1,234`, if no amount in a file settles it.
+    pub decimal_mark: Option<DecimalMark>,
     /// Which rows to read. A row must have one of the values given for each column.
     pub filters: Vec<Filter>,
     /// Whether the first line of a table is a row. Its columns are then named `1`, `2` and so on.
@@ -99,6 +110,9 @@ pub struct Import {
     pub skip_bad_rows: bool,
     /// Makes the files the whole truth for each event and day that they have rows for.
     pub replace: bool,
+    /// Adds the counts and sums of a file whose times overlap an earlier import. One that is loaded
+    /// already is still left out.
+    pub append: bool,
     /// Reads and checks everything, and then changes nothing.
     pub dry_run: bool,
     /// The zone and id mode.
@@ -155,6 +169,10 @@ impl Default for Import {
             event: None,
             as_event: None,
             segments: Vec::new(),
+            properties: Vec::new(),
+            count: false,
+            sums: Vec::new(),
+            decimal_mark: None,
             filters: Vec::new(),
             no_header: false,
             separator: None,
@@ -168,6 +186,7 @@ impl Default for Import {
             allow_ids: Vec::new(),
             skip_bad_rows: false,
             replace: false,
+            append: false,
             dry_run: false,
             setup: Setup::default(),
             memory: 256 << 20,
@@ -250,6 +269,8 @@ impl Import {
             format!("the event {event:?} {reason}")
         } else if matches!(self.separator, Some(b'"' | b'\r' | b'\n' | 0x80..)) {
             "a separator is an ASCII character other than a quote or a line end".to_owned()
+        } else if self.append && self.replace {
+            "an import either appends or replaces".to_owned()
         } else if self.segments.len() > MOST_SEGMENTS {
             "an import keeps at most 1,000 columns as segments".to_owned()
         } else if let Some(name) = self

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use bitshelf::{Db, Key, Transaction};
 use serde::{Deserialize, Serialize};
 
+use super::details::{self, Loaded, Settled, Wanted};
 use super::input::{self, Input, Watch};
 use super::layout::{Chooser, Kinds, Layout, Purpose};
 use super::loads::{Load, LoadKind};
@@ -77,6 +78,7 @@ pub(super) fn run<'a>(
         import,
         settings: &settings,
         targets: Targets::new(&tx, import.memory)?,
+        details: Wanted::new(import)?.filter(|_| purpose == Purpose::Events),
         encoding: import.encoding()?,
         real_ids: real_ids.map(str::as_bytes).collect(),
         seed: memory.seed,
@@ -109,6 +111,7 @@ pub(super) fn run<'a>(
                     purpose,
                     ids: settings.ids,
                     kinds: &memory.kinds,
+                    details: rules.details.as_ref().map_or(&[], |it| &it.columns),
                     folders: input::folder_columns(file),
                 },
                 rules: &rules,
@@ -118,6 +121,7 @@ pub(super) fn run<'a>(
             };
             if let Some(layout) = read::read(content, job)? {
                 totals.end_file(file, &layout);
+                (rules.details.iter()).try_for_each(|details| details.end_file(file))?;
                 if purpose == Purpose::Events {
                     memory.kinds.remember(layout.kind);
                 }
@@ -135,10 +139,18 @@ pub(super) fn run<'a>(
     };
     let (files, days) = (totals.loaded_files(), totals.days());
     let has_rows = files.iter().any(|file| file.rows > 0);
+    let mut settled = Settled::default();
     if has_rows {
         let events: Vec<&str> = days.keys().map(String::as_str).collect();
         (events.iter()).try_for_each(|event| settings.check_event(&tx, event))?;
         settings.fix(&mut tx)?;
+        let (files, days, order) = (&*files, &days, totals.order.map_or(0, |it| it as usize));
+        settled = details::settle(
+            &mut tx,
+            &rules,
+            &written.parts,
+            Loaded { files, days, order },
+        )?;
         upkeep::after_write(&mut tx, &settings, &events)?;
     }
     let mut summary = totals.summarise(&tx, written)?;
@@ -146,10 +158,13 @@ pub(super) fn run<'a>(
     for file in &files {
         summary.is_repeat &= file.is_loaded(&tx)?;
     }
+    let is_loaded = summary.is_repeat;
+    summary.is_repeat &= !settled.has_changed;
+    summary.incomplete = settled.incomplete;
     if import.dry_run || !has_rows {
         return Ok(summary);
     }
-    if !summary.is_repeat {
+    if !is_loaded {
         memory.loads += 1;
         let (number, at, skipped) = (memory.loads, settings.now, summary.skipped);
         Load {

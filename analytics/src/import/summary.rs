@@ -56,6 +56,9 @@ pub struct ImportSummary {
     pub too_old: Vec<(String, u64)>,
     /// Whether the same rows had all been imported before.
     pub is_repeat: bool,
+    /// The events that keep a property, count or sum which some of these days now lack. Reports
+    /// that need it there are refused.
+    pub incomplete: Vec<String>,
     /// In a dry run, the first few rows as they were understood.
     pub samples: Vec<SampleRow>,
 }

@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::details;
 use super::fault::{Failure, Setting};
 use super::ids::mix;
 use super::layout::{Kinds, Layout, NO_PRESET};
@@ -100,7 +101,11 @@ impl<'a> Totals<'a> {
             // The user, the time and the event prove themselves, or their rows are bad.
             let is_optional = matches!(
                 asked.setting,
-                Setting::Segment | Setting::Filter | Setting::Anonymous
+                Setting::Segment
+                    | Setting::Property
+                    | Setting::Sum
+                    | Setting::Filter
+                    | Setting::Anonymous
             );
             let is_beside_anonymous = asked.setting == Setting::User && !layout.is_recalled;
             *exists |= asked.is_listed || !(is_optional || is_beside_anonymous);
@@ -133,6 +138,7 @@ impl<'a> Totals<'a> {
 
     /// Makes the checks that need all rows, and settles the order of day and month.
     pub fn conclude(&mut self, view: &View, kinds: &mut Kinds) -> Result<()> {
+        let (events, found) = (self.days(), std::mem::take(&mut self.notes.found));
         let notes = &mut self.notes;
         notes
             .skipped
@@ -142,7 +148,8 @@ impl<'a> Totals<'a> {
             let glob = keys::escaped(name) + ":*";
             let was_kept = setting == Setting::Segment
                 && view.keys(bitshelf::Space::MAIN, glob).next().is_some();
-            if !(exists || was_kept || notes.found.contains(name)) {
+            let is_found = exists || was_kept || found.contains(name);
+            if !(is_found || details::may_lack(view, name, setting, events.keys())?) {
                 let problem = format!("no row has a field named {name:?}");
                 return Err(
                     Failure::Layout(problem, Some(setting)).in_file(&self.files[0].summary.name)
@@ -298,6 +305,7 @@ impl<'a> Totals<'a> {
             bad_rows: self.notes.bad_rows,
             too_old,
             is_repeat: false,
+            incomplete: Vec::new(),
             samples: samples.collect(),
         })
     }

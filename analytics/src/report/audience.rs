@@ -5,12 +5,11 @@ use bitshelf::{Expr, Space};
 use super::spelling::nearest;
 use super::{Reports, check_limit};
 use crate::calendar::Span;
+use crate::id::NO_VALUE;
 use crate::store::keys;
 use crate::{Error, Result};
 
-/// The row of a split for users who have no value.
-const NO_VALUE: &str = "(none)";
-const MOST_VALUES: usize = 100_000;
+pub(super) const MOST_VALUES: usize = 100_000;
 /// How many keys are compared with a mistyped name.
 const MOST_COMPARED: usize = 100_000;
 
@@ -64,11 +63,17 @@ impl Reports<'_> {
 
     /// [`split`](Self::split), with a last value `(none)` if any user of `events` has no value.
     /// Those whose value is spelt `(none)` are then part of it.
+    ///
+    /// If the events keep `column` as a property, their rows are split by that instead.
     pub fn split_users_of(
         &self,
         events: &[impl AsRef<str>],
         column: &str,
     ) -> Result<Vec<(String, Self)>> {
+        let by_property = self.split_by_property(events, column)?;
+        if !by_property.is_empty() {
+            return Ok(by_property);
+        }
         let mut segments = self.split(column)?;
         let with_value = Expr::glob(keys::escaped(column) + ":*");
         let rest = self.clone().except(with_value.clone());

@@ -111,7 +111,8 @@ impl Reports<'_> {
             let end = zone.bucket(start + width, width).max(start + 60);
             rows.push(Bucket {
                 start: self.zoned(start),
-                users: self.count_unsharded(keys::union(buckets.between(start, end)))?,
+                users: self
+                    .count_unsharded(&buckets.events, keys::union(buckets.between(start, end)))?,
                 complete: end <= ended,
             });
             start = end;
@@ -125,6 +126,10 @@ impl Reports<'_> {
         let (mut width, mut keys) = (0, Vec::new());
         for history in events.histories() {
             let event = history.event.clone();
+            if history.narrowed.is_some() {
+                let problem = format!("{event:?} keeps its properties by whole days only");
+                return Err(Error::Invalid(problem));
+            }
             let own = history
                 .record
                 .policy

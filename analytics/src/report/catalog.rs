@@ -62,7 +62,7 @@ impl Reports<'_> {
                     last_day: span.last.date(),
                     user_days: days.clone().map(|day| day.info.count).sum(),
                     days: days.count(),
-                    users: self.count_unsharded(keys::union(history.cover(range)?))?,
+                    users: self.count_in(&*self.select(&name)?, range)?,
                     policy: history.record.policy,
                     name,
                 });

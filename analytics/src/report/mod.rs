@@ -4,17 +4,20 @@ mod active;
 mod audience;
 mod buckets;
 mod catalog;
+mod conditions;
 mod distribution;
 mod frame;
 mod funnel;
 mod lifecycle;
 mod part;
+mod properties;
 mod retention;
 mod selection;
 mod selector;
 mod shards;
 mod spelling;
 mod streaks;
+mod totals;
 mod user;
 mod users;
 
@@ -27,7 +30,7 @@ use parking_lot::Mutex;
 
 use crate::calendar::Day;
 use crate::store::Settings;
-use crate::{Error, Period, Result};
+use crate::{Error, Measure, Period, Result};
 
 pub use active::Active;
 pub use buckets::Bucket;
@@ -38,6 +41,7 @@ pub use lifecycle::{Lifecycle, Stage};
 pub use retention::{Cohort, CohortRule, Retention, RetentionCell, RetentionOptions};
 pub use selector::split_events;
 pub use shards::Shards;
+pub use totals::Total;
 pub use user::{Streak, UserActivity};
 pub use users::Users;
 
@@ -49,6 +53,7 @@ pub use users::Users;
 /// | Written | Means |
 /// |---|---|
 /// | `login\|purchase`, `*`, `checkout_*` | Any of them |
+/// | `purchase[country=DE,AT]` | Its rows with one of these values in a property |
 /// | `login:stat:%Y%m%d` | Keys that were written in other ways, by a `strftime` pattern |
 /// | `login:stat:%Y%m%d:{shard}` | Such keys, split by user; see [`Shards`] |
 ///
@@ -76,6 +81,11 @@ pub struct Reports<'a> {
     by: Period,
     entry: Entry,
     audience: part::Audience,
+    /// Further choices of users, which depend on a report's range.
+    conditions: Vec<conditions::Conditions>,
+    /// The column and value of the rows that it is narrowed to, in a split by a property.
+    property: Option<(String, String)>,
+    summing: Option<Measure>,
     shards: Option<Shards>,
 }
 
@@ -83,6 +93,8 @@ pub struct Reports<'a> {
 struct Shared {
     settings: Settings,
     selections: Mutex<HashMap<String, Arc<selection::Selection>>>,
+    /// Whether a split by a column narrows an event, by event and column.
+    splits: Mutex<HashMap<(String, String), bool>>,
     /// The last day, up to today, on which any event has users.
     last_day: OnceLock<Option<Day>>,
 }
@@ -95,6 +107,7 @@ impl<'a> Reports<'a> {
             shared: Arc::new(Shared {
                 settings: Settings::load(view)?,
                 selections: Mutex::default(),
+                splits: Mutex::default(),
                 last_day: OnceLock::new(),
             }),
             from: None,
@@ -102,6 +115,9 @@ impl<'a> Reports<'a> {
             by: Period::Day,
             entry: Entry::First,
             audience: part::Audience::default(),
+            conditions: Vec::new(),
+            property: None,
+            summing: None,
             shards: None,
         })
     }
@@ -141,6 +157,13 @@ impl<'a> Reports<'a> {
         self
     }
 
+    /// Gives each cell of a retention report the cohort's total of the event that counts as coming
+    /// back.
+    pub fn summing(mut self, measure: impl Into<Option<Measure>>) -> Self {
+        self.summing = measure.into();
+        self
+    }
+
     /// Says how the offsets of keys with `{shard}` in their pattern were split.
     pub fn shards(mut self, rule: impl Into<Option<Shards>>) -> Self {
         self.shards = rule.into();
@@ -162,7 +185,7 @@ impl<'a> Reports<'a> {
     }
 }
 
-fn check_limit(what: &'static str, count: usize, limit: usize) -> Result<()> {
+pub(crate) fn check_limit(what: &'static str, count: usize, limit: usize) -> Result<()> {
     if count > limit {
         let limit = limit as u64;
         return Err(Error::TooLarge { what, limit });

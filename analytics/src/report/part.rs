@@ -38,7 +38,7 @@ struct Members {
 }
 
 impl Audience {
-    fn narrow(&self, mut users: Expr) -> Expr {
+    pub fn narrow(&self, mut users: Expr) -> Expr {
         if let Some(only) = &self.only {
             users = users & only;
         }
@@ -61,8 +61,10 @@ impl Audience {
 
 impl Reports<'_> {
     /// How many of `users`, whose keys are not sharded, are in the audience.
-    pub(super) fn count_unsharded(&self, users: Expr) -> Result<u64> {
-        Ok(self.view.count(self.audience.narrow(users))?)
+    pub(super) fn count_unsharded(&self, events: &Selection, users: Expr) -> Result<u64> {
+        Ok(self
+            .view
+            .count(self.audience_of(&[events])?.narrow(users))?)
     }
 
     /// The parts that hold users of any of `selections`.
@@ -75,8 +77,9 @@ impl Reports<'_> {
             audience,
             members,
         };
-        let Some((chosen, are_counted)) = self.audience.as_one().filter(|_| is_sharded) else {
-            let whole = |shard| part(shard, self.audience.clone(), None);
+        let audience = self.audience_of(selections)?;
+        let Some((chosen, are_counted)) = audience.as_one().filter(|_| is_sharded) else {
+            let whole = |shard| part(shard, audience.clone(), None);
             return Ok(shards.into_iter().map(whole).collect());
         };
         let rule = self.shards.ok_or(Error::NoShardRule)?;

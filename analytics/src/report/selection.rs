@@ -6,8 +6,12 @@ use std::fmt::Display;
 use bitshelf::{Expr, Key};
 
 use crate::calendar::{Day, Span};
+use crate::store::details::Series;
 use crate::store::{History, keys};
 use crate::{Error, Result};
+
+/// A history's shard, its event, and the series that it is narrowed to.
+pub(super) type Place = (Option<String>, String, Option<Series>);
 
 /// What one selector resolves to.
 pub(super) struct Selection {
@@ -23,9 +27,9 @@ pub(super) struct Events(pub Vec<History>);
 static NO_EVENTS: Events = Events(Vec::new());
 
 impl Selection {
-    pub fn new(text: &str, found: BTreeMap<(Option<String>, String), History>) -> Result<Self> {
+    pub fn new(text: &str, found: BTreeMap<Place, History>) -> Result<Self> {
         let mut shards: BTreeMap<Option<String>, Events> = BTreeMap::new();
-        for ((shard, _), history) in found {
+        for ((shard, ..), history) in found {
             let with_ids = |wanted| history.days.iter().find(|d| d.info.uses_ids == wanted);
             if let (Some(mapped), Some(raw)) = (with_ids(true), with_ids(false)) {
                 return Err(mixed(&mapped.key, &raw.key));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bitshelf::Glob;
 
 use super::Reports;
-use super::selection::Selection;
+use super::properties::Filter;
+use super::selection::{Place, Selection};
 use super::spelling::nearest;
 use crate::store::{History, keys};
 use crate::{Error, Result};
@@ -20,7 +21,7 @@ struct Term<'a> {
     /// An event, a glob over events, or a key pattern.
     name: &'a str,
     /// Each property that rows must have, with the values that it may take.
-    filters: Vec<(&'a str, Vec<&'a str>)>,
+    filters: Vec<Filter<'a>>,
 }
 
 impl<'a> Term<'a> {
@@ -59,12 +60,16 @@ impl Reports<'_> {
     /// The events or key patterns that a report on `events` reads, sorted.
     pub fn event_names(&self, events: &str) -> Result<Vec<String>> {
         let selection = self.select(events)?;
-        Ok(selection.histories().map(|h| h.event.clone()).collect())
+        let mut names: Vec<_> = selection.histories().map(|h| h.event.clone()).collect();
+        names.dedup();
+        Ok(names)
     }
 
     /// Resolves a selector. The reports of a page or of a split all ask for the same few.
     pub(super) fn select(&self, text: &str) -> Result<Arc<Selection>> {
-        if let Some(known) = self.shared.selections.lock().get(text) {
+        // The values of a split by property are each asked for once, and may be very many.
+        let is_shared = self.property.is_none();
+        if is_shared && let Some(known) = self.shared.selections.lock().get(text) {
             return Ok(Arc::clone(known));
         }
         let mut found = Found::default();
@@ -77,8 +82,10 @@ impl Reports<'_> {
             }
         }
         let selection = Arc::new(Selection::new(text, found.histories)?);
-        let mut selections = self.shared.selections.lock();
-        selections.insert(text.to_owned(), Arc::clone(&selection));
+        if is_shared {
+            let mut selections = self.shared.selections.lock();
+            selections.insert(text.to_owned(), Arc::clone(&selection));
+        }
         Ok(selection)
     }
 
@@ -87,12 +94,13 @@ impl Reports<'_> {
         if term.name.contains(keys::SHARD) && term.filters.is_empty() {
             is_known = found.add_shards(self, term.name)?;
         } else {
-            for event in self.events_named(term.name)? {
+            let events = self.events_named(term.name)?;
+            for event in &events {
                 is_known = true;
-                for series in self.series(&event, term)? {
-                    found.add(None, History::load(self.view, &series)?)?;
-                }
+                let whole = History::load(self.view, event)?;
+                self.narrow_rows(whole, &term.filters, |history| found.add(None, history))?;
             }
+            self.check_values(&events, &term.filters)?;
         }
         if is_known {
             return Ok(());
@@ -112,22 +120,12 @@ impl Reports<'_> {
         events.retain(|event| glob.matches(event.as_bytes()));
         Ok(events)
     }
-
-    /// The names of the histories that hold the rows of `event` which `term` asks for.
-    fn series(&self, event: &str, term: &Term) -> Result<Vec<String>> {
-        match term.filters.first() {
-            None => Ok(vec![event.to_owned()]),
-            Some((column, _)) => Err(Error::Invalid(format!(
-                "{event:?} keeps no property {column:?}"
-            ))),
-        }
-    }
 }
 
 /// The histories found so far, each once, by shard and name.
 #[derive(Default)]
 struct Found {
-    histories: BTreeMap<(Option<String>, String), History>,
+    histories: BTreeMap<Place, History>,
     keys: usize,
 }
 
@@ -135,8 +133,9 @@ impl Found {
     fn add(&mut self, shard: Option<String>, history: History) -> Result<()> {
         self.keys += history.days.len();
         check_keys(self.keys)?;
+        let series = history.narrowed.as_ref().map(|it| it.series().clone());
         self.histories
-            .insert((shard, history.event.clone()), history);
+            .insert((shard, history.event.clone(), series), history);
         Ok(())
     }
 
@@ -145,7 +144,7 @@ impl Found {
         let history = History::load(reports.view, name)?;
         let exists = history.exists();
         if exists {
-            self.add(None, history)?;
+            reports.narrow_rows(history, &[], |history| self.add(None, history))?;
         }
         Ok(exists)
     }

@@ -4,7 +4,7 @@ use bitshelf::{Expr, Transaction};
 
 use super::history::DayKey;
 use super::lost::LostDays;
-use super::{History, keys};
+use super::{History, details, keys};
 use crate::Result;
 use crate::calendar::{Day, Span};
 
@@ -34,6 +34,8 @@ impl History {
         archive.uses_ids |= old.iter().any(|day| day.info.uses_ids);
         let days = old.iter().map(|day| (day.day, &day.key));
         archive.absorb(tx, &self.event, days, totals)?;
+        let days: Vec<Day> = old.iter().map(|day| day.day).collect();
+        details::archive(tx, &self.event, &days, totals)?;
         for day in old {
             tx.delete(day.key)?;
             tx.delete(keys::stand_in(&self.event, day.day))?;
@@ -42,8 +44,11 @@ impl History {
     }
 
     /// Finds the dropped days whose keys hold as many of the remembered users as they once did.
-    pub(super) fn restore_whole_days(&mut self, tx: &mut Transaction) -> Result<()> {
-        let is_lost = |day: &&DayKey| self.lost.users_on(day.day).is_some();
+    /// Those that would be dropped again `today` stay in the archive, which has their counts and sums.
+    pub(super) fn restore_whole_days(&mut self, tx: &mut Transaction, today: Day) -> Result<()> {
+        let horizon = self.record.horizon(today);
+        let is_lost =
+            |day: &&DayKey| self.lost.users_on(day.day).is_some() && horizon <= Some(day.day);
         let returned: Vec<&DayKey> = self.days.iter().filter(is_lost).collect();
         let (Some(first), Some(last)) = (returned.first(), returned.last()) else {
             return Ok(());
@@ -67,9 +72,12 @@ impl History {
 
     /// Takes the keys of `days` as the whole truth about them.
     pub fn restore(&mut self, tx: &mut Transaction, days: &[Day]) -> Result<()> {
-        if days.iter().all(|day| self.lost.users_on(*day).is_none()) {
+        let mut days = days.to_vec();
+        days.retain(|day| self.lost.users_on(*day).is_some());
+        if days.is_empty() {
             return Ok(());
         }
+        details::restore(tx, &self.event, &days)?;
         days.iter().for_each(|day| self.lost.remove(*day));
         if self.lost.is_empty() {
             return self.clear_archive(tx);
@@ -81,6 +89,7 @@ impl History {
         for key in std::mem::take(&mut self.record.archive).keys(&self.event) {
             tx.delete(key)?;
         }
+        details::forget_archive(tx, &self.event)?;
         self.lost = LostDays::default();
         self.save_archive(tx)
     }

@@ -2,6 +2,7 @@
 
 use bitshelf::{Key, KeyInfo, Space, View};
 
+use super::details::Reader;
 use super::lost::LostDays;
 use super::manifest::{Manifest, within};
 use super::{EventRecord, keys};
@@ -29,6 +30,8 @@ pub(crate) struct History {
     pub lost: LostDays,
     /// The roll-ups that are exact in this view.
     pub(super) rollups: Vec<Span>,
+    /// Set if it holds only the rows with some values of a property. Its days may then be empty.
+    pub narrowed: Option<Box<Reader>>,
 }
 
 impl History {
@@ -61,9 +64,36 @@ impl History {
             event: event.to_owned(),
             lost: LostDays::load(view, event, &record.archive)?,
             rollups: stored.map(|union| union.span).collect(),
+            narrowed: None,
             record,
             days,
         })
+    }
+
+    /// The same days, with the users of one series of the event.
+    pub fn narrowed_to(&self, reader: Reader) -> History {
+        let narrow = |whole: &DayKey| {
+            let (day, key, mut info) = (whole.day, reader.day(whole.day), whole.info);
+            info.count = key.1;
+            DayKey {
+                day,
+                key: key.0,
+                info,
+            }
+        };
+        History {
+            event: self.event.clone(),
+            days: self.days.iter().map(narrow).collect(),
+            record: self.record.clone(),
+            lost: self.lost.clone(),
+            rollups: Vec::new(),
+            narrowed: Some(Box::new(reader)),
+        }
+    }
+
+    /// Whether the event has never had rows on `day`.
+    pub fn lacks(&self, day: Day) -> bool {
+        self.kept_in(Span::day(day)).is_empty() && self.lost.users_on(day).is_none()
     }
 
     /// Whether the event has data, or a policy that awaits some.
@@ -94,6 +124,9 @@ impl History {
 
     /// The day keys in `span`, or an error if some of its days were dropped.
     pub fn days_in(&self, span: Span) -> Result<&[DayKey]> {
+        if let Some(reader) = &self.narrowed {
+            reader.check(self, span)?;
+        }
         match self.lost.last_in(span) {
             Some(_) => Err(self.dropped()),
             None => Ok(self.kept_in(span)),
@@ -107,6 +140,9 @@ impl History {
 
     /// Bitmaps whose union is exactly the users of `span`.
     pub fn cover(&self, span: Span) -> Result<Vec<Key>> {
+        if let Some(reader) = &self.narrowed {
+            return reader.cover(self, span);
+        }
         let mut cover = self.cover_kept(span);
         if self.lost.last_in(span).is_some() {
             let archived = self.record.archive.cover(&self.event, span);

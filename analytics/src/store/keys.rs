@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bitshelf::{Expr, Key, KeyInfo, Space, View};
+use bitshelf::{Expr, Key, KeyInfo, KeyKind, Space, View};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
@@ -74,6 +74,7 @@ fn each<T>(
 ) -> impl Iterator<Item = Result<(T, Key, KeyInfo)>> {
     let (keys, skipped) = (view.keys(space, escaped(prefix) + glob), prefix.len());
     keys.filter_map(move |entry| match entry {
+        Ok((_, info)) if info.kind != KeyKind::Bitmap => None,
         Ok((key, info)) => {
             let value = read(str::from_utf8(&key.name()[skipped..]).ok()?)?;
             Some(Ok((value, key, info)))
@@ -95,7 +96,7 @@ fn list<T>(
 pub fn escaped(text: &str) -> String {
     let mut pattern = String::new();
     for character in text.chars() {
-        if matches!(character, '*' | '?' | '[' | ']' | '\\') {
+        if matches!(character, '*' | '?' | '[' | ']' | '{' | '\\') {
             pattern.push('\\');
         }
         pattern.push(character);
@@ -184,6 +185,7 @@ pub fn buckets(view: &View, event: &str) -> Result<Vec<(i64, Key, KeyInfo)>> {
 pub fn segments(view: &View, column: &str) -> impl Iterator<Item = Result<(String, Key)>> {
     let prefix = format!("{column}:");
     let keys = view.keys(Space::MAIN, escaped(&prefix) + "*");
+    let keys = keys.filter(|entry| !matches!(entry, Ok((_, info)) if info.kind != KeyKind::Bitmap));
     keys.map(move |entry| {
         let (key, _) = entry?;
         let value = String::from_utf8_lossy(&key.name()[prefix.len()..]);
@@ -204,6 +206,7 @@ pub fn for_each_day(view: &View, mut visit: impl FnMut(&str, Day)) -> Result<()>
         view.check_cancelled()?;
         let (key, info) = entry?;
         if let Some((event, day)) = event_and_day(&key)
+            && info.kind == KeyKind::Bitmap
             && info.count > 0
             && !segments.contains(event)
         {

@@ -14,7 +14,7 @@ const UNCOUNTED: u64 = u64::MAX;
 
 /// Each day with the number of its users, by which the whole day is told from a late event when
 /// its key comes back.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct LostDays(BTreeMap<Day, u64>);
 
 fn key(event: &str) -> Key {

@@ -1,6 +1,7 @@
 //! How events lie in the database: their keys, and the hidden records that go with them.
 
 mod archive;
+pub(crate) mod details;
 mod dropping;
 mod history;
 pub(crate) mod keys;
@@ -15,6 +16,7 @@ mod stray;
 mod unused;
 pub(crate) mod upkeep;
 
+pub use details::Measure;
 pub(crate) use history::{DayKey, History};
 pub(crate) use policy::EventRecord;
 pub use policy::{BucketWidth, Policy};

@@ -4,7 +4,7 @@ use bitshelf::{Transaction, View};
 use serde::{Deserialize, Serialize};
 
 use super::archive::Archive;
-use super::{Settings, keys, record, upkeep};
+use super::{Settings, details, keys, record, upkeep};
 use crate::calendar::Day;
 use crate::{Error, Result, id};
 
@@ -71,6 +71,7 @@ impl Policy {
         }
         if !self.totals {
             record.archive.merge_totals(tx, event)?;
+            details::merge_totals(tx, event)?;
         }
         record.policy = self;
         record.save(tx, event)?;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bitshelf::{Expr, Key, Space, Transaction};
 
 use super::history::DayKey;
-use super::{History, Policy, Settings, keys, upkeep};
+use super::{History, Policy, Settings, details, keys, upkeep};
 use crate::Result;
 use crate::calendar::Day;
 
@@ -37,12 +37,14 @@ pub fn delete_keys(tx: &mut Transaction, keys: &[Key]) -> Result<u64> {
         let oldest_kept = history.days.iter().find(stays).map(|day| day.day);
         if oldest_kept.is_none() && history.record.policy == Policy::default() {
             history.clear_archive(tx)?;
+            details::delete_event(tx, event)?;
             for (_, stand_in, _) in keys::stand_ins(tx, event)? {
                 tx.delete(stand_in)?;
             }
             continue;
         }
         history.drop_days(tx, |day| oldest_kept.is_none_or(|kept| day.day < kept))?;
+        details::delete_days(tx, event, &Vec::from_iter(days.iter().copied()))?;
         for day in days {
             deleted += u64::from(tx.info(keys::day(event, day))?.is_none());
             tx.delete(keys::stand_in(event, day))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bitshelf::{Db, Transaction};
 use jiff::Timestamp;
 
-use super::{EventRecord, History, Settings, keys, removal, rollup};
+use super::{EventRecord, History, Settings, details, keys, removal, rollup};
 use crate::calendar::Day;
 use crate::{Error, Reports, Result};
 
@@ -76,11 +76,13 @@ pub(crate) fn trusted_today(tx: &Transaction, settings: &Settings) -> Day {
 
 pub(super) fn tend(tx: &mut Transaction, settings: &Settings, event: &str) -> Result<()> {
     let mut history = History::load(tx, event)?;
-    history.restore_whole_days(tx)?;
+    let today = trusted_today(tx, settings);
+    history.restore_whole_days(tx, today)?;
     sweep(tx, settings, &mut history)?;
     if Settings::is_fixed_in(tx)? {
         removal::refresh_stand_ins(tx, &mut history)?;
     }
+    details::refresh_rollups(tx, &history, settings.today)?;
     rollup::refresh(tx, history, settings.today)
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::Time;
+use crate::{Decimal, Time};
 
 /// A user, by the id that your application knows them by. The integer `42` and the text `"42"` are
 /// the same user.
@@ -54,6 +54,10 @@ impl<'a> User<'a> {
             user: self,
             name: name.into(),
             at: Time::Now,
+            counted: false,
+            properties: Vec::new(),
+            together: Vec::new(),
+            amounts: Vec::new(),
         }
     }
 }
@@ -64,13 +68,53 @@ pub struct Event<'a> {
     pub(super) user: User<'a>,
     pub(super) name: Cow<'a, str>,
     pub(super) at: Time,
+    pub(super) counted: bool,
+    pub(super) properties: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    pub(super) together: Vec<Cow<'a, str>>,
+    pub(super) amounts: Vec<(Cow<'a, str>, Decimal)>,
 }
 
-impl Event<'_> {
+impl<'a> Event<'a> {
     /// The same event at another time than now: a [`Time`], or a `jiff` timestamp, date or local time.
     #[must_use]
     pub fn at(mut self, time: impl Into<Time>) -> Self {
         self.at = time.into();
+        self
+    }
+
+    /// Gives it a value in a property, for filters such as `purchase[country=DE]`. From then on,
+    /// events of this name that are not given the property have no value in it.
+    #[must_use]
+    pub fn property(
+        mut self,
+        name: impl Into<Cow<'a, str>>,
+        value: impl Into<Cow<'a, str>>,
+    ) -> Self {
+        self.properties.push((name.into(), value.into()));
+        self
+    }
+
+    /// Also keeps some properties together, from now on. With `country+platform`, a report can ask
+    /// for `purchase[country=DE][platform=ios]`.
+    #[must_use]
+    pub fn together(mut self, properties: impl Into<Cow<'a, str>>) -> Self {
+        self.together.push(properties.into());
+        self
+    }
+
+    /// Adds an amount to the user's sum of this name for the day. Each call adds, so do not repeat
+    /// one that has succeeded. See [`Total`](crate::Total).
+    #[must_use]
+    pub fn amount(mut self, name: impl Into<Cow<'a, str>>, amount: impl Into<Decimal>) -> Self {
+        self.amounts.push((name.into(), amount.into()));
+        self
+    }
+
+    /// Counts how often each user does this each day. Once one event of a name has been counted,
+    /// by this call or by an import, all later ones that are tracked are too.
+    #[must_use]
+    pub fn counted(mut self) -> Self {
+        self.counted = true;
         self
     }
 }

@@ -1,5 +1,6 @@
 //! Records events as they happen, and answers an application's questions about one user.
 
+mod details;
 mod event;
 mod write;
 

@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 
 use bitshelf::{Key, KeyInfo, Transaction};
 
+use super::details::{Additions, Tracked};
 use super::{Event, User};
 use crate::calendar::Day;
 use crate::error::excerpt;
@@ -48,11 +49,26 @@ pub fn track_all(tx: &mut Transaction, events: &[Event]) -> Result<Vec<bool>> {
     }
     let settings = Settings::load(tx)?;
     let batch = Batch::check(tx, &settings, events)?;
+    let mut additions = Additions::default();
+    for (&(event, day), target) in &batch.days {
+        let (is_new, members) = (target.before.is_none(), &*target.members);
+        additions.add(
+            tx,
+            events,
+            Tracked {
+                event,
+                day,
+                is_new,
+                members,
+            },
+        )?;
+    }
     settings.fix(tx)?;
     let offsets = match settings.ids {
         IdMode::Mapped => tx.allot(&batch.ids)?,
         IdMode::Direct => batch.direct_offsets,
     };
+    additions.write(tx, &settings, &offsets)?;
 
     for (key, members) in &batch.buckets {
         settings.claim(tx, key)?;

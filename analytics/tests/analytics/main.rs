@@ -3,6 +3,7 @@
 mod buckets;
 mod cases;
 mod crashes;
+mod details;
 mod forgetting;
 mod import;
 mod keeping;

@@ -171,7 +171,7 @@ fn get(view: &View, key: &Key, item: &str, is_id: bool) -> Result<bool> {
 }
 
 /// In a key of raw offsets, the bit at an id's offset belongs to someone else.
-fn refuse_raw_offsets(view: &View, key: &Key) -> Result<()> {
+pub fn refuse_raw_offsets(view: &View, key: &Key) -> Result<()> {
     let is_raw = view
         .info(key)?
         .is_some_and(|it| !it.uses_ids && it.count > 0);

@@ -13,6 +13,7 @@ mod keys;
 mod listing;
 mod query;
 mod upkeep;
+mod values;
 
 use anyhow::Result;
 use bitshelf::{Key, Transaction};
@@ -32,6 +33,9 @@ pub enum Command {
     /// Read and write packed counters, as Redis's BITFIELD does
     #[command(subcommand, after_help = fields::EXAMPLES)]
     Field(fields::Command),
+    /// Keep an integer for each offset, and sum, rank and compare them
+    #[command(subcommand, after_help = values::EXAMPLES)]
+    Values(values::Command),
     /// Read and write a key as bytes, in Redis's bit order
     #[command(subcommand, after_help = bytes::EXAMPLES)]
     Bytes(bytes::Command),
@@ -53,6 +57,7 @@ impl Command {
             Self::Listing(command) => command.run(database),
             Self::Compare(command) => command.run(database),
             Self::Field(command) => command.run(database),
+            Self::Values(command) => command.run(database),
             Self::Bytes(command) => command.run(database),
             Self::Ids(command) => command.run(database),
             Self::Keys(command) => command.run(database),

@@ -1,7 +1,7 @@
 //! Adds to the library's errors the commands and flags that would help.
 
 use anyhow::anyhow;
-use bitshelf_analytics::Error;
+use bitshelf_analytics::{Error, Measure};
 
 use crate::output;
 
@@ -17,13 +17,44 @@ pub fn add_to(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-fn advice(error: &Error) -> Option<&'static str> {
-    Some(match error {
+fn advice(error: &Error) -> Option<String> {
+    let advice = match error {
+        Error::NotKept {
+            property,
+            measure,
+            last,
+            ..
+        } => return Some(import_that_keeps(property, measure, last.is_some())),
         Error::Dropped { .. } => "--from sets the first day",
         Error::NoBuckets { .. } => "`keep EVENT --buckets` makes it record shorter times",
         Error::NoShardRule => "--shards mod:N or --shards range:N gives it",
         Error::RawOffsets { .. } => "--ids direct writes offsets",
-        Error::UnknownSegment { nearest: None, .. } => "`import --segment COL` keeps one",
+        Error::UnknownSegment { nearest: None, .. } => {
+            "`import --segment COL` or `--property COL` keeps one"
+        }
         _ => return None,
-    })
+    };
+    Some(advice.to_owned())
+}
+
+fn import_that_keeps(
+    property: &Option<String>,
+    measure: &Option<Measure>,
+    has_gaps: bool,
+) -> String {
+    let mut import = "import".to_owned();
+    if let Some(property) = property {
+        import += &format!(" --property {property}");
+    }
+    match measure {
+        Some(Measure::Count) => import += " --count",
+        Some(Measure::Sum(column)) => import += &format!(" --sum {column}"),
+        None => {}
+    }
+    match has_gaps {
+        true => {
+            format!("`{import} --replace` of their logs fills them in; --from sets the first day")
+        }
+        false => format!("`{import}` keeps that"),
+    }
 }

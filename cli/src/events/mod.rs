@@ -20,6 +20,7 @@ mod period;
 mod retention;
 mod scope;
 mod table;
+mod totals;
 mod track;
 mod triangle;
 mod user;
@@ -45,6 +46,8 @@ pub enum Command {
     Stickiness(days::Stickiness),
     Streaks(days::Streaks),
     Funnel(funnel::Funnel),
+    Total(totals::Total),
+    Top(totals::Top),
     User(user::User),
     Report(page::Report),
     Keep(keep::Keep),
@@ -66,6 +69,8 @@ impl Command {
             Self::Stickiness(command) => command.run(database),
             Self::Streaks(command) => command.run(database),
             Self::Funnel(command) => command.run(database),
+            Self::Total(command) => command.run(database),
+            Self::Top(command) => command.run(database),
             Self::User(command) => command.run(database),
             Self::Report(command) => command.run(database),
             Self::Keep(command) => command.run(database),

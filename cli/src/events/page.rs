@@ -56,7 +56,7 @@ impl Report {
         let mut funnels = self.funnel.iter().map(steps);
         let page = Page {
             title: self.title,
-            audience: self.scope.filter.as_ref().map(|(text, _)| text.clone()),
+            audience: self.scope.filter.clone(),
             events: self.events,
             period: self.by.map(|by| self.weeks.period(by)),
             week: self.weeks.period(By::Week),

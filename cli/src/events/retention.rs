@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::{CohortRule, RetentionOptions};
+use bitshelf_analytics::{CohortRule, Measure, RetentionOptions};
 
 use super::period::{By, PeriodicArgs};
-use super::scope;
 use super::triangle;
+use super::{scope, totals};
 use crate::database::Database;
 use crate::output::{self, Format};
 
@@ -20,6 +20,7 @@ const OFFSETS_SHOWN: u32 = 12;
 Examples:
   bitshelf retention login --by week
   bitshelf retention signup --return purchase --by month --unbounded
+  bitshelf retention purchase --by month --sum amount
   bitshelf retention login --by week --period 2025-02-17 --offset 4 --list",
     mut_group("who", |who| who.requires("period"))
 )]
@@ -38,6 +39,9 @@ pub struct Retention {
     /// Count those who came back in a period or any later one
     #[arg(long)]
     unbounded: bool,
+    /// Add the cohort's sum of this column in each period, for the event that counts as coming back
+    #[arg(long, value_name = "COL", conflicts_with = "who")]
+    sum: Option<String>,
     /// The length of a period
     #[arg(long, ignore_case = true, default_value = "day")]
     by: By,
@@ -81,35 +85,44 @@ impl Retention {
                     .retention_users(event, &options, cohort, self.offset)
             });
         }
+        let measure = self.sum.map(Measure::Sum);
         if as_triangle {
             let mut gap = "";
             return table.each_segment(database, &[event], |segment, reports| {
-                let retention = triangle::collect(&reports.by(by), event, &options)?;
+                let retention =
+                    triangle::collect(&reports.by(by).summing(measure.clone()), event, &options)?;
                 if let Some(segment) = segment {
                     output::line(format_args!("{gap}{}", output::inert(segment.as_bytes())))?;
                     gap = "\n";
                 }
-                triangle::print(&retention, by)
+                triangle::print(&retention, by)?;
+                totals::print_by_cohort(&retention, by)
             });
         }
-        let columns = ["cohort", "size", "offset", "users", "complete"];
+        let mut columns = vec!["cohort", "size", "offset", "users", "complete"];
+        columns.extend(measure.as_ref().map(|_| "total"));
         table.print(database, &[event], &columns, |reports, rows| {
-            reports.by(by).for_each_cohort(event, &options, |cohort| {
-                let period = cohort.period.to_string();
-                cohort
-                    .cells
-                    .iter()
-                    .enumerate()
-                    .try_for_each(|(offset, cell)| {
-                        rows.add(cells![
-                            period.as_str(),
-                            cohort.size,
-                            offset,
-                            cell.users,
-                            cell.complete
-                        ])
-                    })
-            })
+            reports
+                .by(by)
+                .summing(measure.clone())
+                .for_each_cohort(event, &options, |cohort| {
+                    let period = cohort.period.to_string();
+                    cohort
+                        .cells
+                        .iter()
+                        .enumerate()
+                        .try_for_each(|(offset, cell)| {
+                            let mut row = cells![
+                                period.as_str(),
+                                cohort.size,
+                                offset,
+                                cell.users,
+                                cell.complete
+                            ];
+                            row.extend(cell.total.map(Into::into));
+                            rows.add(row)
+                        })
+                })
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use bitshelf::{Expr, View};
+use bitshelf::View;
 use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::jiff::{Span, SpanRelativeTo};
 use bitshelf_analytics::{Reports, Shards, Time};
@@ -11,8 +11,7 @@ use bitshelf_analytics::{Reports, Shards, Time};
 use super::wrong_usage;
 
 /// The help of every argument that names events.
-pub const EVENTS: &str =
-    "An event; several, as 'a|b', 'checkout_*' or '*'; or a key pattern such as login:stat:%Y%m%d";
+pub const EVENTS: &str = "An event; some of its rows, as 'buy[country=DE]'; several, as 'a|b', 'checkout_*' or '*'; or a key pattern such as login:stat:%Y%m%d";
 
 /// Which days and which users.
 #[derive(clap::Args)]
@@ -26,9 +25,9 @@ pub struct Scope {
     /// A range that ends with today or --to, such as 30d, 8w or 6mo; in `active` also 1h or 15m
     #[arg(long, value_name = "LENGTH", value_parser = length, conflicts_with = "from")]
     last: Option<Length>,
-    /// Count only the users in this key or expression, such as 'plan:pro - staff'
+    /// Count only the users in this key or expression, such as 'plan:pro - staff' or 'times(purchase) >= 3'
     #[arg(long = "where", value_name = "EXPR", value_parser = filter)]
-    pub filter: Option<(String, Expr)>,
+    pub filter: Option<String>,
     /// How offsets were split over the keys of a pattern with {shard}: mod:N or range:N
     #[arg(long, value_name = "RULE")]
     shards: Option<Shards>,
@@ -58,8 +57,9 @@ fn length(text: &str) -> Result<Length> {
     Ok(Length::Time(time.try_into()?))
 }
 
-pub fn filter(text: &str) -> Result<(String, Expr)> {
-    Ok((text.to_owned(), Expr::parse(text)?))
+pub fn filter(text: &str) -> Result<String> {
+    Reports::check_syntax(text)?;
+    Ok(text.to_owned())
 }
 
 impl Scope {
@@ -85,7 +85,7 @@ impl Scope {
             None => {}
         }
         Ok(match &self.filter {
-            Some((_, filter)) => reports.only_known(filter)?,
+            Some(filter) => reports.matching(filter)?,
             None => reports,
         })
     }

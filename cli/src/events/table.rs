@@ -12,7 +12,7 @@ use crate::output::{Cell, Format, FormatArg, Table};
 pub struct TableArgs {
     #[command(flatten)]
     pub scope: Scope,
-    /// Repeat the report for each value of a column that `import --segment` kept
+    /// Repeat the report for each value of a column that `import --segment` or `--property` kept
     #[arg(long, value_name = "COL")]
     split: Option<String>,
     #[command(flatten)]

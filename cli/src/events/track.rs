@@ -1,7 +1,9 @@
 //! `track`, and the flags that a database's first write fixes.
 
-use anyhow::Result;
-use bitshelf_analytics::{IdMode, Setup, Time};
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use bitshelf_analytics::{Decimal, Event, IdMode, Setup, Time, User};
 
 use crate::database::Database;
 
@@ -38,7 +40,8 @@ impl From<SetupArgs> for Setup {
 #[command(after_help = "\
 Examples:
   bitshelf track login ada@example.com
-  bitshelf track login 42 --at 2025-02-17T09:30+01:00")]
+  bitshelf track login 42 --at 2025-02-17T09:30+01:00
+  bitshelf track purchase ada --count --property country=DE --sum amount=19.90")]
 pub struct Track {
     /// The event's name
     event: String,
@@ -48,15 +51,47 @@ pub struct Track {
     /// When, in any form that `import` reads [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<Time>,
+    /// The event's value in a property, for filters such as 'purchase[country=DE]'
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String>)]
+    property: Vec<(String, String)>,
+    /// Also keep these properties together, as country+platform, for filters on both
+    #[arg(long, value_name = "NAME+NAME")]
+    together: Vec<String>,
+    /// Count how often each user does this event, from now on
+    #[arg(long)]
+    count: bool,
+    /// An amount to add to the user's sum of that name
+    #[arg(long, value_name = "NAME=AMOUNT", value_parser = pair::<Decimal>)]
+    sum: Vec<(String, Decimal)>,
     #[command(flatten)]
     setup: SetupArgs,
 }
 
+fn pair<T: FromStr<Err: Into<anyhow::Error>>>(text: &str) -> Result<(String, T)> {
+    let (name, value) = text
+        .split_once('=')
+        .context("expected a name, `=` and a value")?;
+    Ok((name.to_owned(), value.parse().map_err(Into::into)?))
+}
+
 impl Track {
     pub fn run(self, database: &Database) -> Result<()> {
+        let mut event = User::id(self.user)
+            .did(self.event)
+            .at(self.at.unwrap_or(Time::Now));
+        for (name, value) in self.property {
+            event = event.property(name, value);
+        }
+        event = self.together.into_iter().fold(event, Event::together);
+        for (name, amount) in self.sum {
+            event = event.amount(name, amount);
+        }
+        if self.count {
+            event = event.counted();
+        }
         database.transaction(|tx| {
             Setup::from(self.setup).apply(tx)?;
-            bitshelf_analytics::track(tx, &self.event, &self.user, self.at.unwrap_or(Time::Now))?;
+            bitshelf_analytics::track_all(tx, &[event])?;
             Ok(())
         })
     }

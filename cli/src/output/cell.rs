@@ -14,6 +14,8 @@ pub enum Cell {
     /// Anyone's text. It need not be UTF-8, and is made safe as it is written.
     Text(Vec<u8>),
     Integer(i128),
+    /// A number with a decimal point, as it is to be written.
+    Decimal(String),
     Bool(bool),
     /// A number of bytes: rounded for people, exact for programs.
     Size(u64),
@@ -21,7 +23,7 @@ pub enum Cell {
 
 impl Cell {
     pub(super) fn is_numeric(&self) -> bool {
-        matches!(self, Self::Integer(_) | Self::Size(_))
+        matches!(self, Self::Integer(_) | Self::Decimal(_) | Self::Size(_))
     }
 
     pub(super) fn for_terminal(&self) -> String {
@@ -29,6 +31,7 @@ impl Cell {
             Self::Empty => String::new(),
             Self::Text(bytes) => text::inert(bytes).into_owned(),
             Self::Integer(number) => number.to_string(),
+            Self::Decimal(number) => number.clone(),
             Self::Bool(value) => value.to_string(),
             Self::Size(bytes) => ByteSize(*bytes).to_string(),
         }
@@ -47,6 +50,11 @@ impl Cell {
             Self::Empty => "null".into(),
             Self::Text(bytes) => text::for_json(bytes),
             Self::Integer(number) if number.unsigned_abs() > LARGEST_EXACT_DOUBLE => {
+                format!("\"{number}\"")
+            }
+            Self::Decimal(number)
+                if number.trim_start_matches('-').len() > f64::DIGITS as usize + 1 =>
+            {
                 format!("\"{number}\"")
             }
             _ => self.for_csv(),

@@ -13,5 +13,6 @@ mod queries;
 mod redis;
 mod shell;
 mod upkeep;
+mod values;
 
 use shell::Shell;

@@ -2,7 +2,7 @@
 
 use bitshelf::{Forgotten, PerUser, Space, Transaction, View};
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::{Error, Event, Reports, Time, User, UserActivity, track_all};
+use bitshelf_analytics::{Decimal, Error, Event, Reports, Time, User, UserActivity, track_all};
 
 use super::failure::{SYNTAX, excerpt};
 use super::{Failure, Outcome, Source, bitfield, parse, refuse};
@@ -22,14 +22,22 @@ fn check_database(session: &Session, args: Args) -> Outcome {
     Ok(())
 }
 
+/// `SHELF.TRACK event user [AT time] [COUNT] [PROPERTY name value] [TOGETHER names] [SUM name amount]`.
 fn event(args: Args<'_>) -> Outcome<Event<'_>> {
-    let time = match args.len() {
-        3 => Time::Now,
-        5 if args[3].eq_ignore_ascii_case(b"at") => parse::text(&args[4])?.parse()?,
-        _ => return Err(SYNTAX),
-    };
     let [name, user] = [1, 2].map(|at| args.get(at).unwrap_or_default());
-    Ok(User::id(user).did(parse::text(name)?).at(time))
+    let (mut event, mut words) = (User::id(user).did(parse::text(name)?), args.iter_from(3));
+    while let Some(word) = words.next() {
+        let mut text = || parse::text(parse::value(&mut words)?);
+        event = match &*parse::keyword(word) {
+            b"at" => event.at(text()?.parse::<Time>()?),
+            b"count" => event.counted(),
+            b"property" => event.property(text()?, text()?),
+            b"together" => event.together(text()?),
+            b"sum" => event.amount(text()?, text()?.parse::<Decimal>()?),
+            _ => return Err(SYNTAX),
+        };
+    }
+    Ok(event)
 }
 
 /// Neighbours in a pipeline share their look at the settings and the dictionary.

@@ -30,6 +30,7 @@ mod strings;
 mod table;
 mod unsupported;
 mod value;
+mod values;
 
 use std::ops::Deref;
 use std::sync::LazyLock;

@@ -132,6 +132,6 @@ fn send_ids(reply: &mut Reply, view: Source, offsets: &[u64]) -> Outcome {
     Ok(())
 }
 
-fn offsets(args: Args, first: usize) -> Outcome<Vec<u64>> {
+pub fn offsets(args: Args, first: usize) -> Outcome<Vec<u64>> {
     args.iter_from(first).map(parse::offset).collect()
 }

@@ -10,7 +10,7 @@ use super::scripts;
 use super::{
     admin, bit_run, bit_search, bitfield, client, conditional, counters, events, expiry, handshake,
     hash_scan, hashes, info, introspection, keys, multi, scan, settings, shelf, slowlog, store,
-    strings, value,
+    strings, value, values,
 };
 use crate::protocol::Args;
 use crate::session::Session;
@@ -122,6 +122,7 @@ pub static COMMANDS: &[Command] = &[
     on("shelf.getbits", -3, KEY, Read(shelf::getbits)).long_if(has_many_words),
     on("shelf.setids", -3, KEY, Write(shelf::setids)),
     on("shelf.counters", -6, KEY, Write(bitfield::counters)),
+    on("shelf.values", -2, NO_KEY, Family(values::COMMANDS)),
     on("shelf.track", -3, NO_KEY, WriteRun(events::track)),
     on("shelf.alias", -3, NO_KEY, Write(events::alias)),
     on("shelf.forget", -2, NO_KEY, Write(events::forget)).private(),

@@ -12,3 +12,4 @@ mod scripts;
 mod shelf;
 mod support;
 mod transactions;
+mod values;

@@ -22,6 +22,8 @@ pub struct Chooser<'a> {
     pub purpose: Purpose,
     pub ids: IdMode,
     pub kinds: &'a Kinds,
+    /// The columns of properties and sums.
+    pub details: &'a [(String, Setting)],
     pub folders: Vec<(String, String)>,
 }
 
@@ -83,6 +85,7 @@ impl Chooser<'_> {
             time: None,
             event: None,
             segments: Vec::new(),
+            details: Vec::new(),
             filters: Vec::new(),
             call: None,
             merges: Vec::new(),
@@ -108,6 +111,9 @@ impl Chooser<'_> {
         for name in &import.segments {
             let column = choice.property(name, Setting::Segment)?;
             layout.segments.push((name.clone(), column));
+        }
+        for (name, setting) in self.details {
+            layout.details.push(choice.property(name, *setting)?);
         }
         choice.filters(&mut layout)?;
         (layout.columns, layout.asked) = (choice.columns.sources, choice.asked);

@@ -47,6 +47,8 @@ pub(super) struct Layout {
     pub event: Option<usize>,
     /// Each with the name that its keys start with.
     pub segments: Vec<(String, usize)>,
+    /// The columns of properties and sums, in the order of `Wanted::columns`.
+    pub details: Vec<usize>,
     pub filters: Vec<Test>,
     /// What kind of call a row is, in the preset's terms.
     pub call: Option<usize>,

@@ -14,13 +14,12 @@ mod times;
 mod users;
 
 use self::days::Days;
-use self::names::Names;
-use self::sieve::Sieve;
 use self::targets::Target::{Bucket, Segment};
 use self::times::{Moment, Times};
 use self::users::Users;
 use super::Import;
 use super::batch::Batch;
+use super::details::{DetailMapper, Wanted};
 use super::fault::{Failure, Setting};
 use super::ids::Ids;
 use super::layout::Layout;
@@ -31,8 +30,10 @@ use crate::id;
 use crate::store::{Settings, keys};
 
 pub(super) use days::Cover;
+pub(super) use names::Names;
 pub(super) use notes::{EXAMPLES, Notes};
 pub(super) use order::Evidence;
+pub(super) use sieve::Sieve;
 pub(super) use targets::{NO_TARGET, Target, Targets};
 pub(super) use users::Link;
 
@@ -41,6 +42,7 @@ pub(super) struct Rules<'a> {
     pub import: &'a Import,
     pub settings: &'a Settings,
     pub targets: Targets,
+    pub details: Option<Wanted>,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The placeholders that are real ids here.
     pub real_ids: Vec<&'a [u8]>,
@@ -53,6 +55,7 @@ pub(super) struct Rules<'a> {
 pub(super) struct Rows {
     pub ids: Ids,
     /// For each row `width` targets: its day, its bucket if any event keeps them, and its segments.
+    /// The words of its details, if any are wanted, come last.
     pub targets: Vec<u32>,
     pub width: usize,
 }
@@ -74,6 +77,7 @@ pub(super) struct Mapper<'a> {
     events: Names,
     days: Days,
     segments: Vec<Names>,
+    details: Option<DetailMapper<'a>>,
 }
 
 impl Rules<'_> {
@@ -121,6 +125,8 @@ impl<'a> Mapper<'a> {
             times: Times::new(layout, rules),
             events: Names::default(),
             days: Days::new(),
+            details: (rules.details.as_ref())
+                .map(|it| DetailMapper::new(it, rules.import.decimal_mark)),
             segments: layout.segments.iter().map(|_| Names::default()).collect(),
         }
     }
@@ -143,6 +149,9 @@ impl<'a> Mapper<'a> {
         let moments = self.times.read(batch, &mut sieve, &mut notes.forms);
         let events = self.read_events(batch, &mut sieve)?;
         let segments = self.read_segments(batch, &mut sieve)?;
+        if let Some(details) = &mut self.details {
+            details.read(batch, &layout.details, &mut sieve)?;
+        }
 
         // From here on no row fails.
         let mut columns = Vec::new();
@@ -155,6 +164,9 @@ impl<'a> Mapper<'a> {
             notes.evidence = self.times.evidence(batch, &sieve, self.file);
         }
         columns.extend(segments);
+        if let Some(details) = &mut self.details {
+            columns.extend(details.words(&ids, &columns[0])?);
+        }
         if rules.import.dry_run {
             notes.take_samples((&ids, &events, &moments), &sieve);
         }

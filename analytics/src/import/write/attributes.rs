@@ -129,6 +129,7 @@ impl<'a> Attributes<'a> {
             users,
             joined: 0,
             targets: self.written,
+            parts: Default::default(),
         })
     }
 }

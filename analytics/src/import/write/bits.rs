@@ -3,6 +3,7 @@
 use bitshelf::{Key, Transaction};
 
 use crate::Result;
+use crate::import::details;
 
 /// Offsets that queue up before they go into a bitset. Setting many at once keeps the bitset in the
 /// cache, where one bit in each of many bitsets would miss it every time.
@@ -13,6 +14,7 @@ const QUEUE: usize = 16_384;
 pub struct Gathered {
     /// By target number.
     pub targets: Vec<Bits>,
+    pub details: details::Gathered,
     bytes: usize,
 }
 
@@ -29,7 +31,7 @@ impl Gathered {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.details.bytes()
     }
 }
 

@@ -22,6 +22,7 @@ use self::bits::{Bits, Gathered};
 use self::links::Links;
 use self::roster::Roster;
 use self::spill::Spill;
+use super::details::Parts;
 use super::map::{Rows, Rules, Target};
 use super::records::Records;
 use crate::identity::Spellings;
@@ -41,6 +42,7 @@ pub(super) struct Writer<'a> {
     roster: Roster,
     spill: Spill,
     links: Links,
+    parts: Parts,
     /// The number of targets in a row.
     width: usize,
     /// Which targets have had bits.
@@ -59,6 +61,8 @@ pub(super) struct Written {
     pub joined: u64,
     /// Which targets have bits.
     pub targets: Vec<bool>,
+    /// The details, which have yet to be added to their events.
+    pub parts: Parts,
 }
 
 /// A key that lives only inside the import's transaction.
@@ -80,6 +84,7 @@ impl<'a> Writer<'a> {
             roster: Roster::new(memory / 8, spellings),
             spill: Spill::new(scratch("spill"), memory / 32),
             links: Links::new(memory, rules.seed),
+            parts: Parts::default(),
             width: 0,
             written: Vec::new(),
             parked: BTreeMap::new(),
@@ -156,8 +161,13 @@ impl<'a> Writer<'a> {
             .key(target, self.order.map_or(0, |order| order as usize))
     }
 
-    fn write(&mut self, tx: &mut Transaction, Gathered { targets, .. }: Gathered) -> Result<()> {
+    fn write(&mut self, tx: &mut Transaction, gathered: Gathered) -> Result<()> {
+        let Gathered {
+            targets, details, ..
+        } = gathered;
         self.roster.settle(tx)?;
+        self.parts
+            .write(tx, self.rules, details, |number| self.roster.offset(number))?;
         self.written
             .resize(self.written.len().max(targets.len()), false);
         let mut everyone = Bits::default();
@@ -223,6 +233,7 @@ impl<'a> Writer<'a> {
             users,
             joined,
             targets,
+            parts: self.parts,
         })
     }
 }

@@ -75,6 +75,15 @@ impl Roster {
         Ok(())
     }
 
+    /// The offset of a settled number.
+    #[inline]
+    pub fn offset(&self, number: u64) -> u64 {
+        match &self.offsets[..] {
+            [] => number,
+            offsets => offsets[number as usize].into(),
+        }
+    }
+
     /// Turns settled numbers into their offsets.
     pub fn renumber(&self, bits: Bits) -> Bits {
         match &self.offsets[..] {

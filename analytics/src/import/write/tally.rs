@@ -6,6 +6,7 @@ use super::bits::Gathered;
 use super::known::Known;
 use super::roster::Roster;
 use crate::IdMode;
+use crate::import::details::Wanted;
 use crate::import::map::{NO_TARGET, Rows, Rules};
 
 pub struct Tally {
@@ -15,6 +16,8 @@ pub struct Tally {
     bits: Mutex<Gathered>,
     /// For both together.
     budget: usize,
+    /// The numbers of cells and of amounts at the end of each row, if details are kept.
+    details: Option<(usize, usize)>,
 }
 
 impl Tally {
@@ -24,6 +27,7 @@ impl Tally {
         Tally {
             known: (rules.settings.ids == IdMode::Mapped).then(known),
             bits: Mutex::default(),
+            details: rules.details.as_ref().map(Wanted::shape),
             budget,
         }
     }
@@ -68,6 +72,21 @@ impl Tally {
     /// Puts some rows, each with its user's number, into their targets.
     fn gather(&self, rows: &Rows, numbered: impl Iterator<Item = (usize, u64)>) {
         let mut bits = self.bits.lock();
+        if let Some((cells, amounts)) = self.details {
+            return numbered.for_each(|(row, number)| {
+                let (targets, details) = rows
+                    .targets_of(row)
+                    .split_at(rows.width - cells - 2 * amounts);
+                for &target in targets.iter().filter(|target| **target != NO_TARGET) {
+                    if bits.targets.len() <= target as usize {
+                        bits.expect(target as usize + 1);
+                    }
+                    bits.insert(target, number);
+                }
+                bits.details
+                    .insert(&details[..cells], number, &details[cells..]);
+            });
+        }
         // This makes `NO_TARGET` zero.
         let needed = rows
             .targets

@@ -1,6 +1,7 @@
 //! Cohorts, and how many of each came back.
 
 mod scan;
+mod totals;
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use super::frame::{Frame, Lookback};
 use super::selection::Selection;
 use super::{Reports, Users, check_limit};
 use crate::calendar::Span;
-use crate::{Error, Result};
+use crate::{Decimal, Error, Result};
 
 /// The most cells of a triangle that is returned whole.
 const MOST_CELLS: usize = 10_000_000;
@@ -80,6 +81,8 @@ pub struct RetentionCell {
     pub users: u64,
     /// Whether the period has ended, within the range and within the days that were loaded.
     pub complete: bool,
+    /// The cohort's total in this one period, if the reports are [`summing`](Reports::summing).
+    pub total: Option<Decimal>,
 }
 
 impl Retention {
@@ -132,9 +135,17 @@ impl Reports<'_> {
         &self,
         event: &str,
         options: &RetentionOptions,
-        visit: impl FnMut(Cohort) -> Result<(), E>,
+        mut visit: impl FnMut(Cohort) -> Result<(), E>,
     ) -> Result<(), E> {
-        scan::cohorts(self, &self.retention_question(event, options)?, visit)
+        let question = self.retention_question(event, options)?;
+        let Some(measure) = &self.summing else {
+            return scan::cohorts(self, &question, visit);
+        };
+        let mut totals = totals::CohortTotals::new(self, &question, measure)?;
+        scan::cohorts(self, &question, |mut cohort| {
+            totals.add_to(&mut cohort)?;
+            visit(cohort)
+        })
     }
 
     /// The cohort of the period that holds `cohort`; with an offset, those of it who came back then.

@@ -45,6 +45,7 @@ pub(super) fn cohorts<E: From<Error>>(
             let cells = cells.map(|(slot, &users)| RetentionCell {
                 users,
                 complete: slot.complete,
+                total: None,
             });
             if counts[0] > 0 {
                 visit(Cohort {

@@ -9,12 +9,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use bitshelf::Db;
-use bitshelf_analytics::{self as analytics, DateOrder, Error, Input, Setting};
+use bitshelf_analytics::{self as analytics, DateOrder, DecimalMark, Error, Input, Setting};
 use clap::builder::PossibleValuesParser;
 
 use self::flags::FileArgs;
 use crate::database::Database;
-use crate::output::{Format, progress};
+use crate::output::{self, Format, progress};
 
 pub use alias::Alias;
 pub use loads::Imports;
@@ -28,6 +28,7 @@ pub use loads::Imports;
 #[command(after_help = "\
 Examples:
   bitshelf import events.csv --segment plan
+  bitshelf import orders.csv --property country --count --sum amount
   bitshelf import amplitude-export.zip --dry-run
   bitshelf import orders/ --user customer.id --time paid_at --as order --filter status=paid")]
 pub struct Import {
@@ -50,6 +51,18 @@ pub struct Import {
     /// Keep a bitmap COL:VALUE of the users seen with each value of this column
     #[arg(long, value_name = "COL")]
     segment: Vec<String>,
+    /// Keep each event's users by day and value of this column; COL+COL keeps combinations
+    #[arg(long, value_name = "COL")]
+    property: Vec<String>,
+    /// Keep how often each user did each event each day
+    #[arg(long)]
+    count: bool,
+    /// Keep the exact sum of this column for each user, event and day
+    #[arg(long, value_name = "COL")]
+    sum: Vec<String>,
+    /// How to read the amount 1,234, if no other in the file settles it
+    #[arg(long, value_name = "MARK", ignore_case = true)]
+    decimal_mark: Option<Mark>,
     /// The format of times in none of the known forms, such as '%d%m%Y %H.%M'
     #[arg(long, value_name = "STRFTIME")]
     time_format: Option<String>,
@@ -68,6 +81,9 @@ pub struct Import {
     /// Make these files the whole truth for each event and day that they have rows for
     #[arg(long)]
     replace: bool,
+    /// Add the counts and sums of files whose times overlap an earlier import
+    #[arg(long, conflicts_with = "replace")]
+    append: bool,
     #[command(flatten)]
     files: FileArgs,
 }
@@ -76,6 +92,14 @@ pub struct Import {
 enum Order {
     Dmy,
     Mdy,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Mark {
+    /// As in 1,234.50
+    Point,
+    /// As in 1.234,50
+    Comma,
 }
 
 /// Give users their present plan, country or other attributes, and take away the old ones
@@ -104,6 +128,14 @@ impl Import {
             event: self.event,
             as_event: self.as_event,
             segments: self.segment,
+            properties: self.property,
+            count: self.count,
+            sums: self.sum,
+            decimal_mark: self.decimal_mark.map(|mark| match mark {
+                Mark::Point => DecimalMark::Point,
+                Mark::Comma => DecimalMark::Comma,
+            }),
+            append: self.append,
             time_format: self.time_format,
             date_order: self.date_order.map(|order| match order {
                 Order::Dmy => DateOrder::DayFirst,
@@ -163,6 +195,12 @@ fn run(
             Rows::Users => import.run_users(db, inputs, show)?,
         })
     })?;
+    for event in &summary.incomplete {
+        output::note(format_args!(
+            "warning: {event:?} keeps a property, count or sum that some of these days lack; import \
+             all their files with its flag, or with that and --replace"
+        ));
+    }
     summary::print(&summary, rows, import.dry_run, format)
 }
 
@@ -185,6 +223,12 @@ fn flags_for(setting: Setting) -> Option<&'static str> {
         Setting::Time => "choose one with --time COL",
         Setting::Event => "choose one with --event COL, or give all rows one event with --as EVENT",
         Setting::Segment => "choose one with --segment COL",
+        Setting::Property => "choose one with --property COL",
+        Setting::Sum => "choose one with --sum COL",
+        Setting::DecimalMark => "say which with --decimal-mark point or --decimal-mark comma",
+        Setting::Append => {
+            "--replace makes these files the whole truth for their days, and --append adds their rows"
+        }
         Setting::Filter => "choose one with --filter COL=VALUE",
         Setting::NoHeader => {
             "with --no-header the columns are named 1, 2 and so on, as in --user 1"

@@ -1,0 +1,45 @@
+//! A set of days that stays small when they are consecutive.
+
+use serde::{Deserialize, Serialize};
+
+use crate::calendar::{Day, Span};
+
+/// Ascending spans that do not touch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Days(Vec<Span>);
+
+impl Days {
+    pub fn holds(&self, day: Day) -> bool {
+        self.within(Span::day(day)).next().is_some()
+    }
+
+    /// Its days in `span`, oldest first.
+    pub fn within(&self, span: Span) -> impl DoubleEndedIterator<Item = Span> {
+        self.0.iter().filter_map(move |own| own.overlap(span))
+    }
+
+    pub fn put(&mut self, day: Day, held: bool) {
+        if self.holds(day) != held {
+            let before = self.within(Span::before(day));
+            let after = self.within(Span::new(day + 1, Day(i32::MAX)));
+            *self = before
+                .chain(held.then_some(Span::day(day)))
+                .chain(after)
+                .collect();
+        }
+    }
+}
+
+/// The spans must ascend.
+impl FromIterator<Span> for Days {
+    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Days {
+        let mut joined: Vec<Span> = Vec::new();
+        for span in spans {
+            match joined.last_mut() {
+                Some(last) if last.last + 1 >= span.first => *last = last.hull(span),
+                _ => joined.push(span),
+            }
+        }
+        Days(joined)
+    }
+}
