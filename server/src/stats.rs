@@ -55,7 +55,11 @@ impl Default for Stats {
 
 impl Stats {
     pub fn of(&self, command: &Command) -> &CommandStats {
-        &self.commands[command.name]
+        self.named(command.name)
+    }
+
+    pub fn named(&self, command: &str) -> &CommandStats {
+        &self.commands[command]
     }
 
     /// The totals, each with its name in `INFO`.

@@ -32,14 +32,13 @@ pub fn setbit(
     if at + 1 < requests.len() {
         return BitRun::gather(requests, at)?.set(session, tx);
     }
-    // A script's requests come one by one, and there is nothing to group.
+    // A lone request has nothing to be grouped with.
     let args = requests.get(at);
-    let bits = smallvec![(parse::offset(&args[2])?, parse::bit(&args[3])?)];
-    let previous = Group {
-        name: &args[1],
-        bits,
-    }
-    .set(session, tx)?;
+    let (key, bits) = (
+        session.key(&args[1]),
+        [(parse::offset(&args[2])?, parse::bit(&args[3])?)],
+    );
+    let previous = write_bits(session, tx, &key, &bits)?;
     session.reply.bit(previous[0]);
     Ok(1)
 }
@@ -160,27 +159,35 @@ impl Group<'_> {
         Ok(view.get_many(key, &offsets)?.into())
     }
 
-    /// Returns the bits' previous values.
     fn set(&self, session: &Session, tx: &mut Transaction) -> Outcome<Answers> {
-        let key = session.key(self.name);
-        value::check_editable(tx, &key)?;
-        // A zero counts as a change if it lengthens the string. Only for that is the length needed.
-        let has_zeros = self.bits.iter().any(|&(_, bit)| !bit);
-        let mut len = if has_zeros {
-            byte_len(tx, &key)?.unwrap_or(0)
-        } else {
-            u64::MAX
-        };
-        let previous = match self.bits[..] {
-            [(offset, bit)] => smallvec![tx.put(&key, offset, bit)?],
-            _ => tx.put_many(&key, &self.bits)?.into(),
-        };
-        let mut changes = 0;
-        for (&(offset, bit), &was) in self.bits.iter().zip(&previous) {
-            changes += usize::from((bit != was) | (offset / 8 >= len));
-            len = len.max(offset / 8 + 1);
-        }
-        session.note_changes(&key, changes);
-        Ok(previous)
+        write_bits(session, tx, &session.key(self.name), &self.bits)
     }
+}
+
+/// Does what `SETBIT`s on one key would, and returns the bits' previous values.
+pub fn write_bits(
+    session: &Session,
+    tx: &mut Transaction,
+    key: &Key,
+    bits: &[(u64, bool)],
+) -> Outcome<Answers> {
+    value::check_editable(tx, key)?;
+    // A zero counts as a change if it lengthens the string. Only for that is the length needed.
+    let has_zeros = bits.iter().any(|&(_, bit)| !bit);
+    let mut len = if has_zeros {
+        byte_len(tx, key)?.unwrap_or(0)
+    } else {
+        u64::MAX
+    };
+    let previous: Answers = match *bits {
+        [(offset, bit)] => smallvec![tx.put(key, offset, bit)?],
+        _ => tx.put_many(key, bits)?.into(),
+    };
+    let mut changes = 0;
+    for (&(offset, bit), &was) in bits.iter().zip(&previous) {
+        changes += usize::from((bit != was) | (offset / 8 >= len));
+        len = len.max(offset / 8 + 1);
+    }
+    session.note_changes(key, changes);
+    Ok(previous)
 }

@@ -18,7 +18,7 @@ mod info;
 mod introspection;
 mod keys;
 mod multi;
-mod parse;
+pub mod parse;
 mod scan;
 #[cfg(feature = "lua")]
 mod scripts;
@@ -43,6 +43,8 @@ pub use failure::{Failure, Outcome, refuse};
 pub use store::EarlyResult;
 use unsupported::Unknown;
 use value::byte_len;
+#[cfg(feature = "lua")]
+pub use {bit_run::write_bits, value::check_editable};
 
 use crate::protocol::Args;
 use crate::session::Session;

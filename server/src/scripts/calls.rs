@@ -4,6 +4,7 @@ use bitshelf::{Space, Transaction, View};
 use mlua::{Lua, MultiValue, Value};
 
 use super::convert;
+use super::pending::PendingBits;
 use super::watchdog::Watchdog;
 use crate::commands::{self, Command, Failure, Handler, Outcome, Source, refuse};
 use crate::protocol::{Outbox, Overflow, Reply, Requests};
@@ -34,6 +35,7 @@ pub struct Calls<'a, 'server, 'db> {
     may_write: bool,
     watchdog: &'a Watchdog,
     longest_reply: usize,
+    pending: PendingBits,
     request: Requests,
     encoded: Vec<u8>,
 }
@@ -55,16 +57,22 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
             access,
             watchdog,
             longest_reply,
+            pending: PendingBits::default(),
             request: Requests::default(),
             encoded: Vec::new(),
         }
     }
 
-    /// Returns whether the script had chosen RESP3.
-    pub fn finish(self) -> bool {
+    /// Writes what is pending, and returns whether the script had chosen RESP3.
+    pub fn finish(mut self) -> Outcome<bool> {
+        let written = match &mut self.access {
+            Access::Write(tx) => self.pending.write(self.session, tx),
+            Access::Read(_) => Ok(()),
+        };
         self.session.space = self.client_space;
         self.session.client.profile.lock().database = self.client_space.0;
-        std::mem::replace(&mut self.session.reply, self.client_reply).resp3
+        let own_reply = std::mem::replace(&mut self.session.reply, self.client_reply);
+        written.map(|()| own_reply.resp3)
     }
 
     pub fn set_protocol(&mut self, version: Option<u8>) -> mlua::Result<()> {
@@ -80,7 +88,8 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
     pub fn call(&mut self, lua: &Lua, words: MultiValue, raises: bool) -> mlua::Result<Value> {
         let start = self.session.reply.mark();
         let failure = match self.run(words) {
-            Ok(()) => {
+            Ok(Some(bit)) => return Ok(Value::Integer(bit.into())),
+            Ok(None) => {
                 self.encoded.clear();
                 while self.session.reply.unsent_bytes() > 0 {
                     self.session.reply.send(&mut self.encoded)?;
@@ -101,9 +110,19 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
         }
     }
 
-    fn run(&mut self, words: MultiValue) -> Outcome {
+    /// Returns the reply if it is a bit that was never encoded.
+    fn run(&mut self, words: MultiValue) -> Outcome<Option<bool>> {
         let has_inexact_number = self.take_request(words)?;
         let (session, request) = (&mut *self.session, &self.request);
+        if let Access::Write(tx) = &mut self.access
+            && self.may_write
+        {
+            if has_inexact_number {
+                self.pending.write(session, tx)?;
+            } else if let Some(bit) = self.pending.offer(session, tx, request.get(0))? {
+                return Ok(Some(bit));
+            }
+        }
         let command = find(session, request, self.may_write)?;
         if has_inexact_number && takes_offsets(command) {
             return refuse("ERR a Lua number above 2^53 is not exact; pass the offset as a string");
@@ -125,7 +144,7 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
             let overflow = Overflow::TooLong(self.longest_reply).to_string();
             return Err(Failure::Undone(overflow.into()));
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Returns whether a number among the words was too large to be exact.

@@ -15,12 +15,15 @@ use super::watchdog::Watchdog;
 use super::{Invocation, bit, convert, json};
 use crate::commands::{Failure, Outcome, REDIS_VERSION, refuse};
 use crate::memory::{Lease, Need, Pool};
+use crate::protocol::Requests;
 use crate::session::Session;
 
 /// Instructions between two looks at the watchdog.
 const WATCH_EVERY: u32 = 10_000;
 /// What the machine may hold between scripts, and use at any time without a lease.
 const OWN_BYTES: usize = 4 << 20;
+/// What Lua takes for a string in a table, besides its bytes.
+const STRING_OVERHEAD_BYTES: usize = 48;
 /// Redis's name for a script in its errors.
 const CHUNK_NAME: &str = "@user_script";
 
@@ -103,8 +106,15 @@ impl Machine {
         let lease = lease_memory(&session.server.pool);
         // The other half is for the copies that a command and its reply need.
         let limit = OWN_BYTES + lease.as_ref().map_or(0, Lease::bytes) / 2;
-        self.lua.set_memory_limit(limit)?;
         self.lua.set_app_data(json::Limit(limit));
+
+        // Strings are made much sooner with no limit in force, so their size is checked here.
+        if Requests::cost_of(invocation.words) + invocation.words.len() * STRING_OVERHEAD_BYTES
+            > limit
+        {
+            return Err(Failure::out_of_memory("this script's arguments"));
+        }
+        self.lua.set_memory_limit(0)?;
 
         let may_write = invocation.script.may_write;
         let calls = RefCell::new(Calls::new(
@@ -115,11 +125,12 @@ impl Machine {
             limit,
         ));
         self.watchdog.start();
-        let result = self.call(function, invocation, &calls);
+        let result = self.call(function, invocation, &calls, limit);
         let (stopped, resp3) = (self.watchdog.finish(), calls.into_inner().finish());
         if let Some(cause) = stopped {
             return Err(cause);
         }
+        let resp3 = resp3?;
         match result? {
             (true, value) => convert::reply(session, &value, resp3),
             (false, Value::Table(error)) => {
@@ -142,12 +153,14 @@ impl Machine {
         function: Function,
         invocation: Invocation,
         calls: &RefCell<Calls>,
+        limit: usize,
     ) -> mlua::Result<(bool, Value)> {
-        let (lua, mut words) = (&self.lua, invocation.words.iter().map(mlua::BString::from));
+        let (lua, mut words) = (&self.lua, invocation.words.iter().map(LuaString::wrap));
         let keys = lua.create_sequence_from(words.by_ref().take(invocation.keys))?;
         self.globals.raw_set("KEYS", keys)?;
         self.globals
             .raw_set("ARGV", lua.create_sequence_from(words)?)?;
+        lua.set_memory_limit(limit)?;
         lua.scope(|scope| {
             for (name, raises) in [("call", true), ("pcall", false)] {
                 let call = move |lua: &Lua, words| calls.borrow_mut().call(lua, words, raises);

@@ -9,6 +9,7 @@ mod convert;
 mod json;
 mod library;
 mod machine;
+mod pending;
 mod watchdog;
 
 use std::sync::Arc;
