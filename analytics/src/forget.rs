@@ -2,7 +2,7 @@
 
 use bitshelf::{Forgotten, IdKind, PerUser, Space, Transaction, View};
 
-use crate::import::loads::FileNames;
+use crate::import::loads::{self, FileNames};
 use crate::store::{History, Settings, keys, rollup};
 use crate::{Result, id};
 
@@ -36,11 +36,12 @@ pub fn forget(
         declare_direct(tx, &rolled_up)?;
     }
 
-    // Tracking trims an id, while a key of ids takes it as it is.
+    // Tracking trims an id and makes `7` of `7.0`, while a key of ids takes it as it is.
     let spellings = users.into_iter().flat_map(|user| {
         let (given, trimmed) = (user.as_ref(), id::trim(user.as_ref()));
         let other = (trimmed != given).then(|| trimmed.to_vec());
-        [given.to_vec()].into_iter().chain(other)
+        let whole = id::without_fraction(trimmed).map(<[u8]>::to_vec);
+        [given.to_vec()].into_iter().chain(other).chain(whole)
     });
     let mut file_names = FileNames::load(tx)?;
     let mut forgotten = tx.forget_many(spellings.inspect(|id| file_names.note(id)))?;
@@ -53,6 +54,9 @@ pub fn forget(
     }
     for event in keys::events_with(tx, keys::POLICY)? {
         History::load(tx, &event)?.clear_if_unused(tx)?;
+    }
+    if forgotten.keys.deleted_keys > 0 {
+        loads::erase_gone_events(tx)?;
     }
     for listed in tx.keys(keys::HIDDEN, DROPPED) {
         let (key, info) = listed?;

@@ -50,7 +50,11 @@ pub fn alias(
     let pairs = checked
         .iter()
         .map(|(anonymous, user)| (&anonymous[..], *user));
-    Spellings::default().join(tx, pairs)
+    let spellings = Spellings {
+        is_inherited: true,
+        encoding: None,
+    };
+    spellings.join(tx, pairs)
 }
 
 pub(crate) fn needs_mapped_ids() -> Error {
@@ -87,11 +91,10 @@ pub(crate) fn respell(view: &View, ids: &mut [&[u8]]) -> Result<()> {
     Ok(())
 }
 
-/// How earlier versions may have spelled the ids of an import. Such a user keeps their history: the
-/// present spelling is joined to the one that the dictionary holds.
-#[derive(Clone, Copy, Default)]
+/// How earlier versions may have spelled the ids of an import. Such a user keeps their history.
+#[derive(Clone, Copy)]
 pub(crate) struct Spellings {
-    /// Whether the database had users before this version first imported into it.
+    /// Whether an earlier version may have written the database.
     pub is_inherited: bool,
     /// Text used to be stored undecoded.
     pub encoding: Option<&'static encoding_rs::Encoding>,
@@ -99,9 +102,8 @@ pub(crate) struct Spellings {
 
 impl Spellings {
     /// The offset of each id.
-    pub fn allot(self, tx: &mut Transaction, mut ids: Vec<&[u8]>) -> Result<Vec<u64>> {
-        self.prepare(tx, &mut ids)?;
-        Ok(tx.allot(&ids)?)
+    pub fn allot(self, tx: &mut Transaction, ids: Vec<&[u8]>) -> Result<Vec<u64>> {
+        self.with_stored(tx, ids, |tx, ids| tx.allot(ids))
     }
 
     pub fn join<'a>(
@@ -109,32 +111,39 @@ impl Spellings {
         tx: &mut Transaction,
         pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>,
     ) -> Result<Joined> {
-        let mut ids: Vec<&[u8]> = pairs.flat_map(<[_; 2]>::from).collect();
-        self.prepare(tx, &mut ids)?;
-        let pairs: Vec<_> = ids
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&[alias, user]| (alias, user))
-            .collect();
-        drop(ids);
-        Ok(tx.join_ids(&pairs)?)
+        self.with_stored(tx, pairs.flat_map(<[_; 2]>::from).collect(), |tx, ids| {
+            let pairs = ids.as_chunks().0.iter().map(|&[alias, user]| (alias, user));
+            tx.join_ids(&Vec::from_iter(pairs))
+        })
     }
 
-    fn prepare(self, tx: &mut Transaction, ids: &mut [&[u8]]) -> Result<()> {
-        respell(tx, ids)?;
-        if self.is_inherited {
-            adopt(
-                tx,
-                ids.iter()
-                    .filter_map(|&id| Some((id, self.former(id)?)))
-                    .collect(),
-            )?;
+    /// Calls `work` with the ids as the dictionary is to know them.
+    fn with_stored<T>(
+        self,
+        tx: &mut Transaction,
+        mut ids: Vec<&[u8]>,
+        work: impl FnOnce(&mut Transaction, &[&[u8]]) -> bitshelf::Result<T>,
+    ) -> Result<T> {
+        respell(tx, &mut ids)?;
+        if !self.is_inherited {
+            return Ok(work(tx, &ids)?);
         }
-        Ok(())
+        let formers = (0..ids.len()).filter_map(|index| Some((index, self.former(ids[index])?)));
+        let formers = only_held_as(tx, formers.collect(), |&index| ids[index])?;
+        let (mut ids, mut aliases) = (ids, Vec::new());
+        for (index, former) in &formers {
+            // With an alias of its own, a device could no longer be joined to its user.
+            match ids[*index].starts_with(ANONYMOUS) {
+                true => ids[*index] = former,
+                false => aliases.push((ids[*index], former)),
+            }
+        }
+        tx.join_ids(&aliases)?;
+        Ok(work(tx, &ids)?)
     }
 
     fn former(self, id: &[u8]) -> Option<Vec<u8>> {
+        // Mixpanel's devices used to be taken for users.
         if let Some(device) = id.strip_prefix(ANONYMOUS) {
             return Some([b"$device:", device].concat());
         }
@@ -151,14 +160,19 @@ impl Spellings {
     }
 }
 
-/// Joins each present spelling that the dictionary lacks to its former one, where it has that.
-fn adopt(tx: &mut Transaction, mut pairs: Vec<(&[u8], Vec<u8>)>) -> Result<()> {
-    let present = tx.offsets_of(&Vec::from_iter(pairs.iter().map(|pair| pair.0)))?;
-    let former = tx.offsets_of(&Vec::from_iter(pairs.iter().map(|pair| &pair.1)))?;
-    let mut held = present.into_iter().zip(former);
-    pairs.retain(|_| matches!(held.next(), Some((None, Some(_)))));
-    tx.join_ids(&pairs)?;
-    Ok(())
+/// Keeps the ids that the dictionary holds in their former spelling, and not in the `present` one.
+fn only_held_as<'a, T>(
+    view: &View,
+    mut ids: Vec<(T, Vec<u8>)>,
+    present: impl Fn(&T) -> &'a [u8],
+) -> Result<Vec<(T, Vec<u8>)>> {
+    let formers = Vec::from_iter(ids.iter().map(|(_, former)| former));
+    let mut offsets = view.offsets_of(&formers)?.into_iter();
+    ids.retain(|_| offsets.next().flatten().is_some());
+    let presents = Vec::from_iter(ids.iter().map(|(id, _)| present(id)));
+    let mut offsets = view.offsets_of(&presents)?.into_iter();
+    ids.retain(|_| offsets.next().flatten().is_none());
+    Ok(ids)
 }
 
 /// Makes `17` another name for each user whom an earlier version stored only as `17.0`.
@@ -170,7 +184,8 @@ pub(crate) fn adopt_floats(tx: &mut Transaction) -> Result<()> {
         let ids = tx.ids_of(&Vec::from_iter(start..start + STEP))?;
         let ids = || ids.iter().flatten();
         let floats = ids().filter_map(|id| Some((id::without_fraction(id)?, id.clone())));
-        adopt(tx, floats.collect())?;
+        let pairs = only_held_as(tx, floats.collect(), |&whole| whole)?;
+        tx.join_ids(&pairs)?;
         (left, start) = (left.saturating_sub(ids().count() as u64), start + STEP);
     }
     Ok(())

@@ -159,6 +159,15 @@ fn change_files(tx: &mut Transaction, mut change: impl FnMut(&mut LoadedFile)) -
     Ok(())
 }
 
+/// Takes the events that no longer exist out of the record. The name of an event that only
+/// forgotten users did, such as the path of their own page, may be their data.
+pub(crate) fn erase_gone_events(tx: &mut Transaction) -> Result<()> {
+    let events = HashSet::from_iter(keys::events(tx)?);
+    change_files(tx, |file| {
+        file.events.retain(|loaded| events.contains(&loaded.event));
+    })
+}
+
 /// Finds the files that are named after users who are being forgotten, however many those are.
 pub(crate) struct FileNames {
     /// A hash of each part of a name that could be an id.

@@ -140,7 +140,7 @@ fn users_get_their_present_values_and_lose_the_old() {
 #[test]
 fn no_record_keeps_a_forgotten_user() {
     let shelf = Shelf::new();
-    let log = r#"{"user":"ada@x.org","ts":"2025-01-01","event":"e","ada@x.org":1}
+    let log = r#"{"user":"ada@x.org","ts":"2025-01-01","event":"/ada@x.org","ada@x.org":1}
         {"user":"bo","ts":"2025-01-01","event":"e"}"#;
     let import = with(|it| it.filters = vec!["user!=ada@x.org.uk".parse().unwrap()]);
     let inputs = [

@@ -1,6 +1,6 @@
 //! Cells that would give a wrong number if they were taken as they stand.
 
-use bitshelf_analytics::{Error, IdMode, Import, Policy, Quoting, Setting};
+use bitshelf_analytics::{Error, IdMode, Import, Policy, Quoting, Setting, forget};
 
 use super::{assert_asks, contents, some, with};
 use crate::shelf::{Shelf, assert_fails};
@@ -29,6 +29,8 @@ fn ids_that_became_floats_are_their_integers() {
     let shelf = Shelf::new();
     assert_eq!(shelf.load(HEADER.to_owned() + &others.concat()).users, 7);
     assert!(!shelf.try_track("e", "7.0", "2025-01-01").unwrap());
+    shelf.db.transaction(|tx| forget(tx, ["7.0"])).unwrap();
+    assert_eq!(shelf.users("e"), 6);
 }
 
 #[test]

@@ -283,3 +283,16 @@ fn access_logs_in_both_formats() {
         ["/a:2025-10-11=192.0.2.1", "/b:2025-10-11=2001:db8::1"]
     );
 }
+
+#[test]
+fn a_mixpanel_device_that_was_stored_as_a_user_still_joins() {
+    let shelf = Shelf::new();
+    let earlier = |tx: &mut bitshelf::Transaction| tx.set_ids("e:2025-01-01", &["$device:d"]);
+    shelf.db.transaction(earlier).unwrap();
+    shelf.load(r#"{"event":"e","properties":{"time":1735787000,"distinct_id":"$device:d"}}"#);
+    assert_eq!(shelf.users("e"), 1);
+    shelf.load(
+        r#"{"event":"e","properties":{"time":1735787000,"distinct_id":"a","$device_id":"d"}}"#,
+    );
+    assert_eq!(shelf.contents(), ["e:2025-01-01=a", "e:2025-01-02=a"]);
+}
