@@ -17,11 +17,13 @@ pub(crate) struct Day(pub i32);
 
 impl Day {
     /// The day that holds a second counted from the epoch's midnight.
+    #[inline]
     pub fn of_second(second: i64) -> Day {
         let day = second.div_euclid(SECONDS_PER_DAY);
         Day(day.clamp(i32::MIN.into(), i32::MAX.into()) as i32)
     }
 
+    #[inline]
     pub fn first_second(self) -> i64 {
         i64::from(self.0) * SECONDS_PER_DAY
     }
@@ -93,6 +95,7 @@ impl Span {
         Span::new(first, first + (length - 1))
     }
 
+    #[inline]
     pub fn holds(self, day: Day) -> bool {
         self.first <= day && day <= self.last
     }

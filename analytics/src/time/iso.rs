@@ -8,15 +8,15 @@ use super::{Clock, Form, Written};
 #[inline(always)]
 pub(crate) fn plain_iso(text: &[u8]) -> Option<Written> {
     let (date, rest) = text.split_first_chunk::<10>()?;
-    let [century, _, year, _, _, month, ..] = pairs(date.first_chunk()?, b"0000-00-")?;
-    let [.., of_month, _] = pairs(date.last_chunk()?, b"00-00-00")?;
-    let day = day(century * 100 + year, month, of_month)?;
+    let start = Pairs::<{ word(b"0000-00-") }>::read(date.first_chunk()?)?;
+    let end = Pairs::<{ word(b"00-00-00") }>::read(date.last_chunk()?)?;
+    let day = day(start.at(0) * 100 + start.at(2), start.at(5), end.at(6))?;
     let clock = match rest {
         [] => Clock::Absent,
         [b'T' | b' ', rest @ ..] => {
             let (clock, rest) = rest.split_first_chunk()?;
-            let [hour, _, _, minute, _, _, second, _] = pairs(clock, b"00:00:00")?;
-            let second = second_of_day(hour, minute, second)?;
+            let clock = Pairs::<{ word(b"00:00:00") }>::read(clock)?;
+            let second = second_of_day(clock.at(0), clock.at(3), clock.at(6))?;
             let mut rest = Cursor(rest);
             rest.fraction();
             match rest.0 {
@@ -45,12 +45,34 @@ pub(crate) fn plain_epoch(number: u64) -> Option<Written> {
     Some(Written::since_epoch(second as i64, Clock::Utc, form))
 }
 
-/// The two-digit number at each position of `text`, if it has a digit wherever `pattern` has a zero
-/// and is the same elsewhere. All eight bytes are handled as one word.
-#[inline(always)]
-fn pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<[i32; 8]> {
-    let digits = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
-    let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 127 - 9 } else { 127 }));
-    let fits = (digits.wrapping_add(headroom) | digits) & u64::from_le_bytes([128; 8]) == 0;
-    fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes().map(i32::from))
+const fn word(bytes: &[u8; 8]) -> u64 {
+    u64::from_le_bytes(*bytes)
+}
+
+/// The two-digit number at each position of eight bytes, which are handled as one word.
+struct Pairs<const PATTERN: u64>(u64);
+
+impl<const PATTERN: u64> Pairs<PATTERN> {
+    /// What each byte's difference from the pattern leaves free below its top bit.
+    const HEADROOM: u64 = {
+        let (mut bytes, mut index) = (PATTERN.to_le_bytes(), 0);
+        while index < bytes.len() {
+            bytes[index] = if bytes[index] == b'0' { 127 - 9 } else { 127 };
+            index += 1;
+        }
+        word(&bytes)
+    };
+
+    /// Reads a text that has a digit wherever the pattern has a zero, and is the same elsewhere.
+    #[inline(always)]
+    fn read(text: &[u8; 8]) -> Option<Self> {
+        let digits = word(text) ^ PATTERN;
+        let fits = (digits.wrapping_add(Self::HEADROOM) | digits) & word(&[128; 8]) == 0;
+        fits.then(|| Pairs(digits * 10 + (digits >> 8)))
+    }
+
+    #[inline(always)]
+    fn at(&self, position: u32) -> i32 {
+        i32::from((self.0 >> (8 * position)) as u8)
+    }
 }

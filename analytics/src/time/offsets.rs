@@ -26,7 +26,7 @@ impl<'a> Offsets<'a> {
 
     /// What the zone's clock showed at an instant. Both count seconds since 1970.
     #[inline(always)]
-    pub fn to_local(&mut self, instant: i64) -> i64 {
+    pub fn local_time(&mut self, instant: i64) -> i64 {
         if !self.stretch.contains(&instant) {
             self.move_to(instant);
         }
@@ -35,7 +35,7 @@ impl<'a> Offsets<'a> {
 
     /// The inverse. A time that a clock change repeats is its first occurrence.
     #[inline(always)]
-    pub fn to_instant(&mut self, local: i64) -> i64 {
+    pub fn instant(&mut self, local: i64) -> i64 {
         let Range { start, end } = self.stretch;
         match (start + 2 * SECONDS_PER_DAY..end - 2 * SECONDS_PER_DAY).contains(&local) {
             true => local - self.offset,
@@ -50,7 +50,7 @@ impl<'a> Offsets<'a> {
             .zone
             .second(Day::of_second(local), clock)
             .unwrap_or(local);
-        self.to_local(instant);
+        self.local_time(instant);
         instant
     }
 
@@ -93,12 +93,12 @@ mod tests {
                     .rules()
                     .to_offset(Timestamp::from_second(second).unwrap());
                 assert_eq!(
-                    offsets.to_local(second),
+                    offsets.local_time(second),
                     second + i64::from(offset.seconds())
                 );
                 let clock = Clock::Local((second % SECONDS_PER_DAY) as i32);
                 let instant = zone.second(Day::of_second(second), clock);
-                assert_eq!(Some(offsets.to_instant(second)), instant);
+                assert_eq!(Some(offsets.instant(second)), instant);
             }
         }
     }

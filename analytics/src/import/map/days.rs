@@ -108,7 +108,12 @@ impl Days {
                 .wrapping_mul(397)
                 .wrapping_add(moment.days[0].0 as u32) as usize
                 % RECENT;
-            if (self.recent[place].event != event) | (self.recent[place].days != moment.days) {
+            let Recent {
+                event: held,
+                days: [a, b],
+                ..
+            } = self.recent[place];
+            if (held != event) | (a != moment.days[0]) | (b != moment.days[1]) {
                 let target = self.number(Target::Day(event, moment.days), &rules.targets)?;
                 let recent = &mut self.recent[place];
                 flush(recent);

@@ -68,7 +68,8 @@ impl Names {
         }
 
         // Rows that are out are not looked up, so that their names count towards no limit.
-        for row in 0..batch.rows {
+        let has_unknown = numbers.contains(&UNKNOWN);
+        for row in (0..batch.rows).take_while(|_| has_unknown) {
             if numbers[row] != UNKNOWN {
                 continue;
             }

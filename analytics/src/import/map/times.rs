@@ -196,8 +196,8 @@ impl<'a> Times<'a> {
         let local = match (utc, &mut self.source) {
             (None, _) => return (Day::of_second(second), NO_CLOCK),
             (Some(false), None) => second,
-            (Some(false), Some(source)) => self.own.to_local(source.to_instant(second)),
-            (Some(true), _) => self.own.to_local(second),
+            (Some(false), Some(source)) => self.own.local_time(source.instant(second)),
+            (Some(true), _) => self.own.local_time(second),
         };
         (
             Day::of_second(local),
@@ -212,11 +212,7 @@ impl<'a> Times<'a> {
         let [a, b] = dates.map(|date| {
             let Plain { second, utc, .. } = Plain::on(date, written);
             let zone = self.source.as_mut().unwrap_or(&mut self.own);
-            Some(if utc? {
-                second
-            } else {
-                zone.to_instant(second)
-            })
+            Some(if utc? { second } else { zone.instant(second) })
         });
         Some([a?, b?])
     }

@@ -28,6 +28,9 @@ pub struct Header {
     pub end: usize,
 }
 
+/// How near a line is to a header: the roles found, whether it has a separator, and its cells.
+type Score = (usize, bool, usize);
+
 /// One way to split one line.
 struct Candidate {
     shape: Shape,
@@ -83,7 +86,8 @@ pub fn find(head: &[u8], import: &Import, chooser: &Chooser) -> Result<Header, F
         return first.into_header(chooser);
     }
 
-    let (mut nearest, mut single): (Option<((usize, bool, usize), Failure)>, _) = (None, None);
+    let mut nearest: Option<(Score, Failure)> = None;
+    let mut single = None;
     for candidate in candidates(head, &lines, import) {
         let is_aligned = matches!(candidate.shape, Shape::Aligned(_));
         if is_aligned && matches!(nearest, Some(((2, true, _), _))) {

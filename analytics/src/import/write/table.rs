@@ -18,12 +18,14 @@ pub struct Table {
     count: usize,
 }
 
+#[inline(always)]
 fn split(slot: &Slot) -> (Fingerprint, Option<u32>) {
     let [fingerprint @ .., a, b, c, d] = *slot;
     let number = u32::from_le_bytes([a, b, c, d]).checked_sub(1);
     (Fingerprint(fingerprint), number)
 }
 
+#[inline(always)]
 fn home(fingerprint: Fingerprint, slots: usize) -> usize {
     ((u128::from(fingerprint.hash()) * slots as u128) >> 64) as usize
 }

@@ -178,37 +178,39 @@ struct Fetch<'a> {
 
 impl Fetch<'_> {
     fn all<T: DataType<T: Copy>>(&mut self, reader: &mut ColumnReaderImpl<T>) -> Result<Vec<T::T>> {
-        self.map(reader, |value| value)
+        let values = self.read(reader)?;
+        Ok(self.spread(values))
     }
 
-    /// Converts the values, and puts a default in the place of each null.
     fn map<T: DataType, V: Copy + Default>(
         &mut self,
         reader: &mut ColumnReaderImpl<T>,
         convert: impl FnMut(T::T) -> V,
     ) -> Result<Vec<V>> {
+        let values = self.read(reader)?.into_iter().map(convert).collect();
+        Ok(self.spread(values))
+    }
+
+    /// The values that are not null.
+    fn read<T: DataType>(&mut self, reader: &mut ColumnReaderImpl<T>) -> Result<Vec<T::T>> {
         let mut values = Vec::with_capacity(self.rows);
         self.levels.clear();
         self.repeats.clear();
         let (levels, repeats) = (Some(&mut *self.levels), Some(&mut *self.repeats));
         (self.rows, ..) = reader.read_records(self.rows, levels, repeats, &mut values)?;
-        let has_nulls = values.len() < self.levels.len();
-        let mut values = values.into_iter().map(convert);
-        if !has_nulls {
-            return Ok(values.collect());
+        Ok(values)
+    }
+
+    /// Puts a default in the place of each null.
+    fn spread<V: Default>(&mut self, values: Vec<V>) -> Vec<V> {
+        if values.len() >= self.levels.len() {
+            return values;
         }
-        self.nulls = self
-            .levels
-            .iter()
-            .map(|&level| level != self.present)
-            .collect();
+        self.nulls = Vec::from_iter(self.levels.iter().map(|&level| level != self.present));
+        let mut values = values.into_iter();
         let value = |&is_null: &bool| if is_null { None } else { values.next() };
-        Ok(self
-            .nulls
-            .iter()
-            .map(value)
-            .map(Option::unwrap_or_default)
-            .collect())
+        let spread = self.nulls.iter().map(value);
+        spread.map(Option::unwrap_or_default).collect()
     }
 }
 
