@@ -58,6 +58,7 @@ fn write_fixture() -> Result<()> {
     };
     write_shapes("cold")?;
     db.transaction(|tx| tx.set_ids("users", &IDS[..3]))?;
+    write_other_kinds(&db, "cold")?;
     db.compact(|_| {})?;
     write_shapes("warm")?;
     db.set(Key::in_space(Space(3), "elsewhere"), 3)?;
@@ -81,10 +82,64 @@ fn write_fixture() -> Result<()> {
         let twice = Expr::at_least(2, ["logged", "warm bitsets", "cold inline"]);
         tx.store(
             "stored",
-            ((twice ^ "cold inline") & Expr::range(..65) | "users") - Expr::range(..1),
+            ((twice ^ "cold inline") & Expr::range(..65) | Expr::range(..4)) - Expr::range(..1),
         )
     })?;
+    write_other_kinds(&db, "logged")?;
     copy_files(dir.path(), &target);
+    Ok(())
+}
+
+fn rows() -> Vec<(u64, i64)> {
+    (0..1_500)
+        .map(|n| (n * 7, n as i64 * 1_001 - 90_000))
+        .collect()
+}
+
+fn fields(count: u32) -> Vec<(String, String)> {
+    (0..count)
+        .map(|n| (format!("field {n}"), format!("{}", n * n)))
+        .collect()
+}
+
+/// What format 2 has added. It is in a space of its own, so that the rest is as in format 1.
+fn write_other_kinds(db: &Db, state: &str) -> Result<()> {
+    let key = |name| Key::in_space(Space(4), format!("{state} {name}"));
+    db.transaction(|tx| {
+        tx.set_values(key("values"), &rows())?;
+        tx.clear_values(key("values"), &[0])?;
+        tx.hash_set(key("short hash"), &fields(3))?;
+        tx.hash_set(key("long hash"), &fields(600))?;
+        tx.request_purge();
+        Ok(())
+    })
+}
+
+#[test]
+fn format_2_opens_whole() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    copy_files(&fixture(2), dir.path());
+    for read_only in [true, false, false] {
+        let db = Options::new().read_only(read_only).open(&dir)?;
+        let view = db.snapshot()?;
+        for state in ["cold", "logged"] {
+            let key = |name| Key::in_space(Space(4), format!("{state} {name}"));
+            for (offset, value) in rows() {
+                assert_eq!(
+                    view.value(key("values"), offset)?,
+                    (offset > 0).then_some(value)
+                );
+            }
+            for (name, count) in [("short hash", 3), ("long hash", 600)] {
+                let mut hash = view.hash(key(name))?;
+                assert_eq!(hash.len(), u64::from(count));
+                for (field, value) in fields(count) {
+                    assert_eq!(hash.get(field)?, Some(value.into_bytes()));
+                }
+            }
+        }
+        check_contents(db)?;
+    }
     Ok(())
 }
 
