@@ -1,5 +1,6 @@
 //! The `bitshelf` command: arguments in, tables out, no logic of its own.
 
+mod allocator;
 mod bitmaps;
 mod database;
 mod events;

@@ -1,6 +1,5 @@
 //! The commands for people who come from Redis.
 
-mod allocator;
 mod migrate;
 mod serve;
 

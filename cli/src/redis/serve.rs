@@ -8,7 +8,7 @@ use bitshelf_analytics::Setup;
 use bitshelf_server::{Config, Error, Server};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::allocator;
+use crate::allocator;
 use crate::database::Database;
 use crate::events::SetupArgs;
 use crate::output;

@@ -392,6 +392,11 @@ impl Choice<'_> {
                 false => [found, own].concat(),
             };
         }
+        // Of several dates, one that is kept as a segment describes the user, not the row.
+        let is_segment = |name: &&String| !guess::named(&self.import.segments, name).is_empty();
+        if is_time && !found.iter().all(is_segment) {
+            found.retain(|name| !is_segment(name));
+        }
         let wanted = format!("that looks like the {}", role.noun);
         match (&found[..], remembered) {
             ([], _) => Err(guess::missing(&wanted, names, role.setting)),

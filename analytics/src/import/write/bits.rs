@@ -66,18 +66,18 @@ impl Bits {
     /// Moves what it can into the bitset, widening that if it takes little more memory.
     fn empty_list(&mut self) {
         let (words, mut needed) = (&mut self.words[..], 0);
-        self.list.retain(|&offset| {
+        let (list, mut left) = (&mut self.list[..], 0);
+        for index in 0..list.len() {
+            let offset = list[index];
             match words.get_mut(usize::try_from(offset / 64).unwrap_or(usize::MAX)) {
-                Some(word) => {
-                    *word |= 1 << (offset % 64);
-                    false
-                }
+                Some(word) => *word |= 1 << (offset % 64),
                 None => {
                     needed = needed.max(offset / 64 + 1);
-                    true
+                    (list[left], left) = (offset, left + 1);
                 }
             }
-        });
+        }
+        self.list.truncate(left);
         if needed > 0 && needed <= (self.words.len() + self.list.len() * 2) as u64 {
             // Mapped offsets keep rising as new users appear.
             let length = needed as usize * 9 / 8;

@@ -251,7 +251,8 @@ fn a_segment_of_dates_is_no_event() {
         Shelf::new(),
         with(|it| it.segments = vec!["signup_date".into()]),
     );
-    let log = "user,time,event,signup_date\na,2025-01-05,e,2024-03-01\nb,2025-01-05,e,2024-03-02";
+    let log =
+        "user,created_at,event,signup_date\na,2025-01-05,e,2024-03-01\nb,2025-01-05,e,2024-03-02";
     shelf.import(&import, log).unwrap();
     shelf.report(|reports| {
         assert!(reports.distinct_users("signup_date").is_err());

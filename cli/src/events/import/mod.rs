@@ -13,6 +13,7 @@ use bitshelf_analytics::{self as analytics, DateOrder, DecimalMark, Error, Input
 use clap::builder::PossibleValuesParser;
 
 use self::flags::FileArgs;
+use crate::allocator;
 use crate::database::Database;
 use crate::output::{self, Format, progress};
 
@@ -172,8 +173,12 @@ fn run(
     paths: Vec<PathBuf>,
     format: Format,
 ) -> Result<()> {
-    let (mut database, memory) = database.share_memory();
+    // Half the budget is the import's and a quarter the database's. The rest is for what the
+    // allocator holds back while memory passes between their threads.
+    let (database, memory) = database.share_memory();
+    let (mut database, spare) = database.share_memory();
     import.memory = memory;
+    allocator::keep_within(memory.saturating_add(spare));
     // A dry run must not leave a new database behind.
     let is_trial = import.dry_run && !database.path.exists();
     let trial = is_trial.then(tempfile::tempdir).transpose()?;

@@ -1,4 +1,4 @@
-//! Keeps a long-running server's memory near what it really uses.
+//! Keeps the memory of a server or a long import near what it really uses.
 //!
 //! glibc gives threads separate arenas, and does not return what is freed in the middle of one.
 //! When the cache turns over, what it freed in one arena would be taken anew in another.
