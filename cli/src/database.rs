@@ -12,8 +12,9 @@ use crate::{interrupt, output};
 /// How long a writing command may spend on upkeep that is due. It exits too soon for the
 /// background thread to get to it.
 const UPKEEP: Duration = Duration::from_millis(200);
+const ONE_PASS_CACHE: ByteSize = ByteSize::mib(8);
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Database")]
 pub struct Database {
     /// The database's directory
@@ -30,6 +31,9 @@ pub struct Database {
     /// The memory budget, such as 64MiB [default: 512MiB, taken only as needed]
     #[arg(long, value_name = "SIZE", global = true)]
     cache: Option<ByteSize>,
+    /// Whether the cache is to stay small, unless a budget was given.
+    #[arg(skip)]
+    is_one_pass: bool,
 }
 
 impl Database {
@@ -37,6 +41,7 @@ impl Database {
     pub fn options(&self) -> Options {
         match self.cache {
             Some(size) => Options::new().cache_size(size.as_u64()),
+            None if self.is_one_pass => Options::new().cache_size(ONE_PASS_CACHE.as_u64()),
             None => Options::new(),
         }
     }
@@ -49,17 +54,29 @@ impl Database {
     /// Takes one of `parts` equal parts out of the budget: this database with the rest, and the
     /// bytes of that part.
     pub fn lend_memory(&self, parts: u64) -> (Self, usize) {
-        let budget = self.cache.unwrap_or(ByteSize::mib(512)).as_u64();
+        let budget = self.budget();
         let lent = budget / parts;
-        let (path, cache) = (self.path.clone(), Some(ByteSize(budget - lent)));
-        (Self { path, cache }, lent.try_into().unwrap_or(usize::MAX))
+        let cache = Some(ByteSize(budget - lent));
+        (
+            Self {
+                cache,
+                ..self.clone()
+            },
+            lent.try_into().unwrap_or(usize::MAX),
+        )
     }
 
     /// For a command that reads each chunk once. Reusing a little memory is over twice as fast as
     /// filling a cache that nothing will read.
     pub fn for_one_pass(&self) -> Self {
-        let (path, cache) = (self.path.clone(), self.cache.or(Some(ByteSize::mib(8))));
-        Self { path, cache }
+        Self {
+            is_one_pass: true,
+            ..self.clone()
+        }
+    }
+
+    fn budget(&self) -> u64 {
+        self.cache.unwrap_or(ByteSize::mib(512)).as_u64()
     }
 
     /// Opens an existing database without changing it, even while another process writes it.
@@ -70,7 +87,7 @@ impl Database {
     /// Runs `work` on one snapshot of an existing database.
     pub fn read<T>(&self, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
         let db = self.open_read_only()?;
-        work(&db.snapshot()?)
+        work(&db.snapshot()?.with_query_budget(self.budget()))
     }
 
     /// Opens or creates the database, runs `work` until it is done or interrupted, does upkeep and

@@ -1,6 +1,6 @@
 //! Erasing users, and saying which keys hold them.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bitshelf::{Field, IdKind, Key, KeyKind, PerUser, Remapped, Space, Transaction};
 
 use super::fields::parse_type;
@@ -80,7 +80,7 @@ fn declare_all(tx: &mut Transaction, names: &[String], wanted: Option<PerUser>) 
     Ok(changed)
 }
 
-fn declare(tx: &mut Transaction, key: &Key, wanted: Option<PerUser>) -> Result<bool> {
+pub fn declare(tx: &mut Transaction, key: &Key, wanted: Option<PerUser>) -> Result<bool> {
     let held = tx.info(key)?.and_then(|info| info.per_user);
     // A pattern that matches too much would otherwise make `forget` clear other users' bits.
     if let (Some(held), Some(wanted)) = (held, wanted) {
@@ -90,7 +90,23 @@ fn declare(tx: &mut Transaction, key: &Key, wanted: Option<PerUser>) -> Result<b
         );
     }
     tx.declare(key, wanted)?;
+    if let Some(wanted) = wanted.filter(|it| held.is_none() && it.ids() == IdKind::Mapped) {
+        refuse_unallotted(tx, key, wanted)?;
+    }
     Ok(held != wanted)
+}
+
+/// Data past the dictionary's end shows that a key's offsets did not come from the dictionary.
+fn refuse_unallotted(tx: &Transaction, key: &Key, per_user: PerUser) -> Result<()> {
+    let is_bitmap = tx.info(key)?.is_some_and(|it| it.kind == KeyKind::Bitmap);
+    let bits = u64::from(per_user.bits());
+    if is_bitmap && let Some(offset) = tx.first_set(key, tx.allotted()? * bits)? {
+        bail!(
+            "{key} does not hold {per_user}: no id has the offset {}",
+            offset / bits
+        );
+    }
+    Ok(())
 }
 
 pub fn forget(database: &Database, arguments: &[String]) -> Result<()> {
@@ -98,17 +114,26 @@ pub fn forget(database: &Database, arguments: &[String]) -> Result<()> {
     // A mistyped path must not pass for a database in which nobody was known.
     database.open_read_only()?;
     let forgotten = database.write(|db| {
-        db.transaction(|tx| {
-            let mut failure = None;
+        let forgotten = db.transaction(|tx| {
+            let (before, mut failure) = (db.snapshot()?, None);
+            let mut next_batch = move || {
+                let batch = input.next_batch()?;
+                batch.map(|ids| Ids::known_to(ids, &before)).transpose()
+            };
             let batches = std::iter::from_fn(|| {
-                input.next_batch().unwrap_or_else(|error| {
+                next_batch().unwrap_or_else(|error| {
                     failure = Some(error);
                     None
                 })
             });
-            let forgotten = bitshelf_analytics::forget(tx, batches.flat_map(|Ids(ids)| ids))?;
+            let forgotten = bitshelf_analytics::forget(tx, batches.flatten())?;
             failure.map_or(Ok(forgotten), Err)
-        })
+        })?;
+        db.purge().context(
+            "the users are forgotten, but their bytes are still in the database's files; run \
+             `forget` again to remove them",
+        )?;
+        Ok(forgotten)
     })?;
     name_undeclared(&forgotten.keys);
     output::line(forgotten.known)

@@ -107,10 +107,8 @@ fn load(database: &Database, key: &str, file: &FileArgs, ids: bool) -> Result<u6
     super::write_to(database, key, |tx| {
         tx.load(key, file.format.into(), reader)?;
         if ids {
-            tx.declare(
-                key,
-                bitshelf::PerUser::bit(bitshelf_analytics::id_kind(tx)?),
-            )?;
+            let per_user = bitshelf::PerUser::bit(bitshelf_analytics::id_kind(tx)?);
+            super::erasure::declare(tx, &key.into(), Some(per_user))?;
         }
         Ok(tx.count(key)?)
     })

@@ -95,7 +95,8 @@ fn lookup(database: &Database, of: &IdArgs, output: FormatArg) -> Result<()> {
     let mut input = Input::new(&of.ids)?;
     database.read(|view| {
         let mut table = Table::new(output.format, COLUMNS)?;
-        while let Some(Ids(ids)) = input.next_batch()? {
+        while let Some(ids) = input.next_batch()? {
+            let ids = Ids::known_to(ids, view)?;
             for (offset, id) in view.offsets_of(&ids)?.into_iter().zip(ids) {
                 table.row([id.into(), offset.into()])?;
             }
@@ -108,9 +109,10 @@ fn allot(database: &Database, of: &IdArgs, output: FormatArg) -> Result<()> {
     let mut input = Input::new(&of.ids)?;
     // An offset is printed only once it is durable. Until then, a long result waits in a temporary
     // file that has no name.
-    let (mut waiting, mut count) = (BufWriter::new(tempfile::spooled_tempfile(4 << 20)), 0);
+    let (mut waiting, mut count) = (BufWriter::new(tempfile::spooled_tempfile(1 << 20)), 0);
     database.transaction(|tx| {
-        while let Some(Ids(ids)) = input.next_batch()? {
+        while let Some(ids) = input.next_batch()? {
+            let ids = Ids::known_to(ids, tx)?;
             count += ids.len();
             for (offset, id) in tx.allot(&ids)?.into_iter().zip(ids) {
                 waiting.write_all(&offset.to_le_bytes())?;

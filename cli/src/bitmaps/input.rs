@@ -4,6 +4,9 @@ use std::io::{self, BufRead, Read};
 use std::ops::Bound;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bitshelf::View;
+
+use crate::output;
 
 /// Standard input is read this many bytes at a time.
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -100,16 +103,33 @@ impl Batch for Bits {
 #[derive(Default)]
 pub struct Ids(pub Vec<Vec<u8>>);
 
+impl Ids {
+    /// The ids as the dictionary has them. Some ids are printed with escapes, and such a line stands
+    /// for that id again, unless the dictionary has the line itself.
+    pub fn known_to(self, view: &View) -> Result<Vec<Vec<u8>>> {
+        let mut ids = self.0;
+        for id in &mut ids {
+            if let Some(plain) = output::unescape(id)
+                && let [None, Some(_)] = view.offsets_of(&[&*id, &plain])?[..]
+            {
+                *id = plain;
+            }
+        }
+        Ok(ids)
+    }
+}
+
 impl Batch for Ids {
     fn is_separator(byte: u8) -> bool {
         matches!(byte, b'\n' | b'\r')
     }
 
     fn push(&mut self, item: &[u8]) -> Result<usize> {
-        const ALLOCATION_BYTES: usize = 32;
+        // An id has an allocation of its own, and the dictionary needs room to work on it.
+        const OVERHEAD_BYTES: usize = 128;
         ensure!(!item.is_empty(), "an id cannot be empty");
         self.0.push(item.to_vec());
-        Ok(size_of::<Vec<u8>>() + ALLOCATION_BYTES + item.len())
+        Ok(OVERHEAD_BYTES + item.len())
     }
 }
 

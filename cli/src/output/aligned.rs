@@ -9,7 +9,7 @@ use super::{Cell, stdout};
 
 /// Rows wait until they take this much memory, so that the widest cell can set its column's width.
 /// In a longer table, a column widens where a still wider cell turns up.
-const MAX_WAITING_BYTES: usize = 4 << 20;
+const MAX_WAITING_BYTES: usize = 2 << 20;
 
 /// Columns that hold a number are aligned to the right, others to the left.
 #[derive(Default)]

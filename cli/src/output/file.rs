@@ -17,10 +17,20 @@ pub fn replace_file<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result
     let directory = path.parent().context("it is not a file")?;
     let mut file = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
     if let Some(existing) = existing {
+        // Only root can give a file away. For anyone else this fails, and the file stays theirs.
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            let _ = fchown(file.as_file(), Some(existing.uid()), Some(existing.gid()));
+        }
         file.as_file().set_permissions(existing.permissions())?;
     }
     let value = write(&mut file)?;
     file.as_file().sync_all()?;
-    file.persist(path)?;
+    file.persist(&path)?;
+    // The new name is durable only once its folder is. Some systems cannot open a folder.
+    if let Ok(directory) = File::open(directory) {
+        let _ = directory.sync_all();
+    }
     Ok(value)
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use cell::Cell;
 pub use file::replace_file;
 pub use table::{Format, FormatArg, Table};
-pub use text::inert;
+pub use text::{id_line, inert, unescape};
 
 static HAS_FAILED: AtomicBool = AtomicBool::new(false);
 static READER_LEFT: AtomicBool = AtomicBool::new(false);

@@ -37,6 +37,36 @@ fn escape(bytes: &[u8], unwanted: fn(char) -> bool) -> String {
     text
 }
 
+/// An id on a line of its own. Space at its ends is spelled out too, since reading a line drops it.
+pub fn id_line(id: &[u8]) -> Cow<'_, str> {
+    match id.trim_ascii().len() == id.len() {
+        true => inert(id),
+        false => escape(id, |it| it == ' ' || is_active(it)).into(),
+    }
+}
+
+/// The bytes that would be printed as `text` in a table or in CSV, if they are not `text` itself.
+pub fn unescape(text: &[u8]) -> Option<Vec<u8>> {
+    let mut rest = match text {
+        [b'\'', b'=' | b'+' | b'-' | b'@', ..] => &text[1..],
+        _ if text.contains(&b'\\') => text,
+        _ => return None,
+    };
+    let (digit, mut bytes) = (|byte: &u8| char::from(*byte).to_digit(16), Vec::new());
+    while let [byte, later @ ..] = rest {
+        if let [b'\\', b'x', high, low, later @ ..] = rest
+            && let Some((high, low)) = digit(high).zip(digit(low))
+        {
+            bytes.push((high << 4 | low) as u8);
+            rest = later;
+        } else {
+            bytes.push(*byte);
+            rest = later;
+        }
+    }
+    (bytes != text).then_some(bytes)
+}
+
 /// [`inert`] text with an apostrophe before anything a spreadsheet would run as a formula.
 pub fn for_spreadsheet(bytes: &[u8]) -> Cow<'_, str> {
     let text = inert(bytes);

@@ -73,3 +73,44 @@ fn an_export_comes_back_without_those_forgotten_meanwhile() {
 fn a_missing_database_is_not_a_clean_one() {
     Shell::new().fails("forget ada", 1, "there is no database");
 }
+
+/// Whether some file of the database holds `bytes`.
+fn is_stored(shell: &Shell, bytes: &[u8]) -> bool {
+    let files = fs::read_dir(shell.path("bitshelf.db")).unwrap();
+    let mut contents = files.map(|file| fs::read(file.unwrap().path()).unwrap());
+    contents.any(|content| content.windows(bytes.len()).any(|it| it == bytes))
+}
+
+#[test]
+fn a_forgotten_user_is_in_no_file() {
+    let shell = Shell::new();
+    // One id fits in a cell of the dictionary, and the other goes to its heap.
+    let (short, long) = ("quirinus", "an-id-that-is-too-long-for-a-cell");
+    let mut log = String::from("user,event,time,email\n");
+    for day in 1..=20 {
+        for user in [short, long, "keeper"] {
+            log += &format!("{user},login,2025-01-{day:02},{user}@example.org\n");
+        }
+        log += &format!("{short},/profile/{short},2025-01-{day:02},\n");
+    }
+    fs::write(shell.path("log.csv"), log).unwrap();
+    shell.ok("import log.csv --segment email");
+    shell.ok(&format!("alias device-of-{short} {short}"));
+    shell.ok(&format!("track login {short}"));
+    shell.ok(&format!("set offer:{long} --ids {long}"));
+    shell.ok(&format!("expire offer:{long} 1d"));
+    assert!(is_stored(&shell, short.as_bytes()) && is_stored(&shell, long.as_bytes()));
+
+    assert_eq!(shell.ok(&format!("forget {short} {long}")), "2");
+    for id in [short, long] {
+        // Bytes that a key holds are stored with their bits in reverse.
+        let reversed: Vec<_> = id.bytes().map(u8::reverse_bits).collect();
+        assert!(
+            !is_stored(&shell, id.as_bytes()) && !is_stored(&shell, &reversed),
+            "{id}"
+        );
+    }
+    assert!(is_stored(&shell, b"keeper@example.org"));
+    assert_eq!(shell.ok("list any(*) --ids"), "keeper");
+    shell.ok("verify");
+}

@@ -24,7 +24,7 @@ fn raw_offsets_are_never_taken_for_ids() {
     let shell = Shell::new();
     shell.ok("set named --ids ada");
     shell.ok("set raw 0");
-    assert_eq!(shell.ok("list raw --ids"), "0");
+    shell.fails("list raw --ids", 1, "ids declare");
     for command in ["set", "clear", "get"] {
         shell.fails(&format!("{command} raw --ids ada"), 1, "raw");
     }
@@ -56,4 +56,46 @@ fn a_long_result_of_allot_comes_out_whole() {
             "{line}"
         );
     }
+}
+
+#[test]
+fn printed_ids_can_be_read_again() {
+    let shell = Shell::new();
+    shell.pipe(
+        "set a --ids - ' padded ' 'tab\tbed' +15550100 'C:\\x41'",
+        b"\xff\xfe\n",
+    );
+    let (lines, csv) = (
+        shell.ok("list a --ids"),
+        shell.ok("list a --ids --format csv"),
+    );
+    assert_eq!(
+        shell
+            .pipe("ids allot - --format csv", &lines)
+            .matches(",4")
+            .count(),
+        1
+    );
+    assert!(shell.ok("ids allot new").ends_with(" 5"));
+    assert_eq!(
+        shell.pipe("forget -", csv.lines().find(|it| it.contains('+')).unwrap()),
+        "1"
+    );
+    assert_eq!(shell.pipe("forget -", lines), "4");
+    assert_eq!(shell.ok("keys"), "");
+}
+
+#[test]
+fn a_declaration_that_cannot_be_right_is_refused() {
+    let shell = Shell::new();
+    shell.ok("set users --ids ada bo");
+    shell.ok("set seats 0 2");
+    shell.fails("ids declare seats", 1, "no id has the offset 2");
+    shell.ok("field add streak u6 1 --who users");
+    shell.fails(
+        "field add streak u8 1 --who users",
+        1,
+        "holds 6-bit counters",
+    );
+    shell.fails("list streak --ids", 1, "not a set of users");
 }

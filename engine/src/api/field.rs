@@ -186,8 +186,8 @@ impl Transaction<'_> {
 
     /// Writes `value` to the field whose index is each offset of `who`. Returns how many changed.
     ///
-    /// `who` may hold up to 2³² offsets. If it holds users, a key without a
-    /// [declaration](Self::declare) is declared to hold their counters.
+    /// `who` may hold up to 2³² offsets. If it holds users, the key is
+    /// [declared](Self::declare) to hold their counters. A key of other counters is refused.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -273,8 +273,19 @@ impl Transaction<'_> {
                 MAX_COUNTERS,
             )?;
         }
-        let is_undeclared = self.entry(&key)?.is_none_or(|it| it.per_user.is_none());
-        let users = self.per_user(&who)?.filter(|_| is_undeclared);
+        let held = self.entry(&key)?.filter(|entry| entry.count() > 0);
+        let declared = held.and_then(|entry| entry.per_user);
+        let users = self
+            .per_user(&who)?
+            .map(|users| field.per_user(users.ids()));
+        if let Some(declared) = declared
+            && (declared.bits() != field.bits || users.is_some_and(|users| users != declared))
+        {
+            let wanted = users.unwrap_or(field.per_user(declared.ids()));
+            return Err(Error::invalid(format!(
+                "{key} holds {declared}, not {wanted}"
+            )));
+        }
         let (mut indices, mut before) = (self.iter(who)?, self.open(&key, 1)?);
         self.as_one_call(|tx| {
             tx.run(&key, Op::Grow(byte_len))?;
@@ -293,7 +304,7 @@ impl Transaction<'_> {
             }
             tx.run(&key, Op::Bits(Change::Flip, flips.into()))?;
             if let Some(users) = users {
-                tx.declare(&key, field.per_user(users.ids()))?;
+                tx.declare(&key, users)?;
             }
             Ok(changed)
         })

@@ -210,3 +210,25 @@ fn ids_and_raw_offsets_do_not_mix() -> Result<()> {
     assert_eq!(tx.count(paid - "empty")?, 1);
     tx.commit()
 }
+
+#[test]
+fn a_running_program_purges_within_the_hour_across_a_restart() -> Result<()> {
+    let rig = Rig::default();
+    let is_stored = || {
+        let holds = |file: &Vec<u8>| file.windows(15).any(|it| it == b"ada@example.org");
+        rig.files().values().any(holds)
+    };
+    let db = rig.open()?;
+    db.transaction(|tx| tx.set_ids("email:ada@example.org", &["ada@example.org"]))?;
+    db.transaction(|tx| tx.forget("ada@example.org"))?;
+    assert!(is_stored());
+    drop(db);
+
+    let db = rig.open()?;
+    for _ in 0..12 {
+        rig.clock.advance(300);
+        db.maintain(Duration::from_secs(60))?;
+    }
+    assert!(!is_stored());
+    Ok(())
+}

@@ -1,6 +1,8 @@
 //! Erasing users: their ids from the dictionary, and their data from every key.
 
-use super::cell::{CELL_BYTES, Cell, Contents};
+use std::ops::Range;
+
+use super::cell::{CELL_BYTES, Contents};
 use super::{CELLS, Cells, Dictionary, HEAP, INDEX, key};
 use crate::api::remap::scratch_key;
 use crate::apply::{Mapping, Op};
@@ -9,7 +11,7 @@ use crate::bitmap::sorted;
 use crate::{IdKind, Key, Remapped, Result, Transaction};
 
 /// Ids are taken until they fill this much memory, and then looked up together.
-const BATCH_BYTES: usize = 16 << 20;
+const BATCH_BYTES: usize = 8 << 20;
 /// About what an id costs meanwhile, apart from its own bytes.
 const BYTES_PER_ID: usize = 128;
 
@@ -50,7 +52,8 @@ impl Transaction<'_> {
     /// [declared](Self::declare) key. An id that is a whole number is also erased from the keys of
     /// direct ids. A key that loses its last member is deleted. Offsets are never given out again.
     ///
-    /// Any number of ids take one pass over the keys, in bounded memory.
+    /// Any number of ids take one pass over the keys, in bounded memory. Their bytes leave the
+    /// database's files within the hour, across restarts, or at once with [`Db::purge`](crate::Db::purge).
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -116,6 +119,7 @@ impl Transaction<'_> {
         ])?;
         let known = candidates - self.count(&users.unseen)?;
         self.run(&users.unseen, Op::Delete)?;
+        self.request_purge();
         Ok(Forgotten { known, keys })
     }
 
@@ -136,20 +140,37 @@ impl Transaction<'_> {
             for &offset in &offsets {
                 index_bits.extend(cells.id(offset)?.map(|id| dictionary.hash(&id) | offset));
                 if let Contents::InHeap(start, len) = cells.cell(offset)?.unpack() {
-                    in_heap.push((start, len.min(super::MAX_ID_BYTES)));
+                    in_heap.push(start..start.saturating_add(len.min(super::MAX_ID_BYTES)));
                 }
             }
             drop(cells);
             let index_bits = sorted::distinct(&index_bits);
             self.run(&key(INDEX), Op::Bits(Change::Clear, index_bits))?;
-            for offset in offsets {
-                let start = offset * CELL_BYTES as u64;
-                self.run(&key(CELLS), Op::Bytes(start, &Cell::default().0))?;
-            }
-            for (start, len) in in_heap {
-                self.run(&key(HEAP), Op::Bytes(start, &vec![0; len as usize]))?;
-            }
+            let cell_bytes = CELL_BYTES as u64;
+            let cells = offsets
+                .iter()
+                .map(|at| at * cell_bytes..(at + 1) * cell_bytes);
+            self.zero_bytes(&key(CELLS), &cells.collect::<Vec<_>>())?;
+            in_heap.sort_unstable_by_key(|range| range.start);
+            self.zero_bytes(&key(HEAP), &in_heap)?;
         }
+    }
+
+    /// Zeroes ascending ranges of a key's bytes. Neighbours are written together, since each write
+    /// may copy a whole chunk.
+    fn zero_bytes(&mut self, key: &Key, ranges: &[Range<u64>]) -> Result<()> {
+        const STRETCH_BYTES: u64 = 64 << 10;
+        for near in ranges.chunk_by(|a, b| a.start / STRETCH_BYTES == b.start / STRETCH_BYTES) {
+            let first = near[0].start;
+            let end = near.iter().map(|range| range.end).fold(first, u64::max);
+            let mut bytes = vec![0; (end - first) as usize];
+            self.read_bytes(key, first, &mut bytes)?;
+            for range in near {
+                bytes[(range.start - first) as usize..(range.end - first) as usize].fill(0);
+            }
+            self.run(key, Op::Bytes(first, &bytes))?;
+        }
+        Ok(())
     }
 }
 
