@@ -223,6 +223,7 @@ fn expressions() {
         let text = String::from_utf8_lossy(&mutated(&mut rng, &samples)).into_owned();
         match Expr::parse(&text).and_then(|expr| view.min(expr)) {
             Ok(_) | Err(Error::TooLarge { .. }) => return true,
+            Err(Error::Invalid { reason }) if reason.contains("outside the quotes") => {}
             Err(Error::Syntax { column, .. }) => assert!(column <= text.chars().count() + 1),
             Err(error) => panic!("{text}: {error}"),
         }

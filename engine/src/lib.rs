@@ -50,7 +50,7 @@ pub mod testing;
 
 pub use api::{
     Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, HashView, Joined, KeyInfo, KeySize,
-    Keys, Mean, Offsets, Overflow, Prepared, Remap, Remapped, Salvage, Snapshot, Stats,
+    Keys, Mean, Offsets, Overflow, Prepared, Query, Remap, Remapped, Salvage, Snapshot, Stats,
     Verification,
 };
 pub use base::cancel::Cancel;

@@ -1,6 +1,6 @@
 //! Commands that read and write single bits and ranges.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use bitshelf::{Expr, Key, Transaction, View};
 
 use super::expression::warn_of_mistakes;
@@ -91,8 +91,13 @@ impl Target {
                 covered <= MAX_RANGE_BITS,
                 "the ranges cover over 2^38 bits, which is the limit for one command"
             );
+            let before = offsets_without_ids(tx, key)?;
             let changed = change(tx, key, bits)?;
-            refuse_offsets_without_ids(tx, key).map(|()| changed)
+            ensure!(
+                offsets_without_ids(tx, key)? <= before,
+                "{key} holds ids, and some of these offsets have none: give the ids, with --ids"
+            );
+            Ok(changed)
         })
     }
 
@@ -150,19 +155,24 @@ fn flip(tx: &mut Transaction, key: &Key, mut bits: Bits) -> Result<u64> {
 }
 
 fn set_ids(tx: &mut Transaction, key: &Key, ids: Ids) -> Result<u64> {
-    Ok(tx.set_ids(key, &ids.0)?)
+    let ids = ids.known_to(tx)?;
+    Ok(tx.set_ids(key, &ids)?)
 }
 
 fn clear_ids(tx: &mut Transaction, key: &Key, ids: Ids) -> Result<u64> {
     refuse_raw_offsets(tx, key)?;
-    let known: Vec<u64> = tx.offsets_of(&ids.0)?.into_iter().flatten().collect();
+    let known: Vec<u64> = tx
+        .offsets_of(&ids.known_to(tx)?)?
+        .into_iter()
+        .flatten()
+        .collect();
     Ok(tx.clear_many(key, &known)?)
 }
 
 fn get(view: &View, key: &Key, item: &str, is_id: bool) -> Result<bool> {
     let offset = if is_id {
         refuse_raw_offsets(view, key)?;
-        view.offset_of(item)?
+        view.offsets_of(&Ids(vec![item.into()]).known_to(view)?)?[0]
     } else {
         Some(input::offset(item)?)
     };
@@ -180,11 +190,9 @@ pub fn refuse_raw_offsets(view: &View, key: &Key) -> Result<()> {
 }
 
 /// In a key of ids, a bit past the dictionary's end would be counted as some later user.
-fn refuse_offsets_without_ids(view: &View, key: &Key) -> Result<()> {
-    if view.uses_ids(key)?
-        && let Some(offset) = view.first_set(key, view.allotted()?)?
-    {
-        bail!("{key} holds ids, and no id has the offset {offset}: give the id itself, with --ids");
-    }
-    Ok(())
+fn offsets_without_ids(view: &View, key: &Key) -> Result<u64> {
+    Ok(match view.info(key)? {
+        Some(info) if info.uses_ids => view.count_range(key, view.allotted()?..)?,
+        _ => 0,
+    })
 }

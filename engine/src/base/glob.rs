@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use smallvec::{SmallVec, smallvec};
 
 /// A pattern over key names, in the syntax of Redis's `KEYS`.
@@ -71,18 +73,18 @@ impl Glob {
 
     /// All names that match, unless a `*`, a `?` or a `[^...]` leaves them open.
     pub(crate) fn names(&self) -> Option<Names> {
-        let (mut choices, mut pattern) = (Vec::new(), self.0.as_slice());
+        let (mut choices, mut pattern) = (Vec::with_capacity(self.0.len()), self.0.as_slice());
         loop {
             pattern = match pattern {
                 [] => return Some(Names(choices)).filter(|names| names.count() > 0),
                 [b'*' | b'?', ..] | [b'[', b'^', ..] => return None,
                 [b'[', class @ ..] => {
-                    choices.push(
-                        (0..=u8::MAX)
-                            .filter(|byte| match_class(class, *byte).0)
-                            .collect(),
-                    );
-                    match_class(class, 0).1
+                    let mut bytes = SmallVec::new();
+                    let rest = read_class(class, |range| bytes.extend(range));
+                    bytes.sort_unstable();
+                    bytes.dedup();
+                    choices.push(bytes);
+                    rest
                 }
                 [b'\\', plain, rest @ ..] | [plain, rest @ ..] => {
                     choices.push(smallvec![*plain]);
@@ -128,17 +130,23 @@ fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
     matched.then_some(rest)
 }
 
-fn match_class(mut class: &[u8], byte: u8) -> (bool, &[u8]) {
+fn match_class(class: &[u8], byte: u8) -> (bool, &[u8]) {
     let mut inside = false;
+    let rest = read_class(class, |range| inside |= range.contains(&byte));
+    (inside, rest)
+}
+
+/// Shows `visit` each range of a class, and returns the pattern after the class.
+fn read_class(mut class: &[u8], mut visit: impl FnMut(RangeInclusive<u8>)) -> &[u8] {
     loop {
         let (a, b, rest) = match class {
-            [] => return (inside, class),
-            [b']', rest @ ..] => return (inside, rest),
+            [] => return class,
+            [b']', rest @ ..] => return rest,
             [b'\\', plain, rest @ ..] => (plain, plain, rest),
             [a, b'-', b, rest @ ..] => (a, b, rest),
             [plain, rest @ ..] => (plain, plain, rest),
         };
-        inside |= (a.min(b)..=a.max(b)).contains(&&byte);
+        visit(*a.min(b)..=*a.max(b));
         class = rest;
     }
 }

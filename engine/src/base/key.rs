@@ -90,18 +90,6 @@ impl Key {
         }
     }
 
-    /// Its first bytes, as a number that is no less than that of any lower key.
-    #[inline]
-    pub(crate) fn prefix(&self) -> u128 {
-        let padded = match &self.0 {
-            Bytes::Short(bytes, _) => &bytes[..],
-            Bytes::Long(bytes) => bytes,
-        };
-        padded
-            .first_chunk()
-            .map_or(0, |prefix| u128::from_be_bytes(*prefix))
-    }
-
     pub(crate) fn decode(bytes: &[u8]) -> Decoded<Self> {
         let (space, name) = bytes.split_first().ok_or(Malformed)?;
         Ok(Self::in_space(Space(*space), name))
@@ -208,7 +196,6 @@ mod tests {
             let ((a, a_name), (b, b_name)) = (random(), random());
             assert_eq!(a.name(), a_name);
             assert_eq!((a.cmp(&b), a == b), (a_name.cmp(&b_name), a_name == b_name));
-            assert!(a > b || a.prefix() <= b.prefix());
         }
     }
 }

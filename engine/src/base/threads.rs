@@ -35,13 +35,19 @@ impl Drop for Seat {
     }
 }
 
-/// How many threads, of `allowed`, a job of about `nanos` should use. 0 allows one for each core.
-pub fn useful(allowed: usize, nanos: u64) -> usize {
+/// How many threads a setting allows. 0 allows one for each core.
+#[inline]
+pub fn allowed(setting: usize) -> usize {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    if setting == 0 { *CORES } else { setting }
+}
+
+/// How many of the threads that a setting allows a job of about `nanos` should use.
+pub fn useful(setting: usize, nanos: u64) -> usize {
     match (nanos / NANOS_PER_THREAD) as usize {
         0 | 1 => 1,
-        useful => useful.min(if allowed == 0 { *CORES } else { allowed }),
+        useful => useful.min(allowed(setting)),
     }
 }
 

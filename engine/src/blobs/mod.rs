@@ -13,7 +13,7 @@ mod names;
 mod tables;
 mod writer;
 
-pub use cache::{Cache, Weighed};
+pub use cache::{Cache, Loan, Weighed};
 pub use file::PageFile;
 pub use locks::has_range_locks;
 pub use names::{UNFINISHED_PAGE_FILE, is_page_file};

@@ -11,7 +11,6 @@ use crate::base::BlobId;
 use crate::base::codec::Decoded;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::Entry;
-use crate::bitmap::sorted::gallop;
 use crate::blobs::{Blobs, Weighed};
 use crate::catalog::rows;
 use crate::{Error, Key, Result};
@@ -19,6 +18,7 @@ use crate::{Error, Key, Result};
 /// A catalog of fewer sections stays in the processor's caches.
 const SECTIONS_NEAR_PROCESSOR: usize = 128;
 
+pub type Loan = crate::blobs::Loan<Cached>;
 pub type Cache = crate::blobs::Cache<Cached>;
 
 #[derive(Clone)]
@@ -37,6 +37,9 @@ impl Weighed for Cached {
     }
 }
 
+/// Recent entries take at most this fraction of the budget, out of the part that the cache leaves.
+const RECENT_SHARE: u64 = 32;
+
 pub struct Checkpoint {
     pub root: Root,
     pub blobs: Blobs,
@@ -44,9 +47,6 @@ pub struct Checkpoint {
     /// Present while this is the private work of a transaction too large for memory.
     pub(super) staging: Option<Staging>,
     recent: Recent,
-    /// The first 16 bytes of each section's first key. They lie side by side, so that a search for
-    /// a section touches few cache lines.
-    prefixes: Vec<u128>,
 }
 
 #[derive(Clone)]
@@ -65,12 +65,7 @@ impl Checkpoint {
 
     pub fn new(root: Root, blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
         Self {
-            prefixes: root
-                .sections
-                .iter()
-                .map(|section| section.first_key.prefix())
-                .collect(),
-            recent: Recent::new(),
+            recent: Recent::new(cache.budget() / RECENT_SHARE),
             root,
             blobs,
             cache,
@@ -80,12 +75,9 @@ impl Checkpoint {
 
     /// The index of the section that would hold `key`. The first also takes the keys before it.
     pub fn section_for(&self, key: &Key) -> usize {
-        let prefix = key.prefix();
-        let lower = self.prefixes.partition_point(|other| *other < prefix);
-        let alike = gallop(&self.prefixes[lower..], |other| *other == prefix);
-        let begun = self.root.sections[lower..][..alike]
-            .partition_point(|section| section.first_key <= *key);
-        (lower + begun).saturating_sub(1)
+        let sections = &self.root.sections;
+        let begun = sections.partition_point(|section| section.first_key <= *key);
+        begun.saturating_sub(1)
     }
 
     /// Checks that the section which would hold `key` can be read.

@@ -1,25 +1,43 @@
-//! The first entries looked up in a checkpoint, found again by hash and without a lock. On small
-//! bitmaps, searching the catalog would cost more than the query.
+//! The entries of a checkpoint that are looked up most, found again by hash. On small bitmaps,
+//! searching the catalog would cost more than the query.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
 
 use crate::bitmap::entry::Entry;
 use crate::{Key, Result};
 
-const PLACES: usize = 1024;
-/// The places that one key may take.
+const SETS: usize = 256;
+/// The places in a set. A key can only be in the set that its hash picks.
 const WAYS: usize = 4;
-/// So that all together hold at most 16 MiB outside the cache.
-const MAX_ENTRY_BYTES: u64 = 16 << 10;
+/// In a full set, only one miss in this many replaces an entry. A key that is used often soon gets
+/// in, and a pass over many keys leaves most places alone.
+const MISSES_PER_REPLACEMENT: u64 = 16;
 
-pub struct Recent(Box<[Place]>);
+pub struct Recent {
+    sets: Box<[Set]>,
+    /// The memory that the entries take, and the most that they may.
+    bytes: AtomicU64,
+    max_bytes: u64,
+}
 
-/// An entry and the hash of its key.
-type Place = OnceLock<(u64, Arc<Entry>)>;
+#[derive(Default)]
+struct Set {
+    /// The hash of the key in each place, so that a miss takes no lock.
+    hashes: [AtomicU64; WAYS],
+    misses: AtomicU64,
+    entries: [Mutex<Option<Arc<Entry>>>; WAYS],
+}
 
 impl Recent {
-    pub fn new() -> Self {
-        Self((0..PLACES + WAYS).map(|_| OnceLock::new()).collect())
+    pub fn new(max_bytes: u64) -> Self {
+        Self {
+            sets: (0..SETS).map(|_| Set::default()).collect(),
+            bytes: 0.into(),
+            max_bytes,
+        }
     }
 
     #[inline]
@@ -29,22 +47,74 @@ impl Recent {
         hash: u64,
         search: impl FnOnce() -> Result<Option<Arc<Entry>>>,
     ) -> Result<Option<Arc<Entry>>> {
-        let places = &self.0[hash as usize % PLACES..][..WAYS];
-        if let Some((_, entry)) = places
-            .iter()
-            .map_while(OnceLock::get)
-            .find(|(held, entry)| *held == hash && entry.key == *key)
+        let set = &self.sets[hash as usize % SETS];
+        if let Some(way) = set.way_of(hash)
+            && let Some(entry) = set.entries[way].lock().as_ref().filter(|it| it.key == *key)
         {
             return Ok(Some(entry.clone()));
         }
         let found = search()?;
-        if let Some(entry) = found
-            .as_ref()
-            .filter(|entry| entry.weight() <= MAX_ENTRY_BYTES)
-            && let Some(place) = places.iter().find(|place| place.get().is_none())
-        {
-            place.get_or_init(|| (hash, entry.clone()));
-        }
+        found.iter().for_each(|entry| self.offer(set, hash, entry));
         Ok(found)
+    }
+
+    fn offer(&self, set: &Set, hash: u64, entry: &Arc<Entry>) {
+        let misses = set.misses.load(Relaxed) + 1;
+        set.misses.store(misses, Relaxed);
+        let is_due = misses.is_multiple_of(MISSES_PER_REPLACEMENT);
+        let victim = is_due.then_some((misses / MISSES_PER_REPLACEMENT) as usize % WAYS);
+        let Some(way) = set.way_of(0).or(victim) else {
+            return;
+        };
+        let mut place = set.entries[way].lock();
+        let freed = place.as_ref().map_or(0, |old| old.weight());
+        let with_entry =
+            |bytes| Some(bytes - freed + entry.weight()).filter(|it| *it <= self.max_bytes);
+        if self.bytes.try_update(Relaxed, Relaxed, with_entry).is_ok() {
+            *place = Some(entry.clone());
+            set.hashes[way].store(hash, Relaxed);
+        }
+    }
+}
+
+impl Set {
+    /// The place whose key has this hash. That of an empty place is 0.
+    #[inline]
+    fn way_of(&self, hash: u64) -> Option<usize> {
+        self.hashes.iter().position(|it| it.load(Relaxed) == hash)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Looks a key up, and returns whether it had to be searched for.
+    fn misses(recent: &Recent, number: u64) -> bool {
+        let (key, mut missed) = (Key::new(number.to_string()), false);
+        let found = recent.get_or(&key, number.wrapping_mul(0x9e37_79b9_7f4a_7c15), || {
+            missed = true;
+            Ok(Some(Arc::new(Entry::new(key.clone()))))
+        });
+        assert_eq!(found.unwrap().unwrap().key, key);
+        missed
+    }
+
+    #[test]
+    fn a_key_in_use_gets_in_after_a_pass_over_many() {
+        let recent = Recent::new(u64::MAX);
+        assert!((1..50_000).all(|number| misses(&recent, number)));
+        assert!((0..MISSES_PER_REPLACEMENT * 2).any(|_| !misses(&recent, 77_777)));
+    }
+
+    #[test]
+    fn it_stays_within_its_bytes() {
+        let recent = Recent::new(10_000);
+        assert!((1..50_000).all(|number| misses(&recent, number)));
+        let places = recent.sets.iter().flat_map(|set| &set.entries);
+        let held: u64 = places
+            .filter_map(|it| Some(it.lock().as_ref()?.weight()))
+            .sum();
+        assert!((5_000..=10_000).contains(&held));
     }
 }

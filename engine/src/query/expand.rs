@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::expr::Spellings;
+use crate::base::glob::Names;
 use crate::bitmap::entry::Entry;
 use crate::{Error, Glob, Key, Result, Space, View};
 
@@ -18,38 +19,52 @@ pub enum Match {
     Unmatched(Key),
 }
 
-type Matches<'a> = Box<dyn Iterator<Item = Result<Match>> + 'a>;
-
 impl View {
-    /// What `pattern` stands for, in order. That is never nothing.
-    pub(crate) fn expand<'a>(
-        &'a self,
+    /// Shows `visit` what `pattern` stands for, in order, for as long as it returns `true`. A pattern
+    /// always stands for something.
+    pub(crate) fn expand(
+        &self,
         space: Space,
         pattern: &Glob,
-    ) -> Result<impl Iterator<Item = Result<Match>> + use<'a>> {
-        let globs = Spellings::of(pattern.pattern())?.globs();
-        let matches = globs.flat_map(move |glob| self.expand_glob(space, glob));
-        Ok(matches.map(|found| self.check_cancelled().and(found)))
+        mut visit: impl FnMut(Match) -> Result<bool>,
+    ) -> Result<()> {
+        for glob in Spellings::of(pattern.pattern())?.globs() {
+            if !self.expand_glob(space, &glob, &mut visit)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
-    fn expand_glob(&self, space: Space, glob: Glob) -> Matches<'_> {
-        let least = match glob.names() {
-            Some(names) if names.count() <= MAX_LOOKUPS => {
-                let keys = (0..names.count()).map(move |it| Key::in_space(space, names.get(it)));
-                return Box::new(keys.map(|key| self.look_up(key)));
+    /// Returns whether `visit` wants more.
+    fn expand_glob(
+        &self,
+        space: Space,
+        glob: &Glob,
+        visit: &mut impl FnMut(Match) -> Result<bool>,
+    ) -> Result<bool> {
+        let names = glob.names();
+        let (wanted, mut found) = (names.as_ref().map_or(1, Names::count), 0);
+        if let Some(names) = names.filter(|_| wanted <= MAX_LOOKUPS) {
+            for index in 0..wanted {
+                self.check_cancelled()?;
+                if !visit(self.look_up(Key::in_space(space, names.get(index)))?)? {
+                    return Ok(false);
+                }
             }
-            Some(names) => names.count(),
-            None => 1,
-        };
-        let (mut entries, mut wanting) = (self.matching(space, &glob), least);
-        Box::new(std::iter::from_fn(move || match entries.next() {
-            Some(entry) => {
-                wanting = wanting.saturating_sub(1);
-                Some(entry.map(Match::Found))
+            return Ok(true);
+        }
+        for entry in self.matching(space, glob) {
+            self.check_cancelled()?;
+            if !visit(Match::Found(entry?))? {
+                return Ok(false);
             }
-            None => (std::mem::take(&mut wanting) > 0)
-                .then(|| Ok(Match::Unmatched(Key::in_space(space, glob.pattern())))),
-        }))
+            found += 1;
+        }
+        if found < wanted {
+            return visit(Match::Unmatched(Key::in_space(space, glob.pattern())));
+        }
+        Ok(true)
     }
 
     fn look_up(&self, key: Key) -> Result<Match> {

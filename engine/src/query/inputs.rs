@@ -81,8 +81,8 @@ impl Plan {
                 Kind::Key(key) => self.add_input(&mut inputs, view.bits_entry(key)?)?,
                 Kind::Glob(space, glob) => {
                     self.listing_nanos += view.nanos_to_list(*space, glob);
-                    for found in view.expand(*space, glob)? {
-                        match found? {
+                    view.expand(*space, glob, |found| {
+                        match found {
                             Match::Found(entry) => {
                                 entry.check_bits(view.raw)?;
                                 self.add_input(&mut inputs, Some(entry))?;
@@ -90,7 +90,8 @@ impl Plan {
                             Match::Missing(_) => self.add_input(&mut inputs, None)?,
                             Match::Unmatched(_) => inputs.add_empty(),
                         }
-                    }
+                        Ok(true)
+                    })?;
                 }
                 _ => {
                     inputs.count += 1;

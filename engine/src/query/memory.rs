@@ -12,6 +12,8 @@ use crate::{KeyKind, Result, View};
 
 /// What a query may take beyond its part of the cache budget.
 const SPARE_BYTES: u64 = 36 << 20;
+/// A query that takes no more than this runs as it likes. For the rest, the cache makes room.
+pub const UNCOUNTED_BYTES: u64 = 16 << 20;
 /// About what a node of the plan and its stream take.
 const NODE_BYTES: u64 = 256;
 
@@ -33,6 +35,14 @@ pub struct Fit {
     pub threads: usize,
     /// How much of a chunk a cursor may hold, if not all.
     pub excerpt_bytes: Option<usize>,
+}
+
+impl Fit {
+    /// For a plan of so few inputs that its memory is no concern.
+    pub const ROOMY: Self = Self {
+        threads: usize::MAX,
+        excerpt_bytes: None,
+    };
 }
 
 impl Needs {
@@ -74,7 +84,14 @@ impl Needs {
         self.shared + self.fixed + self.excerpts * PAGE_BYTES
     }
 
+    /// The memory of a walk on so many threads that holds whole chunks.
     #[inline]
+    pub fn most(&self, threads: usize) -> u64 {
+        (self.fixed + self.chunks)
+            .saturating_mul(threads as u64)
+            .saturating_add(self.shared)
+    }
+
     pub fn fit(&self, allowed: u64) -> Fit {
         let (room, whole) = (
             allowed.saturating_sub(self.shared),
@@ -100,4 +117,9 @@ pub fn allowance(view: &View) -> u64 {
 pub fn check(needed: u64, allowed: u64) -> Result<()> {
     let what = "the memory for a query's inputs, which is half the cache budget plus 36 MiB,";
     check_limit(what, needed, allowed)
+}
+
+/// The part of a query's allowance that it should use while its result takes memory too.
+pub fn while_storing(allowance: u64) -> u64 {
+    SPARE_BYTES / 2 + allowance.saturating_sub(SPARE_BYTES) / 4
 }

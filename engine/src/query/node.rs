@@ -35,7 +35,11 @@ impl Node {
             return inputs.pop().unwrap_or(Self::Empty);
         }
         if operator == Operator::All {
-            inputs.sort_by_key(|input| input.most_bits(&|leaf| leaves[leaf].count()));
+            let count = |leaf: usize| leaves[leaf].count();
+            inputs.sort_by_key(|input| match input {
+                Self::Leaf(leaf) => count(*leaf),
+                other => other.most_bits(&count),
+            });
         }
         Self::Combine(operator, inputs)
     }

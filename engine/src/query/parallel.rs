@@ -35,6 +35,25 @@ impl Plan {
         self.run(&self.split(span, wanted, u64::MAX), init, walk)
     }
 
+    /// How many offsets from `first` to `last` the first expression has. A short count uses
+    /// `walker`, if there is one, and so finds the chunks that it holds.
+    #[inline]
+    pub fn count_between(&self, walker: Option<&mut Walker>, first: u64, last: u64) -> Result<u64> {
+        if let Some(entry) = self.only_entry() {
+            return entry.count_between(&self.settled, first, last);
+        }
+        let (span, mut count) = (Span::of_offsets(first, last), 0);
+        let add = |count: &mut u64, stop: Stop<'_>| *count += stop.count_within(first, last);
+        let Some(walker) = walker.filter(|_| self.useful_threads(span) == 1) else {
+            return Ok(self.fold(span, || 0, add)?.into_iter().sum());
+        };
+        walker.restart(span);
+        while let Some(stop) = walker.next(self)? {
+            add(&mut count, stop);
+        }
+        Ok(count)
+    }
+
     /// Hands `take` the first expression's result in `span`, in order, in batches that come from
     /// about `batch_bytes` of input.
     pub fn build(

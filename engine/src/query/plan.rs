@@ -9,9 +9,10 @@ use super::memory::{self, Fit, Needs};
 use super::node::Node;
 use super::users::InputUsers;
 use crate::base::error::check_limit;
+use crate::base::threads;
 use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::{Operator, PAGE_WORDS};
-use crate::catalog::Settled;
+use crate::catalog::{Loan, Settled};
 use crate::query::expr::{Kind, MAX_DEPTH};
 use crate::{Cancel, Error, Expr, Key, KeyKind, PerUser, Result, View};
 
@@ -27,6 +28,7 @@ pub struct Plan {
     pub(super) threads: usize,
     /// The most offsets that ranges add to the results.
     range_bits: u64,
+    has_ranges: bool,
     /// The offsets that the caller will look at.
     within: (u64, u64),
     pub(super) users: InputUsers,
@@ -35,9 +37,11 @@ pub struct Plan {
     allowance: u64,
     pub(super) memory_limit: u64,
     pub(super) fit: Fit,
+    /// The part of the budget that the cache leaves to a large walk.
+    loan: Option<Loan>,
     /// About how long its globs took to expand.
     pub listing_nanos: u64,
-    cancel: Option<Cancel>,
+    pub(super) cancel: Option<Cancel>,
 }
 
 impl Plan {
@@ -80,6 +84,12 @@ impl Plan {
             .map(Arc::as_ref)
     }
 
+    /// Leaves most of the budget to the result, which a transaction holds until it is staged.
+    pub fn for_storing(mut self) -> Self {
+        self.fit_into(memory::while_storing(self.allowance));
+        self
+    }
+
     /// Makes room for `bytes` more on each thread, or refuses the plan.
     pub fn reserve(&mut self, bytes: u64) -> Result<()> {
         self.needs.add_per_thread(bytes);
@@ -89,9 +99,21 @@ impl Plan {
     /// Checks the inputs as a whole, and settles how to walk them.
     #[inline]
     pub(super) fn finish(&mut self) -> Result<()> {
-        self.users.check()?;
-        self.fit = self.needs.fit(self.allowance);
-        memory::check(self.needs.least(), self.memory_limit)
+        self.users.check(&self.leaves)?;
+        memory::check(self.needs.least(), self.memory_limit)?;
+        self.fit_into(self.allowance);
+        Ok(())
+    }
+
+    #[inline]
+    fn fit_into(&mut self, bytes: u64) {
+        let wanted = self.needs.most(threads::allowed(self.threads));
+        if wanted > memory::UNCOUNTED_BYTES {
+            let cache = &self.settled.checkpoint.cache;
+            let lent = wanted.min(bytes).saturating_sub(memory::UNCOUNTED_BYTES);
+            (self.fit, self.loan) = (self.needs.fit(bytes), None);
+            self.loan = Some(cache.lend(lent.min(cache.budget() / 4 * 3)));
+        }
     }
 
     #[inline]
@@ -104,8 +126,7 @@ impl Plan {
         let mut plan = Self::empty(view, (0, u64::MAX));
         plan.memory_limit = u64::MAX;
         let root = plan.add(view, expr)?;
-        plan.fit = plan.needs.fit(plan.allowance);
-        plan.add_root(root).map(|()| plan)
+        plan.add_root(root).map(|()| plan.for_storing())
     }
 
     /// A plan for the offsets that all of `entries` hold.
@@ -142,12 +163,14 @@ impl Plan {
             byte_len: 0,
             threads: view.threads,
             range_bits: 0,
+            has_ranges: false,
             within,
             users: InputUsers::default(),
             needs: Needs::default(),
             allowance,
             memory_limit: allowance,
-            fit: Needs::default().fit(allowance),
+            fit: Fit::ROOMY,
+            loan: None,
             listing_nanos: 0,
             cancel: view.cancel.clone(),
         }
@@ -249,7 +272,11 @@ impl Plan {
     }
 
     fn add_root(&mut self, root: Node) -> Result<()> {
-        let range_bits = root.range_bits();
+        let range_bits = if self.has_ranges {
+            root.range_bits()
+        } else {
+            0
+        };
         check_limit(
             "the number of bits that ranges add to a result",
             range_bits,
@@ -270,6 +297,7 @@ impl Plan {
                 self.add_combination(view, Operator::Any, std::slice::from_ref(expr))?
             }
             Kind::Range(first, last) => {
+                self.has_ranges = true;
                 self.byte_len = self.byte_len.max(last / 8 + 1);
                 let (first, last) = (self.within.0.max(*first), self.within.1.min(*last));
                 if first <= last {

@@ -4,6 +4,7 @@
 //! take half a gigabyte, and a million steps a page.
 
 use crate::base::error::check_limit;
+use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
@@ -53,11 +54,19 @@ impl Pool {
         )?;
         self.merged.byte_len = self.merged.byte_len.max(entry.byte_len);
         for slot in entry.slots() {
-            for (piece, _) in entry.chunk(settled, slot)?.pieces() {
-                piece.append_between(0, u64::MAX, &mut self.gathered);
-                if self.gathered.len() >= OFFSETS_PER_STEP {
-                    self.merge(settled)?;
-                }
+            match slot.in_memory() {
+                Some(chunk) => self.gather(settled, chunk)?,
+                None => self.gather(settled, &*entry.chunk(settled, slot)?)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn gather(&mut self, settled: &Settled, chunk: &Chunk) -> Result<()> {
+        for (piece, _) in chunk.pieces() {
+            piece.append_between(0, u64::MAX, &mut self.gathered);
+            if self.gathered.len() >= OFFSETS_PER_STEP {
+                self.merge(settled)?;
             }
         }
         Ok(())

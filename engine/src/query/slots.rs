@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Plan, Walker};
-use crate::Result;
 use crate::bitmap::ChunkSource;
 use crate::bitmap::Span;
 use crate::bitmap::chunk::Chunk;
-use crate::bitmap::entry::Slot;
+use crate::bitmap::entry::{Entry, Slot};
+use crate::catalog::Settled;
+use crate::{Cancel, Result, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -28,18 +29,20 @@ impl Direction {
 /// The slots of a plan's result. If the plan is a single key they are that key's own, so a caller
 /// can skip them by their counts without reading them. Those may reach outside the span.
 pub struct ResultSlots {
-    plan: Plan,
     direction: Direction,
     origin: Origin,
+    settled: Settled,
+    cancel: Option<Cancel>,
 }
 
 enum Origin {
-    /// The indices of the plan's only entry that are yet to come.
-    SlotList(Range<usize>),
+    /// A key, and the indices of its slots that are yet to come.
+    SlotList(Arc<Entry>, Range<usize>),
     Evaluation(Box<Evaluation>),
 }
 
 struct Evaluation {
+    plan: Plan,
     walker: Walker,
     /// When going down, the pages that have not been evaluated yet.
     rest: Option<Span>,
@@ -51,32 +54,46 @@ struct Evaluation {
 }
 
 impl ResultSlots {
-    #[inline]
     pub fn new(plan: Plan, span: Span, direction: Direction) -> Self {
+        let (settled, cancel) = (plan.settled.clone(), plan.cancel.clone());
         let origin = match plan.only_entry() {
-            Some(entry) => Origin::SlotList(entry.slots_within(span.first, span.last)),
+            Some(entry) => Origin::of_entry(entry.clone(), span),
             None => Origin::Evaluation(Box::new(Evaluation {
                 walker: Walker::new(&plan, span),
+                plan,
                 rest: Some(span),
                 stops: 1,
                 ready: Vec::new(),
             })),
         };
         Self {
-            plan,
             direction,
             origin,
+            settled,
+            cancel,
+        }
+    }
+
+    /// Like [`new`](Self::new), for one key, which needs no plan.
+    #[inline]
+    pub fn of_entry(view: &View, entry: Arc<Entry>, span: Span, direction: Direction) -> Self {
+        Self {
+            direction,
+            origin: Origin::of_entry(entry, span),
+            settled: view.state.settled.clone(),
+            cancel: view.cancel.clone(),
         }
     }
 
     pub fn next(&mut self) -> Result<Option<Slot>> {
         let chunk = match (&mut self.origin, self.direction) {
-            (Origin::SlotList(indices), direction) => {
-                let next = self.plan.only_entry().zip(direction.take(indices));
-                return Ok(next.and_then(|(entry, index)| entry.slot(index).cloned()));
+            (Origin::SlotList(entry, indices), direction) => {
+                return Ok(direction
+                    .take(indices)
+                    .and_then(|at| entry.slot(at).cloned()));
             }
-            (Origin::Evaluation(rest), Direction::Ascending) => rest.next(&self.plan)?,
-            (Origin::Evaluation(rest), Direction::Descending) => rest.next_back(&self.plan)?,
+            (Origin::Evaluation(rest), Direction::Ascending) => rest.next()?,
+            (Origin::Evaluation(rest), Direction::Descending) => rest.next_back()?,
         };
         Ok(chunk.map(Slot::from))
     }
@@ -84,8 +101,7 @@ impl ResultSlots {
     /// Skips the next slots for as long as they hold at most `limit` offsets in all, and returns
     /// how many they hold. It skips nothing of a result that has to be evaluated.
     pub fn skip(&mut self, limit: u64) -> u64 {
-        let (Some(entry), Origin::SlotList(indices)) = (self.plan.only_entry(), &mut self.origin)
-        else {
+        let Origin::SlotList(entry, indices) = &mut self.origin else {
             return 0;
         };
         let mut skipped = 0;
@@ -100,20 +116,29 @@ impl ResultSlots {
     }
 
     pub fn check_cancelled(&self) -> Result<()> {
-        self.plan.check_cancelled()
+        self.cancel.as_ref().map_or(Ok(()), Cancel::check)
     }
 
     pub fn load(&self, slot: &Slot) -> Result<Arc<Chunk>> {
         self.check_cancelled()?;
-        match self.plan.only_entry() {
-            Some(entry) => entry.chunk(&self.plan.settled, slot),
-            None => self.plan.settled.chunk(slot),
+        match &self.origin {
+            Origin::SlotList(entry, _) => entry.chunk(&self.settled, slot),
+            Origin::Evaluation(_) => self.settled.chunk(slot),
         }
     }
 }
 
+impl Origin {
+    #[inline]
+    fn of_entry(entry: Arc<Entry>, span: Span) -> Self {
+        let indices = entry.slots_within(span.first, span.last);
+        Self::SlotList(entry, indices)
+    }
+}
+
 impl Evaluation {
-    fn next(&mut self, plan: &Plan) -> Result<Option<Chunk>> {
+    fn next(&mut self) -> Result<Option<Chunk>> {
+        let plan = &self.plan;
         while self.ready.is_empty() && !self.walker.is_done() {
             self.ready = self.walker.build(plan, Some(self.stops))?;
             self.ready.reverse();
@@ -122,7 +147,8 @@ impl Evaluation {
         Ok(self.ready.pop())
     }
 
-    fn next_back(&mut self, plan: &Plan) -> Result<Option<Chunk>> {
+    fn next_back(&mut self) -> Result<Option<Chunk>> {
+        let plan = &self.plan;
         while self.ready.is_empty()
             && let Some(rest) = self.rest
         {

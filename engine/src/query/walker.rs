@@ -120,6 +120,28 @@ impl Walker {
         Ok(builder.finish())
     }
 
+    /// Starts over, and returns the first expression's first offset that is at least `from`.
+    pub fn first_from(&mut self, plan: &Plan, from: u64) -> Result<Option<u64>> {
+        self.restart(Span::of_offsets(from, u64::MAX));
+        while let Some(stop) = self.next(plan)? {
+            if let Some(found) = stop.piece().first_from(from) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Starts over, and returns whether the first expression has no offset.
+    pub fn finds_nothing(&mut self, plan: &Plan) -> Result<bool> {
+        self.restart(Span::ALL);
+        while let Some(stop) = self.next(plan)? {
+            if stop.count_within(0, u64::MAX) > 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub fn is_done(&self) -> bool {
         self.pages.is_none() && self.rest.is_none()
     }

@@ -56,7 +56,8 @@ impl View {
             ResultPages::new(self.plan_of(expr)?),
             ResultPages::new(self.plan_of(expr)?),
         );
-        let mut describe = || ahead.next(|number, page| Ok(Description::of(number, page)));
+        let mut describe =
+            || ahead.next(|number, page, count| Ok(Description::of(number, page, count)));
         let (mut next, mut bucket, mut count) = (describe()?, Vec::new(), 0);
         while let Some(first) = next {
             bucket.clear();
@@ -67,7 +68,7 @@ impl View {
             writer.start_bucket(&bucket).map_err(Error::stream)?;
             for description in &bucket {
                 count += u64::from(description.count);
-                behind.next(|_, page| writer.write_page(description, page))?;
+                behind.next(|_, page, _| writer.write_page(description, page))?;
             }
         }
         if count == 0 && !is_wide {
@@ -114,14 +115,14 @@ impl View {
         };
         let (mut written, mut count) = (0, 0);
         let mut pages = ResultPages::new(plan);
-        let mut write = |number: u64, page: Page<'_>| {
+        let mut write = |number: u64, page: Page<'_>, held: u32| {
             let mut words = [0; PAGE_WORDS];
             page.paint(&mut words, Change::Set);
             bits::reverse_each_byte(&mut words);
             let start = number * BITSET_BYTES as u64;
             pad(&mut out, start - written)?;
             written = length.min(start + BITSET_BYTES as u64);
-            count += u64::from(page.count());
+            count += u64::from(held);
             out.write_all(&bytemuck::cast_slice(&words)[..(written - start) as usize])
         };
         while pages.next(&mut write)?.is_some() {}
@@ -153,13 +154,17 @@ impl ResultPages {
         }
     }
 
-    /// Shows `visit` the next page with its number, if there is one.
-    fn next<T>(&mut self, visit: impl FnOnce(u64, Page<'_>) -> io::Result<T>) -> Result<Option<T>> {
+    /// Shows `visit` the next page with its number and its count, if there is one.
+    fn next<T>(
+        &mut self,
+        visit: impl FnOnce(u64, Page<'_>, u32) -> io::Result<T>,
+    ) -> Result<Option<T>> {
         loop {
-            let (number, page) = match &*self.chunk {
+            let (number, page, count) = match &*self.chunk {
                 Chunk::Paged(pages) if self.place < pages.len() => {
+                    let at = self.place;
                     self.place += 1;
-                    (pages.number(self.place - 1), pages.page(self.place - 1))
+                    (pages.number(at), pages.page(at), pages.count_of(at))
                 }
                 Chunk::List(list)
                     if let Some((number, offsets)) = by_page(&list[self.place..]).next() =>
@@ -168,7 +173,7 @@ impl ResultPages {
                     self.suffixes.clear();
                     self.suffixes
                         .extend(offsets.iter().map(|offset| *offset as u16));
-                    (number, Page::Array(&self.suffixes))
+                    (number, Page::Array(&self.suffixes), offsets.len() as u32)
                 }
                 _ => {
                     let Some(slot) = self.slots.next()? else {
@@ -178,7 +183,7 @@ impl ResultPages {
                     continue;
                 }
             };
-            return visit(number, page).map(Some).map_err(Error::stream);
+            return visit(number, page, count).map(Some).map_err(Error::stream);
         }
     }
 }

@@ -52,16 +52,7 @@ impl View {
         if let Some(count) = self.count_indirectly(&expr, first, last)? {
             return Ok(count);
         }
-        let plan = Plan::within(self, &[expr], (first, last))?;
-        if let Some(entry) = plan.only_entry() {
-            return entry.count_between(&self.state.settled, first, last);
-        }
-        let counts = plan.fold(
-            Span::of_offsets(first, last),
-            || 0,
-            |count, stop| *count += stop.count_within(first, last),
-        )?;
-        Ok(counts.into_iter().sum())
+        Plan::within(self, &[expr], (first, last))?.count_between(None, first, last)
     }
 
     /// How many offsets of `expr` are at most `offset`.
@@ -105,13 +96,7 @@ impl View {
 
     fn is_empty(&self, expr: Expr) -> Result<bool> {
         let plan = Plan::new(self, &[expr])?;
-        let mut walker = Walker::new(&plan, Span::ALL);
-        while let Some(stop) = walker.next(&plan)? {
-            if stop.count_within(0, u64::MAX) > 0 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        Walker::new(&plan, Span::ALL).finds_nothing(&plan)
     }
 
     /// Counts an expression of two inputs from the count of each and of their intersection, where

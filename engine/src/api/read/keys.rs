@@ -178,18 +178,13 @@ impl View {
                     let full = names.len() + MAX_UNMATCHED;
                     // One match settles an open glob, so there is no need to list them all.
                     let is_open = glob.names().is_none() && !glob.pattern().contains(&b'{');
-                    for found in self.expand(*space, glob)? {
-                        match found? {
-                            Match::Found(_) if is_open => break,
-                            Match::Found(_) => {}
-                            Match::Missing(key) | Match::Unmatched(key) => {
-                                names.push(key.to_string())
-                            }
+                    self.expand(*space, glob, |found| match found {
+                        Match::Found(_) => Ok(!is_open),
+                        Match::Missing(key) | Match::Unmatched(key) => {
+                            names.push(key.to_string());
+                            Ok(names.len() < full)
                         }
-                        if names.len() == full {
-                            break;
-                        }
-                    }
+                    })?;
                 }
                 _ => {}
             }
@@ -211,14 +206,14 @@ impl View {
             return Ok(None);
         };
         let mut keys = Vec::new();
-        for found in self.expand(*space, glob)? {
-            match found? {
+        self.expand(*space, glob, |found| {
+            match found {
                 Match::Found(entry) => keys.push(entry.key.clone()),
                 Match::Missing(key) => keys.push(key),
                 Match::Unmatched(_) => {}
             }
-            check_limit("the number of keys of one pattern", keys.len(), MAX_SPREAD)?;
-        }
+            check_limit("the number of keys of one pattern", keys.len(), MAX_SPREAD).map(|()| true)
+        })?;
         Ok(Some(keys))
     }
 

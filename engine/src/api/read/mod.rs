@@ -8,6 +8,7 @@ mod matrix;
 mod offsets;
 mod order;
 mod pairs;
+mod query;
 mod sample;
 mod scan;
 
@@ -15,6 +16,7 @@ pub use bitmap::Bitmap;
 pub use census::Census;
 pub use keys::{KeyInfo, KeySize, Keys};
 pub use offsets::Offsets;
+pub use query::Query;
 pub use scan::Block;
 
 use crate::View;

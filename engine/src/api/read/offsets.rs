@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::base::bounds;
 use crate::bitmap::Span;
 use crate::bitmap::chunk::Chunk;
+use crate::query::expr::Kind;
 use crate::query::{Direction, Plan, ResultSlots};
 use crate::{Expr, Result, View};
 
@@ -96,12 +97,14 @@ impl View {
         (first, last): (u64, u64),
         direction: Direction,
     ) -> Result<ResultSlots> {
+        let span = Span::of_offsets(first, last);
+        if let Kind::Key(key) = &expr.kind
+            && let Some(entry) = self.bits_entry(key)?
+        {
+            return Ok(ResultSlots::of_entry(self, entry, span, direction));
+        }
         let plan = Plan::within(self, &[expr], (first, last))?;
-        Ok(ResultSlots::new(
-            plan,
-            Span::of_offsets(first, last),
-            direction,
-        ))
+        Ok(ResultSlots::new(plan, span, direction))
     }
 
     fn offsets(

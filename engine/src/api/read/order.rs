@@ -2,6 +2,7 @@
 
 use crate::bitmap::Span;
 use crate::bitmap::page::{first_offset, last_offset};
+use crate::query::expr::Kind;
 use crate::query::{Direction, Plan, Walker};
 use crate::{Expr, Result, View};
 
@@ -46,12 +47,17 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn first_set(&self, expr: impl Into<Expr>, from: u64) -> Result<Option<u64>> {
-        let plan = Plan::within(self, &[expr.into()], (from, u64::MAX))?;
-        let mut walker = Walker::new(&plan, Span::of_offsets(from, u64::MAX));
-        while let Some(stop) = walker.next(&plan)? {
-            let found = stop.piece().first_from(from);
-            if found.is_some() {
-                return Ok(found);
+        let expr = expr.into();
+        if !matches!(expr.kind, Kind::Key(_)) {
+            let plan = Plan::within(self, &[expr], (from, u64::MAX))?;
+            return Walker::new(&plan, Span::ALL).first_from(&plan, from);
+        }
+        let mut slots = self.slots(expr, (from, u64::MAX), Direction::Ascending)?;
+        while let Some(slot) = slots.next()? {
+            let chunk = slots.load(&slot)?;
+            let mut pieces = chunk.pieces_within(from, u64::MAX);
+            if let Some(found) = pieces.find_map(|index| chunk.piece(index).first_from(from)) {
+                return Ok(Some(found));
             }
         }
         Ok(None)

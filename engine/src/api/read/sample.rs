@@ -108,6 +108,10 @@ impl View {
                 continue;
             }
             for (piece, count) in slots.load(&slot)?.pieces() {
+                if ranks.peek().is_none_or(|rank| rank - passed >= count) {
+                    passed += count;
+                    continue;
+                }
                 chosen.clear();
                 while let Some(rank) = ranks.next_if(|rank| rank - passed < count) {
                     chosen.push(rank - passed);
@@ -120,9 +124,10 @@ impl View {
                 } else {
                     chosen.retain_mut(|it| piece.select(*it).map(|at| *it = at).is_some());
                 }
-                if !chosen.is_empty() {
-                    self.check_cancelled()?;
-                    visit(&chosen)?;
+                self.check_cancelled()?;
+                visit(&chosen)?;
+                if ranks.peek().is_none() {
+                    return Ok(());
                 }
             }
         }

@@ -34,7 +34,7 @@ impl View {
     /// ```
     pub fn prepare(&self, expr: impl Into<Expr>) -> Result<Prepared> {
         let expr = expr.into();
-        let plan = Plan::new(self, std::slice::from_ref(&expr))?;
+        let plan = Plan::new(self, std::slice::from_ref(&expr))?.for_storing();
         let room = self.state.settled.checkpoint.cache.budget() / 4;
         let mut slots = None;
         if plan.result_bytes() <= room {
@@ -66,7 +66,7 @@ impl Transaction<'_> {
 
     /// [`store`](Self::store), into any space.
     pub(crate) fn store_in(&mut self, dest: &Key, expr: Expr) -> Result<u64> {
-        let plan = Plan::new(self, std::slice::from_ref(&expr))?;
+        let plan = Plan::new(self, std::slice::from_ref(&expr))?.for_storing();
         self.run_as(dest, &Op::Store(Cow::Owned(expr)), |editor| {
             editor.operation(|editor| editor.store(dest, &plan))
         })
@@ -84,7 +84,7 @@ impl Transaction<'_> {
             return self.store(dest, prepared.expr);
         };
         let (dest, expr) = (dest.into().writable()?, prepared.expr);
-        let plan = Plan::new(self, std::slice::from_ref(&expr))?;
+        let plan = Plan::new(self, std::slice::from_ref(&expr))?.for_storing();
         self.run_as(&dest, &Op::Store(Cow::Owned(expr)), |editor| {
             editor.operation(|editor| editor.store_updated(&dest, slots, &prepared.plan, &plan))
         })

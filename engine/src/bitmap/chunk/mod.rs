@@ -95,9 +95,20 @@ impl Chunk {
 
     /// The pieces in order, each with its count.
     pub fn pieces(&self) -> impl DoubleEndedIterator<Item = (Piece<'_>, u64)> {
-        self.pieces_within(0, u64::MAX).map(|index| match self {
-            Self::Paged(pages) => (self.piece(index), pages.count_of(index).into()),
-            _ => (self.piece(index), self.piece(index).count()),
+        let offsets: &Self = match self {
+            Self::Values(values) => values.members(),
+            plain => plain,
+        };
+        let len = match offsets {
+            Self::Paged(pages) => pages.len(),
+            _ => 1,
+        };
+        (0..len).map(move |index| match offsets {
+            Self::Paged(pages) => (
+                Piece::Page(pages.number(index), pages.page(index)),
+                pages.count_of(index).into(),
+            ),
+            list => (list.piece(index), list.count()),
         })
     }
 

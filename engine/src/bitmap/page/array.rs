@@ -166,6 +166,12 @@ fn filter_by_array<S: Simd>(
 /// One bit for each of a vector of suffixes, set if it is among the `others`.
 #[inline(always)]
 fn matches<S: Simd>(simd: S, suffixes: &[u16], others: &[u16]) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    if let fearless_simd::Level::Avx2(avx2) = simd.level()
+        && let (Ok(suffixes), Ok(others)) = (suffixes.try_into(), others.try_into())
+    {
+        return matches_as_text(avx2, suffixes, others);
+    }
     // Every lane does a binary search in `others`. The shuffle picks bytes, so a lane's place in
     // the search is held as the indices of the two bytes of that element.
     let (suffixes, others) = (
@@ -183,6 +189,27 @@ fn matches<S: Simd>(simd: S, suffixes: &[u16], others: &[u16]) -> u64 {
         .simd_eq(suffixes)
         .to_bitmask()
 }
+
+// AVX2 cannot shuffle across a whole vector, which makes the binary search slow. Its instruction for
+// finding any of eight characters in a text of eight does the same job.
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    #[inline(always)]
+    fn matches_as_text(_avx2: Avx2, suffixes: &[u16; 16], others: &[u16; 16]) -> u64 {
+        use std::arch::x86_64::*;
+        const MODE: i32 = _SIDD_UWORD_OPS | _SIDD_CMP_EQUAL_ANY | _SIDD_BIT_MASK;
+        let halves = |all: &[u16; 16]| bytemuck::cast::<_, [__m128i; 2]>(*all);
+        let ([low, high], [first, second]) = (halves(suffixes), halves(others));
+        let among = |text| {
+            let found = _mm_or_si128(
+                _mm_cmpestrm::<MODE>(first, 8, text, 8),
+                _mm_cmpestrm::<MODE>(second, 8, text, 8),
+            );
+            _mm_cvtsi128_si32(found) as u64
+        };
+        among(low) | among(high) << 8
+    }
+);
 
 /// Filters a few suffixes by searching for each in `other`, which may be much longer.
 #[inline(always)]

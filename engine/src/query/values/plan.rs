@@ -72,11 +72,10 @@ impl Plan {
                 Kind::Key(key) => view.entry(key)?.map_or(Ok(()), |entry| add(self, entry))?,
                 Kind::Glob(space, glob) => {
                     self.listing_nanos += view.nanos_to_list(*space, glob);
-                    for found in view.expand(*space, glob)? {
-                        if let Match::Found(entry) = found? {
-                            add(self, entry)?;
-                        }
-                    }
+                    view.expand(*space, glob, |found| match found {
+                        Match::Found(entry) => add(self, entry).map(|()| true),
+                        _ => Ok(true),
+                    })?;
                 }
                 _ => return Err(Error::invalid("`value` takes keys and globs")),
             }

@@ -5,6 +5,23 @@ use bitshelf::{Expr, Offsets, Result, Space, View};
 use super::formula::holders;
 use super::{Counter, Formula, Model, Terrain, assert_same};
 
+/// A bound query keeps its place between calls, so it is asked in no order.
+fn ask_bound(view: &View, expr: &Expr, truth: &[u64], terrain: &mut Terrain) -> Result<()> {
+    let mut query = view.bind(expr)?;
+    for _ in 0..3 {
+        let (at, window) = (terrain.offset(), terrain.window());
+        assert_eq!(
+            query.first_set(at)?,
+            truth.iter().copied().find(|it| *it >= at)
+        );
+        let inside = truth.iter().filter(|it| window.contains(it)).count();
+        assert_eq!(query.count_range(window)?, inside as u64);
+        assert_eq!(query.is_empty()?, truth.is_empty());
+    }
+    assert_eq!(query.count()?, truth.len() as u64);
+    Ok(())
+}
+
 pub fn ask_anything(view: &View, model: &Model, terrain: &mut Terrain) -> Result<()> {
     match terrain.rng.u8(..10) {
         0..5 => ask_of_a_formula(view, model, terrain),
@@ -26,6 +43,7 @@ fn ask_of_a_formula(view: &View, model: &Model, terrain: &mut Terrain) -> Result
     let formula = Formula::random(terrain);
     let (expr, truth) = (&formula.expr(), formula.evaluate(model));
     let count = truth.len() as u64;
+    ask_bound(view, expr, &truth, terrain)?;
     assert_eq!(view.count(expr)?, count, "count of {formula:?}");
     assert_same(&listed(view.iter(expr)?)?, &truth, &formula);
     if let Some(text) = formula.text() {
