@@ -309,8 +309,9 @@ def check_details(
     log.scope([event], days, "")
     log.agree(
         f"total {event} --sum {column} --by total --split {name}",
-        """SELECT value, first_day(), count(DISTINCT id), sum(amount), true FROM paid
-            WHERE day IN (FROM days) GROUP BY value""",
+        """SELECT value, first_day(), count(DISTINCT id), coalesce(sum(amount), 0), true
+            FROM (SELECT DISTINCT value FROM paid)
+                LEFT JOIN (FROM paid WHERE day IN (FROM days)) USING (value) GROUP BY value""",
         ordered=False,
     )
 
@@ -417,7 +418,7 @@ def main(program: str, folder: Path, scratch: Path) -> None:
     details = ["--property", "client_type", "--count", "--sum", "value_usd"]
     paid.run("import", str(path), "--as", "paid", *flags[2:], *details)
     days = ("2021-03-10", "2021-11-18")
-    check_details(paid, "paid", "client_type", "Business", "value_usd", days)
+    check_details(paid, "paid", "client_type", "Pro", "value_usd", days)
 
     checked = relay.rows_checked + saas.rows_checked + paid.rows_checked
     print(f"{published} published cells match, and {checked} rows agree with DuckDB")

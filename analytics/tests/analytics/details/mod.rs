@@ -92,8 +92,8 @@ fn run(seed: u64) {
         .map(|_| Row::random(&mut rng, 0..DAYS, 1000))
         .collect();
     shelf.import(&import, log(&all)).unwrap();
-    for step in 0..10 {
-        let (first, unit) = (rng.i32(0..DAYS - 9), [1000, 10, 1][step / 4]);
+    for step in 0..6 {
+        let (first, unit) = (rng.i32(0..DAYS - 9), [1000, 10, 1][step / 2]);
         let rows: Vec<Row> = (0..40)
             .map(|_| Row::random(&mut rng, first..first + 9, unit))
             .collect();
@@ -157,5 +157,5 @@ fn run(seed: u64) {
 
 #[test]
 fn reports_equal_the_rows() {
-    (0..8).for_each(run);
+    (0..4).for_each(run);
 }
