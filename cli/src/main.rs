@@ -39,7 +39,7 @@ enum Command {
     #[command(flatten)]
     Bitmaps(bitmaps::Command),
     #[command(flatten)]
-    Events(events::Command),
+    Events(Box<events::Command>),
     #[command(flatten)]
     Redis(redis::Command),
     /// Print a completion script for a shell

@@ -195,7 +195,10 @@ fn scaled(units: i128, places: i32) -> Result<Decimal, Reason> {
 mod tests {
     use super::*;
 
-    fn read(cell: &str) -> Result<Option<(String, &str, Option<Hint>)>, Reason> {
+    /// The number, its currency and what it says of the decimal mark.
+    type Parts<'a> = (String, &'a str, Option<Hint>);
+
+    fn read(cell: &str) -> Result<Option<Parts<'_>>, Reason> {
         let written = Written::read(cell.as_bytes(), None)?;
         Ok(written.map(|it| (it.amount.to_string(), it.currency, it.hint)))
     }

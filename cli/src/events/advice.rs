@@ -6,11 +6,7 @@ use bitshelf_analytics::{Error, Measure};
 use crate::output;
 
 pub fn add_to(error: anyhow::Error) -> anyhow::Error {
-    let advice = |error| {
-        advice(error)
-            .map(Into::into)
-            .or(super::import::advice(error))
-    };
+    let advice = |error| advice(error).or(super::import::advice(error));
     match error.downcast_ref().and_then(advice) {
         Some(advice) => anyhow!("{} ({advice})", output::describe(&error)),
         None => error,
