@@ -81,7 +81,9 @@ def check_tls(binary: str, folder: Path) -> None:
 def check_exporter(binary: str) -> None:
     with serving(binary) as served:
         address = ("redis-cli", "-h", HOST, "-p", str(served.port))
-        requests = "CONFIG SET slowlog-log-slower-than 0\nSETBIT k 1 1\nHGET k f\nLPUSH l v"
+        requests = (
+            "CONFIG SET slowlog-log-slower-than 0\nSETBIT k 1 1\nHGET k f\nLPUSH l v"
+        )
         run(*address, stdin=requests)
         source = f"--redis.addr=redis://{HOST}:{served.port}"
         exporter = ("prometheus-redis-exporter", source)
