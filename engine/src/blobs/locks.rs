@@ -40,6 +40,11 @@ struct LocalLock {
 /// Whether the file system of `file` has byte-range
 /// locks. Android, the BSDs and some network shares do not, as far as redb is concerned.
 pub fn has_range_locks(file: &DirFile) -> bool {
+    // On Windows a lock on a whole file is one on all its bytes. So there are such locks, and
+    // asking about them would wait for as long as another process has this file locked.
+    if cfg!(windows) && file.raw().os_handle().is_some() {
+        return true;
+    }
     let probe = (Bound::Included(0), Bound::Excluded(1));
     match RangeLocks::shared_between_processes(file).and_then(|locks| locks.are_held(probe)) {
         Err(BackendError::Unsupported) => false,
