@@ -48,9 +48,9 @@ pub use import::{
 pub use jiff;
 pub use page::{Page, grouped};
 pub use report::{
-    Active, Bucket, Cohort, CohortRule, Distribution, Entry, EventSummary, FunnelStep, Lifecycle,
-    Reports, Retention, RetentionCell, RetentionOptions, Shards, Stage, StepOrder, Streak, Total,
-    UserActivity, Users, split_events,
+    Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution, Entry,
+    EventSummary, FunnelStep, Lifecycle, Reports, Retention, RetentionCell, RetentionOptions,
+    Shards, Stage, StepOrder, Streak, Total, UserActivity, Users, split_events,
 };
 pub use store::{
     BucketWidth, IdMode, Measure, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up,

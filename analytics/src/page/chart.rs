@@ -83,7 +83,7 @@ pub fn columns(name: &str, columns: &[Column], style: Style) -> Markup {
                 @for line in scale.low..=scale.high {
                     @let value = f64::from(line) * scale.step;
                     div.grid.zero[line == 0] style=(format!("top:{:.2}%", scale.depth(value))) {
-                        span { (text::short(value.abs() as u64)) (unit) }
+                        span { @if line < 0 { "−" } (text::short(value.abs() as u64)) (unit) }
                     }
                 }
                 svg.thin[count > 1000] viewBox=(format!("0 0 {count} 100")) preserveAspectRatio="none" aria-hidden="true" {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::overview::Overview;
-use super::{Cards, Page, Tab, Width, retention, series, shares};
+use super::{Cards, Page, Tab, Width, retention, series, shares, totals};
 use crate::{Period, Reports, Result};
 
 pub fn panel(page: &Page, reports: &Reports, tab: &Tab) -> Result<Markup> {
@@ -46,6 +46,7 @@ pub fn panel(page: &Page, reports: &Reports, tab: &Tab) -> Result<Markup> {
     for (rows, by) in actives.into_iter().zip(periods) {
         series::actives(&mut cards, rows, by)?;
     }
+    totals::add(&mut cards, &periodic, event, by)?;
     if has_returns {
         retention::add(&mut cards, cohorts, by)?;
     }

@@ -8,6 +8,7 @@ mod retention;
 mod series;
 mod shares;
 mod text;
+mod totals;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 

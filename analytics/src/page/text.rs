@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use crate::Period;
+use crate::{Decimal, Period};
 
 /// A number with commas between its thousands, as reports for people print it.
 ///
@@ -16,12 +16,37 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+fn unit(number: f64) -> (f64, &'static str) {
+    let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];
+    units
+        .into_iter()
+        .find(|(size, _)| number >= *size)
+        .unwrap_or((1.0, ""))
+}
+
 /// A round number, short enough for an axis.
 pub(super) fn short(number: u64) -> String {
-    let units = [(1e9, "B"), (1e6, "M"), (1e3, "k")];
-    let unit = units.into_iter().find(|(size, _)| number as f64 >= *size);
-    let (size, suffix) = unit.unwrap_or((1.0, ""));
+    let (size, suffix) = unit(number as f64);
     format!("{}{suffix}", number as f64 / size)
+}
+
+/// An exact amount, with commas between its thousands.
+pub(super) fn amount(amount: Decimal) -> String {
+    let mut text = amount.to_string();
+    let first_digit = usize::from(text.starts_with('-'));
+    let mut point = text.find('.').unwrap_or(text.len());
+    while point > first_digit + 3 {
+        point -= 3;
+        text.insert(point, ',');
+    }
+    text
+}
+
+/// An amount in about three digits, for a cell of a wide table.
+pub(super) fn rounded(amount: f64) -> String {
+    let (size, suffix) = unit(amount.abs());
+    let places = usize::from(amount != 0.0 && amount.abs() / size < 100.0);
+    format!("{:.places$}{suffix}", amount / size)
 }
 
 pub(super) fn count(number: u64, noun: &str) -> String {

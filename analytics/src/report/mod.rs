@@ -4,10 +4,12 @@ mod active;
 mod audience;
 mod buckets;
 mod catalog;
+mod comparison;
 mod conditions;
 mod distribution;
 mod frame;
 mod funnel;
+mod id_map;
 mod lifecycle;
 mod part;
 mod properties;
@@ -35,6 +37,7 @@ use crate::{Error, Measure, Period, Result};
 pub use active::Active;
 pub use buckets::Bucket;
 pub use catalog::EventSummary;
+pub use comparison::{Comparison, Confidence, Conversion};
 pub use distribution::Distribution;
 pub use funnel::{Entry, FunnelStep, StepOrder};
 pub use lifecycle::{Lifecycle, Stage};
@@ -76,6 +79,7 @@ pub use users::Users;
 pub struct Reports<'a> {
     view: &'a View,
     shared: Arc<Shared>,
+    id_map: Option<id_map::IdMap>,
     from: Option<Date>,
     to: Option<Date>,
     by: Period,
@@ -110,6 +114,7 @@ impl<'a> Reports<'a> {
                 splits: Mutex::default(),
                 last_day: OnceLock::new(),
             }),
+            id_map: None,
             from: None,
             to: None,
             by: Period::Day,
@@ -167,6 +172,13 @@ impl<'a> Reports<'a> {
     /// Says how the offsets of keys with `{shard}` in their pattern were split.
     pub fn shards(mut self, rule: impl Into<Option<Shards>>) -> Self {
         self.shards = rule.into();
+        self
+    }
+
+    /// Names the hash in which an application maps each user's id to their offset. Users are then
+    /// listed, and looked up, by those ids.
+    pub fn id_map(mut self, hash: impl Into<bitshelf::Key>) -> Self {
+        self.id_map = Some(id_map::IdMap(hash.into()));
         self
     }
 

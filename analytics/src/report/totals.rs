@@ -105,9 +105,10 @@ impl Reports<'_> {
             .view
             .top_values(self.in_audience(&events)?(measured.over(range)?), limit)?;
         let offsets: Vec<u64> = rows.iter().map(|(offset, _)| *offset).collect();
-        let ids = match events.uses_ids() {
-            true => self.view.ids_of(&offsets)?,
-            false => vec![None; rows.len()],
+        let ids = match self.id_map_for(&[&events])? {
+            Some(map) => map.ids_of(self.view, &offsets)?,
+            None if events.uses_ids() => self.view.ids_of(&offsets)?,
+            None => vec![None; rows.len()],
         };
         let named = |((offset, total), id): ((u64, i64), Option<Vec<u8>>)| {
             let id = id.unwrap_or_else(|| offset.to_string().into());

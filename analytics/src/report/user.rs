@@ -77,10 +77,7 @@ impl Reports<'_> {
     /// The days on which one user did `event`. A stranger has none, and is not given an offset.
     pub fn user(&self, user: impl AsRef<[u8]>, event: &str) -> Result<UserActivity> {
         let selection = self.select(event)?;
-        let until_today = self
-            .clone()
-            .to(self.to.or(self.from.max(Some(self.today()))));
-        let frame = until_today.daily_frame(&[&selection])?;
+        let frame = self.until_today().daily_frame(&[&selection])?;
         let range = frame.range;
         let mut activity = UserActivity::none(range.first.date(), range.last.date());
         // A stranger is refused dropped days like anyone else.
@@ -117,9 +114,10 @@ impl Reports<'_> {
 
     /// The part that a user is in, and their bit there.
     fn locate(&self, events: &Selection, user: &[u8]) -> Result<Option<(Part, u64)>> {
-        let offset = match events.uses_ids() {
-            true => self.view.offset_of(user)?,
-            false => id::integer(user),
+        let offset = match self.id_map_for(&[events])? {
+            Some(map) => map.offset_of(self.view, user)?,
+            None if events.uses_ids() => self.view.offset_of(user)?,
+            None => id::integer(user),
         };
         for part in self.parts(&[events])? {
             let Some(shard) = part.shard() else {

@@ -1,7 +1,9 @@
 //! The users behind a number.
 
 use bitshelf::{Block, Expr, Key, Transaction, View};
+use roaring::RoaringTreemap;
 
+use super::id_map::IdMap;
 use super::part::{Part, positions};
 use super::selection::Selection;
 use super::{Reports, Shards};
@@ -33,6 +35,7 @@ pub struct Users {
     parts: Vec<(Part, Set)>,
     mapped: bool,
     shards: Option<Shards>,
+    id_map: Option<IdMap>,
 }
 
 /// Marks the positions of a block that belong to a set, in words that are all zero at first.
@@ -116,6 +119,7 @@ impl Reports<'_> {
             parts: parts.collect::<Result<_>>()?,
             mapped: of.iter().any(|events| events.uses_ids()),
             shards: self.shards,
+            id_map: self.id_map_for(of)?.cloned(),
         })
     }
 }
@@ -149,11 +153,20 @@ impl Users {
     }
 
     /// Calls `visit` with each user's own id, in the order of their offsets, shard by shard.
+    /// With an [`id_map`](Reports::id_map) they come in its order.
     pub fn for_each_id<E: From<Error>>(
         &self,
         view: &View,
         mut visit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
+        if let Some(map) = &self.id_map {
+            let mut all = RoaringTreemap::new();
+            self.for_each_batch(view, |offsets| {
+                all.extend(offsets);
+                Ok::<_, Error>(())
+            })?;
+            return map.for_each_id(view, all, |_, id| visit(id));
+        }
         self.for_each_batch(view, |offsets| {
             if !self.mapped {
                 let mut digits = itoa::Buffer::new();

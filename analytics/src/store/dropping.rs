@@ -44,9 +44,13 @@ impl History {
     }
 
     /// Finds the dropped days whose keys hold as many of the remembered users as they once did.
-    /// Those that would be dropped again `today` stay in the archive, which has their counts and sums.
+    /// If the archive has their counts and sums, those that would be dropped again `today` stay in it.
     pub(super) fn restore_whole_days(&mut self, tx: &mut Transaction, today: Day) -> Result<()> {
-        let horizon = self.record.horizon(today);
+        if self.lost.is_empty() {
+            return Ok(());
+        }
+        let has_details = !details::Details::load(tx, &self.event)?.is_empty();
+        let horizon = self.record.horizon(today).filter(|_| has_details);
         let is_lost =
             |day: &&DayKey| self.lost.users_on(day.day).is_some() && horizon <= Some(day.day);
         let returned: Vec<&DayKey> = self.days.iter().filter(is_lost).collect();

@@ -4,11 +4,12 @@
 //! one, its stand-in, which reports read once the day is gone and which upkeep then drops.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use bitshelf::{Expr, Key, Space, Transaction};
 
 use super::history::DayKey;
-use super::{History, Policy, Settings, details, keys, upkeep};
+use super::{History, Policy, Settings, details, keys, record, upkeep};
 use crate::Result;
 use crate::calendar::Day;
 
@@ -41,6 +42,7 @@ pub fn delete_keys(tx: &mut Transaction, keys: &[Key]) -> Result<u64> {
             for (_, stand_in, _) in keys::stand_ins(tx, event)? {
                 tx.delete(stand_in)?;
             }
+            tx.delete(expiries_key(event))?;
             continue;
         }
         history.drop_days(tx, |day| oldest_kept.is_none_or(|kept| day.day < kept))?;
@@ -83,10 +85,27 @@ fn days_among<'a>(tx: &Transaction, keys: &'a [Key]) -> Result<BTreeMap<&'a str,
     Ok(events)
 }
 
-/// Gives each day that will expire an exact stand-in, and takes it from those that no longer will.
+/// The record of when each day with a stand-in expires, which its key cannot say once it is gone.
+fn expiries_key(event: &str) -> Key {
+    keys::hidden("expiries:", event)
+}
+
+/// Gives each day that will expire an exact stand-in, takes it from those that no longer will, and
+/// drops the days that have expired by the trusted clock.
 pub(super) fn refresh_stand_ins(tx: &mut Transaction, history: &mut History) -> Result<()> {
-    let mut reopened = Vec::new();
-    for day in history.days.iter_mut().filter(|day| !day.has_expired()) {
+    let key = expiries_key(&history.event);
+    let known: BTreeMap<Day, SystemTime> = record::read_json(tx, &key)?.unwrap_or_default();
+    let (mut expiries, mut due) = (BTreeMap::new(), Vec::new());
+    for day in &mut history.days {
+        if day.has_expired() {
+            // Without a record, it expired no later than now.
+            match known.get(&day.day).copied().unwrap_or(tx.now()) {
+                expiry if expiry <= tx.trusted_now() => due.push(day.day),
+                expiry => _ = expiries.insert(day.day, expiry),
+            }
+            continue;
+        }
+        expiries.extend(day.info.expires_at.map(|expiry| (day.day, expiry)));
         let stand_in = keys::stand_in(&history.event, day.day);
         let copy = tx.info(&stand_in)?;
         let is_exact = copy
@@ -99,11 +118,16 @@ pub(super) fn refresh_stand_ins(tx: &mut Transaction, history: &mut History) -> 
             // The day expired, and a late event has made a new key of its name.
             None => {
                 day.info.count = tx.store(&day.key, Expr::key(&day.key) | stand_in)?;
-                reopened.push(day.day);
+                due.push(day.day);
             }
         }
     }
-    history.drop_days(tx, |day| reopened.contains(&day.day))
+    if expiries.is_empty() && !known.is_empty() {
+        tx.delete(key)?;
+    } else if expiries != known {
+        record::write_json(tx, &key, &expiries)?;
+    }
+    history.drop_days(tx, |day| due.contains(&day.day))
 }
 
 /// Carries users that were just set in a day with an expiry into its stand-in.

@@ -70,7 +70,7 @@ pub(crate) fn after_write(
 
 /// The day by which data may be destroyed. It trails a jump of the clock until that has held.
 pub(crate) fn trusted_today(tx: &Transaction, settings: &Settings) -> Day {
-    let now = Timestamp::try_from(tx.now()).unwrap_or(settings.now);
+    let now = Timestamp::try_from(tx.trusted_now()).unwrap_or(settings.now);
     settings.zone.day_at(now.as_second()).min(settings.today)
 }
 
@@ -86,20 +86,16 @@ pub(super) fn tend(tx: &mut Transaction, settings: &Settings, event: &str) -> Re
     rollup::refresh(tx, history, settings.today)
 }
 
-/// Drops the days and buckets that are past the policy's horizon, and the days that have expired.
+/// Drops the days and buckets that are past the policy's horizon.
 fn sweep(tx: &mut Transaction, settings: &Settings, history: &mut History) -> Result<()> {
     if history.is_mixed() {
         return Ok(());
     }
     let today = trusted_today(tx, settings);
-    // While the clock is in doubt, a day may only seem to have expired.
-    let clock_is_trusted = today == settings.today;
     let horizon = history.record.horizon(today);
     let is_old = |day: Day| horizon.is_some_and(|horizon| day < horizon);
     let had_old_days = history.days.first().is_some_and(|day| is_old(day.day));
-    history.drop_days(tx, |day| {
-        is_old(day.day) || (day.has_expired() && clock_is_trusted)
-    })?;
+    history.drop_days(tx, |day| is_old(day.day))?;
     if horizon.is_none() || (horizon == history.record.swept_to && !had_old_days) {
         return Ok(());
     }

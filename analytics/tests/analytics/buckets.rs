@@ -74,7 +74,7 @@ fn times_from_before_the_buckets_are_refused_and_old_buckets_dropped() {
     shelf.track("login", "a", "2025-01-01T10:20Z");
     assert_eq!(last_hour().unwrap().users, 1);
 
-    shelf.set_clock("2025-01-09T00:00Z");
+    shelf.wait_until("2025-01-09T00:00Z");
     shelf.keep(
         "login",
         Policy {

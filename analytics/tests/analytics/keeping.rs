@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use bitshelf::{Key, Space};
 use bitshelf_analytics::jiff::ToSpan;
-use bitshelf_analytics::{Import, Period, Policy, RetentionOptions, delete_keys, upkeep};
+use bitshelf_analytics::{
+    Import, Period, Policy, RetentionOptions, Tracker, User, delete_keys, note_expiry, upkeep,
+};
 
 use crate::shelf::{Shelf, assert_fails, day};
 
@@ -24,7 +26,7 @@ fn a_day_lasts_thirty_days_from_its_end() {
     shelf.keep("login", keep(30, false));
     shelf.track("login", "a", "2025-01-01");
 
-    shelf.set_clock("2025-01-31T23:59:59+09:00");
+    shelf.wait_until("2025-01-31T23:59:59+09:00");
     upkeep(&shelf.db).unwrap();
     assert_eq!(shelf.contents(), ["login:2025-01-01=a"]);
     // A write to any event does the upkeep that is due.
@@ -39,7 +41,7 @@ fn a_user_first_seen_on_a_dropped_day_is_not_new() {
     shelf.set_clock("2025-01-01T12:00Z");
     shelf.keep("login", keep(30, false));
     shelf.track("login", "old", "2025-01-01");
-    shelf.set_clock("2025-03-01T12:00Z");
+    shelf.wait_until("2025-03-01T12:00Z");
     shelf.track("login", "old", "2025-03-01");
     shelf.track("login", "new", "2025-03-01");
     assert_eq!(shelf.contents(), ["login:2025-03-01=new,old"]);
@@ -180,7 +182,7 @@ fn the_users_of_an_expired_day_do_not_come_back_as_new() {
     shelf.track("login", "b", "2030-01-01");
 
     for date in ["2030-01-02", "2030-01-03"] {
-        shelf.set_clock(&format!("{date}T02:00Z"));
+        shelf.wait_until(&format!("{date}T02:00Z"));
         shelf.track("login", "c", date);
     }
     shelf.track("login", "a", "2030-01-03");
@@ -213,4 +215,63 @@ fn deleting_the_oldest_days_drops_them_and_deleting_all_removes_the_event() {
     assert_eq!(delete(rest.collect()), 37);
     upkeep(&shelf.db).unwrap();
     assert_eq!(shelf.hidden("*login*"), []);
+}
+
+#[test]
+fn one_wrong_reading_of_the_clock_destroys_nothing() {
+    let (shelf, log) = forty_days();
+    shelf.keep("login", keep(90, false));
+    let mut tx = shelf.db.begin().unwrap();
+    let expiry = tx.now() + Duration::from_secs(30 * 86_400);
+    tx.expire_at("login:2029-12-25", Some(expiry)).unwrap();
+    note_expiry(&mut tx, &"login:2029-12-25".into()).unwrap();
+    tx.commit().unwrap();
+    let before = (shelf.contents(), newcomers(&shelf));
+
+    shelf.set_clock("2031-01-01T00:00Z");
+    let tracker = Tracker::new(shelf.db.clone());
+    tracker.track(User::id("a").did("other")).unwrap();
+    shelf.keep("login", keep(91, false));
+    upkeep(&shelf.db).unwrap();
+
+    shelf.set_clock("2030-01-01T01:00Z");
+    shelf.db.delete("other:2031-01-01").unwrap();
+    assert_eq!((shelf.contents(), newcomers(&shelf)), before);
+    shelf.import(&Import::default(), log).unwrap();
+    shelf.wait_until("2030-01-04T00:00Z");
+    upkeep(&shelf.db).unwrap();
+    assert_eq!((shelf.contents(), newcomers(&shelf)), before);
+}
+
+#[test]
+fn a_device_that_was_off_for_a_year_drops_its_old_days_a_little_later() {
+    let (shelf, _) = forty_days();
+    shelf.keep("login", keep(90, false));
+    let days_left = |date: &str| {
+        shelf.set_clock(&format!("{date}T09:00Z"));
+        shelf.track("login", "a", date);
+        shelf.contents().len()
+    };
+    assert_eq!(
+        ["2031-01-01", "2031-01-02", "2031-01-03"].map(days_left),
+        [41, 2, 3]
+    );
+}
+
+#[test]
+fn days_that_a_lasting_wrong_clock_dropped_can_be_imported_again() {
+    let (shelf, log) = forty_days();
+    shelf.keep("login", keep(30, false));
+    let before = newcomers(&shelf);
+    shelf.wait_until("2031-01-01T00:00Z");
+    upkeep(&shelf.db).unwrap();
+    assert_eq!(shelf.contents(), [""; 0]);
+
+    shelf.set_clock("2030-01-01T01:00Z");
+    shelf.import(&Import::default(), log).unwrap();
+    assert_eq!(newcomers(&shelf), before);
+    // The policy goes on from the right date, even when only other events are written.
+    shelf.wait_until("2030-01-21T00:00Z");
+    shelf.track("other", "a", "2030-01-21");
+    assert_eq!(shelf.contents().len(), 11 + 1);
 }

@@ -1,8 +1,8 @@
 //! The HTML page.
 
-use bitshelf_analytics::{Import, Page, Policy};
+use bitshelf_analytics::{Decimal, Import, Page, Policy, Tracker, User};
 
-use crate::shelf::{Shelf, assert_fails};
+use crate::shelf::{Shelf, assert_fails, day};
 
 #[test]
 fn names_stay_text_and_nothing_is_fetched() {
@@ -72,7 +72,7 @@ fn unfinished_periods_are_marked_and_dropped_days_explained() {
     ] {
         assert!(html.contains(tip), "{tip}");
     }
-    shelf.set_clock("2025-06-01T12:00Z");
+    shelf.wait_until("2025-06-01T12:00Z");
     shelf.keep(
         "login",
         Policy {
@@ -83,4 +83,30 @@ fn unfinished_periods_are_marked_and_dropped_days_explained() {
     );
     let html = render();
     assert!(html.contains("no longer kept") && html.contains("Week of 6 Jan 2025\n1 user"));
+}
+
+#[test]
+fn totals_are_shown_by_period_and_by_cohort() {
+    let shelf = Shelf::new();
+    let purchases = [
+        ("a", "2025-01-01", "1200.50"),
+        ("b", "2025-01-01", "0.25"),
+        ("a", "2025-01-02", "-7"),
+    ];
+    let events = purchases.map(|(user, date, amount)| {
+        let event = User::id(user).did("buy").at(day(date)).counted();
+        event.amount("amount", amount.parse::<Decimal>().unwrap())
+    });
+    Tracker::new(shelf.db.clone()).track_all(events).unwrap();
+    let html = shelf
+        .report(|reports| Page::default().render(&reports))
+        .unwrap();
+    for text in [
+        "Total amount by cohort",
+        "Wed 1 Jan 2025\n2 from 2 users",
+        "Wed 1 Jan 2025\n1,200.75 from 2 users",
+        "Wed 1 Jan 2025, day 1\n-7.00 from 1 user",
+    ] {
+        assert!(html.contains(text), "{text}");
+    }
 }

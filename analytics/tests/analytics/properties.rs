@@ -536,3 +536,44 @@ fn with_days_dropped_a_report_is_right_or_refused() {
         "{answered_from_totals} {refused}"
     );
 }
+
+#[test]
+fn jumps_of_the_clock_that_are_taken_back_drop_no_day() {
+    for seed in 200..206 {
+        let mut world = World::new(seed);
+        let policy = Policy {
+            keep_days: Some(110),
+            totals: seed % 2 == 0,
+            buckets: None,
+        };
+        EVENTS
+            .iter()
+            .for_each(|event| world.shelf.keep(event, policy));
+        for round in 0..5 {
+            // Each wrong clock, ahead or behind, runs for up to 20 hours.
+            let mut wrong = day("2024-03-10") + world.rng.i64(-2000..2000).days();
+            wrong = if round == 0 { day("2025-03-10") } else { wrong };
+            for hour in (0..world.rng.u8(1..6)).map(|reading| reading * 5) {
+                world.shelf.set_clock(&format!("{wrong}T{hour:02}:00Z"));
+                world.disturb();
+                upkeep(&world.shelf.db).unwrap();
+            }
+            world
+                .shelf
+                .set_clock(&format!("2024-03-10T{}:00Z", 13 + round));
+            world.disturb();
+            let question = world.question();
+            world.ask(&question).into_iter().for_each(Result::unwrap);
+        }
+        assert_eq!(world.shelf.hidden("dropped:*"), []);
+        world.shelf.wait_until("2025-03-10T12:00Z");
+        upkeep(&world.shelf.db).unwrap();
+        assert!(
+            world
+                .shelf
+                .contents()
+                .iter()
+                .all(|key| key.starts_with("only"))
+        );
+    }
+}

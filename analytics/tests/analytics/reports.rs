@@ -349,3 +349,42 @@ fn every_report_notices_a_cancellation() {
         assert_fails(outcome, &["cancel"]);
     }
 }
+
+#[test]
+fn a_comparison_leaves_out_open_windows_and_refuses_shared_users() {
+    let shelf = shelf(&[
+        ("a1", "2025-03-01", "view"),
+        ("a1", "2025-03-02", "buy"),
+        ("a2", "2025-03-01", "view"),
+        ("b1", "2025-03-01", "view"),
+        ("b2", "2025-03-20", "view"),
+        ("b2", "2025-03-21", "buy"),
+    ]);
+    for (arm, users) in [("a", ["a1", "a2", "a3"]), ("b", ["b1", "b2", "b3"])] {
+        shelf.db.transaction(|tx| tx.set_ids(arm, &users)).unwrap();
+    }
+    shelf.report(|reports| {
+        let counts = |steps: &[&str]| {
+            let result = reports.compare(steps, 7, "a", "b").unwrap().unwrap();
+            [result.control, result.variant].map(|group| (group.converted, group.users))
+        };
+        assert_eq!(counts(&["buy"]), [(1, 3), (1, 3)]);
+        assert_eq!(counts(&["view", "buy"]), [(1, 2), (0, 1)]);
+        assert_eq!(
+            reports
+                .clone()
+                .only("a")
+                .compare(&["buy"], 7, "a", "b")
+                .unwrap(),
+            None
+        );
+        assert_fails(
+            reports.compare(&["buy"], 7, "a", Expr::any(["a", "b"])),
+            &["3 of their users"],
+        );
+        assert_fails(
+            reports.compare(&["view", "buy"], 30, "a", "b"),
+            &["has had 30 days yet"],
+        );
+    });
+}

@@ -81,7 +81,7 @@ fn an_expired_day_is_dropped_from_its_roll_ups() {
         .unwrap();
     upkeep(&shelf.db).unwrap();
     let before = february(&shelf);
-    shelf.set_clock("2030-01-02T00:00Z");
+    shelf.wait_until("2030-01-02T00:00Z");
     assert_eq!(february(&shelf), before);
     upkeep(&shelf.db).unwrap();
     let rest = shelf.report(|reports| {

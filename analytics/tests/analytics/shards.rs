@@ -90,6 +90,31 @@ fn sharded_keys_give_the_same_numbers_and_the_same_users() {
             assert_eq!(users(login, pay), users("login", "pay"));
         }
 
+        let names = (0..1000)
+            .rev()
+            .map(|offset| (format!("u{offset}"), offset.to_string()));
+        let mut tx = shelf.db.begin().unwrap();
+        tx.hash_set("ids", &names.collect::<Vec<_>>()).unwrap();
+        let named = Reports::new(&tx).unwrap().shards(rule).id_map("ids");
+        let payers = ids(&view, &ruled.active_users("pay", None).unwrap());
+        let expected: Vec<_> = payers.iter().map(|offset| format!("u{offset}")).collect();
+        let users = named.active_users(pay, None).unwrap();
+        assert_eq!(ids(&tx, &users), expected);
+        assert_eq!(
+            named.user("u7", login).unwrap(),
+            ruled.user("7", "login").unwrap()
+        );
+        assert_fails(
+            named.id_map("idz").user("u7", login),
+            &["no key matches idz"],
+        );
+        tx.hash_remove("ids", &expected[..1]).unwrap();
+        assert_fails(
+            users.for_each_id(&tx, |_| Ok(())),
+            &["has no id for offset"],
+        );
+        drop(tx);
+
         let wrong = ruled.clone().shards("mod:3".parse::<Shards>().unwrap());
         assert_fails(wrong.only("plan:pro").active(login), &["does not fit"]);
         let mut tx = shelf.db.begin().unwrap();

@@ -1,7 +1,7 @@
 //! A database on a simulated disk, with a clock that tests set.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bitshelf::{Db, Options, Space, View};
 use bitshelf_analytics::jiff::Timestamp;
@@ -63,6 +63,18 @@ impl Shelf {
 
     pub fn set_clock(&self, time: &str) {
         *self.now.lock() = instant(time);
+    }
+
+    /// Lets the time up to `time` pass, so that it is no jump. The last two days pass in small steps,
+    /// which gives the database the time to believe the leap before them.
+    pub fn wait_until(&self, time: &str) {
+        let (end, step) = (instant(time), Duration::from_secs(600));
+        let mut now = (*self.now.lock()).max(end - 300 * step);
+        while now < end {
+            now = end.min(now + step);
+            *self.now.lock() = now;
+            self.db.begin().unwrap().commit().unwrap();
+        }
     }
 
     pub fn set_up(&self, setup: Setup) -> Result<()> {

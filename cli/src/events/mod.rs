@@ -10,6 +10,7 @@ macro_rules! cells {
 mod active;
 mod advice;
 mod catalog;
+mod compare;
 mod days;
 mod funnel;
 mod import;
@@ -48,6 +49,7 @@ pub enum Command {
     Funnel(funnel::Funnel),
     Total(totals::Total),
     Top(totals::Top),
+    Compare(compare::Compare),
     User(user::User),
     Report(page::Report),
     Keep(keep::Keep),
@@ -71,6 +73,7 @@ impl Command {
             Self::Funnel(command) => command.run(database),
             Self::Total(command) => command.run(database),
             Self::Top(command) => command.run(database),
+            Self::Compare(command) => command.run(database),
             Self::User(command) => command.run(database),
             Self::Report(command) => command.run(database),
             Self::Keep(command) => command.run(database),

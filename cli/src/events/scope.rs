@@ -31,6 +31,9 @@ pub struct Scope {
     /// How offsets were split over the keys of a pattern with {shard}: mod:N or range:N
     #[arg(long, value_name = "RULE")]
     shards: Option<Shards>,
+    /// The hash in which the application maps each user's id to their offset
+    #[arg(long, value_name = "HASH")]
+    id_map: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +80,9 @@ impl Scope {
             .from(self.from)
             .to(self.to)
             .shards(self.shards);
+        if let Some(hash) = &self.id_map {
+            reports = reports.id_map(hash);
+        }
         match self.last {
             Some(Length::Days(days)) => reports = reports.last(days)?,
             Some(Length::Time(_)) => {

@@ -44,6 +44,8 @@ fn reports_print_their_documented_columns() {
         ("funnel signup login --window 2 --days-to-convert", "days,users 0,1 1,0 2,1"),
         ("funnel signup login --window 1 --dropped --list", "user '=1+1"),
         ("user ada login", "user,active_days,current_streak,longest_streak,days,current_capped,longest_capped ada,3,0,2,2025-01-06 2025-01-07 2025-01-14,false,false"),
+        ("compare login --from 2025-01-10 --control 'plan:free - plan:pro' --variant plan:pro",
+         "control_users,control_converted,variant_users,variant_converted,difference,low,high,confidence,method 1,0,1,1,1.000000,-0.122109,1.000000,95,newcombe"),
         ("streaks login --days 1 --list", "user '=1+1"),
     ] {
         assert_eq!(shell.words(&format!("{command} --format csv")), expected, "{command}");
@@ -154,6 +156,51 @@ fn a_capped_streak_is_marked_in_every_format() {
             .starts_with("days,users,capped")
     );
     shell.fails("streaks login --min 100", 1, "dropped");
+}
+
+#[test]
+fn roll_ups_and_policies_stay_right_when_processes_take_turns() {
+    let shell = Shell::new();
+    let today = jiff::tz::TimeZone::UTC
+        .to_datetime(jiff::Timestamp::now())
+        .date();
+    let day = |ago: i64| today - jiff::Span::new().days(ago);
+    let rows = (0..120 * 300).map(|row| format!("u{},{},login\n", row * 7 % 1009, day(row / 300)));
+    shell.pipe(
+        "import -",
+        format!("user,day,event\n{}", rows.collect::<String>()),
+    );
+    std::thread::scope(|scope| {
+        for writer in 0..3 {
+            let shell = &shell;
+            scope.spawn(move || {
+                for round in 0..8 {
+                    shell.ok(&format!(
+                        "track login w{writer}-{round} --at {}",
+                        day(round * 14 + writer)
+                    ));
+                    if round % 3 == writer {
+                        shell.ok(&format!("keep login --days {} --totals", 100 - round));
+                    }
+                }
+            });
+        }
+    });
+    assert!(
+        shell
+            .ok("active login --by total --format csv")
+            .contains(",1033,")
+    );
+    let (from, to) = (day(90), day(1));
+    let by_days = shell.ok(&format!("count any(login:{{{from}..{to}}})"));
+    let by_roll_ups = shell.ok(&format!(
+        "active login --by total --from {from} --to {to} --format csv"
+    ));
+    assert!(
+        by_roll_ups.ends_with(&format!(",{by_days},true")),
+        "{by_days} {by_roll_ups}"
+    );
+    shell.fails(&format!("active login --from {}", day(110)), 1, "dropped");
 }
 
 #[test]

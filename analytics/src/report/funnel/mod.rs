@@ -225,6 +225,29 @@ impl Reports<'_> {
         })
     }
 
+    /// These reports, with the range cut to the days whose entrants have had their whole window.
+    pub(super) fn with_closed_windows(
+        self,
+        steps: &[impl AsRef<str>],
+        window: u32,
+    ) -> Result<Self> {
+        let Funnel {
+            range,
+            settled,
+            window,
+            ..
+        } = self.settle_funnel(steps, window)?;
+        let last = range.last.min(settled - window);
+        if last < range.first {
+            let problem = format!(
+                "nobody who entered from {} on has had {window} days yet",
+                range.first
+            );
+            return Err(Error::Invalid(problem));
+        }
+        Ok(self.from(range.first.date()).to(last.date()))
+    }
+
     /// The users whom `pick` marks, word by word, in the outcome of the first `steps`.
     fn pick_from_funnel(
         &self,

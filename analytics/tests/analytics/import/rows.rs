@@ -201,7 +201,7 @@ fn stray_dates_are_bad_rows() {
     assert_eq!(import(&Import::default(), "2030-01-02").unwrap().rows, 2);
     let settled_late = log(&["a,01/12/2030,e", "a,31/12/2029,e"]);
     let shelf = Shelf::new();
-    shelf.set_clock("2030-02-01T00:00Z");
+    shelf.wait_until("2030-02-01T00:00Z");
     assert_fails(
         shelf.import(&Import::default(), settled_late),
         &["2030-12-01", "future"],
