@@ -34,15 +34,19 @@ pub struct Database {
     /// Whether the cache is to stay small, unless a budget was given.
     #[arg(skip)]
     is_one_pass: bool,
+    /// The most threads to use, where 0 is one for each core.
+    #[arg(skip)]
+    threads: usize,
 }
 
 impl Database {
     /// The engine's options, as far as the global flags set them.
     pub fn options(&self) -> Options {
+        let options = Options::new().threads(self.threads);
         match self.cache {
-            Some(size) => Options::new().cache_size(size.as_u64()),
-            None if self.is_one_pass => Options::new().cache_size(ONE_PASS_CACHE.as_u64()),
-            None => Options::new(),
+            Some(size) => options.cache_size(size.as_u64()),
+            None if self.is_one_pass => options.cache_size(ONE_PASS_CACHE.as_u64()),
+            None => options,
         }
     }
 
@@ -71,6 +75,16 @@ impl Database {
     pub fn for_one_pass(&self) -> Self {
         Self {
             is_one_pass: true,
+            ..self.clone()
+        }
+    }
+
+    /// For a command that changes the dictionary batch after batch. Each batch rebuilds most of the
+    /// index, and an allocator keeps what each thread frees for that thread, so with several the
+    /// process would outgrow its budget.
+    pub fn for_many_ids(&self) -> Self {
+        Self {
+            threads: 1,
             ..self.clone()
         }
     }

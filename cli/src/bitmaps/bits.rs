@@ -65,7 +65,9 @@ impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
             Self::Set(Change { target, ids: false }) => target.add(database, set),
-            Self::Set(Change { target, ids: true }) => target.apply(database, set_ids),
+            Self::Set(Change { target, ids: true }) => {
+                target.apply(&database.for_many_ids(), set_ids)
+            }
             Self::Clear(Change { target, ids: false }) => target.apply(database, clear),
             Self::Clear(Change { target, ids: true }) => target.apply(database, clear_ids),
             Self::Flip(target) => target.add(database, flip),

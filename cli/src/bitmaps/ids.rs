@@ -82,11 +82,13 @@ impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
             Self::Ids(Translate::Lookup { of, output }) => lookup(database, &of, output),
-            Self::Ids(Translate::Allot { of, output }) => allot(database, &of, output),
+            Self::Ids(Translate::Allot { of, output }) => {
+                allot(&database.for_many_ids(), &of, output)
+            }
             Self::Ids(Translate::At { offsets, output }) => at(database, &offsets, output),
             Self::Ids(Translate::Declare(declare)) => declare.run(database),
             Self::Ids(Translate::Undeclare { keys }) => erasure::undeclare(database, &keys),
-            Self::Forget(of) => erasure::forget(database, &of.ids),
+            Self::Forget(of) => erasure::forget(&database.for_many_ids(), &of.ids),
         }
     }
 }
