@@ -6,6 +6,7 @@ bitmap for each event and day. Both are timed without the start of Python.
 
 import argparse
 import csv
+import importlib
 import shutil
 import time
 from functools import partial
@@ -51,8 +52,8 @@ def duckdb_load(log: Path, folder: Path, runs: int) -> tuple[float, Rows]:
 
 
 def clickhouse_load(log: Path, folder: Path, runs: int) -> tuple[float, Rows]:
-    from chdb import session  # type: ignore[import-untyped]
-
+    # Only this case needs chdb, which is large.
+    session = importlib.import_module("chdb.session")
     load = f"""CREATE TABLE log ENGINE = AggregatingMergeTree ORDER BY (event, day) AS
         SELECT event, toDate(time, 'UTC') AS day, groupBitmapState(toUInt32(user_id)) AS users
         FROM file('{log}', Parquet) GROUP BY event, day
