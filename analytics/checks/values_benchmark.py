@@ -14,11 +14,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from benchmark import Rows, bitshelf, duck, timed
-from chdb import session  # type: ignore[import-not-found, import-untyped, unused-ignore]
+
+# The checks of types run without chdb, which is large and has few of them.
+session = import_module("chdb.session")
 
 PURCHASES = "FROM log WHERE event = 'purchase'"
 IN_GERMANY = f"{PURCHASES} AND country = 'DE'"
@@ -96,18 +100,18 @@ def make_log(path: Path, rows: int, users: int) -> None:
     duckdb.execute(f"COPY ({select}) TO '{path}' (FORMAT csv, USE_TMP_FILE true)")
 
 
-def click(house: session.Session, query: str) -> Rows:
+def click(house: Any, query: str) -> Rows:
     answer = house.query(query, "CSV").bytes().decode()
     return list(csv.reader(answer.splitlines()))
 
 
-def open_house(folder: Path) -> session.Session:
+def open_house(folder: Path) -> Any:
     house = session.Session(str(folder))
     house.query("SET output_format_decimal_trailing_zeros = 1")
     return house
 
 
-def load_house(house: session.Session, log: Path) -> None:
+def load_house(house: Any, log: Path) -> None:
     """The rows in their best order, a bitmap for each day, and the month's spending as bit slices."""
     columns = "id UInt32, time DateTime('UTC'), event String, country String, amount Decimal(9, 2)"
     for statement in (
@@ -212,8 +216,8 @@ def column(args: argparse.Namespace) -> None:
         ):
             pond.execute(f"COPY ({select}) TO '{lines}' (HEADER false)")
             with lines.open() as stdin:
-                command = [args.bitshelf, "--db", str(shelf), *words, "-"]
-                subprocess.run(command, stdin=stdin, check=True)
+                load = [args.bitshelf, "--db", str(shelf), *words, "-"]
+                subprocess.run(load, stdin=stdin, check=True)
         lines.unlink()
     if args.runs == 0:
         return
