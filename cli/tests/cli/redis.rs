@@ -34,7 +34,11 @@ impl Served {
     }
 
     fn client(&self) -> Client {
-        Client(BufReader::new(TcpStream::connect(&self.address).unwrap()))
+        let socket = TcpStream::connect(&self.address).unwrap();
+        // Under Wine a connection can outlive a server that was killed.
+        let patience = cfg!(windows).then_some(Duration::from_secs(60));
+        socket.set_read_timeout(patience).unwrap();
+        Client(BufReader::new(socket))
     }
 }
 

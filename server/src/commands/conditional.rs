@@ -1,6 +1,6 @@
 //! `SET`, `GETEX` and `DELEX`, with their conditions and expiry options, and `DIGEST`.
 
-use bitshelf::{Key, Transaction, View};
+use bitshelf::{Key, KeyKind, Transaction, View};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::expiry::{self, Deadline, Timing};
@@ -86,8 +86,12 @@ pub fn delex(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
         return Err(Failure::arity("delex"));
     }
     let key = session.key(&args[1]);
-    let mut doomed = tx.info(&key)?.is_some();
+    let kind = tx.info(&key)?.map(|info| info.kind);
+    let mut doomed = kind.is_some();
     if doomed && args.len() == 4 {
+        if kind != Some(KeyKind::Bitmap) {
+            return refuse("ERR Key should be of string type if conditions are specified");
+        }
         let Some(condition) = Condition::comparison(&parse::keyword(&args[2])) else {
             return refuse("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
         };

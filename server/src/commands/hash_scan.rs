@@ -64,7 +64,8 @@ pub fn hrandfield(session: &mut Session, args: Args, view: Source) -> Outcome {
     if args.len() > 3 + usize::from(values) {
         return Err(SYNTAX);
     }
-    if count.is_some_and(|count| count < -(LISTED_OFFSETS as i64)) {
+    let allowed = -(LISTED_OFFSETS as i64)..=i64::MAX >> u8::from(values);
+    if count.is_some_and(|count| !allowed.contains(&count)) {
         return refuse("ERR value is out of range");
     }
     let (mut hash, _lease) = open(session, &args[1], &view)?;
