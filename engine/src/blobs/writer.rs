@@ -50,8 +50,8 @@ impl PageWriter {
         let backend = file.backend(Access::Write, Purpose::Write(trace.clone()))?;
         let handle = backend.file.clone();
         let database = guarded(file.path(), || {
-            if may_lengthen {
-                round_up(&handle)?;
+            if handle.raw().size()? > 0 {
+                settle_length(&handle, may_lengthen)?;
             }
             Ok(builder().create_with_backend(backend)?)
         })?;
@@ -159,18 +159,20 @@ impl Drop for PageWriter {
     }
 }
 
-/// Lengthens a sound, closed file to a power of two of pages. redb trims it again on closing.
+/// Makes the file's length durable. With `may_lengthen`, it first lengthens a sound, closed file to
+/// a power of two of pages, which redb trims again on closing.
 ///
 /// redb doubles a file that is full, and takes its smallest free blocks first. At any other length
 /// those lie at the far end, and the file could not be trimmed below twice its contents.
-fn round_up(file: &DirFile) -> std::io::Result<()> {
+fn settle_length(file: &DirFile, may_lengthen: bool) -> std::io::Result<()> {
     let (header, size) = (Header::read(file)?, file.raw().size()?);
-    // Lengthening a file that has been cut would hide the damage.
     if !header.was_closed_cleanly() || header.file_bytes() != size {
-        return Ok(());
+        // redb's repair writes the length that it finds into the header. If a killed writer has left
+        // that length unsynced, a power cut could keep the header alone, and the file would seem cut.
+        return file.raw().sync();
     }
     let rest = header.last_region_bytes();
-    if rest > 0 && !rest.is_power_of_two() {
+    if may_lengthen && rest > 0 && !rest.is_power_of_two() {
         file.raw().resize(size - rest + rest.next_power_of_two())?;
         file.raw().sync()?;
     }

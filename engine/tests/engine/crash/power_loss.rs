@@ -113,6 +113,42 @@ fn again_and_again_in_one_database() {
 }
 
 #[test]
+fn in_the_recovery_from_a_kill_that_left_the_page_files_length_unsynced() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    db.transaction(|tx| tx.write_bytes("large", 0, &super::scenarios::noise(3 << 20)))?;
+    let (keep, killed) = std::sync::mpsc::channel();
+    let has_grown = AtomicBool::new(false);
+    rig.disk.intercept(move |disk, step| {
+        if has_grown.swap(step.action == Action::Resize, SeqCst) {
+            keep.send(disk.after_kill()).unwrap();
+        }
+        None
+    });
+    db.checkpoint()?;
+    rig.disk.stop_intercepting();
+
+    let killed = rig.on(killed.recv().unwrap());
+    let disks = disks_at_each_step(&killed.disk);
+    let _recovered = killed.open()?;
+    killed.disk.stop_intercepting();
+    for (disk, luck) in disks
+        .lock()
+        .iter()
+        .take(8)
+        .flat_map(|disk| (0..8).map(move |luck| (disk, luck)))
+    {
+        let found = rig
+            .on(disk.after_power_loss(luck))
+            .options()
+            .exclusive(true)
+            .open(rig.path)?;
+        assert_eq!(found.count("large")?, db.count("large")?);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_backup_is_whole_or_refuses_to_open() {
     let mut states = 0;
     for_seeds(1, |seed| {
