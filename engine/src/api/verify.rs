@@ -3,6 +3,7 @@
 use crate::apply::check_log_continues;
 use crate::bitmap::entry::{Entry, Slot};
 use crate::catalog::{Checkpoint, Root};
+use crate::runtime::directory;
 use crate::runtime::reader::read_files;
 use crate::{Db, Error, Result, View};
 
@@ -37,13 +38,22 @@ impl Db {
         let view = self.view()?;
         let checkpoint = &view.state.settled.checkpoint;
         report.check_blobs(&view)?;
-        let latest = read_files(dir, options, Some(checkpoint))
-            .and_then(|(latest, log)| check_log_continues(&latest, &log).map(|()| latest));
-        if let Some(latest) = report.note(latest)
-            && report.problems.is_empty()
-        {
-            report.note(latest.blobs.file().check_structure());
-        }
+        let check_files = |is_sound: bool| {
+            let (latest, log) = read_files(dir, options, Some(checkpoint))?;
+            check_log_continues(&latest, &log)?;
+            match is_sound {
+                true => latest.blobs.file().check_structure(),
+                false => Ok(()),
+            }
+        };
+        let checked = loop {
+            match check_files(report.problems.is_empty()) {
+                // A writer has switched to a new page file meanwhile.
+                Err(error) if error.is_not_found() && directory::require(dir).is_ok() => {}
+                checked => break checked,
+            }
+        };
+        report.note(checked);
         Ok(report)
     }
 }
