@@ -131,8 +131,8 @@ fn ctrl_c_ends_a_write_that_is_under_way_and_changes_nothing() {
     shell.ok("set a 1");
     let mut child = shell.command("set a -").spawn().unwrap();
     let mut input = child.stdin.take().unwrap();
-    // More than a pipe holds, so the command is reading by the time this returns.
-    input.write_all("5\n".repeat(1 << 19).as_bytes()).unwrap();
+    // More than its first batch, so the command has its transaction open by the time this returns.
+    input.write_all("5\n".repeat(3 << 20).as_bytes()).unwrap();
     let kill = format!("kill -INT {}", child.id());
     std::process::Command::new("sh")
         .args(["-c", &kill])
