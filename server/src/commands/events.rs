@@ -53,7 +53,7 @@ pub fn track(
     let later = requests.iter_from(at + 1).take(LONGEST_RUN - 1);
     events.extend(
         later
-            .take_while(|args| args[0] == leader[0])
+            .take_while(|args| args.len() >= 3 && args[0] == leader[0])
             .map_while(|args| event(args).ok()),
     );
     match record(session, tx, &events) {
