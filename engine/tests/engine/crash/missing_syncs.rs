@@ -55,7 +55,7 @@ const PURPOSES: &[Purpose] = {
         ("a staged commit", &STAGED_COMMIT, |s| s.is_of("pages.redb") && s.changes.len() == 1),
         ("a rewritten page file", &COMPACTION, |s| s.is_of("pages.new")),
         ("a rewritten page file's name", &COMPACTION, |s| s.follows(Rename, "pages.new")),
-        ("the log that recovery found", &RECOVERY, |s| s.is_of("log.0") && s.index < 3),
+        ("the log that recovery found", &RECOVERY, |s| s.is_of("log.0") && s.index < 4),
         ("the names that recovery found", &RECOVERY_OF_A_NEW_DATABASE, |s| s.is_of("db")),
     ]
 };
