@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use bitshelf::{Db, Error, Options, Result, Space, View};
+use bitshelf::{Db, Options, Result, Space, View};
 
 use crate::model::{assert_same, listed};
 use crate::support::{effort, verify};
@@ -244,7 +244,7 @@ fn a_stopped_writer_is_named_and_loses_nothing() -> Result<()> {
             attempt.join().unwrap()
         });
         match outcome {
-            Err(Error::Busy { process, .. }) => was_named |= process == Some(id),
+            Err(bitshelf::Error::Busy { process, .. }) => was_named |= process == Some(id),
             other => other?,
         }
         own += u64::from(db.set("own", own)?);
