@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::runtime::upkeep::Job;
+use crate::runtime::upkeep::{Activity, Job};
 use crate::runtime::{Handle, Patience, Writer};
 use crate::{Cancel, Error, Options, Progress, Result, Snapshot, Transaction, View};
 
@@ -180,6 +180,7 @@ impl Db {
 
     /// Does upkeep that is due, for about `time`; a rewrite of the page file, once begun, is
     /// finished. A process too short-lived for background work calls this before it closes.
+    /// Given under a second, it begins a rewrite only if a third of the file is free space.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -191,7 +192,11 @@ impl Db {
     /// ```
     pub fn maintain(&self, time: Duration) -> Result<()> {
         let (job, start) = (self.job()?, Instant::now());
-        while job.step()? && (start.elapsed() < time || job.must_go_on()?) {}
+        let activity = match time.as_secs() {
+            0 => Activity::Leaving,
+            _ => Activity::Idle,
+        };
+        while job.step(activity)? && (start.elapsed() < time || job.must_go_on(activity)?) {}
         Ok(())
     }
 
@@ -206,7 +211,7 @@ impl Db {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn maintain_step(&self) -> Result<bool> {
-        self.job()?.step()
+        self.job()?.step(Activity::Idle)
     }
 
     /// Closes the database for all its clones. It fails only if a write that has returned may not

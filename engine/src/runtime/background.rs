@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::limits::Limits;
-use super::upkeep::{Job, Phase};
+use super::upkeep::{Activity, Job, Phase};
 use super::worker::Worker;
 use super::{Patience, Writer};
 use crate::base::error::catch_panic;
@@ -162,14 +162,15 @@ impl Schedule {
 
         let has_changes = self.checkpoint_if_due(job, now)?;
         let busy = now - self.last_write < BUSY;
+        let activity = if busy { Activity::Busy } else { Activity::Idle };
         // `compact` may have the upkeep to itself.
         if now >= self.upkeep_from
             && let Some(mut upkeep) = writer.upkeep.try_lock()
         {
             let start = Instant::now();
-            if upkeep.step(job, busy)? {
+            if upkeep.step(job, activity)? {
                 self.upkeep_from = rest_after(start, if busy { 3 } else { 1 });
-                if upkeep.due(job, busy)?.is_none() {
+                if upkeep.due(job, activity)?.is_none() {
                     // Keys that expire one by one are then dropped in batches.
                     self.upkeep_from += PAUSE;
                 }

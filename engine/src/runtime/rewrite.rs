@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bitshelf_wal::{Dir, Lock};
 
-use super::upkeep::{Job, Phase, Upkeep};
+use super::upkeep::{Activity, Job, Phase, Upkeep};
 use super::{LockFile, Patience, Writer};
 use crate::blobs::UNFINISHED_PAGE_FILE;
 use crate::catalog::{Checkpoint, CheckpointWriter, Notes, Rewrite};
@@ -37,7 +37,7 @@ impl Upkeep {
         writer.checkpoint(job.patience)?;
         let checkpoint = job.checkpoint()?;
         if checkpoint.root.live_bytes <= writer.limits.memory_bytes
-            && is_wasteful(writer, &checkpoint, false)
+            && is_wasteful(writer, &checkpoint, Activity::Leaving)
         {
             drop(checkpoint);
             self.rewrite_now(job, false, |_, _| {})?;
@@ -162,17 +162,28 @@ pub fn remove_abandoned_copy(dir: &Dir, names: &[String]) -> Result<()> {
 }
 
 /// A rewrite copies all live data, so it waits until it wins back a share of that.
-pub fn is_wasteful(writer: &Writer, checkpoint: &Checkpoint, busy: bool) -> bool {
+pub fn is_wasteful(writer: &Writer, checkpoint: &Checkpoint, activity: Activity) -> bool {
     let root = &checkpoint.root;
     let free = (checkpoint.blobs.file().disk_bytes())
         .saturating_sub(root.live_bytes + root.overhead_bytes);
-    let most_written =
-        |files: &Arc<super::files::Files>| Some(files.pages.lock().as_ref()?.most_written);
-    let in_turnover = match writer.files.load().as_ref().filter(|_| busy) {
-        Some(files) => 3 * most_written(files).unwrap_or(0),
-        None => 0,
+    let most_written = || {
+        Some(
+            writer
+                .files
+                .load()
+                .as_ref()?
+                .pages
+                .lock()
+                .as_ref()?
+                .most_written,
+        )
     };
-    free > root.live_bytes / 10 + TOLERATED_BYTES + in_turnover
+    let tolerated = match activity {
+        Activity::Idle => root.live_bytes / 10,
+        Activity::Busy => root.live_bytes / 10 + 3 * most_written().unwrap_or(0),
+        Activity::Leaving => root.live_bytes / 2,
+    };
+    free > tolerated + TOLERATED_BYTES
 }
 
 /// Shrinks the page file without a copy, for a disk that has no room for one. Writes wait

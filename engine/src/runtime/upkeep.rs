@@ -42,6 +42,16 @@ pub struct Progress {
     pub total: u64,
 }
 
+/// What the process is doing, which decides how much free space is worth a rewrite.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    Idle,
+    /// Its next checkpoints will reuse what the last ones have freed.
+    Busy,
+    /// So will its next run. A daily job would otherwise copy the whole file every day.
+    Leaving,
+}
+
 pub struct Upkeep {
     pub(super) dir: Dir,
     /// Held during a rewrite, so that one process at a time makes a copy.
@@ -65,8 +75,8 @@ impl Upkeep {
         }
     }
 
-    /// The next thing that is due. While the database is `busy`, free space is about to be reused.
-    pub fn due(&self, job: Job<'_>, busy: bool) -> Result<Option<Phase>> {
+    /// The next thing that is due.
+    pub fn due(&self, job: Job<'_>, activity: Activity) -> Result<Option<Phase>> {
         let (checkpoint, now) = (job.checkpoint()?, job.writer.options.now());
         let due = checkpoint.root.due();
         Ok(if self.rewriting.is_some() || job.is_purge_due()? {
@@ -76,13 +86,13 @@ impl Upkeep {
         } else if job.until_cold(due, now) == 0 {
             Some(Phase::Compressing)
         } else {
-            is_wasteful(job.writer, &checkpoint, busy).then_some(Phase::Rewriting)
+            is_wasteful(job.writer, &checkpoint, activity).then_some(Phase::Rewriting)
         })
     }
 
     /// Returns whether there was anything to do.
-    pub fn step(&mut self, job: Job<'_>, busy: bool) -> Result<bool> {
-        let Some(phase) = self.due(job, busy)? else {
+    pub fn step(&mut self, job: Job<'_>, activity: Activity) -> Result<bool> {
+        let Some(phase) = self.due(job, activity)? else {
             return Ok(false);
         };
         job.writer.background.during(phase, || match phase {
@@ -136,17 +146,17 @@ impl<'a> Job<'a> {
     }
 
     /// Does one short step of the upkeep that is due, and returns `false` if there was none.
-    pub fn step(self) -> Result<bool> {
+    pub fn step(self, activity: Activity) -> Result<bool> {
         let mut upkeep = self.lock_upkeep()?;
         self.store_clock()?;
         let had_changes = self.writer.latest()?.has_changes();
         self.writer.checkpoint(self.patience)?;
-        Ok(upkeep.step(self, false)? || had_changes)
+        Ok(upkeep.step(self, activity)? || had_changes)
     }
 
     /// Whether stopping now would leave a rewrite unfinished, or forever last in the queue.
-    pub fn must_go_on(self) -> Result<bool> {
-        Ok(self.lock_upkeep()?.due(self, false)? == Some(Phase::Rewriting))
+    pub fn must_go_on(self, activity: Activity) -> Result<bool> {
+        Ok(self.lock_upkeep()?.due(self, activity)? == Some(Phase::Rewriting))
     }
 
     /// All upkeep at once, whether it is due or not.

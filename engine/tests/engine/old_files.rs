@@ -152,7 +152,7 @@ fn format_1_opens_whole() -> Result<()> {
     assert_eq!(format(), "bitshelf format 1\n");
     // The first writer recovers it, and the second finds what the first wrote back.
     check_contents(Db::open(&dir)?)?;
-    assert_eq!(format(), "bitshelf format 2\n");
+    assert_eq!(format(), "bitshelf format 3\n");
     check_contents(Db::open(&dir)?)
 }
 
@@ -209,5 +209,9 @@ fn check_contents(db: Db) -> Result<()> {
     assert_eq!(view.offsets_of(&IDS)?, [0, 1, 2, 3].map(Some));
     assert_eq!(view.ids_of(&list("users")?)?, IDS.map(|id| Some(id.into())));
     assert!(view.uses_ids("no users")?);
+    if db.check_writable().is_ok() {
+        // The first ids to be allotted rearrange the dictionary of an older format.
+        assert_eq!(db.transaction(|tx| tx.allot(&IDS))?, [0, 1, 2, 3]);
+    }
     db.close()
 }

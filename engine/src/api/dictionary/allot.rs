@@ -1,20 +1,18 @@
 //! Adding ids to the dictionary.
 
-use super::cell::{CELL_BYTES, Cell};
+use super::cell::Cell;
 use super::{
-    CELLS, Cells, Dictionary, HEAP, IDS_PER_STEP, INDEX, MAX_ID_BYTES, MAX_IDS, SEED, UNKNOWN,
-    as_bytes, key, split,
+    HEAP, IDS_PER_STEP, Id, Index, MAX_ID_BYTES, MAX_IDS, UNKNOWN, cells, key, split, upgrade,
 };
 use crate::apply::Op;
 use crate::base::error::check_limit;
-use crate::bitmap::page::Change;
 use crate::{Key, Result, Transaction};
 
 impl Transaction<'_> {
     /// The offset of each id. An id never seen gets the next free one, from 0 up.
     ///
     /// An id is any bytes, up to 64 KiB, compared exactly. A database has one dictionary, of up to
-    /// 2³² ids. Large batches are fastest.
+    /// 2³² ids. Large batches are fastest, and whole numbers below 2³² take the least room.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -24,19 +22,21 @@ impl Transaction<'_> {
     /// ```
     pub fn allot(&mut self, ids: &[impl AsRef<[u8]>]) -> Result<Vec<u64>> {
         check_ids(ids)?;
-        self.as_one_call(|tx| {
-            if !ids.is_empty() && tx.info(key(SEED))?.is_none() {
-                tx.run(&key(SEED), Op::Bytes(0, &fastrand::u64(..).to_le_bytes()))?;
-            }
-            let mut steps = ids
-                .chunks(IDS_PER_STEP)
-                .map(|ids| tx.allot_step(&as_bytes(ids)));
-            let mut offsets = steps.next().transpose()?.unwrap_or_default();
-            for step in steps {
-                offsets.extend(step?);
-            }
-            Ok(offsets)
-        })
+        self.allot_in_steps(ids.chunks(IDS_PER_STEP).map(Id::all))
+    }
+
+    /// [`allot`](Self::allot) for ids that are the decimal digits of these numbers.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// assert_eq!(db.transaction(|tx| tx.allot_numbers(&[81, 7]))?, [0, 1]);
+    /// assert_eq!(db.snapshot()?.offset_of("7")?, Some(1));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn allot_numbers(&mut self, ids: &[u64]) -> Result<Vec<u64>> {
+        let as_ids = |numbers: &[u64]| numbers.iter().copied().map(Id::Number).collect();
+        self.allot_in_steps(ids.chunks(IDS_PER_STEP).map(as_ids))
     }
 
     /// [`use_ids`](Self::use_ids), [`allot`](Self::allot) and [`set_many`](Self::set_many) in one.
@@ -59,46 +59,63 @@ impl Transaction<'_> {
         })
     }
 
-    fn allot_step(&mut self, ids: &[&[u8]]) -> Result<Vec<u64>> {
-        let dictionary = Dictionary::open(self)?;
-        let mut hashes = dictionary.hashes(ids);
-        let mut offsets = dictionary.find(ids, &hashes)?;
-        if offsets.iter().any(|offset| *offset != UNKNOWN) {
-            hashes.retain(|hashed| offsets[split(*hashed).1] == UNKNOWN);
-        }
-        let mut repeats = take_repeats(ids, &mut hashes).into_iter().peekable();
+    fn allot_in_steps<'a>(&mut self, steps: impl Iterator<Item = Vec<Id<'a>>>) -> Result<Vec<u64>> {
+        self.as_one_call(|tx| {
+            let mut steps = steps.map(|ids| tx.allot_step(&ids));
+            let mut offsets = steps.next().transpose()?.unwrap_or_default();
+            for step in steps {
+                offsets.extend(step?);
+            }
+            Ok(offsets)
+        })
+    }
 
-        let (first_offset, heap_start) = Cells::open(self)?.ends();
-        let (mut cells, mut heap) = (Vec::with_capacity(hashes.len()), Vec::new());
-        for (place, id) in ids.iter().enumerate() {
+    fn allot_step(&mut self, ids: &[Id<'_>]) -> Result<Vec<u64>> {
+        let dictionary = upgrade::open_for_adding(self)?;
+        let (mut offsets, mut missing) = dictionary.find(self, ids)?;
+        if missing.iter().all(Vec::is_empty) {
+            return Ok(offsets);
+        }
+        let mut repeats = Vec::new();
+        for (index, probes) in Index::BOTH.into_iter().zip(&mut missing) {
+            let is_same = |a: usize, b: usize| index == Index::Numbers || ids[a] == ids[b];
+            take_repeats(probes, is_same, &mut repeats);
+        }
+        repeats.sort_unstable();
+        let (first_new, added) = (
+            dictionary.allotted,
+            missing.iter().map(Vec::len).sum::<usize>(),
+        );
+        check_limit("the number of ids", first_new + added as u64, MAX_IDS)?;
+
+        let heap_start = self.entry(&key(HEAP))?.map_or(0, |heap| heap.byte_len);
+        let (mut repeats, mut heap) = (repeats.into_iter().peekable(), Vec::new());
+        let mut next = first_new;
+        let new_cells = ids.iter().enumerate().filter_map(|(place, id)| {
+            if offsets[place] != UNKNOWN {
+                return None;
+            }
             if let Some((_, first)) = repeats.next_if(|(repeat, _)| *repeat == place) {
                 offsets[place] = offsets[first];
-            } else if offsets[place] == UNKNOWN {
-                offsets[place] = first_offset + cells.len() as u64;
-                let cell = Cell::pack(id).unwrap_or_else(|| {
-                    heap.extend_from_slice(id);
-                    Cell::in_heap(heap_start + (heap.len() - id.len()) as u64, id.len() as u64)
-                });
-                cells.push(cell.0);
+                return None;
             }
-        }
-        check_limit(
-            "the number of ids",
-            first_offset + cells.len() as u64,
-            MAX_IDS,
-        )?;
-
-        if !cells.is_empty() {
-            let bits = hashes
-                .into_iter()
-                .map(split)
-                .map(|(hash, place)| hash | offsets[place]);
-            self.run(&key(INDEX), Op::Bits(Change::Set, bits.collect()))?;
-            self.run(
-                &key(CELLS),
-                Op::Bytes(first_offset * CELL_BYTES as u64, cells.as_flattened()),
-            )?;
+            (offsets[place], next) = (next, next + 1);
+            Some(Cell::pack(*id).unwrap_or_else(|bytes| {
+                let start = heap_start + heap.len() as u64;
+                heap.extend_from_slice(bytes);
+                Cell::in_heap(start, bytes.len() as u64)
+            }))
+        });
+        cells::append(self, new_cells, added)?;
+        if !heap.is_empty() {
             self.run(&key(HEAP), Op::Bytes(heap_start, &heap))?;
+        }
+        for (index, mut probes) in Index::BOTH.into_iter().zip(missing) {
+            for probe in &mut probes {
+                let (prefix, place) = split(*probe);
+                *probe = prefix | offsets[place];
+            }
+            index.add(self, &probes)?;
         }
         Ok(offsets)
     }
@@ -113,20 +130,22 @@ fn check_ids(ids: &[impl AsRef<[u8]>]) -> Result<()> {
     )
 }
 
-/// Drops the ids from `hashes` that came before, and returns the place of each, ascending, with the
+/// Drops the ids from `probes` that came before. It adds the place of each to `repeats`, with the
 /// place of its first.
-fn take_repeats(ids: &[&[u8]], hashes: &mut Vec<u64>) -> Vec<(usize, usize)> {
-    let (mut repeats, mut kept) = (Vec::new(), 0);
-    for index in 0..hashes.len() {
-        let (hash, place) = split(hashes[index]);
-        let earlier = hashes[..kept].iter().rev().map(|earlier| split(*earlier));
-        let mut same_hash = earlier.take_while(|earlier| earlier.0 == hash);
-        match same_hash.find(|(_, earlier)| ids[*earlier] == ids[place]) {
+fn take_repeats(
+    probes: &mut Vec<u64>,
+    is_same: impl Fn(usize, usize) -> bool,
+    repeats: &mut Vec<(usize, usize)>,
+) {
+    let mut kept = 0;
+    for index in 0..probes.len() {
+        let (prefix, place) = split(probes[index]);
+        let earlier = probes[..kept].iter().rev().map(|earlier| split(*earlier));
+        let mut alike = earlier.take_while(|earlier| earlier.0 == prefix);
+        match alike.find(|(_, earlier)| is_same(*earlier, place)) {
             Some((_, first)) => repeats.push((place, first)),
-            None => (hashes[kept], kept) = (hashes[index], kept + 1),
+            None => (probes[kept], kept) = (probes[index], kept + 1),
         }
     }
-    hashes.truncate(kept);
-    repeats.sort_unstable();
-    repeats
+    probes.truncate(kept);
 }

@@ -1,9 +1,11 @@
 //! An id in a cell of fixed size, so that an offset leads straight to it.
 
+use super::id::Id;
+
 pub const CELL_BYTES: usize = 17;
 const BODY_BYTES: usize = CELL_BYTES - 1;
 
-/// The first byte. From 1 to 17 it is one more than the length of an id that fits as it is.
+/// The tag. From 1 to 17 it is one more than the length of an id that fits as it is.
 const FORGOTTEN: u8 = 0;
 const DECIMAL: u8 = 0x20;
 /// Plus 1 with a UUID's dashes, plus 2 in capitals.
@@ -27,8 +29,9 @@ const DIGIT_VALUES: [u8; 256] = {
     values
 };
 
+/// A tag, and the low and the high half of a body. The default is the cell of a forgotten id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cell(pub [u8; CELL_BYTES]);
+pub struct Cell(pub [u64; 3]);
 
 pub enum Contents {
     Forgotten,
@@ -38,47 +41,66 @@ pub enum Contents {
 }
 
 impl Cell {
-    fn new(tag: u8, body: &[u8]) -> Self {
-        let mut cell = [0; CELL_BYTES];
-        cell[0] = tag;
-        cell[1..=body.len()].copy_from_slice(body);
-        Self(cell)
+    #[inline]
+    fn new(tag: u8, body: u128) -> Self {
+        Self([tag.into(), body as u64, (body >> 64) as u64])
     }
 
-    /// The one cell that holds `id` by itself, if any does.
     #[inline]
-    pub fn pack(id: &[u8]) -> Option<Self> {
-        if id.len() <= BODY_BYTES {
-            return Some(Self::new(id.len() as u8 + 1, id));
+    pub fn is_forgotten(&self) -> bool {
+        self.0[0] == FORGOTTEN.into()
+    }
+
+    /// The one cell that holds `id` by itself, or else the bytes that have to go to the heap.
+    #[inline]
+    pub fn pack(id: Id<'_>) -> Result<Self, &[u8]> {
+        match id {
+            Id::Number(number) => Ok(Self::new(DECIMAL, number.into())),
+            Id::Bytes(id) if id.len() <= BODY_BYTES => {
+                let mut body = [0; BODY_BYTES];
+                body[..id.len()].copy_from_slice(id);
+                Ok(Self::new(id.len() as u8 + 1, u128::from_le_bytes(body)))
+            }
+            Id::Bytes(id) => Self::pack_long(id).ok_or(id),
         }
-        Self::pack_long(id)
     }
 
     fn pack_long(id: &[u8]) -> Option<Self> {
-        let hex = pack_hex(id).map(|(spelling, body)| Self::new(HEX + spelling, &body));
-        hex.or_else(|| {
-            let plain = matches!(id[0], b'1'..=b'9');
-            let number: u128 = str::from_utf8(id).ok().filter(|_| plain)?.parse().ok()?;
-            Some(Self::new(DECIMAL, &number.to_le_bytes()))
-        })
+        if let Some((spelling, body)) = pack_hex(id) {
+            return Some(Self::new(HEX + spelling, u128::from_le_bytes(body)));
+        }
+        let plain = matches!(id[0], b'1'..=b'9');
+        let number = str::from_utf8(id).ok().filter(|_| plain)?.parse().ok()?;
+        Some(Self::new(DECIMAL, number))
     }
 
     pub fn in_heap(start: u64, len: u64) -> Self {
-        Self::new(IN_HEAP, bytemuck::bytes_of(&[start, len]))
+        Self([IN_HEAP.into(), start, len])
     }
 
     pub fn unpack(self) -> Contents {
-        let [tag, body @ ..] = self.0;
+        let [tag, body @ ..] = self.to_bytes();
         Contents::Id(match tag {
             FORGOTTEN => return Contents::Forgotten,
-            IN_HEAP => {
-                let [start, len] = bytemuck::cast(body);
-                return Contents::InHeap(start, len);
-            }
+            IN_HEAP => return Contents::InHeap(self.0[1], self.0[2]),
             DECIMAL => u128::from_le_bytes(body).to_string().into_bytes(),
             HEX.. => spell_hex(tag - HEX, body),
             _ => body[..usize::from(tag - 1).min(BODY_BYTES)].to_vec(),
         })
+    }
+
+    pub fn to_bytes(self) -> [u8; CELL_BYTES] {
+        let mut bytes = [self.0[0] as u8; CELL_BYTES];
+        bytes[1..].copy_from_slice(bytemuck::cast_slice(&self.0[1..]));
+        bytes
+    }
+
+    pub fn from_bytes([tag, body @ ..]: [u8; CELL_BYTES]) -> Self {
+        // Formats 1 and 2 kept short numbers as their digits.
+        match body.get(..usize::from(tag).wrapping_sub(1)).map(Id::new) {
+            Some(Id::Number(number)) => Self::new(DECIMAL, number.into()),
+            _ => Self::new(tag, u128::from_le_bytes(body)),
+        }
     }
 }
 
@@ -130,13 +152,17 @@ fn ids_come_back_as_they_were_written() {
     let fitting = [
         "",
         "sixteen bytes ok",
+        "0",
+        "17",
         "18446744073709551615",
+        "18446744073709551616",
         "0c9f3a52-7d1e-4b86-9a40-5e2f8c71d3b6",
         "0C9F3A52-7D1E-4B86-9A40-5E2F8C71D3B6",
         "0c9f3a527d1e4b869a405e2f8c71d3b6",
     ];
     for id in fitting {
-        let contents = Cell::pack(id.as_bytes()).unwrap().unpack();
+        let cell = Cell::pack(Id::new(id.as_bytes())).unwrap();
+        let contents = Cell::from_bytes(cell.to_bytes()).unpack();
         assert!(
             matches!(contents, Contents::Id(found) if found == id.as_bytes()),
             "{id}"
@@ -147,6 +173,6 @@ fn ids_come_back_as_they_were_written() {
         "+8446744073709551615",
         "0c9f3a52-7d1e-4b86-9a40-5e2f8c71d3B6",
     ] {
-        assert_eq!(Cell::pack(id.as_bytes()), None, "{id}");
+        assert!(Cell::pack(Id::new(id.as_bytes())).is_err(), "{id}");
     }
 }

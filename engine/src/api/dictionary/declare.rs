@@ -1,7 +1,6 @@
 //! Saying which keys hold users' data.
 
-use super::cell::Cell;
-use super::{Cells, FORGOTTEN, IDS_PER_STEP, INDEX, key};
+use super::{Cells, FORGOTTEN, IDS_PER_STEP, Index, key};
 use crate::apply::{Mapping, Op};
 use crate::bitmap::page::Change;
 use crate::{Error, IdKind, Key, KeyKind, PerUser, Result, Transaction};
@@ -83,12 +82,12 @@ impl Transaction<'_> {
     /// so its count tells whether any are missing.
     fn list_forgotten(&mut self) -> Result<Key> {
         let (forgotten, mut cells) = (key(FORGOTTEN), Cells::open(self)?);
-        let allotted = cells.ends().0;
-        if self.count(&forgotten)? + self.count(key(INDEX))? < allotted {
+        let allotted = cells.allotted();
+        if self.count(&forgotten)? + Index::count_all(self)? < allotted {
             for first in (0..allotted).step_by(IDS_PER_STEP) {
                 let mut offsets = Vec::new();
                 for offset in (first..allotted).take(IDS_PER_STEP) {
-                    if cells.cell(offset)? == Cell::default() {
+                    if cells.cell(offset)?.is_forgotten() {
                         offsets.push(offset);
                     }
                 }

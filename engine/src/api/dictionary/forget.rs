@@ -1,12 +1,8 @@
 //! Erasing users: their ids from the dictionary, and their data from every key.
 
-use std::ops::Range;
-
-use super::cell::{CELL_BYTES, Contents};
-use super::{CELLS, Cells, Dictionary, HEAP, INDEX, key};
+use super::{Cells, Dictionary, Index, cells};
 use crate::api::remap::scratch_key;
 use crate::apply::{Mapping, Op};
-use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
 use crate::{IdKind, Key, Remapped, Result, Transaction};
 
@@ -135,42 +131,12 @@ impl Transaction<'_> {
             };
             from = last + 1;
 
-            let (dictionary, mut cells) = (Dictionary::open(self)?, Cells::open(self)?);
-            let (mut index_bits, mut in_heap) = (Vec::new(), Vec::new());
-            for &offset in &offsets {
-                index_bits.extend(cells.id(offset)?.map(|id| dictionary.hash(&id) | offset));
-                if let Contents::InHeap(start, len) = cells.cell(offset)?.unpack() {
-                    in_heap.push(start..start.saturating_add(len.min(super::MAX_ID_BYTES)));
-                }
+            let bits = Dictionary::open(self)?.index_bits(&mut Cells::open(self)?, &offsets)?;
+            for (index, bits) in Index::BOTH.into_iter().zip(bits) {
+                index.remove(self, &bits)?;
             }
-            drop(cells);
-            let index_bits = sorted::distinct(&index_bits);
-            self.run(&key(INDEX), Op::Bits(Change::Clear, index_bits))?;
-            let cell_bytes = CELL_BYTES as u64;
-            let cells = offsets
-                .iter()
-                .map(|at| at * cell_bytes..(at + 1) * cell_bytes);
-            self.zero_bytes(&key(CELLS), &cells.collect::<Vec<_>>())?;
-            in_heap.sort_unstable_by_key(|range| range.start);
-            self.zero_bytes(&key(HEAP), &in_heap)?;
+            cells::erase(self, &offsets)?;
         }
-    }
-
-    /// Zeroes ascending ranges of a key's bytes. Neighbours are written together, since each write
-    /// may copy a whole chunk.
-    fn zero_bytes(&mut self, key: &Key, ranges: &[Range<u64>]) -> Result<()> {
-        const STRETCH_BYTES: u64 = 64 << 10;
-        for near in ranges.chunk_by(|a, b| a.start / STRETCH_BYTES == b.start / STRETCH_BYTES) {
-            let first = near[0].start;
-            let end = near.iter().map(|range| range.end).fold(first, u64::max);
-            let mut bytes = vec![0; (end - first) as usize];
-            self.read_bytes(key, first, &mut bytes)?;
-            for range in near {
-                bytes[(range.start - first) as usize..(range.end - first) as usize].fill(0);
-            }
-            self.run(key, Op::Bytes(first, &bytes))?;
-        }
-        Ok(())
     }
 }
 

@@ -1,43 +1,52 @@
-//! From hashes to the index's bits that have them.
+//! Searching a key whose offsets are pairs of 32-bit numbers, by the first of the two.
 
 use crate::bitmap::chunk::Chunk;
+use crate::bitmap::entry::Entry;
 use crate::bitmap::page::{Change, page_of};
 use crate::bitmap::sorted;
 use crate::{Key, Result, View};
 
-const LOW: u64 = u32::MAX as u64;
+pub const LOW: u64 = u32::MAX as u64;
 
 /// The key's offsets that share their top 32 bits with one of `prefixes`, which ascend.
 pub fn with_prefixes(view: &View, key: &Key, prefixes: &[u64]) -> Result<Vec<u64>> {
-    let mut found = Vec::new();
-    let (Some(entry), Some(first), Some(last)) =
-        (view.entry(key)?, prefixes.first(), prefixes.last())
-    else {
-        return Ok(found);
-    };
-    let slots = entry.slots_within(page_of(*first), page_of(last | LOW));
-    for slot in slots.filter_map(|index| entry.slot(index)) {
-        let later =
-            &prefixes[prefixes.partition_point(|prefix| page_of(prefix | LOW) < slot.first)..];
+    let entry = view.entry(key)?;
+    entry.map_or(Ok(Vec::new()), |entry| search(view, &entry, prefixes))
+}
+
+/// [`with_prefixes`] for a key that has been looked up.
+pub fn search(view: &View, entry: &Entry, mut later: &[u64]) -> Result<Vec<u64>> {
+    let (mut found, mut next_slot) = (Vec::with_capacity(later.len()), 0);
+    while let Some(first) = later.first() {
+        // The offsets of one prefix may go on in the next slot, so it stays among the later ones.
+        let index = entry.slot_from(page_of(*first)).max(next_slot);
+        let Some(slot) = entry.slot(index) else { break };
+        next_slot = index + 1;
+        later = &later[sorted::gallop(later, |prefix| page_of(prefix | LOW) < slot.first)..];
         let prefixes = &later[..sorted::gallop(later, |prefix| page_of(*prefix) <= slot.last)];
+        later = &later[prefixes.partition_point(|prefix| page_of(prefix | LOW) <= slot.last)..];
         if prefixes.is_empty() {
             continue;
         }
-        let (mut held, mut flipped) = (Vec::new(), Vec::new());
+        view.check_cancelled()?;
+        let start = found.len();
         match &*entry.base(&view.state.settled, slot)? {
-            Chunk::List(list) => append_from_list(list, prefixes, &mut held),
+            Chunk::List(list) => append_from_list(list, prefixes, &mut found),
             paged => {
                 for prefix in prefixes {
                     for index in paged.pieces_within(*prefix, prefix | LOW) {
-                        paged
-                            .piece(index)
-                            .append_between(*prefix, prefix | LOW, &mut held);
+                        let piece = paged.piece(index);
+                        piece.append_between(*prefix, prefix | LOW, &mut found);
                     }
                 }
             }
         }
+        let mut flipped = Vec::new();
         append_from_list(slot.flips(), prefixes, &mut flipped);
-        found.extend(sorted::edit(&held, &flipped, Change::Flip));
+        if !flipped.is_empty() {
+            let held = found.split_off(start);
+            found.extend(sorted::edit(&held, &flipped, Change::Flip));
+        }
     }
     Ok(found)
 }

@@ -5,8 +5,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::index::with_prefixes;
-use super::{Cells, IDS_PER_STEP, UNKNOWN, key};
+use super::index::{LOW, with_prefixes};
+use super::{IDS_PER_STEP, UNKNOWN, key};
 use crate::apply::Op;
 use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
@@ -47,7 +47,7 @@ impl Transaction<'_> {
     /// ```
     pub fn join_ids(&mut self, pairs: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)]) -> Result<Joined> {
         self.as_one_call(|tx| {
-            let (first_new, _) = Cells::open(tx)?.ends();
+            let first_new = tx.allotted()?;
             let (mut done, mut moves) = (Joined::default(), Vec::new());
             for pairs in pairs.chunks(IDS_PER_STEP / 8) {
                 // With the users first, their offsets stay dense.
@@ -119,8 +119,6 @@ impl Transaction<'_> {
         Ok(())
     }
 }
-
-const LOW: u64 = u32::MAX as u64;
 
 /// Replaces the offset of each alias by that of its user.
 pub(super) fn follow_links(view: &View, offsets: &mut [u64]) -> Result<()> {

@@ -3,33 +3,37 @@
 //! It is a few ordinary keys in the engine's own space, so it is logged, cached, checked and backed
 //! up like any other, and changes in the same commit as the bits that use it.
 //!
-//! | Key | Holds |
-//! |---|---|
-//! | `cells` | 17 bytes for each offset: the id, or where in the heap it is |
-//! | `forgotten` | Offsets whose ids were forgotten, as of the last time a declaration needed them |
-//! | `heap` | The bytes of ids too long for a cell |
-//! | `index` | The bit `hash << 32 \| offset` for each id |
-//! | `linked` | The offsets that have aliases |
-//! | `links` | The bit `alias << 32 \| user` for each id that was joined to another |
-//! | `seed` | The hash's random seed |
+//! | From | To | Through |
+//! |---|---|---|
+//! | An offset | Its id | `cells.rs`: a cell for each offset, packed by `block.rs` |
+//! | A number below 2³² | Its offset | `levels.rs`: an index of the bits `number << 32 \| offset` |
+//! | Any other id | Offsets that may be its own | A second index, of `hash << 32 \| offset` |
+//! | An alias | Its user | `join.rs` |
 //!
-//! The index only nominates offsets. The cell decides, so a collision cannot merge two users.
+//! A hash only nominates offsets. The cell decides, so a collision cannot merge two users.
+//! docs/format.md names the keys.
 
 mod allot;
+mod block;
 pub(super) mod cell;
 mod cells;
 mod declare;
+mod find;
 mod forget;
+mod id;
 pub(super) mod index;
 mod join;
-
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+mod levels;
+#[cfg(test)]
+mod tests;
+mod upgrade;
 
 use self::cells::Cells;
+use self::find::Dictionary;
 pub use self::forget::Forgotten;
-use self::index::with_prefixes;
+use self::id::Id;
 pub use self::join::Joined;
-use crate::base::threads;
+use self::levels::Index;
 use crate::bitmap::sorted;
 use crate::{Key, Result, Space, View};
 
@@ -38,105 +42,12 @@ const MAX_ID_BYTES: u64 = 64 << 10;
 const MAX_IDS: u64 = 1 << 32;
 const UNKNOWN: u64 = u64::MAX;
 
-const CELLS: &str = "cells";
 const FORGOTTEN: &str = "forgotten";
 const HEAP: &str = "heap";
-const INDEX: &str = "index";
 const SEED: &str = "seed";
 
 fn key(name: &str) -> Key {
     Key::in_space(Space::ENGINE, name)
-}
-
-/// The dictionary of one view.
-struct Dictionary<'a> {
-    view: &'a View,
-    seed: u64,
-}
-
-impl<'a> Dictionary<'a> {
-    fn open(view: &'a View) -> Result<Self> {
-        let mut seed = [0; 8];
-        view.read_bytes(key(SEED), 0, &mut seed)?;
-        let seed = u64::from_le_bytes(seed);
-        Ok(Self { view, seed })
-    }
-
-    /// The id's index bit, were its offset 0.
-    fn hash(&self, id: &[u8]) -> u64 {
-        xxh3_64_with_seed(id, self.seed) & !(MAX_IDS - 1)
-    }
-
-    /// Each id's hash plus its place among `ids`, ascending. In that order, and the next step in the
-    /// order of offsets, a dictionary larger than the cache is read once for the whole batch.
-    fn hashes(&self, ids: &[&[u8]]) -> Vec<u64> {
-        let hashes = ids.iter().zip(0..).map(|(id, place)| self.hash(id) | place);
-        let mut hashes: Vec<_> = hashes.collect();
-        sorted::sort(&mut hashes);
-        hashes
-    }
-
-    /// Each id's offset, which for an alias is that of its user, or [`UNKNOWN`].
-    fn find(&self, ids: &[&[u8]], hashes: &[u64]) -> Result<Vec<u64>> {
-        let mut candidates = in_parts(self.view, hashes, |hashes| self.candidates(hashes))?;
-        sorted::sort(&mut candidates);
-        let confirmed = in_parts(self.view, &candidates, |candidates| {
-            let (mut cells, mut confirmed) = (Cells::open(self.view)?, Vec::new());
-            for candidate in candidates {
-                if cells.holds(candidate >> 32, ids[split(*candidate).1])? {
-                    confirmed.push(*candidate);
-                }
-            }
-            Ok(confirmed)
-        })?;
-        let mut offsets = vec![UNKNOWN; ids.len()];
-        for found in confirmed {
-            offsets[split(found).1] = found >> 32;
-        }
-        join::follow_links(self.view, &mut offsets)?;
-        Ok(offsets)
-    }
-
-    /// Each offset that the index has for one of `hashes`, above the place of that id.
-    fn candidates(&self, mut hashes: &[u64]) -> Result<Vec<u64>> {
-        let mut prefixes: Vec<_> = hashes.iter().map(|hashed| split(*hashed).0).collect();
-        prefixes.dedup();
-        let mut candidates = Vec::new();
-        for bit in with_prefixes(self.view, &key(INDEX), &prefixes)? {
-            hashes = sorted::skip_below(hashes, split(bit).0);
-            let same_hash = hashes
-                .iter()
-                .map(|hashed| split(*hashed))
-                .take_while(|(hash, _)| *hash == split(bit).0);
-            candidates.extend(same_hash.map(|(_, place)| bit << 32 | place as u64));
-        }
-        Ok(candidates)
-    }
-}
-
-/// Runs `work` on stretches of `items`, on several threads if that pays, and joins the results.
-fn in_parts<T: Sync, R: Send>(
-    view: &View,
-    items: &[T],
-    work: impl Fn(&[T]) -> Result<Vec<R>> + Sync,
-) -> Result<Vec<R>> {
-    const NANOS_PER_ID: u64 = 50;
-    const PARTS_PER_THREAD: usize = 8;
-    let threads = threads::useful(view.threads, items.len() as u64 * NANOS_PER_ID);
-    if threads == 1 {
-        return work(items);
-    }
-    let parts: Vec<_> = items
-        .chunks(items.len().div_ceil(threads * PARTS_PER_THREAD))
-        .collect();
-    let results = threads::map(&parts, threads, |part| work(part))?;
-    let mut joined = Vec::with_capacity(results.iter().map(Vec::len).sum());
-    results.into_iter().for_each(|part| joined.extend(part));
-    Ok(joined)
-}
-
-fn as_bytes(ids: &[impl AsRef<[u8]>]) -> Vec<&[u8]> {
-    ids.iter().map(AsRef::as_ref).collect()
 }
 
 /// The high half, in place, and the low half as an index.
@@ -170,8 +81,7 @@ impl View {
         let dictionary = Dictionary::open(self)?;
         let mut offsets = Vec::with_capacity(ids.len());
         for ids in ids.chunks(IDS_PER_STEP) {
-            let ids = as_bytes(ids);
-            let found = dictionary.find(&ids, &dictionary.hashes(&ids))?;
+            let (found, _) = dictionary.find(self, &Id::all(ids))?;
             offsets.extend(
                 found
                     .into_iter()
@@ -199,36 +109,11 @@ impl View {
 
     /// How many offsets the dictionary has given out, which is also the next one it will give.
     pub fn allotted(&self) -> Result<u64> {
-        Ok(Cells::open(self)?.ends().0)
+        cells::allotted(self)
     }
 
     /// How many ids the dictionary holds, aliases and forgotten ones aside. See [`offset_of`](Self::offset_of).
     pub fn id_count(&self) -> Result<u64> {
-        Ok(self.count(key(INDEX))? - self.count(key(join::LINKS))?)
+        Ok(Index::count_all(self)?.saturating_sub(self.count(key(join::LINKS))?))
     }
-}
-
-#[test]
-fn ids_with_one_hash_stay_apart() -> Result<()> {
-    let dir = tempfile::tempdir().unwrap();
-    let db = crate::Db::open(&dir)?;
-    db.transaction(|tx| tx.allot(&["fixes the seed"]))?;
-    let snapshot = db.snapshot()?;
-    let dictionary = Dictionary::open(&snapshot)?;
-    // Short ids are compared in their cells, and long ones in the heap.
-    for prefix in ["", "an id too long for a cell: "] {
-        let mut seen = std::collections::HashMap::new();
-        let mut ids = (0..).map(|n| format!("{prefix}{n}"));
-        let twins =
-            ids.find_map(|id| Some([seen.insert(dictionary.hash(id.as_bytes()), id.clone())?, id]));
-        let [a, b] = twins.unwrap();
-
-        let mut tx = db.begin()?;
-        let together = tx.allot(&[&a, &b, &a])?;
-        assert!(together[0] != together[1] && together[0] == together[2]);
-        tx.forget(&b)?;
-        assert_eq!(tx.offsets_of(&[&a, &b])?, [Some(together[0]), None]);
-        assert_eq!(tx.allot(&[&b, &a])?, [together[1] + 1, together[0]]);
-    }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pages::{Encoding, Medium, PageHeader};
-use super::{Chunk, Pages};
+use super::{Chunk, Pages, pairs};
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::bitmap::page::{LAST_PAGE, PAGE_WORDS, Page, bits};
 use crate::bitmap::values::ValueChunk;
@@ -15,6 +15,7 @@ const PAGED: u8 = 1;
 const PAGED_GAPS: u8 = 2;
 const ZSTD: u8 = 3;
 const VALUES: u8 = 4;
+const PAIRS: u8 = 5;
 
 /// Bitsets hold few repeats, so higher levels only spend longer looking for them.
 const ZSTD_LEVEL: i32 = 1;
@@ -42,6 +43,10 @@ impl Chunk {
 
     fn encode_as(&self, paged_form: u8, out: &mut Vec<u8>) {
         let pages = match self {
+            Self::List(list) if pairs::suits(list) => {
+                out.push(PAIRS);
+                return pairs::encode(list, out);
+            }
             Self::List(list) => {
                 out.push(LIST);
                 return out.put_offsets(list);
@@ -105,6 +110,7 @@ impl Chunk {
         let mut input = Decoder(bytes);
         let chunk = match input.byte()? {
             LIST => Self::List(input.offsets()?),
+            PAIRS => Self::List(pairs::decode(&mut input)?),
             form @ (PAGED | PAGED_GAPS) => Self::Paged(decode_pages(&mut input, form)?),
             _ => return Err(Malformed),
         };

@@ -6,6 +6,7 @@
 mod builder;
 mod encoding;
 mod pages;
+mod pairs;
 mod piece;
 
 use std::sync::Arc;
