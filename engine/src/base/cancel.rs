@@ -21,7 +21,10 @@ use crate::{Error, Result};
 /// # Ok::<(), bitshelf::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel {
+    is_set: Arc<AtomicBool>,
+    should_stop: Option<fn() -> bool>,
+}
 
 impl Cancel {
     /// A flag that is not set.
@@ -29,15 +32,29 @@ impl Cancel {
         Self::default()
     }
 
+    /// A flag that also counts as set for as long as `should_stop` says so. It is for a host that
+    /// has to be asked, such as an interpreter that handles signals itself. Each thread at work
+    /// calls it often, so it must be quick.
+    ///
+    /// ```
+    /// assert!(bitshelf::Cancel::asking(|| true).check().is_err());
+    /// ```
+    pub fn asking(should_stop: fn() -> bool) -> Self {
+        Self {
+            should_stop: Some(should_stop),
+            ..Self::default()
+        }
+    }
+
     /// Sets the flag. It is safe to call this from a signal handler.
     pub fn cancel(&self) {
-        self.0.store(true, Relaxed);
+        self.is_set.store(true, Relaxed);
     }
 
     /// Fails with [`Error::Cancelled`] once the flag is set.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.0.load(Relaxed) {
+        if self.is_set.load(Relaxed) || self.should_stop.is_some_and(|ask| ask()) {
             return Err(Error::Cancelled);
         }
         Ok(())
