@@ -13,6 +13,8 @@ pub enum Content<'a> {
     Text(Stream<'a>),
     Parquet(File),
     Zip(File),
+    #[cfg(feature = "arrow")]
+    Arrow(Box<dyn arrow_array::RecordBatchReader + Send + 'a>),
 }
 
 /// Enough to reach the mark of a tar archive.

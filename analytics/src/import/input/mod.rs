@@ -27,6 +27,8 @@ enum Source<'a> {
     Path(PathBuf),
     Reader(Stream<'a>),
     Stdin,
+    #[cfg(feature = "arrow")]
+    Arrow(Box<dyn arrow_array::RecordBatchReader + Send + 'a>),
 }
 
 /// Reads one log, given its name.
@@ -59,6 +61,18 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// Arrow record batches, such as those of a DataFrame, with the name that messages give them.
+    #[cfg(feature = "arrow")]
+    pub fn arrow(
+        name: impl Into<String>,
+        batches: impl arrow_array::RecordBatchReader + Send + 'a,
+    ) -> Input<'a> {
+        Input {
+            name: name.into(),
+            source: Source::Arrow(Box::new(batches)),
+        }
+    }
+
     /// Replaces folders by their files. Also returns the size of all, unless one is a stream.
     pub(super) fn list(
         inputs: impl IntoIterator<Item = Input<'a>>,
@@ -86,6 +100,8 @@ impl<'a> Input<'a> {
             Source::Path(path) => Content::of_stream(watch.pipe(|| File::open(path)), watch),
             Source::Stdin => Content::of_stream(watch.pipe(|| Ok(io::stdin())), watch),
             Source::Reader(reader) => Content::of_stream(watch.counted(reader), watch),
+            #[cfg(feature = "arrow")]
+            Source::Arrow(batches) => Ok(Content::Arrow(batches)),
         };
         read_content(&self.name, open(), 0, watch, visit)
     }

@@ -3,6 +3,8 @@
 
 mod access_log;
 mod aligned;
+#[cfg(feature = "arrow")]
+mod arrow;
 mod chunks;
 mod header;
 pub(super) mod json;
@@ -27,6 +29,8 @@ pub(super) fn read(content: Content, job: Job) -> Result<Option<Layout>, Failure
             let problem = "this is Parquet, and bitshelf was built without its `parquet` feature";
             return Err(Failure::unreadable(problem));
         }
+        #[cfg(feature = "arrow")]
+        Content::Arrow(batches) => return arrow::read(batches, job).map(Some),
         Content::Zip(_) => unreachable!("inputs open their archives"),
     };
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
