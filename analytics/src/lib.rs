@@ -32,6 +32,7 @@ mod identity;
 mod import;
 mod page;
 mod report;
+mod request;
 mod store;
 mod time;
 mod track;
@@ -49,8 +50,12 @@ pub use jiff;
 pub use page::{Page, grouped};
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution, Entry,
-    EventSummary, FunnelStep, Lifecycle, Reports, Retention, RetentionCell, RetentionOptions,
-    Shards, Stage, StepOrder, Streak, Total, UserActivity, Users, split_events,
+    EventSummary, FunnelStep, Lifecycle, Outline, Reports, Retention, RetentionCell,
+    RetentionOptions, Shards, Stage, StepOrder, Streak, Total, UserActivity, Users, split_events,
+};
+pub use request::{
+    Cell, Column, ColumnKind, DaysOptions, FunnelOptions, Length, Partial, Report, Request, Scope,
+    Table,
 };
 pub use store::{
     BucketWidth, IdMode, Measure, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up,

@@ -3,6 +3,7 @@
 mod chart;
 mod event;
 mod funnel;
+mod notebook;
 mod overview;
 mod retention;
 mod series;

@@ -6,7 +6,7 @@ use super::chart::{self, Column, Style};
 use super::{Cards, Width, text};
 use crate::{Cohort, Period, Result, Retention, RetentionOptions};
 
-const OFFSETS: u32 = 12;
+pub const OFFSETS: u32 = 12;
 pub const MOST_COHORTS: usize = 36;
 /// The darkest of the shades in `page.css`, each of which has a text colour that reads on it.
 const DARKEST: f64 = 7.0;
@@ -38,7 +38,7 @@ pub fn add(cards: &mut Cards, retention: Result<Retention>, by: Period) -> Resul
         "Retention",
         &about,
         Width::Full,
-        Ok(heat_map(&retention, by)),
+        Ok(heat_map(&retention, by, 1)),
     )?;
     let about =
         format!("The share of new users active each {noun} later, over all finished {noun}s");
@@ -118,13 +118,13 @@ pub fn table(
     }
 }
 
-fn heat_map(retention: &Retention, by: Period) -> Markup {
+/// Offset 0 is often everyone, and would then leave no contrast for the rest.
+pub fn heat_map(retention: &Retention, by: Period, first_offset: usize) -> Markup {
     let hidden = retention.cohorts.len().saturating_sub(MOST_COHORTS);
     let shown = &retention.cohorts[hidden..];
-    // Offset 0 is always everyone, and would leave no contrast for the rest.
-    let offsets = 1..retention.width();
+    let offsets = first_offset..retention.width();
     let shares = shown.iter().flat_map(|cohort| {
-        let cells = cohort.cells[1..].iter();
+        let cells = cohort.cells[first_offset..].iter();
         cells.map(|cell| text::share(cell.users, cohort.size))
     });
     let highest = shares.fold(1.0, f64::max);

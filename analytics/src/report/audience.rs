@@ -1,6 +1,6 @@
 //! Narrows reports to some users: those of an expression, or of each value of a segment.
 
-use bitshelf::{Expr, Space};
+use bitshelf::{Expr, Key, Space};
 
 use super::spelling::nearest;
 use super::{Reports, check_limit};
@@ -28,7 +28,8 @@ impl Reports<'_> {
     /// matches none, is an error that suggests a similar name.
     pub fn only_known(self, users: impl Into<Expr>) -> Result<Self> {
         let users = users.into();
-        let Some(name) = self.view.unmatched(&users)?.into_iter().next() else {
+        let is_unknown = |name: &String| self.whole().is_none_or(|whole| !whole.has_key(name));
+        let Some(name) = self.view.unmatched(&users)?.into_iter().find(is_unknown) else {
             return Ok(self.only(users));
         };
         let column = name.rfind(':').map_or("", |colon| &name[..=colon]);
@@ -43,22 +44,29 @@ impl Reports<'_> {
     /// Each value of a segment column, with these reports narrowed to its users. A column may have
     /// up to 100,000 values.
     pub fn split(&self, column: &str) -> Result<Vec<(String, Self)>> {
-        let values = keys::segments(self.view, column)
-            .take(MOST_VALUES + 1)
-            .count();
-        check_limit("the number of values to split by", values, MOST_VALUES)?;
-        if values == 0 {
+        let mut values: Vec<_> = match self.whole() {
+            Some(whole) => whole
+                .segments(column)
+                .map(|value| (value.clone(), keys::segment(column, &value)))
+                .collect(),
+            None => keys::segments(self.view, column)
+                .take(MOST_VALUES + 1)
+                .collect::<Result<_>>()?,
+        };
+        values.sort_by(|a, b| a.1.cmp(&b.1));
+        check_limit(
+            "the number of values to split by",
+            values.len(),
+            MOST_VALUES,
+        )?;
+        if values.is_empty() {
             let names = self.key_names("")?.into_iter();
             let columns = names.filter_map(|key| Some(key.split_once(':')?.0.to_owned()));
             let (name, nearest) = (column.to_owned(), nearest(column, columns));
             return Err(Error::UnknownSegment { name, nearest });
         }
-        let mut segments = Vec::with_capacity(values + 1);
-        for segment in keys::segments(self.view, column) {
-            let (value, key) = segment?;
-            segments.push((value, self.clone().only(key)));
-        }
-        Ok(segments)
+        let narrowed = |(value, key): (String, Key)| (value, self.clone().only(key));
+        Ok(values.into_iter().map(narrowed).collect())
     }
 
     /// [`split`](Self::split), with a last value `(none)` if any user of `events` has no value.
@@ -82,7 +90,8 @@ impl Reports<'_> {
             let events = self.select(events.as_ref())?;
             unplaced += rest.count_in(&events, Span::SUPPORTED)?;
         }
-        if unplaced > 0 {
+        // Another part may have such users.
+        if unplaced > 0 || self.whole().is_some() {
             let spelt = segments.iter().position(|(value, _)| value == NO_VALUE);
             let rest = spelt.map_or(rest, |index| {
                 segments.remove(index);
@@ -92,6 +101,15 @@ impl Reports<'_> {
             segments.push((NO_VALUE.into(), rest));
         }
         Ok(segments)
+    }
+
+    /// Whether these reports, which are those of `segment` in one part, would have a place in
+    /// [`split_users_of`](Self::split_users_of) if there were no other parts.
+    pub(crate) fn is_shown(&self, segment: Option<&str>, events: &str) -> Result<bool> {
+        if segment != Some(NO_VALUE) || self.property.is_some() {
+            return Ok(true);
+        }
+        Ok(self.count_in(&*self.select(events)?, Span::SUPPORTED)? > 0)
     }
 
     fn except(mut self, users: Expr) -> Self {

@@ -1,11 +1,13 @@
 //! What there is to report on.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::Date;
 
 use super::Reports;
 use super::frame::Lookback;
 use crate::calendar::{Period, Span};
-use crate::store::{History, keys};
+use crate::store::History;
 use crate::{Error, Policy, Result};
 
 /// One event in the database.
@@ -47,21 +49,23 @@ impl Reports<'_> {
             self.to.map_or(all.last, Into::into),
         );
         let mut events = Vec::new();
-        for name in keys::events(self.view)? {
+        for name in self.all_events()? {
             let history = History::load(self.view, &name)?;
-            let days = history.days.iter().filter(|day| range.holds(day.day));
+            let kept = history.days.iter().filter(|day| range.holds(day.day));
+            let elsewhere = self.days_elsewhere(&name).filter(|day| range.holds(*day));
+            let days = BTreeSet::from_iter(kept.clone().map(|day| day.day).chain(elsewhere));
             let dropped = history
                 .record
                 .archive
                 .span()
                 .and_then(|span| span.overlap(range));
-            let spans = days.clone().map(|day| Span::day(day.day)).chain(dropped);
+            let spans = days.iter().copied().map(Span::day).chain(dropped);
             if let Some(span) = spans.reduce(Span::hull) {
                 events.push(EventSummary {
                     first_day: span.first.date(),
                     last_day: span.last.date(),
-                    user_days: days.clone().map(|day| day.info.count).sum(),
-                    days: days.count(),
+                    user_days: kept.map(|day| day.info.count).sum(),
+                    days: days.len(),
                     users: self.count_in(&*self.select(&name)?, range)?,
                     policy: history.record.policy,
                     name,

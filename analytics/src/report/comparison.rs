@@ -81,6 +81,10 @@ impl Conversion {
 }
 
 impl Comparison {
+    pub(crate) fn of([control, variant]: [Conversion; 2]) -> Option<Comparison> {
+        (control.users > 0 && variant.users > 0).then_some(Comparison { control, variant })
+    }
+
     /// The variant's rate less the control's.
     pub fn difference(self) -> f64 {
         self.variant.rate() - self.control.rate()
@@ -109,7 +113,17 @@ impl Reports<'_> {
         control: impl Into<Expr>,
         variant: impl Into<Expr>,
     ) -> Result<Option<Comparison>> {
-        let (control, variant) = (control.into(), variant.into());
+        let groups = [control.into(), variant.into()];
+        Ok(Comparison::of(self.conversions(steps, window, groups)?))
+    }
+
+    /// The counts of both groups, which may be empty.
+    pub(crate) fn conversions(
+        &self,
+        steps: &[impl AsRef<str>],
+        window: u32,
+        [control, variant]: [Expr; 2],
+    ) -> Result<[Conversion; 2]> {
         let Some(first) = steps.first() else {
             return Err(Error::Invalid("a comparison needs an event".into()));
         };
@@ -120,7 +134,7 @@ impl Reports<'_> {
                 "the groups have {shared} of their users in common; take those out of both"
             )));
         }
-        let conversion = |group: Expr| -> Result<Option<Conversion>> {
+        let conversion = |group: Expr| -> Result<Conversion> {
             let reports = self.clone().only_known(&group)?;
             let (users, converted) = match steps {
                 [event] => (
@@ -137,10 +151,9 @@ impl Reports<'_> {
                     )
                 }
             };
-            Ok((users > 0).then_some(Conversion { users, converted }))
+            Ok(Conversion { users, converted })
         };
-        let groups = conversion(control)?.zip(conversion(variant)?);
-        Ok(groups.map(|(control, variant)| Comparison { control, variant }))
+        Ok([conversion(control)?, conversion(variant)?])
     }
 }
 

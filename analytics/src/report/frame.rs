@@ -2,8 +2,8 @@
 
 use jiff::civil::Date;
 
-use super::Reports;
 use super::selection::{Selection, check_compatible};
+use super::{Outline, Reports};
 use crate::calendar::{Day, Period, Span};
 use crate::store::{History, keys};
 use crate::{Error, Result};
@@ -89,7 +89,8 @@ impl Reports<'_> {
             Some(to) => to,
             None => self.default_end(histories(), from)?,
         };
-        let oldest = histories().filter_map(History::span).map(|span| span.first);
+        let oldest = histories().filter_map(|event| self.span_of(event));
+        let oldest = oldest.map(|span| span.first);
         let oldest = oldest.min().unwrap_or(last).min(last);
         let mut first = from.unwrap_or(oldest);
         if first > last {
@@ -141,11 +142,16 @@ impl Reports<'_> {
             Some(from) if from > today => Span::SUPPORTED.last,
             _ => today,
         };
-        let last = events.clone().filter_map(|event| last_day(event, limit));
+        let last = events
+            .clone()
+            .filter_map(|event| self.last_day(event, limit));
         if let Some(last) = last.max().max(from) {
             return Ok(last);
         }
-        match events.into_iter().find(|event| event.span().is_some()) {
+        match events
+            .into_iter()
+            .find(|event| self.span_of(event).is_some())
+        {
             None => Ok(today),
             Some(event) => Err(Error::Invalid(format!(
                 "all days of {:?} lie after today, {today}; give the range's end to count them",
@@ -164,7 +170,9 @@ impl Reports<'_> {
     pub(super) fn last_loaded(&self, events: &[&Selection], wanted: Day) -> Result<Day> {
         let today = self.settings().today;
         let histories = events.iter().flat_map(|events| events.histories());
-        let mut loaded = histories.filter_map(|event| last_day(event, today)).max();
+        let mut loaded = histories
+            .filter_map(|event| self.last_day(event, today))
+            .max();
         if loaded < Some(wanted) {
             loaded = loaded.max(self.last_day_of_any_event()?);
         }
@@ -179,15 +187,25 @@ impl Reports<'_> {
         keys::for_each_day(self.view, |_, day| {
             last = last.max((day <= today).then_some(day));
         })?;
+        for event in self.whole().into_iter().flat_map(Outline::events) {
+            last = last.max(self.days_elsewhere(event).rfind(|day| *day <= today));
+        }
         Ok(*self.shared.last_day.get_or_init(|| last))
     }
-}
 
-/// The event's last day with users, dropped or not, up to `limit`.
-fn last_day(event: &History, limit: Day) -> Option<Day> {
-    let span = Span::before(limit + 1);
-    let kept = event.kept_in(span).last().map(|day| day.day);
-    kept.max(event.lost.last_in(span))
+    /// From the event's first day with users to its last, dropped or not.
+    pub(super) fn span_of(&self, event: &History) -> Option<Span> {
+        let elsewhere = self.days_elsewhere(&event.event).map(Span::day);
+        elsewhere.chain(event.span()).reduce(Span::hull)
+    }
+
+    /// The event's last day with users, dropped or not, up to `limit`.
+    fn last_day(&self, event: &History, limit: Day) -> Option<Day> {
+        let span = Span::before(limit + 1);
+        let kept = event.kept_in(span).last().map(|day| day.day);
+        let elsewhere = self.days_elsewhere(&event.event).rfind(|day| *day <= limit);
+        kept.max(event.lost.last_in(span)).max(elsewhere)
+    }
 }
 
 /// The first day on which a report that ends on `last` can start, if days that it would need have

@@ -11,6 +11,7 @@ mod frame;
 mod funnel;
 mod id_map;
 mod lifecycle;
+mod outline;
 mod part;
 mod properties;
 mod retention;
@@ -27,6 +28,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use bitshelf::View;
+use jiff::Timestamp;
 use jiff::civil::Date;
 use parking_lot::Mutex;
 
@@ -41,6 +43,8 @@ pub use comparison::{Comparison, Confidence, Conversion};
 pub use distribution::Distribution;
 pub use funnel::{Entry, FunnelStep, StepOrder};
 pub use lifecycle::{Lifecycle, Stage};
+pub use outline::Outline;
+pub(crate) use part::add_up;
 pub use retention::{Cohort, CohortRule, Retention, RetentionCell, RetentionOptions};
 pub use selector::split_events;
 pub use shards::Shards;
@@ -96,6 +100,8 @@ pub struct Reports<'a> {
 /// What has been read of the view, which cannot change. Clones share it.
 struct Shared {
     settings: Settings,
+    /// Set if the view holds only some of the users: the outline of all their databases.
+    whole: Option<Arc<Outline>>,
     selections: Mutex<HashMap<String, Arc<selection::Selection>>>,
     /// Whether a split by a column narrows an event, by event and column.
     splits: Mutex<HashMap<(String, String), bool>>,
@@ -106,10 +112,22 @@ struct Shared {
 impl<'a> Reports<'a> {
     /// Reports by day, on all users, from the first day with data to the last that is not after today.
     pub fn new(view: &'a View) -> Result<Reports<'a>> {
-        Ok(Reports {
+        Ok(Reports::with(view, Settings::load(view)?, None))
+    }
+
+    /// Reports that have the range and the rows of those on `whole`, and count this view's users.
+    pub(crate) fn of_part(view: &'a View, whole: Arc<Outline>, now: Timestamp) -> Result<Self> {
+        let mut settings = Settings::load(view)?;
+        (settings.now, settings.today) = (now, settings.zone.day_at(now.as_second()));
+        Ok(Reports::with(view, settings, Some(whole)))
+    }
+
+    fn with(view: &'a View, settings: Settings, whole: Option<Arc<Outline>>) -> Self {
+        Reports {
             view,
             shared: Arc::new(Shared {
-                settings: Settings::load(view)?,
+                settings,
+                whole,
                 selections: Mutex::default(),
                 splits: Mutex::default(),
                 last_day: OnceLock::new(),
@@ -124,7 +142,7 @@ impl<'a> Reports<'a> {
             property: None,
             summing: None,
             shards: None,
-        })
+        }
     }
 
     /// Starts the range on this day.
@@ -194,6 +212,15 @@ impl<'a> Reports<'a> {
 
     fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    fn whole(&self) -> Option<&Outline> {
+        self.shared.whole.as_deref()
+    }
+
+    /// The days on which other parts may have users of `event`, oldest first.
+    fn days_elsewhere(&self, event: &str) -> impl DoubleEndedIterator<Item = Day> {
+        self.whole().into_iter().flat_map(|whole| whole.days(event))
     }
 }
 

@@ -4,7 +4,7 @@
 //! the sum of the same number in each part.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::RangeInclusive;
+use std::ops::{AddAssign, RangeInclusive};
 
 use bitshelf::{Block, Expr, View, words};
 use roaring::RoaringTreemap;
@@ -105,12 +105,12 @@ fn split(view: &View, users: Expr, rule: Shards) -> Result<HashMap<u64, RoaringT
 }
 
 /// Adds up, place by place, the `length` numbers that `count` gives for each of `parts`.
-pub(super) fn add_up<P>(
+pub(crate) fn add_up<P, N: AddAssign + Clone + Default>(
     parts: impl IntoIterator<Item = P>,
     length: usize,
-    mut count: impl FnMut(P) -> Result<Vec<u64>>,
-) -> Result<Vec<u64>> {
-    let mut total = vec![0; length];
+    mut count: impl FnMut(P) -> Result<Vec<N>>,
+) -> Result<Vec<N>> {
+    let mut total = vec![N::default(); length];
     for part in parts {
         let counts = count(part)?;
         total.iter_mut().zip(counts).for_each(|(sum, n)| *sum += n);

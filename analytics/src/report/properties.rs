@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use bitshelf::View;
+
 use super::audience::MOST_VALUES;
 use super::spelling::nearest;
 use super::{Reports, check_limit};
@@ -32,7 +34,8 @@ impl Reports<'_> {
         {
             filters.push((column, vec![value]));
         }
-        if filters.is_empty() {
+        // An event that only other parts have has no rows here to narrow.
+        if filters.is_empty() || !whole.exists() {
             return take(whole);
         }
         let details = Details::load(self.view, &whole.event)?;
@@ -142,26 +145,29 @@ impl Reports<'_> {
     fn values_of(&self, events: &[String], column: &str) -> Result<BTreeSet<String>> {
         let mut all = BTreeSet::new();
         for event in events {
-            let details = Details::load(self.view, event)?;
-            let Ok(family) = family_for(&details, event, [column].into_iter()) else {
-                continue;
+            let values = match self.whole() {
+                Some(whole) => whole.values(event, column).cloned().collect(),
+                None => stored_values(self.view, event, column)?,
             };
-            let place = family
-                .property
-                .iter()
-                .position(|own| own == column)
-                .unwrap_or(0);
-            let values = Series::values(self.view, event, &family)?;
-            if values.iter().any(|values| !values[place].is_empty()) {
-                all.extend(
-                    values
-                        .into_iter()
-                        .map(|mut values| values.swap_remove(place)),
-                );
+            if values.iter().any(|value| !value.is_empty()) {
+                all.extend(values);
             }
         }
         Ok(all)
     }
+}
+
+/// The values that the rows of an event have in a property. Rows without one have the empty text.
+pub(super) fn stored_values(view: &View, event: &str, column: &str) -> Result<BTreeSet<String>> {
+    let details = Details::load(view, event)?;
+    let Ok(family) = family_for(&details, event, [column].into_iter()) else {
+        return Ok(BTreeSet::new());
+    };
+    let place = family.property.iter().position(|own| own == column);
+    let values = Series::values(view, event, &family)?.into_iter();
+    Ok(values
+        .map(|mut values| values.swap_remove(place.unwrap_or(0)))
+        .collect())
 }
 
 /// The family of users with the fewest columns that include all of `columns`.

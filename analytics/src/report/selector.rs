@@ -107,18 +107,30 @@ impl Reports<'_> {
         }
         Err(Error::UnknownEvent {
             name: term.name.to_owned(),
-            nearest: nearest(term.name, keys::events(self.view)?),
+            nearest: nearest(term.name, self.all_events()?),
         })
     }
 
     /// The event with exactly this name, or else those that it matches as a glob.
     fn events_named(&self, name: &str) -> Result<Vec<String>> {
-        if History::load(self.view, name)?.exists() {
+        if self.exists(&History::load(self.view, name)?) {
             return Ok(vec![name.to_owned()]);
         }
-        let (glob, mut events) = (Glob::new(name), keys::events(self.view)?);
+        let (glob, mut events) = (Glob::new(name), self.all_events()?);
         events.retain(|event| glob.matches(event.as_bytes()));
         Ok(events)
+    }
+
+    /// The name of every event, sorted.
+    pub(super) fn all_events(&self) -> Result<Vec<String>> {
+        match self.whole() {
+            Some(whole) => Ok(whole.events().cloned().collect()),
+            None => keys::events(self.view),
+        }
+    }
+
+    fn exists(&self, history: &History) -> bool {
+        history.exists() || self.days_elsewhere(&history.event).next().is_some()
     }
 }
 
@@ -142,7 +154,7 @@ impl Found {
     /// Adds the event or key pattern with exactly this name, if there is one.
     fn add_exact(&mut self, reports: &Reports, name: &str) -> Result<bool> {
         let history = History::load(reports.view, name)?;
-        let exists = history.exists();
+        let exists = reports.exists(&history);
         if exists {
             reports.narrow_rows(history, &[], |history| self.add(None, history))?;
         }

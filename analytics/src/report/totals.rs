@@ -141,7 +141,7 @@ impl Reports<'_> {
     ) -> Result<Measured<'h>> {
         let mut series: Vec<(&History, Reader)> = Vec::new();
         // An event as a whole comes before its narrower histories.
-        for history in events.histories() {
+        for history in events.histories().filter(|history| history.exists()) {
             let (property, values) = match &history.narrowed {
                 Some(users) => (&users.family.property[..], &users.values[..]),
                 None => (&[][..], &[][..]),

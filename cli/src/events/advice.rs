@@ -6,14 +6,14 @@ use bitshelf_analytics::{Error, Measure};
 use crate::output;
 
 pub fn add_to(error: anyhow::Error) -> anyhow::Error {
-    let advice = |error| advice(error).or(super::import::advice(error));
     match error.downcast_ref().and_then(advice) {
         Some(advice) => anyhow!("{} ({advice})", output::describe(&error)),
         None => error,
     }
 }
 
-fn advice(error: &Error) -> Option<String> {
+/// The commands and flags that would get past an error.
+pub fn advice(error: &Error) -> Option<String> {
     let advice = match error {
         Error::NotKept {
             property,
@@ -28,7 +28,7 @@ fn advice(error: &Error) -> Option<String> {
         Error::UnknownSegment { nearest: None, .. } => {
             "`import --segment COL` or `--property COL` keeps one"
         }
-        _ => return None,
+        _ => return super::import::advice(error),
     };
     Some(advice.to_owned())
 }

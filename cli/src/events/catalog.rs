@@ -1,8 +1,8 @@
 //! `events`.
 
 use anyhow::Result;
+use bitshelf_analytics::{Period, Report};
 
-use super::keep::{POLICY_COLUMNS, policy_cells};
 use super::table::TableArgs;
 use crate::database::Database;
 
@@ -16,25 +16,7 @@ pub struct Events {
 
 impl Events {
     pub fn run(self, database: &Database) -> Result<()> {
-        let columns = [
-            &["event", "first_day", "last_day", "days", "users"][..],
-            &POLICY_COLUMNS,
-        ]
-        .concat();
-        self.table
-            .print(database, &["*"], &columns, |reports, rows| {
-                for event in reports.events()? {
-                    let mut row = cells![
-                        event.name,
-                        event.first_day,
-                        event.last_day,
-                        event.days,
-                        event.users
-                    ];
-                    row.extend(policy_cells(event.policy));
-                    rows.add(row)?;
-                }
-                Ok(())
-            })
+        let request = self.table.request(Report::Events, Period::Day);
+        self.table.print(database, &request)
     }
 }

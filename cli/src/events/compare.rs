@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bitshelf::Expr;
-use bitshelf_analytics::{Comparison, Confidence, Conversion, grouped};
+use bitshelf_analytics::{self as analytics, Confidence, Period, Report, grouped};
 
 use super::funnel::Attempts;
 use super::scope;
@@ -24,11 +24,11 @@ pub struct Compare {
     #[arg(value_name = "EVENT", required = true, help = scope::EVENTS)]
     steps: Vec<String>,
     /// The group to compare with: a key or an expression
-    #[arg(long, value_name = "EXPR", value_parser = Expr::parse)]
-    control: Expr,
+    #[arg(long, value_name = "EXPR", value_parser = expression)]
+    control: String,
     /// The group that was treated differently
-    #[arg(long, value_name = "EXPR", value_parser = Expr::parse)]
-    variant: Expr,
+    #[arg(long, value_name = "EXPR", value_parser = expression)]
+    variant: String,
     /// The level of the interval, in percent
     #[arg(long, value_name = "LEVEL", default_value = "95")]
     confidence: Level,
@@ -48,17 +48,9 @@ enum Level {
     NinetyNine,
 }
 
-const COLUMNS: [&str; 9] = [
-    "control_users",
-    "control_converted",
-    "variant_users",
-    "variant_converted",
-    "difference",
-    "low",
-    "high",
-    "confidence",
-    "method",
-];
+fn expression(text: &str) -> bitshelf::Result<String> {
+    Expr::parse(text).map(|_| text.to_owned())
+}
 
 impl Compare {
     pub fn run(self, database: &Database) -> Result<()> {
@@ -67,84 +59,53 @@ impl Compare {
             Level::NinetyFive => Confidence::NinetyFive,
             Level::NinetyNine => Confidence::NinetyNine,
         };
-        let compare = |reports: bitshelf_analytics::Reports| {
-            let reports = reports.entry(self.attempts.entry());
-            let result = reports.compare(
-                &self.steps,
-                self.attempts.window,
-                &self.control,
-                &self.variant,
-            )?;
-            // A segment that one of the groups has no part in is left out.
-            anyhow::ensure!(
-                result.is_some() || self.table.is_split(),
-                "in one of the groups, nobody could have converted"
-            );
-            Ok(result)
+        let report = Report::Compare {
+            funnel: self.attempts.funnel(self.steps),
+            control: self.control,
+            variant: self.variant,
+            confidence,
         };
-        if self.table.format() == Format::Table {
-            return self
-                .table
-                .each_segment(database, &self.steps[..1], |segment, reports| {
-                    let Some(result) = compare(reports)? else {
-                        return Ok(());
-                    };
-                    if let Some(segment) = segment {
-                        output::line(output::inert(segment.as_bytes()))?;
-                    }
-                    print_for_people(result, confidence)
-                });
+        let request = self.table.request(report, Period::Day);
+        if self.table.format() != Format::Table {
+            return self.table.print(database, &request);
         }
-        self.table
-            .print(database, &self.steps[..1], &COLUMNS, |reports, rows| {
-                let Some(result) = compare(reports)? else {
-                    return Ok(());
-                };
-                let (
-                    Comparison {
-                        control, variant, ..
-                    },
-                    (low, high),
-                ) = (result, result.interval(confidence));
-                let mut row = cells![
-                    control.users,
-                    control.converted,
-                    variant.users,
-                    variant.converted
-                ];
-                row.extend(
-                    [result.difference(), low, high]
-                        .map(|share| Cell::Decimal(format!("{share:.6}"))),
-                );
-                row.extend(cells![confidence as u32, "newcombe"]);
-                rows.add(row)
-            })
+        database.read(|view| request.for_each_row(view, |_, row| print_for_people(&row)))?;
+        Ok(())
     }
 }
 
-fn print_for_people(result: Comparison, confidence: Confidence) -> Result<()> {
-    let group = |group: Conversion| {
-        let (converted, users) = (grouped(group.converted), grouped(group.users));
-        Cell::from(format!(
-            "{:.2}% ({converted} of {users})",
-            100.0 * group.rate()
-        ))
+fn print_for_people(row: &[analytics::Cell]) -> Result<()> {
+    use analytics::Cell::{Integer, Share, Text};
+
+    if let Text(segment) = &row[0] {
+        output::line(output::inert(segment))?;
+    }
+    let [
+        ..,
+        Integer(control_users),
+        Integer(control_converted),
+        Integer(variant_users),
+        Integer(variant_converted),
+        Share(difference),
+        Share(low),
+        Share(high),
+        Integer(confidence),
+        _,
+    ] = *row
+    else {
+        unreachable!("these are the columns of a comparison");
     };
-    let points = |share: f64| format!("{:+.2}", 100.0 * share);
-    let (low, high) = result.interval(confidence);
-    let interval = format!(
-        "{} to {} points ({}%, Newcombe)",
-        points(low),
-        points(high),
-        confidence as u32
-    );
+    let group = |converted: u64, users: u64| {
+        let percent = 100.0 * (converted as f64 / users as f64);
+        let (converted, users) = (grouped(converted), grouped(users));
+        Cell::from(format!("{percent:.2}% ({converted} of {users})"))
+    };
+    let [difference, low, high] = [difference, low, high].map(|it| format!("{:+.2}", 100.0 * it));
+    let interval = format!("{low} to {high} points ({confidence}%, Newcombe)");
     let fields = vec![
-        ("control", group(result.control)),
-        ("variant", group(result.variant)),
-        (
-            "difference",
-            format!("{} points", points(result.difference())).into(),
-        ),
+        ("control", group(control_converted, control_users)),
+        ("variant", group(variant_converted, variant_users)),
+        ("difference", format!("{difference} points").into()),
         ("interval", interval.into()),
     ];
     Table::record(Format::Table, fields)

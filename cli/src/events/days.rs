@@ -1,15 +1,13 @@
 //! `stickiness` and `streaks`, which both sort users by a number of days.
 
-use std::ops::RangeInclusive;
-
 use anyhow::Result;
-use bitshelf_analytics::{Distribution, Reports, Users};
+use bitshelf_analytics::{DaysOptions, Period, Report};
 
 use super::scope;
-use super::table::TableArgs;
+use super::table::{TableArgs, integer};
 use super::who::Who;
 use crate::database::Database;
-use crate::output::{self, Cell, Format};
+use crate::output::{self, Format};
 
 /// Count users by the number of days on which they were active
 #[derive(clap::Args)]
@@ -51,69 +49,44 @@ struct Args {
 
 impl Stickiness {
     pub fn run(self, database: &Database) -> Result<()> {
-        self.args.run(
-            database,
-            |reports, event| reports.stickiness(event),
-            |reports, event, days| reports.stickiness_users(event, days),
-        )
+        self.args.run(database, Report::Stickiness)
     }
 }
 
 impl Streaks {
     pub fn run(self, database: &Database) -> Result<()> {
-        self.args.run(
-            database,
-            |reports, event| reports.streaks(event),
-            |reports, event, days| reports.streak_users(event, days),
-        )
+        self.args.run(database, Report::Streaks)
     }
 }
 
 impl Args {
-    fn run(
-        self,
-        database: &Database,
-        count: fn(&Reports, &str) -> bitshelf_analytics::Result<Distribution>,
-        users: fn(&Reports, &str, RangeInclusive<u32>) -> bitshelf_analytics::Result<Users>,
-    ) -> Result<()> {
-        let Args { event, table, .. } = &self;
-        let wanted = self.days.or(self.min).unwrap_or(1)..=self.days.unwrap_or(u32::MAX);
-        if self.who.is_asked() {
-            let find = |reports: Reports| users(&reports, event, wanted.clone());
-            return self.who.run(database, table, find);
-        }
-        if self.days.is_none() && self.min.is_none() {
-            return table.print(database, &[event], &["days", "users"], |reports, rows| {
-                let found = count(&reports, event)?;
-                let capped = found.is_capped().then_some(true);
-                if found.is_capped() {
-                    rows.add_column("capped");
-                }
-                let mut counts: Vec<_> = found.rows().collect();
-                while table.format() == Format::Table && counts.pop_if(|row| row.1 == 0).is_some() {
-                }
-                for (days, users) in counts {
-                    let mut row = cells![days, users];
-                    row.extend(capped.map(Cell::from));
-                    rows.add(row)?;
-                }
-                Ok(())
-            });
-        }
-        let total = |reports: Reports| -> Result<u64> {
-            let found = count(&reports, event)?;
-            let rows = found.rows().filter(|(days, _)| wanted.contains(days));
-            match rows.map(|(_, users)| users).sum() {
-                // This refuses a number of days that is longer than what was kept.
-                0 if found.is_capped() => Ok(users(&reports, event, wanted.clone()).map(|_| 0)?),
-                total => Ok(total),
-            }
+    fn run(self, database: &Database, report: fn(DaysOptions) -> Report) -> Result<()> {
+        let options = DaysOptions {
+            event: self.event,
+            min: self.min,
+            days: self.days,
         };
-        if table.is_split() {
-            return table.print(database, &[event], &["users"], |reports, rows| {
-                rows.add(cells![total(reports)?])
-            });
+        let (is_one_number, table) = (options.is_one_number(), &self.table);
+        let request = table.request(report(options), Period::Day);
+        if is_one_number && request.split.is_none() && !self.who.is_asked() {
+            let found = database.read(|view| Ok(request.table(view)?))?;
+            return output::line(integer(&request, &found.rows[0], 0));
         }
-        output::line(database.read(|view| total(table.scope.reports(view)?))?)
+        if is_one_number || self.who.is_asked() || table.format() != Format::Table {
+            return self.who.run(database, table, &request);
+        }
+        // People are spared the rows of zeros at the end of each segment.
+        let mut waiting = Vec::new();
+        table.print_adapted(database, &request, None, |row, print| {
+            let [days, users] = [0, 1].map(|column| integer(&request, &row, column));
+            if days == 1 {
+                waiting.clear();
+            }
+            waiting.push(row);
+            match users {
+                0 => Ok(()),
+                _ => waiting.drain(..).try_for_each(print),
+            }
+        })
     }
 }

@@ -1,13 +1,13 @@
 //! `funnel`.
 
 use anyhow::Result;
-use bitshelf_analytics::{Entry, FunnelStep, StepOrder};
+use bitshelf_analytics::{Entry, FunnelOptions, Period, Report, StepOrder};
 
 use super::scope;
-use super::table::TableArgs;
+use super::table::{TableArgs, integer};
 use super::who::Who;
 use crate::database::Database;
-use crate::output::{Cell, Format};
+use crate::output::Format;
 
 /// Count the users who did one event after another
 ///
@@ -66,6 +66,14 @@ enum EntryName {
 }
 
 impl Attempts {
+    pub fn funnel(&self, steps: Vec<String>) -> FunnelOptions {
+        FunnelOptions {
+            steps,
+            window: self.window,
+            entry: self.entry(),
+        }
+    }
+
     pub fn entry(&self) -> Entry {
         match self.entry {
             EntryName::First => Entry::First,
@@ -76,67 +84,37 @@ impl Attempts {
 
 impl Funnel {
     pub fn run(self, database: &Database) -> Result<()> {
-        let (steps, window, entry) = (&self.steps, self.attempts.window, self.attempts.entry());
-        let step = self.step.unwrap_or(steps.len());
-        let order = match self.later_day {
-            true => StepOrder::LaterDay,
-            false => StepOrder::SameDayOrLater,
+        let report = Report::Funnel {
+            funnel: self.attempts.funnel(self.steps),
+            days_to_convert: self.days_to_convert,
+            step: self.step,
+            order: match self.later_day {
+                true => StepOrder::LaterDay,
+                false => StepOrder::SameDayOrLater,
+            },
+            dropped: self.dropped,
         };
-        if self.who.is_asked() {
-            return self
-                .who
-                .run(database, &self.table, |reports| match self.dropped {
-                    true => reports
-                        .entry(entry)
-                        .funnel_dropouts(steps, window, self.step, order),
-                    false => reports
-                        .entry(entry)
-                        .funnel_users(steps, window, step, order),
-                });
+        let (request, table) = (self.table.request(report, Period::Day), &self.table);
+        if self.who.is_asked() || self.days_to_convert || table.format() != Format::Table {
+            return self.who.run(database, table, &request);
         }
-        if self.days_to_convert {
-            return self.table.print(
-                database,
-                &steps[..1],
-                &["days", "users"],
-                |reports, rows| {
-                    let counts = reports
-                        .entry(entry)
-                        .days_to_convert(steps, window, step, order)?;
-                    let mut counts = counts.into_iter().enumerate();
-                    counts.try_for_each(|(days, users)| rows.add(cells![days, users]))
-                },
-            );
-        }
-        let mut columns = vec!["step", "event", "same_day_or_later", "later_day", "open"];
-        let for_people = self.table.format() == Format::Table;
-        columns.extend(for_people.then_some("of step 1"));
-        self.table
-            .print(database, &steps[..1], &columns, |reports, rows| {
-                let steps = reports.entry(entry).funnel(steps, window)?;
-                for (step, number) in steps.iter().zip(1u32..) {
-                    let name = step.event.as_str();
-                    let mut row = cells![
-                        number,
-                        name,
-                        step.same_day_or_later,
-                        step.later_day,
-                        step.open
-                    ];
-                    row.extend(for_people.then(|| share(step, steps[0].later_day)));
-                    rows.add(row)?;
-                }
-                Ok(())
-            })
+        let mut entered = 0;
+        table.print_adapted(database, &request, Some("of step 1"), |mut row, print| {
+            let [step, same_day, later_day] = [0, 2, 3].map(|at| integer(&request, &row, at));
+            if step == 1 {
+                entered = later_day;
+            }
+            row.push(share([later_day, same_day], entered).into());
+            print(row)
+        })
     }
 }
 
-fn share(step: &FunnelStep, entered: u64) -> Cell {
-    let [low, high] = [step.later_day, step.same_day_or_later]
-        .map(|users| format!("{:.1}%", 100.0 * users as f64 / entered.max(1) as f64));
-    Cell::from(if low == high {
-        low
-    } else {
-        format!("{low} to {high}")
-    })
+fn share(bounds: [u64; 2], entered: u64) -> String {
+    let [low, high] =
+        bounds.map(|users| format!("{:.1}%", 100.0 * users as f64 / entered.max(1) as f64));
+    match low == high {
+        true => low,
+        false => format!("{low} to {high}"),
+    }
 }

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use bitshelf_analytics::{BucketWidth, Policy};
 
+use super::table::print_whole;
 use crate::database::Database;
-use crate::output::{Cell, FormatArg, Table};
+use crate::output::FormatArg;
 
 /// Show or change how long an event's days are kept, and whether it has shorter buckets
 ///
@@ -61,12 +62,7 @@ impl Keep {
         } else {
             database.read(|view| Ok(Policy::of(view, &self.event)?))?
         };
-        let mut table = Table::new(
-            self.format.format,
-            ["event"].into_iter().chain(POLICY_COLUMNS),
-        )?;
-        table.row([self.event.into()].into_iter().chain(policy_cells(policy)))?;
-        table.finish()
+        print_whole(self.format.format, policy.table(&self.event))
     }
 
     fn change(&self, old: Policy) -> Policy {
@@ -80,20 +76,6 @@ impl Keep {
             }),
         }
     }
-}
-
-pub const POLICY_COLUMNS: [&str; 3] = ["keep_days", "totals", "buckets"];
-
-pub fn policy_cells(policy: Policy) -> [Cell; 3] {
-    let buckets = policy.buckets.map(|width| match width {
-        BucketWidth::Hour => "hour",
-        BucketWidth::FiveMinutes => "5min",
-    });
-    [
-        policy.keep_days.into(),
-        policy.totals.into(),
-        buckets.into(),
-    ]
 }
 
 /// Refresh roll-ups and apply keep policies now

@@ -1,8 +1,8 @@
 //! `lifecycle`.
 
 use anyhow::Result;
-use bitshelf_analytics::Stage;
 use bitshelf_analytics::jiff::civil::Date;
+use bitshelf_analytics::{Report, Stage};
 
 use super::period::{By, PeriodicArgs};
 use super::scope;
@@ -44,38 +44,20 @@ enum StageName {
 impl Lifecycle {
     pub fn run(self, database: &Database) -> Result<()> {
         let PeriodicArgs { weeks, table, who } = &self.common;
-        let by = weeks.period(self.by);
-        if let (Some(period), Some(stage)) = (self.period, self.stage) {
-            let stage = match stage {
-                StageName::New => Stage::New,
-                StageName::Returning => Stage::Returning,
-                StageName::Resurrected => Stage::Resurrected,
-                StageName::Dormant => Stage::Dormant,
-            };
-            return who.run(database, table, |reports| {
-                reports.by(by).lifecycle_users(&self.event, period, stage)
-            });
-        }
-        let columns = [
-            "period",
-            "new",
-            "returning",
-            "resurrected",
-            "dormant",
-            "complete",
-        ];
-        table.print(database, &[&self.event], &columns, |reports, rows| {
-            for row in reports.by(by).lifecycle(&self.event)? {
-                rows.add(cells![
-                    row.period,
-                    row.new,
-                    row.returning,
-                    row.resurrected,
-                    row.dormant,
-                    row.complete
-                ])?;
-            }
-            Ok(())
-        })
+        let stage = self.stage.map(|stage| match stage {
+            StageName::New => Stage::New,
+            StageName::Returning => Stage::Returning,
+            StageName::Resurrected => Stage::Resurrected,
+            StageName::Dormant => Stage::Dormant,
+        });
+        let report = Report::Lifecycle {
+            event: self.event,
+            pick: self.period.zip(stage),
+        };
+        who.run(
+            database,
+            table,
+            &table.request(report, weeks.period(self.by)),
+        )
     }
 }

@@ -31,6 +31,7 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 
 use crate::database::Database;
+pub use advice::advice;
 pub use track::SetupArgs;
 
 #[derive(clap::Subcommand)]
@@ -80,6 +81,12 @@ impl Command {
             Self::Rollup(command) => command.run(database),
         };
         outcome.map_err(advice::add_to)
+    }
+}
+
+fn refuse(conflict: Option<&str>) {
+    if let Some(message) = conflict {
+        wrong_usage(message)
     }
 }
 

@@ -8,6 +8,7 @@ use bitshelf_analytics::{Page, split_events};
 
 use super::funnel::Attempts;
 use super::period::{By, Weeks};
+use super::refuse;
 use super::scope::Scope;
 use crate::database::Database;
 use crate::output;
@@ -53,10 +54,12 @@ impl Report {
                 .map(Into::into)
                 .collect()
         };
+        let scope = bitshelf_analytics::Scope::from(self.scope);
+        refuse(scope.conflict());
         let mut funnels = self.funnel.iter().map(steps);
         let page = Page {
             title: self.title,
-            audience: self.scope.filter.clone(),
+            audience: scope.filter.clone(),
             events: self.events,
             period: self.by.map(|by| self.weeks.period(by)),
             week: self.weeks.period(By::Week),
@@ -65,9 +68,8 @@ impl Report {
             window: self.attempts.window,
             split: self.split,
         };
-        let html = database.read(|view| {
-            Ok(page.render(&self.scope.reports(view)?.entry(self.attempts.entry()))?)
-        })?;
+        let html = database
+            .read(|view| Ok(page.render(&scope.reports(view)?.entry(self.attempts.entry()))?))?;
         if self.output.as_os_str() == "-" {
             let mut out = output::stdout();
             out.write_all(html.as_bytes())?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::{CohortRule, Measure, RetentionOptions};
+use bitshelf_analytics::{CohortRule, Report, RetentionOptions};
 
 use super::period::{By, PeriodicArgs};
 use super::triangle;
@@ -78,51 +78,27 @@ impl Retention {
             periods: self.periods.or(as_triangle.then_some(OFFSETS_SHOWN)),
             unbounded: self.unbounded,
         };
-        if let Some(cohort) = self.period {
-            return who.run(database, table, |reports| {
-                reports
-                    .by(by)
-                    .retention_users(event, &options, cohort, self.offset)
-            });
+        let report = Report::Retention {
+            event: event.clone(),
+            options: options.clone(),
+            sum: self.sum,
+            pick: self.period.map(|cohort| (cohort, self.offset)),
+        };
+        let request = table.request(report, by);
+        if who.is_asked() || !as_triangle {
+            return who.run(database, table, &request);
         }
-        let measure = self.sum.map(Measure::Sum);
-        if as_triangle {
-            let mut gap = "";
-            return table.each_segment(database, &[event], |segment, reports| {
-                let retention =
-                    triangle::collect(&reports.by(by).summing(measure.clone()), event, &options)?;
+        let mut gap = "";
+        database.read(|view| {
+            request.for_each_segment(view, |segment, reports| {
+                let retention = triangle::collect(&reports, event, &options)?;
                 if let Some(segment) = segment {
                     output::line(format_args!("{gap}{}", output::inert(segment.as_bytes())))?;
                     gap = "\n";
                 }
                 triangle::print(&retention, by)?;
                 totals::print_by_cohort(&retention, by)
-            });
-        }
-        let mut columns = vec!["cohort", "size", "offset", "users", "complete"];
-        columns.extend(measure.as_ref().map(|_| "total"));
-        table.print(database, &[event], &columns, |reports, rows| {
-            reports
-                .by(by)
-                .summing(measure.clone())
-                .for_each_cohort(event, &options, |cohort| {
-                    let period = cohort.period.to_string();
-                    cohort
-                        .cells
-                        .iter()
-                        .enumerate()
-                        .try_for_each(|(offset, cell)| {
-                            let mut row = cells![
-                                period.as_str(),
-                                cohort.size,
-                                offset,
-                                cell.users,
-                                cell.complete
-                            ];
-                            row.extend(cell.total.map(Into::into));
-                            rows.add(row)
-                        })
-                })
+            })
         })
     }
 }

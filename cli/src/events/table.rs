@@ -1,8 +1,9 @@
-//! Makes a report, whole or for each segment, and prints it as a table.
+//! Prints the table of a report.
 
 use anyhow::Result;
-use bitshelf_analytics::Reports;
+use bitshelf_analytics::{self as analytics, Column, Period, Report, Request};
 
+use super::refuse;
 use super::scope::Scope;
 use crate::database::Database;
 use crate::output::{Cell, Format, FormatArg, Table};
@@ -11,7 +12,7 @@ use crate::output::{Cell, Format, FormatArg, Table};
 #[derive(clap::Args)]
 pub struct TableArgs {
     #[command(flatten)]
-    pub scope: Scope,
+    scope: Scope,
     /// Repeat the report for each value of a column that `import --segment` or `--property` kept
     #[arg(long, value_name = "COL")]
     split: Option<String>,
@@ -19,87 +20,80 @@ pub struct TableArgs {
     format: FormatArg,
 }
 
-/// The rows of a report on their way out. Nothing is printed before the first, so that a report
-/// which is refused prints no header.
-pub struct Rows {
-    format: Format,
-    columns: Vec<String>,
-    segment: Option<String>,
-    table: Option<Table>,
-}
-
-impl Rows {
-    /// Adds a last column, once, before the first row.
-    pub fn add_column(&mut self, name: &str) {
-        if self.table.is_none() && self.columns.iter().all(|column| column != name) {
-            self.columns.push(name.into());
-        }
-    }
-
-    pub fn add(&mut self, cells: Vec<Cell>) -> Result<()> {
-        let segment = self.segment.as_deref().map(Cell::from);
-        let table = match &mut self.table {
-            Some(table) => table,
-            none => none.insert(Table::new(self.format, self.columns.clone())?),
-        };
-        table.row(segment.into_iter().chain(cells))
-    }
-
-    fn finish(self) -> Result<()> {
-        match self.table {
-            Some(table) => table.finish(),
-            None => Table::new(self.format, self.columns)?.finish(),
-        }
-    }
-}
-
 impl TableArgs {
     pub fn format(&self) -> Format {
         self.format.format
     }
 
-    pub fn is_split(&self) -> bool {
-        self.split.is_some()
-    }
-
-    /// Calls `report` on one snapshot: once, or with the name of each segment. The users of `events`
-    /// who are in no segment come last.
-    pub fn each_segment(
-        &self,
-        database: &Database,
-        events: &[impl AsRef<str>],
-        mut report: impl FnMut(Option<String>, Reports) -> Result<()>,
-    ) -> Result<()> {
-        database.read(|view| {
-            let reports = self.scope.reports(view)?;
-            let Some(column) = &self.split else {
-                return report(None, reports);
-            };
-            let mut segments = reports.split_users_of(events, column)?.into_iter();
-            segments.try_for_each(|(name, reports)| report(Some(name), reports))
-        })
-    }
-
-    /// Prints the rows of a report on `events` as they come, after a `segment` column if it is split.
-    pub fn print(
-        &self,
-        database: &Database,
-        events: &[impl AsRef<str>],
-        columns: &[&str],
-        report: impl Fn(Reports, &mut Rows) -> Result<()>,
-    ) -> Result<()> {
-        let segment = self.is_split().then_some(&"segment");
-        let columns = segment.into_iter().chain(columns);
-        let mut rows = Rows {
-            format: self.format(),
-            columns: columns.map(ToString::to_string).collect(),
-            segment: None,
-            table: None,
+    pub fn request(&self, report: Report, by: Period) -> Request {
+        let request = Request {
+            report,
+            by,
+            scope: self.scope.clone().into(),
+            split: self.split.clone(),
         };
-        self.each_segment(database, events, |segment, reports| {
-            rows.segment = segment;
-            report(reports, &mut rows)
+        refuse(request.conflict());
+        request
+    }
+
+    pub fn print(&self, database: &Database, request: &Request) -> Result<()> {
+        self.print_adapted(database, request, None, |row, print| print(row))
+    }
+
+    /// Prints the rows as they come, each in the way that `adapt` says, with one more column if
+    /// there is an `extra`.
+    pub fn print_adapted(
+        &self,
+        database: &Database,
+        request: &Request,
+        extra: Option<&str>,
+        mut adapt: impl FnMut(Row, &mut dyn FnMut(Row) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        let start = |columns: &[Column]| {
+            let names = columns.iter().map(|column| column.name);
+            Table::new(self.format(), names.chain(extra))
+        };
+        // Nothing is printed before the first row, so that a report which is refused has no header.
+        let mut started = None;
+        let columns = database.read(|view| {
+            request.for_each_row(view, |columns, row| {
+                let table = match &mut started {
+                    Some(table) => table,
+                    none => none.insert(start(columns)?),
+                };
+                adapt(row, &mut |row| table.row(row.into_iter().map(Cell::from)))
+            })
         })?;
-        rows.finish()
+        started.map_or_else(|| start(&columns), Ok)?.finish()
+    }
+}
+
+pub type Row = Vec<analytics::Cell>;
+
+/// The integer in the column with this index among a report's own, which follow any `segment`.
+pub fn integer(request: &Request, row: &Row, index: usize) -> u64 {
+    let segment = usize::from(request.split.is_some());
+    row[segment + index].integer().unwrap_or_default()
+}
+
+pub fn print_whole(format: Format, whole: analytics::Table) -> Result<()> {
+    let mut table = Table::new(format, whole.columns.iter().map(|column| column.name))?;
+    for row in whole.rows {
+        table.row(row.into_iter().map(Cell::from))?;
+    }
+    table.finish()
+}
+
+impl From<analytics::Cell> for Cell {
+    fn from(cell: analytics::Cell) -> Cell {
+        match cell {
+            analytics::Cell::Empty => Cell::Empty,
+            analytics::Cell::Text(text) => text.into(),
+            analytics::Cell::Day(day) => day.into(),
+            analytics::Cell::Integer(number) => number.into(),
+            analytics::Cell::Amount(amount) => amount.into(),
+            analytics::Cell::Share(share) => Cell::Decimal(format!("{share:.6}")),
+            analytics::Cell::Flag(flag) => flag.into(),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! `total` and `top`.
 
 use anyhow::Result;
-use bitshelf_analytics::{Decimal, Measure, Period, Retention};
+use bitshelf_analytics::{Decimal, Measure, Period, Report, Retention};
 
 use super::period::{By, Weeks};
 use super::scope;
@@ -56,46 +56,39 @@ enum Step {
 }
 
 impl Measured {
-    fn measure(&self) -> Measure {
-        self.sum.clone().map_or(Measure::Count, Measure::Sum)
+    fn run(
+        self,
+        database: &Database,
+        by: Period,
+        report: impl FnOnce(String, Measure) -> Report,
+    ) -> Result<()> {
+        let report = report(self.event, self.sum.map_or(Measure::Count, Measure::Sum));
+        let request = self.table.request(report, by);
+        self.table.print(&database.for_one_pass(), &request)
     }
 }
 
 impl Total {
     pub fn run(self, database: &Database) -> Result<()> {
-        let (Measured { event, table, .. }, measure) = (&self.of, self.of.measure());
         let by = match self.by {
             Step::Day => Period::Day,
             Step::Week => self.weeks.period(By::Week),
             Step::Month => Period::Month,
             Step::Total => Period::Total,
         };
-        let columns = ["period", "users", "total", "complete"];
-        table.print(
-            &database.for_one_pass(),
-            &[event],
-            &columns,
-            |reports, rows| {
-                let mut periods = reports.by(by).totals(event, &measure)?.into_iter();
-                periods
-                    .try_for_each(|it| rows.add(cells![it.period, it.users, it.total, it.complete]))
-            },
-        )
+        let report = |event, measure| Report::Total { event, measure };
+        self.of.run(database, by, report)
     }
 }
 
 impl Top {
     pub fn run(self, database: &Database) -> Result<()> {
-        let (Measured { event, table, .. }, measure) = (&self.of, self.of.measure());
-        table.print(
-            &database.for_one_pass(),
-            &[event],
-            &["user", "total"],
-            |reports, rows| {
-                let mut users = reports.top(event, &measure, self.limit)?.into_iter();
-                users.try_for_each(|(user, total)| rows.add(cells![user, total]))
-            },
-        )
+        let report = |event, measure| Report::Top {
+            event,
+            measure,
+            limit: self.limit,
+        };
+        self.of.run(database, Period::Day, report)
     }
 }
 

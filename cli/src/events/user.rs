@@ -3,9 +3,11 @@
 use std::io::Write;
 
 use anyhow::Result;
-use bitshelf_analytics::UserActivity;
+use bitshelf_analytics::{Report, Request, UserActivity};
 
+use super::refuse;
 use super::scope::{self, Scope};
+use super::table::print_whole;
 use super::triangle::shade;
 use crate::database::Database;
 use crate::output::{self, Cell, Format, FormatArg, Table};
@@ -27,36 +29,34 @@ pub struct User {
 
 impl User {
     pub fn run(self, database: &Database) -> Result<()> {
-        let user =
-            database.read(|view| Ok(self.scope.reports(view)?.user(&self.id, &self.event)?))?;
-        let for_people = self.format.format == Format::Table;
-        let streak = |days: u32, capped: bool| match capped && for_people {
+        let scope = bitshelf_analytics::Scope::from(self.scope);
+        refuse(scope.conflict());
+        if self.format.format != Format::Table {
+            let (id, event) = (self.id.into(), self.event);
+            let request = Request {
+                scope,
+                ..Request::new(Report::User { id, event })
+            };
+            let table = database.read(|view| Ok(request.table(view)?))?;
+            return print_whole(self.format.format, table);
+        }
+        let user = database.read(|view| Ok(scope.reports(view)?.user(&self.id, &self.event)?))?;
+        if user.days.is_empty() {
+            return output::line(format_args!("Not active from {} to {}", user.from, user.to));
+        }
+        print_calendar(&user)?;
+        let streak = |days: u32, capped: bool| match capped {
             true => Cell::from(format!("at least {days}")),
             false => days.into(),
         };
-        let mut fields = vec![
+        let current = streak(user.current_streak, user.current_capped);
+        let longest = streak(user.longest_streak, user.longest_capped);
+        let fields = vec![
             ("active_days", user.days.len().into()),
-            (
-                "current_streak",
-                streak(user.current_streak, user.current_capped),
-            ),
-            (
-                "longest_streak",
-                streak(user.longest_streak, user.longest_capped),
-            ),
+            ("current_streak", current),
+            ("longest_streak", longest),
         ];
-        if !for_people {
-            let days: Vec<String> = user.days.iter().map(ToString::to_string).collect();
-            fields.insert(0, ("user", self.id.into()));
-            fields.push(("days", Cell::from(days.join(" "))));
-            fields.push(("current_capped", user.current_capped.into()));
-            fields.push(("longest_capped", user.longest_capped.into()));
-        } else if user.days.is_empty() {
-            return output::line(format_args!("Not active from {} to {}", user.from, user.to));
-        } else {
-            print_calendar(&user)?;
-        }
-        Table::record(self.format.format, fields)
+        Table::record(Format::Table, fields)
     }
 }
 

@@ -4,9 +4,10 @@ use std::io::Write;
 
 use anyhow::Result;
 use bitshelf::View;
-use bitshelf_analytics::{Reports, Users};
+use bitshelf_analytics::{Request, Users};
 
-use super::table::TableArgs;
+use super::refuse;
+use super::table::{TableArgs, integer};
 use crate::database::Database;
 use crate::output::{self, Format, Table};
 
@@ -26,23 +27,19 @@ impl Who {
         self.list || self.store.is_some()
     }
 
-    /// Lists or stores the users that `find` picks.
-    pub fn run(
-        &self,
-        database: &Database,
-        table: &TableArgs,
-        find: impl Fn(Reports) -> bitshelf_analytics::Result<Users>,
-    ) -> Result<()> {
-        let (scope, format) = (&table.scope, table.format());
+    /// Lists or stores the users that the request picks, or else prints its table.
+    pub fn run(&self, database: &Database, table: &TableArgs, request: &Request) -> Result<()> {
+        if !self.is_asked() {
+            return table.print(database, request);
+        }
+        refuse(request.conflict_with_users());
         let Some(key) = &self.store else {
-            return database.read(|view| list(view, &find(scope.reports(view)?)?, format));
+            return database.read(|view| list(view, &request.users(view)?, table.format()));
         };
         // A report on a database that is missing must not create one.
         drop(database.open_read_only()?);
-        output::line(database.transaction(|tx| {
-            let users = find(scope.reports(tx)?)?;
-            Ok(users.store(tx, key)?)
-        })?)
+        let stored = database.transaction(|tx| Ok(request.store(tx, key)?))?;
+        output::line(integer(request, &stored.rows[0], 0))
     }
 }
 

@@ -202,7 +202,7 @@ impl Reports<'_> {
         funnel.check_step(step, 1)?;
         let spans = funnel.steps.iter().flat_map(|step| step.histories());
         let data = spans
-            .filter_map(|event| event.span())
+            .filter_map(|event| self.span_of(event))
             .fold(funnel.range, Span::hull);
         let longest = Span::new(funnel.range.first, data.last).length();
         let (length, entry) = (longest.min(funnel.window as usize + 1), self.entry);

@@ -47,7 +47,8 @@ pub(super) fn cohorts<E: From<Error>>(
                 complete: slot.complete,
                 total: None,
             });
-            if counts[0] > 0 {
+            // A cohort that is empty here may have users in another part.
+            if counts[0] > 0 || reports.whole().is_some() {
                 visit(Cohort {
                     period: slots[row].start.date(),
                     size: counts[0],
