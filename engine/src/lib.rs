@@ -67,6 +67,7 @@ pub use query::values::{Membership, Relation, Values};
 #[cfg(feature = "roaring")]
 #[doc(no_inline)]
 pub use roaring;
+pub use runtime::shipping::{Feed, Lineage, Replica};
 pub use runtime::{Durability, Options, Pending, Phase, Progress, Transaction};
 
 /// The vector kernels over plain bitsets, for use inside [`View::scan`].

@@ -26,10 +26,10 @@ pub enum Command {
     /// Shrink the database as far as possible, now
     #[command(after_help = "Example:\n  bitshelf compact")]
     Compact,
-    /// Write a consistent copy that opens as a database, even while writes go on
+    /// Write a consistent copy, or bring an earlier one up to date, even while writes go on
     #[command(after_help = "Example:\n  bitshelf backup /backups/monday")]
     Backup {
-        /// A directory that is empty or does not exist
+        /// A directory that is new or empty, or holds an earlier backup of this database
         dir: PathBuf,
     },
     /// Copy what is sound into a new database; the exit status is 1 if anything was lost

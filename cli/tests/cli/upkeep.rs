@@ -44,7 +44,11 @@ fn readers_work_beside_a_writer() {
     shell.ok("verify");
     shell.ok("backup copy");
     assert_eq!(shell.words("--db copy list a"), "1 2 3");
-    shell.fails("backup copy", 1, "copy");
+    db.set("a", 4).unwrap();
+    shell.ok("backup copy");
+    assert_eq!(shell.words("--db copy list a"), "1 2 3 4");
+    shell.ok("--db copy set a 5");
+    shell.fails("backup copy", 1, "has been written to");
 }
 
 #[test]

@@ -95,6 +95,12 @@ impl Editor {
                 editor.state().notes = *notes;
                 Ok(0)
             }
+            Op::Stamp { purges_done } => {
+                let (state, mut entry) = (editor.state(), Entry::new(key.clone()));
+                (entry.version, state.notes.purges_done) = (state.version, *purges_done);
+                state.insert(Arc::new(entry));
+                Ok(0)
+            }
             Op::SetAside => editor.set_aside(key).map(|()| 0),
             Op::Delete => editor.delete(key).map(u64::from),
             Op::RenameFrom(source) => editor.rename(source, key).map(u64::from),

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use bitshelf_wal::Position;
+
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::base::time::Millis;
 use crate::bitmap::page::Change;
@@ -13,6 +15,7 @@ pub const MAX_BYTE_LEN: u64 = 1 << 61;
 
 const COMMIT: u8 = 0;
 const CHECKPOINT: u8 = 1;
+const DELIVERY: u8 = 2;
 const CHANGES: [Change; 3] = [Change::Set, Change::Clear, Change::Flip];
 
 /// One change to one key. The numbers are their tags in the log.
@@ -45,6 +48,11 @@ pub enum Op<'a> {
     Note(Notes) = 32,
     /// Gives an expired key another name, so that a write to its old name does not destroy it.
     SetAside = 33,
+    /// Marks a copy as being in step with its source, by giving the key the present version. The
+    /// source's notes do not say how many purges the copy has done, so this does.
+    Stamp {
+        purges_done: u64,
+    } = 34,
 }
 
 pub enum Payload<'a> {
@@ -52,6 +60,9 @@ pub enum Payload<'a> {
     Commit(Millis, Decoder<'a>),
     /// The checkpoint with this serial is durable. What follows may depend on it.
     Checkpoint(u64),
+    /// A list of commits from a copy's source, which take effect together. They count only on top of
+    /// a checkpoint whose replay starts at this position.
+    Delivery(Position, Decoder<'a>),
 }
 
 impl<'a> Payload<'a> {
@@ -66,11 +77,23 @@ impl<'a> Payload<'a> {
         out
     }
 
+    pub fn delivery(log_start: Position, commits: &[u8]) -> Vec<u8> {
+        let mut out = vec![DELIVERY];
+        out.put_number(log_start.segment);
+        out.put_number(log_start.offset.into());
+        out.extend_from_slice(commits);
+        out
+    }
+
     pub fn decode(bytes: &'a [u8]) -> Decoded<Self> {
         let mut input = Decoder(bytes);
         match input.byte()? {
             COMMIT => Ok(Self::Commit(input.number()?, input)),
             CHECKPOINT => Ok(Self::Checkpoint(input.number()?)),
+            DELIVERY => {
+                let (segment, offset) = (input.number()?, input.number_to(u32::MAX.into())? as u32);
+                Ok(Self::Delivery(Position { segment, offset }, input))
+            }
             _ => Err(Malformed),
         }
     }
@@ -82,6 +105,14 @@ impl<'a> Op<'a> {
         matches!(
             self,
             Self::Store(_) | Self::RenameFrom(_) | Self::CopyFrom(_)
+        )
+    }
+
+    /// Whether a key may be gone after it, at once or in time.
+    pub fn may_remove_key(&self) -> bool {
+        matches!(
+            self,
+            Self::Delete | Self::RenameFrom(_) | Self::Expire(Some(_))
         )
     }
 
@@ -126,6 +157,10 @@ impl<'a> Op<'a> {
                 notes.encode(out);
             }
             Self::SetAside => out.push(33),
+            Self::Stamp { purges_done } => {
+                out.push(34);
+                out.put_number(*purges_done);
+            }
             Self::RenameFrom(source) | Self::CopyFrom(source) => {
                 out.push(if matches!(self, Self::RenameFrom(_)) {
                     6
@@ -191,6 +226,9 @@ impl<'a> Op<'a> {
             18 => Self::ClearValues(input.offsets()?.into()),
             32 => Self::Note(Notes::decode(input)?),
             33 => Self::SetAside,
+            34 => Self::Stamp {
+                purges_done: input.number()?,
+            },
             _ => return Err(Malformed),
         };
         ensure(!matches!(op, Self::Range(_, first, last) if first > last)).map(|()| (key, op))

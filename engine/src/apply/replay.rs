@@ -40,25 +40,41 @@ pub fn replay(editor: &mut Editor, record: &bitshelf_wal::Record, dir: &Path) ->
         )
     };
     match Payload::decode(&record.payload).map_err(malformed)? {
-        Payload::Commit(now, mut input) => {
-            // Kinds were checked when the operations first ran.
-            (editor.view.now, editor.view.raw) = (now, true);
-            while !input.is_done() {
-                let (key, op) = Op::decode(&mut input).map_err(malformed)?;
-                editor.apply(&key, &op).map_err(|error| {
-                    if error.is_refusal() {
-                        malformed(Malformed)
-                    } else {
-                        error
-                    }
-                })?;
-            }
-            editor.state().backlog.log_bytes += record.payload.len() as u64;
-        }
+        Payload::Commit(..) => redo(editor, &record.payload, malformed)?,
         Payload::Checkpoint(serial) => {
             editor.view.state.settled.checkpoint.check_reaches(serial)?
         }
+        Payload::Delivery(log_start, mut commits) => {
+            let counts = log_start == editor.view.state.settled.checkpoint.root.log_position;
+            while counts && !commits.is_done() {
+                redo(editor, commits.bytes().map_err(malformed)?, malformed)?;
+            }
+        }
     }
     editor.state().log_position = record.end;
+    Ok(())
+}
+
+fn redo(editor: &mut Editor, commit: &[u8], malformed: impl Fn(Malformed) -> Error) -> Result<()> {
+    let Ok(Payload::Commit(now, mut input)) = Payload::decode(commit) else {
+        return Err(malformed(Malformed));
+    };
+    // Kinds were checked when the operations first ran.
+    (editor.view.now, editor.view.raw) = (now, true);
+    while !input.is_done() {
+        let (key, op) = Op::decode(&mut input).map_err(&malformed)?;
+        editor.apply(&key, &op).map_err(|error| {
+            if error.is_refusal() {
+                malformed(Malformed)
+            } else {
+                error
+            }
+        })?;
+        if op.may_remove_key() {
+            let state = editor.state();
+            state.removed_elsewhere_at = state.version;
+        }
+    }
+    editor.state().backlog.log_bytes += commit.len() as u64;
     Ok(())
 }

@@ -17,5 +17,5 @@ pub use cache::{Cache, Loan, Weighed};
 pub use file::PageFile;
 pub use locks::has_range_locks;
 pub use names::{UNFINISHED_PAGE_FILE, is_page_file};
-pub use tables::{BlobWriter, Blobs, ID_END};
+pub use tables::{BlobWriter, Blobs, Fingerprint, ID_END};
 pub use writer::PageWriter;

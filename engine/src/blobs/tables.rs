@@ -51,6 +51,29 @@ fn split_head(head: &[u8]) -> Option<(u32, usize, &[u8])> {
     Some((crc, len as usize, rest))
 }
 
+/// Tells whether two files hold the same blob under an id, without reading all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fingerprint {
+    pub id: BlobId,
+    /// The blob's length, above its checksum.
+    pub digest: u64,
+}
+
+impl Fingerprint {
+    pub fn of(id: BlobId, bytes: &[u8]) -> Self {
+        Self::new(id, checksum(id, bytes), bytes.len())
+    }
+
+    fn new(id: BlobId, crc: u32, len: usize) -> Self {
+        let digest = (len as u64) << 32 | u64::from(crc);
+        Self { id, digest }
+    }
+
+    pub fn blob_bytes(&self) -> u64 {
+        self.digest >> 32
+    }
+}
+
 /// The two tables as of one commit. While they are open, no writer reuses that commit's pages.
 pub struct Tables {
     heads: ReadOnlyTable<u64, &'static [u8]>,
@@ -199,6 +222,16 @@ impl Blobs {
         self.read(|tables| ids_in(&tables.heads, range.clone()))
     }
 
+    /// Those of the first `most` blobs in `range`.
+    pub fn fingerprints(&self, range: Range<BlobId>, most: usize) -> Result<Vec<Fingerprint>> {
+        self.read(|tables| {
+            heads_in(&tables.heads, range.clone(), most, |id, head| {
+                let (crc, len, _) = split_head(head).unwrap_or_default();
+                Fingerprint::new(id, crc, len)
+            })
+        })
+    }
+
     pub fn damaged(&self, id: BlobId, how: &str) -> Error {
         Error::damaged(self.file.path(), format!("blob {id} {how}"))
     }
@@ -208,16 +241,28 @@ fn ids_in(
     table: &impl ReadableTable<u64, &'static [u8]>,
     range: Range<BlobId>,
 ) -> Result<Vec<BlobId>, redb::Error> {
-    let mut ids = Vec::new();
-    for head in table.range(range.clone())? {
-        let id = head?.0.value();
+    heads_in(table, range, usize::MAX, |id, _| id)
+}
+
+/// What `read` makes of the first `most` heads in `range`.
+fn heads_in<T>(
+    table: &impl ReadableTable<u64, &'static [u8]>,
+    range: Range<BlobId>,
+    most: usize,
+    read: impl Fn(BlobId, &[u8]) -> T,
+) -> Result<Vec<T>, redb::Error> {
+    let (mut found, mut next) = (Vec::new(), range.start);
+    for row in table.range(range.clone())?.take(most) {
+        let (id, head) = row?;
+        let id = id.value();
         // A damaged branch could lead in a circle.
-        if !range.contains(&id) || ids.last() >= Some(&id) {
+        if !(next..range.end).contains(&id) {
             return Err(redb::Error::Corrupted(format!("blob {id} is out of order")));
         }
-        ids.push(id);
+        found.push(read(id, head.value()));
+        next = id + 1;
     }
-    Ok(ids)
+    Ok(found)
 }
 
 pub struct BlobWriter<'a> {

@@ -11,7 +11,7 @@ use crate::base::BlobId;
 use crate::base::codec::Decoded;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::Entry;
-use crate::blobs::{Blobs, Weighed};
+use crate::blobs::{Blobs, ID_END, Weighed};
 use crate::catalog::rows;
 use crate::{Error, Key, Result};
 
@@ -194,6 +194,12 @@ impl Checkpoint {
         self.blobs.ids(FIRST_BLOB..self.root.next_blob)
     }
 
+    /// Whether the file holds blobs that no commit has made its own.
+    pub fn has_staged_blobs(&self) -> Result<bool> {
+        let staged = self.blobs.fingerprints(self.root.next_blob..ID_END, 1)?;
+        Ok(!staged.is_empty())
+    }
+
     pub fn check_reaches(&self, serial: u64) -> Result<()> {
         let own = self.root.serial;
         if own >= serial {
@@ -208,6 +214,7 @@ impl Checkpoint {
     /// cache has seen blobs that were never committed, since another process can use their ids again.
     pub fn can_share_cache_with(&self, later: &Root) -> bool {
         self.root.database_id == later.database_id
+            && self.root.numbering == later.numbering
             && self.root.serial <= later.serial
             && self.cache.highest_id() < self.root.next_blob
     }

@@ -20,7 +20,7 @@ pub use checkpoint::{Cache, Checkpoint, Loan};
 pub use headcount::Headcount;
 pub use notes::Notes;
 pub use rewrite::Rewrite;
-pub use root::Root;
+pub use root::{FIRST_BLOB, Root};
 pub use section::Section;
 pub use state::{Entries, Frozen, Settled, State};
 pub use write::CheckpointWriter;

@@ -13,8 +13,10 @@ use crate::{Key, Result};
 
 /// The root is stored twice, since nothing can be salvaged without it.
 const COPIES: [BlobId; 2] = [0, 1];
-/// Starts every root but those of format 1, which have no notes.
-const WITH_NOTES: &[u8] = b"bshelfR2";
+/// Starts a root. One of format 2 has the second mark and no numbering, and one of format 1 has no
+/// mark and no notes either.
+const MARK: &[u8] = b"bshelfR3";
+const FORMAT_2_MARK: &[u8] = b"bshelfR2";
 pub const FIRST_BLOB: BlobId = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub struct Root {
     pub database_id: u64,
     /// Counts the checkpoints.
     pub serial: u64,
+    /// Changes when a copy takes on its source's blob ids, which may have meant other blobs before.
+    pub numbering: u64,
     /// Where replay starts.
     pub log_position: Position,
     /// The last version given to a key.
@@ -80,7 +84,8 @@ impl Root {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut out = WITH_NOTES.to_vec();
+        let mut out = MARK.to_vec();
+        out.put_number(self.numbering);
         self.notes.encode(&mut out);
         out.extend(self.database_id.to_le_bytes());
         let Position { segment, offset } = self.log_position;
@@ -109,9 +114,11 @@ impl Root {
 
     pub fn decode(bytes: &[u8]) -> Decoded<Self> {
         const COUNTER: u64 = u64::MAX / 2;
-        let marked = bytes.strip_prefix(WITH_NOTES);
+        let current = bytes.strip_prefix(MARK);
+        let marked = current.or(bytes.strip_prefix(FORMAT_2_MARK));
         let mut input = Decoder(marked.unwrap_or(bytes));
         let mut root = Self {
+            numbering: current.map_or(Ok(0), |_| input.number())?,
             notes: marked.map_or(Ok(Notes::default()), |_| Notes::decode(&mut input))?,
             database_id: bytemuck::pod_read_unaligned(input.take(8)?),
             serial: input.number_to(COUNTER)?,

@@ -8,7 +8,7 @@ use crate::blobs::{PageFile, PageWriter, UNFINISHED_PAGE_FILE, is_page_file};
 use crate::catalog::{CheckpointWriter, Notes};
 use crate::{Error, Options, Result};
 
-const FORMAT_VERSION: u32 = 3;
+pub const FORMAT_VERSION: u32 = 3;
 const FORMAT_PREFIX: &str = "bitshelf format ";
 const FORMAT_FILE: &str = "FORMAT";
 /// The first file of a new database. Renaming it is the last step of creation.
@@ -52,6 +52,26 @@ pub fn create_for_copy(dir: &Dir, options: &Options) -> Result<()> {
     dir.open(UNFINISHED_COPY, Access::Create)?;
     dir.sync()?;
     create(dir, options)
+}
+
+pub fn is_unfinished_copy(dir: &Dir) -> Result<bool> {
+    has_file(dir, UNFINISHED_COPY)
+}
+
+/// Like [`create_for_copy`], but keeps a database that is there, finished or not.
+pub fn ensure_copy(dir: &Dir, options: &Options) -> Result<()> {
+    match (has_file(dir, FORMAT_FILE)?, is_unfinished_copy(dir)?) {
+        (true, _) => Ok(()),
+        (false, true) => create(dir, options),
+        (false, false) => create_for_copy(dir, options),
+    }
+}
+
+fn has_file(dir: &Dir, name: &str) -> Result<bool> {
+    match dir.list() {
+        Err(error) if error.is_not_found() => Ok(false),
+        names => Ok(names?.iter().any(|found| found == name)),
+    }
 }
 
 pub fn finish_copy(dir: &Dir) -> Result<()> {

@@ -22,6 +22,7 @@ mod presence;
 pub mod reader;
 mod recovery;
 mod rewrite;
+pub mod shipping;
 mod sweep;
 mod transaction;
 mod turn;

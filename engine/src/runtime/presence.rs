@@ -46,8 +46,13 @@ impl Presence {
         directory::require_vacant(dir)?;
         dir.create()?;
         dir.make_like(source)?;
-        let presence = Self::enter(dir, &options.clone().exclusive(true))?;
+        let presence = Self::alone(dir, options)?;
         directory::create_for_copy(dir, options).map(|()| presence)
+    }
+
+    /// Keeps every other writer out, whatever the directory holds.
+    pub fn alone(dir: &Dir, options: &Options) -> Result<Self> {
+        Self::enter(dir, &options.clone().exclusive(true))
     }
 
     /// A reader needs none, unless the system has no byte-range locks. Those are what keeps a

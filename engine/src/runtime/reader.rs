@@ -126,7 +126,7 @@ pub fn read_files(
 
 /// What `read` finds in the log from `start` on, without the commits that a live writer is still
 /// syncing: a power cut could take those back.
-fn acknowledged(dir: &Dir, start: Position, read: impl Fn() -> Contents) -> Result<Contents> {
+pub fn acknowledged(dir: &Dir, start: Position, read: impl Fn() -> Contents) -> Result<Contents> {
     let is_syncing = || -> Result<bool> {
         let Ok(file) = dir.open(SYNCING_LOCK, Access::Read) else {
             return Ok(false);

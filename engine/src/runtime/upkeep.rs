@@ -14,7 +14,7 @@ use crate::catalog::Checkpoint;
 use crate::{Key, Result, Transaction};
 
 /// A purge copies the whole page file, so it waits this long for more requests to share that.
-const PURGE_DELAY: Millis = 15 * 60 * 1000;
+pub const PURGE_DELAY: Millis = 15 * 60 * 1000;
 
 /// A kind of upkeep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

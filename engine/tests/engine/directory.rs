@@ -65,8 +65,8 @@ fn only_a_writer_that_may_create_creates() {
 fn a_backup_does_not_overwrite_a_database() -> Result<()> {
     let rig = Rig::default();
     let db = rig.open()?;
-    db.backup("/copy")?;
-    for to in ["/copy", rig.path] {
+    rig.options().open("/other")?.close()?;
+    for to in ["/other", rig.path] {
         assert!(matches!(db.backup(to), Err(Error::NotADatabase { .. })));
     }
     Ok(())

@@ -17,6 +17,7 @@ mod processes;
 mod promises;
 mod purge;
 mod readers;
+mod shipping;
 mod soak;
 mod support;
 mod values;

@@ -81,6 +81,22 @@ impl View {
         Ok(self.entry(&key.into())?.as_deref().map(KeyInfo::from))
     }
 
+    /// A number that changes whenever another process or handle may have removed a key. A missing key
+    /// has no [version](KeyInfo::version), so only this tells that it may have come and gone.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// let (db, other) = (bitshelf::Db::open(&dir)?, bitshelf::Db::open(&dir)?);
+    /// let before = db.snapshot()?.removals_elsewhere();
+    /// other.set("lock", 1)?;
+    /// other.delete("lock")?;
+    /// assert_ne!(db.snapshot()?.removals_elsewhere(), before);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn removals_elsewhere(&self) -> u64 {
+        self.state.removed_elsewhere_at
+    }
+
     /// Says which keys will be used next. Among very many keys, a few dozen are found sooner
     /// together than one by one. It is only a hint, and changes no result.
     ///

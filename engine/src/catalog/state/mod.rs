@@ -31,6 +31,8 @@ pub struct State {
     pub backlog: Backlog,
     /// The last version given to a key.
     pub version: u64,
+    /// The version at which another handle last removed a key, or may have.
+    pub removed_elsewhere_at: u64,
     pub notes: Notes,
     /// The end of the last log record that this state includes.
     pub log_position: Position,
@@ -50,6 +52,7 @@ impl State {
     pub fn new(checkpoint: Checkpoint) -> Self {
         Self {
             version: checkpoint.root.version,
+            removed_elsewhere_at: checkpoint.root.version,
             notes: checkpoint.root.notes,
             log_position: checkpoint.root.log_position,
             settled: Settled::new(Arc::new(checkpoint)),

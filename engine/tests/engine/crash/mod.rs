@@ -8,6 +8,7 @@ pub mod scenarios;
 mod turns;
 
 use bitshelf::testing::Step;
+pub use power_loss::disks_at_each_step;
 
 fn file_name(step: &Step) -> String {
     step.path

@@ -270,7 +270,7 @@ fn one_seed_replays_one_run() {
     });
 }
 
-fn disks_at_each_step(disk: &SimDisk) -> Arc<Mutex<Vec<SimDisk>>> {
+pub fn disks_at_each_step(disk: &SimDisk) -> Arc<Mutex<Vec<SimDisk>>> {
     let disks = Arc::new(Mutex::new(Vec::new()));
     let taken = disks.clone();
     disk.intercept(move |disk, step| {
