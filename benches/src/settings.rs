@@ -17,6 +17,9 @@ Jobs, by group. --job takes a group, a job, or the first word of a job's name.
   calls       xor difference complement at-least exactly histogram overlaps subset range-count
               first-set first-clear min max rank select list page page-back sample export
               read-bytes store copy rename range-set range-flip load write-bytes
+  bound       bound-union-7 bound-intersection-7 bound-xor bound-overlaps bound-subset
+              bound-range-count bound-first-set
+  days        both all-7 any-7 sets files
   rollups     date-range
   writes      batches batches-snapshot single single-16 unsorted processes
   resources   disk open cold ten-times latency memory

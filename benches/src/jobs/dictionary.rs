@@ -26,7 +26,7 @@ fn uuid(index: u64) -> String {
 
 /// The indexes of the ids to allot, in batches.
 fn new_ids(total: u64) -> impl Iterator<Item = Vec<u64>> {
-    // Each batch touches the whole index, so a bulk load of more ids uses larger ones.
+    // A large batch reads the whole index, so a bulk load of more ids uses larger ones.
     let batch = BATCH.max(total / 100);
     let starts = (0..total).step_by(batch as usize);
     starts.map(move |start| (start..total.min(start + batch)).collect())

@@ -2,6 +2,7 @@
 
 mod child;
 mod counters;
+mod days;
 mod dictionary;
 mod latency;
 mod processes;
@@ -27,6 +28,7 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     for kind in settings.workloads() {
         queries::run(settings, kind, report)?;
     }
+    days::run(settings, report)?;
     rollups::run(settings, report)?;
     writes::run(settings, report)?;
     processes::run(settings, report)?;

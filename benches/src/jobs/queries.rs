@@ -1,4 +1,4 @@
-//! The `queries` and `calls` groups: every question, on one workload held in memory.
+//! The `queries`, `calls` and `bound` groups: every question, on one workload held in memory.
 
 use std::path::Path;
 
@@ -34,7 +34,7 @@ pub fn run(settings: &Settings, kind: Kind, report: &mut Report) -> Result<()> {
     let sets = croaring::load(&workload, 365)?;
     let with = Arguments::new(&workload, &sets.first());
 
-    let asked = || jobs.iter().map(|job| job.2);
+    let asked = || jobs.iter().map(|job| (job.0 == "bound", job.2));
     let alone = time_shelf(
         settings,
         Options::new().threads(1),
@@ -49,7 +49,7 @@ pub fn run(settings: &Settings, kind: Kind, report: &mut Report) -> Result<()> {
         servers.extend(Server::start(settings, Peer::Redis, Syncs::Never)?);
         servers.extend(Server::start(settings, Peer::Kvrocks, Syncs::Never)?);
     }
-    for ((&(_, name, question), ours), alone) in jobs.iter().zip(ours).zip(alone) {
+    for ((&(group, name, question), ours), alone) in jobs.iter().zip(ours).zip(alone) {
         check("bitshelf on one thread", name, alone.answer, ours.answer)?;
         let each = |timed: Timed| timed.seconds / question.operations() as f64;
         let mut row = Row::new(kind, name, Unit::Seconds, each(ours)).one_thread(each(alone));
@@ -71,7 +71,7 @@ pub fn run(settings: &Settings, kind: Kind, report: &mut Report) -> Result<()> {
             question,
             Question::Union(_) | Question::Intersection | Question::Pairs(_)
         );
-        if is_scan && !matches!(kind, Kind::Dense | Kind::Sparse) {
+        if is_scan && group != "bound" && !matches!(kind, Kind::Dense | Kind::Sparse) {
             report.pooled.extend(row.ratio("CRoaring"));
         }
         if let Some((peer, ratio)) = target(kind, question) {
@@ -86,13 +86,16 @@ fn time_shelf(
     settings: &Settings,
     options: Options,
     directory: &Path,
-    questions: impl Iterator<Item = Question>,
+    questions: impl Iterator<Item = (bool, Question)>,
     with: &Arguments,
 ) -> Result<Vec<Timed>> {
     // The peers do not sync here either. The `writes` group times durable commits.
     let db = options.durability(Durability::Close).open(directory)?;
-    let time = |question| {
-        let mut call = shelf::prepare(&db, question, with)?;
+    let time = |(is_bound, question)| {
+        let mut call = match is_bound {
+            true => shelf::prepare_bound(&db, question, with)?,
+            false => shelf::prepare(&db, question, with)?,
+        };
         // The first call reads the file, and could pass for one too slow to repeat.
         call()?;
         median(settings.patience(), call)

@@ -100,11 +100,21 @@ pub fn all(sets: usize) -> Vec<(&'static str, &'static str, Question)> {
         ("load", Load),
         ("write-bytes", WriteBytes),
     ];
+    let bound = [
+        ("bound-union-7", Union(WEEK)),
+        ("bound-intersection-7", Intersection),
+        ("bound-xor", Xor),
+        ("bound-overlaps", Overlaps),
+        ("bound-subset", Subset),
+        ("bound-range-count", RangeCount),
+        ("bound-first-set", FirstSet),
+    ];
     let queries = queries
         .into_iter()
         .filter(|it| sets > 30 || it.0 != "union-all");
     (queries.map(|(name, question)| ("queries", name, question)))
         .chain(calls.map(|(name, question)| ("calls", name, question)))
+        .chain(bound.map(|(name, question)| ("bound", name, question)))
         .collect()
 }
 

@@ -1,4 +1,5 @@
-//! The questions, put to bitshelf. Each call takes its own snapshot or commits its own write.
+//! The questions, put to bitshelf. Unless it is bound, each call takes its own snapshot or commits
+//! its own write.
 
 use anyhow::Result;
 use bitshelf::{Db, Expr, Key, Offsets, Snapshot, Transaction};
@@ -91,6 +92,26 @@ pub fn prepare<'a>(db: &'a Db, question: Question, with: &'a Arguments) -> Resul
             })
         }
         _ => prepare_write(db, question, key, with)?,
+    })
+}
+
+/// The same question, put again and again to one query that is bound to a snapshot.
+pub fn prepare_bound<'a>(db: &Db, question: Question, with: &'a Arguments) -> Result<Call<'a>> {
+    let (a, b) = (days(2).remove(0), days(2).remove(1));
+    let mut query = db.snapshot()?.bind(match question {
+        Question::Union(inputs) => Expr::any(days(inputs)),
+        Question::Intersection => Expr::all(days(WEEK)),
+        Question::Xor => a ^ b,
+        Question::Overlaps => a & b,
+        Question::Subset => a - b,
+        _ => a,
+    })?;
+    Ok(match question {
+        Question::Overlaps => Box::new(move || Ok((!query.is_empty()?).into())),
+        Question::Subset => Box::new(move || Ok(query.is_empty()?.into())),
+        Question::RangeCount => Box::new(move || Ok(query.count_range(with.range.clone())?)),
+        Question::FirstSet => Box::new(move || Ok(digest(query.first_set(with.middle)?))),
+        _ => Box::new(move || Ok(query.count()?)),
     })
 }
 

@@ -64,15 +64,16 @@ impl Db {
     }
 
     /// The database as it is now. See [`Snapshot`].
+    #[inline]
     pub fn snapshot(&self) -> Result<Snapshot> {
-        Ok(Snapshot(View {
-            keep_open: Some(self.handle.clone()),
-            ..self.view()?
-        }))
+        let mut view = self.view()?;
+        view.keep_open = Some(self.handle.clone());
+        Ok(Snapshot(view))
     }
 
     /// Starts a [`Transaction`], once no other is under way. It waits for other threads as long as
     /// it takes, and for another process as long as [`Options::lock_timeout`] says.
+    #[inline]
     pub fn begin(&self) -> Result<Transaction<'_>> {
         Transaction::begin_on(&self.handle, self.patience())
     }
@@ -222,11 +223,11 @@ impl Db {
     }
 
     /// A snapshot for use within one call.
+    #[inline(always)]
     pub(super) fn view(&self) -> Result<View> {
-        Ok(View {
-            cancel: self.cancel.clone(),
-            ..self.handle.options.view(self.handle.latest()?)
-        })
+        let mut view = self.handle.options.view(self.handle.latest()?);
+        view.cancel.clone_from(&self.cancel);
+        Ok(view)
     }
 
     pub(super) fn writer(&self) -> Result<&Arc<Writer>> {

@@ -61,6 +61,7 @@ impl Stamp {
 }
 
 impl Editor {
+    #[inline]
     pub fn new(view: View, stager: Option<Arc<dyn Stager>>) -> Self {
         let ceiling = stager
             .as_ref()

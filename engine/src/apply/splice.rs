@@ -9,7 +9,7 @@ use super::bytes::{BYTES_PER_NANO, aligned, slots_of_bytes};
 use super::editor::NANOS_PER_OFFSET;
 use super::op::MAX_BYTE_LEN;
 use crate::base::error::check_limit;
-use crate::bitmap::chunk::TARGET_BYTES;
+use crate::bitmap::chunk::{Chunk, TARGET_BYTES};
 use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::Change;
 use crate::bitmap::{ChunkSource, Span};
@@ -67,7 +67,7 @@ impl Editor {
             Change::Clear => own - range,
             Change::Flip => own ^ range,
         };
-        let plan = Plan::new(&self.view, &[expr])?;
+        let mut plan = Plan::new(&self.view, std::slice::from_ref(&expr))?;
         let changed = match change {
             Change::Set => last - first + 1 - self.count_between(key, first, last)?,
             Change::Clear => self.count_between(key, first, last)?,
@@ -75,10 +75,17 @@ impl Editor {
         };
         if changed > 0 {
             self.update(key, |entry, _| {
-                if change != Change::Clear {
+                if change == Change::Clear {
+                    let covered = entry.slots_covered(first, last);
+                    entry.replace(covered, []);
+                } else {
                     entry.lengthen_for(last);
                 }
             })?;
+            if change == Change::Clear {
+                // Only the chunks at the two ends of the range are left to be read.
+                plan = Plan::new(&self.view, &[expr])?;
+            }
             self.splice(key, &plan, Span::of_offsets(first, last), false)?;
         }
         Ok(changed)
@@ -174,13 +181,16 @@ impl Editor {
         self.spend(source.bytes());
         for slot in source.slots() {
             match settled.chunk(slot) {
-                Ok(chunk) => self.insert_slots(
-                    key,
-                    vec![Slot {
-                        cold: slot.cold,
-                        ..chunk.into()
-                    }],
-                )?,
+                Ok(chunk) => {
+                    let cold = slot.cold;
+                    self.insert_slots(
+                        key,
+                        [Slot {
+                            cold,
+                            ..chunk.into()
+                        }],
+                    )?;
+                }
                 Err(error) => lost(slot, error.in_key(&source.key))?,
             }
         }
@@ -227,16 +237,11 @@ impl Editor {
         })?;
         self.spend(plan.nanos(span));
         plan.build(span, self.batch_bytes(), |chunks| {
-            self.insert_slots(
-                key,
-                chunks
-                    .into_iter()
-                    .map(|chunk| Slot {
-                        cold,
-                        ..chunk.into()
-                    })
-                    .collect(),
-            )
+            let slot = |chunk: Chunk| Slot {
+                cold,
+                ..chunk.into()
+            };
+            self.insert_slots(key, chunks.into_iter().map(slot))
         })
     }
 
@@ -250,9 +255,10 @@ impl Editor {
     }
 
     /// Puts neighbouring slots into a gap of the key.
-    pub fn insert_slots(&mut self, key: &Key, slots: Vec<Slot>) -> Result<()> {
+    pub fn insert_slots(&mut self, key: &Key, slots: impl IntoIterator<Item = Slot>) -> Result<()> {
+        let mut slots = slots.into_iter().peekable();
         self.edit(key, |entry, _| {
-            let at = slots.first().map_or(0, |slot| entry.slot_from(slot.first));
+            let at = slots.peek().map_or(0, |slot| entry.slot_from(slot.first));
             entry.replace(at..at, slots);
         })?;
         self.relieve_memory()

@@ -96,6 +96,7 @@ impl Key {
     }
 
     /// This key, if a caller may write to it.
+    #[inline(always)]
     pub(crate) fn writable(self) -> Result<Self> {
         check_limit(
             "the length of a key's name",

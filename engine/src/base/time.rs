@@ -9,7 +9,8 @@ pub fn to_millis(time: SystemTime) -> Millis {
     let since = time
         .duration_since(SystemTime::UNIX_EPOCH)
         .unwrap_or_default();
-    since.as_millis().try_into().unwrap_or(Millis::MAX)
+    let whole = since.as_secs().saturating_mul(1000);
+    whole.saturating_add(since.subsec_millis().into())
 }
 
 pub fn from_millis(millis: Millis) -> SystemTime {

@@ -32,6 +32,7 @@ pub trait ChunkSource: Sync {
     }
 
     /// The slot's contents.
+    #[inline]
     fn chunk(&self, slot: &Slot) -> Result<Arc<Chunk>> {
         let base = self.base(slot)?;
         Ok(match slot.flips() {

@@ -1,6 +1,7 @@
 //! Reading one checkpoint, through the cache.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use smallvec::SmallVec;
 
@@ -47,6 +48,8 @@ pub struct Checkpoint {
     /// Present while this is the private work of a transaction too large for memory.
     pub(super) staging: Option<Staging>,
     recent: Recent,
+    /// The index of a section that is known to be sound.
+    last_checked: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -66,6 +69,7 @@ impl Checkpoint {
     pub fn new(root: Root, blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
         Self {
             recent: Recent::new(cache.budget() / RECENT_SHARE),
+            last_checked: usize::MAX.into(),
             root,
             blobs,
             cache,
@@ -82,9 +86,10 @@ impl Checkpoint {
 
     /// Checks that the section which would hold `key` can be read.
     pub fn check_section_for(&self, key: &Key) -> Result<()> {
-        if !self.root.sections.is_empty() {
-            self.section(self.section_for(key))
-                .map_err(|error| error.in_key(key))?;
+        let index = self.section_for(key);
+        if index < self.root.sections.len() && self.last_checked.load(Relaxed) != index {
+            self.section(index).map_err(|error| error.in_key(key))?;
+            self.last_checked.store(index, Relaxed);
         }
         Ok(())
     }
@@ -94,6 +99,7 @@ impl Checkpoint {
         self.recent.get_or(key, hash, || self.search(key, hash))
     }
 
+    #[inline(never)]
     fn search(&self, key: &Key, hash: u64) -> Result<Option<Arc<Entry>>> {
         if self
             .root

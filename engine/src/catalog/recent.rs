@@ -58,6 +58,7 @@ impl Recent {
         Ok(found)
     }
 
+    #[inline(never)]
     fn offer(&self, set: &Set, hash: u64, entry: &Arc<Entry>) {
         let misses = set.misses.load(Relaxed) + 1;
         set.misses.store(misses, Relaxed);

@@ -58,6 +58,7 @@ impl Plan {
         Ok(Node::combine(operator, inputs.nodes, &self.leaves))
     }
 
+    #[inline(always)]
     pub(super) fn gather(
         &mut self,
         view: &View,
@@ -118,6 +119,7 @@ impl Plan {
         memory::check(self.needs.least() + pooled, self.memory_limit)
     }
 
+    #[inline(never)]
     fn pool(&mut self, inputs: &mut Inputs, entry: &Entry) -> Result<()> {
         let counts = inputs.operator != Operator::Any;
         let pool = inputs
@@ -134,6 +136,7 @@ impl Plan {
     }
 
     /// Makes the pool a leaf, if there is one. Returns that leaf, and how many inputs it stands for.
+    #[inline]
     pub(super) fn add_pool(&mut self, inputs: &mut Inputs) -> Result<Option<(usize, u64)>> {
         let Some(pool) = inputs.pool.take() else {
             return Ok(None);

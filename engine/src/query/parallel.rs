@@ -42,6 +42,11 @@ impl Plan {
         if let Some(entry) = self.only_entry() {
             return entry.count_between(&self.settled, first, last);
         }
+        if (first, last, walker.is_none()) == (0, u64::MAX, true)
+            && let Some(count) = self.count_without_walking()?
+        {
+            return Ok(count);
+        }
         let (span, mut count) = (Span::of_offsets(first, last), 0);
         let add = |count: &mut u64, stop: Stop<'_>| *count += stop.count_within(first, last);
         let Some(walker) = walker.filter(|_| self.useful_threads(span) == 1) else {

@@ -51,13 +51,25 @@ impl Plan {
     }
 
     /// A plan that is right only for the offsets from the first to the last of `within`.
+    #[inline]
     pub fn within(view: &View, exprs: &[Expr], within: (u64, u64)) -> Result<Self> {
         let mut plan = Self::empty(view, within);
         for expr in exprs {
             let root = plan.add(view, expr)?;
             plan.add_root(root)?;
         }
-        plan.finish().map(|()| plan)
+        plan.finish()?;
+        Ok(plan)
+    }
+
+    /// A plan for one operator on `inputs`, without making that an expression.
+    #[inline]
+    pub fn combination(view: &View, operator: Operator, inputs: &[Expr]) -> Result<Self> {
+        let mut plan = Self::empty(view, (0, u64::MAX));
+        let root = plan.add_combination(view, operator, inputs)?;
+        plan.add_root(root)?;
+        plan.finish()?;
+        Ok(plan)
     }
 
     /// A plan with one result for each of `exprs` and for each key that a glob among them stands
@@ -154,6 +166,7 @@ impl Plan {
         plan
     }
 
+    #[inline(always)]
     fn empty(view: &View, within: (u64, u64)) -> Self {
         let allowance = memory::allowance(view);
         Self {
@@ -271,6 +284,7 @@ impl Plan {
         Some(spans)
     }
 
+    #[inline]
     fn add_root(&mut self, root: Node) -> Result<()> {
         let range_bits = if self.has_ranges {
             root.range_bits()
@@ -322,6 +336,7 @@ impl Plan {
         })
     }
 
+    #[inline(always)]
     pub(super) fn add_entry(&mut self, entry: Arc<Entry>) -> Node {
         self.byte_len = self.byte_len.max(entry.byte_len);
         let node = if entry.count() == 0 {

@@ -80,6 +80,7 @@ impl View {
     }
 
     /// The key's entry, unless it has expired.
+    #[inline]
     pub(crate) fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
         Ok(self
             .state

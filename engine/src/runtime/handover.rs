@@ -128,6 +128,15 @@ impl Writer {
             // A failure in this is met again below, as a recovery.
             self.give_back_turn(head).ok();
         }
+        self.ask_for_turn(head, patience)
+    }
+
+    #[cold]
+    fn ask_for_turn(
+        self: &Arc<Self>,
+        head: &mut Head,
+        patience: Patience<'_>,
+    ) -> Result<Arc<Files>> {
         head.turn.note_request();
         self.replay_ahead();
         let had_failed = self.check_writable().is_err();

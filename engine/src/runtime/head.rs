@@ -72,10 +72,12 @@ impl Head {
     }
 
     /// Waits for the head. The process may not have the turn.
+    #[inline]
     pub fn take(writer: &Arc<Writer>, patience: Patience<'_>) -> Result<Self> {
-        if let Some(head) = Self::try_take(writer) {
-            return Ok(head);
-        }
+        Self::try_take(writer).map_or_else(|| Self::wait(writer, patience), Ok)
+    }
+
+    fn wait(writer: &Arc<Writer>, patience: Patience<'_>) -> Result<Self> {
         let patience = writer
             .head
             .patience_of_this_thread(patience, writer.options.lock_timeout)?;

@@ -159,6 +159,7 @@ impl Options {
         Dir::new(self.file_system.clone(), path)
     }
 
+    #[inline(always)]
     pub(crate) fn view(&self, state: Arc<State>) -> View {
         View {
             state,

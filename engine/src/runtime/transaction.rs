@@ -15,6 +15,9 @@ use crate::base::time::{Millis, from_millis};
 use crate::catalog::Notes;
 use crate::{Error, Key, Result, View};
 
+/// Room for a few small operations, so that most records never have to grow.
+const USUAL_RECORD_BYTES: usize = 128;
+
 /// Changes to any number of keys that take effect together or not at all.
 ///
 /// From [`Db::begin`](crate::Db::begin) until it is committed or dropped, no other thread or process
@@ -43,7 +46,7 @@ pub struct Transaction<'db> {
     changed: bool,
     /// The clock, after the reading that this transaction began with.
     clock: Clock,
-    failure: Option<Error>,
+    failure: Option<Box<Error>>,
     /// The calls that have begun and not returned. Between calls, only a panic leaves any.
     open_calls: u32,
     hold: Hold,
@@ -58,11 +61,22 @@ struct Hold {
 
 impl<'db> Transaction<'db> {
     pub(crate) fn begin(writer: &Arc<Writer>, patience: Patience<'_>) -> Result<Self> {
+        Self::start(writer, None, patience)
+    }
+
+    #[inline]
+    pub(crate) fn begin_on(handle: &'db Arc<Handle>, patience: Patience<'_>) -> Result<Self> {
+        Self::start(handle.writer()?, Some(handle), patience)
+    }
+
+    fn start(
+        writer: &Arc<Writer>,
+        handle: Option<&'db Arc<Handle>>,
+        patience: Patience<'_>,
+    ) -> Result<Self> {
         let (head, files) = writer.lock_with_room(patience)?;
-        let view = View {
-            cancel: patience.cancel.cloned(),
-            ..writer.options.view(head.state().clone())
-        };
+        let mut view = writer.options.view(head.state().clone());
+        view.cancel = patience.cancel.cloned();
         Ok(Self {
             clock: writer.read_clock(&view.state, view.now),
             editor: Editor::new(view, Some(files.clone())),
@@ -71,14 +85,8 @@ impl<'db> Transaction<'db> {
             failure: None,
             open_calls: 0,
             hold: Hold { files, head },
-            handle: None,
+            handle: handle.map(Cow::Borrowed),
         })
-    }
-
-    pub(crate) fn begin_on(handle: &'db Arc<Handle>, patience: Patience<'_>) -> Result<Self> {
-        let mut transaction = Self::begin(handle.writer()?, patience)?;
-        transaction.handle = Some(Cow::Borrowed(handle));
-        Ok(transaction)
     }
 
     /// The same transaction, no longer borrowing its [`Db`](crate::Db), to keep in a struct or send
@@ -122,6 +130,7 @@ impl<'db> Transaction<'db> {
     /// the disk, and share its sync.
     ///
     /// After an error nothing has changed, unless it is [`Error::UnknownOutcome`].
+    #[inline]
     pub fn commit(self) -> Result<()> {
         self.submit()?.wait()
     }
@@ -143,7 +152,7 @@ impl<'db> Transaction<'db> {
         let writer = self.hold.head.writer.clone();
         writer.check_open()?;
         self.check_cancelled()?;
-        self.failure.take().map_or(Ok(()), Err)?;
+        self.check_intact()?;
         if self.open_calls > 0 {
             let message = "a call of this transaction did not return, so it cannot commit".into();
             return Err(Error::Panicked { message });
@@ -270,6 +279,7 @@ impl<'db> Transaction<'db> {
             return;
         }
         if self.record.is_empty() {
+            self.record.reserve(USUAL_RECORD_BYTES);
             Payload::start_commit(self.editor.view.now, &mut self.record);
         }
         op.encode(key, &mut self.record);
@@ -287,12 +297,17 @@ impl<'db> Transaction<'db> {
         self.as_one_call(|tx| change(&mut tx.editor))
     }
 
+    #[inline]
+    fn check_intact(&self) -> Result<()> {
+        (self.failure.as_deref()).map_or(Ok(()), |failure| Err(failure.clone()))
+    }
+
     /// Runs a call of several steps. If one fails, half the call has happened, so nothing may commit.
     pub(crate) fn as_one_call<T>(
         &mut self,
         steps: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        self.check_intact()?;
         if !self.hold.head.writer.process.is_current() {
             return Err(Error::Forked);
         }
@@ -302,7 +317,7 @@ impl<'db> Transaction<'db> {
         self.open_calls -= 1;
         outcome.inspect_err(|error| {
             if !error.is_refusal() || self.state.version != version {
-                self.failure = Some(error.clone());
+                self.failure = Some(Box::new(error.clone()));
             }
         })
     }

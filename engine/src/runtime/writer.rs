@@ -122,6 +122,7 @@ impl Writer {
     }
 
     /// Takes the head and the turn, recovering from an earlier failure if need be.
+    #[inline(always)]
     pub fn lock(self: &Arc<Self>, patience: Patience<'_>) -> Result<(Head, Arc<Files>)> {
         self.check_open()?;
         patience.check_cancelled()?;
@@ -132,6 +133,7 @@ impl Writer {
     }
 
     /// Like [`lock`](Self::lock), first making room if the background has fallen behind.
+    #[inline(always)]
     pub fn lock_with_room(self: &Arc<Self>, patience: Patience<'_>) -> Result<(Head, Arc<Files>)> {
         loop {
             let (head, files) = self.lock(patience)?;

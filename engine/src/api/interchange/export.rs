@@ -66,9 +66,16 @@ impl View {
                 next = describe()?;
             }
             writer.start_bucket(&bucket).map_err(Error::stream)?;
-            for description in &bucket {
-                count += u64::from(description.count);
-                behind.next(|_, page, _| writer.write_page(description, page))?;
+            count += bucket.iter().map(|it| u64::from(it.count)).sum::<u64>();
+            let mut left = &bucket[..];
+            while let [description, later @ ..] = left {
+                if let Some((pages, words)) = behind.take_bitsets(left)? {
+                    writer.write_bitsets(words).map_err(Error::stream)?;
+                    left = &left[pages..];
+                } else {
+                    behind.next(|_, page, _| writer.write_page(description, page))?;
+                    left = later;
+                }
             }
         }
         if count == 0 && !is_wide {
@@ -154,36 +161,61 @@ impl ResultPages {
         }
     }
 
+    /// Moves on to the next chunk, if there is one and all of this one has been shown.
+    fn refill(&mut self) -> Result<()> {
+        loop {
+            let len = match &*self.chunk {
+                Chunk::Paged(pages) => pages.len(),
+                Chunk::List(list) => list.len(),
+                Chunk::Values(_) => 0,
+            };
+            if self.place < len {
+                return Ok(());
+            }
+            let Some(slot) = self.slots.next()? else {
+                return Ok(());
+            };
+            (self.chunk, self.place) = (self.slots.load(&slot)?, 0);
+        }
+    }
+
+    /// Takes a whole chunk at once if it lies in memory as the file is to have it: full bitsets, end
+    /// to end. That is long enough to pass by the buffer. Returns the number of its pages too.
+    fn take_bitsets(&mut self, wanted: &[Description]) -> Result<Option<(usize, &[u64])>> {
+        self.refill()?;
+        let (Chunk::Paged(pages), 0) = (&*self.chunk, self.place) else {
+            return Ok(None);
+        };
+        let wanted = wanted.get(..pages.len());
+        let are_wanted = wanted.is_some_and(|it| it.iter().all(Description::is_bitset));
+        let words = pages.full_bitsets().filter(|_| are_wanted);
+        self.place = words.map_or(0, |_| pages.len());
+        Ok(words.map(|words| (pages.len(), words)))
+    }
+
     /// Shows `visit` the next page with its number and its count, if there is one.
     fn next<T>(
         &mut self,
         visit: impl FnOnce(u64, Page<'_>, u32) -> io::Result<T>,
     ) -> Result<Option<T>> {
-        loop {
-            let (number, page, count) = match &*self.chunk {
-                Chunk::Paged(pages) if self.place < pages.len() => {
-                    let at = self.place;
-                    self.place += 1;
-                    (pages.number(at), pages.page(at), pages.count_of(at))
-                }
-                Chunk::List(list)
-                    if let Some((number, offsets)) = by_page(&list[self.place..]).next() =>
-                {
-                    self.place += offsets.len();
-                    self.suffixes.clear();
-                    self.suffixes
-                        .extend(offsets.iter().map(|offset| *offset as u16));
-                    (number, Page::Array(&self.suffixes), offsets.len() as u32)
-                }
-                _ => {
-                    let Some(slot) = self.slots.next()? else {
-                        return Ok(None);
-                    };
-                    (self.chunk, self.place) = (self.slots.load(&slot)?, 0);
-                    continue;
-                }
-            };
-            return visit(number, page, count).map(Some).map_err(Error::stream);
-        }
+        self.refill()?;
+        let (number, page, count) = match &*self.chunk {
+            Chunk::Paged(pages) if self.place < pages.len() => {
+                let at = self.place;
+                self.place += 1;
+                (pages.number(at), pages.page(at), pages.count_of(at))
+            }
+            Chunk::List(list)
+                if let Some((number, offsets)) = by_page(&list[self.place..]).next() =>
+            {
+                self.place += offsets.len();
+                self.suffixes.clear();
+                self.suffixes
+                    .extend(offsets.iter().map(|offset| *offset as u16));
+                (number, Page::Array(&self.suffixes), offsets.len() as u32)
+            }
+            _ => return Ok(None),
+        };
+        visit(number, page, count).map(Some).map_err(Error::stream)
     }
 }

@@ -96,7 +96,7 @@ impl Loader<'_, '_> {
                 if is_first {
                     editor.replace(Entry::new(self.key.clone()));
                 }
-                editor.insert_slots(self.key, chunks.into_iter().map(Slot::from).collect())
+                editor.insert_slots(self.key, chunks.into_iter().map(Slot::from))
             })
         })
     }

@@ -33,6 +33,10 @@ impl Description {
         (self.page >> 16) as u32
     }
 
+    pub fn is_bitset(&self) -> bool {
+        self.container == Container::Bitset
+    }
+
     fn holds_runs(&self) -> bool {
         self.container == Container::Runs
     }
@@ -67,6 +71,10 @@ impl<W: Write> RoaringWriter<W> {
         write_header(&mut self.out, pages)
     }
 
+    pub fn write_bitsets(&mut self, words: &[u64]) -> io::Result<()> {
+        self.out.write_all(cast_slice(words))
+    }
+
     pub fn write_page(&mut self, description: &Description, page: Page<'_>) -> io::Result<()> {
         self.suffixes.clear();
         match (description.container, page) {
@@ -75,12 +83,12 @@ impl<W: Write> RoaringWriter<W> {
             }
             (Container::Array, _) => page.append_to(&mut self.suffixes, |suffix| suffix),
             (Container::Bitset, Page::Bits(words)) if words.len() == PAGE_WORDS => {
-                return self.out.write_all(cast_slice(words));
+                return self.write_bitsets(words);
             }
             (Container::Bitset, _) => {
                 let mut words = [0; PAGE_WORDS];
                 page.paint(&mut words, Change::Set);
-                return self.out.write_all(cast_slice(&words));
+                return self.write_bitsets(&words);
             }
             (Container::Runs, _) => {
                 self.runs.clear();

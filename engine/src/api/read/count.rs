@@ -8,7 +8,7 @@ use crate::bitmap::Span;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Operator;
 use crate::query::expr::Kind;
-use crate::query::{MAX_RANGE_BITS, Plan, Walker};
+use crate::query::{KeyPair, MAX_RANGE_BITS, Plan, Walker};
 use crate::{Expr, Result, View};
 
 impl View {
@@ -27,7 +27,7 @@ impl View {
         let expr = expr.into();
         match &expr.kind {
             Kind::Key(key) => Ok(self.bits_entry(key)?.map_or(0, |entry| entry.count())),
-            _ => self.count_range(expr, ..),
+            _ => self.count_between(&expr, 0, u64::MAX),
         }
     }
 
@@ -44,15 +44,7 @@ impl View {
         let Some((first, last)) = bounds(range) else {
             return Ok(0);
         };
-        let expr = expr.into();
-        if let Kind::Key(key) = &expr.kind {
-            let count = |entry: Arc<Entry>| entry.count_between(&self.state.settled, first, last);
-            return self.bits_entry(key)?.map_or(Ok(0), count);
-        }
-        if let Some(count) = self.count_indirectly(&expr, first, last)? {
-            return Ok(count);
-        }
-        Plan::within(self, &[expr], (first, last))?.count_between(None, first, last)
+        self.count_between(&expr.into(), first, last)
     }
 
     /// How many offsets of `expr` are at most `offset`.
@@ -78,7 +70,7 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn overlaps(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
-        Ok(!self.is_empty(a.into() & b)?)
+        Ok(!self.is_empty(Operator::All, &[a.into(), b.into()])?)
     }
 
     /// Whether every offset of `a` is in `b`. It stops at the first that is not.
@@ -91,38 +83,58 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn is_subset(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
-        self.is_empty(a.into() - b)
+        self.is_empty(Operator::Minus, &[a.into(), b.into()])
     }
 
-    fn is_empty(&self, expr: Expr) -> Result<bool> {
-        let plan = Plan::new(self, &[expr])?;
+    fn is_empty(&self, operator: Operator, inputs: &[Expr]) -> Result<bool> {
+        let plan = Plan::combination(self, operator, inputs)?;
         Walker::new(&plan, Span::ALL).finds_nothing(&plan)
     }
 
-    /// Counts an expression of two inputs from the count of each and of their intersection, where
-    /// it can. The first two are in the slot lists, and an intersection is the cheapest walk.
-    fn count_indirectly(&self, expr: &Expr, first: u64, last: u64) -> Result<Option<u64>> {
-        let Kind::Combine(operator, inputs) = &expr.kind else {
-            return Ok(None);
+    fn count_between(&self, expr: &Expr, first: u64, last: u64) -> Result<u64> {
+        match &expr.kind {
+            Kind::Key(key) => {
+                let count = |it: Arc<Entry>| it.count_between(&self.state.settled, first, last);
+                return self.bits_entry(key)?.map_or(Ok(0), count);
+            }
+            Kind::Combine(operator, inputs) if inputs.len() == 2 => {
+                if let Some(pair) = &KeyPair::of(self, expr)? {
+                    return pair.count_between(None, first, last);
+                }
+                if let Some(count) = self.count_with_range(*operator, inputs, first, last)? {
+                    return Ok(count);
+                }
+            }
+            _ => {}
+        }
+        Plan::within(self, std::slice::from_ref(expr), (first, last))?
+            .count_between(None, first, last)
+    }
+
+    /// Counts an operator on a key and a range from the key's slot list, where it can.
+    fn count_with_range(
+        &self,
+        operator: Operator,
+        inputs: &[Expr],
+        first: u64,
+        last: u64,
+    ) -> Result<Option<u64>> {
+        let (a, b) = (&inputs[0], &inputs[1]);
+        let count_in = |expr: &Expr, from: &u64, to: &u64| match (first.max(*from), last.min(*to)) {
+            (first, last) if first <= last => self.count_between(expr, first, last),
+            _ => Ok(0),
         };
-        let [a, b] = &inputs[..] else { return Ok(None) };
-        let count = |expr: &Expr| self.count_range(expr, first..=last);
-        let both = || count(&(a.clone() & b));
         Ok(Some(match (operator, &a.kind, &b.kind) {
-            (Operator::Minus, Kind::Key(_), Kind::Key(_) | Kind::Range(..)) => count(a)? - both()?,
+            (Operator::All, Kind::Key(_), Kind::Range(from, to)) => count_in(a, from, to)?,
+            (Operator::All, Kind::Range(from, to), Kind::Key(_)) => count_in(b, from, to)?,
+            (Operator::Minus, Kind::Key(_), Kind::Range(from, to)) => {
+                self.count_between(a, first, last)? - count_in(a, from, to)?
+            }
             (Operator::Minus, Kind::Range(from, to), Kind::Key(_))
                 if to - from < MAX_RANGE_BITS =>
             {
-                last.min(*to)
-                    .checked_sub(first.max(*from))
-                    .map_or(0, |gap| gap + 1)
-                    - both()?
-            }
-            (Operator::Odd, Kind::Key(_), Kind::Key(_)) => count(a)? + count(b)? - 2 * both()?,
-            (Operator::Any, Kind::Key(_), Kind::Key(_)) => count(a)? + count(b)? - both()?,
-            (Operator::All, Kind::Key(key), Kind::Range(from, to))
-            | (Operator::All, Kind::Range(from, to), Kind::Key(key)) => {
-                self.count_range(key, first.max(*from)..=last.min(*to))?
+                let span = last.min(*to).checked_sub(first.max(*from));
+                span.map_or(0, |gap| gap + 1) - count_in(b, from, to)?
             }
             _ => return Ok(None),
         }))

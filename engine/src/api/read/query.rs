@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::RangeBounds;
 
 use crate::base::bounds;
-use crate::query::{Plan, Walker};
+use crate::bitmap::Span;
+use crate::query::{KeyPair, Plan, Walker};
 use crate::{Expr, Result, View};
 
 /// An expression with its keys looked up. It holds on to the chunks and the scratch space of its
@@ -24,16 +25,25 @@ pub struct Query {
     _keeps_open: View,
     plan: Plan,
     walker: Walker,
+    /// The quicker way to count it, if it has one.
+    pair: Option<(KeyPair, Walker)>,
 }
 
 impl View {
     /// Looks up the keys of `expr` once, for many questions. See [`Query`].
     pub fn bind(&self, expr: impl Into<Expr>) -> Result<Query> {
-        let plan = Plan::new(self, &[expr.into()])?;
+        let expr = expr.into();
+        let with_walker = |pair: KeyPair| {
+            let walker = Walker::new(&pair.intersection, Span::ALL);
+            (pair, walker)
+        };
+        let pair = KeyPair::of(self, &expr)?.map(with_walker);
+        let plan = Plan::new(self, &[expr])?;
         Ok(Query {
             _keeps_open: self.duplicate(),
-            walker: Walker::new(&plan, crate::bitmap::Span::ALL),
+            walker: Walker::new(&plan, Span::ALL),
             plan,
+            pair,
         })
     }
 }
@@ -46,8 +56,9 @@ impl Query {
 
     /// The number of its offsets in a range.
     pub fn count_range(&mut self, range: impl RangeBounds<u64>) -> Result<u64> {
-        bounds(range).map_or(Ok(0), |(first, last)| {
-            self.plan.count_between(Some(&mut self.walker), first, last)
+        bounds(range).map_or(Ok(0), |(first, last)| match &mut self.pair {
+            Some((pair, walker)) => pair.count_between(Some(walker), first, last),
+            None => self.plan.count_between(Some(&mut self.walker), first, last),
         })
     }
 

@@ -1,7 +1,7 @@
 //! The pages of a chunk, packed end to end so that a scan reads memory in order.
 
 use super::SMALL_BYTES;
-use crate::bitmap::page::{Change, Page, Run, Words, bits};
+use crate::bitmap::page::{Change, PAGE_WORDS, Page, Run, Words, bits};
 use crate::bitmap::sorted::gallop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +105,11 @@ impl Pages {
             Encoding::Runs => Page::Runs(bytemuck::cast_slice(&self.suffixes[range])),
             Encoding::Bits => Page::Bits(&self.words[range]),
         }
+    }
+
+    /// The words of all its pages, if each is a bitset of full length.
+    pub fn full_bitsets(&self) -> Option<&[u64]> {
+        (self.words.len() == self.len() * PAGE_WORDS).then_some(&self.words)
     }
 
     /// The index of the first page numbered at least `number`.

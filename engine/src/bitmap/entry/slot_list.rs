@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::Slot;
-use crate::bitmap::page::page_of;
+use crate::bitmap::page::{first_offset, last_offset, page_of};
 use crate::bitmap::sorted::gallop;
 
 /// Below this many slots, copying them all is as cheap as keeping patches.
@@ -131,6 +131,13 @@ impl SlotList {
     /// The indices of the slots that overlap these pages.
     pub fn slots_within(&self, first: u64, last: u64) -> Range<usize> {
         self.slot_from(first)..self.shared.partition_point(|slot| slot.first <= last)
+    }
+
+    /// The indices of the slots whose pages lie wholly within these offsets.
+    pub fn slots_covered(&self, first: u64, last: u64) -> Range<usize> {
+        let start = (self.shared).partition_point(|slot| first_offset(slot.first) < first);
+        let end = (self.shared).partition_point(|slot| last_offset(slot.last) <= last);
+        start..end.max(start)
     }
 
     /// Groups ascending offsets by the index of the slot that a write puts them in. A slot takes

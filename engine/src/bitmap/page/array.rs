@@ -99,13 +99,59 @@ pub fn filter(suffixes: &[u16], page: Page<'_>, wanted: bool, out: &mut Vec<u16>
 /// Passing over them in one call costs a fraction of combining each pair.
 #[inline]
 pub fn skip_disjoint<'a>(mut next: impl FnMut() -> Option<(Page<'a>, Page<'a>)>) {
-    let mut shared = [0; GROUP];
     vectorized!(simd => {
         while let Some((Page::Array(suffixes), Page::Array(other))) = next()
-            && suffixes.len() <= GROUP
-            && search_array(simd, suffixes, other, true, &mut shared) == 0
+            && are_short_and_disjoint(simd, suffixes, other)
         {}
     });
+}
+
+#[inline(always)]
+fn are_short_and_disjoint<S: Simd>(simd: S, suffixes: &[u16], other: &[u16]) -> bool {
+    /// With more pairs of suffixes than this, two random arrays probably share one.
+    const PAIRS: usize = 1 << 15;
+    if suffixes.len() <= GROUP {
+        return search_array(simd, suffixes, other, true, &mut [0; GROUP]) == 0;
+    }
+    let mut any = 0;
+    let is_short = other.len() >= S::u16s::LEN && suffixes.len() * other.len() <= PAIRS;
+    if is_short {
+        merge_groups(
+            simd,
+            suffixes,
+            other,
+            #[inline(always)]
+            |_, found| any |= found,
+        );
+    }
+    is_short && any == 0
+}
+
+/// Compares all of a group of `suffixes` with all of a group of `other`, and moves on with the one
+/// that ends first. It tells `found` the number of the first group, and a bit for each match in it.
+/// Both must fill a vector.
+#[inline(always)]
+fn merge_groups<S: Simd>(
+    simd: S,
+    suffixes: &[u16],
+    other: &[u16],
+    mut found: impl FnMut(usize, u32),
+) {
+    let width = S::u16s::LEN;
+    // The last group of each overlaps the one before it.
+    let (last_group, last_other) = (suffixes.len() - width, other.len() - width);
+    let (mut at, mut at_other) = (0, 0);
+    while at < suffixes.len() {
+        let (start, other_start) = (at.min(last_group), at_other.min(last_other));
+        let (group, against) = (&suffixes[start..][..width], &other[other_start..][..width]);
+        found(
+            at / width,
+            matches(simd, group, against) as u32 >> (at - start),
+        );
+        let moves_on = (group[width - 1] <= against[width - 1]) | (other_start == last_other);
+        at += width * usize::from(moves_on);
+        at_other += width * usize::from(!moves_on);
+    }
 }
 
 /// Copies the suffixes to keep, without a branch on the verdict, and returns their number.
@@ -133,21 +179,17 @@ fn filter_by_array<S: Simd>(
     }
     prefetch_next(suffixes);
     prefetch_next(other);
-    // A merge of groups: all of one against all of the other, then the one that ends first moves on.
-    // The last group of each overlaps the one before it.
-    let (last_group, last_other) = (suffixes.len() - width, other.len() - width);
     let mut found = SmallVec::<[u32; 128]>::from_elem(0, suffixes.len().div_ceil(width));
-    let (found, mut at, mut at_other) = (&mut found[..], 0, 0);
-    while at < suffixes.len() {
-        let (start, other_start) = (at.min(last_group), at_other.min(last_other));
-        let (group, against) = (&suffixes[start..][..width], &other[other_start..][..width]);
-        found[at / width] |= matches(simd, group, against) as u32 >> (at - start);
-        let moves_on = (group[width - 1] <= against[width - 1]) | (other_start == last_other);
-        at += width * usize::from(moves_on);
-        at_other += width * usize::from(!moves_on);
-    }
-    // The matches are copied in a second pass. Its branches are hard to predict, and in the loop
-    // above each miss would also have to wait for a search to finish.
+    let found = &mut found[..];
+    merge_groups(
+        simd,
+        suffixes,
+        other,
+        #[inline(always)]
+        |group, bits| found[group] |= bits,
+    );
+    // The matches are copied in a second pass. Its branches are hard to predict, and in the merge
+    // each miss would also have to wait for a search to finish.
     let mut kept = 0;
     for (group, found) in suffixes.chunks(width).zip(found) {
         let mut keep = if wanted {

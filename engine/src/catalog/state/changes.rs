@@ -41,6 +41,9 @@ impl Changes {
     /// The key's entry, or that it has none, if the key has changed.
     #[inline]
     pub fn get(&self, key: &Key) -> Option<Option<Arc<Entry>>> {
+        if self.is_empty() {
+            return None;
+        }
         self.map.get(key).cloned().or_else(|| self.get_packed(key))
     }
 

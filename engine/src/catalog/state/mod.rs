@@ -73,6 +73,7 @@ impl State {
     }
 
     /// The key's entry, expired or not.
+    #[inline]
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
         match self.changed.get(key) {
             Some(entry) => Ok(entry),

@@ -42,6 +42,7 @@ impl Settled {
         }
     }
 
+    #[inline]
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
         match self
             .frozen
