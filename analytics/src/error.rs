@@ -107,6 +107,31 @@ pub enum Error {
         key: String,
     },
 
+    /// A database to merge has keys whose offsets are not known to be users.
+    #[error(
+        "cannot merge {database}: {} of its keys cannot be matched by id, since they hold raw offsets, \
+         counters or hashes: {}{}",
+        crate::grouped(*.count), .first.join(", "), if *.count > .first.len() as u64 { ", ..." } else { "" }
+    )]
+    RawKeys {
+        /// Its path.
+        database: String,
+        /// How many such keys it has.
+        count: u64,
+        /// The first few.
+        first: Vec<String>,
+    },
+
+    /// A database to merge may hold rows that are here already, and nothing shows whether it does.
+    #[error(
+        "cannot merge {database}: it has a past in common with this database, or with one that was \
+         merged before, so the same events could count twice or be taken back"
+    )]
+    Copied {
+        /// Its path.
+        database: String,
+    },
+
     /// A report on sharded keys has to tell which user is which, and was not told how.
     #[error("choosing or naming users of sharded keys needs the rule by which offsets were split")]
     NoShardRule,

@@ -30,6 +30,7 @@ mod forget;
 mod id;
 mod identity;
 mod import;
+mod merge;
 mod page;
 mod report;
 mod request;
@@ -47,6 +48,7 @@ pub use import::{
     Progress, Quoting, SampleRow, Setting, Skipped, loads,
 };
 pub use jiff;
+pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
 pub use page::{Page, grouped};
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution, Entry,

@@ -8,6 +8,7 @@ mod database;
 mod events;
 mod help;
 mod interrupt;
+mod merge;
 mod output;
 mod redis;
 
@@ -46,6 +47,7 @@ enum Command {
     Events(Box<events::Command>),
     #[command(flatten)]
     Redis(redis::Command),
+    Merge(merge::Merge),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(bitshelf completions bash)")]
     Completions {
@@ -60,6 +62,7 @@ impl Command {
             Self::Bitmaps(command) => command.run(database),
             Self::Events(command) => command.run(database),
             Self::Redis(command) => command.run(database),
+            Self::Merge(command) => command.run(database),
             Self::Completions { shell } => print_completions(shell),
         }
     }

@@ -24,4 +24,5 @@ pub use removal::{delete_keys, note_expiry};
 pub(crate) use settings::Settings;
 pub use settings::{IdMode, Setup};
 pub use stray::check_offsets;
+pub(crate) use stray::event_of;
 pub use upkeep::{roll_up, upkeep};

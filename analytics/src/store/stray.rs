@@ -37,7 +37,7 @@ pub fn check_offsets(
 
 /// The event of a name like that of a day or a bucket.
 #[inline]
-fn event_of(name: &[u8]) -> Option<&str> {
+pub fn event_of(name: &[u8]) -> Option<&str> {
     let before = |shape: &[u8]| {
         let (event, rest) = name.split_at(name.len().checked_sub(shape.len())?);
         let fits = |(byte, wanted): (&u8, &u8)| match wanted {

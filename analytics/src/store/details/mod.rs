@@ -18,7 +18,7 @@ pub(crate) use days::Days;
 pub(crate) use places::{places_of, widen_places};
 pub(crate) use read::{Reader, not_kept};
 pub use series::Measure;
-pub(crate) use series::{Family, Part, Series, total_too_large};
+pub(crate) use series::{Family, Held, Part, Series, total_too_large};
 pub(super) use upkeep::{
     archive, delete_days, delete_event, forget_archive, merge_totals, refresh_rollups, restore,
 };
@@ -87,6 +87,10 @@ impl Details {
         self.archive_is_stale = true;
     }
 
+    pub fn has_stale_archive(&self) -> bool {
+        self.archive_is_stale
+    }
+
     /// Whether some row of the event has had a value or an amount in `column`.
     pub fn has_had(&self, view: &View, column: &str) -> Result<bool> {
         for family in self.families() {
@@ -137,15 +141,31 @@ impl Details {
         days: &[Day],
         picks: impl Fn(&Family) -> bool,
     ) -> Result<()> {
-        self.unroll(tx, |month| days.iter().any(|day| month.holds(*day)))?;
-        for family in self.families().filter(|family| picks(family)) {
-            for series in Series::all(tx, &self.event, family)? {
-                for day in days {
-                    tx.delete(series.key(Part::Day(*day)))?;
-                }
-            }
+        for series in self.delete_rows(tx, days, picks)? {
+            series.delete_shares(tx, days)?;
         }
         Ok(())
+    }
+
+    /// Like [`clear`](Self::clear), for rows that go on counting elsewhere. Merged sources keep their
+    /// shares, so that they do not add those rows again. Returns the series.
+    fn delete_rows(
+        &mut self,
+        tx: &mut Transaction,
+        days: &[Day],
+        picks: impl Fn(&Family) -> bool,
+    ) -> Result<Vec<Series>> {
+        self.unroll(tx, |month| days.iter().any(|day| month.holds(*day)))?;
+        let mut all = Vec::new();
+        for family in self.families().filter(|family| picks(family)) {
+            all.extend(Series::all(tx, &self.event, family)?);
+        }
+        for series in &all {
+            for day in days {
+                tx.delete(series.key(Part::Day(*day)))?;
+            }
+        }
+        Ok(all)
     }
 
     /// Deletes the roll-ups of the months that `picks`. The next upkeep builds them again.

@@ -12,6 +12,7 @@ use crate::{Error, Result, id};
 /// Each row is written to every family of its event.
 const MOST_FAMILIES: usize = 256;
 const PREFIX: &str = "detail:";
+const SHARE: &str = "merged:";
 
 /// A number that an event keeps for each user and day.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -112,6 +113,18 @@ pub(crate) enum Part {
     Archived(Period, Day),
     /// The dropped days that have no week or month totals.
     Merged,
+    /// What the source of this number has added to a day, in merges.
+    Share(usize, Day),
+}
+
+/// Which rows a key holds, if they are not also in another.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Held {
+    Day(Day),
+    /// Those of a week are also in a month.
+    Archive {
+        is_week: bool,
+    },
 }
 
 impl fmt::Display for Part {
@@ -121,6 +134,7 @@ impl fmt::Display for Part {
             Part::RollUp(span) => write!(f, "rollup:{}:{}", span.first, span.last),
             Part::Archived(period, start) => write!(f, "dropped:{}:{start}", period.noun()),
             Part::Merged => write!(f, "dropped:all"),
+            Part::Share(origin, day) => write!(f, "{SHARE}{origin}:{day}"),
         }
     }
 }
@@ -177,6 +191,42 @@ impl Series {
     pub fn keys(&self, view: &View, start: &str) -> Result<Vec<(Key, KeyInfo)>> {
         let glob = keys::escaped(&format!("{PREFIX}{}:{start}", self.name)) + "*";
         Ok(view.keys(keys::HIDDEN, glob).collect::<Result<_, _>>()?)
+    }
+
+    /// Whether a key is one of some series.
+    pub fn owns(key: &Key) -> bool {
+        key.space() == keys::HIDDEN && key.name().starts_with(PREFIX.as_bytes())
+    }
+
+    /// Its keys of days and of the archive.
+    pub fn held(&self, view: &View) -> Result<Vec<(Key, Held)>> {
+        let read = |key: &Key| {
+            let part = str::from_utf8(&key.name()[PREFIX.len() + self.name.len() + 1..]).ok()?;
+            Some(match part.strip_prefix("dropped:") {
+                Some(period) => Held::Archive {
+                    is_week: period.starts_with("week"),
+                },
+                None => Held::Day(part.parse::<jiff::civil::Date>().ok()?.into()),
+            })
+        };
+        let keys = self.keys(view, "")?.into_iter();
+        Ok(keys
+            .filter_map(|(key, _)| read(&key).map(|held| (key, held)))
+            .collect())
+    }
+
+    /// Deletes every source's share of `days`.
+    pub fn delete_shares(&self, tx: &mut Transaction, days: &[Day]) -> Result<()> {
+        let shares = self.keys(tx, SHARE)?;
+        let days = days.iter().filter(|_| !shares.is_empty());
+        let days = std::collections::BTreeSet::from_iter(days.map(|day| day.to_string()));
+        for (key, _) in shares {
+            let day = key.name().rsplit(|byte| *byte == b':').next();
+            if day.is_some_and(|day| days.contains(&*String::from_utf8_lossy(day))) {
+                tx.delete(key)?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds rows to the key of a series. One of users takes only their offsets.

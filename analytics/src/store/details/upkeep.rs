@@ -57,7 +57,7 @@ pub fn archive(tx: &mut Transaction, event: &str, days: &[Day], totals: bool) ->
                 details.merge_into(tx, &series, into, keys)?;
             }
         }
-        details.clear(tx, days, |_| true)
+        details.delete_rows(tx, days, |_| true).map(drop)
     })
 }
 

@@ -1,6 +1,7 @@
 //! Properties, counts and sums against a plain list of rows.
 
 mod cases;
+mod merged;
 mod questions;
 
 use bitshelf_analytics::jiff::ToSpan;

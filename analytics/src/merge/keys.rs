@@ -1,0 +1,187 @@
+//! Which keys a source has, and carrying those that are not part of an event.
+
+use std::collections::BTreeSet;
+
+use bitshelf::{IdKind, Key, KeyInfo, KeyKind, PerUser, Space, Transaction, View};
+
+use super::carrier::{Amounts, Carrier};
+use super::{MergeSummary, RawKeys};
+use crate::store::{History, Settings, event_of, keys, record};
+use crate::{Error, Result, check_offsets, id_kind};
+
+const MOST_NAMED_KEYS: usize = 5;
+
+/// What is in a source.
+pub struct Survey {
+    /// How its users get their offsets, if it has any.
+    pub ids: Option<IdKind>,
+    /// Its events whose offsets are those users.
+    pub events: BTreeSet<String>,
+    pub has_values: bool,
+    raw_keys: u64,
+    first_raw: Vec<Key>,
+}
+
+enum Class {
+    /// A day or a bucket.
+    OfEvent,
+    /// Any other bits or values of users.
+    OfUsers,
+    Raw,
+}
+
+impl Survey {
+    pub fn of(source: &View) -> Result<Survey> {
+        let (kind, is_fixed) = (id_kind(source)?, Settings::is_fixed_in(source)?);
+        let mut survey = Survey {
+            ids: Some(kind),
+            events: BTreeSet::new(),
+            has_values: false,
+            raw_keys: 0,
+            first_raw: Vec::new(),
+        };
+        for event in keys::events(source)? {
+            let history = History::load(source, &event)?;
+            let holds_users = match kind {
+                IdKind::Mapped => history.uses_ids() && !history.is_mixed(),
+                IdKind::Direct => is_fixed && history.span().is_some() && !history.uses_ids(),
+            };
+            survey.events.extend(holds_users.then_some(event));
+        }
+        let mut has_users = is_fixed || kind == IdKind::Mapped;
+        for listed in visible_keys(source) {
+            let (key, info) = listed?;
+            if let Class::Raw = survey.classify(&key, &info) {
+                note(key, &mut survey.raw_keys, &mut survey.first_raw);
+            } else {
+                has_users = true;
+                survey.has_values |= info.kind == KeyKind::Values;
+            }
+        }
+        for listed in source.keys(keys::HIDDEN, "*") {
+            survey.has_values |= listed?.1.kind == KeyKind::Values;
+        }
+        survey.ids = has_users.then_some(kind);
+        Ok(survey)
+    }
+
+    pub fn check_raw_keys(&self, choice: Option<RawKeys>) -> Result<()> {
+        if self.raw_keys == 0 || choice.is_some() {
+            return Ok(());
+        }
+        Err(Error::RawKeys {
+            database: String::new(),
+            count: self.raw_keys,
+            first: self.first_raw.iter().map(Key::to_string).collect(),
+        })
+    }
+
+    fn classify(&self, key: &Key, info: &KeyInfo) -> Class {
+        let event = event_of(key.name()).filter(|_| key.space() == Space::MAIN);
+        if info.kind == KeyKind::Bitmap && event.is_some_and(|it| self.events.contains(it)) {
+            Class::OfEvent
+        } else if info.per_user.is_some() && info.per_user == self.ids.map(PerUser::bit) {
+            Class::OfUsers
+        } else {
+            Class::Raw
+        }
+    }
+}
+
+/// The keys that have bits, in the spaces that are the application's.
+fn visible_keys(view: &View) -> impl Iterator<Item = bitshelf::Result<(Key, KeyInfo)>> {
+    let all = (0..keys::HIDDEN.0).flat_map(|space| view.keys(Space(space), "*"));
+    all.filter(|listed| !matches!(listed, Ok((_, info)) if info.count == 0))
+}
+
+fn note(key: Key, count: &mut u64, first: &mut Vec<Key>) {
+    *count += 1;
+    if first.len() < MOST_NAMED_KEYS {
+        first.push(key);
+    }
+}
+
+/// `origins` is the number of sources that this database has had.
+pub fn carry(
+    tx: &mut Transaction,
+    carrier: &mut Carrier,
+    survey: &Survey,
+    raw_keys: Option<RawKeys>,
+    origins: usize,
+    summary: &mut MergeSummary,
+) -> Result<()> {
+    for name in keys::events_with(carrier.source, keys::DATED_SEGMENT)? {
+        mark_dated_segment(tx, &name)?;
+    }
+    for listed in visible_keys(carrier.source) {
+        let (key, info) = listed?;
+        let before = tx.info(&key)?;
+        let is_plain = info.kind == KeyKind::Bitmap && info.per_user.is_none();
+        match survey.classify(&key, &info) {
+            Class::OfEvent => continue,
+            Class::OfUsers if info.kind == KeyKind::Values => {
+                carry_values(tx, carrier, &key, origins)?;
+            }
+            Class::OfUsers => {
+                check_offsets(tx, &key, || Ok(info.uses_ids))?;
+                carrier.bits(tx, &key, &key)?;
+            }
+            Class::Raw if is_plain && raw_keys == Some(RawKeys::Or) => {
+                check_offsets(tx, &key, || Ok(false))?;
+                if let Some(held) = before.and_then(|it| it.per_user).filter(is_not_raw) {
+                    let problem = format!("its key {key} holds raw offsets, and ours {held}");
+                    return Err(Error::Mismatch(problem));
+                }
+                carrier.raw_bits(tx, &key)?;
+            }
+            Class::Raw => {
+                note(key, &mut summary.skipped_keys, &mut summary.first_skipped);
+                continue;
+            }
+        }
+        // A key lasts as long as it does in any of the databases.
+        let own_expiry = before.map_or(info.expires_at, |before| before.expires_at);
+        tx.expire_at(&key, own_expiry.zip(info.expires_at).map(|(a, b)| a.max(b)))?;
+    }
+    Ok(())
+}
+
+/// Direct ids are offsets.
+fn is_not_raw(held: &PerUser) -> bool {
+    *held != PerUser::bit(IdKind::Direct)
+}
+
+fn carry_values(
+    tx: &mut Transaction,
+    carrier: &mut Carrier,
+    key: &Key,
+    origins: usize,
+) -> Result<()> {
+    let share_of = |origin: usize| {
+        let prefix = format!("merged:{origin}:{}:", key.space().0);
+        Key::in_space(keys::HIDDEN, [prefix.as_bytes(), key.name()].concat())
+    };
+    // The key may have been deleted since, and the shares of all sources with it.
+    if tx.info(key)?.is_none() {
+        (0..origins).try_for_each(|origin| tx.delete(share_of(origin)).map(drop))?;
+    }
+    let amounts = Amounts {
+        share: Some(share_of(carrier.origin)),
+        factor: 1,
+        are_counts: false,
+    };
+    carrier.values(tx, key, &amounts).map(drop)
+}
+
+/// Records that the keys `NAME:YYYY-MM-DD` are the values of a segment.
+pub fn mark_dated_segment(tx: &mut Transaction, name: &str) -> Result<()> {
+    if keys::is_segment(tx, name)? {
+        return Ok(());
+    }
+    if History::load(tx, name)?.exists() {
+        return Err(Error::Mismatch(format!(
+            "{name:?} is an event here, whose days a segment of dates with that name would change"
+        )));
+    }
+    record::write_bytes(tx, &keys::hidden(keys::DATED_SEGMENT, name), &[])
+}

@@ -1,0 +1,142 @@
+//! From a source's offsets to this database's, by way of the ids.
+
+use bitshelf::{Key, Transaction, View};
+
+use crate::store::keys;
+use crate::{Error, Result};
+
+/// About what an id takes while it is looked up and allotted.
+const BYTES_PER_ID: usize = 256;
+/// The translation of an offset that no key of the source holds: that of a forgotten or joined id.
+const NOBODY: u32 = u32::MAX;
+
+pub enum Translation {
+    /// Ids are the offsets.
+    Identity,
+    /// By the source's offset.
+    InMemory(Vec<u32>),
+    /// The same as a key of values, for a source with too many ids.
+    Stored(Key),
+}
+
+type Link = (Vec<u8>, Vec<u8>);
+
+impl Translation {
+    /// Gives each of the source's ids an offset here, and joins those that it has joined. Also
+    /// returns how many of them belong to another user here.
+    pub fn learn(tx: &mut Transaction, source: &View, memory: usize) -> Result<(Self, u64)> {
+        let (allotted, step) = (source.allotted()?, (memory / 4 / BYTES_PER_ID).max(16));
+        let mut translation = match allotted * 4 <= memory as u64 / 4 {
+            true => Translation::InMemory(Vec::with_capacity(allotted as usize)),
+            false => Translation::Stored(keys::hidden("scratch:", "translation")),
+        };
+        let may_have_links = source.id_count()? < allotted;
+        let (mut links, mut shared) = (Vec::new(), 0);
+        for first in (0..allotted).step_by(step) {
+            tx.check_cancelled()?;
+            let offsets = Vec::from_iter((first..allotted).take(step));
+            let mut ids = source.ids_of(&offsets)?;
+            if may_have_links {
+                take_links(source, first, &mut ids, &mut links)?;
+            }
+            let mut own = tx.allot(&Vec::from_iter(ids.iter().flatten()))?.into_iter();
+            let own = ids.iter().map(|id| id.as_ref().and_then(|_| own.next()));
+            translation.extend(
+                tx,
+                first,
+                own.map(|own| own.map_or(NOBODY, |own| own as u32)),
+            )?;
+            // An id that has been translated is no alias in the source, so no join moves it.
+            if links.len() >= step {
+                shared += tx.join_ids(&std::mem::take(&mut links))?.shared;
+            }
+        }
+        shared += tx.join_ids(&links)?.shared;
+        Ok((translation, shared))
+    }
+
+    fn extend(
+        &mut self,
+        tx: &mut Transaction,
+        first: u64,
+        own: impl Iterator<Item = u32>,
+    ) -> Result<()> {
+        match self {
+            Translation::Identity => {}
+            Translation::InMemory(table) => table.extend(own),
+            Translation::Stored(key) => {
+                tx.set_values(&*key, &Vec::from_iter((first..).zip(own.map(i64::from))))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Translates the offset of each row, and leaves out the rows of ids that have been forgotten.
+    pub fn apply<Row>(
+        &self,
+        view: &View,
+        rows: &mut Vec<Row>,
+        offset: impl Fn(&mut Row) -> &mut u64,
+    ) -> Result<()> {
+        match self {
+            Translation::Identity => Ok(()),
+            Translation::InMemory(table) => {
+                let own = |theirs| table.get(usize::try_from(theirs).ok()?).copied();
+                translate(rows, offset, own)
+            }
+            Translation::Stored(key) => {
+                let theirs = Vec::from_iter(rows.iter_mut().map(|row| *offset(row)));
+                let mut own = view.values_at(key, &theirs)?.into_iter();
+                translate(rows, offset, |_| Some(own.next()?? as u32))
+            }
+        }
+    }
+
+    pub fn finish(self, tx: &mut Transaction) -> Result<()> {
+        if let Translation::Stored(key) = self {
+            tx.delete(key)?;
+        }
+        Ok(())
+    }
+}
+
+fn translate<Row>(
+    rows: &mut Vec<Row>,
+    offset: impl Fn(&mut Row) -> &mut u64,
+    mut own: impl FnMut(u64) -> Option<u32>,
+) -> Result<()> {
+    let mut unknown = None;
+    rows.retain_mut(|row| {
+        let offset = offset(row);
+        let found = own(*offset).unwrap_or_else(|| {
+            unknown = Some(*offset);
+            NOBODY
+        });
+        *offset = found.into();
+        found != NOBODY
+    });
+    unknown.map_or(Ok(()), |offset| {
+        let problem = format!("a key of mapped ids holds the offset {offset}, which no id has");
+        Err(Error::Mismatch(problem))
+    })
+}
+
+/// Moves the aliases among the ids of the offsets from `first` on to `links`, each with its user.
+fn take_links(
+    source: &View,
+    first: u64,
+    ids: &mut [Option<Vec<u8>>],
+    links: &mut Vec<Link>,
+) -> Result<()> {
+    let users = source.offsets_of(&Vec::from_iter(ids.iter().flatten()))?;
+    let present = (first..).zip(ids).filter(|(_, id)| id.is_some());
+    let (aliases, users): (Vec<_>, Vec<_>) = (present.zip(users))
+        .filter_map(|((own, id), user)| {
+            let user = user.filter(|user| *user != own)?;
+            Some((id.take()?, user))
+        })
+        .unzip();
+    let pairs = aliases.into_iter().zip(source.ids_of(&users)?);
+    links.extend(pairs.filter_map(|(alias, user)| Some((alias, user?))));
+    Ok(())
+}

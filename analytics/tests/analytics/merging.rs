@@ -1,0 +1,297 @@
+//! Merging databases. `details/merged.rs` has counts and sums against a model.
+
+use bitshelf::{Db, Options};
+use bitshelf_analytics::{
+    BucketWidth, Copies, IdMode, Import, Measure, Merge, MergeSource, MergeSummary, Period, Policy,
+    RawKeys, Result, RetentionOptions, Setup, Tracker, User, alias, delete_keys, forget,
+};
+use fastrand::Rng;
+
+use crate::shelf::{Shelf, assert_fails, day};
+
+fn merge_as(merge: Merge, office: &Shelf, sources: &[(&str, &Shelf)]) -> Result<MergeSummary> {
+    let sources = sources
+        .iter()
+        .map(|(name, shelf)| MergeSource::open(&shelf.db, name));
+    merge.run(&office.db, sources)
+}
+
+fn merge(office: &Shelf, sources: &[(&str, &Shelf)]) -> Result<MergeSummary> {
+    merge_as(Merge::default(), office, sources)
+}
+
+fn buy(shelf: &Shelf, user: &str, on: &str) {
+    let event = User::id(user).did("buy").at(day(on)).counted();
+    Tracker::new(shelf.db.clone()).track_all([event]).unwrap();
+}
+
+fn purchases(shelf: &Shelf) -> Result<String> {
+    let totals =
+        shelf.report(|reports| reports.by(Period::Total).totals("buy", &Measure::Count))?;
+    Ok(totals[0].total.to_string())
+}
+
+/// As copying its directory would make it.
+fn clone_of(shelf: &Shelf) -> Shelf {
+    Shelf::on(shelf.disk.after_kill(), Options::new())
+}
+
+fn keep_days(days: u32) -> Policy {
+    Policy {
+        keep_days: Some(days),
+        ..Policy::default()
+    }
+}
+
+#[test]
+fn devices_equal_one_log_of_users_anonymous_ids_and_segments() {
+    const HEADER: &str = "user,anonymous_id,time,event,plan,joined\n";
+    let import = Import {
+        segments: vec!["plan".into(), "joined".into()],
+        ..Import::default()
+    };
+    for seed in 0..6 {
+        let (office, one, mut rng) = (Shelf::new(), Shelf::new(), Rng::with_seed(seed));
+        let devices = [(); 4].map(|()| Shelf::new());
+        let sources = Vec::from_iter(["a", "b", "c", "d"].into_iter().zip(&devices));
+        for _ in 0..3 {
+            for device in &devices {
+                let row = |_| {
+                    let (n, day) = (rng.u32(..150), rng.u8(1..29));
+                    let who = [format!("u{n},"), format!(",d{n}"), format!("u{n},d{n}")];
+                    let (who, event) = (&who[rng.usize(..7) / 3], ["see", "buy"][rng.usize(..2)]);
+                    format!(
+                        "{who},2029-12-{day:02},{event},p{},2029-01-0{}\n",
+                        n % 3,
+                        n % 2 + 1
+                    )
+                };
+                let log = HEADER.to_owned() + &(0..60).map(row).collect::<String>();
+                device.import(&import, &log).unwrap();
+                one.import(&import, &log).unwrap();
+            }
+            let memory = [64, 1 << 26][seed as usize % 2];
+            merge_as(
+                Merge {
+                    memory,
+                    ..Merge::default()
+                },
+                &office,
+                &sources,
+            )
+            .unwrap();
+            assert_eq!(office.contents(), one.contents());
+            let [ours, theirs] = [&office, &one].map(|it| it.report(|it| it.events().unwrap()));
+            assert_eq!(ours, theirs);
+        }
+        assert!(office.hidden("scratch:*").is_empty());
+    }
+}
+
+#[test]
+fn users_of_dropped_days_are_not_new_again() {
+    let (office, north, south) = (Shelf::new(), Shelf::new(), Shelf::new());
+    north.track("login", "ada", "2029-06-01");
+    north.track("login", "bo", "2029-06-02");
+    north.keep("login", keep_days(30));
+    for user in ["cy", "bo", "ada"] {
+        south.track("login", user, "2029-12-20");
+    }
+    south.track("login", "ada", "2029-06-01");
+    let summary = merge(&office, &[("north", &north), ("south", &south)]).unwrap();
+    assert_eq!((summary.dropped_days, summary.new_ids), (2, 3));
+    office.report(|reports| {
+        assert_fails(
+            reports.clone().from(day("2029-06-01")).active("login"),
+            &["dropped"],
+        );
+        let recent = reports.from(day("2029-12-20"));
+        let retention = recent.retention("login", &RetentionOptions::default());
+        assert_eq!(retention.unwrap().cohorts[0].size, 1);
+    });
+}
+
+#[test]
+fn rows_that_a_source_dropped_before_they_were_merged_are_never_left_out_unseen() {
+    for late_user in ["ada", "bo"] {
+        let (office, till) = (Shelf::new(), Shelf::new());
+        buy(&till, "ada", "2029-06-01");
+        buy(&till, "ada", "2029-12-30");
+        merge(&office, &[("till", &till)]).unwrap();
+        buy(&till, late_user, "2029-06-01");
+        till.keep("buy", keep_days(30));
+        merge(&office, &[("till", &till)]).unwrap();
+        let since = |first| office.report(|it| it.from(day(first)).totals("buy", &Measure::Count));
+        assert!(since("2029-12-01").is_ok());
+        assert!(since("2029-06-01").is_err(), "{late_user}");
+    }
+}
+
+#[test]
+fn what_is_deleted_or_forgotten_here_comes_back_whole() {
+    let (office, north, south) = (Shelf::new(), Shelf::new(), Shelf::new());
+    let sources = [("north", &north), ("south", &south)];
+    for (till, user, on) in [
+        (&north, "ada", "01"),
+        (&north, "ada", "02"),
+        (&south, "bo", "02"),
+    ] {
+        buy(till, user, &format!("2029-12-{on}"));
+    }
+    merge(&office, &sources).unwrap();
+    office
+        .db
+        .transaction(|tx| delete_keys(tx, &["buy:2029-12-02".into()]))
+        .unwrap();
+    office.db.transaction(|tx| forget(tx, ["ada"])).unwrap();
+    assert!(office.hidden("detail:*").is_empty());
+    merge(&office, &sources).unwrap();
+    assert_eq!(purchases(&office).unwrap(), "3");
+
+    // A source that forgets a user takes their counts back.
+    north.db.transaction(|tx| forget(tx, ["ada"])).unwrap();
+    buy(&north, "cy", "2029-12-02");
+    merge(&office, &sources).unwrap();
+    assert_eq!(purchases(&office).unwrap(), "3");
+}
+
+#[test]
+fn values_add_up_once_and_follow_joined_ids() {
+    let (office, north, south) = (Shelf::new(), Shelf::new(), Shelf::new());
+    let spend = |shelf: &Shelf, id: &str, amount| {
+        let mut tx = shelf.db.begin().unwrap();
+        let offset = tx.allot(&[id]).unwrap()[0];
+        tx.create_values("spent").unwrap();
+        tx.use_ids("spent").unwrap();
+        tx.add_value("spent", offset, amount).unwrap();
+        tx.commit().unwrap();
+    };
+    let spent = || {
+        merge(&office, &[("north", &north), ("south", &south)]).unwrap();
+        let view = office.db.snapshot().unwrap();
+        view.value("spent", view.offset_of("ada").unwrap().unwrap())
+            .unwrap()
+    };
+    spend(&north, "anonymous:d1", 100);
+    spend(&north, "ada", 20);
+    spend(&south, "ada", 3);
+    assert_eq!(spent(), Some(23));
+    south
+        .db
+        .transaction(|tx| alias(tx, &[("d1", "ada")]))
+        .unwrap();
+    assert_eq!(spent(), Some(123));
+    spend(&north, "anonymous:d1", -50);
+    assert_eq!(spent(), Some(73));
+    office.db.delete("spent").unwrap();
+    assert_eq!(spent(), Some(73));
+}
+
+#[test]
+fn a_backup_is_the_same_source_and_a_cloned_device_is_asked_about() {
+    let (office, image) = (Shelf::new(), Shelf::new());
+    image.set_zone("UTC");
+    let (north, south) = (clone_of(&image), clone_of(&image));
+    for (night, expected) in [("/monday", "1"), ("/tuesday", "2")] {
+        buy(&north, "ada", "2029-12-01");
+        north.db.backup(night).unwrap();
+        let options = Options::new().file_system(std::sync::Arc::new(north.disk.clone()));
+        let backup: Db = options.read_only(true).open(night).unwrap();
+        Merge::default()
+            .run(&office.db, [MergeSource::open(&backup, night)])
+            .unwrap();
+        assert_eq!(purchases(&office).unwrap(), expected);
+    }
+    (0..5).for_each(|_| buy(&south, "bo", "2029-12-01"));
+    assert_fails(
+        merge(&office, &[("south", &south)]),
+        &["south", "count twice"],
+    );
+    let separate = Merge {
+        copies: Some(Copies::Separate),
+        ..Merge::default()
+    };
+    merge_as(separate, &office, &[("south", &south)]).unwrap();
+    merge(&office, &[("south", &south), ("/tuesday", &north)]).unwrap();
+    assert_eq!(purchases(&office).unwrap(), "7");
+}
+
+#[test]
+fn rows_that_would_arrive_by_two_ways_are_refused() {
+    let (office, region, till) = (Shelf::new(), Shelf::new(), Shelf::new());
+    buy(&till, "ada", "2029-12-01");
+    merge(&region, &[("till", &till)]).unwrap();
+    merge(&office, &[("region", &region)]).unwrap();
+    assert_fails(merge(&office, &[("till", &till)]), &["count twice"]);
+    assert_fails(merge(&till, &[("office", &office)]), &["count twice"]);
+    assert_fails(
+        merge(&office, &[("copy", &clone_of(&office))]),
+        &["count twice"],
+    );
+    let counted = Import {
+        count: true,
+        ..Import::default()
+    };
+    let log = "user,time,event\nada,2029-12-01,buy\n";
+    assert_fails(office.import(&counted, log), &["count twice"]);
+    assert_eq!(purchases(&office).unwrap(), "1");
+}
+
+#[test]
+fn other_settings_and_raw_offsets_are_refused_by_name_and_nothing_is_written() {
+    let [office, good, tokyo, direct, raw] = [(); 5].map(|()| Shelf::new());
+    tokyo.set_zone("Asia/Tokyo");
+    let ids = Some(IdMode::Direct);
+    direct.set_up(Setup { zone: None, ids }).unwrap();
+    for shelf in [&good, &tokyo, &direct, &raw] {
+        shelf.track("login", "7", "2029-12-01");
+    }
+    raw.db.set("seats", 12).unwrap();
+    for (source, words) in [
+        (&tokyo, ["bad", "Asia/Tokyo", "UTC"]),
+        (&direct, ["bad", "mapped", "direct"]),
+        (&raw, ["bad", "raw offsets", "seats"]),
+    ] {
+        assert_fails(merge(&office, &[("good", &good), ("bad", source)]), &words);
+    }
+    assert!(office.contents().is_empty() && office.hidden("*").is_empty());
+
+    for (choice, seats) in [(RawKeys::Skip, 0), (RawKeys::Or, 1)] {
+        let merge = Merge {
+            raw_keys: Some(choice),
+            ..Merge::default()
+        };
+        let summary = merge_as(merge, &office, &[("raw", &raw)]).unwrap();
+        assert_eq!(
+            (office.db.count("seats").unwrap(), summary.skipped_keys),
+            (seats, 1 - seats)
+        );
+    }
+}
+
+#[test]
+fn buckets_come_along_or_their_absence_is_noticed() {
+    let (office, north, south) = (Shelf::new(), Shelf::new(), Shelf::new());
+    let hourly = Policy {
+        buckets: Some(BucketWidth::Hour),
+        ..Policy::default()
+    };
+    north.keep("login", hourly);
+    north.track("login", "ada", "2030-01-01T00:10Z");
+    south.track("login", "bo", "2030-01-01T00:20Z");
+    let by_hour = || office.report(|reports| reports.active_by_bucket("login", BucketWidth::Hour));
+    let by_till = || Merge {
+        segment: Some("till".into()),
+        ..Merge::default()
+    };
+    merge_as(by_till(), &office, &[("tills/north", &north)]).unwrap();
+    assert_eq!(by_hour().unwrap()[0].users, 1);
+    merge_as(by_till(), &office, &[("tills/south", &south)]).unwrap();
+    assert_fails(by_hour(), &["without their time of day"]);
+    assert_eq!(office.contents()[2..], ["till:north=ada", "till:south=bo"]);
+    let namesakes = [("a/db", &north), ("b/db", &south)];
+    assert_fails(
+        merge_as(by_till(), &office, &namesakes),
+        &["tell them apart"],
+    );
+}

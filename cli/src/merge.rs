@@ -1,0 +1,124 @@
+//! `merge`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use bitshelf_analytics::{Copies, Error, MergeSummary, RawKeys, grouped};
+
+use crate::allocator;
+use crate::database::Database;
+use crate::output::{self, progress};
+
+const EXAMPLES: &str = "\
+Examples:
+  bitshelf --db office.db merge tills/*
+  bitshelf --db office.db merge tills/* --segment till
+
+It is one atomic write, and the sources are only read. Merging one again counts nothing twice.";
+
+/// Add other databases' events, segments and values, matching their users by id
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Merge {
+    /// The databases to read
+    #[arg(value_name = "DB", required = true, value_hint = clap::ValueHint::DirPath)]
+    sources: Vec<PathBuf>,
+    /// Also keep a segment of this name, with each source's folder name as a value
+    #[arg(long, value_name = "COL")]
+    segment: Option<String>,
+    /// What to do with keys of raw offsets [default: refuse them]
+    #[arg(long, value_name = "WHAT")]
+    raw_keys: Option<RawKeysArg>,
+    /// How to take sources that were copied from one database [default: refuse, if in doubt]
+    #[arg(long, value_name = "HOW")]
+    copies: Option<CopiesArg>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum RawKeysArg {
+    /// Leave them out
+    Skip,
+    /// Add their bits as they are, since an offset means the same in every database
+    Or,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum CopiesArg {
+    /// As one source at two times
+    Same,
+    /// As sources that have recorded different events
+    Separate,
+}
+
+impl Merge {
+    pub fn run(self, database: &Database) -> Result<()> {
+        // A mistyped path must not leave a new database behind.
+        for source in &self.sources {
+            database.options().read_only(true).open(source)?;
+        }
+        let (database, memory) = database.lend_memory(3);
+        allocator::keep_within(memory.saturating_mul(3));
+        let merge = bitshelf_analytics::Merge {
+            segment: self.segment,
+            raw_keys: self.raw_keys.map(|choice| match choice {
+                RawKeysArg::Skip => RawKeys::Skip,
+                RawKeysArg::Or => RawKeys::Or,
+            }),
+            copies: self.copies.map(|choice| match choice {
+                CopiesArg::Same => Copies::Same,
+                CopiesArg::Separate => Copies::Separate,
+            }),
+            memory,
+        };
+        let summary = database.write(|db| {
+            let bar = progress::steps("merging", self.sources.len() as u64);
+            merge
+                .run(db, bar.wrap_iter(self.sources.iter()))
+                .map_err(with_advice)
+        })?;
+        report(&summary)
+    }
+}
+
+fn with_advice(error: Error) -> anyhow::Error {
+    let advice = match error {
+        Error::RawKeys { .. } => {
+            "--raw-keys skip leaves them out, and --raw-keys or adds their bits as they are"
+        }
+        Error::Copied { .. } => {
+            "--copies same takes it for a source that was merged before, and --copies separate \
+             for one whose events are its own"
+        }
+        _ => return error.into(),
+    };
+    anyhow!("{error} ({advice})")
+}
+
+fn report(summary: &MergeSummary) -> Result<()> {
+    output::line(format_args!(
+        "merged {} databases ({} of them again): {} events, {} keys, {} new ids",
+        grouped(summary.sources),
+        grouped(summary.known_sources),
+        grouped(summary.events),
+        grouped(summary.keys),
+        grouped(summary.new_ids),
+    ))?;
+    let skipped = Vec::from_iter(summary.first_skipped.iter().map(ToString::to_string));
+    let left_out = format!("keys were left out, among them {}", skipped.join(", "));
+    for (count, what) in [
+        (summary.skipped_keys, &*left_out),
+        (
+            summary.dropped_days,
+            "days of events had been dropped by a source, and count as dropped here",
+        ),
+        (
+            summary.shared_ids,
+            "anonymous ids belong to another user in a source, and stay with their user here",
+        ),
+    ] {
+        if count > 0 {
+            output::note(format_args!("{} {what}", grouped(count)));
+        }
+    }
+    Ok(())
+}
