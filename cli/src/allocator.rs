@@ -3,7 +3,8 @@
 //! glibc gives threads separate arenas, and does not return what is freed in the middle of one.
 //! When the cache turns over, what it freed in one arena would be taken anew in another.
 
-/// From now on, returns free memory to the system whenever the process holds more than `budget`.
+/// From now on, returns free memory to the system whenever the process holds more than `budget`,
+/// and once it has stopped growing.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub fn keep_within(budget: usize) {
     use std::time::{Duration, Instant};
@@ -11,6 +12,9 @@ pub fn keep_within(budget: usize) {
     const LOOK_EVERY: Duration = Duration::from_millis(20);
     /// Trimming takes at most one part in this many of a processor's time.
     const REST_FACTOR: u32 = 10;
+    /// Within the budget, a trim waits for this much growth, and then for this long without any.
+    const GROWTH_BYTES: usize = 8 << 20;
+    const CALM: Duration = Duration::from_secs(1);
 
     let resident_bytes = || {
         let status = std::fs::read_to_string("/proc/self/status").ok()?;
@@ -19,14 +23,20 @@ pub fn keep_within(budget: usize) {
         Some(kibibytes * 1024)
     };
     std::thread::spawn(move || {
+        let (mut trimmed_to, mut highest, mut grew_at) = (0, 0, Instant::now());
         loop {
-            let start = Instant::now();
-            if resident_bytes().is_some_and(|bytes| bytes > budget) {
+            let (start, bytes) = (Instant::now(), resident_bytes().unwrap_or(0));
+            if bytes > highest + GROWTH_BYTES / 8 {
+                (highest, grew_at) = (bytes, start);
+            }
+            if bytes > budget || (bytes > trimmed_to + GROWTH_BYTES && start - grew_at > CALM) {
                 #[expect(unsafe_code, reason = "Rust has no safe way to trim the allocator")]
                 // SAFETY: It takes no pointer, locks each arena itself, and frees nothing in use.
                 unsafe {
                     libc::malloc_trim(0);
                 }
+                trimmed_to = resident_bytes().unwrap_or(0);
+                (highest, grew_at) = (trimmed_to, start);
             }
             std::thread::sleep(LOOK_EVERY.max(start.elapsed() * REST_FACTOR));
         }

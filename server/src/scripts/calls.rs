@@ -1,8 +1,9 @@
 //! `redis.call` and `redis.pcall`.
 
 use bitshelf::{Space, Transaction, View};
-use mlua::{Lua, MultiValue, Value};
+use mlua::{Lua, Value};
 
+use super::arguments::{Argument, Arguments};
 use super::convert;
 use super::pending::PendingBits;
 use super::watchdog::Watchdog;
@@ -11,7 +12,7 @@ use crate::protocol::{Outbox, Overflow, Reply, Requests};
 use crate::session::Session;
 
 /// Lua's numbers are exact up to here.
-const EXACT: u64 = 1 << 53;
+const EXACT: f64 = (1u64 << 53) as f64;
 
 /// What a script's commands run on.
 pub enum Access<'a, 'db> {
@@ -85,7 +86,7 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
     }
 
     /// A command's error is raised if `raises`, and otherwise returned.
-    pub fn call(&mut self, lua: &Lua, words: MultiValue, raises: bool) -> mlua::Result<Value> {
+    pub fn call(&mut self, lua: &Lua, words: Arguments, raises: bool) -> mlua::Result<Value> {
         let start = self.session.reply.mark();
         let failure = match self.run(words) {
             Ok(Some(bit)) => return Ok(Value::Integer(bit.into())),
@@ -111,7 +112,7 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
     }
 
     /// Returns the reply if it is a bit that was never encoded.
-    fn run(&mut self, words: MultiValue) -> Outcome<Option<bool>> {
+    fn run(&mut self, words: Arguments) -> Outcome<Option<bool>> {
         let has_inexact_number = self.take_request(words)?;
         let (session, request) = (&mut *self.session, &self.request);
         if let Access::Write(tx) = &mut self.access
@@ -148,21 +149,25 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
     }
 
     /// Returns whether a number among the words was too large to be exact.
-    fn take_request(&mut self, words: MultiValue) -> Outcome<bool> {
+    fn take_request(&mut self, words: Arguments) -> Outcome<bool> {
         if words.is_empty() {
             return refuse("ERR Please specify at least one argument for this redis lib call");
         }
         self.request.clear();
         let mut has_inexact_number = false;
-        for word in &words {
+        for word in words.iter() {
             match word {
-                Value::String(text) => self.request.push_word(&text.as_bytes()),
-                Value::Integer(number) => {
-                    has_inexact_number |= number.unsigned_abs() > EXACT;
-                    (self.request).push_word(itoa::Buffer::new().format(*number).as_bytes());
+                Argument::Text(text) => self.request.push_word(text),
+                Argument::Number(number) => {
+                    has_inexact_number |= number.abs() > EXACT;
+                    match number as i64 {
+                        whole if whole as f64 == number && whole < i64::MAX => {
+                            (self.request).push_word(itoa::Buffer::new().format(whole).as_bytes());
+                        }
+                        _ => self.request.push_word(convert::spell(number).as_bytes()),
+                    }
                 }
-                Value::Number(number) => self.request.push_word(convert::spell(*number).as_bytes()),
-                _ => {
+                Argument::Other => {
                     return refuse(
                         "ERR Lua redis lib command arguments must be strings or integers",
                     );

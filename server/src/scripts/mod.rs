@@ -3,6 +3,7 @@
 //! `library` keeps their text, `machine` runs them one at a time in the sandbox that `sandbox.lua`
 //! builds, `calls` carries out their commands, and `convert` turns replies into values and back.
 
+mod arguments;
 mod bit;
 mod calls;
 mod convert;

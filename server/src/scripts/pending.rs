@@ -68,7 +68,7 @@ impl PendingBits {
                 check_editable(tx, &key).ok()?;
                 self.keys.push(PendingKey {
                     before: tx.bitmap(&key).ok()?,
-                    writes: Vec::new(),
+                    writes: Vec::with_capacity(MOST_BITS),
                     latest: HashMap::default(),
                     key,
                 });
@@ -87,7 +87,7 @@ impl PendingBits {
         let closed: Vec<_> = (self.keys.drain(..).map(|open| (open.key, open.writes))).collect();
         for (key, writes) in closed {
             // The script has had its answers, so it cannot go on without these.
-            write_bits(session, tx, &key, &writes)
+            write_unanswered(session, tx, &key, &writes)
                 .map_err(|cause| Failure::Undone(cause.to_string().into()))?;
         }
         if count > 0 {
@@ -95,4 +95,22 @@ impl PendingBits {
         }
         Ok(())
     }
+}
+
+/// Setting bits needs no second look at what they were.
+fn write_unanswered(
+    session: &Session,
+    tx: &mut Transaction,
+    key: &Key,
+    writes: &[(u64, bool)],
+) -> Outcome {
+    if writes.iter().any(|(_, bit)| !bit) {
+        return write_bits(session, tx, key, writes).map(drop);
+    }
+    let changes = tx.set_many(
+        key,
+        &Vec::from_iter(writes.iter().map(|(offset, _)| *offset)),
+    )?;
+    session.note_changes(key, changes as usize);
+    Ok(())
 }
