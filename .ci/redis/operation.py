@@ -1,4 +1,4 @@
-"""What operators rely on, with the real tools: TLS, the Unix socket and Prometheus's exporter.
+"""What operators rely on, with the real tools: TLS, a standby, systemd's unit and Prometheus.
 
 Usage: operation.py BITSHELF
 """
@@ -78,6 +78,36 @@ def check_tls(binary: str, folder: Path) -> None:
         expect(run(*shelf, "list", "bits"), "7")
 
 
+def check_standby_over_tls(binary: str, folder: Path) -> None:
+    trusted, certificate, key = issue_certificate(folder, "standby")
+    password = folder / "shared password"
+    password.write_text("secret")
+    guard = ("--password-file", password)
+    with serving(binary, *guard, "--tls-cert", certificate, "--tls-key", key) as source:
+        run(binary, "--db", source.database, "set", "bits", "7")
+        follow = (*guard, "--follow", f"rediss://{HOST}:{source.port}")
+        assert "certificate" in fails(binary, "--db", folder / "no", "serve", *follow)
+        with serving(binary, *follow, "--tls-ca", trusted) as standby:
+            client: Any = redis.Redis(host=HOST, port=standby.port, password="secret")
+            expect(client.getbit("bits", 7), 1)
+            expect(client.info("replication")["master_link_status"], "up")
+            try:
+                expect(client.setbit("bits", 8, 1), "refused")
+            except redis.ReadOnlyError:
+                pass
+
+
+def check_unit(binary: str, folder: Path) -> None:
+    """systemd prints what it finds wrong, and for most of that still exits with 0."""
+    sample = Path(__file__).parents[2] / "cli/bitshelf.service"
+    unit = folder / sample.name
+    installed = str(Path(binary).resolve())
+    unit.write_text(sample.read_text().replace("/usr/local/bin/bitshelf", installed))
+    verify = ["systemd-analyze", "verify", str(unit)]
+    done = subprocess.run(verify, capture_output=True, text=True, check=False)
+    expect((done.returncode, done.stdout + done.stderr), (0, ""))
+
+
 def check_exporter(binary: str) -> None:
     with serving(binary) as served:
         address = ("redis-cli", "-h", HOST, "-p", str(served.port))
@@ -113,7 +143,8 @@ def check_exporter(binary: str) -> None:
 def main() -> None:
     (binary,) = sys.argv[1:]
     with tempfile.TemporaryDirectory() as folder:
-        check_tls(binary, Path(folder))
+        for check in (check_tls, check_standby_over_tls, check_unit):
+            check(binary, Path(folder))
     check_exporter(binary)
     print("operation: ok")
 

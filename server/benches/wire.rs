@@ -1,24 +1,28 @@
-//! bitshelf beside Redis 8, over loopback, through one client:
-//! `cargo bench -p bitshelf-server --all-features`.
+//! `bitshelf serve` beside Redis 8, over loopback, through one client:
+//! `cargo build --release && cargo bench -p bitshelf-server`.
 //!
-//! Needs `redis-server` on the `PATH`. Both servers get the same bytes and must give the same
-//! replies. An argument picks the jobs whose name contains it.
+//! Needs `redis-server` on the `PATH`; `$BITSHELF_BINARY` names another build of bitshelf. Both
+//! servers get the same bytes and must give the same replies. Arguments pick the jobs whose names
+//! contain one of them.
 
-#[expect(dead_code, reason = "the tests use the rest")]
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/server/support/mod.rs"]
 mod support;
 
-use std::io::BufRead;
+use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
+use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use support::{Client, Frame, Redis, Shelf, encode};
+use support::{Client, Frame, Redis, encode};
+use tempfile::TempDir;
 
 const USERS: usize = 100_000_000;
 const DAYS: usize = 7;
-const DENSITY: f32 = 0.2;
+/// The share of users on a day of each kind.
+const DENSITIES: [(&str, f32); 2] = [("day", 0.2), ("quiet", 0.005)];
 const ROUNDS: usize = 5;
 
 const LOADS: &[Load] = &[
@@ -32,6 +36,7 @@ const LOADS: &[Load] = &[
     load("SETBIT K 30 1", 1, 1_000, 100_000),
     load("BITFIELD day:6 INCRBY u6 N 1", 1, 1_000, 50_000),
     load("INCR counter", 1, 1_000, 100_000),
+    load("INCR C", 16, 1, 8_000),
     load("SET K value", 1, 1_000, 100_000),
     load("EXPIRE K 100000", 1, 1_000, 100_000),
     load("APPEND note x", 1, 1_000, 50_000),
@@ -61,33 +66,76 @@ const TRACK_BY_SCRIPT: &str =
 const TRACKED: usize = 100_000;
 const SETBITS: &str = "for i = 1, #ARGV do redis.call('SETBIT', KEYS[1], ARGV[i], 1) end";
 
+/// A process that serves a new database, until it is dropped.
+struct Shelf {
+    address: SocketAddr,
+    process: Child,
+    _dir: TempDir,
+}
+
+impl Shelf {
+    fn start() -> Self {
+        let built = concat!(env!("CARGO_TARGET_TMPDIR"), "/../release/bitshelf");
+        let dir = tempfile::tempdir().unwrap();
+        let mut process = Command::new(std::env::var_os("BITSHELF_BINARY").unwrap_or(built.into()))
+            .args(["--db", "db", "serve", "--port", "0"])
+            .current_dir(&dir)
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("`cargo build --release` should have built bitshelf");
+        let mut lines = BufReader::new(process.stderr.as_mut().unwrap()).lines();
+        let line = lines.next().unwrap().unwrap();
+        Self {
+            address: line.rsplit_once(' ').unwrap().1.parse().unwrap(),
+            process,
+            _dir: dir,
+        }
+    }
+}
+
+impl Drop for Shelf {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
 fn main() {
-    let filter = std::env::args().skip(1).find(|word| !word.starts_with('-'));
-    let wanted = |name: &str| filter.as_ref().is_none_or(|part| name.contains(part));
+    let filters = Vec::from_iter(
+        std::env::args()
+            .skip(1)
+            .filter(|word| !word.starts_with('-')),
+    );
+    let wanted = |name: &str| filters.is_empty() || filters.iter().any(|part| name.contains(part));
     println!("| Job | Redis | bitshelf | Ratio |\n|---|---|---|---|");
     if wanted("hash") {
         hashes();
     }
-    if filter.as_deref() == Some("hash") {
+    if filters == ["hash"] {
         return;
     }
-    let (days, shelf) = (dense_days(), Shelf::start());
+    let (days, shelf) = (days(), Shelf::start());
     // Reads meet Redis at its fastest, with no log; writes meet it with the same guarantee.
     let volatile = Redis::start(&[]);
     let durable = durable_redis();
     for address in [shelf.address, volatile.address, durable.address] {
         let mut client = Client::connect(address);
-        for (day, bytes) in days.iter().enumerate() {
-            client.call(&[b"SET", format!("day:{day}").as_bytes(), bytes]);
+        for (key, bytes) in &days {
+            client.call(&[b"SET", key.as_bytes(), bytes]);
         }
     }
-    shelf.db.checkpoint().unwrap();
+    Client::connect(shelf.address).call(&["SAVE"]);
 
-    for operation in ["OR", "AND"] {
-        let name = format!("`BITOP {operation}` of {DAYS} days, then `BITCOUNT`");
-        if wanted(&name) {
-            let times = race(&volatile, &shelf, |address, _| bitop(address, operation));
-            report(&name, times, milliseconds);
+    for (kind, density) in DENSITIES {
+        for operation in ["OR", "AND"] {
+            let percent = density * 100.0;
+            let name = format!("`BITOP {operation}` of {DAYS} days at {percent}%, then `BITCOUNT`");
+            if wanted(&name) {
+                let times = race(&volatile, &shelf, |address, _| {
+                    bitop(address, operation, kind)
+                });
+                report(&name, times, milliseconds);
+            }
         }
     }
     Client::connect(shelf.address).call(&["DEL", "result"]);
@@ -141,7 +189,6 @@ fn id(n: usize) -> String {
 /// New servers, so that all their memory is the hash's.
 fn hashes() {
     let (redis, shelf) = (durable_redis(), Shelf::start());
-    let own_memory = resident_mebibytes(std::process::id());
     for address in [redis.address, shelf.address] {
         let mut client = Client::connect(address);
         for first in (0..FIELDS).step_by(10_000) {
@@ -157,8 +204,10 @@ fn hashes() {
     for (seed, load) in loads.iter().enumerate() {
         load.compare(&redis, &shelf, seed);
     }
+    // Both give free memory back when they are left alone.
+    thread::sleep(Duration::from_secs(3));
     let theirs = resident_mebibytes(redis.client().info("process_id").parse().unwrap());
-    let ours = resident_mebibytes(std::process::id()) - own_memory;
+    let ours = resident_mebibytes(shelf.process.id());
     let ratio = theirs / ours;
     println!("| Memory for that hash | {theirs:.0} MiB | {ours:.0} MiB | {ratio:.2}× |");
 }
@@ -200,17 +249,20 @@ fn durable_redis() -> Redis {
 }
 
 /// User u is active on a day with chance 5 r⁴ × density, where r is uniform for each user.
-fn dense_days() -> Vec<Vec<u8>> {
+fn days() -> Vec<(String, Vec<u8>)> {
     let mut rng = Rng::with_seed(1);
-    let mut days = vec![vec![0u8; USERS / 8]; DAYS];
-    for user in 0..USERS {
-        let threshold = (5.0 * rng.f32().powi(4) * DENSITY * 512.0 + 0.5) as u64;
-        let draws = rng.u64(..);
-        for (day, bytes) in days.iter_mut().enumerate() {
-            bytes[user / 8] |= u8::from(draws >> (9 * day) & 511 < threshold) << (user % 8);
+    let mut of_kind = |(kind, density): (&str, f32)| {
+        let mut days = vec![vec![0u8; USERS / 8]; DAYS];
+        for user in 0..USERS {
+            let threshold = (5.0 * rng.f32().powi(4) * density * 512.0 + 0.5) as u64;
+            let draws = rng.u64(..);
+            for (day, bytes) in days.iter_mut().enumerate() {
+                bytes[user / 8] |= u8::from(draws >> (9 * day) & 511 < threshold) << (user % 8);
+            }
         }
-    }
-    days
+        Vec::from_iter((0..).map(|day| format!("{kind}:{day}")).zip(days))
+    };
+    DENSITIES.map(&mut of_kind).concat()
 }
 
 /// The median time of each server, taking turns.
@@ -243,11 +295,11 @@ fn report(name: &str, [redis, shelf]: [Duration; 2], show: impl Fn(Duration) -> 
 }
 
 /// The mean of several runs, so that background work which they cause is paid for.
-fn bitop(address: SocketAddr, operation: &str) -> (Duration, Vec<Frame>) {
+fn bitop(address: SocketAddr, operation: &str, kind: &str) -> (Duration, Vec<Frame>) {
     const REPEATS: u32 = 20;
     let mut client = Client::connect(address);
     let mut request = ["BITOP", operation, "result"].map(String::from).to_vec();
-    request.extend((0..DAYS).map(|day| format!("day:{day}")));
+    request.extend((0..DAYS).map(|day| format!("{kind}:{day}")));
     let (start, mut replies) = (Instant::now(), Vec::new());
     for _ in 0..REPEATS {
         replies.extend([client.call(&request), client.call(&["BITCOUNT", "result"])]);
@@ -259,7 +311,7 @@ fn latency_under_bitop(address: SocketAddr) -> Duration {
     let mut client = Client::connect(address);
     let mut times = Vec::new();
     thread::scope(|scope| {
-        let other = scope.spawn(|| bitop(address, "OR"));
+        let other = scope.spawn(|| bitop(address, "OR", "day"));
         while !other.is_finished() {
             thread::sleep(Duration::from_micros(200));
             let start = Instant::now();
@@ -274,7 +326,8 @@ fn latency_under_bitop(address: SocketAddr) -> Duration {
 /// Each of `clients` sends `depth` requests, reads their replies, and repeats.
 struct Load {
     /// `N` stands for a random offset, `B` for a random byte's index and `K` for one of a million
-    /// key names. `F` is the id of a known user, and `U` that of a new one. Each client has its own, so that replies do not depend on timing.
+    /// key names. `F` is the id of a known user, `U` that of a new one, and `C` a counter. Each
+    /// client has its own, so that replies do not depend on timing.
     request: &'static str,
     clients: usize,
     depth: usize,
@@ -325,6 +378,7 @@ impl Load {
             "N" => own(USERS),
             "B" => own(USERS / 8 - 8),
             "K" => own(1_000_000),
+            "C" => format!("counter:{client}"),
             "F" => id(own(FIELDS).parse().unwrap()),
             "U" => id(FIELDS + own(1 << 40).parse::<usize>().unwrap()),
             _ => word.to_owned(),

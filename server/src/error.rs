@@ -1,4 +1,4 @@
-//! Why a server could not start or a migration could not finish.
+//! Why a server or a standby could not start, or a migration could not finish.
 
 use std::io;
 use std::net::SocketAddr;
@@ -56,6 +56,9 @@ pub enum Error {
          behind; copy it with `bitshelf backup`"
     )]
     SourceHasIds,
+    /// The server that a standby follows could not be reached, or refused a request.
+    #[error("cannot follow {0}")]
+    Upstream(String),
     /// The database's record of earlier migrations is in a later format.
     #[error("cannot read the record of earlier migrations: a newer version of bitshelf wrote it")]
     NewerLedger,

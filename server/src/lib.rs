@@ -1,4 +1,5 @@
-//! Serves a bitshelf database over the Redis protocol, and copies keys out of a running Redis.
+//! Serves a bitshelf database over the Redis protocol, keeps a standby of a served one, and copies
+//! keys out of a running Redis.
 //!
 //! ```
 //! use bitshelf::Db;
@@ -44,6 +45,7 @@ mod server;
 mod session;
 mod shared;
 mod slowlog;
+mod standby;
 mod stats;
 mod upkeep;
 mod watches;
@@ -52,3 +54,4 @@ pub use config::Config;
 pub use error::Error;
 pub use migrate::{Migration, MigrationEvent, MigrationReport};
 pub use server::Server;
+pub use standby::{Standby, Upstream};

@@ -20,6 +20,8 @@ pub const ARGUMENT_OVERHEAD_BYTES: usize = 64;
 pub const REPLY_BYTES: usize = 1024 * MIB;
 /// Offsets in one `SHELF.LIST` reply.
 pub const LISTED_OFFSETS: usize = 10_000_000;
+/// The standbys that may follow one server.
+pub const STANDBYS: usize = 16;
 /// How long a client may leave waiting replies untouched, or a large request unfinished.
 pub const STALL: Duration = Duration::from_secs(60);
 /// How long a request waits for memory that other clients hold.

@@ -9,12 +9,13 @@ use bitshelf::Db;
 
 use crate::net::{self, Listeners};
 use crate::shared::Shared;
-use crate::{Config, Error, upkeep};
+use crate::{Config, Error, Standby, upkeep};
 
 /// A database behind a listening socket. See the [crate's example](crate).
 pub struct Server {
     listeners: Listeners,
     shared: Shared,
+    standby: Option<Standby>,
 }
 
 impl Server {
@@ -29,7 +30,24 @@ impl Server {
         config.max_clients = config.max_clients.min(net::most_clients());
         let listeners = Listeners::bind(&mut config)?;
         let shared = Shared::new(db, config)?;
-        Ok(Self { listeners, shared })
+        Ok(Self {
+            listeners,
+            shared,
+            standby: None,
+        })
+    }
+
+    /// Like [`Server::bind`], for a copy that follows its source while it is served. Writes are
+    /// refused with `READONLY`.
+    ///
+    /// # Errors
+    ///
+    /// As [`Server::bind`].
+    pub fn bind_standby(standby: Standby, config: Config) -> Result<Self, Error> {
+        let mut server = Self::bind(standby.db.clone(), config)?;
+        server.shared.following = Some(standby.status());
+        server.standby = Some(standby);
+        Ok(server)
     }
 
     /// The address listened on, with the port that was picked if it was 0. The port stays 0 if
@@ -51,11 +69,18 @@ impl Server {
     /// Serves until the stop flag is set or a client sends `SHUTDOWN`. Commands under way finish
     /// and are answered first. The database stays open for its other handles.
     pub fn run(self) {
-        let Self { listeners, shared } = self;
+        let Self {
+            listeners,
+            shared,
+            standby,
+        } = self;
         thread::scope(|scope| {
-            let upkeep = scope.spawn(|| upkeep::run(&shared, upkeep::INTERVAL));
+            let background = scope.spawn(|| match standby {
+                Some(standby) => standby.run(&shared),
+                None => upkeep::run(&shared, upkeep::INTERVAL),
+            });
             net::run(&shared, listeners);
-            upkeep.thread().unpark();
+            background.thread().unpark();
         });
     }
 }

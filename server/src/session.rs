@@ -11,6 +11,7 @@ use crate::limits::{Allowance, STRANGER};
 use crate::memory::{Lease, Need};
 use crate::protocol::{Outbox, Reply, Requests};
 use crate::shared::Shared;
+use crate::standby::SharedFeed;
 use crate::watches::WatchList;
 
 pub struct Session<'a> {
@@ -22,6 +23,8 @@ pub struct Session<'a> {
     pub stranger_since: Option<Instant>,
     pub multi: Option<Multi>,
     pub watched: WatchList<'a>,
+    /// Present if the client is a standby.
+    pub feed: Option<SharedFeed>,
     /// No further request runs; the connection ends once the replies have gone.
     pub closing: bool,
     /// Since when the next request has waited for its turn to write.
@@ -47,6 +50,7 @@ impl<'a> Session<'a> {
             stranger_since: server.config.has_password().then(Instant::now),
             multi: None,
             watched: WatchList::new(&server.watches, server.pool.empty_lease()),
+            feed: None,
             closing: false,
             put_off_since: None,
         }

@@ -17,6 +17,7 @@ use crate::protocol::Spool;
 #[cfg(feature = "lua")]
 use crate::scripts::Scripts;
 use crate::slowlog::SlowLog;
+use crate::standby::{Feeds, Status};
 use crate::stats::{Counter, Stats};
 use crate::watches::Watches;
 use crate::{Config, Error};
@@ -39,6 +40,9 @@ pub struct Shared {
     /// Held by the one client that keeps asking for the turn, of those that have been put off.
     pub turn_watch: Mutex<()>,
     pub watches: Watches,
+    pub feeds: Feeds,
+    /// Present if this server is a standby.
+    pub following: Option<Arc<Mutex<Status>>>,
     pub cursors: Mutex<Cursors>,
     pub started: Instant,
     pub last_save: Mutex<SystemTime>,
@@ -66,6 +70,8 @@ impl Shared {
             clients: Clients::default(),
             turn_watch: Mutex::default(),
             watches: Watches::default(),
+            feeds: Feeds::default(),
+            following: None,
             cursors: Mutex::default(),
             started: Instant::now(),
             last_save: Mutex::new(SystemTime::now()),
@@ -92,6 +98,7 @@ impl Shared {
     /// The small jobs that are done several times a second.
     pub fn tick(&self) {
         self.pool.forget_demand();
+        self.feeds.limit_disk();
         if self.reload.swap(false, Relaxed) {
             #[cfg(feature = "tls")]
             if let Some(Err(error)) = self.tls.as_ref().map(Tls::reload) {

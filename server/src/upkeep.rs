@@ -22,8 +22,8 @@ pub fn run(shared: &Shared, interval: Duration) {
 mod tests {
     use std::sync::atomic::Ordering;
 
-    use bitshelf::Db;
-    use bitshelf_analytics::Policy;
+    use bitshelf::{Db, Key, Space};
+    use bitshelf_analytics::{Policy, Reports};
 
     use super::*;
     use crate::Config;
@@ -52,5 +52,42 @@ mod tests {
             dropped
         });
         assert_eq!(dropped, [true; 2]);
+    }
+
+    /// A second handle takes turns with the server's just as another process does.
+    #[test]
+    fn roll_ups_stay_exact_beside_another_writer() {
+        let dir = tempfile::tempdir().unwrap();
+        let (served, other) = (Db::open(&dir).unwrap(), Db::open(&dir).unwrap());
+        let day = |n: u64| format!("login:2020-01-{:02}", n % 31 + 1);
+        let regulars = Vec::from_iter((0..20_000).map(|n| n * 3));
+        (0..31).for_each(|n| _ = other.set_many(day(n), &regulars).unwrap());
+        let shared = Shared::new(served, Config::new(([127, 0, 0, 1], 0))).unwrap();
+        let month_with_rollup = || {
+            let view = other.snapshot().unwrap();
+            let rollup = Key::in_space(Space(128), "rollup:2020-01-01:2020-01-31:login");
+            let reports = Reports::new(&view).unwrap();
+            (
+                reports.distinct_users("login").unwrap(),
+                view.count(rollup).unwrap(),
+            )
+        };
+        // Each late user is counted at once, and then reaches the month's roll-up.
+        let is_exact_after = |n: u64| {
+            other.set(day(n), 100_000 + n).unwrap();
+            let (users, mut readings) = (20_001 + n, (0..30_000).map(|_| month_with_rollup()));
+            let last = readings.find(|(reported, rolled_up)| {
+                thread::sleep(Duration::from_millis(1));
+                *reported != users || *rolled_up == users
+            });
+            last == Some((users, users))
+        };
+        let is_exact = thread::scope(|scope| {
+            scope.spawn(|| run(&shared, Duration::from_millis(1)));
+            let is_exact = (0..20).all(is_exact_after);
+            shared.stop.store(true, Ordering::Relaxed);
+            is_exact
+        });
+        assert!(is_exact);
     }
 }

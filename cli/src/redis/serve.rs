@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use bitshelf_analytics::Setup;
-use bitshelf_server::{Config, Error, Server};
+use bitshelf_server::{Config, Error, Server, Standby, Upstream};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::allocator;
@@ -18,6 +18,7 @@ Examples:
   bitshelf serve --port 6380 --tz Europe/Paris
   bitshelf serve --unix-socket /run/bitshelf/bitshelf.sock
   bitshelf serve --bind 0.0.0.0 --password-file password --tls-cert cert.pem --tls-key key.pem
+  bitshelf --db standby.db serve --follow redis://primary:6379 --password-file password
 
 The password may also come from $BITSHELF_PASSWORD. SIGTERM, Ctrl-C and SHUTDOWN stop the server.
 SIGHUP makes it read its certificate again.";
@@ -52,6 +53,14 @@ pub struct Serve {
     /// The most clients connected at once
     #[arg(long, value_name = "N", default_value_t = Config::DEFAULT_MAX_CLIENTS)]
     max_clients: usize,
+    /// Keep the database a read-only copy of the one served at redis[s]://[:PASSWORD@]HOST[:PORT];
+    /// with no password there, this server's own is given
+    #[arg(long, value_name = "URL", conflicts_with_all = ["tz", "ids"])]
+    follow: Option<String>,
+    /// For --follow rediss://, trust the authorities in this PEM file instead of the system's
+    #[cfg(feature = "tls")]
+    #[arg(long, value_name = "FILE", requires = "follow")]
+    tls_ca: Option<PathBuf>,
     #[command(flatten)]
     setup: SetupArgs,
 }
@@ -66,6 +75,14 @@ impl Serve {
         // Each client takes a descriptor, and the usual soft limit is 1,024.
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
         allocator::keep_within(lent_bytes.saturating_mul(CLIENTS_SHARE as usize));
+        if let Some(url) = &self.follow {
+            let standby = Standby::open(self.upstream(url)?, &database.options(), &database.path)?;
+            return serve(
+                Server::bind_standby(standby, config)?,
+                &database,
+                &self.unix_socket,
+            );
+        }
         let setup = Setup::from(self.setup);
         database.write_until_stopped(|db| {
             let _only_server = match db.claim("serve") {
@@ -81,18 +98,18 @@ impl Serve {
             if setup.zone.is_some() || setup.ids.is_some() {
                 db.transaction(|tx| setup.apply(tx))?;
             }
-            for signal in [SIGTERM, SIGINT] {
-                signal_hook::flag::register(signal, server.stop_flag())?;
-            }
-            let socket = self.unix_socket.iter().map(|at| at.display().to_string());
-            let port = Some(server.address()).filter(|address| address.port() != 0);
-            let places: Vec<_> = socket.chain(port.map(|at| at.to_string())).collect();
-            #[cfg(unix)]
-            act_as_service(&server)?;
-            let (path, places) = (database.path.display(), places.join(" and "));
-            output::note(format_args!("serving {path} on {places}"));
-            server.run();
-            Ok(())
+            serve(server, &database, &self.unix_socket)
+        })
+    }
+
+    fn upstream(&self, url: &str) -> Result<Upstream> {
+        let upstream = Upstream::new(url);
+        #[cfg(feature = "tls")]
+        let upstream =
+            (self.tls_ca.as_ref()).map_or(upstream, |file| Upstream::trusting(url, file));
+        Ok(match self.password()? {
+            Some(password) => upstream?.password(password),
+            None => upstream?,
         })
     }
 
@@ -129,6 +146,21 @@ impl Serve {
         let line = text.trim_start_matches('\u{feff}').lines().next();
         Ok(Some(line.unwrap_or_default().into()))
     }
+}
+
+fn serve(server: Server, database: &Database, socket: &Option<PathBuf>) -> Result<()> {
+    for signal in [SIGTERM, SIGINT] {
+        signal_hook::flag::register(signal, server.stop_flag())?;
+    }
+    let socket = socket.iter().map(|at| at.display().to_string());
+    let port = Some(server.address()).filter(|address| address.port() != 0);
+    let places: Vec<_> = socket.chain(port.map(|at| at.to_string())).collect();
+    #[cfg(unix)]
+    act_as_service(&server)?;
+    let (path, places) = (database.path.display(), places.join(" and "));
+    output::note(format_args!("serving {path} on {places}"));
+    server.run();
+    Ok(())
 }
 
 /// Takes SIGHUP as the order to reload, and tells systemd, if it is listening, that all is ready.

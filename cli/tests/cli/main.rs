@@ -8,6 +8,7 @@ mod files;
 mod ids;
 mod imports;
 mod keys;
+mod machines;
 mod output;
 mod queries;
 mod redis;

@@ -8,14 +8,18 @@ use std::time::Duration;
 
 use crate::Shell;
 
-struct Served {
+pub struct Served {
     process: Child,
-    address: String,
+    pub address: String,
 }
 
 impl Served {
-    fn start(mut command: Command) -> Self {
-        let mut process = command.args(["--port", "0"]).spawn().unwrap();
+    pub fn start(command: Command) -> Self {
+        Self::on_port(command, "0")
+    }
+
+    pub fn on_port(mut command: Command, port: &str) -> Self {
+        let mut process = command.args(["--port", port]).spawn().unwrap();
         let mut line = String::new();
         let mut errors = BufReader::new(process.stderr.as_mut().unwrap());
         while !line.starts_with("serving") {
@@ -27,13 +31,13 @@ impl Served {
     }
 
     #[cfg(unix)]
-    fn signal(&self, name: &str) {
+    pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.process.id());
         let status = Command::new("sh").args(["-c", &kill]).status();
         assert!(status.unwrap().success());
     }
 
-    fn client(&self) -> Client {
+    pub fn client(&self) -> Client {
         let socket = TcpStream::connect(&self.address).unwrap();
         // Under Wine a connection can outlive a server that was killed.
         let patience = cfg!(windows).then_some(Duration::from_secs(60));
@@ -49,11 +53,11 @@ impl Drop for Served {
     }
 }
 
-struct Client(BufReader<TcpStream>);
+pub struct Client(BufReader<TcpStream>);
 
 impl Client {
     /// Sends inline commands and reads that many lines, unless the server dies first.
-    fn exchange(&mut self, commands: &str, lines: usize) -> Option<Vec<String>> {
+    pub fn exchange(&mut self, commands: &str, lines: usize) -> Option<Vec<String>> {
         let request = format!("{commands}\r\n");
         self.0.get_mut().write_all(request.as_bytes()).ok()?;
         let replies: Vec<_> = (&mut self.0)
@@ -64,13 +68,13 @@ impl Client {
         (replies.len() == lines).then_some(replies)
     }
 
-    fn ask(&mut self, command: &str) -> String {
+    pub fn ask(&mut self, command: &str) -> String {
         self.exchange(command, 1).unwrap().remove(0)
     }
 }
 
 /// Sets bit n of two keys for n = `first`, `first + 1`, …; returns the first not acknowledged.
-fn write_until_killed(mut client: Client, writer: usize, first: u64) -> u64 {
+pub fn write_until_killed(mut client: Client, writer: usize, first: u64) -> u64 {
     let mut next = first;
     loop {
         let pair = |n| format!("SETBIT a{writer} {n} 1\nSETBIT b{writer} {n} 1\n");
@@ -473,7 +477,9 @@ fn watches_expiry_and_cursors_follow_another_process() {
         ("expire a 1h", "*-1"),
     ] {
         assert_eq!(watcher.ask("WATCH a missing"), "+OK");
-        shell.ok(command);
+        command
+            .split(';')
+            .for_each(|command| drop(shell.ok(command)));
         assert_eq!(
             watcher.exchange("MULTI\nEXEC", 2).unwrap()[1],
             outcome,

@@ -81,6 +81,9 @@ impl From<bitshelf::Error> for Failure {
     fn from(error: bitshelf::Error) -> Self {
         match error {
             bitshelf::Error::WrongKind { .. } => WRONG_TYPE,
+            bitshelf::Error::ReadOnly => {
+                Self::fixed("READONLY You can't write against a read only replica.")
+            }
             other => Self::Engine(other),
         }
     }

@@ -118,7 +118,8 @@ pub fn hello(session: &mut Session, args: Args) -> Outcome {
     reply.integer(if resp3 { 3 } else { 2 });
     reply.bulk("id");
     reply.unsigned(session.client.id);
-    for word in ["mode", "standalone", "role", "master", "modules"] {
+    let role = (session.server.following.as_ref()).map_or("master", |_| "replica");
+    for word in ["mode", "standalone", "role", role, "modules"] {
         reply.bulk(word);
     }
     reply.array(0);

@@ -168,9 +168,37 @@ fn unsupported(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     Ok(())
 }
 
-fn replication(text: &mut Text, _: &Shared, _: &View) -> Outcome {
-    text.field("role", "master");
-    text.field("connected_slaves", 0);
+fn replication(text: &mut Text, server: &Shared, _: &View) -> Outcome {
+    text.field(
+        "role",
+        server.following.as_ref().map_or("master", |_| "slave"),
+    );
+    if let Some(status) = &server.following {
+        let status = status.lock();
+        let lag = status.current_at.map(|time| time.elapsed());
+        text.field("master_host", &status.host);
+        text.field("master_port", status.port);
+        text.field(
+            "master_link_status",
+            status.problem.as_ref().map_or("up", |_| "down"),
+        );
+        text.field(
+            "master_last_io_seconds_ago",
+            lag.map_or(-1, |lag| lag.as_secs() as i64),
+        );
+        text.field("slave_read_only", 1);
+        text.field(
+            "bitshelf_lag_ms",
+            lag.map_or(-1, |lag| lag.as_millis() as i64),
+        );
+        if let Some(problem) = &status.problem {
+            text.field(
+                "bitshelf_follow_error",
+                problem.replace(char::is_control, " "),
+            );
+        }
+    }
+    text.field("connected_slaves", server.feeds.count());
     Ok(())
 }
 

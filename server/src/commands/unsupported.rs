@@ -44,7 +44,7 @@ const REASONS: &[(&str, &str)] = &[
         "monitor psubscribe publish pubsub punsubscribe spublish ssubscribe subscribe unsubscribe",
     ),
     (
-        "bitshelf is a single node, with no cluster or replicas",
+        "bitshelf has no cluster, and its standby is `bitshelf serve --follow`",
         "asking cluster failover psync readonly readwrite replconf replicaof sentinel slaveof sync \
          wait waitaof",
     ),

@@ -104,14 +104,7 @@ impl Migration {
     /// As [`Migration::connect`], and [`Error::Tls`] if the file cannot be read.
     #[cfg(feature = "tls")]
     pub fn connect_trusting(url: &str, authorities: &std::path::Path) -> Result<Self, Error> {
-        let pem = std::fs::read(authorities).map_err(|error| Error::Tls {
-            path: authorities.to_owned(),
-            problem: error.to_string(),
-        })?;
-        let certificates = redis::TlsCertificates {
-            client_tls: None,
-            root_cert: Some(pem),
-        };
+        let certificates = crate::net::trusting_only(authorities)?;
         Self::connect_to(&redis::Client::build_with_tls(url, certificates)?)
     }
 

@@ -147,3 +147,15 @@ impl Stream for Encrypted {
         self.flush().ok();
     }
 }
+
+/// A client's settings that trust only the authorities in a PEM file.
+pub fn trusting_only(authorities: &std::path::Path) -> Result<redis::TlsCertificates, Error> {
+    let pem = std::fs::read(authorities).map_err(|error| Error::Tls {
+        path: authorities.to_owned(),
+        problem: error.to_string(),
+    })?;
+    Ok(redis::TlsCertificates {
+        client_tls: None,
+        root_cert: Some(pem),
+    })
+}
