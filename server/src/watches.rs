@@ -1,5 +1,6 @@
 //! `WATCH`. A key's version shows changes from anywhere: expiry, the embedding program and other
-//! processes. It cannot show a missing key that came and went, so clients' writes are counted too.
+//! processes. It cannot show a missing key that came and went. So clients' writes are counted too,
+//! and a missing key counts as changed once another process may have removed any key.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -44,9 +45,9 @@ pub struct WatchList<'a> {
     lease: Lease,
 }
 
-#[derive(PartialEq)]
 struct Seen {
     version: Option<u64>,
+    database_version: u64,
     writes: u64,
 }
 
@@ -73,7 +74,15 @@ impl<'a> WatchList<'a> {
         watched.watchers += 1;
         let writes = watched.writes;
         self.all.count.store(keys.len(), SeqCst);
-        self.seen.insert(key, Seen { version, writes });
+        let database_version = view.version();
+        self.seen.insert(
+            key,
+            Seen {
+                version,
+                database_version,
+                writes,
+            },
+        );
         Ok(())
     }
 
@@ -81,7 +90,9 @@ impl<'a> WatchList<'a> {
         for (key, seen) in &self.seen {
             let version = view.info(key)?.map(|info| info.version);
             let writes = self.all.keys.lock()[key].writes;
-            if *seen != (Seen { version, writes }) {
+            let may_have_been =
+                version.is_none() && view.may_have_lost_keys_since(seen.database_version);
+            if (seen.version, seen.writes) != (version, writes) || may_have_been {
                 return Ok(false);
             }
         }

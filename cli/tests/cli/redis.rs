@@ -472,6 +472,8 @@ fn watches_expiry_and_cursors_follow_another_process() {
     for (command, outcome) in [
         ("set other 1", "*0"),
         ("compact", "*0"),
+        ("set missing 1; delete missing", "*-1"),
+        ("set missing 1; delete missing; compact", "*-1"),
         ("set a 100", "*-1"),
         ("set missing 1", "*-1"),
         ("expire a 1h", "*-1"),

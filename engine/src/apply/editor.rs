@@ -253,6 +253,7 @@ impl Editor {
             return Ok(false);
         };
         self.state().version = self.stamp.version;
+        self.state().removed_at = self.stamp.version;
         Ok(entry.is_live(self.view.now))
     }
 
@@ -280,6 +281,7 @@ impl Editor {
             let mut entry = Entry::clone(&entry);
             entry.key = key.clone();
             self.state().remove(source)?;
+            self.state().removed_at = self.stamp.version;
             self.replace(entry);
         }
         Ok(true)
@@ -303,6 +305,7 @@ impl Editor {
         };
         if entry.expires_at != time {
             self.update_found(entry, |entry| entry.expires_at = time);
+            self.state().removed_at = self.stamp.version;
         }
         Ok(true)
     }

@@ -108,14 +108,6 @@ impl<'a> Op<'a> {
         )
     }
 
-    /// Whether a key may be gone after it, at once or in time.
-    pub fn may_remove_key(&self) -> bool {
-        matches!(
-            self,
-            Self::Delete | Self::RenameFrom(_) | Self::Expire(Some(_))
-        )
-    }
-
     /// Whether it starts a new key where there is none, and adds to the key where there is one.
     pub fn extends_key(&self) -> bool {
         let clears = matches!(

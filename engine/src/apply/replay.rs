@@ -59,6 +59,7 @@ fn redo(editor: &mut Editor, commit: &[u8], malformed: impl Fn(Malformed) -> Err
     let Ok(Payload::Commit(now, mut input)) = Payload::decode(commit) else {
         return Err(malformed(Malformed));
     };
+    let removed_at = editor.view.state.removed_at;
     // Kinds were checked when the operations first ran.
     (editor.view.now, editor.view.raw) = (now, true);
     while !input.is_done() {
@@ -70,11 +71,11 @@ fn redo(editor: &mut Editor, commit: &[u8], malformed: impl Fn(Malformed) -> Err
                 error
             }
         })?;
-        if op.may_remove_key() {
-            let state = editor.state();
-            state.removed_elsewhere_at = state.version;
-        }
     }
-    editor.state().backlog.log_bytes += commit.len() as u64;
+    let state = editor.state();
+    state.backlog.log_bytes += commit.len() as u64;
+    if state.removed_at != removed_at {
+        state.removed_elsewhere_at = state.removed_at;
+    }
     Ok(())
 }

@@ -13,8 +13,8 @@ use crate::{Key, Result};
 
 /// The root is stored twice, since nothing can be salvaged without it.
 const COPIES: [BlobId; 2] = [0, 1];
-/// Starts a root. One of format 2 has the second mark and no numbering, and one of format 1 has no
-/// mark and no notes either.
+/// Starts a root. One of format 2 has the second mark and lacks the two numbers after it, and one
+/// of format 1 has no mark and no notes either.
 const MARK: &[u8] = b"bshelfR3";
 const FORMAT_2_MARK: &[u8] = b"bshelfR2";
 pub const FIRST_BLOB: BlobId = 2;
@@ -31,6 +31,8 @@ pub struct Root {
     pub log_position: Position,
     /// The last version given to a key.
     pub version: u64,
+    /// The version at which a key was last removed, or given an expiry.
+    pub removed_at: u64,
     /// Blobs from here on belong to a transaction that has not committed.
     pub next_blob: BlobId,
     /// The total length of the blobs in use.
@@ -86,6 +88,7 @@ impl Root {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = MARK.to_vec();
         out.put_number(self.numbering);
+        out.put_number(self.removed_at);
         self.notes.encode(&mut out);
         out.extend(self.database_id.to_le_bytes());
         let Position { segment, offset } = self.log_position;
@@ -119,6 +122,7 @@ impl Root {
         let mut input = Decoder(marked.unwrap_or(bytes));
         let mut root = Self {
             numbering: current.map_or(Ok(0), |_| input.number())?,
+            removed_at: current.map_or(Ok(0), |_| input.number())?,
             notes: marked.map_or(Ok(Notes::default()), |_| Notes::decode(&mut input))?,
             database_id: bytemuck::pod_read_unaligned(input.take(8)?),
             serial: input.number_to(COUNTER)?,

@@ -118,6 +118,7 @@ impl CheckpointWriter {
             }
             let mut root = Root {
                 version: frozen.version,
+                removed_at: frozen.removed_at,
                 notes: frozen.notes,
                 ..update.root
             };

@@ -81,20 +81,25 @@ impl View {
         Ok(self.entry(&key.into())?.as_deref().map(KeyInfo::from))
     }
 
-    /// A number that changes whenever another process or handle may have removed a key. A missing key
-    /// has no [version](KeyInfo::version), so only this tells that it may have come and gone.
+    /// The [version](KeyInfo::version) of the database's last change.
+    pub fn version(&self) -> u64 {
+        self.state.version
+    }
+
+    /// Whether another process or handle may have removed a key since the database had that
+    /// [version](Self::version). Nothing else tells that a missing key may have come and gone.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
     /// let (db, other) = (bitshelf::Db::open(&dir)?, bitshelf::Db::open(&dir)?);
-    /// let before = db.snapshot()?.removals_elsewhere();
+    /// let before = db.snapshot()?.version();
     /// other.set("lock", 1)?;
     /// other.delete("lock")?;
-    /// assert_ne!(db.snapshot()?.removals_elsewhere(), before);
+    /// assert!(db.snapshot()?.may_have_lost_keys_since(before));
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
-    pub fn removals_elsewhere(&self) -> u64 {
-        self.state.removed_elsewhere_at
+    pub fn may_have_lost_keys_since(&self, version: u64) -> bool {
+        self.state.removed_elsewhere_at > version
     }
 
     /// Says which keys will be used next. Among very many keys, a few dozen are found sooner

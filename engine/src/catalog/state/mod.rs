@@ -31,7 +31,9 @@ pub struct State {
     pub backlog: Backlog,
     /// The last version given to a key.
     pub version: u64,
-    /// The version at which another handle last removed a key, or may have.
+    /// The version at which a key was last removed or given an expiry, and the same for the changes
+    /// that this handle did not make itself.
+    pub removed_at: u64,
     pub removed_elsewhere_at: u64,
     pub notes: Notes,
     /// The end of the last log record that this state includes.
@@ -52,7 +54,8 @@ impl State {
     pub fn new(checkpoint: Checkpoint) -> Self {
         Self {
             version: checkpoint.root.version,
-            removed_elsewhere_at: checkpoint.root.version,
+            removed_at: checkpoint.root.removed_at,
+            removed_elsewhere_at: checkpoint.root.removed_at,
             notes: checkpoint.root.notes,
             log_position: checkpoint.root.log_position,
             settled: Settled::new(Arc::new(checkpoint)),
@@ -158,6 +161,7 @@ impl State {
             first_blob,
             chunks,
             version: self.version,
+            removed_at: self.removed_at,
             notes: self.notes,
             memory_bytes,
             written: OnceLock::new(),

@@ -22,6 +22,7 @@ pub struct Frozen {
     pub(super) first_blob: BlobId,
     pub(super) chunks: Vec<Slot>,
     pub version: u64,
+    pub removed_at: u64,
     pub notes: Notes,
     pub(super) memory_bytes: u64,
     /// The finished checkpoint, left here for whoever next holds the head.
