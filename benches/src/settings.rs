@@ -23,7 +23,7 @@ Jobs, by group. --job takes a group, a job, or the first word of a job's name.
   rollups     date-range
   writes      batches batches-snapshot single single-16 unsorted processes
   resources   disk open cold ten-times latency memory
-  dictionary  ids
+  dictionary  ids integers
   counters    counters
   scale       scale-users scale-days (only when named)
 
@@ -51,7 +51,7 @@ pub struct Settings {
     /// Peers to compare with [default: those installed]
     #[arg(long, short, value_delimiter = ',')]
     peer: Vec<Peer>,
-    /// How many UUIDs the dictionary job allots
+    /// How many ids the dictionary jobs allot
     #[arg(long, default_value_t = 10_000_000)]
     pub ids: u64,
     /// The folder that holds real-bitmaps.tar.gz; without it the real workloads are left out

@@ -1,7 +1,9 @@
-//! The id dictionary on UUIDs, beside a Redis hash.
+//! The id dictionary on UUIDs, beside a Redis hash, and on integers.
+
+use std::path::Path;
 
 use anyhow::Result;
-use bitshelf::Db;
+use bitshelf::{Db, Options};
 
 use super::{check, disk_bytes};
 use crate::peers::{Peer, Pipeline, Server, Syncs};
@@ -45,10 +47,17 @@ fn uuids(indexes: &[u64]) -> Vec<String> {
 struct Costs {
     allot: f64,
     look_up: f64,
+    look_up_one: Option<f64>,
     bytes: f64,
 }
 
 pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
+    if settings.wants("dictionary", "integers") {
+        let mut numbers = Vec::from_iter(1..=settings.ids);
+        integers(settings, "ascending", &numbers, report)?;
+        fastrand::Rng::with_seed(1).shuffle(&mut numbers);
+        integers(settings, "shuffled", &numbers, report)?;
+    }
     if !settings.wants("dictionary", "ids") {
         return Ok(());
     }
@@ -59,12 +68,47 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     };
     report.add(row("allot", Unit::Rate, |it| it.allot).target("Redis", 5.0))?;
     report.add(row("look up after reopening", Unit::Rate, |it| it.look_up))?;
+    if let Some(one) = ours.look_up_one {
+        report.add(Row::new(&name, "look up one, under 8 MiB", Unit::Seconds, one))?;
+    }
     report.add(
         row("disk after upkeep, beside memory", Unit::Bytes, |it| {
             it.bytes
         })
         .target("Redis", 3.0),
     )
+}
+
+/// The disk is as closing leaves it, with no upkeep.
+fn integers(settings: &Settings, order: &str, numbers: &[u64], report: &mut Report) -> Result<()> {
+    let directory = settings.scratch()?;
+    let db = Db::open(directory.path())?;
+    let (seconds, ()) = once(|| {
+        for batch in numbers.chunks(BATCH as usize) {
+            db.transaction(|tx| tx.allot_numbers(batch))?;
+        }
+        Ok(db.close()?)
+    })?;
+    let name = format!("{} M {order} integers", numbers.len() as f64 / 1e6);
+    report.add(Row::new(&name, "allot", Unit::Rate, seconds / numbers.len() as f64))?;
+    report.add(Row::new(&name, "disk", Unit::Bytes, disk_bytes(directory.path())?))?;
+    let one = look_up_singly(directory.path(), numbers.len() as u64, |at| numbers[at as usize].to_string())?;
+    report.add(Row::new(&name, "look up one, under 8 MiB", Unit::Seconds, one))
+}
+
+/// The seconds for one lookup when the index is far larger than the cache.
+fn look_up_singly(directory: &Path, total: u64, id_at: impl Fn(u64) -> String) -> Result<f64> {
+    const LOOKUPS: u32 = 2000;
+    let view = Options::new().cache_size(8 << 20).open(directory)?.snapshot()?;
+    let (mut rng, mut seconds) = (fastrand::Rng::with_seed(2), 0.0);
+    for _ in 0..LOOKUPS {
+        let offset = rng.u64(..total);
+        let id = id_at(offset);
+        let (own, found) = once(|| Ok(view.offset_of(id)?))?;
+        check("bitshelf", "look up one", found.unwrap_or(u64::MAX), offset)?;
+        seconds += own / f64::from(LOOKUPS);
+    }
+    Ok(seconds)
 }
 
 /// Durable batches under the default budget. The time to allot includes closing.
@@ -101,6 +145,7 @@ fn shelf(settings: &Settings) -> Result<Costs> {
     Ok(Costs {
         allot: allot / settings.ids as f64,
         look_up: look_up / (LOOKUP_BATCHES * BATCH) as f64,
+        look_up_one: Some(look_up_singly(directory.path(), settings.ids, uuid)?),
         bytes: disk_bytes(directory.path())?,
     })
 }
@@ -134,6 +179,7 @@ fn redis(settings: &Settings) -> Result<Option<Costs>> {
     Ok(Some(Costs {
         allot: allot / settings.ids as f64,
         look_up: look_up / (LOOKUP_BATCHES * BATCH) as f64,
+        look_up_one: None,
         bytes: client.info("used_memory")?.parse()?,
     }))
 }

@@ -1,7 +1,7 @@
 //! Checksummed byte strings by number, cut to fit redb's leaves.
 //!
 //! redb rounds a leaf up to 4 KiB × 2ⁿ, which could double the file. So a blob is stored as parts
-//! that each fill a leaf exactly, and a short head with the checksum, the length and what is left.
+//! that each fill a leaf exactly, and a short stub with the checksum, the length and what is left.
 
 use std::ops::Range;
 use std::path::Path;
@@ -17,17 +17,18 @@ use crate::{Error, Result};
 
 type Definition = TableDefinition<'static, u64, &'static [u8]>;
 
-/// By id. Beside a full leaf, redb would give each head a leaf of its own, so they are kept apart.
-const HEADS: Definition = TableDefinition::new("heads");
+/// By id. Beside a full leaf, redb would give each stub a leaf of its own, so they are kept apart.
+/// The table's name is fixed by the format.
+const STUBS: Definition = TableDefinition::new("heads");
 /// By id and then the part's number.
 const PARTS: Definition = TableDefinition::new("parts");
 const PART_BITS: u32 = 16;
 pub const ID_END: BlobId = 1 << (u64::BITS - PART_BITS);
 /// What a leaf with one value holds besides: its header, the value's length and the key.
 const LEAF_OVERHEAD: usize = 16;
-const HEAD_PREFIX: usize = 8;
+const STUB_PREFIX: usize = 8;
 
-/// The key and size of each part, after the head, of a blob of `len` bytes.
+/// The key and size of each part, after the stub, of a blob of `len` bytes.
 fn parts(id: BlobId, mut len: usize) -> impl Iterator<Item = (u64, usize)> {
     (0..1 << PART_BITS).map_while(move |number: u64| {
         let leaf = 1 << (len + LEAF_OVERHEAD).ilog2().min(16);
@@ -45,8 +46,8 @@ fn checksum(id: BlobId, bytes: &[u8]) -> u32 {
 }
 
 /// The checksum, the blob's length, and its last bytes.
-fn split_head(head: &[u8]) -> Option<(u32, usize, &[u8])> {
-    let (prefix, rest) = head.split_first_chunk::<HEAD_PREFIX>()?;
+fn split_stub(stub: &[u8]) -> Option<(u32, usize, &[u8])> {
+    let (prefix, rest) = stub.split_first_chunk::<STUB_PREFIX>()?;
     let [crc, len] = bytemuck::cast::<_, [u32; 2]>(*prefix);
     Some((crc, len as usize, rest))
 }
@@ -76,7 +77,7 @@ impl Fingerprint {
 
 /// The two tables as of one commit. While they are open, no writer reuses that commit's pages.
 pub struct Tables {
-    heads: ReadOnlyTable<u64, &'static [u8]>,
+    stubs: ReadOnlyTable<u64, &'static [u8]>,
     parts: ReadOnlyTable<u64, &'static [u8]>,
     database: Arc<ReadOnlyDatabase>,
 }
@@ -87,7 +88,7 @@ impl Tables {
         database: Arc<ReadOnlyDatabase>,
     ) -> Result<Self, redb::Error> {
         Ok(Self {
-            heads: transaction.open_table(HEADS)?,
+            stubs: transaction.open_table(STUBS)?,
             parts: transaction.open_table(PARTS)?,
             database,
         })
@@ -184,8 +185,8 @@ impl Blobs {
 
     pub fn get(&self, id: BlobId) -> Result<Vec<u8>> {
         let found = self.read(|tables| {
-            let head = tables.heads.get(id)?;
-            let Some((crc, len, rest)) = head.as_ref().and_then(|head| split_head(head.value()))
+            let stub = tables.stubs.get(id)?;
+            let Some((crc, len, rest)) = stub.as_ref().and_then(|stub| split_stub(stub.value()))
             else {
                 return Ok(None);
             };
@@ -209,24 +210,24 @@ impl Blobs {
     }
 
     pub fn len_of(&self, id: BlobId) -> Result<u64> {
-        let head = self.read(|tables| {
+        let stub = self.read(|tables| {
             Ok(tables
-                .heads
+                .stubs
                 .get(id)?
-                .and_then(|head| Some(split_head(head.value())?.1)))
+                .and_then(|stub| Some(split_stub(stub.value())?.1)))
         });
-        Ok(head?.ok_or_else(|| self.missing(id))? as u64)
+        Ok(stub?.ok_or_else(|| self.missing(id))? as u64)
     }
 
     pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
-        self.read(|tables| ids_in(&tables.heads, range.clone()))
+        self.read(|tables| ids_in(&tables.stubs, range.clone()))
     }
 
     /// Those of the first `most` blobs in `range`.
     pub fn fingerprints(&self, range: Range<BlobId>, most: usize) -> Result<Vec<Fingerprint>> {
         self.read(|tables| {
-            heads_in(&tables.heads, range.clone(), most, |id, head| {
-                let (crc, len, _) = split_head(head).unwrap_or_default();
+            heads_in(&tables.stubs, range.clone(), most, |id, stub| {
+                let (crc, len, _) = split_stub(stub).unwrap_or_default();
                 Fingerprint::new(id, crc, len)
             })
         })
@@ -244,7 +245,7 @@ fn ids_in(
     heads_in(table, range, usize::MAX, |id, _| id)
 }
 
-/// What `read` makes of the first `most` heads in `range`.
+/// What `read` makes of the first `most` stubs in `range`.
 fn heads_in<T>(
     table: &impl ReadableTable<u64, &'static [u8]>,
     range: Range<BlobId>,
@@ -253,20 +254,20 @@ fn heads_in<T>(
 ) -> Result<Vec<T>, redb::Error> {
     let (mut found, mut next) = (Vec::new(), range.start);
     for row in table.range(range.clone())?.take(most) {
-        let (id, head) = row?;
+        let (id, stub) = row?;
         let id = id.value();
         // A damaged branch could lead in a circle.
         if !(next..range.end).contains(&id) {
             return Err(redb::Error::Corrupted(format!("blob {id} is out of order")));
         }
-        found.push(read(id, head.value()));
+        found.push(read(id, stub.value()));
         next = id + 1;
     }
     Ok(found)
 }
 
 pub struct BlobWriter<'a> {
-    heads: redb::Table<'a, u64, &'static [u8]>,
+    stubs: redb::Table<'a, u64, &'static [u8]>,
     parts: redb::Table<'a, u64, &'static [u8]>,
     path: &'a Path,
 }
@@ -277,7 +278,7 @@ impl<'a> BlobWriter<'a> {
         path: &'a Path,
     ) -> Result<Self, redb::Error> {
         Ok(Self {
-            heads: transaction.open_table(HEADS)?,
+            stubs: transaction.open_table(STUBS)?,
             parts: transaction.open_table(PARTS)?,
             path,
         })
@@ -292,7 +293,7 @@ impl<'a> BlobWriter<'a> {
                 rest = &rest[size..];
             }
             let prefix = [checksum(id, bytes), bytes.len() as u32];
-            self.heads
+            self.stubs
                 .insert(id, &*[bytemuck::bytes_of(&prefix), rest].concat())?;
             Ok(())
         })
@@ -302,9 +303,9 @@ impl<'a> BlobWriter<'a> {
     pub fn remove(&mut self, id: BlobId) -> Result<u64> {
         guarded(self.path, || {
             let len = self
-                .heads
+                .stubs
                 .remove(id)?
-                .and_then(|head| Some(split_head(head.value())?.1));
+                .and_then(|stub| Some(split_stub(stub.value())?.1));
             let len = len.unwrap_or(0);
             for (key, _) in parts(id, len) {
                 self.parts.remove(key)?;
@@ -314,6 +315,6 @@ impl<'a> BlobWriter<'a> {
     }
 
     pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
-        guarded(self.path, || ids_in(&self.heads, range))
+        guarded(self.path, || ids_in(&self.stubs, range))
     }
 }
