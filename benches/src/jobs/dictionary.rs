@@ -69,7 +69,12 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     report.add(row("allot", Unit::Rate, |it| it.allot).target("Redis", 5.0))?;
     report.add(row("look up after reopening", Unit::Rate, |it| it.look_up))?;
     if let Some(one) = ours.look_up_one {
-        report.add(Row::new(&name, "look up one, under 8 MiB", Unit::Seconds, one))?;
+        report.add(Row::new(
+            &name,
+            "look up one, under 8 MiB",
+            Unit::Seconds,
+            one,
+        ))?;
     }
     report.add(
         row("disk after upkeep, beside memory", Unit::Bytes, |it| {
@@ -90,16 +95,36 @@ fn integers(settings: &Settings, order: &str, numbers: &[u64], report: &mut Repo
         Ok(db.close()?)
     })?;
     let name = format!("{} M {order} integers", numbers.len() as f64 / 1e6);
-    report.add(Row::new(&name, "allot", Unit::Rate, seconds / numbers.len() as f64))?;
-    report.add(Row::new(&name, "disk", Unit::Bytes, disk_bytes(directory.path())?))?;
-    let one = look_up_singly(directory.path(), numbers.len() as u64, |at| numbers[at as usize].to_string())?;
-    report.add(Row::new(&name, "look up one, under 8 MiB", Unit::Seconds, one))
+    report.add(Row::new(
+        &name,
+        "allot",
+        Unit::Rate,
+        seconds / numbers.len() as f64,
+    ))?;
+    report.add(Row::new(
+        &name,
+        "disk",
+        Unit::Bytes,
+        disk_bytes(directory.path())?,
+    ))?;
+    let one = look_up_singly(directory.path(), numbers.len() as u64, |at| {
+        numbers[at as usize].to_string()
+    })?;
+    report.add(Row::new(
+        &name,
+        "look up one, under 8 MiB",
+        Unit::Seconds,
+        one,
+    ))
 }
 
 /// The seconds for one lookup when the index is far larger than the cache.
 fn look_up_singly(directory: &Path, total: u64, id_at: impl Fn(u64) -> String) -> Result<f64> {
     const LOOKUPS: u32 = 2000;
-    let view = Options::new().cache_size(8 << 20).open(directory)?.snapshot()?;
+    let view = Options::new()
+        .cache_size(8 << 20)
+        .open(directory)?
+        .snapshot()?;
     let (mut rng, mut seconds) = (fastrand::Rng::with_seed(2), 0.0);
     for _ in 0..LOOKUPS {
         let offset = rng.u64(..total);

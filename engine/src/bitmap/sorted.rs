@@ -43,6 +43,9 @@ pub fn sort(offsets: &mut [u64]) {
     if !(128..1 << 31).contains(&offsets.len()) {
         return offsets.sort_unstable();
     }
+    if offsets.is_sorted() {
+        return;
+    }
     let digit_bits = (offsets.len().ilog2() / 2 + 4).min(12);
     let shift = differing_bits(offsets).saturating_sub(2 * digit_bits);
     let mut spare = vec![0; offsets.len()];
@@ -202,7 +205,11 @@ pub fn flip<T: Ord>(list: &mut Vec<T>, item: T) {
 pub fn edit(mut list: &[u64], offsets: &[u64], change: Change) -> Vec<u64> {
     const GROUP: usize = 8;
     let mut out = Vec::with_capacity(list.len() + offsets.len());
-    for offset in offsets {
+    for (done, offset) in offsets.iter().enumerate() {
+        if list.is_empty() && change != Change::Clear {
+            out.extend_from_slice(&offsets[done..]);
+            break;
+        }
         // Copying a whole group and taking back the excess has no branch for each item.
         while let Some(group) = list.first_chunk::<GROUP>() {
             out.extend_from_slice(group);

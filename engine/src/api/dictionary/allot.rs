@@ -137,13 +137,15 @@ fn take_repeats(
     is_same: impl Fn(usize, usize) -> bool,
     repeats: &mut Vec<(usize, usize)>,
 ) {
-    let mut kept = 0;
+    let (mut kept, mut first_alike, mut last_prefix) = (0, 0, u64::MAX);
     for index in 0..probes.len() {
         let (prefix, place) = split(probes[index]);
-        let earlier = probes[..kept].iter().rev().map(|earlier| split(*earlier));
-        let mut alike = earlier.take_while(|earlier| earlier.0 == prefix);
-        match alike.find(|(_, earlier)| is_same(*earlier, place)) {
-            Some((_, first)) => repeats.push((place, first)),
+        if prefix != last_prefix {
+            (first_alike, last_prefix) = (kept, prefix);
+        }
+        let mut alike = probes[first_alike..kept].iter().map(|it| split(*it).1);
+        match alike.find(|earlier| is_same(*earlier, place)) {
+            Some(first) => repeats.push((place, first)),
             None => (probes[kept], kept) = (probes[index], kept + 1),
         }
     }
