@@ -1,8 +1,9 @@
 //! `serve` as a process: killed, signalled, guarded, read beside, and migrated from.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::process::{Child, Command};
+use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use crate::Shell;
 pub struct Served {
     process: Child,
     pub address: String,
+    /// Wine leaves the sockets of a killed process open, so there they are shut from this end.
+    sockets: Mutex<Vec<TcpStream>>,
 }
 
 impl Served {
@@ -27,7 +30,11 @@ impl Served {
             assert_ne!(errors.read_line(&mut line).unwrap(), 0, "the server ended");
         }
         let address = line.trim_end().rsplit_once(' ').unwrap().1.to_owned();
-        Self { process, address }
+        Self {
+            process,
+            address,
+            sockets: Mutex::default(),
+        }
     }
 
     #[cfg(unix)]
@@ -39,9 +46,12 @@ impl Served {
 
     pub fn client(&self) -> Client {
         let socket = TcpStream::connect(&self.address).unwrap();
-        // Under Wine a connection can outlive a server that was killed.
-        let patience = cfg!(windows).then_some(Duration::from_secs(60));
-        socket.set_read_timeout(patience).unwrap();
+        if cfg!(windows) {
+            self.sockets
+                .lock()
+                .unwrap()
+                .push(socket.try_clone().unwrap());
+        }
         Client(BufReader::new(socket))
     }
 }
@@ -50,6 +60,9 @@ impl Drop for Served {
     fn drop(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
+        for socket in self.sockets.get_mut().unwrap() {
+            socket.shutdown(Shutdown::Both).ok();
+        }
     }
 }
 
