@@ -63,6 +63,11 @@ impl Db {
         }
     }
 
+    /// The database's directory, as it was given.
+    pub fn path(&self) -> &Path {
+        self.handle.dir.path()
+    }
+
     /// The database as it is now. See [`Snapshot`].
     #[inline]
     pub fn snapshot(&self) -> Result<Snapshot> {

@@ -73,7 +73,9 @@ impl Dictionary {
             missing[index as usize].push(prefix | place);
         }
         for (index, probes) in Index::BOTH.into_iter().zip(&mut missing) {
-            sorted::sort(probes);
+            if !probes.is_sorted() {
+                sorted::sort(probes);
+            }
             for level in index.levels(self.allotted) {
                 if probes.is_empty() {
                     break;

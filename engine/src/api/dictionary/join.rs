@@ -1,7 +1,7 @@
 //! Making one id another name for the user who has another.
 //!
 //! An alias keeps a cell and an offset of its own, which no key holds. Its link leads straight to
-//! its user's offset, since an id that has aliases never becomes one.
+//! its user's offset, since an id that has aliases never becomes one here, and `unite` redirects them.
 
 use foldhash::{HashMap, HashSet};
 
@@ -13,7 +13,7 @@ use crate::bitmap::sorted;
 use crate::{IdKind, Key, Remap, Result, Transaction, View};
 
 pub(super) const LINKS: &str = "links";
-const LINKED: &str = "linked";
+pub(super) const LINKED: &str = "linked";
 
 /// What [`Transaction::join_ids`] did with its pairs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,7 +92,7 @@ impl Transaction<'_> {
         Ok(links)
     }
 
-    fn change(&mut self, name: &str, change: Change, bits: &[u64]) -> Result<()> {
+    pub(super) fn change(&mut self, name: &str, change: Change, bits: &[u64]) -> Result<()> {
         if !bits.is_empty() {
             self.run(&key(name), Op::Bits(change, sorted::distinct(bits)))?;
         }
@@ -104,19 +104,14 @@ impl Transaction<'_> {
         if !self.overlaps(users, key(LINKED))? {
             return Ok(());
         }
-        let mut from = Some(0);
-        while let Some(start) = from {
-            let links = self.iter_range(key(LINKS), start..)?.take(IDS_PER_STEP / 8);
-            let mut links: Vec<u64> = links.collect::<Result<_>>()?;
-            from = links.last().and_then(|last| last.checked_add(1));
+        self.each_step_of_links(0, |tx, mut links| {
             let owners = |links: &[u64]| Vec::from_iter(links.iter().map(|link| link & LOW));
-            let mut is_erased = self.get_many(users, &owners(&links))?.into_iter();
+            let mut is_erased = tx.get_many(users, &owners(&links))?.into_iter();
             links.retain(|_| is_erased.next() == Some(true));
-            self.change(LINKS, Change::Clear, &links)?;
-            self.change(LINKED, Change::Clear, &owners(&links))?;
-            self.gather(users, &Vec::from_iter(links.iter().map(|link| link >> 32)))?;
-        }
-        Ok(())
+            tx.change(LINKS, Change::Clear, &links)?;
+            tx.change(LINKED, Change::Clear, &owners(&links))?;
+            tx.gather(users, &Vec::from_iter(links.iter().map(|link| link >> 32)))
+        })
     }
 }
 

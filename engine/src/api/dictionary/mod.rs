@@ -26,6 +26,7 @@ mod join;
 mod levels;
 #[cfg(test)]
 mod tests;
+mod unite;
 mod upgrade;
 
 use self::cells::Cells;

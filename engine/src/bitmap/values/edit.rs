@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{ValueChunk, ValueEdit, merge};
+use super::{TARGET_ROWS, ValueChunk, ValueEdit, merge};
 use crate::base::threads;
 use crate::bitmap::ChunkSource;
 use crate::bitmap::chunk::Chunk;
@@ -97,6 +97,12 @@ impl Entry {
         source: &impl ChunkSource,
         amounts: &[(u64, i64)],
     ) -> Result<(Vec<u64>, Vec<i64>)> {
+        let last_page = self.slots().last().map(|slot| slot.last);
+        let are_new = amounts.first().map(|(offset, _)| page_of(*offset)) > last_page;
+        if are_new && amounts.is_sorted_by(|a, b| a.0 < b.0) {
+            let offsets = amounts.iter().map(|(offset, _)| *offset).collect();
+            return Ok((offsets, amounts.iter().map(|(_, amount)| *amount).collect()));
+        }
         let each = || amounts.chunk_by(|a, b| a.0 == b.0);
         let offsets: Vec<_> = each().map(|same| same[0].0).collect();
         let mut values = Vec::with_capacity(offsets.len());
@@ -120,6 +126,12 @@ impl Entry {
         mut edits: ValueEdits<'_>,
         threads: usize,
     ) -> Result<u64> {
+        let (last_page, mut appended) = (self.slots().last().map(|slot| slot.last), edits);
+        let within = (edits.offsets).partition_point(|offset| Some(page_of(*offset)) <= last_page);
+        // Enough rows for chunks of their own need not be merged with the last one.
+        let stand_alone = edits.offsets.len() - within >= TARGET_ROWS;
+        edits = appended.take(if stand_alone { within } else { usize::MAX });
+
         let groups = self.by_slot(edits.offsets).into_iter();
         let groups: Vec<_> = groups
             .map(|(index, offsets)| (index, edits.take(offsets.len())))
@@ -138,6 +150,15 @@ impl Entry {
                 total += changed;
                 self.patch(*index, slots);
             }
+        }
+        if let Some(values) = appended.values.filter(|values| !values.is_empty()) {
+            let parts = Vec::from_iter(ValueChunk::parts(appended.offsets, values));
+            let build = |(offsets, values): &(&[u64], &[i64])| {
+                Ok(Slot::from(ValueChunk::of(offsets, values)))
+            };
+            let (slots, end) = (threads::map(&parts, threads, build)?, self.slot_count());
+            self.replace(end..end, slots);
+            total += values.len() as u64;
         }
         Ok(total)
     }
@@ -179,8 +200,10 @@ fn append_values(slot: &Slot, base: &ValueChunk, offsets: &[u64], out: &mut Vec<
 }
 
 fn slots_of(offsets: &[u64], values: &[i64]) -> SmallVec<[Slot; 1]> {
-    let chunks = ValueChunk::cut(offsets, values).into_iter();
-    chunks.map(Slot::from).collect()
+    let parts = ValueChunk::parts(offsets, values);
+    parts
+        .map(|(offsets, values)| ValueChunk::of(offsets, values).into())
+        .collect()
 }
 
 /// What replaces `slot`, and how many edits changed something.

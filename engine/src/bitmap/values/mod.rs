@@ -69,17 +69,17 @@ impl ValueChunk {
         Chunk::Values(Arc::new(Self::new(members, Column::of(values))))
     }
 
-    /// Chunks of about equal size, cut at page borders.
-    fn cut(mut offsets: &[u64], mut values: &[i64]) -> Vec<Chunk> {
-        let mut chunks = Vec::new();
-        while !offsets.is_empty() {
+    /// Cuts rows, at page borders, into those of chunks of about equal size.
+    fn parts<'a>(
+        mut offsets: &'a [u64],
+        mut values: &'a [i64],
+    ) -> impl Iterator<Item = (&'a [u64], &'a [i64])> {
+        std::iter::from_fn(move || {
             let share = offsets.len() / (offsets.len() / TARGET_ROWS).max(1);
-            let last_page = page_of(offsets[share - 1]);
+            let last_page = page_of(offsets[share.checked_sub(1)?]);
             let len = offsets.partition_point(|offset| page_of(*offset) <= last_page);
-            chunks.push(Self::of(&offsets[..len], &values[..len]));
-            (offsets, values) = (&offsets[len..], &values[len..]);
-        }
-        chunks
+            offsets.split_off(..len).zip(values.split_off(..len))
+        })
     }
 
     pub fn members(&self) -> &Arc<Chunk> {

@@ -3,12 +3,19 @@
 use std::cmp::Reverse;
 
 use super::stream::Chosen;
-use crate::Result;
+use crate::base::threads;
 use crate::bitmap::Span;
+use crate::bitmap::entry::Slot;
 use crate::query::{Plan, Walker};
+use crate::{KeyKind, Result};
 
 /// Each pass of a quantile settles this many binary digits.
 const DIGITS_PER_PASS: u32 = 12;
+/// When a listing is shared out, a task is this many pages, whose rows take at most this much.
+const PAGES_PER_TASK: u64 = 2;
+const TASK_BYTES: u64 = PAGES_PER_TASK << 20;
+const TASKS_PER_THREAD: usize = 2;
+const LEAST_ROWS_PER_PAGE: u64 = 8192;
 
 /// The values that come first.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -142,7 +149,57 @@ impl Plan {
         &self,
         mut visit: impl FnMut(&[u64], &[i64]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut walker = Walker::new(self, Span::ALL);
+        let Some((tasks, threads)) = self.listing_tasks() else {
+            return self.list_values_in(Span::ALL, visit);
+        };
+        let list = |span: &Span| {
+            let mut rows = (Vec::new(), Vec::new());
+            let listed = self.list_values_in(*span, |offsets, values| {
+                rows.0.extend_from_slice(offsets);
+                rows.1.extend_from_slice(values);
+                Ok(())
+            });
+            listed.map(|()| rows)
+        };
+        for tasks in tasks.chunks(threads * TASKS_PER_THREAD) {
+            for (offsets, values) in threads::map(tasks, threads, list)? {
+                if !offsets.is_empty() {
+                    visit(&offsets, &values)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Where several keys have well-filled pages, adding them up pays for more threads. These are
+    /// then the tasks, each so few pages that its rows take little memory, and the threads.
+    fn listing_tasks(&self) -> Option<(Vec<Span>, usize)> {
+        let keys = || (self.leaves.iter()).filter(|leaf| leaf.kind == KeyKind::Values);
+        let slots = keys()
+            .flat_map(|leaf| [leaf.slots().first(), leaf.slots().last()])
+            .flatten();
+        let span = slots.map(Slot::span).reduce(Span::hull)?;
+        let rows_per_page =
+            keys().map(|leaf| leaf.count()).sum::<u64>() / (span.last - span.first + 1);
+        let affordable = self.memory_limit / 4 / (TASKS_PER_THREAD as u64 * TASK_BYTES);
+        let threads = self.useful_threads(span).min(affordable as usize);
+        let task = |first: u64| Span {
+            first,
+            last: span.last.min(first + PAGES_PER_TASK - 1),
+        };
+        let tasks = (span.first..=span.last)
+            .step_by(PAGES_PER_TASK as usize)
+            .map(task);
+        let pays = threads > 1 && keys().count() > 1 && rows_per_page >= LEAST_ROWS_PER_PAGE;
+        pays.then(|| (tasks.collect(), threads))
+    }
+
+    fn list_values_in<E: From<crate::Error>>(
+        &self,
+        span: Span,
+        mut visit: impl FnMut(&[u64], &[i64]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut walker = Walker::new(self, span);
         let (mut offsets, mut values) = (Vec::new(), Vec::new());
         while let Some(stop) = walker.next(self)? {
             let number = stop.number;
