@@ -8,7 +8,8 @@ use crate::Result;
 use crate::calendar::{Day, Span};
 use crate::report::check_limit;
 use crate::report::selection::Events;
-use crate::store::History;
+use crate::store::details::{Family, Series};
+use crate::store::{History, keys};
 
 /// The most ways in which one step may compete with earlier ones for the events of a day.
 const MOST_CLASHES: usize = 64;
@@ -43,13 +44,20 @@ impl DayPlan {
     }
 }
 
-/// Several steps that are taken on one day need as many different events.
+/// Several steps that are taken on one day need as many rows that are surely different.
 struct Clash<'a> {
     earliest: usize,
     steps: usize,
-    /// The events that could serve any of those steps.
-    events: Vec<&'a History>,
+    /// What could serve any of those steps, by kind.
+    kinds: BTreeMap<Kind<'a>, Vec<&'a History>>,
 }
+
+/// Rows of two kinds are never the same row. A kind is an event, with the values of a property if
+/// all steps filter that event by the same one.
+type Kind<'a> = (&'a str, Option<&'a Series>);
+
+/// One of the histories that a step reads.
+type Source<'a> = (Kind<'a>, Option<&'a Series>);
 
 impl Plan {
     pub fn new(
@@ -96,58 +104,84 @@ impl Plan {
 }
 
 impl Clash<'_> {
-    /// Those who did enough of the events on `day`, if anyone can have.
+    /// Those who have rows of enough kinds on `day`, if anyone can have.
     fn enough(&self, day: Day) -> Option<Expr> {
-        let days = self
-            .events
-            .iter()
-            .flat_map(|event| event.kept_in(Span::day(day)));
-        let keys: Vec<_> = days.map(|day| &day.key).collect();
-        (keys.len() >= self.steps).then(|| Expr::at_least(self.steps, keys))
+        let users = |histories: &Vec<&History>| {
+            let days = histories.iter().flat_map(|it| it.kept_in(Span::day(day)));
+            let keys = Vec::from_iter(days.map(|day| day.key.clone()));
+            (!keys.is_empty()).then(|| keys::union(keys))
+        };
+        let kinds = Vec::from_iter(self.kinds.values().filter_map(users));
+        (kinds.len() >= self.steps).then(|| Expr::at_least(self.steps, kinds))
     }
+}
+
+/// What each step reads.
+fn sources<'a>(steps: &[&'a Events]) -> Vec<BTreeMap<Source<'a>, &'a History>> {
+    let mut families: BTreeMap<&str, BTreeSet<Option<&Family>>> = BTreeMap::new();
+    for history in steps.iter().flat_map(|events| &events.0) {
+        let family = history.narrowed.as_ref().map(|reader| &reader.family);
+        families.entry(&history.event).or_default().insert(family);
+    }
+    let source = |history: &'a History| {
+        let (event, series) = (
+            &*history.event,
+            history.narrowed.as_ref().map(|it| it.series()),
+        );
+        let kind = (event, series.filter(|_| families[event].len() == 1));
+        ((kind, series), history)
+    };
+    Vec::from_iter(
+        steps
+            .iter()
+            .map(|events| events.0.iter().map(source).collect()),
+    )
 }
 
 /// The clashes of the last of `steps` with those before it.
 ///
-/// By Hall's theorem, steps can each have an event of their own exactly if every set of them has as
-/// many events between them as it has steps. Only sets linked by shared events need checking, and
-/// of those with the same events only the largest.
+/// By Hall's theorem, steps can each have a kind of their own exactly if every set of them has as
+/// many kinds between them as it has steps. Only sets linked by shared kinds need checking, and
+/// of those with the same sources only the largest.
 fn clashes<'a>(steps: &[&'a Events]) -> Result<Vec<Clash<'a>>> {
-    let names = |events: &'a Events| -> BTreeSet<&'a str> {
-        events
-            .0
-            .iter()
-            .map(|history| history.event.as_str())
-            .collect()
-    };
-    let (earlier, own) = (&steps[..steps.len() - 1], names(steps[steps.len() - 1]));
-    let mut linked = own.clone();
-    for _ in earlier {
-        for other in earlier.iter().map(|events| names(events)) {
+    let each = sources(steps);
+    let histories: BTreeMap<Source, &History> =
+        each.iter().flatten().map(|(a, b)| (*a, *b)).collect();
+    let mut earlier = Vec::from_iter(
+        each.into_iter()
+            .map(|step| BTreeSet::from_iter(step.into_keys())),
+    );
+    let own = earlier.pop().unwrap_or_default();
+    let kinds = |sources: &BTreeSet<Source<'a>>| BTreeSet::from_iter(sources.iter().map(|it| it.0));
+    let mut linked = kinds(&own);
+    for _ in &earlier {
+        for other in earlier.iter().map(kinds) {
             if !other.is_disjoint(&linked) {
                 linked.extend(other);
             }
         }
     }
-    let histories = steps.iter().flat_map(|events| &events.0);
-    let histories: BTreeMap<&str, &History> = histories.map(|h| (h.event.as_str(), h)).collect();
 
     let (mut largest, mut clashes) = (BTreeMap::from([(own, 1)]), Vec::new());
-    for (earliest, other) in earlier.iter().map(|events| names(events)).enumerate().rev() {
-        if other.is_disjoint(&linked) {
+    for (earliest, other) in earlier.iter().enumerate().rev() {
+        if kinds(other).is_disjoint(&linked) {
             continue;
         }
         let mut is_impossible = false;
-        for (events, steps) in largest.clone() {
-            let (events, steps) = (&events | &other, steps + 1);
-            is_impossible |= steps > events.len();
-            if largest.get(&events).is_none_or(|known| *known < steps) {
+        for (sources, steps) in largest.clone() {
+            let (sources, steps) = (&sources | other, steps + 1);
+            is_impossible |= steps > kinds(&sources).len();
+            if largest.get(&sources).is_none_or(|known| *known < steps) {
+                let mut kinds: BTreeMap<Kind, Vec<_>> = BTreeMap::new();
+                for source in &sources {
+                    kinds.entry(source.0).or_default().push(histories[source]);
+                }
                 clashes.push(Clash {
                     earliest,
                     steps,
-                    events: events.iter().map(|name| histories[name]).collect(),
+                    kinds,
                 });
-                largest.insert(events, steps);
+                largest.insert(sources, steps);
             }
         }
         let what = "the number of ways in which a funnel's steps share events";
