@@ -169,6 +169,10 @@ pub enum Error {
         cause: io::Error,
     },
 
+    /// The temporary file of a large import could not be written or read.
+    #[error("the import's temporary file: {0}")]
+    Scratch(io::Error),
+
     /// An input's columns could not be chosen, or its cells told apart.
     #[error("{file}: {problem}")]
     Columns {

@@ -90,6 +90,23 @@ pub(crate) fn is_placeholder(id: &[u8]) -> bool {
             .any(|placeholder| placeholder.as_bytes() == id)
 }
 
+/// Whether an id is surely good as it stands, and no integer. It may say no to such an id.
+#[inline(always)]
+pub(crate) fn is_plain_text(id: &[u8]) -> bool {
+    let (Some(first), Some(last)) = (id.first_chunk(), id.last_chunk()) else {
+        return false;
+    };
+    // The words at both ends cover most ids, so that their lengths need no branch.
+    let middle = id.get(8..id.len() - 8).unwrap_or_default();
+    let ends = u64::from_le_bytes(*first) | u64::from_le_bytes(*last);
+    let is_ascii =
+        ends & u64::from_le_bytes([0x80; 8]) == 0 && (id.len() <= 16 || middle.is_ascii());
+    // No integer or rounded number starts with a letter or is that long.
+    let is_no_number = first[0].is_ascii_alphabetic() | (id.len() > 30);
+    is_ascii & is_no_number & (first[0] > b' ') & (last[7] > b' ') & (id.len() <= LONGEST_TEXT)
+        && !is_placeholder(id)
+}
+
 /// Refuses what can never be an id. A [placeholder](is_placeholder) may be a real name.
 #[inline]
 pub(crate) fn check_user(id: &[u8]) -> Result<(), Reason> {
@@ -154,6 +171,38 @@ mod tests {
         for id in ["7e15", "1.2.3e4", "5.5", "1e+", "3.eve", "12e+4x"] {
             assert!(check_user(id.as_bytes()).is_ok(), "{id}");
         }
+    }
+
+    #[test]
+    fn plain_text_passes_every_check() {
+        let (mut rng, mut plain) = (fastrand::Rng::with_seed(1), 0);
+        let pieces = [
+            "user-",
+            "7",
+            "1.5E+",
+            "00000000",
+            " ",
+            "\u{a0}",
+            "undefined",
+            "é",
+            "a",
+        ];
+        for _ in 0..20_000 {
+            let id = String::from_iter((0..rng.usize(1..7)).map(|_| pieces[rng.usize(..9)]));
+            if is_plain_text(id.as_bytes()) {
+                let bytes = id.as_bytes();
+                assert!(
+                    id.is_ascii() && trim(bytes) == bytes && !is_placeholder(bytes),
+                    "{id}"
+                );
+                assert!(
+                    check_user(bytes).is_ok() && (id.len() > 19 || integer(bytes).is_none()),
+                    "{id}"
+                );
+                plain += 1;
+            }
+        }
+        assert!(plain > 500);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use bitshelf::{Joined, Transaction, View};
 
 use crate::error::excerpt;
 use crate::store::Settings;
-use crate::{Error, IdMode, Result, id};
+use crate::{Error, IdMode, Result, id, import};
 
 /// What an anonymous id starts with in the dictionary, which keeps it apart from a user's id.
 pub(crate) const ANONYMOUS: &[u8] = b"anonymous:";
@@ -37,24 +37,35 @@ pub fn alias(
     }
     let mut checked = Vec::with_capacity(pairs.len());
     for (anonymous, user) in pairs {
-        let [anonymous, user] = [anonymous.as_ref(), user.as_ref()].map(id::trim);
+        let [given, user] = [anonymous.as_ref(), user.as_ref()].map(id::trim);
         // Reports list an anonymous id with its prefix.
-        let anonymous = anonymous.strip_prefix(ANONYMOUS).unwrap_or(anonymous);
+        let anonymous = given.strip_prefix(ANONYMOUS).unwrap_or(given);
         check(tx, anonymous)?;
         check(tx, user)?;
-        checked.push(([ANONYMOUS, anonymous].concat(), user));
+        checked.push(([ANONYMOUS, anonymous].concat(), given, user));
     }
     if !pairs.is_empty() {
         settings.fix(tx)?;
     }
-    let pairs = checked
-        .iter()
-        .map(|(anonymous, user)| (&anonymous[..], *user));
+    // Where a vendor's anonymous ids have no prefix, one that is not held with it is such an id.
+    let mut is_bare = vec![false; checked.len()];
+    if import::has_bare_anonymous_ids(tx)? {
+        let held = tx.offsets_of(&Vec::from_iter(checked.iter().map(|(id, ..)| id)))?;
+        let each = checked.iter().zip(held);
+        is_bare = Vec::from_iter(each.map(|((id, given, _), held)| held.is_none() && id != given));
+    }
+    let each = || checked.iter().zip(&is_bare);
     let spellings = Spellings {
         is_inherited: true,
         encoding: None,
     };
-    spellings.join(tx, pairs)
+    let pairs =
+        each().map(|((id, given, user), &is_bare)| (if is_bare { *given } else { &id[..] }, *user));
+    let done = spellings.join(tx, pairs)?;
+    // It may yet turn up with the prefix. These ids are new, so they take no pass over the keys.
+    let bare = each().filter(|(_, is_bare)| **is_bare);
+    spellings.join(tx, bare.map(|((id, given, _), _)| (&id[..], *given)))?;
+    Ok(done)
 }
 
 pub(crate) fn needs_mapped_ids() -> Error {
@@ -111,10 +122,15 @@ impl Spellings {
         tx: &mut Transaction,
         pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>,
     ) -> Result<Joined> {
-        self.with_stored(tx, pairs.flat_map(<[_; 2]>::from).collect(), |tx, ids| {
-            let pairs = ids.as_chunks().0.iter().map(|&[alias, user]| (alias, user));
-            tx.join_ids(&Vec::from_iter(pairs))
-        })
+        self.with_stored(tx, flat(pairs), |tx, ids| tx.join_ids(&paired(ids)))
+    }
+
+    pub fn unite<'a>(
+        self,
+        tx: &mut Transaction,
+        pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>,
+    ) -> Result<Joined> {
+        self.with_stored(tx, flat(pairs), |tx, ids| tx.unite_ids(&paired(ids)))
     }
 
     /// Calls `work` with the ids as the dictionary is to know them.
@@ -158,6 +174,14 @@ impl Spellings {
             && !trimmed.ends_with(&[0; 2]))
         .then(|| trimmed.to_vec())
     }
+}
+
+fn flat<T>(pairs: impl Iterator<Item = (T, T)>) -> Vec<T> {
+    pairs.flat_map(<[_; 2]>::from).collect()
+}
+
+fn paired<T: Copy>(ids: &[T]) -> Vec<(T, T)> {
+    ids.as_chunks().0.iter().map(|&pair| pair.into()).collect()
 }
 
 /// Keeps the ids that the dictionary holds in their former spelling, and not in the `present` one.

@@ -45,7 +45,7 @@ pub use forget::{forget, id_kind};
 pub use identity::alias;
 pub use import::{
     FileSummary, Filter, Import, ImportSummary, Input, Load, LoadKind, LoadedEvent, LoadedFile,
-    Progress, Quoting, SampleRow, Setting, Skipped, loads,
+    Progress, Quoting, Replaced, SampleRow, Setting, Skipped, loads,
 };
 pub use jiff;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};

@@ -8,6 +8,8 @@ use crate::id;
 /// Marks a code as a position among the texts. Mapped integers stay below it, and direct ids have
 /// no texts.
 const TEXT: u64 = 1 << 63;
+/// Copying this many bytes and dropping the surplus is quicker than copying a varying number.
+const SHORT_TEXT: usize = 48;
 
 #[derive(Default)]
 pub(super) struct Ids {
@@ -17,8 +19,8 @@ pub(super) struct Ids {
     bytes: Vec<u8>,
 }
 
-/// Stands for an id while an import runs. It is 128 bits of a hash with a secret seed, so two ids
-/// share one as rarely as two random UUIDs coincide.
+/// Stands for an id while an import runs. It is 128 bits of a hash with a secret seed. Tables keep
+/// 96, which two of 100 million ids share in fewer than one of 10^13 imports.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Fingerprint(pub [u8; 16]);
 
@@ -57,20 +59,38 @@ impl Ids {
         size_of_val(&self.codes[..]) + size_of_val(&self.texts[..]) + self.bytes.len()
     }
 
+    /// Makes room for this many ids like those of `other`.
+    pub fn reserve_for(&mut self, other: &Ids, ids: usize) {
+        let share = |all: usize| (all as u64 * ids as u64 / other.len().max(1) as u64) as usize;
+        self.codes.reserve(ids);
+        self.texts.reserve(share(other.texts.len()));
+        self.bytes.reserve(share(other.bytes.len()) + SHORT_TEXT);
+    }
+
     /// Adds a mapped id. `007` and `7` are two ids, so only the plain spelling is an integer.
     #[inline]
     pub fn push(&mut self, id: &[u8], seed: u64) {
         let is_plain = id.len() <= 19 && (id.len() == 1 || !id.starts_with(b"0"));
         match is_plain.then(|| id::integer(id)).flatten() {
             Some(integer) if integer < TEXT => self.codes.push(integer),
-            _ => self.push_text(Fingerprint::of_text(id, seed), id),
+            _ => self.push_text(id, id.len(), seed),
         }
     }
 
-    #[inline]
-    fn push_text(&mut self, fingerprint: Fingerprint, id: &[u8]) {
-        let place = self.bytes.len()..self.bytes.len() + id.len();
-        self.bytes.extend_from_slice(id);
+    /// Adds the first `length` bytes of `text`, which are no integer.
+    #[inline(always)]
+    pub fn push_text(&mut self, text: &[u8], length: usize, seed: u64) {
+        self.push_hashed(Fingerprint::of_text(&text[..length], seed), text, length);
+    }
+
+    #[inline(always)]
+    fn push_hashed(&mut self, fingerprint: Fingerprint, text: &[u8], length: usize) {
+        let place = self.bytes.len()..self.bytes.len() + length;
+        match text.first_chunk::<SHORT_TEXT>() {
+            Some(longer) if length <= SHORT_TEXT => self.bytes.extend_from_slice(longer),
+            _ => self.bytes.extend_from_slice(&text[..length]),
+        }
+        self.bytes.truncate(place.end);
         self.codes.push(TEXT | self.texts.len() as u64);
         self.texts.push((fingerprint, place.into()));
     }
@@ -79,7 +99,11 @@ impl Ids {
     #[inline(always)]
     pub fn push_from(&mut self, other: &Ids, code: u64) {
         match other.entry(code) {
-            Some(&(fingerprint, place)) => self.push_text(fingerprint, &other.bytes[place.range()]),
+            Some(&(fingerprint, place)) => self.push_hashed(
+                fingerprint,
+                &other.bytes[place.start as usize..],
+                place.range().len(),
+            ),
             None => self.codes.push(code),
         }
     }

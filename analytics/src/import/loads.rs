@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Result;
+use crate::store::details::Days;
 use crate::store::{keys, record};
 
 const LOAD: &str = "load:";
@@ -25,6 +26,15 @@ pub struct Load {
     pub kind: LoadKind,
     /// Rows left out as bad.
     pub skipped: u64,
+    /// Ids that it newly joined to their users.
+    #[serde(default)]
+    pub joined: u64,
+    /// The segments that its events put users into.
+    #[serde(default)]
+    pub segments: u64,
+    /// Whether later loads have replaced all its days.
+    #[serde(default)]
+    pub is_taken_back: bool,
     /// Its files that were not blank.
     pub files: Vec<LoadedFile>,
 }
@@ -71,6 +81,9 @@ pub struct LoadedEvent {
     pub first: DateTime,
     /// The last second.
     pub last: DateTime,
+    /// Its days that have not been replaced. Without this, any day from the first to the last may be.
+    #[serde(default)]
+    pub(super) days: Option<Days>,
 }
 
 fn key(number: u64) -> Key {
@@ -126,15 +139,24 @@ impl LoadedFile {
 }
 
 impl Load {
-    pub(super) fn save(&self, tx: &mut Transaction) -> Result<()> {
-        if self.kind == LoadKind::Replace {
-            let mut replaced = Vec::new();
-            change_files(tx, |file| {
-                file.is_replaced |= self.files.iter().any(|new| new.shares_a_day_with(file));
-                replaced.extend(file.is_replaced.then_some(file.digest));
-            })?;
-            tx.clear_many(digests(), &replaced)?;
+    /// Marks its files that share a day with the `new` ones, and returns whether there are any.
+    pub(super) fn note_replacement(
+        &mut self,
+        tx: &mut Transaction,
+        new: &[LoadedFile],
+    ) -> Result<bool> {
+        let mut replaced = Vec::new();
+        for file in &mut self.files {
+            if new.iter().any(|new| new.shares_a_day_with(file)) {
+                file.is_replaced = true;
+                replaced.push(file.digest);
+            }
         }
+        tx.clear_many(digests(), &replaced)?;
+        Ok(!replaced.is_empty())
+    }
+
+    pub(super) fn save(&self, tx: &mut Transaction) -> Result<()> {
         if self.kind != LoadKind::Users {
             tx.set_many(
                 digests(),
@@ -145,13 +167,24 @@ impl Load {
     }
 }
 
-fn change_files(tx: &mut Transaction, mut change: impl FnMut(&mut LoadedFile)) -> Result<()> {
+fn change_files(tx: &mut Transaction, mut change_file: impl FnMut(&mut LoadedFile)) -> Result<()> {
+    change(tx, |_, load| {
+        load.files.iter_mut().for_each(&mut change_file);
+        Ok(())
+    })
+}
+
+/// Saves what `change` makes of each load, oldest first.
+pub(super) fn change(
+    tx: &mut Transaction,
+    mut change: impl FnMut(&mut Transaction, &mut Load) -> Result<()>,
+) -> Result<()> {
     for number in 1.. {
         let Some(before) = record::read_json::<Load>(tx, &key(number))? else {
             break;
         };
         let mut load = before.clone();
-        load.files.iter_mut().for_each(&mut change);
+        change(tx, &mut load)?;
         if load != before {
             record::write_json(tx, &key(number), &load)?;
         }

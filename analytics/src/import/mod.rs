@@ -20,12 +20,14 @@ mod layout;
 pub(crate) mod loads;
 mod lookalikes;
 mod map;
+mod memory;
 mod pipeline;
 mod read;
 mod records;
 mod relay;
 mod run;
 mod summary;
+mod take_back;
 mod totals;
 mod write;
 
@@ -41,7 +43,8 @@ use crate::{DateOrder, DecimalMark, Error, Result, Setup, id};
 pub use fault::Setting;
 pub use input::Input;
 pub use loads::{Load, LoadKind, LoadedEvent, LoadedFile, loads};
-pub use summary::{FileSummary, ImportSummary, Progress, SampleRow, Skipped};
+pub(crate) use memory::has_bare_anonymous_ids;
+pub use summary::{FileSummary, ImportSummary, Progress, Replaced, SampleRow, Skipped};
 
 const MOST_SEGMENTS: usize = 1000;
 
@@ -108,7 +111,8 @@ pub struct Import {
     pub allow_ids: Vec<String>,
     /// Leaves out rows that cannot be understood, instead of failing.
     pub skip_bad_rows: bool,
-    /// Makes the files the whole truth for each event and day that they have rows for.
+    /// Makes the files the whole truth for each event and day that they have rows for. An
+    /// earlier load that is left without any day is [taken back](Replaced).
     pub replace: bool,
     /// Adds the counts and sums of a file whose times overlap an earlier import. One that is loaded
     /// already is still left out.

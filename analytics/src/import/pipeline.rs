@@ -1,15 +1,17 @@
 //! Reads and maps the pieces of one file on all cores, and hands their rows on in order.
 
+use std::sync::LazyLock;
 use std::thread;
 
 use parking_lot::Mutex;
 
+use super::Import;
 use super::batch::Batch;
 use super::fault::Failure;
 use super::input::Watch;
 use super::layout::{Chooser, Layout};
 use super::map::{Mapped, Mapper, Rules};
-use super::relay::{Relay, Sender};
+use super::relay::{Relay, Sender, lock_soon};
 use super::write::Tally;
 use crate::Result;
 
@@ -28,8 +30,17 @@ pub(super) struct Job<'a> {
     pub rules: &'a Rules<'a>,
     pub watch: &'a Watch,
     /// Where workers leave the rows of users it knows. Without it, `accept` gets every row.
-    pub tally: Option<&'a Tally>,
+    pub tally: Option<&'a Tally<'a>>,
     pub accept: &'a mut dyn FnMut(&Layout, Mapped) -> Result<()>,
+}
+
+impl Import {
+    /// How many threads read and map.
+    pub(super) fn workers(&self) -> usize {
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        CORES.min((self.memory / WORKER_BYTES).clamp(2, MOST_WORKERS))
+    }
 }
 
 impl Job<'_> {
@@ -42,15 +53,14 @@ impl Job<'_> {
         decode: impl Fn(&P, &mut Emit) -> Result<(), Failure> + Sync,
     ) -> Result<(), Failure> {
         let (file, rules, tally) = (self.file, self.rules, self.tally);
-        let memory = rules.import.memory;
-        let relay = Relay::new(memory / 8);
+        let relay = Relay::new(rules.import.memory / 8);
         let source = Mutex::new(Some(next));
 
         let work = |mut sender: Sender<Result<Mapped, Failure>>| {
             let (mut mapper, mut piece) = (Mapper::new(file, layout, rules), P::default());
             let mut is_wanted = true;
             while is_wanted {
-                let mut turn = source.lock();
+                let mut turn = lock_soon(&source);
                 let Some(next) = &mut *turn else { return };
                 sender.begin_piece();
                 let filled = next(&mut piece);
@@ -59,8 +69,9 @@ impl Job<'_> {
                 }
                 drop(turn);
                 let mut emit = |batch: Batch| {
-                    let mut mapped = mapper.map(batch);
-                    let bytes = mapped.as_mut().map_or(0, |mapped| hand_over(mapped, tally));
+                    let mapped = mapper.map(batch).and_then(|it| hand_over(it, tally));
+                    let bytes = mapped.as_ref().map_or(0, |(_, bytes)| *bytes);
+                    let mapped = mapped.map(|(mapped, _)| mapped);
                     is_wanted &= sender.send(mapped, bytes);
                     is_wanted
                 };
@@ -75,11 +86,9 @@ impl Job<'_> {
             }
         };
 
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let workers = cores.min((memory / WORKER_BYTES).clamp(2, MOST_WORKERS));
         thread::scope(|scope| {
             let receiver = relay.receiver();
-            for _ in 0..workers {
+            for _ in 0..rules.import.workers() {
                 let sender = relay.sender();
                 scope.spawn(|| work(sender));
             }
@@ -92,12 +101,14 @@ impl Job<'_> {
     }
 }
 
-/// Leaves the rows of known users in the tally, and returns the memory that the writer must free.
-fn hand_over(mapped: &mut Mapped, tally: Option<&Tally>) -> usize {
+/// Leaves the rows of known users in the tally. Returns the rest, and the memory that the writer
+/// must free.
+fn hand_over(mut mapped: Mapped, tally: Option<&Tally>) -> Result<(Mapped, usize), Failure> {
     // Gathered bits count too, since only the writer can empty them.
     let gathered = mapped.rows.targets.len() * size_of::<u64>();
     if let Some(tally) = tally {
-        mapped.rows = tally.place(&mapped.rows);
+        mapped.rows = tally.place(&mapped.rows)?;
     }
-    gathered.max(mapped.rows.bytes()) + mapped.links.bytes() + mapped.notes.bytes()
+    let bytes = gathered.max(mapped.rows.bytes()) + mapped.links.bytes() + mapped.notes.bytes();
+    Ok((mapped, bytes))
 }

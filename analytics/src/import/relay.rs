@@ -3,8 +3,66 @@
 //! It holds a bounded number of bytes. Up to that bound, workers go on while the writer is busy.
 
 use std::collections::VecDeque;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::{Error, Result};
+
+/// The longest that a result waits for the writer to wake. Waking it for each one would cost a core
+/// more time than the writer needs.
+const NAP: Duration = Duration::from_millis(5);
+/// Workers hold their locks for less than this, unless they wait for input.
+const SPIN: Duration = Duration::from_micros(300);
+
+/// Takes a lock that workers take in turns. Going to sleep on it would idle a core for longer than
+/// the wait lasts.
+pub(super) fn lock_soon<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
+    let start = Instant::now();
+    while start.elapsed() < SPIN {
+        match lock.try_lock() {
+            Some(guard) => return guard,
+            None => thread::yield_now(),
+        }
+    }
+    lock.lock()
+}
+
+/// Has some helpers `work` on the tasks, and this thread `accept` their results in order. A helper
+/// sends each result with its size, and stays about `limit` bytes ahead at most.
+pub(super) fn share_out<T, R: Send>(
+    tasks: impl Iterator<Item = T> + Send,
+    (helpers, limit): (usize, usize),
+    work: impl Fn(T, &mut dyn FnMut(R, usize) -> Result<()>) -> Result<()> + Sync,
+    mut accept: impl FnMut(R) -> Result<()>,
+) -> Result<()> {
+    let (relay, tasks) = (Relay::new(limit), Mutex::new(tasks));
+    let help = |mut sender: Sender<Result<R>>| loop {
+        let mut turn = tasks.lock();
+        let Some(task) = turn.next() else { return };
+        sender.begin_piece();
+        drop(turn);
+        let mut send = |result, bytes| match sender.send(Ok(result), bytes) {
+            true => Ok(()),
+            // The writer has failed, so nobody will see this error.
+            false => Err(Error::Invalid(String::new())),
+        };
+        if let Err(error) = work(task, &mut send) {
+            sender.send(Err(error), 0);
+            return;
+        }
+        sender.end_piece();
+    };
+    thread::scope(|scope| {
+        let mut receiver = relay.receiver();
+        for _ in 0..helpers {
+            let sender = relay.sender();
+            scope.spawn(|| help(sender));
+        }
+        receiver.try_for_each(|result| accept(result?))
+    })
+}
 
 pub(super) struct Relay<T> {
     state: Mutex<State<T>>,
@@ -59,6 +117,12 @@ impl<T> Relay<T> {
         Sender { relay, piece }
     }
 
+    fn wake_if_due(&self, state: &State<T>) {
+        if state.bytes >= self.limit / 8 {
+            self.arrived.notify_one();
+        }
+    }
+
     pub fn receiver(&self) -> Receiver<'_, T> {
         Receiver(self)
     }
@@ -87,9 +151,7 @@ impl<T> Sender<'_, T> {
         let index = piece - state.first;
         state.bytes += bytes;
         state.pieces[index].results.push_back((result, bytes));
-        if index == 0 {
-            relay.arrived.notify_one();
-        }
+        relay.wake_if_due(&state);
         !state.is_closed
     }
 
@@ -98,7 +160,7 @@ impl<T> Sender<'_, T> {
             let mut state = self.relay.state.lock();
             let index = piece - state.first;
             state.pieces[index].is_done = true;
-            self.relay.arrived.notify_one();
+            self.relay.wake_if_due(&state);
         }
     }
 }
@@ -131,7 +193,7 @@ impl<T> Iterator for Receiver<'_, T> {
                     self.0.taken.notify_all();
                 }
                 None if state.senders == 0 => return None,
-                _ => self.0.arrived.wait(&mut guard),
+                _ => _ = self.0.arrived.wait_for(&mut guard, NAP),
             }
         }
     }

@@ -1,52 +1,21 @@
 //! The course of one import, from its first file to its commit.
 
-use std::hash::{BuildHasher, RandomState};
+use bitshelf::{Db, Transaction};
 
-use bitshelf::{Db, Key, Transaction};
-use serde::{Deserialize, Serialize};
-
-use super::details::{self, Loaded, Settled, Wanted};
+use super::details::{self, Builder, Loaded, Wanted};
 use super::input::{self, Input, Watch};
-use super::layout::{Chooser, Kinds, Layout, Purpose};
+use super::layout::{Chooser, Layout, Purpose};
 use super::loads::{Load, LoadKind};
 use super::map::{Mapped, Rules, Targets};
+use super::memory::Memory;
 use super::pipeline::Job;
+use super::take_back::{Parted, take_back};
 use super::totals::Totals;
-use super::write::{Attributes, Tally, Writer};
+use super::write::{Attributes, Tally, Writer, Written};
 use super::{Import, ImportSummary, Progress, read};
 use crate::identity::{self, Spellings};
-use crate::store::{Settings, keys, record, upkeep};
+use crate::store::{Settings, claims, upkeep};
 use crate::{IdMode, Result, id};
-
-/// What a database keeps from one import to the next.
-#[derive(Serialize, Deserialize)]
-struct Memory {
-    /// Seeds the fingerprints of ids, and so the digests of files.
-    seed: u64,
-    /// Whether the database had users before this record was made.
-    is_inherited: bool,
-    loads: u64,
-    kinds: Kinds,
-}
-
-impl Memory {
-    fn key() -> Key {
-        keys::hidden("imports", "")
-    }
-
-    fn load(tx: &mut Transaction) -> Result<Memory> {
-        if let Some(memory) = record::read_json(tx, &Memory::key())? {
-            return Ok(memory);
-        }
-        identity::adopt_floats(tx)?;
-        Ok(Memory {
-            seed: RandomState::new().hash_one(()),
-            is_inherited: tx.id_count()? > 0 || Settings::is_fixed_in(tx)?,
-            loads: 0,
-            kinds: Kinds::default(),
-        })
-    }
-}
 
 pub(super) fn run<'a>(
     import: &Import,
@@ -64,6 +33,13 @@ pub(super) fn run<'a>(
         return Err(identity::needs_mapped_ids());
     }
     let mut memory = Memory::load(&mut tx)?;
+    let first_offset = tx.allotted()?;
+    let parted = match memory.first_of_last_load {
+        Some(first) if import.replace && purpose == Purpose::Events => {
+            Parted::from_last(&mut tx, memory.loads, first)?
+        }
+        _ => Parted::default(),
+    };
     let held = tx
         .offsets_of(&id::PLACEHOLDERS)?
         .into_iter()
@@ -82,13 +58,14 @@ pub(super) fn run<'a>(
         encoding: import.encoding()?,
         real_ids: real_ids.map(str::as_bytes).collect(),
         seed: memory.seed,
+        load: memory.loads + 1,
     };
     let spellings = Spellings {
         is_inherited: memory.is_inherited,
         encoding: rules.encoding,
     };
 
-    let (tally, mut totals) = (Tally::new(&rules), Totals::new(&rules));
+    let (tally, mut totals) = (Tally::new(&rules, db.path()), Totals::new(&rules));
     let mut events = Writer::new(&rules, &tally, spellings);
     let mut attributes = Attributes::new(&rules, spellings);
     for input in inputs {
@@ -132,52 +109,97 @@ pub(super) fn run<'a>(
     totals.conclude(&tx, &mut memory.kinds)?;
     events.order = totals.order;
 
-    let (written, kind) = match purpose {
-        Purpose::Events if import.replace => (events.finish(&mut tx)?, LoadKind::Replace),
-        Purpose::Events => (events.finish(&mut tx)?, LoadKind::Add),
-        Purpose::Users => (attributes.finish(&mut tx)?, LoadKind::Users),
-    };
     let (files, days) = (totals.loaded_files(), totals.days());
-    let has_rows = files.iter().any(|file| file.rows > 0);
-    let mut settled = Settled::default();
-    if has_rows {
-        let events: Vec<&str> = days.keys().map(String::as_str).collect();
-        (events.iter()).try_for_each(|event| settings.check_event(&tx, event))?;
-        settings.fix(&mut tx)?;
-        let (files, days, order) = (&*files, &days, totals.order.map_or(0, |it| it as usize));
-        settled = details::settle(
-            &mut tx,
-            &rules,
-            &written.parts,
-            Loaded { files, days, order },
-        )?;
-        upkeep::after_write(&mut tx, &settings, &events)?;
+    if files.iter().all(|file| file.rows == 0) {
+        return totals.summarise(&tx, Written::default());
     }
-    let mut summary = totals.summarise(&tx, written)?;
-    summary.is_repeat = has_rows && kind == LoadKind::Add;
+    let kind = match purpose {
+        Purpose::Events if import.replace => LoadKind::Replace,
+        Purpose::Events => LoadKind::Add,
+        Purpose::Users => LoadKind::Users,
+    };
+    let mut is_loaded = kind == LoadKind::Add;
     for file in &files {
-        summary.is_repeat &= file.is_loaded(&tx)?;
+        is_loaded &= file.is_loaded(&tx)?;
     }
-    let is_loaded = summary.is_repeat;
-    summary.is_repeat &= !settled.has_changed;
-    summary.incomplete = settled.incomplete;
-    if import.dry_run || !has_rows {
+
+    events.write_all(&mut tx)?;
+    let names: Vec<&str> = days.keys().map(String::as_str).collect();
+    (names.iter()).try_for_each(|event| settings.check_event(&tx, event))?;
+    settings.fix(&mut tx)?;
+    let settled = {
+        let renumber = events.renumbering();
+        let builder = (rules.details.as_ref().zip(tally.details.as_ref()))
+            .map(|(wanted, rows)| {
+                Builder::new(&mut tx, &rules, wanted, (rows, &renumber), db.path())
+            })
+            .transpose()?;
+        let loaded = Loaded {
+            files: &files,
+            days: &days,
+            order: totals.order.map_or(0, |it| it as usize),
+            before: events.events_before(),
+        };
+        details::settle(&mut tx, &rules, builder.as_ref(), loaded)?
+    };
+    let segments = fill_segments(&mut tx, &rules, &events, is_loaded)?;
+    let replaced = match kind {
+        LoadKind::Replace => take_back(&mut tx, rules.load, (&files, &days), parted)?,
+        _ => Vec::new(),
+    };
+    let written = match purpose {
+        Purpose::Events => events.finish(&mut tx)?,
+        Purpose::Users => attributes.finish(&mut tx)?,
+    };
+    upkeep::after_write(&mut tx, &settings, &names)?;
+
+    is_loaded &= segments == 0 && written.joined == 0;
+    let summary = ImportSummary {
+        is_repeat: is_loaded && !settled.has_changed,
+        incomplete: settled.incomplete,
+        replaced,
+        ..totals.summarise(&tx, written)?
+    };
+    if import.dry_run {
         return Ok(summary);
     }
     if !is_loaded {
-        memory.loads += 1;
-        let (number, at, skipped) = (memory.loads, settings.now, summary.skipped);
-        Load {
-            number,
-            at,
+        let load = Load {
+            number: rules.load,
+            at: settings.now,
+            skipped: summary.skipped,
+            joined: summary.joined,
+            is_taken_back: false,
             kind,
-            skipped,
+            segments,
             files,
-        }
-        .save(&mut tx)?;
+        };
+        load.save(&mut tx)?;
+        claims::settle_oldest(&mut tx, load.number)?;
+        (memory.loads, memory.first_of_last_load) = (load.number, Some(first_offset));
     }
-    record::write_json(&mut tx, &Memory::key(), &memory)?;
+    memory.save(&mut tx)?;
     watch.check()?;
     tx.commit()?;
     Ok(summary)
+}
+
+/// Puts the users that the rows claim into their segments, and returns how many segments those are.
+/// Rows that are loaded already, and that add nobody, claim nothing.
+fn fill_segments(
+    tx: &mut Transaction,
+    rules: &Rules,
+    events: &Writer,
+    is_loaded: bool,
+) -> Result<u64> {
+    let mut is_new = !is_loaded;
+    for segment in events.segments() {
+        is_new = is_new || claims::adds_users(tx, rules.load, &segment)?;
+    }
+    if !is_new {
+        return claims::drain(tx, rules.load, |_, _, _| Ok(())).map(|()| 0);
+    }
+    events.segments().try_fold(0, |count, segment| {
+        claims::grant(tx, rules.settings, rules.load, &segment).map(|()| count + 1)
+    })
 }

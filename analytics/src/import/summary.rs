@@ -59,8 +59,33 @@ pub struct ImportSummary {
     /// The events that keep a property, count or sum which some of these days now lack. Reports
     /// that need it there are refused.
     pub incomplete: Vec<String>,
+    /// The earlier loads of which days were replaced.
+    pub replaced: Vec<Replaced>,
     /// In a dry run, the first few rows as they were understood.
     pub samples: Vec<SampleRow>,
+}
+
+/// What [`Import::replace`](crate::Import::replace) took back of an earlier load, and what it could not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Replaced {
+    /// The number of that [`Load`](crate::Load).
+    pub load: u64,
+    /// Its days, counted for each event, that no file has replaced. While there are any, all its
+    /// segments and joins stay.
+    pub days_left: u64,
+    /// The event and the day of the first of those.
+    pub first_left: Option<(String, Date)>,
+    /// How many users it alone had put into segments, counted for each segment. They are out again.
+    pub removed_from_segments: u64,
+    /// Whether it filled segments that stay as they are: it has days left, or is not among the last
+    /// 30 loads.
+    pub segments_stay: bool,
+    /// The ids that it had joined, and that were parted from their users.
+    pub parted: u64,
+    /// The ids that it joined and that stay joined. An id can be parted only if it was new in that
+    /// load, and nothing has been written since.
+    pub joins_left: u64,
 }
 
 /// How one file was understood.

@@ -16,7 +16,7 @@ use super::loads::{LoadedEvent, LoadedFile};
 use super::map::{Cover, EXAMPLES, Notes, Rules, Target};
 use super::write::Written;
 use super::{FileSummary, ImportSummary, SampleRow, Skipped, lookalikes};
-use crate::calendar::Day;
+use crate::calendar::{Day, Span};
 use crate::store::keys;
 use crate::time::Form;
 use crate::{DateOrder, Error, Result};
@@ -222,6 +222,10 @@ impl<'a> Totals<'a> {
 
     /// The files as the record of loads keeps them.
     pub fn loaded_files(&self) -> Vec<LoadedFile> {
+        let with_days = |(event, days): (LoadedEvent, BTreeSet<Day>)| LoadedEvent {
+            days: Some(days.into_iter().map(Span::day).collect()),
+            ..event
+        };
         let loaded = |file: &File| {
             let (mut events, mut digest) = (BTreeMap::new(), file.read.rows);
             for (event, day, cover) in self.covers(file) {
@@ -238,8 +242,10 @@ impl<'a> Totals<'a> {
                     rows: 0,
                     first,
                     last,
+                    days: None,
                 };
-                let all = events.entry(event).or_insert(new);
+                let (all, days) = events.entry(event).or_insert((new, BTreeSet::new()));
+                days.insert(day);
                 (all.rows, all.first, all.last) = (
                     all.rows + cover.rows,
                     all.first.min(first),
@@ -257,7 +263,7 @@ impl<'a> Totals<'a> {
                 rows: file.read.rows,
                 digest,
                 is_replaced: false,
-                events: events.into_values().collect(),
+                events: events.into_values().map(with_days).collect(),
             }
         };
         self.files.iter().map(loaded).collect()
@@ -306,6 +312,7 @@ impl<'a> Totals<'a> {
             too_old,
             is_repeat: false,
             incomplete: Vec::new(),
+            replaced: Vec::new(),
             samples: samples.collect(),
         })
     }

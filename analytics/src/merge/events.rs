@@ -206,7 +206,7 @@ fn carry_family(
     let (mut factor, mut changed) = (1, BTreeSet::new());
     if let Some(Measure::Sum(column)) = &family.measure {
         let places = places_of(carrier.source, column)?;
-        factor = 10i64.pow((widen_places(tx, column, places, [])? - places).into());
+        factor = 10i64.pow((widen_places(tx, column, places)? - places).into());
     }
     for series in Series::all(carrier.source, &theirs.event, family)? {
         for (key, held) in series.held(carrier.source)? {

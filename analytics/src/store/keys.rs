@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bitshelf::{Expr, Key, KeyInfo, KeyKind, Space, View};
+use bitshelf::{Expr, Key, KeyInfo, KeyKind, Space, Transaction, View};
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
@@ -63,6 +63,14 @@ pub fn union(keys: Vec<Key>) -> Expr {
         Ok([key]) => Expr::key(key),
         Err(keys) => Expr::any(keys.into_iter().map(Expr::key)),
     }
+}
+
+/// Replaces a key's bits, and returns their number.
+pub fn store_keeping_expiry(tx: &mut Transaction, key: &Key, bits: Expr) -> Result<u64> {
+    let expiry = tx.info(key)?.and_then(|info| info.expires_at);
+    let count = tx.store(key, bits)?;
+    tx.expire_at(key, expiry)?;
+    Ok(count)
 }
 
 /// The keys that are `prefix` and then `glob`, with what `read` makes of the part after the prefix.

@@ -1,6 +1,7 @@
 //! How events lie in the database: their keys, and the hidden records that go with them.
 
 mod archive;
+pub(crate) mod claims;
 pub(crate) mod details;
 mod dropping;
 mod history;

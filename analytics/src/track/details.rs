@@ -178,7 +178,7 @@ impl Additions {
             }
         }
         for (column, places) in &mut self.places {
-            *places = details::widen_places(tx, column, *places, [])?;
+            *places = details::widen_places(tx, column, *places)?;
         }
         let mut writes = Vec::new();
         for ((event, day, series), Rows { measure, amounts }) in &self.rows {

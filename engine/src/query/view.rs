@@ -38,21 +38,6 @@ pub struct View {
 }
 
 impl View {
-    /// A number that rises with every change. It is the [version](crate::KeyInfo::version) of the
-    /// key that was written last, unless one has been deleted since.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// db.set("seen", 7)?;
-    /// let view = db.snapshot()?;
-    /// assert_eq!(view.info("seen")?.unwrap().version, view.version());
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
-    pub fn version(&self) -> u64 {
-        self.state.version
-    }
-
     /// The time by which this view judges expiry. It does not advance.
     ///
     /// ```

@@ -1,14 +1,15 @@
 //! Properties, counts and sums in an import.
 //!
-//! Each row goes into one *cell* for each property: the rows of one file, event and day that have
-//! one value. `map` numbers the cells, and `gather` writes their rows to scratch keys. Only when
-//! every file has been read is it known which of them were loaded before, so `settle` then decides
-//! which cells to add to the event's own keys.
+//! The rows of one file, event and day are a *pile*. `map` numbers the piles and values, and `gather`
+//! keeps the rows. Only when every file has been read is it known which of them were loaded before,
+//! so `settle` then decides which piles to add, and `build` makes the event's keys of them.
 
+mod build;
 mod gather;
 mod ledger;
 mod map;
 mod marks;
+mod piles;
 mod settle;
 
 use bitshelf::View;
@@ -21,49 +22,39 @@ use super::fault::{Failure, Setting};
 use super::map::NO_TARGET;
 use crate::store::details::{Details, Family, MOST_VALUES, RECORD};
 use crate::store::keys;
-use crate::{Error, Measure, Result, grouped, id};
+use crate::{Measure, Result, grouped, id};
 
-pub(super) use gather::{Gathered, Parts};
+pub(super) use build::Builder;
+pub(super) use gather::Gathered;
 pub(super) use map::DetailMapper;
-pub(super) use settle::{Loaded, Settled, settle};
-
-/// About what a cell takes in memory before it has many rows.
-const CELL_BYTES: usize = 512;
-const LEAST_CELLS: usize = 100_000;
+pub(super) use settle::{Loaded, settle};
 
 /// The details that an import was asked to keep, and what its workers have found of them.
 pub(super) struct Wanted {
     /// The columns that are read: those of properties, and then those of sums.
     pub columns: Vec<(String, Setting)>,
-    /// The columns of each property. If there is none, one without columns stands for all rows.
+    /// The columns of each property.
     properties: Vec<Vec<String>>,
     measures: Vec<Measure>,
     found: Mutex<Found>,
-    most_cells: usize,
-}
-
-/// The rows of one file, event and day that have one value in each column of one property.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Cell {
-    file: usize,
-    /// The number of the target that has the event and the day.
-    target: u32,
-    property: usize,
-    /// The number of the combination of values.
-    values: u32,
 }
 
 #[derive(Default)]
 struct Found {
-    cells: Numbers<Cell>,
+    /// For each pile, its file and the target that has its event and day.
+    piles: Vec<(usize, u32)>,
+    /// The pile of each target in the file that is being read.
+    open_piles: HashMap<u32, u32>,
     /// By column.
     values: Vec<Numbers<String>>,
-    /// By property, as the number of the value in each of its columns.
+    /// By property of several columns, as the number of the value in each of its columns.
     combinations: Vec<Numbers<Vec<u32>>>,
     /// For each file, with the one that is being read last, a hash of each column's cells.
     digests: Vec<Vec<u64>>,
     /// By column of sums.
     marks: Vec<Marks>,
+    /// Likewise, the most decimal places of an amount.
+    most_places: Vec<u8>,
 }
 
 struct Numbers<T> {
@@ -121,17 +112,16 @@ impl Wanted {
             return Ok(None);
         }
         Family::check_number((properties.len() + 1) * (measures.len() + 1) - 1)?;
-        properties.resize(properties.len().max(1), Vec::new());
         let found = Found {
             values: columns.iter().map(|_| Numbers::default()).collect(),
             combinations: properties.iter().map(|_| Numbers::default()).collect(),
             digests: vec![vec![0; columns.len() + sums.len()]],
             marks: sums.iter().map(|_| Marks::default()).collect(),
-            cells: Numbers::default(),
+            most_places: vec![0; sums.len()],
+            ..Found::default()
         };
         columns.extend(sums.into_iter().map(|name| (name, Setting::Sum)));
         Ok(Some(Wanted {
-            most_cells: (import.memory / CELL_BYTES).max(LEAST_CELLS),
             found: Mutex::new(found),
             columns,
             properties,
@@ -159,6 +149,7 @@ impl Wanted {
     /// Refuses a file whose amounts could be read in two ways. No worker may be running.
     pub fn end_file(&self, file: &str) -> Result<()> {
         let mut found = self.found.lock();
+        found.open_piles.clear();
         found.digests.push(vec![0; self.columns.len()]);
         let mut each = found.marks.iter_mut().zip(self.sums());
         each.try_for_each(|(marks, column)| marks.end_file(column))
@@ -175,22 +166,35 @@ impl Wanted {
         }
     }
 
-    fn cell_number(&self, property: usize, target: u32, values: &[u32]) -> Result<u32, Failure> {
-        let mut found = self.found.lock();
+    fn pile_number(&self, target: u32) -> u32 {
+        let found = &mut *self.found.lock();
+        *found.open_piles.entry(target).or_insert_with(|| {
+            found.piles.push((found.digests.len() - 1, target));
+            found.piles.len() as u32 - 1
+        })
+    }
+
+    /// Numbers the values that a row has in a property of several columns.
+    fn combination_number(&self, property: usize, values: &[u32]) -> Result<u32, Failure> {
         // One more is the combination of no values.
-        let values = found.combinations[property].number(values.to_vec(), MOST_VALUES + 1);
-        let cell = Cell {
-            values: values.ok_or_else(|| too_many_values(&self.properties[property].join("+")))?,
-            file: found.digests.len() - 1,
-            target,
-            property,
+        let number =
+            self.found.lock().combinations[property].number(values.to_vec(), MOST_VALUES + 1);
+        number.ok_or_else(|| too_many_values(&self.properties[property].join("+")))
+    }
+
+    /// The values behind the number that a row has in a property: that of its one value, or of its
+    /// combination.
+    fn values_of(&self, property: usize, number: u32) -> Vec<String> {
+        let (found, columns) = (self.found.lock(), &self.properties[property]);
+        let numbers = match columns.len() {
+            1 => &[number][..],
+            _ => &found.combinations[property].items[number as usize],
         };
-        let what = "the number of files times events, days and values of properties in one import with this much memory";
-        let limit = self.most_cells as u64;
-        Ok(found
-            .cells
-            .number(cell, self.most_cells)
-            .ok_or(Error::TooLarge { what, limit })?)
+        let value = |(column, number): (&String, &u32)| {
+            let values = &found.values[self.place_of(column)].items;
+            values.get(*number as usize).cloned().unwrap_or_default()
+        };
+        columns.iter().zip(numbers).map(value).collect()
     }
 }
 

@@ -1,27 +1,28 @@
-//! Adds the cells of an import to its events' details, so that no row counts twice.
+//! Adds the piles of an import to its events' details, so that no row counts twice.
 //!
 //! For each day of each event, and each family that the import was asked for:
 //!
 //! | The day | What is written |
 //! |---|---|
-//! | Is new, or is being replaced | All its cells, in place of whatever there was |
-//! | Is covered by the family | The cells of the files that were not loaded before |
-//! | Is a gap, and the import has all of its rows | All its cells, which closes the gap |
+//! | Is new, or is being replaced | All its piles, in place of whatever there was |
+//! | Is covered by the family | The piles of the files that were not loaded before |
+//! | Is a gap, and the import has all of its rows | All its piles, which closes the gap |
 //! | Is any other gap | Nothing |
 //!
 //! In a family that the import was not asked for, a day with new rows becomes a gap.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bitshelf::{Expr, Key, Transaction};
+use bitshelf::Transaction;
 
+use super::Wanted;
+use super::build::{Addition, Builder};
 use super::ledger::Ledger;
-use super::{Parts, Wanted};
 use crate::Result;
 use crate::calendar::{Day, Span};
 use crate::import::LoadedFile;
 use crate::import::map::{Rules, Target};
-use crate::store::details::{Details, Family, Part, Series};
+use crate::store::details::{Details, Family};
 use crate::store::{History, keys, upkeep};
 
 /// What an import has read.
@@ -31,6 +32,8 @@ pub struct Loaded<'a> {
     pub days: &'a BTreeMap<String, BTreeMap<Day, u64>>,
     /// The index of the order of day and month.
     pub order: usize,
+    /// Each event as it was before the import, by its number.
+    pub before: &'a BTreeMap<u32, History>,
 }
 
 #[derive(Default)]
@@ -40,12 +43,10 @@ pub struct Settled {
     pub incomplete: Vec<String>,
 }
 
-/// A cell of one event and day.
+/// A pile of one event and day.
 struct Source {
-    cell: usize,
+    number: usize,
     file: usize,
-    property: usize,
-    values: Vec<String>,
 }
 
 type Sources = BTreeMap<Day, Vec<Source>>;
@@ -53,14 +54,13 @@ type Sources = BTreeMap<Day, Vec<Source>>;
 struct Settling<'a> {
     rules: &'a Rules<'a>,
     ledger: &'a Ledger<'a>,
-    parts: &'a Parts,
 }
 
 /// The days of all events must have been written, and their keep policies not yet applied.
 pub fn settle(
     tx: &mut Transaction,
     rules: &Rules,
-    parts: &Parts,
+    builder: Option<&Builder>,
     loaded: Loaded,
 ) -> Result<Settled> {
     let (mut settled, mut records) = (Settled::default(), Vec::new());
@@ -76,16 +76,15 @@ pub fn settle(
     let settling = Settling {
         rules,
         ledger: &ledger,
-        parts,
     };
     let mut sources = rules
         .details
         .as_ref()
-        .map(|wanted| settling.sources(wanted, loaded.order));
+        .map(|wanted| settling.sources(wanted, &loaded));
     for (event, days) in records {
         let own = sources.as_mut().and_then(|sources| sources.remove(event));
-        let (details, has_changed) = match rules.details.as_ref().zip(own) {
-            Some((wanted, (before, sources))) => settling.add(tx, wanted, before, &sources)?,
+        let (details, has_changed) = match rules.details.as_ref().zip(builder).zip(own) {
+            Some((details, (before, sources))) => settling.add(tx, details, before, &sources)?,
             None => (
                 settling.leave_out(tx, event, &Vec::from_iter(days.keys().copied()))?,
                 false,
@@ -104,37 +103,27 @@ pub fn settle(
             details.save(tx)?;
         }
     }
-    parts.delete(tx, rules)?;
     ledger.save(tx, rules.import.replace).map(|()| settled)
 }
 
-impl<'a> Settling<'a> {
-    /// For each event, its history before the import and its cells.
-    fn sources(&self, wanted: &Wanted, order: usize) -> BTreeMap<String, (&'a History, Sources)> {
+impl Settling<'_> {
+    /// For each event, its history before the import and its piles.
+    fn sources<'a>(
+        &self,
+        wanted: &Wanted,
+        loaded: &Loaded<'a>,
+    ) -> BTreeMap<String, (&'a History, Sources)> {
         let (found, mut events) = (wanted.found.lock(), BTreeMap::new());
-        for (number, cell) in found.cells.items.iter().enumerate() {
-            if let Target::Day(event, days) = self.rules.targets.target(cell.target as usize)
-                && let Some(before) = self.parts.before.get(&event)
-                && !self.ledger.files[cell.file].is_copy
+        for (number, &(file, target)) in found.piles.iter().enumerate() {
+            if let Target::Day(event, days) = self.rules.targets.target(target as usize)
+                && let Some(before) = loaded.before.get(&event)
+                && !self.ledger.files[file].is_copy
             {
-                let numbers = &found.combinations[cell.property].items[cell.values as usize];
-                let value = |(column, number): (&String, &u32)| {
-                    let values = &found.values[wanted.place_of(column)].items;
-                    values.get(*number as usize).cloned().unwrap_or_default()
-                };
                 let (_, sources) = events
                     .entry(before.event.clone())
                     .or_insert((before, Sources::new()));
-                sources.entry(days[order]).or_default().push(Source {
-                    values: wanted.properties[cell.property]
-                        .iter()
-                        .zip(numbers)
-                        .map(value)
-                        .collect(),
-                    cell: number,
-                    file: cell.file,
-                    property: cell.property,
-                });
+                let piles = sources.entry(days[loaded.order]).or_default();
+                piles.push(Source { number, file });
             }
         }
         events
@@ -167,7 +156,7 @@ impl<'a> Settling<'a> {
     fn add(
         &self,
         tx: &mut Transaction,
-        wanted: &Wanted,
+        (wanted, builder): (&Wanted, &Builder),
         before: &History,
         sources: &Sources,
     ) -> Result<(Details, bool)> {
@@ -177,17 +166,17 @@ impl<'a> Settling<'a> {
         let families = Family::all_of(&wanted.properties, &wanted.measures);
         details.keep(families.clone(), before.span())?;
 
-        // What to delete first, and then the cells to add.
+        // What to delete first, and then the piles to add.
         let mut cleared: BTreeMap<Family, Vec<Day>> = BTreeMap::new();
-        let mut added: Vec<(Day, &Family, Vec<&Source>)> = Vec::new();
-        for (&day, cells) in sources {
+        let mut added: BTreeMap<(Day, Vec<usize>), Vec<&Family>> = BTreeMap::new();
+        for (&day, piles) in sources {
             let is_lost = before.lost.users_on(day).is_some() && !restored.contains(&day);
             let is_fresh =
                 before.lacks(day) || restored.contains(&day) || (import.replace && !is_lost);
-            let (was_tracked, file) = (details.tracked.holds(day), |cell: &Source| {
-                &self.ledger.files[cell.file]
+            let (was_tracked, file) = (details.tracked.holds(day), |pile: &Source| {
+                &self.ledger.files[pile.file]
             });
-            let has_new_file = cells.iter().any(|cell| !file(cell).is_loaded);
+            let has_new_file = piles.iter().any(|pile| !file(pile).is_loaded);
             // The same file brings back users who have been forgotten since it was loaded.
             let users = tx.count(keys::day(event, day))?;
             let has_grown = before
@@ -195,25 +184,28 @@ impl<'a> Settling<'a> {
                 .iter()
                 .any(|it| it.info.count < users);
             let has_lost_rows = has_grown && !has_new_file;
+            let is_intact = !is_fresh && !has_lost_rows;
+            let numbers = Vec::from_iter(piles.iter().map(|pile| pile.number));
             let has_all_rows = is_fresh
-                || (!is_lost
+                || (!(is_intact && families.iter().all(|it| details.covers(it, day)))
+                    && !is_lost
                     && !was_tracked
                     && self.ledger.has_all_loads_on(event, day)
-                    && self.users(tx, cells)? == users);
+                    && builder.users(tx, &numbers)? == users);
 
             let mut covered = BTreeSet::new();
             for family in &families {
-                let is_covered = !is_fresh && !has_lost_rows && details.covers(family, day);
-                let is_new = |cell: &&Source| match is_covered {
-                    true => !file(cell).repeats(wanted, family),
-                    false => !file(cell).is_loaded,
+                let is_covered = is_intact && details.covers(family, day);
+                let is_new = |pile: &&Source| match is_covered {
+                    true => !file(pile).repeats(wanted, family),
+                    false => !file(pile).is_loaded,
                 };
-                let new: Vec<&Source> = cells.iter().filter(is_new).collect();
+                let new: Vec<&Source> = piles.iter().filter(is_new).collect();
                 if family.measure.is_some() && !is_fresh && !new.is_empty() {
                     if import.replace {
                         details.spoil_archive();
                     } else if !import.append {
-                        let files: BTreeSet<usize> = new.iter().map(|cell| cell.file).collect();
+                        let files: BTreeSet<usize> = new.iter().map(|pile| pile.file).collect();
                         for index in files {
                             self.ledger.check_overlap(
                                 &self.ledger.files[index],
@@ -225,10 +217,16 @@ impl<'a> Settling<'a> {
                     }
                 }
                 if is_covered {
-                    added.extend((!new.is_empty()).then_some((day, family, new)));
+                    if !new.is_empty() {
+                        let new = new.iter().map(|pile| pile.number).collect();
+                        added.entry((day, new)).or_default().push(family);
+                    }
                 } else if has_all_rows {
                     cleared.entry(family.clone()).or_default().push(day);
-                    added.push((day, family, cells.iter().collect()));
+                    added
+                        .entry((day, numbers.clone()))
+                        .or_default()
+                        .push(family);
                 } else {
                     continue;
                 }
@@ -252,17 +250,17 @@ impl<'a> Settling<'a> {
         for (family, days) in cleared {
             details.clear(tx, &days, |other| *other == family)?;
         }
-        let days: BTreeSet<Day> = added.iter().map(|(day, ..)| *day).collect();
+        let days: BTreeSet<Day> = added.keys().map(|(day, _)| *day).collect();
         details.unroll(tx, |month| {
             days.range(month.first..=month.last).next().is_some()
         })?;
-        // A cell's keys may be moved into its own series, so the families of all rows come first.
-        added.sort_by_key(|(day, family, _)| (*day, !family.property.is_empty()));
-        for (day, family, cells) in &added {
-            tx.check_cancelled()?;
-            self.add_cells(tx, wanted, (event, *day), family, cells)?;
-        }
-        Ok((details, !added.is_empty()))
+        let addition = |((day, piles), families)| Addition {
+            day,
+            piles,
+            families,
+        };
+        builder.add(tx, event, &Vec::from_iter(added.into_iter().map(addition)))?;
+        Ok((details, !days.is_empty()))
     }
 
     /// Takes back from the archive the dropped days that the import has whole, and that are no longer
@@ -291,59 +289,5 @@ impl<'a> Settling<'a> {
             History::load(tx, event)?.restore(tx, &days)?;
         }
         Ok(days)
-    }
-
-    /// The number of users in the cells of one day.
-    fn users(&self, tx: &Transaction, cells: &[Source]) -> Result<u64> {
-        let cells = cells.iter().filter(|cell| cell.property == 0);
-        Ok(tx.count(Expr::any(
-            cells.flat_map(|cell| self.parts.keys(cell.cell, 0)),
-        ))?)
-    }
-
-    fn add_cells(
-        &self,
-        tx: &mut Transaction,
-        wanted: &Wanted,
-        (event, day): (&str, Day),
-        family: &Family,
-        cells: &[&Source],
-    ) -> Result<()> {
-        // Every row is in one cell of each property, so the cells of any property make up all rows.
-        let property = wanted
-            .properties
-            .iter()
-            .position(|it| *it == family.property);
-        let measure = wanted
-            .measures
-            .iter()
-            .position(|it| Some(it) == family.measure.as_ref());
-        let mut series: BTreeMap<&[String], Vec<Key>> = BTreeMap::new();
-        for cell in cells
-            .iter()
-            .filter(|cell| cell.property == property.unwrap_or(0))
-        {
-            for key in self
-                .parts
-                .keys(cell.cell, measure.map_or(0, |place| place + 1))
-            {
-                if tx.info(&key)?.is_some() {
-                    series
-                        .entry(&cell.values[..family.property.len()])
-                        .or_default()
-                        .push(key);
-                }
-            }
-        }
-        for (values, mut keys) in series {
-            let series = Series::new(event, family, values);
-            let into = series.key(Part::Day(day));
-            keys.extend(tx.info(&into)?.map(|_| into.clone()));
-            match &keys[..] {
-                [only] if property.is_some() => drop(tx.rename(only, into)?),
-                _ => series.store(tx, &into, keys)?,
-            }
-        }
-        Ok(())
     }
 }

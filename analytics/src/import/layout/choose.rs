@@ -168,7 +168,7 @@ impl Choice<'_> {
             let both = earlier.zip(user);
             layout
                 .merges
-                .extend(both.map(|(earlier, user)| (merge.call, earlier, user)));
+                .extend(both.map(|(earlier, user)| (merge, earlier, user)));
         }
 
         if has_anonymous && let Some(name) = named_user {

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Preset;
 use crate::DateOrder;
 use crate::import::lookalikes::simplified;
 
@@ -80,6 +81,10 @@ impl Kinds {
         alike
             .max_by_key(|(likeness, _)| *likeness)
             .map(|(_, kind)| kind)
+    }
+
+    pub fn presets(&self) -> impl Iterator<Item = &'static Preset> {
+        (self.0.iter()).filter_map(|kind| Preset::named(kind.preset.as_ref()?))
     }
 
     pub fn remember(&mut self, kind: Kind) {

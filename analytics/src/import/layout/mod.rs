@@ -13,7 +13,7 @@ use crate::time::Zone;
 
 pub(super) use choose::{Chooser, Purpose};
 pub(super) use kinds::{Kind, Kinds};
-pub(super) use presets::{ACCESS_LOG, NO_PRESET, PRESETS, Preset};
+pub(super) use presets::{ACCESS_LOG, Merge, NO_PRESET, PRESETS, Preset};
 
 /// The columns that a reader has found.
 pub(super) struct Schema {
@@ -53,7 +53,7 @@ pub(super) struct Layout {
     /// What kind of call a row is, in the preset's terms.
     pub call: Option<usize>,
     /// A kind of call, and its columns of an earlier id and of that id's user.
-    pub merges: Vec<(&'static str, usize, usize)>,
+    pub merges: Vec<(&'static Merge, usize, usize)>,
     /// A field that would have been taken for the user, had it occurred in the first records.
     pub late_user: Option<usize>,
     /// The columns that the caller asked for by name.

@@ -27,6 +27,8 @@ pub struct Preset {
     pub scopes: Names,
     /// What marks the user's column as holding an anonymous id, besides repeating that id.
     pub device_prefix: Option<&'static str>,
+    /// Whether the column of users may hold anonymous ids without any mark.
+    pub has_bare_anonymous_ids: bool,
     /// The column that says what kind of call a row is, and the kinds that are no activity.
     pub call: Names,
     pub silent_calls: Names,
@@ -40,6 +42,8 @@ pub struct Merge {
     pub call: &'static str,
     pub earlier: Names,
     pub user: Names,
+    /// Whether it makes one user of two, even if both have ids of their own already.
+    pub unites: bool,
 }
 
 pub const PLAIN: Preset = Preset {
@@ -54,6 +58,7 @@ pub const PLAIN: Preset = Preset {
     has_local_epochs: false,
     scopes: &[],
     device_prefix: None,
+    has_bare_anonymous_ids: false,
     call: &[],
     silent_calls: &[],
     merges: &[],
@@ -78,6 +83,7 @@ pub const PRESETS: [Preset; 6] = [
         has_local_epochs: true,
         scopes: &["properties"],
         device_prefix: Some("$device:"),
+        has_bare_anonymous_ids: true,
         call: &["event"],
         silent_calls: &["$identify", "$create_alias", "$merge"],
         merges: &[
@@ -85,11 +91,19 @@ pub const PRESETS: [Preset; 6] = [
                 call: "$identify",
                 earlier: &["properties.$anon_id", "properties.$anon_distinct_id"],
                 user: &["properties.$identified_id", "properties.distinct_id"],
+                unites: false,
             },
             Merge {
                 call: "$create_alias",
                 earlier: &["properties.distinct_id"],
                 user: &["properties.alias"],
+                unites: false,
+            },
+            Merge {
+                call: "$merge",
+                earlier: &["properties.$distinct_ids.0", "$distinct_ids.0"],
+                user: &["properties.$distinct_ids.1", "$distinct_ids.1"],
+                unites: true,
             },
         ],
         has_nameless_rows: true,
@@ -124,12 +138,13 @@ pub const PRESETS: [Preset; 6] = [
         event: &["event"],
         zone: Some("UTC"),
         scopes: &["properties", "person_properties"],
+        has_bare_anonymous_ids: true,
         call: &["event"],
         silent_calls: &["$identify", "$create_alias", "$merge_dangerously", "$set", "$groupidentify"],
         merges: &[
-            Merge { call: "$identify", earlier: &["properties.$anon_distinct_id"], user: &["distinct_id"] },
-            Merge { call: "$create_alias", earlier: &["properties.alias"], user: &["distinct_id"] },
-            Merge { call: "$merge_dangerously", earlier: &["properties.alias"], user: &["distinct_id"] },
+            Merge { call: "$identify", earlier: &["properties.$anon_distinct_id"], user: &["distinct_id"], unites: false },
+            Merge { call: "$create_alias", earlier: &["properties.alias"], user: &["distinct_id"], unites: false },
+            Merge { call: "$merge_dangerously", earlier: &["properties.alias"], user: &["distinct_id"], unites: true },
         ],
         ..PLAIN
     },
@@ -147,7 +162,7 @@ pub const PRESETS: [Preset; 6] = [
         scopes: &["properties", "traits", "context", "context.traits"],
         call: &["type"],
         silent_calls: &["identify", "alias", "group"],
-        merges: &[Merge { call: "alias", earlier: &["previousId"], user: &["userId"] }],
+        merges: &[Merge { call: "alias", earlier: &["previousId"], user: &["userId"], unites: false }],
         ..PLAIN
     },
     // Visitors who refuse cookies have no id.

@@ -33,6 +33,7 @@ pub(super) use days::Cover;
 pub(super) use names::Names;
 pub(super) use notes::{EXAMPLES, Notes};
 pub(super) use order::Evidence;
+pub(super) use short::Short;
 pub(super) use sieve::Sieve;
 pub(super) use targets::{NO_TARGET, Target, Targets};
 pub(super) use users::Link;
@@ -48,6 +49,8 @@ pub(super) struct Rules<'a> {
     pub real_ids: Vec<&'a [u8]>,
     /// The database's seed for fingerprints and digests.
     pub seed: u64,
+    /// The number that this load gets, if it changes anything.
+    pub load: u64,
 }
 
 /// Users, and the numbers of the bitmaps that they go into.
@@ -145,6 +148,7 @@ impl<'a> Mapper<'a> {
             layout,
             rules,
         };
+        let (mut links, unions) = users.take_unions(&mut sieve);
         let mut ids = users.read(&mut sieve);
         let moments = self.times.read(batch, &mut sieve, &mut notes.forms);
         let events = self.read_events(batch, &mut sieve)?;
@@ -170,10 +174,10 @@ impl<'a> Mapper<'a> {
         if rules.import.dry_run {
             notes.take_samples((&ids, &events, &moments), &sieve);
         }
-        let links = users.links(&moments, &sieve);
+        users.add_links(&moments, &sieve, &mut links);
         sieve.keep(&mut ids.codes);
         columns.iter_mut().for_each(|column| sieve.keep(column));
-        notes.rows = ids.len() as u64;
+        notes.rows = ids.len() as u64 + unions;
         notes.count_faults(batch, sieve, layout, self.file);
         let rows = Rows {
             width: columns.len(),

@@ -73,6 +73,12 @@ impl Names {
             if numbers[row] != UNKNOWN {
                 continue;
             }
+            if let Some(((_, known), &code)) = coded.as_ref().zip(codes.get(row))
+                && known[code as usize] != UNKNOWN
+            {
+                numbers[row] = known[code as usize];
+                continue;
+            }
             let cell = cells.cell(&batch.text, row, &mut scratch);
             numbers[row] = match (self.recall(cell), id::trim(cell)) {
                 (Some(known), _) => known,

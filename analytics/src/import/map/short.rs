@@ -37,19 +37,57 @@ impl Short {
             return None;
         }
         // Shifted up, it is an eight-digit number with leading zeros.
-        let digits = (text ^ (ONES * 0x30)) << (64 - 8 * length);
-        if (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) != 0 {
+        eight_digits((text ^ (ONES * 0x30)) << (64 - 8 * length))
+    }
+
+    /// Its hundredths, if it is a number of up to five digits, a point and two more.
+    #[inline]
+    pub fn cents(self) -> Option<u64> {
+        let (length, text) = ((self.0 >> 120) as u32, self.0 as u64);
+        if !(4..=8).contains(&length) {
             return None;
         }
-        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        Some((fours as u32 as u64) * 10_000 + (fours >> 32))
+        let digits = (text ^ (ONES * 0x30)) << (64 - 8 * length);
+        let (whole, point, cents) = (digits & 0xff_ffff_ffff, (digits >> 40) as u8, digits >> 48);
+        eight_digits(whole << 8 | cents << 48).filter(|_| point == b'.' ^ 0x30)
     }
+}
+
+/// The number whose digits are these bytes, the first one lowest, if all are below ten.
+#[inline(always)]
+fn eight_digits(digits: u64) -> Option<u64> {
+    if (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((fours as u32 as u64) * 10_000 + (fours >> 32))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cents_need_a_point_and_two_places() {
+        let cents = |text: &str| Short::new(text.as_bytes()).unwrap().cents();
+        assert_eq!(
+            ["0.05", "12.50", "99999.99"].map(cents),
+            [5, 1250, 9_999_999].map(Some)
+        );
+        for text in [
+            ".05",
+            "12.5",
+            "1,50",
+            "1250",
+            "-1.50",
+            "1.5x",
+            "1..50",
+            "100000.00",
+        ] {
+            assert_eq!(cents(text), None, "{text}");
+        }
+    }
 
     #[test]
     fn numbers_are_read_as_the_standard_library_reads_them() {

@@ -4,8 +4,9 @@ use super::Rules;
 use super::short::Short;
 use super::sieve::Sieve;
 use super::times::Moment;
+use crate::calendar::Day;
 use crate::identity::ANONYMOUS;
-use crate::import::batch::{Batch, Values};
+use crate::import::batch::{Batch, Place, Text, Values};
 use crate::import::fault::{Fault, Setting};
 use crate::import::ids::Ids;
 use crate::import::layout::Layout;
@@ -33,12 +34,21 @@ pub struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    fn push(links: &mut Records, moment: &Moment, prefix: &[u8], alias: &[u8], user: &[u8]) {
+    /// The second of a link that unites two users. Its time does not matter.
+    const UNITING: u32 = u32::MAX - 1;
+
+    fn seconds(moment: &Moment) -> [u32; 2] {
+        let second = |day: Day| day.first_second() + i64::from(moment.second);
+        (moment.days).map(|day| second(day).clamp(0, (Link::UNITING - 1).into()) as u32)
+    }
+
+    pub fn unites(&self) -> bool {
+        self.seconds[0] == Link::UNITING
+    }
+
+    fn push(links: &mut Records, seconds: [u32; 2], prefix: &[u8], alias: &[u8], user: &[u8]) {
         links.push(|out| {
-            for day in moment.days {
-                let second = day.first_second() + i64::from(moment.second);
-                out.extend((second.clamp(0, i64::from(u32::MAX - 1)) as u32).to_le_bytes());
-            }
+            out.extend(seconds.map(u32::to_le_bytes).as_flattened());
             out.extend(((prefix.len() + alias.len()) as u16).to_le_bytes());
             [prefix, alias, user]
                 .iter()
@@ -67,10 +77,13 @@ impl Users<'_> {
         let alone = self.layout.user.filter(|_| self.layout.anonymous.is_none());
         let column = alone.map(|column| &batch.columns[column]);
         match column.map(|column| (column, &column.values)) {
-            Some((_, Values::Text(places))) => self.fill(&mut ids, sieve, |row| {
-                let place = places[row];
-                Short::start_of(batch.text.starting_at(place), place.range().len())?.number()
-            }),
+            Some((_, Values::Text(places))) => {
+                self.read_texts(&mut ids, sieve, &batch.text, |row| places[row])
+            }
+            Some((column, Values::Coded(codes, dictionary))) if column.nulls.is_empty() => {
+                let place = |row: usize| dictionary.entries[codes[row] as usize];
+                self.read_texts(&mut ids, sieve, &dictionary.text, place);
+            }
             Some((column, Values::Integers(values))) => self.fill(&mut ids, sieve, |row| {
                 u64::try_from(values[row])
                     .ok()
@@ -84,6 +97,31 @@ impl Users<'_> {
             _ => self.fill(&mut ids, sieve, |_| None),
         }
         ids
+    }
+
+    /// Takes a shortcut for short integers, and for ids that are plainly text.
+    #[inline(always)]
+    fn read_texts(
+        &self,
+        ids: &mut Ids,
+        sieve: &mut Sieve,
+        text: &Text,
+        place: impl Fn(usize) -> Place,
+    ) {
+        let (is_mapped, mut scratch) = (
+            self.rules.settings.ids == IdMode::Mapped,
+            Default::default(),
+        );
+        for row in 0..self.batch.rows {
+            let (cell, length) = (text.starting_at(place(row)), place(row).range().len());
+            match Short::start_of(cell, length).and_then(Short::number) {
+                Some(integer) => ids.codes.push(integer),
+                None if is_mapped && id::is_plain_text(&cell[..length]) => {
+                    ids.push_text(cell, length, self.rules.seed);
+                }
+                None => self.push(ids, sieve, row, &mut scratch),
+            }
+        }
     }
 
     /// `integer` is a shortcut for the rows whose id is plainly one.
@@ -181,41 +219,79 @@ impl Users<'_> {
         Ok(Some(id))
     }
 
-    pub fn links(&self, moments: &[Moment], sieve: &Sieve) -> Records {
-        let (layout, mut links) = (self.layout, Records::default());
-        let (mut scratch, mut call) = (Default::default(), Vec::new());
-        let has_anonymous = layout.anonymous.is_some();
+    /// The links of the calls that unite two users. Such a row may have no time and no user of its
+    /// own, so it is taken out before those are read. Also returns how many there were.
+    pub fn take_unions(&self, sieve: &mut Sieve) -> (Records, u64) {
+        let (mut links, mut rows) = (Records::default(), Vec::new());
+        self.each_merge(sieve, true, |row, one, other| {
+            let mut unite = |prefix, alias, user| {
+                Link::push(&mut links, [Link::UNITING; 2], prefix, alias, user)
+            };
+            unite(b"", one, other);
+            // The call does not say whether an id is anonymous, so it is that one too.
+            for id in [one, other]
+                .into_iter()
+                .filter(|_| self.layout.anonymous.is_some())
+            {
+                unite(ANONYMOUS, self.device(id), id);
+            }
+            rows.push(row);
+        });
+        rows.iter().for_each(|row| _ = sieve.remove(*row));
+        (links, rows.len() as u64)
+    }
+
+    /// Adds the links of all other rows.
+    pub fn add_links(&self, moments: &[Moment], sieve: &Sieve, links: &mut Records) {
+        let (has_anonymous, mut scratch) = (self.layout.anonymous.is_some(), Default::default());
         for row in sieve.rows().take_while(|_| has_anonymous) {
             if let Ok([Some(user), Some(anonymous)]) = self.who(row, &mut scratch) {
-                Link::push(&mut links, &moments[row], ANONYMOUS, anonymous, user);
+                Link::push(
+                    links,
+                    Link::seconds(&moments[row]),
+                    ANONYMOUS,
+                    anonymous,
+                    user,
+                );
             }
         }
-        let Some(calls) = layout.call.filter(|_| !layout.merges.is_empty()) else {
-            return links;
+        self.each_merge(sieve, false, |row, earlier, user| {
+            // The call does not say whether the earlier id was anonymous, so both are linked.
+            let (device, seconds) = (self.device(earlier), Link::seconds(&moments[row]));
+            if has_anonymous {
+                Link::push(links, seconds, ANONYMOUS, device, user);
+            }
+            if earlier != user && device == earlier {
+                Link::push(links, seconds, b"", earlier, user);
+            }
+        });
+    }
+
+    /// An id without the mark that the vendor gives a device.
+    fn device<'a>(&self, id: &'a [u8]) -> &'a [u8] {
+        let prefix = self.layout.preset.device_prefix.unwrap_or_default();
+        id.strip_prefix(prefix.as_bytes()).unwrap_or(id)
+    }
+
+    /// Shows `visit` each row that is a call which `unites` or not, with its earlier id and its user.
+    fn each_merge(&self, sieve: &Sieve, unites: bool, mut visit: impl FnMut(usize, &[u8], &[u8])) {
+        let merges = || (self.layout.merges.iter()).filter(|(merge, ..)| merge.unites == unites);
+        let Some(calls) = self.layout.call.filter(|_| merges().next().is_some()) else {
+            return;
         };
+        let [mut call, mut a, mut b] = Default::default();
         for row in sieve.rows() {
             let call = id::trim(self.batch.cell(calls, row, &mut call));
-            for &(_, earlier, user) in layout
-                .merges
-                .iter()
-                .filter(|(is, ..)| is.as_bytes() == call)
+            for &(_, earlier, user) in merges().filter(|(merge, ..)| merge.call.as_bytes() == call)
             {
-                let [a, b] = &mut scratch;
-                let ids = (self.id(Some(earlier), row, a), self.id(Some(user), row, b));
-                let (Ok(Some(earlier)), Ok(Some(user))) = ids else {
-                    continue;
-                };
-                // The call does not say whether the earlier id was anonymous, so both are linked.
-                let prefix = layout.preset.device_prefix.unwrap_or_default().as_bytes();
-                let device = earlier.strip_prefix(prefix).unwrap_or(earlier);
-                if has_anonymous {
-                    Link::push(&mut links, &moments[row], ANONYMOUS, device, user);
-                }
-                if earlier != user && device == earlier {
-                    Link::push(&mut links, &moments[row], b"", earlier, user);
+                let ids = (
+                    self.id(Some(earlier), row, &mut a),
+                    self.id(Some(user), row, &mut b),
+                );
+                if let (Ok(Some(earlier)), Ok(Some(user))) = ids {
+                    visit(row, earlier, user);
                 }
             }
         }
-        links
     }
 }

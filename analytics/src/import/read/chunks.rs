@@ -20,7 +20,7 @@ pub struct Chunk {
     buffer: Vec<u8>,
     length: usize,
     first_line: u64,
-    lines: usize,
+    pub lines: usize,
     line_end: u8,
     /// The places of the records, if cutting had to find them anyway.
     pub records: Vec<Range<usize>>,
@@ -64,6 +64,11 @@ impl<'a> Cells<'a> {
         for (column, cell) in self.columns.iter_mut().zip(cells) {
             column.push(cell);
         }
+    }
+
+    /// Takes all rows at once: where each starts, and the cells of each column.
+    pub fn set(&mut self, starts: Vec<u32>, columns: Vec<Vec<Place>>) {
+        (self.starts, self.columns) = (starts, columns);
     }
 
     /// Notes a record that cannot be split into cells.

@@ -15,6 +15,8 @@ use crate::import::fault::{Failure, Setting};
 
 /// Marks are found for this many bytes at a time, which bounds their memory.
 const WINDOW: usize = 16 << 10;
+/// A grid holds all marks of its chunk at once.
+const LONGEST_GRID: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
@@ -57,6 +59,9 @@ impl Dialect {
     }
 
     pub fn parse(self, chunk: &Chunk, table: &Table, out: &mut Cells) -> Result<(), Failure> {
+        if self.parse_grid(chunk, table, out).is_some() {
+            return Ok(());
+        }
         let (text, mut stray) = (chunk.text(), None);
         self.scan(text, self.separator, table.names.len(), |record| {
             if record.quotes.are_present {
@@ -77,6 +82,57 @@ impl Dialect {
             let problem = format!("a quote on line {line} would swallow the rows after it");
             Err(Failure::Layout(problem, Some(Setting::Quoting)))
         })
+    }
+
+    /// A shortcut for a chunk without quotes, in which every line is a row with all its cells. Its
+    /// marks then form a grid, from which each column is read off. Any other chunk is left as it is.
+    fn parse_grid(self, chunk: &Chunk, table: &Table, out: &mut Cells) -> Option<()> {
+        let (text, [quote, escape]) = (chunk.text(), self.specials());
+        let time = table.wanted.iter().position(|it| Some(*it) == table.time)?;
+        let has_quotes =
+            quote != b'\n' && memchr::memchr2(quote, escape.max(quote), text).is_some();
+        if has_quotes || text.len() > LONGEST_GRID {
+            return None;
+        }
+        // A carriage return is one more mark in each row.
+        let has_returns = text.ends_with(b"\r\n");
+        let width = table.names.len() + usize::from(has_returns);
+        // The start of each cell is one past a mark, so the first cell gets one too.
+        let (mut starts, mut marks) = (Vec::with_capacity(text.len() / 4), Vec::new());
+        starts.push(0);
+        for (window, base) in text.chunks(WINDOW).zip((1u32..).step_by(WINDOW)) {
+            find(
+                window,
+                [self.separator, b'\n', b'\r', b'\n', b'\n'],
+                &mut marks,
+            );
+            starts.extend(marks.iter().map(|&mark| base + u32::from(mark)));
+        }
+        let rows = || (0..chunk.lines).map(|row| &starts[row * width..=(row + 1) * width]);
+        let is_line = |row: &[u32]| {
+            let end = row[width] as usize - 1;
+            text[end] == b'\n' && (!has_returns || text[..end].ends_with(b"\r"))
+        };
+        // With the right marks at the ends of all rows, the others can only be separators.
+        let returns = memchr::memchr_iter(b'\r', text).count();
+        if starts.len() - 1 != chunk.lines * width
+            || returns != chunk.lines * usize::from(has_returns)
+            || !rows().all(is_line)
+        {
+            return None;
+        }
+        let column = |&position: &usize| {
+            let cell = |row: &[u32]| Place {
+                start: row[position],
+                end: row[position + 1] - 1,
+            };
+            Vec::from_iter(rows().map(cell))
+        };
+        let columns = Vec::from_iter(table.wanted.iter().map(column));
+        // As in `Table::push`, this tells rows from rules and headers.
+        let is_row = |time: &Place| !time.is_empty() && text[time.start as usize].is_ascii_digit();
+        (columns[time].iter().all(is_row))
+            .then(|| out.set(rows().map(|row| row[0]).collect(), columns))
     }
 
     /// The cells of a single line.

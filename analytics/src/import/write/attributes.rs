@@ -6,7 +6,7 @@ use super::{Written, scratch};
 use crate::identity::Spellings;
 use crate::import::loads;
 use crate::import::map::{NO_TARGET, Rows, Rules};
-use crate::store::{keys, record};
+use crate::store::{claims, keys, record};
 use crate::{Error, IdMode, Result};
 
 /// About what a row costs while it is written, apart from its id and targets.
@@ -69,7 +69,10 @@ impl<'a> Attributes<'a> {
         self.written.resize(self.rules.targets.count(), false);
 
         for (index, column) in self.columns.iter().enumerate() {
-            self.take_away(tx, column, &listed)?;
+            let glob = keys::escaped(column) + ":*";
+            self.take_away(tx, (Space::MAIN, &glob), &listed)?;
+            // No earlier load has a say in these users' values any more.
+            self.take_away(tx, (keys::HIDDEN, &claims::glob(&glob)), &listed)?;
             let cells = last
                 .iter()
                 .map(|&row| (rows.targets_of(row)[index], offsets[row]));
@@ -88,15 +91,16 @@ impl<'a> Attributes<'a> {
         Ok(())
     }
 
-    /// Clears the listed users from every key of a column. One that is left empty is deleted, since
-    /// its name may be their data.
-    fn take_away(&self, tx: &mut Transaction, column: &str, listed: &Key) -> Result<()> {
-        let (glob, mut after) = (keys::escaped(column) + ":*", Vec::new());
+    /// Clears the listed users from every key that matches a glob.
+    fn take_away(
+        &self,
+        tx: &mut Transaction,
+        (space, glob): (Space, &str),
+        listed: &Key,
+    ) -> Result<()> {
+        let mut after = Vec::new();
         loop {
-            let found = tx
-                .keys(Space::MAIN, &glob)
-                .after(&after)
-                .take(KEYS_PER_STEP);
+            let found = tx.keys(space, glob).after(&after).take(KEYS_PER_STEP);
             let found: Vec<_> = found.collect::<Result<_, _>>()?;
             let Some((last, _)) = found.last() else {
                 return Ok(());
@@ -106,16 +110,14 @@ impl<'a> Attributes<'a> {
                 tx.check_cancelled()?;
                 // The days of an event with the column's name are no values of it.
                 if let Some((name, _)) = keys::event_and_day(&key)
+                    && space == Space::MAIN
                     && !keys::is_segment(tx, name)?
                 {
                     continue;
                 }
                 self.rules.settings.check(&key, &info)?;
                 if tx.overlaps(&key, listed)? {
-                    match tx.store(&key, Expr::key(&key) - Expr::key(listed))? {
-                        0 => tx.delete(&key)?,
-                        _ => tx.expire_at(&key, info.expires_at)?,
-                    };
+                    claims::store_or_delete(tx, &key, Expr::key(&key) - listed)?;
                 }
             }
         }
@@ -129,7 +131,6 @@ impl<'a> Attributes<'a> {
             users,
             joined: 0,
             targets: self.written,
-            parts: Default::default(),
         })
     }
 }

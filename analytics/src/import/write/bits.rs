@@ -2,19 +2,18 @@
 
 use bitshelf::{Key, Transaction};
 
+use super::known::Lane;
 use crate::Result;
-use crate::import::details;
 
 /// Offsets that queue up before they go into a bitset. Setting many at once keeps the bitset in the
 /// cache, where one bit in each of many bitsets would miss it every time.
 const QUEUE: usize = 16_384;
 
-/// The offsets bound for each target.
+/// The numbers bound for each target.
 #[derive(Default)]
 pub struct Gathered {
-    /// By target number.
-    pub targets: Vec<Bits>,
-    pub details: details::Gathered,
+    /// By target and lane.
+    targets: Vec<[Bits; 2]>,
     bytes: usize,
 }
 
@@ -22,16 +21,29 @@ impl Gathered {
     /// Makes room for this many targets.
     pub fn expect(&mut self, targets: usize) {
         self.targets
-            .resize_with(targets.max(self.targets.len()), Bits::default);
+            .resize_with(targets.max(self.targets.len()), Default::default);
     }
 
     #[inline(always)]
-    pub fn insert(&mut self, target: u32, offset: u64) {
-        self.targets[target as usize].insert(offset, &mut self.bytes);
+    pub fn insert(&mut self, target: u32, lane: usize, number: u64) {
+        self.targets[target as usize][lane % 2].insert(number, &mut self.bytes);
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes + self.details.bytes()
+        self.bytes
+    }
+
+    /// The numbers that any target has in one lane.
+    pub fn everyone(&self, lane: Lane) -> Bits {
+        let mut everyone = Bits::default();
+        (self.targets.iter()).for_each(|lanes| everyone.absorb(&lanes[lane as usize]));
+        everyone
+    }
+
+    /// The targets that have bits, with their numbers.
+    pub fn into_targets(self) -> impl Iterator<Item = (usize, [Bits; 2])> {
+        let targets = self.targets.into_iter().enumerate();
+        targets.filter(|(_, lanes)| !lanes.iter().all(Bits::is_empty))
     }
 }
 
@@ -69,7 +81,7 @@ impl Bits {
         let (list, mut left) = (&mut self.list[..], 0);
         for index in 0..list.len() {
             let offset = list[index];
-            match words.get_mut(usize::try_from(offset / 64).unwrap_or(usize::MAX)) {
+            match word_of(words, offset) {
                 Some(word) => *word |= 1 << (offset % 64),
                 None => {
                     needed = needed.max(offset / 64 + 1);
@@ -87,7 +99,7 @@ impl Bits {
         }
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         (self.words.capacity() + self.list.capacity()) * 8
     }
 
@@ -99,25 +111,42 @@ impl Bits {
             .iter_mut()
             .zip(&other.words)
             .for_each(|(word, other)| *word |= other);
-        other
-            .list
-            .iter()
-            .for_each(|&offset| self.insert(offset, &mut 0));
-    }
-
-    /// The same with each offset replaced.
-    pub fn map(self, replace: impl Fn(u64) -> u64) -> Bits {
-        let mut mapped = Bits::default();
-        for (mut word, first) in self.words.into_iter().zip((0..).step_by(64)) {
-            while word != 0 {
-                mapped.insert(replace(first + u64::from(word.trailing_zeros())), &mut 0);
-                word &= word - 1;
+        for &offset in &other.list {
+            match word_of(&mut self.words, offset) {
+                Some(word) => *word |= 1 << (offset % 64),
+                None => self.insert(offset, &mut 0),
             }
         }
-        for offset in self.list {
-            mapped.insert(replace(offset), &mut 0);
+    }
+
+    /// An empty one for about as many offsets as `models` have, all below `end`.
+    pub fn like(models: [&Bits; 2], end: u64) -> Bits {
+        let size: usize = models.iter().map(|it| it.words.len() + it.list.len()).sum();
+        let words = Some(end.div_ceil(64) as usize).filter(|words| *words <= 2 * size);
+        Bits {
+            words: vec![0; words.unwrap_or(0)],
+            list: Vec::new(),
         }
-        mapped
+    }
+
+    /// Adds what `replace` makes of each offset of `other`.
+    #[inline(always)]
+    pub fn add_mapped(&mut self, other: &Bits, replace: impl Fn(u64) -> u64) {
+        let offsets = ones(other.words.iter().copied()).chain(other.list.iter().copied());
+        if self.words.is_empty() {
+            return offsets.for_each(|offset| self.list.push(replace(offset)));
+        }
+        let words = &mut self.words[..];
+        (offsets.map(replace))
+            .for_each(|offset| words[(offset / 64) as usize] |= 1 << (offset % 64));
+    }
+
+    /// Each offset once.
+    pub fn into_ascending(mut self) -> impl Iterator<Item = u64> {
+        self.empty_list();
+        self.list.sort_unstable();
+        self.list.dedup();
+        ones(self.words.into_iter()).chain(self.list)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -134,4 +163,21 @@ impl Bits {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn word_of(words: &mut [u64], offset: u64) -> Option<&mut u64> {
+    words.get_mut(usize::try_from(offset / 64).unwrap_or(usize::MAX))
+}
+
+/// The positions of the bits that are set.
+#[inline(always)]
+fn ones(words: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    words.zip(0u64..).flat_map(|(mut word, index)| {
+        std::iter::from_fn(move || {
+            let position = (word != 0).then(|| index * 64 + u64::from(word.trailing_zeros()));
+            word &= word.wrapping_sub(1);
+            position
+        })
+    })
 }

@@ -1,14 +1,38 @@
 //! Remembers the number that each mapped id was given, for as many ids as fit into a budget.
+//!
+//! A small integer needs no remembering, since it is its own number. The lowest bit of a number
+//! says which of the two it is, its [`Lane`].
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::table::{STRIDE, Table};
-use super::zeros::Zeros;
 use crate::import::ids::Ids;
 
+/// With this much memory, numbers and their lane still fit into 32 bits.
+const MOST_BYTES: u64 = 1 << 32;
+
+/// Where a number comes from. The bits of each lane are gathered apart, so that both stay dense.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    /// The id itself.
+    Own,
+    /// Its place in the roster.
+    Roster,
+}
+
+impl Lane {
+    #[inline(always)]
+    pub fn number(self, within: u32) -> u32 {
+        within << 1 | self as u32
+    }
+}
+
 pub struct Known {
-    /// For each small integer id, one more than its number, or 0. The first ids decide whether
-    /// there are such: scattered over a wide range, a few would take all the memory.
-    integers: Option<Zeros<4>>,
-    highest_integer: usize,
+    /// The integers below this are small. The first ids decide whether any are: scattered over a
+    /// wide range, a few would take all the memory of the roster's table of offsets.
+    small_end: OnceLock<u64>,
+    highest_small: AtomicU32,
     others: Table,
     seed: u64,
     budget: usize,
@@ -20,22 +44,33 @@ pub struct Known {
 impl Known {
     pub fn new(budget: usize, seed: u64) -> Known {
         Known {
-            integers: None,
-            highest_integer: 0,
+            small_end: OnceLock::new(),
+            highest_small: AtomicU32::new(0),
             others: Table::new(),
             seed,
-            budget: budget.max(64 << 10),
+            budget: (budget as u64).clamp(64 << 10, MOST_BYTES) as usize,
             overhead: 0,
             is_full: false,
         }
     }
 
-    pub fn emptied(&self) -> Known {
-        Known::new(self.budget, self.seed)
+    /// Forgets the ids of the roster.
+    pub fn clear(&mut self) {
+        (self.others, self.overhead, self.is_full) = (Table::new(), 0, false);
     }
 
     pub fn bytes(&self) -> usize {
-        self.highest_integer * 4 + self.others.bytes() + self.overhead
+        self.small_bytes() + self.others.bytes() + self.overhead
+    }
+
+    /// What the offsets of the small integers will take.
+    fn small_bytes(&self) -> usize {
+        self.highest_small.load(Relaxed) as usize * size_of::<u32>()
+    }
+
+    /// No small integer is as high as this.
+    pub fn room_for_small(&self) -> usize {
+        self.budget / size_of::<u32>() / 8 * 7
     }
 
     /// Whether further ids may find no room.
@@ -45,27 +80,33 @@ impl Known {
 
     /// For each id, one more than its number, or 0 if it has none.
     pub fn recall(&self, ids: &Ids) -> Vec<u32> {
-        let integers = self.integers.as_deref().unwrap_or_default();
-        let is_small = |code: u64| code < integers.len() as u64;
-        // Without a branch on what is read, the cache misses overlap.
-        let small = |&code: &u64| match is_small(code) {
-            true => u32::from_le_bytes(integers[code as usize]),
+        if ids.len() == 0 {
+            return Vec::new();
+        }
+        let small_end = *self.small_end.get_or_init(|| {
+            let room = self.room_for_small() as u64;
+            let mut integers = ids.codes.iter().filter(|&&code| ids.text(code).is_none());
+            if integers.all(|&code| code < room) {
+                room
+            } else {
+                0
+            }
+        });
+        let own = |&code: &u64| match code < small_end {
+            true => Lane::Own.number(code as u32) + 1,
             false => 0,
         };
-        let mut found: Vec<u32> = ids.codes.iter().map(small).collect();
-        if ids
-            .codes
-            .iter()
-            .fold(true, |all, &code| all & is_small(code))
-        {
+        let mut found: Vec<u32> = ids.codes.iter().map(own).collect();
+        let (lowest, highest) = (found.iter()).fold((u32::MAX, 0), |(lowest, highest), &it| {
+            (lowest.min(it), highest.max(it))
+        });
+        self.highest_small.fetch_max(highest / 2, Relaxed);
+        if lowest > 0 {
             return found;
         }
         let mut others = Vec::with_capacity(STRIDE);
         for (codes, found) in ids.codes.chunks(STRIDE).zip(found.chunks_mut(STRIDE)) {
-            let codes = codes
-                .iter()
-                .enumerate()
-                .filter(|(_, code)| !is_small(**code));
+            let codes = codes.iter().enumerate().filter(|(row, _)| found[*row] == 0);
             others.clear();
             others.extend(codes.map(|(row, &code)| (row, ids.fingerprint(code, self.seed))));
             self.others
@@ -77,27 +118,12 @@ impl Known {
         found
     }
 
-    /// The number of one of `ids`. If it has none, that is `next`.
+    /// The number of one of `ids` that is no small integer. If it has none, that is `next`.
     #[inline]
     pub fn number(&mut self, ids: &Ids, code: u64, next: u32) -> u32 {
-        let integers = self.integers.get_or_insert_with(|| {
-            let room = self.budget / 4 / 8 * 7;
-            let mut integers = ids.codes.iter().filter(|&&code| ids.text(code).is_none());
-            let are_small = integers.all(|&code| code < room as u64);
-            Zeros::new(if are_small { room } else { 1 })
-        });
-        if let Some(slot) = usize::try_from(code)
-            .ok()
-            .and_then(|at| integers.get_mut(at))
-        {
-            let number = u32::from_le_bytes(*slot).checked_sub(1).unwrap_or(next);
-            *slot = (number + 1).to_le_bytes();
-            self.highest_integer = self.highest_integer.max(code as usize);
-            return number;
-        }
         let fingerprint = ids.fingerprint(code, self.seed);
         self.others.get(fingerprint).unwrap_or_else(|| {
-            let budget = self.budget.saturating_sub(self.highest_integer * 4);
+            let budget = self.budget.saturating_sub(self.small_bytes());
             self.is_full |= !self.others.put(fingerprint, next, budget);
             next
         })

@@ -21,6 +21,8 @@ pub struct Links {
     /// The earliest second of the links met lately. Most rows only repeat one of them.
     recent: Table,
     spill: Spill,
+    /// The links that unite two users, of which every one counts.
+    unions: Spill,
     memory: usize,
     seed: u64,
 }
@@ -39,6 +41,7 @@ impl Links {
         Links {
             recent: Table::new(),
             spill: Spill::new(scratch("links"), memory / 32),
+            unions: Spill::new(scratch("unions"), memory / 32),
             memory,
             seed,
         }
@@ -47,6 +50,12 @@ impl Links {
     pub fn add(&mut self, tx: &mut Transaction, links: &Records) -> Result<()> {
         for record in links.iter() {
             let link = Link::read(record);
+            if link.unites() {
+                // With one id for all, they stay in order.
+                self.unions
+                    .add(tx, 0, |out| out.extend_from_slice(record))?;
+                continue;
+            }
             let (pair, [second, other]) =
                 (Fingerprint::of_text(link.pair, self.seed), link.seconds);
             if second == other {
@@ -79,6 +88,33 @@ impl Links {
     /// Joins as many ids in one pass over the keys as memory holds. `order` is that of dates.
     pub fn join(mut self, tx: &mut Transaction, order: usize, spellings: Spellings) -> Result<u64> {
         self.recent = Table::new();
+        Ok(self.join_earliest(tx, order, spellings)? + self.unite(tx, spellings)?)
+    }
+
+    fn unite(&mut self, tx: &mut Transaction, spellings: Spellings) -> Result<u64> {
+        let (mut joined, mut held) = (0, Records::default());
+        while let Some(part) = self.unions.next_part(tx)? {
+            let (last, mut bytes) = (part.len() - 1, 0);
+            for (index, block) in part.into_iter().enumerate() {
+                let block = self.unions.read(tx, block)?;
+                bytes += block.bytes() + block.iter().count() * JOINING_BYTES;
+                held.0.extend(block.0);
+                if index == last || bytes > self.memory {
+                    let pairs = held.iter().map(|record| Link::read(record).ids());
+                    joined += spellings.unite(tx, pairs)?.joined;
+                    (held, bytes) = (Records::default(), 0);
+                }
+            }
+        }
+        Ok(joined)
+    }
+
+    fn join_earliest(
+        &mut self,
+        tx: &mut Transaction,
+        order: usize,
+        spellings: Spellings,
+    ) -> Result<u64> {
         let second = |record: &[u8]| Link::read(record).seconds[order];
         let (mut earliest, mut joined, budget) =
             (Earliest::default(), 0, self.memory.max(64 << 10));

@@ -2,8 +2,10 @@
 //!
 //! Workers set the bits of users that the [`Tally`] knows. The other rows come to the [`Writer`],
 //! whose `roster` numbers new users. Once memory holds no more users, rows wait in the `spill`.
+//! When it holds no more bits, and at the end, they are renumbered and go to their `bitmaps`.
 
 mod attributes;
+mod bitmaps;
 mod bits;
 mod known;
 mod links;
@@ -16,39 +18,35 @@ mod zeros;
 
 use std::collections::BTreeMap;
 
-use bitshelf::{Expr, Key, Transaction};
+use bitshelf::{Key, Transaction};
 
+use self::bitmaps::Bitmaps;
 use self::bits::{Bits, Gathered};
+use self::known::Lane;
 use self::links::Links;
 use self::roster::Roster;
 use self::spill::Spill;
-use super::details::Parts;
 use super::map::{Rows, Rules, Target};
 use super::records::Records;
+use super::relay;
 use crate::identity::Spellings;
-use crate::store::keys;
+use crate::store::{History, keys};
 use crate::{DateOrder, Result};
 
 pub(super) use attributes::Attributes;
 pub(super) use tally::Tally;
 
-/// Adding to a key rewrites it. From this many bits on, later ones are parked and added all at once.
-const LARGE_KEY_BITS: u64 = 10_000;
-
 pub(super) struct Writer<'a> {
     rules: &'a Rules<'a>,
-    tally: &'a Tally,
+    tally: &'a Tally<'a>,
     spellings: Spellings,
-    roster: Roster,
+    /// Absent with direct ids.
+    roster: Option<Roster>,
     spill: Spill,
     links: Links,
-    parts: Parts,
+    bitmaps: Bitmaps<'a>,
     /// The number of targets in a row.
     width: usize,
-    /// Which targets have had bits.
-    written: Vec<bool>,
-    /// Targets whose bits wait in hidden keys until the end, and how many keys each has.
-    parked: BTreeMap<usize, usize>,
     /// The order of day and month, once it is settled.
     pub order: Option<DateOrder>,
 }
@@ -61,8 +59,6 @@ pub(super) struct Written {
     pub joined: u64,
     /// Which targets have bits.
     pub targets: Vec<bool>,
-    /// The details, which have yet to be added to their events.
-    pub parts: Parts,
 }
 
 /// A key that lives only inside the import's transaction.
@@ -70,24 +66,18 @@ fn scratch(name: impl std::fmt::Display) -> Key {
     keys::hidden("import:", name)
 }
 
-fn parking_key(target: usize, place: usize) -> Key {
-    scratch(format_args!("{target}:{place}"))
-}
-
 impl<'a> Writer<'a> {
-    pub fn new(rules: &'a Rules<'a>, tally: &'a Tally, spellings: Spellings) -> Self {
+    pub fn new(rules: &'a Rules<'a>, tally: &'a Tally<'a>, spellings: Spellings) -> Self {
         let memory = rules.import.memory;
         Writer {
             rules,
             tally,
             spellings,
-            roster: Roster::new(memory / 8, spellings),
+            roster: tally.new_roster(spellings),
             spill: Spill::new(scratch("spill"), memory / 32),
             links: Links::new(memory, rules.seed),
-            parts: Parts::default(),
+            bitmaps: Bitmaps::new(rules, spellings),
             width: 0,
-            written: Vec::new(),
-            parked: BTreeMap::new(),
             order: rules.import.date_order,
         }
     }
@@ -100,14 +90,15 @@ impl<'a> Writer<'a> {
     }
 
     fn admit(&mut self, tx: &mut Transaction, rows: &Rows) -> Result<()> {
-        match self.tally.is_full() {
-            true => self.set_aside(tx, rows)?,
-            false => self.tally.enrol(rows, &mut self.roster),
+        match &mut self.roster {
+            Some(_) if self.tally.is_full() => self.set_aside(tx, rows)?,
+            Some(roster) => self.tally.enrol(rows, roster)?,
+            None => {}
         }
-        if let Some(gathered) = self.tally.take_bits_if_full(self.rules.targets.bytes()) {
+        if let Some(gathered) = self.tally.take_bits_if_full() {
             self.write(tx, gathered)?;
-        } else if self.roster.is_full() {
-            self.roster.settle(tx)?;
+        } else if let Some(roster) = self.roster.as_mut().filter(|roster| roster.is_full()) {
+            roster.settle(tx)?;
         }
         Ok(())
     }
@@ -130,7 +121,10 @@ impl<'a> Writer<'a> {
         while let Some(part) = self.spill.next_part(tx)? {
             if self.tally.is_full() {
                 self.write(tx, self.tally.start_over())?;
-                self.roster.clear();
+                if let Some(details) = &self.tally.details {
+                    details.renumber_all(&self.renumbering())?;
+                }
+                self.roster.iter_mut().for_each(Roster::clear);
             }
             for block in part {
                 let mut rows = Rows::new(self.width);
@@ -149,91 +143,84 @@ impl<'a> Writer<'a> {
                         _ => rows.ids.push(&id[1..], self.rules.seed),
                     }
                 }
-                self.admit(tx, &self.tally.place(&rows))?;
+                self.admit(tx, &self.tally.place(&rows)?)?;
             }
         }
         Ok(())
     }
 
-    fn key(&self, target: &Target) -> Key {
-        self.rules
-            .targets
-            .key(target, self.order.map_or(0, |order| order as usize))
-    }
-
+    /// Helpers turn numbers into offsets, while this thread writes them.
     fn write(&mut self, tx: &mut Transaction, gathered: Gathered) -> Result<()> {
-        let Gathered {
-            targets, details, ..
-        } = gathered;
-        self.roster.settle(tx)?;
-        self.parts
-            .write(tx, self.rules, details, |number| self.roster.offset(number))?;
-        self.written
-            .resize(self.written.len().max(targets.len()), false);
+        if let Some(roster) = &mut self.roster {
+            roster.settle(tx)?;
+            roster.settle_small(tx, gathered.everyone(Lane::Own))?;
+        }
+        let (rules, order) = (self.rules, self.order.map(|order| order as usize));
+        let renumber =
+            |(number, lanes): (usize, [Bits; 2]),
+             send: &mut dyn FnMut((usize, Bits), usize) -> Result<()>| {
+                let bits = match (&self.roster, lanes) {
+                    (Some(roster), lanes) => roster.renumber(lanes),
+                    (None, [direct, _]) => direct,
+                };
+                let bytes = size_of::<Bits>() + bits.bytes();
+                send((number, bits), bytes)
+            };
         let mut everyone = Bits::default();
-        for (number, bits) in targets
-            .into_iter()
-            .enumerate()
-            .filter(|(_, bits)| !bits.is_empty())
-        {
+        let add = |(number, bits): (usize, Bits)| {
             tx.check_cancelled()?;
-            let target = self.rules.targets.target(number);
-            let mut key = self.key(&target);
-            let must_wait = (self.order.is_none() && target.is_ambiguous())
-                || (self.rules.import.replace && !matches!(target, Target::Segment(_)));
-            if must_wait || (self.written[number] && tx.count(&key)? >= LARGE_KEY_BITS) {
-                let places = self.parked.entry(number).or_default();
-                key = parking_key(number, std::mem::replace(places, *places + 1));
+            let target = rules.targets.target(number);
+            if let Target::Day(..) = target {
+                everyone.absorb(&bits);
             }
-            match &target {
-                Target::Day(..) => everyone.absorb(&bits),
-                Target::Segment(key) if !self.written[number] => {
-                    attributes::claim(tx, key, self.spellings)?
-                }
-                _ => {}
-            }
-            self.rules.settings.claim(tx, &key)?;
-            self.roster.renumber(bits).write(tx, &key)?;
-            self.written[number] = true;
-        }
-        self.rules.settings.claim(tx, &scratch("users"))?;
-        self.roster.renumber(everyone).write(tx, &scratch("users"))
+            self.bitmaps.add(tx, (number, &target), bits, order)
+        };
+        let limits = (rules.import.workers(), rules.import.memory / 32);
+        relay::share_out(gathered.into_targets(), limits, renumber, add)?;
+        rules.settings.claim(tx, &scratch("users"))?;
+        everyone.write(tx, &scratch("users"))
     }
 
-    fn unpark(&self, tx: &mut Transaction) -> Result<()> {
-        for (&number, &places) in &self.parked {
-            let key = self.key(&self.rules.targets.target(number));
-            self.rules.settings.claim(tx, &key)?;
-            let expiry = tx.info(&key)?.and_then(|info| info.expires_at);
-            let parts = (0..places).map(|place| parking_key(number, place));
-            tx.store(&key, Expr::any(parts.clone().chain([key.clone()])))?;
-            tx.expire_at(&key, expiry)?;
-            for part in parts {
-                tx.delete(part)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes all that is left. The order of day and month must be settled, if it matters.
-    pub fn finish(mut self, tx: &mut Transaction) -> Result<Written> {
+    /// Writes all bits that are left. The order of day and month must be settled, if it matters.
+    pub fn write_all(&mut self, tx: &mut Transaction) -> Result<()> {
         self.admit_spilled(tx)?;
         self.write(tx, self.tally.start_over())?;
-        self.roster.clear();
+        self.bitmaps
+            .finish(tx, self.order.map_or(0, |order| order as usize))
+    }
+
+    /// The segments that have had users.
+    pub fn segments(&self) -> impl Iterator<Item = Key> {
+        let written = &self.bitmaps.written;
+        let numbers = (0..written.len()).filter(|number| written[*number]);
+        numbers.filter_map(|number| match self.rules.targets.target(number) {
+            Target::Segment(key) => Some(key),
+            _ => None,
+        })
+    }
+
+    /// Turns the numbers in rows of details into offsets.
+    pub fn renumbering(&self) -> impl Fn(&mut [[u8; 4]], usize) + Sync + use<'_> {
+        let roster = self.roster.as_ref();
+        move |rows, width| roster.iter().for_each(|it| it.renumber_rows(rows, width))
+    }
+
+    /// If details are kept, each event as it was before the import, by its number.
+    pub fn events_before(&self) -> &BTreeMap<u32, History> {
+        &self.bitmaps.before
+    }
+
+    /// Joins ids to their users. That moves bits and values, so it comes after all are written.
+    pub fn finish(self, tx: &mut Transaction) -> Result<Written> {
+        drop(self.roster);
         let order = self.order.map_or(0, |order| order as usize);
-        if self.rules.import.replace {
-            replace::clear_days(tx, self.rules, self.parked.keys().copied(), order)?;
-        }
-        self.unpark(tx)?;
         let joined = self.links.join(tx, order, self.spellings)?;
         let users = tx.count(scratch("users"))?;
         tx.delete(scratch("users"))?;
-        let targets = self.written;
         Ok(Written {
             users,
             joined,
-            targets,
-            parts: self.parts,
+            targets: self.bitmaps.written,
         })
     }
 }

@@ -1,37 +1,45 @@
 //! Gives each mapped id a number as soon as it appears, and asks the dictionary later.
 //!
 //! The dictionary is many times faster with large batches, and rows need not wait for it: their
-//! bits are gathered by number, and renumbered when they are written. In a database without ids
-//! the numbers are the offsets already.
+//! bits are gathered by number, and renumbered when they are written.
 
 use bitshelf::Transaction;
 
 use super::bits::Bits;
-use super::known::Known;
+use super::known::{Known, Lane};
+use super::zeros::Zeros;
 use crate::Result;
 use crate::identity::Spellings;
 use crate::import::ids::Ids;
 
 /// About what an id costs while the dictionary works on it.
 const ALLOTTING_BYTES: usize = 80;
+/// Ascending ids need no large batches, and this many stay in the processor's cache.
+const SMALL_PER_STEP: usize = 1 << 17;
 
 pub struct Roster {
-    /// How many numbers the dictionary has been asked about.
+    /// For each small integer id that has been asked about, one more than its offset.
+    small: Zeros<4>,
+    /// How many places the dictionary has been asked about.
     settled: usize,
-    /// The offset of each of those, or nothing while every number is its own offset.
+    /// The offset of each of those, or nothing while every place is its own offset.
     offsets: Vec<u32>,
-    /// The ids with the numbers after those.
+    /// The ids in the places after those.
     waiting: Ids,
+    /// No offset so far is as high as this.
+    end: u64,
     spellings: Spellings,
     budget: usize,
 }
 
 impl Roster {
-    pub fn new(budget: usize, spellings: Spellings) -> Roster {
+    pub fn new(known: &Known, budget: usize, spellings: Spellings) -> Roster {
         Roster {
+            small: Zeros::new(known.room_for_small()),
             settled: 0,
             offsets: Vec::new(),
             waiting: Ids::default(),
+            end: 0,
             spellings,
             budget: budget.min(1 << 27),
         }
@@ -44,7 +52,7 @@ impl Roster {
         let mut numbers = known.recall(ids);
         for (number, &code) in numbers.iter_mut().zip(&ids.codes) {
             *number = number.checked_sub(1).unwrap_or_else(|| {
-                let next = (self.settled + self.waiting.len()) as u32;
+                let next = Lane::Roster.number((self.settled + self.waiting.len()) as u32);
                 let number = known.number(ids, code, next);
                 if number == next {
                     self.waiting.push_from(ids, code);
@@ -59,12 +67,12 @@ impl Roster {
         self.waiting.len() * ALLOTTING_BYTES + self.waiting.bytes() > self.budget
     }
 
-    /// Gets every number its offset.
+    /// Gets every place its offset.
     pub fn settle(&mut self, tx: &mut Transaction) -> Result<()> {
         let (waiting, mut digits) = (std::mem::take(&mut self.waiting), Vec::new());
         let offsets = self.spellings.allot(tx, waiting.spell(&mut digits))?;
-        let numbers = self.settled as u64..(self.settled + offsets.len()) as u64;
-        if !self.offsets.is_empty() || !numbers.eq(offsets.iter().copied()) {
+        let places = self.settled as u64..(self.settled + offsets.len()) as u64;
+        if !self.offsets.is_empty() || !places.eq(offsets.iter().copied()) {
             // The dictionary holds no more than 2^32 ids.
             self.offsets
                 .extend(self.offsets.len() as u32..self.settled as u32);
@@ -72,29 +80,73 @@ impl Roster {
                 .extend(offsets.iter().map(|&offset| offset as u32));
         }
         self.settled += offsets.len();
+        self.note_end(&offsets);
         Ok(())
     }
 
-    /// The offset of a settled number.
-    #[inline]
-    pub fn offset(&self, number: u64) -> u64 {
-        match &self.offsets[..] {
-            [] => number,
-            offsets => offsets[number as usize].into(),
+    /// Gets these small integer ids their offsets. New ones get them in their own order, which the
+    /// dictionary stores best, and which keeps neighbours together in every bitmap.
+    pub fn settle_small(&mut self, tx: &mut Transaction, ids: Bits) -> Result<()> {
+        let mut ids = ids.into_ascending();
+        loop {
+            let unasked = ids.by_ref().filter(|id| self.small[*id as usize] == [0; 4]);
+            let batch = Vec::from_iter(
+                unasked.take((self.budget / ALLOTTING_BYTES).clamp(1024, SMALL_PER_STEP)),
+            );
+            if batch.is_empty() {
+                return Ok(());
+            }
+            let offsets = tx.allot_numbers(&batch)?;
+            for (id, offset) in batch.iter().zip(&offsets) {
+                self.small[*id as usize] = (*offset as u32).wrapping_add(1).to_le_bytes();
+            }
+            self.note_end(&offsets);
         }
     }
 
-    /// Turns settled numbers into their offsets.
-    pub fn renumber(&self, bits: Bits) -> Bits {
-        match &self.offsets[..] {
-            [] => bits,
-            offsets => bits.map(|number| offsets[number as usize].into()),
+    fn note_end(&mut self, offsets: &[u64]) {
+        self.end = (offsets.iter()).fold(self.end, |end, offset| end.max(offset + 1));
+    }
+
+    /// Replaces the settled number in the first word of each row with its offset.
+    pub fn renumber_rows(&self, rows: &mut [[u8; 4]], width: usize) {
+        let small = &self.small[..];
+        for word in rows.iter_mut().step_by(width) {
+            let number = u32::from_le_bytes(*word);
+            let offset = match (number & 1 == Lane::Own as u32, number >> 1) {
+                (true, id) => small_offset(small, id.into()),
+                (false, place) => self.offset(place.into()),
+            };
+            *word = (offset as u32).to_le_bytes();
         }
     }
 
-    /// Starts again from 0. Every number must be settled, and no longer in use.
+    /// The offsets of the settled numbers of both lanes.
+    pub fn renumber(&self, [own, places]: [Bits; 2]) -> Bits {
+        if own.is_empty() && self.offsets.is_empty() {
+            return places;
+        }
+        let (mut offsets, small) = (Bits::like([&own, &places], self.end), &self.small[..]);
+        offsets.add_mapped(&own, |id| small_offset(small, id));
+        offsets.add_mapped(&places, |place| self.offset(place));
+        offsets
+    }
+
+    #[inline(always)]
+    fn offset(&self, place: u64) -> u64 {
+        (self.offsets.get(place as usize)).map_or(place, |offset| (*offset).into())
+    }
+
+    /// Starts the places again from 0. Each must be settled, and no longer in use.
     pub fn clear(&mut self) {
         self.offsets = Vec::new();
         self.settled = 0;
     }
+}
+
+#[inline(always)]
+fn small_offset(small: &[[u8; 4]], id: u64) -> u64 {
+    u32::from_le_bytes(small[id as usize])
+        .wrapping_sub(1)
+        .into()
 }

@@ -10,24 +10,29 @@ use crate::import::ids::Fingerprint;
 pub const STRIDE: usize = 128;
 const LEAST_SLOTS: usize = 1024;
 
-/// A fingerprint, then one more than its number. A free slot is zeros.
-type Slot = [u8; 20];
+/// A fingerprint, of whose 128 bits the lowest 32 give way to one more than its number. A free slot
+/// is zeros. No slot lies across two cache lines.
+type Slot = [u8; 16];
 
 pub struct Table {
-    slots: Zeros<20>,
+    slots: Zeros<16>,
     count: usize,
 }
 
+/// What a slot holds of a fingerprint.
 #[inline(always)]
-fn split(slot: &Slot) -> (Fingerprint, Option<u32>) {
-    let [fingerprint @ .., a, b, c, d] = *slot;
-    let number = u32::from_le_bytes([a, b, c, d]).checked_sub(1);
-    (Fingerprint(fingerprint), number)
+fn kept(fingerprint: Slot) -> u128 {
+    u128::from_le_bytes(fingerprint) & !u128::from(u32::MAX)
 }
 
 #[inline(always)]
-fn home(fingerprint: Fingerprint, slots: usize) -> usize {
-    ((u128::from(fingerprint.hash()) * slots as u128) >> 64) as usize
+fn number_in(slot: Slot) -> Option<u32> {
+    (u128::from_le_bytes(slot) as u32).checked_sub(1)
+}
+
+#[inline(always)]
+fn home(kept: u128, slots: usize) -> usize {
+    ((u128::from(kept as u64) * slots as u128) >> 64) as usize
 }
 
 impl Table {
@@ -46,25 +51,24 @@ impl Table {
     pub fn fetch(&self, fingerprints: impl Iterator<Item = Fingerprint>) {
         let (slots, mut touched) = (&self.slots[..], 0);
         for fingerprint in fingerprints {
-            let at = home(fingerprint, slots.len());
-            touched ^= slots[at][0] ^ slots[(at + 2).min(slots.len() - 1)][19];
+            touched ^= slots[home(kept(fingerprint.0), slots.len())][0];
         }
         std::hint::black_box(touched);
     }
 
     #[inline]
     pub fn get(&self, fingerprint: Fingerprint) -> Option<u32> {
-        self.probe(fingerprint).1
+        self.probe(kept(fingerprint.0)).1
     }
 
     /// The slot where a fingerprint is or belongs, and its number if it is there.
     #[inline]
-    fn probe(&self, fingerprint: Fingerprint) -> (usize, Option<u32>) {
+    fn probe(&self, wanted: u128) -> (usize, Option<u32>) {
         let slots = &self.slots[..];
-        let mut at = home(fingerprint, slots.len());
+        let mut at = home(wanted, slots.len());
         loop {
-            let (held, number) = split(&slots[at]);
-            if held == fingerprint || number.is_none() {
+            let number = number_in(slots[at]);
+            if (kept(slots[at]) == wanted) | number.is_none() {
                 return (at, number);
             }
             at = if at + 1 == slots.len() { 0 } else { at + 1 };
@@ -77,12 +81,11 @@ impl Table {
         if self.count * 8 >= self.slots.len() * 5 {
             self.grow(budget);
         }
-        let (at, before) = self.probe(fingerprint);
+        let (at, before) = self.probe(kept(fingerprint.0));
         if before.is_none() && self.count * 4 >= self.slots.len() * 3 {
             return false;
         }
-        self.slots[at][..16].copy_from_slice(&fingerprint.0);
-        self.slots[at][16..].copy_from_slice(&(number + 1).to_le_bytes());
+        self.slots[at] = (kept(fingerprint.0) | u128::from(number + 1)).to_le_bytes();
         self.count += usize::from(before.is_none());
         true
     }
@@ -96,8 +99,8 @@ impl Table {
         }
         if length > least {
             let old = std::mem::replace(&mut self.slots, Zeros::new(length));
-            for slot in old.iter().filter(|slot| split(slot).1.is_some()) {
-                let (at, _) = self.probe(split(slot).0);
+            for slot in old.iter().filter(|slot| number_in(**slot).is_some()) {
+                let (at, _) = self.probe(kept(*slot));
                 self.slots[at] = *slot;
             }
         }

@@ -1,45 +1,63 @@
-//! The part of writing that every thread works on: known ids, and the bits gathered so far.
+//! The part of writing that every thread works on: known ids, and what has been gathered so far.
+
+use std::path::Path;
 
 use parking_lot::{Mutex, RwLock};
 
 use super::bits::Gathered;
 use super::known::Known;
 use super::roster::Roster;
-use crate::IdMode;
-use crate::import::details::Wanted;
+use crate::identity::Spellings;
+use crate::import::details;
 use crate::import::map::{NO_TARGET, Rows, Rules};
+use crate::import::relay::lock_soon;
+use crate::{IdMode, Result};
 
-pub struct Tally {
+pub struct Tally<'a> {
+    rules: &'a Rules<'a>,
     /// Absent with direct ids.
     known: Option<RwLock<Known>>,
     /// Direct ids, or the numbers of mapped ones.
     bits: Mutex<Gathered>,
     /// For both together.
     budget: usize,
-    /// The numbers of cells and of amounts at the end of each row, if details are kept.
-    details: Option<(usize, usize)>,
+    pub details: Option<details::Gathered>,
 }
 
-impl Tally {
-    pub fn new(rules: &Rules) -> Tally {
+impl<'a> Tally<'a> {
+    /// Details that outgrow memory wait in `folder`.
+    pub fn new(rules: &'a Rules<'a>, folder: &Path) -> Self {
         let budget = rules.import.memory / 4 * 3;
         let known = || RwLock::new(Known::new(budget / 4 * 3, rules.seed));
+        let details = |wanted| details::Gathered::new(rules, wanted, folder);
         Tally {
             known: (rules.settings.ids == IdMode::Mapped).then(known),
             bits: Mutex::default(),
-            details: rules.details.as_ref().map(Wanted::shape),
+            details: rules.details.as_ref().map(details),
             budget,
+            rules,
         }
     }
 
-    /// Sets the bits of the rows whose users have a number, and returns the other rows.
-    pub fn place(&self, rows: &Rows) -> Rows {
+    /// Direct ids need none.
+    pub(super) fn new_roster(&self, spellings: Spellings) -> Option<Roster> {
+        let (known, budget) = (self.known.as_ref()?, self.rules.import.memory / 8);
+        Some(Roster::new(&known.read(), budget, spellings))
+    }
+
+    /// Gathers the rows whose users have a number, and returns the other rows.
+    pub fn place(&self, rows: &Rows) -> Result<Rows> {
         let mut unknown = Rows::new(rows.width);
         let Some(known) = &self.known else {
-            self.gather(rows, rows.ids.codes.iter().copied().enumerate());
-            return unknown;
+            self.gather(rows, rows.ids.codes.iter().copied().enumerate())?;
+            return Ok(unknown);
         };
         let found = known.read().recall(&rows.ids);
+        let number = |row: usize| (row, u64::from(found[row] - 1));
+        if !found.contains(&0) {
+            self.gather(rows, (0..found.len()).map(number))?;
+            return Ok(unknown);
+        }
         // Whether a user is known is anyone's guess, so the rows are parted without a branch.
         let (mut order, mut known, mut end) = (vec![0u32; found.len()], 0, found.len());
         for (row, &found) in found.iter().enumerate() {
@@ -50,63 +68,48 @@ impl Tally {
             );
         }
         let (known, others) = order.split_at(known);
-        let number = |&row: &u32| (row as usize, u64::from(found[row as usize] - 1));
-        self.gather(rows, known.iter().map(number));
-        unknown.ids.codes.reserve_exact(others.len());
+        self.gather(rows, known.iter().map(|&row| number(row as usize)))?;
+        unknown.ids.reserve_for(&rows.ids, others.len());
         unknown.targets.reserve_exact(others.len() * rows.width);
         others
             .iter()
             .rev()
             .for_each(|&row| unknown.push_from(rows, row as usize));
-        unknown
+        Ok(unknown)
     }
 
-    /// Numbers the rows' users and sets their bits.
-    pub(super) fn enrol(&self, rows: &Rows, roster: &mut Roster) {
-        if let Some(known) = self.known.as_ref().filter(|_| rows.ids.len() > 0) {
-            let numbers = roster.enrol(&rows.ids, &mut known.write());
-            self.gather(rows, numbers.into_iter().map(u64::from).enumerate());
-        }
-    }
-
-    /// Puts some rows, each with its user's number, into their targets.
-    fn gather(&self, rows: &Rows, numbered: impl Iterator<Item = (usize, u64)>) {
-        let mut bits = self.bits.lock();
-        if let Some((cells, amounts)) = self.details {
-            return numbered.for_each(|(row, number)| {
-                let (targets, details) = rows
-                    .targets_of(row)
-                    .split_at(rows.width - cells - 2 * amounts);
-                for &target in targets.iter().filter(|target| **target != NO_TARGET) {
-                    if bits.targets.len() <= target as usize {
-                        bits.expect(target as usize + 1);
-                    }
-                    bits.insert(target, number);
-                }
-                bits.details
-                    .insert(&details[..cells], number, &details[cells..]);
-            });
-        }
-        // This makes `NO_TARGET` zero.
-        let needed = rows
-            .targets
-            .iter()
-            .map(|target| target.wrapping_add(1))
-            .max();
-        bits.expect(needed.unwrap_or(0) as usize);
-        let mut insert = |target, number| {
-            if target != NO_TARGET {
-                bits.insert(target, number);
-            }
+    /// Numbers the rows' users and gathers them.
+    pub(super) fn enrol(&self, rows: &Rows, roster: &mut Roster) -> Result<()> {
+        let Some(known) = self.known.as_ref().filter(|_| rows.ids.len() > 0) else {
+            return Ok(());
         };
-        match rows.width {
-            1 => numbered.for_each(|(row, number)| insert(rows.targets[row], number)),
-            _ => numbered.for_each(|(row, number)| {
-                rows.targets_of(row)
-                    .iter()
-                    .for_each(|&target| insert(target, number));
-            }),
+        let numbers = roster.enrol(&rows.ids, &mut known.write());
+        self.gather(rows, numbers.iter().copied().map(u64::from).enumerate())
+    }
+
+    /// Puts some rows, each with its user's number, into their targets and their pile.
+    fn gather(
+        &self,
+        rows: &Rows,
+        numbered: impl Iterator<Item = (usize, u64)> + Clone,
+    ) -> Result<()> {
+        let targets = rows.width - self.details.as_ref().map_or(0, details::Gathered::width);
+        // A direct id takes all 64 bits, and has no lane.
+        let lane_bits = u64::from(self.known.is_some());
+        let mut bits = lock_soon(&self.bits);
+        bits.expect(self.rules.targets.count());
+        for column in 0..targets {
+            for (row, number) in numbered.clone() {
+                let target = rows.targets[row * rows.width + column];
+                if target != NO_TARGET {
+                    bits.insert(target, (number & lane_bits) as usize, number >> lane_bits);
+                }
+            }
         }
+        drop(bits);
+        self.details.as_ref().map_or(Ok(()), |details| {
+            details.insert(numbered.map(|(row, number)| (number, &rows.targets_of(row)[targets..])))
+        })
     }
 
     /// Whether it can remember no more users.
@@ -114,19 +117,17 @@ impl Tally {
         (self.known.as_ref()).is_some_and(|known| known.read().is_full())
     }
 
-    /// Takes the gathered bits if they fill what the ids and `other_bytes` leave of the budget.
-    pub(super) fn take_bits_if_full(&self, other_bytes: usize) -> Option<Gathered> {
-        let taken = other_bytes + self.known.as_ref().map_or(0, |known| known.read().bytes());
-        let room = self.budget.saturating_sub(taken).max(self.budget / 4);
-        let mut bits = self.bits.lock();
-        (bits.bytes() >= room).then(|| std::mem::take(&mut *bits))
+    /// Takes the gathered bits if they fill what the ids and targets leave of the budget.
+    pub(super) fn take_bits_if_full(&self) -> Option<Gathered> {
+        let ids = self.known.as_ref().map_or(0, |known| known.read().bytes());
+        let room = self.budget.saturating_sub(self.rules.targets.bytes() + ids);
+        let mut bits = lock_soon(&self.bits);
+        (bits.bytes() >= room.max(self.budget / 4)).then(|| std::mem::take(&mut *bits))
     }
 
     /// Forgets every id, and takes the bits gathered under their numbers. No worker may be running.
     pub(super) fn start_over(&self) -> Gathered {
-        if let Some(mut known) = self.known.as_ref().map(RwLock::write) {
-            *known = known.emptied();
-        }
+        self.known.iter().for_each(|known| known.write().clear());
         std::mem::take(&mut *self.bits.lock())
     }
 }

@@ -17,26 +17,21 @@ pub(crate) fn places_of(view: &View, column: &str) -> Result<u8> {
     Ok(record::read_json(view, &key(column))?.unwrap_or(0))
 }
 
-/// Gives a column at least `wanted` places, and returns how many it has. The sums that are stored,
-/// and those in `others`, are multiplied to match. If one gets too large, nothing is changed.
-pub(crate) fn widen_places(
-    tx: &mut Transaction,
-    column: &str,
-    wanted: u8,
-    others: impl IntoIterator<Item = Key>,
-) -> Result<u8> {
+/// Gives a column at least `wanted` places, and returns how many it has. The sums that are stored
+/// are multiplied to match. If one gets too large, nothing is changed.
+pub(crate) fn widen_places(tx: &mut Transaction, column: &str, wanted: u8) -> Result<u8> {
     let places = places_of(tx, column)?;
     if wanted <= places {
         return Ok(places);
     }
-    let mut others = Vec::from_iter(others);
+    let mut sums = Vec::new();
     for event in keys::events_with(tx, RECORD)? {
         for found in series::keys_of_sums(tx, &event, column) {
-            others.push(found?.0);
+            sums.push(found?.0);
         }
     }
     let factor = 10i64.pow((wanted - places).into());
-    for key in &others {
+    for key in &sums {
         let ends = [tx.min_value(key)?, tx.max_value(key)?];
         if ends
             .into_iter()
@@ -46,7 +41,7 @@ pub(crate) fn widen_places(
             return Err(series::total_too_large());
         }
     }
-    for key in &others {
+    for key in &sums {
         tx.multiply_values(key, factor)?;
     }
     record::write_json(tx, &key(column), &wanted)?;

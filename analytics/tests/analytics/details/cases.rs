@@ -303,3 +303,32 @@ fn a_property_with_very_many_values_is_refused() {
     );
     assert!(shelf.contents().is_empty());
 }
+
+#[test]
+fn a_funnel_step_takes_only_the_rows_that_pass_its_filter() {
+    let shelf = Shelf::new();
+    let rows = "ada,2029-12-03,DE,\nada,2029-12-04,AT,\nbo,2029-12-03,DE,\nbo,2029-12-04,DE,\n\
+                cy,2029-12-03,DE,\ncy,2029-12-03,AT,\ndi,2029-12-03,DE,\n";
+    load(&shelf, &full(), &[rows]).unwrap();
+    let second = |steps: [&str; 2]| {
+        let step = shelf.report(|reports| reports.funnel(&steps, 7))?.remove(1);
+        Ok::<_, Error>([step.same_day_or_later, step.later_day])
+    };
+    assert_eq!(
+        second(["buy[country=DE]", "buy[country=AT]"]).unwrap(),
+        [2, 1]
+    );
+    assert_eq!(
+        second(["buy[country=AT]", "buy[country=DE]"]).unwrap(),
+        [1, 0]
+    );
+    // One row never serves two steps, whichever way they name it.
+    assert_eq!(second(["buy[country=DE]"; 2]).unwrap(), [1, 1]);
+    assert_eq!(
+        second(["buy[country=DE]", "buy[country=DE,AT]"]).unwrap(),
+        [3, 2]
+    );
+    assert_eq!(second(["buy[country=DE]", "buy"]).unwrap(), [2, 2]);
+    assert_fails(second(["buy", "buy[country=FR]"]), &["no row", "FR"]);
+    assert_fails(second(["buy", "buy[plan=pro]"]), &["plan"]);
+}

@@ -1,6 +1,7 @@
 //! Properties, counts and sums against a plain list of rows.
 
 mod cases;
+mod large;
 mod merged;
 mod questions;
 
@@ -133,6 +134,7 @@ fn run(seed: u64) {
         }
         all.extend(rows);
         questions::ask(&shelf, &mut rng, &all);
+        questions::ask_funnels(&shelf, &mut rng, &all);
     }
     assert!(!shelf.hidden("detail:*:rollup:*").is_empty());
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bitshelf_analytics::jiff::ToSpan;
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::{CohortRule, Decimal, Measure, Period, Reports, RetentionOptions};
+use bitshelf_analytics::{CohortRule, Decimal, Entry, Measure, Period, Reports, RetentionOptions};
 use fastrand::Rng;
 
 use super::{DAYS, FIRST_DAY, Row};
@@ -204,6 +204,78 @@ pub fn ask(shelf: &Shelf, rng: &mut Rng, all: &[Row]) {
             ("*[platform=ios]", &measure, Period::Month),
             &rows,
         );
+    }
+}
+
+/// How many steps a user takes from an entry, each on the earliest day that fits. A step may share
+/// its day with the one before unless `gap` is 1, or both are the same event.
+fn steps_taken(
+    steps: &[BTreeSet<Date>],
+    events: &[&str],
+    entry: Date,
+    (window, gap): (i32, i32),
+) -> usize {
+    let mut taken = vec![entry];
+    for (step, days) in steps.iter().enumerate().skip(1) {
+        let is_free =
+            |day: &&Date| !(0..step).any(|it| events[it] == events[step] && taken[it] == **day);
+        let next = days.range(taken[step - 1] + gap.days()..).find(is_free);
+        match next.filter(|day| **day <= entry + window.days()) {
+            Some(day) => taken.push(*day),
+            None => break,
+        }
+    }
+    taken.len()
+}
+
+pub fn ask_funnels(shelf: &Shelf, rng: &mut Rng, all: &[Row]) {
+    let steps: [(&str, Picks); 4] = [
+        ("buy[country=DE]", |row| {
+            row.event == "buy" && row.country == "DE"
+        }),
+        ("buy[country=AT,(none)]", |row| {
+            row.event == "buy" && ["AT", ""].contains(&row.country)
+        }),
+        ("buy[country=DE]", |row| {
+            row.event == "buy" && row.country == "DE"
+        }),
+        ("see*[platform=ios][country=AT]", |row| {
+            row.event != "buy" && (row.platform, row.country) == ("ios", "AT")
+        }),
+    ];
+    let (view, users) = (
+        shelf.db.snapshot().unwrap(),
+        BTreeSet::from_iter(all.iter().map(|row| row.user)),
+    );
+    for entry in [Entry::First, Entry::Any] {
+        let (mut steps, window) = (steps, rng.i32(5..60));
+        rng.shuffle(&mut steps);
+        let (events, mut expected) = (steps.map(|(event, _)| event), [[0; 2]; 4]);
+        for &user in &users {
+            let rows = || all.iter().filter(move |row| row.user == user);
+            let days = steps.map(|(_, picks)| {
+                BTreeSet::from_iter(rows().filter(|row| picks(row)).map(|row| row.day))
+            });
+            for gap in [0, 1] {
+                let entries =
+                    days[0]
+                        .iter()
+                        .take(if entry == Entry::First { 1 } else { usize::MAX });
+                let best = entries
+                    .map(|day| steps_taken(&days, &events, *day, (window, gap)))
+                    .max();
+                (expected[..best.unwrap_or(0)].iter_mut()).for_each(|step| step[gap as usize] += 1);
+            }
+        }
+        let reports = Reports::new(&view).unwrap().entry(entry);
+        let found = reports.funnel(&events, window as u32).unwrap();
+        let found = Vec::from_iter(
+            found
+                .iter()
+                .map(|step| [step.same_day_or_later, step.later_day]),
+        );
+        assert_eq!(found, expected, "{events:?} {window} {entry:?}");
+        assert!(expected[0][0] > 0);
     }
 }
 

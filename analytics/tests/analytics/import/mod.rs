@@ -9,6 +9,7 @@ mod loads;
 #[cfg(feature = "parquet")]
 mod parquet_files;
 mod rows;
+mod take_back;
 mod times;
 mod vendors;
 

@@ -294,3 +294,44 @@ fn mangled_files_never_panic() {
     });
     assert!((50..400).contains(&failures.count()));
 }
+
+#[test]
+fn texts_are_read_across_pages_whether_coded_spelled_out_or_null() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let rows = Vec::from_iter((0..20_000).map(|row| {
+        let plan = (row % 3000 > 900 && rng.u8(..4) > 0).then(|| "p".repeat(rng.usize(1..60)));
+        (format!("user-{}", rng.u32(..=row)), plan)
+    }));
+    let line = |(user, plan): &(String, Option<String>)| {
+        format!("{user},1735787000,{}\n", plan.as_deref().unwrap_or(""))
+    };
+    let import = with(|it| (it.as_event, it.segments) = (some("e"), vec!["plan".into()]));
+    let expected = contents(
+        &import,
+        "user,ts,plan\n".to_owned() + &String::from_iter(rows.iter().map(line)),
+    );
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        for dictionary_bytes in [0, 300, 1 << 20] {
+            let properties = WriterProperties::builder()
+                .set_writer_version(version)
+                .set_encoding(Encoding::PLAIN)
+                .set_dictionary_enabled(dictionary_bytes > 0)
+                .set_dictionary_page_size_limit(dictionary_bytes)
+                .set_write_batch_size(100)
+                .set_data_page_row_count_limit(700);
+            let levels = rows.iter().map(|(_, plan)| plan.is_some().into()).collect();
+            let leaves = vec![
+                required(texts(rows.iter().map(|(user, _)| user))),
+                required(Values::Integers(vec![1_735_787_000; rows.len()])),
+                Leaf(
+                    texts(rows.iter().filter_map(|(_, plan)| plan.as_ref())),
+                    levels,
+                    vec![],
+                ),
+            ];
+            let fields =
+                "required binary user (STRING); required int64 ts; optional binary plan (STRING);";
+            assert!(contents(&import, file(fields, properties.build(), vec![leaves])) == expected);
+        }
+    }
+}

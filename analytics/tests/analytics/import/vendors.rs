@@ -1,7 +1,7 @@
 //! One population, written in each vendor's shape and loaded week by week.
 
 use bitshelf_analytics::jiff::Timestamp;
-use bitshelf_analytics::{Import, Period, RetentionOptions};
+use bitshelf_analytics::{Import, Period, RetentionOptions, alias};
 use serde_json::{Value, json};
 
 use super::{contents, gzip, some, with, zip};
@@ -295,4 +295,70 @@ fn a_mixpanel_device_that_was_stored_as_a_user_still_joins() {
         r#"{"event":"e","properties":{"time":1735787000,"distinct_id":"a","$device_id":"d"}}"#,
     );
     assert_eq!(shelf.contents(), ["e:2025-01-01=a", "e:2025-01-02=a"]);
+}
+
+#[test]
+fn a_mixpanel_merge_makes_one_user_of_two_with_all_their_devices() {
+    let row = |day: i64, id: &str, device: Option<&str>| {
+        let properties =
+            json!({"time": 1_735_700_000 + day * 86_400, "distinct_id": id, "$device_id": device});
+        format!("{}\n", json!({"event": "e", "properties": properties}))
+    };
+    let shelf = Shelf::new();
+    shelf.load(
+        row(0, "ada", Some("phone"))
+            + &row(0, "lovelace", Some("laptop"))
+            + &row(0, "d", Some("d")),
+    );
+    shelf.load(row(0, "bo", None) + &row(0, "7", None));
+    assert_eq!(shelf.users("e"), 5);
+    // As Mixpanel's own libraries send them, they have no time and no `distinct_id`.
+    let merges = r#"{"event":"$merge","properties":{"$distinct_ids":["lovelace","ada"]}}
+        {"event":"$merge","properties":{"$distinct_ids":[7,"d"],"distinct_id":"","time":1735700000}}
+        {"event":"$merge","properties":{"$distinct_ids":["7","lovelace"]}}
+        "#;
+    let summary = shelf.load(merges.to_owned() + &row(1, "$device:laptop", Some("laptop")));
+    assert_eq!((summary.rows, summary.skipped), (4, 0));
+    assert_eq!(
+        shelf.contents(),
+        ["e:2025-01-01=ada,bo", "e:2025-01-02=ada"]
+    );
+
+    let table =
+        "event,time,distinct_id,$insert_id,$distinct_ids\n$merge,,,,\"[\"\"bo\"\",\"\"d\"\"]\"";
+    shelf.load(table);
+    assert_eq!(shelf.contents(), ["e:2025-01-01=ada", "e:2025-01-02=ada"]);
+    shelf
+        .db
+        .transaction(|tx| bitshelf_analytics::forget(tx, ["laptop", "7"]))
+        .unwrap();
+    let view = shelf.db.snapshot().unwrap();
+    assert_eq!(
+        (
+            view.id_count().unwrap(),
+            view.offset_of("anonymous:laptop").unwrap()
+        ),
+        (0, None)
+    );
+}
+
+#[test]
+fn posthog_ids_are_joined_by_alias_and_by_a_forced_merge() {
+    let row = |event: &str, id: &str, properties: Value| {
+        let row = json!({"event": event, "distinct_id": id, "timestamp": "2025-01-01", "properties": properties});
+        format!("{row}\n")
+    };
+    let shelf = Shelf::new();
+    let visits = |ids: &[&str]| String::from_iter(ids.iter().map(|id| row("e", id, json!({}))));
+    shelf.load(
+        visits(&["d1", "d2", "ada"]) + &row("$identify", "bo", json!({"$anon_distinct_id": "d2"})),
+    );
+    let pairs = [("d1", "ada"), ("d2", "ada"), ("later", "ada")];
+    let done = shelf.db.transaction(|tx| alias(tx, &pairs)).unwrap();
+    assert_eq!((done.joined, done.shared), (2, 1));
+    shelf.load(visits(&["later", "d2"]));
+    shelf.load("user,anonymous_id,time,event\n,later,2025-01-01,e");
+    assert_eq!(shelf.contents(), ["e:2025-01-01=ada,bo"]);
+    shelf.load(row("$merge_dangerously", "ada", json!({"alias": "bo"})));
+    assert_eq!(shelf.contents(), ["e:2025-01-01=ada"]);
 }

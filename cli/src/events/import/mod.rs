@@ -15,7 +15,7 @@ use clap::builder::PossibleValuesParser;
 use self::flags::FileArgs;
 use crate::allocator;
 use crate::database::Database;
-use crate::output::{self, Format, progress};
+use crate::output::{Format, progress};
 
 pub use alias::Alias;
 pub use loads::Imports;
@@ -200,12 +200,6 @@ fn run(
             Rows::Users => import.run_users(db, inputs, show)?,
         })
     })?;
-    for event in &summary.incomplete {
-        output::note(format_args!(
-            "warning: {event:?} keeps a property, count or sum that some of these days lack; import \
-             all their files with its flag, or with that and --replace"
-        ));
-    }
     summary::print(&summary, rows, import.dry_run, format)
 }
 

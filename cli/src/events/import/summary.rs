@@ -1,13 +1,15 @@
 //! Prints what an import read.
 
 use anyhow::Result;
-use bitshelf_analytics::{FileSummary, ImportSummary, grouped};
+use bitshelf_analytics::{FileSummary, ImportSummary, Replaced, grouped};
 
 use super::{Rows, flags_for};
 use crate::output::{self, Cell, Format, Table};
 
 pub fn print(summary: &ImportSummary, rows: Rows, is_dry_run: bool, format: Format) -> Result<()> {
-    note_losses(summary);
+    let whole = summary.replaced.iter().filter(|it| it.days_left == 0);
+    whole.for_each(note_taken_back);
+    warnings(summary).iter().for_each(output::note);
     for sample in &summary.samples {
         let (user, event, day) = (&sample.user, &sample.event, sample.day);
         output::note(format_args!("read: {user:?} did {event:?} on {day}"));
@@ -26,29 +28,87 @@ fn rows(count: u64) -> String {
     )
 }
 
-fn note_losses(summary: &ImportSummary) {
+/// What an import left out, could not take back, or may have misunderstood.
+pub fn warnings(summary: &ImportSummary) -> Vec<String> {
+    let mut lines = Vec::new();
     for row in &summary.bad_rows {
-        output::note(format_args!("skipped: {row}"));
+        lines.push(format!("skipped: {row}"));
     }
     for skipped in &summary.skipped_by_reason {
         let flags = skipped.setting.and_then(flags_for);
         let advice = flags.map(|flags| format!(" ({flags})")).unwrap_or_default();
-        output::note(format_args!("skipped in all: {skipped}{advice}"));
+        lines.push(format!("skipped in all: {skipped}{advice}"));
     }
     for (event, count) in &summary.too_old {
-        output::note(format_args!(
+        lines.push(format!(
             "too old: {} of {event:?} fell on days that its keep policy no longer keeps",
             rows(*count)
         ));
     }
     for [a, b] in &summary.lookalikes {
-        output::note(format_args!(
+        lines.push(format!(
             "warning: {a:?} and {b:?} look alike, and are counted apart"
         ));
     }
     if summary.rows == 0 {
-        output::note("warning: there were no rows to import");
+        lines.push("warning: there were no rows to import".to_owned());
     }
+    for event in &summary.incomplete {
+        lines.push(format!(
+            "warning: {event:?} keeps a property, count or sum that some of these days lack; import \
+             all their files with its flag, or with that and --replace"
+        ));
+    }
+    (summary.replaced.iter()).for_each(|replaced| warn_of_leftovers(replaced, &mut lines));
+    lines
+}
+
+fn warn_of_leftovers(replaced: &Replaced, lines: &mut Vec<String>) {
+    let (load, joins) = (replaced.load, grouped(replaced.joins_left));
+    if let Some((event, day)) = &replaced.first_left {
+        let others = match replaced.days_left - 1 {
+            0 => String::new(),
+            more => format!(" and {} more", grouped(more)),
+        };
+        let rest = match (replaced.segments_stay, replaced.joins_left > 0) {
+            (true, true) => ", and so do all its segments and joined ids",
+            (true, false) => ", and so do all its segments",
+            (false, true) => ", and so do all its joined ids",
+            (false, false) => "",
+        };
+        return lines.push(format!(
+            "import {load} is replaced in part: its rows of {event:?} on {day}{others} stay{rest}"
+        ));
+    }
+    if replaced.segments_stay {
+        lines.push(format!(
+            "warning: the segments of import {load} stay, since it is not among the last 30; \
+             import-users corrects a segment"
+        ));
+    }
+    if replaced.joins_left > 0 {
+        lines.push(format!(
+            "warning: ids that import {load} joined stay joined ({joins}), since they were known \
+             before it or something has been written since"
+        ));
+    }
+}
+
+fn note_taken_back(replaced: &Replaced) {
+    let load = replaced.load;
+    let counts = [
+        (
+            "users taken out of segments",
+            replaced.removed_from_segments,
+        ),
+        ("ids parted from their users", replaced.parted),
+    ];
+    let counts = counts.iter().filter(|(_, count)| *count > 0);
+    let counts =
+        String::from_iter(counts.map(|(what, count)| format!("; {what}: {}", grouped(*count))));
+    output::note(format_args!(
+        "all days of import {load} are replaced{counts}"
+    ));
 }
 
 fn fields(summary: &ImportSummary, rows: Rows, for_people: bool) -> Vec<(&'static str, Cell)> {

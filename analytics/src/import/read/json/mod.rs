@@ -2,12 +2,14 @@
 
 mod picker;
 mod scanner;
+mod template;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::picker::{Picked, Picker};
 use self::scanner::Scanner;
+use self::template::Template;
 use super::chunks::{self, Cells, Chunk, Chunks};
 use super::table::MOST_COLUMNS;
 use crate::import::batch::{Batch, Column, Place, Text, Values};
@@ -44,10 +46,7 @@ pub(super) fn read(mut chunks: Chunks, job: Job) -> Result<Option<Layout>, Failu
     let paths: Vec<&str> = layout.wanted().map(|(_, path)| path).collect();
     let picker = Picker::new(paths.iter().copied());
     job.run(&layout, next, |chunk, emit| {
-        emit(match by_line {
-            true => parse(chunk, chunks::lines(chunk.text()), &picker, &paths),
-            false => parse(chunk, chunk.records.iter().cloned(), &picker, &paths),
-        });
+        emit(parse(chunk, by_line, &picker, &paths));
         Ok(())
     })?;
     Ok(Some(layout))
@@ -138,45 +137,75 @@ fn problem(record: &[u8]) -> String {
     }
 }
 
-fn parse<'a>(
-    chunk: &'a Chunk,
-    records: impl Iterator<Item = Range<usize>>,
-    picker: &Picker,
-    paths: &[&str],
-) -> Batch<'a> {
+fn parse<'a>(chunk: &'a Chunk, by_line: bool, picker: &Picker, paths: &[&str]) -> Batch<'a> {
     let (text, mut out) = (chunk.text(), Cells::new(chunk, paths.len()));
-    let mut cells = vec![Place::default(); paths.len()];
-    for record in records {
-        cells.fill(Place::default());
-        let mut picked = Picked {
-            text: &mut out.text,
-            cells: &mut cells,
-            nested: None,
+    let (mut cells, mut template) = (vec![Place::default(); paths.len()], Template::default());
+    let (mut records, mut next_line) = (chunk.records.iter(), 0);
+    loop {
+        let record = match by_line {
+            true => {
+                // A template finds the end of its record, which saves looking for that of the line.
+                while let Some(end) = template.read(text, next_line, &mut cells)
+                    && let Some(b'\n' | b'\r') = text.get(end)
+                {
+                    out.push(next_line, cells.iter().copied());
+                    next_line = end + 1 + usize::from(text[end..].starts_with(b"\r\n"));
+                }
+                let line = chunks::lines(&text[next_line..]).next();
+                line.map(|line| next_line + line.start..next_line + line.end)
+            }
+            false => records.next().cloned(),
         };
-        // The scanner sees the whole chunk, so that it can load eight bytes near a record's end.
-        let mut scanner = Scanner::new(text, record.start);
-        let read = picker.pick(&mut scanner, &mut picked);
-        let rest = read.and_then(|()| text.get(scanner.at..record.end));
-        match (
-            rest.is_some_and(|rest| rest.trim_ascii().is_empty()),
-            picked.nested,
-        ) {
-            (true, None) => out.push(record.start, cells.iter().copied()),
-            (true, Some(column)) => {
-                let detail = || format!("holds more than one value in {:?}", paths[column]);
-                out.refuse(
-                    record,
-                    "holds more than one value in a field".into(),
-                    detail,
-                );
-            }
-            (false, _) => {
-                let detail = || problem(&text[record.clone()]);
-                out.refuse(record.clone(), "is not a JSON object".into(), detail);
-            }
+        let Some(record) = record else {
+            return out.finish();
+        };
+        next_line = record.end + 1;
+        if !by_line && template.read(text, record.start, &mut cells) == Some(record.end) {
+            out.push(record.start, cells.iter().copied());
+        } else if read_record(record.clone(), (picker, paths), &mut cells, &mut out) {
+            template.learn(text, record, picker);
         }
     }
-    out.finish()
+}
+
+/// Adds a record of any shape as a row, or else refuses it. Returns whether it is a row.
+fn read_record(
+    record: Range<usize>,
+    (picker, paths): (&Picker, &[&str]),
+    cells: &mut [Place],
+    out: &mut Cells,
+) -> bool {
+    let text = out.text.source;
+    cells.fill(Place::default());
+    let mut picked = Picked {
+        text: &mut out.text,
+        cells,
+        nested: None,
+    };
+    // The scanner sees the whole chunk, so that it can load eight bytes near a record's end.
+    let mut scanner = Scanner::new(text, record.start);
+    let read = picker.pick(&mut scanner, &mut picked);
+    let rest = read.and_then(|()| text.get(scanner.at..record.end));
+    let is_whole = rest.is_some_and(|rest| rest.trim_ascii().is_empty());
+    match (is_whole, picked.nested) {
+        (true, None) => {
+            out.push(record.start, cells.iter().copied());
+            return true;
+        }
+        (true, Some(column)) => {
+            let detail = || format!("holds more than one value in {:?}", paths[column]);
+            out.refuse(
+                record,
+                "holds more than one value in a field".into(),
+                detail,
+            );
+        }
+        (false, _) => {
+            let detail = || problem(&text[record.clone()]);
+            out.refuse(record.clone(), "is not a JSON object".into(), detail);
+        }
+    }
+    false
 }
 
 /// The field at `path` of each cell of a column that holds JSON objects as text.
@@ -191,7 +220,7 @@ pub fn field_of(column: &Column, path: &str, rows: usize, text: &mut Text) -> Co
             nested: None,
         };
         // A cell that is not JSON has no fields.
-        let _ = picker.pick(&mut Scanner::new(&object, 0), &mut picked);
+        let _ = picker.pick_nested(&mut Scanner::new(&object, 0), &mut picked);
     }
     Values::Text(cells).into()
 }

@@ -64,6 +64,29 @@ impl Picker {
         &mut self.0[index]
     }
 
+    /// If this key leads to wanted fields, the column whose path ends there, and those below it.
+    pub fn follow(&self, key: &[u8]) -> Option<(Option<usize>, &Picker)> {
+        let branch = self.0.iter().find(|branch| branch.matches(key))?;
+        Some((branch.column, &branch.below))
+    }
+
+    /// Reads the object or the array at the scanner.
+    pub fn pick_nested(&self, scanner: &mut Scanner, picked: &mut Picked) -> Option<()> {
+        if scanner.peek()? != b'[' {
+            return self.pick(scanner, picked);
+        }
+        // The items of an array go by their positions, from 0.
+        let (mut position, mut digits) = (0u64, itoa::Buffer::new());
+        scanner.items(|scanner| {
+            let key = digits.format(position).as_bytes();
+            position += 1;
+            match self.0.iter().find(|branch| branch.matches(key)) {
+                Some(branch) => branch.take(scanner, picked),
+                None => self.pick_pair(scanner, picked),
+            }
+        })
+    }
+
     /// Reads the object at the scanner.
     pub fn pick(&self, scanner: &mut Scanner, picked: &mut Picked) -> Option<()> {
         scanner.members(
@@ -119,7 +142,7 @@ impl Branch {
         let Some(column) = self.column else {
             // Exports often hold an object as a string. One that is not JSON has no fields.
             let inner = scanner.decode(&scalar)?;
-            let _ = self.below.pick(&mut Scanner::new(&inner, 0), picked);
+            let _ = self.below.pick_nested(&mut Scanner::new(&inner, 0), picked);
             return Some(());
         };
         if !scalar.range.is_empty() {
@@ -134,9 +157,6 @@ impl Branch {
 
     fn take_nested(&self, scanner: &mut Scanner, picked: &mut Picked) -> Option<()> {
         picked.nested = picked.nested.or(self.column);
-        match scanner.peek()? {
-            b'{' => self.below.pick(scanner, picked),
-            _ => scanner.items(|scanner| self.below.pick_pair(scanner, picked)),
-        }
+        self.below.pick_nested(scanner, picked)
     }
 }

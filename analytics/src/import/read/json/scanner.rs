@@ -161,7 +161,9 @@ impl<'a> Scanner<'a> {
             });
             match self.text.get(self.at)? {
                 b'"' => break,
-                b'\\' => (self.at, is_escaped) = (self.text.len().min(self.at + 2), true),
+                b'\\' if *self.text.get(self.at + 1)? >= b' ' => {
+                    (self.at, is_escaped) = (self.at + 2, true)
+                }
                 _ => return None,
             }
         }

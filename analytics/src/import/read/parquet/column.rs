@@ -1,7 +1,5 @@
 //! Turns the values of one Parquet column into a typed column.
 
-use std::sync::Arc;
-
 use num_bigint::BigInt;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
@@ -10,8 +8,8 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::RowGroupReader;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::dictionary;
-use crate::import::batch::{Column, Dictionary, Place, Text, Values};
+use super::texts::{self, Texts};
+use crate::import::batch::{Column, Place, Text, Values};
 
 /// What a column's values mean.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +66,8 @@ impl Kind {
 pub struct Leaf {
     reader: ColumnReader,
     kind: Kind,
-    dictionary: Option<Arc<Dictionary>>,
+    /// If it is there, `reader` yields codes for it.
+    texts: Option<Texts>,
     /// The definition level of a value that is not null.
     present: i16,
     levels: Vec<i16>,
@@ -82,18 +81,16 @@ impl Leaf {
         let (leaf, kind) = (chunk.column_descr(), Kind::of(chunk.column_descr()));
         let is_text =
             leaf.physical_type() == Type::BYTE_ARRAY && matches!(kind, Kind::Plain | Kind::Binary);
-        let (dictionary, reader) = if is_text && dictionary::covers(chunk) && chunk.num_values() > 0
-        {
-            let (dictionary, reader) =
-                dictionary::open(leaf, group.get_column_page_reader(position)?)?;
-            (Some(Arc::new(dictionary)), reader)
+        let (texts, reader) = if is_text && texts::are_simple(chunk) {
+            let (texts, reader) = Texts::open(chunk, group.get_column_page_reader(position)?)?;
+            (Some(texts), reader)
         } else {
             (None, group.get_column_reader(position)?)
         };
         Ok(Leaf {
             reader,
             kind,
-            dictionary,
+            texts,
             present: leaf.max_def_level(),
             levels: Vec::new(),
             repeats: Vec::new(),
@@ -128,8 +125,11 @@ impl Leaf {
         };
         let (kind, exact) = (self.kind, |digits| 2f64.powi(digits as i32));
         let values = match &mut self.reader {
-            ColumnReader::Int32ColumnReader(reader) => match (&self.dictionary, kind) {
-                (Some(dictionary), _) => Values::Coded(fetch.all(reader)?, dictionary.clone()),
+            ColumnReader::Int32ColumnReader(reader) => match (&mut self.texts, kind) {
+                (Some(texts), _) => match (fetch.read(reader)?, texts.whole_dictionary()) {
+                    (codes, Some(dictionary)) => Values::Coded(fetch.spread(codes), dictionary),
+                    (codes, None) => Values::Text(fetch.spread(texts.places(&codes, text)?)),
+                },
                 (_, Kind::Date) => Values::Dates(fetch.all(reader)?),
                 (_, Kind::Unsigned) => Values::Integers(fetch.map(reader, |v| (v as u32).into())?),
                 _ => integers(fetch.map(reader, i64::from)?, kind, &fetch.nulls, text),

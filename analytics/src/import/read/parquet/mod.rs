@@ -1,9 +1,9 @@
 //! Parquet. Row groups are decoded side by side, and columns that are not wanted never are.
 
 mod column;
-mod dictionary;
 mod file;
 mod pairs;
+mod texts;
 
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
