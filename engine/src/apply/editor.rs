@@ -247,6 +247,12 @@ impl Editor {
         Ok(total)
     }
 
+    /// See [`Entry::close_up`]. No operation describes it, so the commit has to be a checkpoint.
+    pub fn close_up(&mut self, key: &Key, cleared: &[u64]) -> Result<()> {
+        self.unlogged = true;
+        self.edit(key, |entry, settled| entry.close_up(settled, cleared))?
+    }
+
     /// Also removes an expired key, which counts as not having been there.
     fn delete(&mut self, key: &Key) -> Result<bool> {
         let Some(entry) = self.state().remove(key)? else {

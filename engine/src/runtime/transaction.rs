@@ -288,7 +288,7 @@ impl<'db> Transaction<'db> {
         }
     }
 
-    /// Changes the state without logging anything.
+    /// Changes the state. Logging that, where it has to be logged, is up to the caller.
     pub(crate) fn rearrange<T>(
         &mut self,
         change: impl FnOnce(&mut Editor) -> Result<T>,

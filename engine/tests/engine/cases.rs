@@ -261,3 +261,16 @@ fn an_idle_database_does_no_io() -> Result<()> {
     assert_eq!(steps.try_iter().collect::<Vec<_>>(), [""; 0]);
     Ok(())
 }
+
+#[test]
+fn a_glob_is_one_side_of_overlaps_and_is_subset() -> bitshelf::Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let db = bitshelf::Db::open(&dir)?;
+    for (key, offset) in [("day:1", 1), ("day:2", 2), ("one", 1)] {
+        db.set(key, offset)?;
+    }
+    let (view, days) = (db.snapshot()?, bitshelf::Expr::glob("day:*"));
+    assert!(view.overlaps(&days, "one")? && view.is_subset("one", &days)?);
+    assert!(!view.is_subset(&days, "one")?);
+    Ok(())
+}

@@ -47,7 +47,7 @@ impl Line {
         let below = first
             .wrapping_add_signed(least)
             .wrapping_sub(margin << shift);
-        // The base outlives the ids that are forgotten, so it is rounded down to be none of them.
+        // The base outlives an id that is forgotten, so it is rounded down to say little about it.
         let slack = (below >> shift) % (1 << bit_width(range).saturating_sub(4));
         let width = bit_width(range.saturating_add(margin + slack)).min(u64::BITS - shift);
         Self {

@@ -154,18 +154,27 @@ fn write_words(tx: &mut Transaction, key: &Key, first: u64, words: &[u64]) -> Re
         .map(drop)
 }
 
-/// Zeroes the cells at ascending offsets, and their bytes in the heap.
-pub fn erase(tx: &mut Transaction, offsets: &[u64]) -> Result<()> {
+/// Zeroes the cells at ascending offsets, and their bytes in the heap. Returns the offsets whose
+/// cells were zero already.
+pub fn erase(tx: &mut Transaction, offsets: &[u64]) -> Result<Vec<u64>> {
     let mut cells = Cells::open(tx)?;
     let (mut loose, mut packed, mut in_heap) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut blank, mut blocks) = (Vec::new(), Vec::new());
     for &offset in offsets {
-        if let Contents::InHeap(start, len) = cells.cell(offset)?.unpack() {
-            let start = start.min(cells.heap.byte_len());
-            in_heap.push(start * 8..(start + len.min(MAX_ID_BYTES)) * 8);
+        match cells.cell(offset)?.unpack() {
+            Contents::Forgotten => blank.push(offset),
+            Contents::Id(_) => {}
+            Contents::InHeap(start, len) => {
+                let start = start.min(cells.heap.byte_len());
+                in_heap.push(start * 8..(start + len.min(MAX_ID_BYTES)) * 8);
+            }
         }
         if offset < cells.first_loose {
             cells.turn_to(offset)?;
             packed.push(cells.block.1.bits_of(offset % PER_BLOCK));
+            if blocks.last() != Some(&cells.block) {
+                blocks.push(cells.block);
+            }
         } else {
             let cell_bits = CELL_BYTES as u64 * 8;
             loose.push(offset * cell_bits..(offset + 1) * cell_bits);
@@ -176,7 +185,19 @@ pub fn erase(tx: &mut Transaction, offsets: &[u64]) -> Result<()> {
         ranges.sort_unstable_by_key(|range| range.start);
         clear_ranges(tx, &key(name), &ranges)?;
     }
-    Ok(())
+
+    // A header has what its ids had in common, which for a lone one is all of it.
+    let mut headers = Vec::new();
+    for (number, block) in blocks {
+        let bits = block.bits_of(0).start..block.bits_of(PER_BLOCK).start;
+        if tx
+            .first_set(key(PACKED), bits.start)?
+            .is_none_or(|bit| bit >= bits.end)
+        {
+            headers.push(number * HEADER_WORDS * 64..(number + 1) * HEADER_WORDS * 64);
+        }
+    }
+    clear_ranges(tx, &key(HEADERS), &headers).map(|()| blank)
 }
 
 /// Clears ascending ranges of a key's bits. Neighbours are written together, since each write may

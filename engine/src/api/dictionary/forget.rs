@@ -135,7 +135,10 @@ impl Transaction<'_> {
             for (index, bits) in Index::BOTH.into_iter().zip(bits) {
                 index.remove(self, &bits)?;
             }
-            cells::erase(self, &offsets)?;
+            // An id that is found and has no cell has lost that in a salvage.
+            let lost = cells::erase(self, &offsets)?;
+            let strays = Index::Numbers.bits_to(self, &lost)?;
+            Index::Numbers.remove(self, &strays)?;
         }
     }
 }

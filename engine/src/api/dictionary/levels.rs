@@ -10,6 +10,7 @@
 
 use std::ops::Range;
 
+use super::index::LOW;
 use super::{IDS_PER_STEP, key};
 use crate::apply::Op;
 use crate::bitmap::entry::{Entry, Slot};
@@ -80,9 +81,33 @@ impl Index {
     /// Removes ascending bits from whichever levels have them.
     pub fn remove(self, tx: &mut Transaction, bits: &[u64]) -> Result<()> {
         for level in self.levels(tx.allotted()?).filter(|_| !bits.is_empty()) {
-            tx.run(&level, Op::Bits(Change::Clear, bits.into()))?;
+            if tx.entry(&level)?.is_some() {
+                tx.run(&level, Op::Bits(Change::Clear, bits.into()))?;
+                // A bit spells its number, so the length of any level that it was in would too.
+                tx.rearrange(|editor| editor.close_up(&level, bits))?;
+            }
         }
         Ok(())
+    }
+
+    /// The bits that lead to any of some ascending offsets. It reads the whole index.
+    pub fn bits_to(self, view: &View, offsets: &[u64]) -> Result<Vec<u64>> {
+        let mut bits = Vec::new();
+        for level in self
+            .levels(view.allotted()?)
+            .filter(|_| !offsets.is_empty())
+        {
+            let mut held = view.iter(level)?;
+            while let Some(batch) = held.next_batch()? {
+                bits.extend(
+                    batch
+                        .iter()
+                        .filter(|bit| offsets.binary_search(&(*bit & LOW)).is_ok()),
+                );
+            }
+        }
+        bits.sort_unstable();
+        Ok(bits)
     }
 
     /// Moves whole chunks with at least `wanted` bits from a level to the next larger.

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::cell::Cell;
 use super::*;
 use crate::apply::Op;
+use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
 use crate::{Db, Options};
 
@@ -159,5 +160,53 @@ fn an_old_dictionary_is_read_as_it_is_and_keeps_its_offsets_when_it_grows() -> R
         db.snapshot()?.id_count()?,
         kept.iter().flatten().count() as u64 + 1
     );
+    Ok(())
+}
+
+#[test]
+fn no_length_bound_or_header_spells_a_forgotten_number() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let db = Db::open(&dir)?;
+    let numbers = Vec::from_iter((0..3072).map(|serial| 123_456_789 + serial * 7));
+    for batch in numbers.chunks(256) {
+        db.transaction(|tx| tx.allot_numbers(batch))?;
+    }
+    let erase =
+        |numbers: &[u64]| db.transaction(|tx| tx.forget_many(numbers.iter().map(u64::to_string)));
+    let ends = [numbers[0], numbers[3071]];
+    erase(&ends)?;
+    let view = db.snapshot()?;
+    for level in Index::Numbers.levels(view.allotted()?) {
+        let level = Entry::or_empty(view.entry(&level)?, &level);
+        let bounds = level
+            .slots()
+            .iter()
+            .flat_map(|it| [it.first >> 16, it.last >> 16]);
+        assert!(
+            bounds
+                .chain([level.byte_len >> 29])
+                .all(|it| !ends.contains(&it))
+        );
+    }
+    erase(&numbers[..2048])?;
+    assert!(db.snapshot()?.min(key("blocks"))? >= Some(2 * 512));
+    assert_eq!(
+        db.snapshot()?.id_of(2048)?,
+        Some(numbers[2048].to_string().into())
+    );
+    Ok(())
+}
+
+#[test]
+fn a_number_whose_cell_was_lost_can_be_forgotten() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let db = Db::open(&dir)?;
+    let mut tx = db.begin()?;
+    tx.allot_numbers(&Vec::from_iter(500..2000))?;
+    // This is what a salvage leaves of a damaged chunk.
+    tx.run(&key("packed"), Op::Range(Change::Clear, 0, u64::MAX))?;
+    assert_eq!((tx.id_of(7)?, tx.offset_of("507")?), (None, Some(7)));
+    assert!(tx.forget("507")?);
+    assert_eq!(tx.offsets_of(&["507", "508"])?, [None, Some(8)]);
     Ok(())
 }

@@ -70,7 +70,7 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn overlaps(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
-        Ok(!self.is_empty(Operator::All, &[a.into(), b.into()])?)
+        Ok(!self.is_empty(Operator::All, [a.into(), b.into()])?)
     }
 
     /// Whether every offset of `a` is in `b`. It stops at the first that is not.
@@ -83,11 +83,18 @@ impl View {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn is_subset(&self, a: impl Into<Expr>, b: impl Into<Expr>) -> Result<bool> {
-        self.is_empty(Operator::Minus, &[a.into(), b.into()])
+        self.is_empty(Operator::Minus, [a.into(), b.into()])
     }
 
-    fn is_empty(&self, operator: Operator, inputs: &[Expr]) -> Result<bool> {
-        let plan = Plan::combination(self, operator, inputs)?;
+    fn is_empty(&self, operator: Operator, mut inputs: [Expr; 2]) -> Result<bool> {
+        // Among an operator's inputs, each key of a glob would count as one.
+        for input in inputs
+            .iter_mut()
+            .filter(|it| matches!(it.kind, Kind::Glob(..)))
+        {
+            *input = Expr::any([&*input]);
+        }
+        let plan = Plan::combination(self, operator, &inputs)?;
         Walker::new(&plan, Span::ALL).finds_nothing(&plan)
     }
 

@@ -150,6 +150,27 @@ impl Entry {
         self.byte_len = self.byte_len.max(offset / 8 + 1);
     }
 
+    /// Leaves no trace of some ascending offsets that have been cleared, neither in its length nor
+    /// in the bounds of its slots.
+    pub fn close_up(&mut self, source: &impl ChunkSource, cleared: &[u64]) -> Result<()> {
+        let was_cleared = |page| {
+            cleared
+                .binary_search_by_key(&page, |it| page_of(*it))
+                .is_ok()
+        };
+        for index in 0..self.slot_count() {
+            let slot = &self.slots()[index];
+            if was_cleared(slot.first) || was_cleared(slot.last) {
+                let rebuilt = self.chunk(source, slot)?;
+                self.replace(index..index + 1, [rebuilt.into()]);
+            }
+        }
+        let last = self.slots().last().map(|slot| self.chunk(source, slot));
+        let last = last.transpose()?.and_then(|chunk| chunk.last());
+        self.byte_len = last.map_or(0, |last| last / 8 + 1);
+        Ok(())
+    }
+
     /// Applies `change` to ascending offsets, on up to `threads`, and returns how many bits changed.
     pub fn change(
         &mut self,
