@@ -14,7 +14,7 @@ use super::index::LOW;
 use super::{IDS_PER_STEP, key};
 use crate::apply::Op;
 use crate::bitmap::entry::{Entry, Slot};
-use crate::bitmap::page::{Change, first_offset, last_offset};
+use crate::bitmap::page::{Change, first_offset, last_offset, page_of};
 use crate::{Key, Result, Transaction, View};
 
 /// Each level may hold `1 << GROWTH_BITS` times fewer ids than the one before.
@@ -61,8 +61,15 @@ impl Index {
 
     /// Adds ascending bits, whose offsets have been allotted.
     pub fn add(self, tx: &mut Transaction, bits: &[u64]) -> Result<()> {
-        if bits.is_empty() {
+        let Some(first) = bits.first() else {
             return Ok(());
+        };
+        let largest = tx.entry(&self.level(0))?;
+        // Numbers that ascend only ever change its last chunk.
+        if largest.is_none_or(|it| it.slot_from(page_of(*first)) == it.slot_count()) {
+            return tx
+                .run(&self.level(0), Op::Bits(Change::Set, bits.into()))
+                .map(drop);
         }
         let total = self.count(tx)? + bits.len() as u64;
         let room = |level: u32| total >> (GROWTH_BITS * level);
