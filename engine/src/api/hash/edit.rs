@@ -5,22 +5,22 @@ use std::ops::Range;
 use super::header::{self, Header};
 use super::heap::{self, ALIGNMENT};
 use super::long::{Found, Long, place_of};
-use super::{Pair, index, record};
+use super::{Pair, index, item};
 use crate::apply::Op;
 use crate::base::error::check_limit;
 use crate::{Key, Result, Transaction};
 
-/// The zeros that a heap may hold on top of as many as it has bytes of records.
+/// The zeros that a heap may hold on top of as many as it has bytes of items.
 const SLACK_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 64 << 10 };
-/// The most records that one call moves out of the heap's head.
+/// The most items that one call moves out of the heap's front.
 const MOST_MOVED_BYTES: u64 = 4 << 20;
 
 struct Edit {
     key: Key,
     header: Header,
-    /// New records, which end at the header's tail.
+    /// New items, which end at the header's tail.
     appended: Vec<u8>,
-    /// Records that take the place of one of their size.
+    /// Items that take the place of one of their size.
     rewritten: Vec<(u64, Vec<u8>)>,
     erased: Vec<Range<u64>>,
     added_bits: Vec<u64>,
@@ -42,7 +42,7 @@ impl Long {
             added[place] = found.is_none();
             match found {
                 None => edit.append(field, value),
-                Some(old) if self.heap.value(&old.record)? == value => {}
+                Some(old) if self.heap.value(&old.item)? == value => {}
                 Some(old) => edit.replace(old, field, value),
             }
         }
@@ -61,16 +61,16 @@ impl Long {
         edit.finish(tx).map(|()| removed)
     }
 
-    /// Moves about `bytes` of records from the heap's head to its tail. Records among zeros take
-    /// as much room as if they had neighbours, and the index reaches only so far from the head.
-    fn advance_head(mut self, tx: &mut Transaction, bytes: u64) -> Result<()> {
-        let (mut head, mut moved, mut pairs) = (self.header.head, 0, Vec::new());
+    /// Moves about `bytes` of items from the heap's front to its tail. Items among zeros take
+    /// as much room as if they had neighbours, and the index reaches only so far from the front.
+    fn advance_front(mut self, tx: &mut Transaction, bytes: u64) -> Result<()> {
+        let (mut front, mut moved, mut pairs) = (self.header.front, 0, Vec::new());
         while moved < bytes
-            && let Some(record) = self.record_from(head)?
+            && let Some(item) = self.item_from(front)?
         {
-            let field = self.heap.field(&record)?.into_owned();
-            pairs.push((field, self.heap.value(&record)?.into_owned()));
-            (head, moved) = (record.end(), moved + record.size());
+            let field = self.heap.field(&item)?.into_owned();
+            pairs.push((field, self.heap.value(&item)?.into_owned()));
+            (front, moved) = (item.end(), moved + item.size());
         }
         let fields: Vec<_> = pairs.iter().map(|(field, _)| field).collect();
         let mut edit = Edit::new(&self);
@@ -83,8 +83,8 @@ impl Long {
             edit.append(field, value);
         }
         edit.erased.clear();
-        edit.erased.push(edit.header.head..head);
-        edit.header.head = head;
+        edit.erased.push(edit.header.front..front);
+        edit.header.front = front;
         drop(self);
         edit.write(tx).map(drop)
     }
@@ -109,10 +109,10 @@ fn drop_repeats(fields: &[impl AsRef<[u8]>], hashes: &mut Vec<u64>) -> Vec<Optio
     last_places
 }
 
-/// Appends a record with its padding, and returns its size.
+/// Appends an item with its padding, and returns its size.
 fn encode_padded(field: &[u8], value: &[u8], out: &mut Vec<u8>) -> u64 {
     let start = out.len();
-    record::encode(field, value, out);
+    item::encode(field, value, out);
     out.resize(out.len().next_multiple_of(ALIGNMENT as usize), 0);
     (out.len() - start) as u64
 }
@@ -140,17 +140,17 @@ impl Edit {
         header.longest_bytes = header.longest_bytes.max(size);
     }
 
-    fn remove(&mut self, Found { bit, record }: &Found) {
+    fn remove(&mut self, Found { bit, item }: &Found) {
         self.removed_bits.push(*bit);
-        self.erased.push(record.position..record.end());
+        self.erased.push(item.position..item.end());
         self.header.fields -= 1;
-        self.header.live_bytes -= record.size();
+        self.header.live_bytes -= item.size();
     }
 
     fn replace(&mut self, old: &Found, field: &[u8], value: &[u8]) {
         let mut bytes = Vec::new();
-        if encode_padded(field, value, &mut bytes) == old.record.size() {
-            self.rewritten.push((old.record.position, bytes));
+        if encode_padded(field, value, &mut bytes) == old.item.size() {
+            self.rewritten.push((old.item.position, bytes));
         } else {
             self.remove(old);
             self.append(field, value);
@@ -165,11 +165,11 @@ impl Edit {
         }
         let erased_bytes: u64 = self.erased.iter().map(|at| at.end - at.start).sum();
         let header = self.write(tx)?;
-        // Over half of what the head passes is then zeros, so it gains on those being added.
-        if erased_bytes > 0 && header.tail - header.head > 2 * header.live_bytes + SLACK_BYTES {
+        // Over half of what the front passes is then zeros, so it gains on those being added.
+        if erased_bytes > 0 && header.tail - header.front > 2 * header.live_bytes + SLACK_BYTES {
             let mut owed = 2 * erased_bytes.min(header.live_bytes);
             while owed > 0 {
-                Long::reopen(tx, &key)?.advance_head(tx, owed.min(MOST_MOVED_BYTES))?;
+                Long::reopen(tx, &key)?.advance_front(tx, owed.min(MOST_MOVED_BYTES))?;
                 owed = owed.saturating_sub(MOST_MOVED_BYTES);
             }
         }
@@ -178,7 +178,7 @@ impl Edit {
 
     fn write(self, tx: &mut Transaction) -> Result<Header> {
         let (key, mut header) = (&self.key, self.header);
-        let span = header.tail - header.head;
+        let span = header.tail - header.front;
         check_limit("a hash's size in bytes", span, index::REACH_BYTES - 1)?;
         for Range { start, end } in self.erased {
             heap::erase(tx, key, heap::START + start..heap::START + end)?;

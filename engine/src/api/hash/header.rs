@@ -11,12 +11,12 @@ pub struct Header {
     /// Random, so that no choice of fields makes lookups slow.
     pub seed: u64,
     pub fields: u64,
-    /// The stretch of the heap that has records, in bytes from the heap's start. Both only grow.
-    pub head: u64,
+    /// The stretch of the heap that has items, in bytes from the heap's start. Both only grow.
+    pub front: u64,
     pub tail: u64,
-    /// How much of that is records, and not the zeros that removed ones have left.
+    /// How much of that is items, and not the zeros that removed ones have left.
     pub live_bytes: u64,
-    /// The longest record there has been.
+    /// The longest item there has been.
     pub longest_bytes: u64,
     /// All levels of the index but the last, which has the remaining fields.
     pub upper_levels: [Level; LEVELS - 1],
@@ -29,7 +29,7 @@ impl Header {
         bytemuck::cast([
             self.seed,
             self.fields,
-            self.head,
+            self.front,
             self.tail,
             self.live_bytes,
             self.longest_bytes,
@@ -43,7 +43,7 @@ impl Header {
         let [
             seed,
             fields,
-            head,
+            front,
             tail,
             live_bytes,
             longest_bytes,
@@ -52,7 +52,7 @@ impl Header {
         Self {
             seed,
             fields,
-            head,
+            front,
             tail,
             live_bytes,
             longest_bytes,

@@ -1,10 +1,10 @@
-//! The records of a long hash, end to end. A removed record is overwritten with zeros, which a
+//! The items of a long hash, end to end. A removed item is overwritten with zeros, which a
 //! bitmap hardly stores.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::record::{Layout, Packed, Part};
+use super::item::{Layout, Packed, Part};
 use super::{header, malformed};
 use crate::apply::Op;
 use crate::bitmap::page::Change;
@@ -12,9 +12,9 @@ use crate::{Bitmap, Key, Result, Transaction};
 
 /// Where the heap begins, in bytes. A position counts from here.
 pub const START: u64 = header::START + header::BYTES as u64;
-/// Records start at multiples of this.
+/// Items start at multiples of this.
 pub const ALIGNMENT: u64 = 4;
-/// This much of a record is read at first, which is all of most.
+/// This much of an item is read at first, which is all of most.
 const GLIMPSE_BYTES: usize = 32;
 
 #[derive(Debug)]
@@ -24,13 +24,13 @@ pub struct Heap {
 }
 
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct Item {
     pub position: u64,
     layout: Layout,
     glimpse: [u8; GLIMPSE_BYTES],
 }
 
-impl Record {
+impl Item {
     /// The bytes that it takes, with its padding.
     pub fn size(&self) -> u64 {
         (self.layout.len() as u64).next_multiple_of(ALIGNMENT)
@@ -42,43 +42,42 @@ impl Record {
 }
 
 impl Heap {
-    /// The record at `position`, unless the bytes there cannot be one.
-    pub fn try_record(&mut self, position: u64) -> Result<Option<Record>> {
+    /// The item at `position`, unless the bytes there cannot be one.
+    pub fn try_item(&mut self, position: u64) -> Result<Option<Item>> {
         let mut glimpse = [0; GLIMPSE_BYTES];
         self.bytes.read_bytes(START + position, &mut glimpse)?;
-        Ok(Layout::decode(&glimpse).ok().map(|layout| Record {
+        Ok(Layout::decode(&glimpse).ok().map(|layout| Item {
             position,
             layout,
             glimpse,
         }))
     }
 
-    pub fn record(&mut self, position: u64) -> Result<Record> {
-        self.try_record(position)?
-            .ok_or_else(|| malformed(&self.key))
+    pub fn item(&mut self, position: u64) -> Result<Item> {
+        self.try_item(position)?.ok_or_else(|| malformed(&self.key))
     }
 
-    pub fn has_field(&mut self, record: &Record, field: &[u8]) -> Result<bool> {
-        let (wanted, part) = (Packed::new(field), &record.layout.field);
-        Ok(wanted.resembles(part) && self.stored(record, part)? == wanted.bytes())
+    pub fn has_field(&mut self, item: &Item, field: &[u8]) -> Result<bool> {
+        let (wanted, part) = (Packed::new(field), &item.layout.field);
+        Ok(wanted.resembles(part) && self.stored(item, part)? == wanted.bytes())
     }
 
-    pub fn field<'a>(&mut self, record: &'a Record) -> Result<Cow<'a, [u8]>> {
-        let part = &record.layout.field;
-        Ok(part.unpack(self.stored(record, part)?))
+    pub fn field<'a>(&mut self, item: &'a Item) -> Result<Cow<'a, [u8]>> {
+        let part = &item.layout.field;
+        Ok(part.unpack(self.stored(item, part)?))
     }
 
-    pub fn value<'a>(&mut self, record: &'a Record) -> Result<Cow<'a, [u8]>> {
-        let part = &record.layout.value;
-        Ok(part.unpack(self.stored(record, part)?))
+    pub fn value<'a>(&mut self, item: &'a Item) -> Result<Cow<'a, [u8]>> {
+        let part = &item.layout.value;
+        Ok(part.unpack(self.stored(item, part)?))
     }
 
-    fn stored<'a>(&mut self, record: &'a Record, part: &Part) -> Result<Cow<'a, [u8]>> {
-        if let Some(bytes) = part.within(&record.glimpse) {
+    fn stored<'a>(&mut self, item: &'a Item, part: &Part) -> Result<Cow<'a, [u8]>> {
+        if let Some(bytes) = part.within(&item.glimpse) {
             return Ok(bytes.into());
         }
         let mut bytes = vec![0; part.bytes.len()];
-        let start = START + record.position + u64::from(part.bytes.start);
+        let start = START + item.position + u64::from(part.bytes.start);
         (self.bytes.read_bytes(start, &mut bytes)).map(|()| bytes.into())
     }
 }

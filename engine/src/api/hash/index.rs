@@ -1,7 +1,7 @@
-//! From a field to the positions at which its record may be.
+//! From a field to the positions at which its item may be.
 //!
 //! Each field has the bit `level << 62 | hash << 32 | place`, where `hash` has 30 bits and `place`
-//! is the low 32 bits of the record's position, counted in units of the heap's alignment.
+//! is the low 32 bits of the item's position, counted in units of the heap's alignment.
 //!
 //! Hashes are scattered, so in one large list every few new fields would change another chunk,
 //! and each checkpoint would write the whole index. New fields go to a small level instead. A
@@ -48,14 +48,14 @@ pub fn level_start(level: usize) -> u64 {
     (level as u64) << LEVEL_SHIFT
 }
 
-/// The bit of a new record, which is in the first level.
+/// The bit of a new item, which is in the first level.
 pub fn bit(hash: u64, position: u64) -> u64 {
     hash | u64::from((position / ALIGNMENT) as u32)
 }
 
 pub fn position(header: &Header, bit: u64) -> u64 {
-    let past_head = (bit as u32).wrapping_sub((header.head / ALIGNMENT) as u32);
-    header.head + u64::from(past_head) * ALIGNMENT
+    let past_front = (bit as u32).wrapping_sub((header.front / ALIGNMENT) as u32);
+    header.front + u64::from(past_front) * ALIGNMENT
 }
 
 /// The levels that have any field, fullest first.

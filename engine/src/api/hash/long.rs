@@ -1,9 +1,9 @@
-//! Reading a long hash: the index nominates records, and the heap decides.
+//! Reading a long hash: the index nominates items, and the heap decides.
 
 use std::sync::Arc;
 
 use super::header::{self, Header};
-use super::heap::{self, ALIGNMENT, Heap, Record};
+use super::heap::{self, ALIGNMENT, Heap, Item};
 use super::{index, malformed};
 use crate::api::dictionary::index::with_prefixes;
 use crate::apply::Op;
@@ -18,11 +18,11 @@ pub struct Long {
     pub heap: Heap,
 }
 
-/// A field's record, and its bit in the index.
+/// A field's item, and its bit in the index.
 #[derive(Clone)]
 pub struct Found {
     pub bit: u64,
-    pub record: Record,
+    pub item: Item,
 }
 
 impl Long {
@@ -79,9 +79,9 @@ impl Long {
             let mut candidates = self.candidates(level, &hashes)?;
             candidates.sort_unstable_by_key(|(bit, _)| *bit as u32);
             for (bit, place) in candidates {
-                let record = self.heap.record(index::position(&self.header, bit))?;
-                if self.heap.has_field(&record, fields[place].as_ref())? {
-                    found[place] = Some(Found { bit, record });
+                let item = self.heap.item(index::position(&self.header, bit))?;
+                if self.heap.has_field(&item, fields[place].as_ref())? {
+                    found[place] = Some(Found { bit, item });
                 }
             }
             hashes.retain(|hashed| found[place_of(*hashed)].is_none());
@@ -104,13 +104,13 @@ impl Long {
         Ok(candidates)
     }
 
-    /// The first record from `position` on, which must not be inside one.
-    pub fn record_from(&mut self, position: u64) -> Result<Option<Record>> {
-        if let Some(record) = self.heap.try_record(position)? {
-            return Ok(Some(record));
+    /// The first item from `position` on, which must not be inside one.
+    pub fn item_from(&mut self, position: u64) -> Result<Option<Item>> {
+        if let Some(item) = self.heap.try_item(position)? {
+            return Ok(Some(item));
         }
         let next = self.skip_zeros(position)?;
-        next.map(|position| self.heap.record(position)).transpose()
+        next.map(|position| self.heap.item(position)).transpose()
     }
 
     fn skip_zeros(&self, position: u64) -> Result<Option<u64>> {
@@ -118,7 +118,7 @@ impl Long {
         Ok(next.map(|bit| bit / 8 - heap::START))
     }
 
-    /// A cursor is the position of the next record, plus one. A record only ever moves to the
+    /// A cursor is the position of the next item, plus one. An item only ever moves to the
     /// heap's end, so a scan meets it there if it has not met it before.
     pub fn scan<E: From<Error>>(
         &mut self,
@@ -127,35 +127,35 @@ impl Long {
         mut take: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
     ) -> Result<u64, E> {
         let (mut position, mut taken) = (self.resume(cursor)?, 0);
-        while let Some(record) = self.record_from(position)? {
+        while let Some(item) = self.item_from(position)? {
             if taken == count.max(1) {
-                return Ok(record.position + 1);
+                return Ok(item.position + 1);
             }
             self.view.check_cancelled()?;
-            take(&self.heap.field(&record)?, &self.heap.value(&record)?)?;
-            (position, taken) = (record.end(), taken + 1);
+            take(&self.heap.field(&item)?, &self.heap.value(&item)?)?;
+            (position, taken) = (item.end(), taken + 1);
         }
         Ok(0)
     }
 
-    /// A cursor of an earlier hash of this name may point into the middle of a record. Only the
+    /// A cursor of an earlier hash of this name may point into the middle of an item. Only the
     /// index can tell, and the scan then starts again.
     fn resume(&mut self, cursor: u64) -> Result<u64> {
-        let Header { head, tail, .. } = self.header;
+        let Header { front, tail, .. } = self.header;
         let position = cursor.saturating_sub(1);
-        if position <= head || position > tail || !position.is_multiple_of(ALIGNMENT) {
-            return Ok(head);
+        if position <= front || position > tail || !position.is_multiple_of(ALIGNMENT) {
+            return Ok(front);
         }
         let Some(position) = self.skip_zeros(position)? else {
             return Ok(tail);
         };
-        let Some(record) = self.heap.try_record(position)? else {
-            return Ok(head);
+        let Some(item) = self.heap.try_item(position)? else {
+            return Ok(front);
         };
-        let field = self.heap.field(&record)?;
+        let field = self.heap.field(&item)?;
         let found = self.find(&[field])?.remove(0);
-        let is_real = found.is_some_and(|found| found.record.position == position);
-        Ok(if is_real { position } else { head })
+        let is_real = found.is_some_and(|found| found.item.position == position);
+        Ok(if is_real { position } else { front })
     }
 
     /// The key's lowest bits are the index, one for each field.
@@ -164,9 +164,9 @@ impl Long {
         let Some(bit) = bit.filter(|_| n < self.header.fields) else {
             return Ok(None);
         };
-        let record = self.heap.record(index::position(&self.header, bit))?;
-        let field = self.heap.field(&record)?.into_owned();
-        Ok(Some((field, self.heap.value(&record)?.into_owned())))
+        let item = self.heap.item(index::position(&self.header, bit))?;
+        let field = self.heap.field(&item)?.into_owned();
+        Ok(Some((field, self.heap.value(&item)?.into_owned())))
     }
 }
 

@@ -1,19 +1,19 @@
 //! Hashes: keys that map fields to values, both any bytes.
 //!
 //! A hash is the bits of one entry, so it is logged, cached, renamed, expired, checked and backed
-//! up as a bitmap is. A short one is its records end to end, from byte 0. A long one is:
+//! up as a bitmap is. A short one is its items end to end, from byte 0. A long one is:
 //!
 //! | Top two bits of an offset | Hold |
 //! |---|---|
 //! | 0, 1, 2 | Three levels of an `index`, with one bit for each field |
-//! | 3 | A `header`, then the `heap` of records in the order in which they were added |
+//! | 3 | A `header`, then the `heap` of items in the order in which they were added |
 
 mod edit;
 mod header;
 mod heap;
 mod index;
+mod item;
 mod long;
-mod record;
 mod short;
 #[cfg(test)]
 mod tests;
@@ -74,7 +74,7 @@ impl HashView {
     /// The number of fields.
     pub fn len(&self) -> u64 {
         match &self.0 {
-            Form::Short(short) => short.records().count() as u64,
+            Form::Short(short) => short.items().count() as u64,
             Form::Long(long) => long.header.fields,
         }
     }
@@ -115,7 +115,7 @@ impl HashView {
             }
             Form::Long(long) => fields.chunks(READS_PER_STEP).try_for_each(|fields| {
                 for found in long.find(fields)? {
-                    let value = found.as_ref().map(|found| long.heap.value(&found.record));
+                    let value = found.as_ref().map(|found| long.heap.value(&found.item));
                     take(value.transpose()?.as_deref())?;
                 }
                 Ok(())
@@ -221,5 +221,5 @@ impl Transaction<'_> {
 
 /// Chunks have checksums, so only a bug can lead here.
 fn malformed(key: &Key) -> Error {
-    Error::damaged("the database", "a record of the hash is malformed").in_key(key)
+    Error::damaged("the database", "an item of the hash is malformed").in_key(key)
 }

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::item::{self, Layout, Packed, Part};
 use super::long::Long;
-use super::record::{self, Layout, Packed, Part};
 use super::{Pair, heap, malformed};
 use crate::apply::Op;
 use crate::bitmap::entry::Entry;
@@ -14,7 +14,7 @@ use crate::{Key, KeyKind, Result, Transaction, View};
 
 pub const MAX_BYTES: usize = 2048;
 
-/// The records end to end.
+/// The items end to end.
 #[derive(Clone, Debug, Default)]
 pub struct Short(Vec<u8>);
 
@@ -22,16 +22,16 @@ impl Short {
     pub fn read(view: &View, entry: Arc<Entry>) -> Result<Self> {
         let mut short = Self(vec![0; entry.byte_len as usize]);
         (view.open_entry(entry.clone(), 1)).read_bytes(0, &mut short.0)?;
-        // A key does not get shorter, so zeros may follow the records.
-        let end = short.records().last().map_or(0, |(bytes, _)| bytes.end);
+        // A key does not get shorter, so zeros may follow the items.
+        let end = short.items().last().map_or(0, |(bytes, _)| bytes.end);
         if short.0.drain(end..).any(|byte| byte != 0) {
             return Err(malformed(&entry.key));
         }
         Ok(short)
     }
 
-    /// Where each record lies, and how it is laid out.
-    pub fn records(&self) -> impl Iterator<Item = (Range<usize>, Layout)> {
+    /// Where each item lies, and how it is laid out.
+    pub fn items(&self) -> impl Iterator<Item = (Range<usize>, Layout)> {
         let mut end = 0;
         std::iter::from_fn(move || {
             let (start, layout) = (end, Layout::decode(self.0.get(end..)?).ok()?);
@@ -41,7 +41,7 @@ impl Short {
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (Cow<'_, [u8]>, Cow<'_, [u8]>)> {
-        (self.records())
+        (self.items())
             .map(|(at, layout)| (self.text(&at, &layout.field), self.text(&at, &layout.value)))
     }
 
@@ -50,14 +50,14 @@ impl Short {
         Some(self.text(&at, &layout.value))
     }
 
-    fn text(&self, record: &Range<usize>, part: &Part) -> Cow<'_, [u8]> {
-        let stored = part.within(&self.0[record.clone()]);
-        part.unpack(stored.expect("`records` gives whole ones").into())
+    fn text(&self, item: &Range<usize>, part: &Part) -> Cow<'_, [u8]> {
+        let stored = part.within(&self.0[item.clone()]);
+        part.unpack(stored.expect("`items` gives whole ones").into())
     }
 
     fn find(&self, field: &[u8]) -> Option<(Range<usize>, Layout)> {
         let wanted = Packed::new(field);
-        self.records().find(|(at, Layout { field, .. })| {
+        self.items().find(|(at, Layout { field, .. })| {
             wanted.resembles(field) && field.within(&self.0[at.clone()]) == Some(wanted.bytes())
         })
     }
@@ -65,16 +65,16 @@ impl Short {
     pub fn set(self, tx: &mut Transaction, key: &Key, pairs: &[Pair]) -> Result<Vec<bool>> {
         let (mut edited, mut added) = (self.clone(), Vec::new());
         for (field, value) in pairs {
-            let mut record = Vec::new();
+            let mut item = Vec::new();
             if value.len() <= MAX_BYTES {
-                record::encode(field, value, &mut record);
+                item::encode(field, value, &mut item);
             }
             let old = edited.find(field).map(|(at, _)| at);
             let replaced = old.clone().unwrap_or(edited.0.len()..edited.0.len());
-            if record.is_empty() || edited.0.len() - replaced.len() + record.len() > MAX_BYTES {
+            if item.is_empty() || edited.0.len() - replaced.len() + item.len() > MAX_BYTES {
                 return self.outgrow(tx, key, pairs);
             }
-            edited.0.splice(replaced, record);
+            edited.0.splice(replaced, item);
             added.push(old.is_none());
         }
         self.write(tx, key, edited).map(|()| added)

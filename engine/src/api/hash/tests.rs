@@ -145,7 +145,7 @@ fn a_scan_meets_every_lasting_field_while_the_heap_turns_over() -> Result<()> {
         assert_eq!(met.len(), lasting.len());
     }
     let header = header(&tx);
-    assert!(header.head > 0 && header.tail - header.head < 4 * header.live_bytes);
+    assert!(header.front > 0 && header.tail - header.front < 4 * header.live_bytes);
     Ok(())
 }
 
@@ -154,7 +154,7 @@ fn no_cursor_makes_up_a_field() -> Result<()> {
     let dir = tempfile::tempdir().unwrap();
     let db = Db::open(&dir)?;
     let mut tx = db.begin()?;
-    // Each value looks like many records.
+    // Each value looks like many items.
     let pairs: Vec<_> = (0..20)
         .map(|n| (format!("field {n}"), [0x11; 200]))
         .collect();

@@ -40,7 +40,7 @@ impl<'a> Packed<'a> {
         }
     }
 
-    /// Whether a record's field could be this one, going by its form and length.
+    /// Whether an item's field could be this one, going by its form and length.
     pub fn resembles(&self, field: &Part) -> bool {
         self.form == field.form && self.bytes().len() == field.bytes.len()
     }
@@ -61,7 +61,7 @@ fn fixed_len(form: u8) -> usize {
     if form < HEX { form.into() } else { 16 }
 }
 
-/// Appends a record. Its first byte is never zero.
+/// Appends an item. Its first byte is never zero.
 pub fn encode(field: &[u8], value: &[u8], out: &mut Vec<u8>) {
     let parts = [Packed::new(field), Packed::new(value)];
     out.push(parts[0].form << 4 | parts[1].form);
@@ -71,7 +71,7 @@ pub fn encode(field: &[u8], value: &[u8], out: &mut Vec<u8>) {
     parts.iter().for_each(|part| out.extend(part.bytes()));
 }
 
-/// Where the field and the value lie within a record.
+/// Where the field and the value lie within an item.
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub field: Part,
@@ -85,7 +85,7 @@ pub struct Part {
 }
 
 impl Layout {
-    /// Reads the start of a record, of which eight bytes are enough.
+    /// Reads the start of an item, of which eight bytes are enough.
     pub fn decode(start: &[u8]) -> Decoded<Self> {
         let mut input = Decoder(start);
         let forms = input.byte()?;
@@ -114,9 +114,9 @@ impl Layout {
 }
 
 impl Part {
-    /// Its bytes, if `record` reaches that far.
-    pub fn within<'a>(&self, record: &'a [u8]) -> Option<&'a [u8]> {
-        record.get(self.bytes.start as usize..self.bytes.end as usize)
+    /// Its bytes, if `item` reaches that far.
+    pub fn within<'a>(&self, item: &'a [u8]) -> Option<&'a [u8]> {
+        item.get(self.bytes.start as usize..self.bytes.end as usize)
     }
 
     /// Turns its stored bytes back into what was given.
