@@ -29,7 +29,8 @@ pub struct Merge {
     /// What to do with keys of raw offsets [default: refuse them]
     #[arg(long, value_name = "WHAT")]
     raw_keys: Option<RawKeysArg>,
-    /// How to take sources that were copied from one database [default: refuse, if in doubt]
+    /// How to take sources that were copied from one database and have gone different ways
+    /// [default: refuse those with counts, sums or values]
     #[arg(long, value_name = "HOW")]
     copies: Option<CopiesArg>,
 }

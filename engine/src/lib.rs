@@ -49,9 +49,9 @@ mod fuzz;
 pub mod testing;
 
 pub use api::{
-    Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, HashView, Joined, KeyInfo, KeySize,
-    Keys, Mean, Offsets, Overflow, Prepared, Query, Remap, Remapped, Salvage, Snapshot, Stats,
-    Verification,
+    Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, Found, HashView, Joined, KeyInfo,
+    KeySize, Keys, Mean, Offsets, Overflow, Prepared, Query, Remap, Remapped, Salvage, Snapshot,
+    Stats, Verification,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};

@@ -7,9 +7,9 @@
 use bitshelf::{Key, Transaction, Values, View};
 
 use super::users::Translation;
+use crate::Result;
 use crate::store::details::{Series, total_too_large};
 use crate::store::{Settings, keys};
-use crate::{Error, Result};
 
 pub struct Carrier<'a> {
     pub source: &'a View,
@@ -17,9 +17,6 @@ pub struct Carrier<'a> {
     pub translation: &'a Translation,
     /// The number under which the source's shares are kept.
     pub origin: usize,
-    /// Whether the source is surely the one that gave those. If it may be another, a share that
-    /// shrinks is the sign of that.
-    pub may_take_back: bool,
     /// Every user that is carried is added to this key too.
     pub segment: Option<Key>,
     /// The rows that are written at a time.
@@ -34,8 +31,6 @@ pub struct Amounts {
     pub share: Option<Key>,
     /// What they are multiplied by, to have this database's decimal places.
     pub factor: i64,
-    /// Whether they count events, and so never fall by themselves.
-    pub are_counts: bool,
 }
 
 impl Carrier<'_> {
@@ -68,7 +63,7 @@ impl Carrier<'_> {
         }
         let present = keys::hidden("scratch:", "share");
         self.add(tx, key, &[&present], amounts.factor)?;
-        let has_changed = self.add_difference(tx, key, [share, &present], amounts.are_counts)?;
+        let has_changed = self.add_difference(tx, key, [share, &present])?;
         match has_changed {
             true => tx.rename(present, share)?,
             false => tx.delete(present)?,
@@ -114,13 +109,7 @@ impl Carrier<'_> {
 
     /// A user who has left the share keeps a value, of 0 if no one else has given any, since they
     /// keep their bits too.
-    fn add_difference(
-        &self,
-        tx: &mut Transaction,
-        key: &Key,
-        shares: [&Key; 2],
-        are_counts: bool,
-    ) -> Result<bool> {
+    fn add_difference(&self, tx: &mut Transaction, key: &Key, shares: [&Key; 2]) -> Result<bool> {
         let (mut next, mut has_changed) = (Some(0), false);
         while let Some(first) = next {
             let users = tx.iter_range(Values::keys(shares).within(..), first..)?;
@@ -131,11 +120,6 @@ impl Carrier<'_> {
             for (user, (before, now)) in users.iter().zip(before?.into_iter().zip(now?)) {
                 if before == now {
                     continue;
-                }
-                if (now.is_none() || (are_counts && now < before)) && !self.may_take_back {
-                    return Err(Error::Copied {
-                        database: String::new(),
-                    });
                 }
                 let difference = now.unwrap_or(0).checked_sub(before.unwrap_or(0));
                 rows.push((*user, difference.ok_or_else(total_too_large)?));

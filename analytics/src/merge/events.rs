@@ -217,7 +217,6 @@ fn carry_family(
             };
             let amounts = Amounts {
                 share: day.map(|day| series.key(Part::Share(carrier.origin, day))),
-                are_counts: family.measure == Some(Measure::Count),
                 factor,
             };
             let has_changed = match series.is_measure {
@@ -231,10 +230,6 @@ fn carry_family(
 }
 
 impl SeenEvent {
-    pub fn days(&self) -> impl Iterator<Item = Day> {
-        self.users.keys().copied()
-    }
-
     fn dropped_of(&self, theirs: &History, totals: &Totals) -> Dropped {
         let all = Vec::from_iter(dropped_days(theirs));
         let days = || all.iter().map(|(day, _)| *day);

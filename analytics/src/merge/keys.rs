@@ -168,7 +168,6 @@ fn carry_values(
     let amounts = Amounts {
         share: Some(share_of(carrier.origin)),
         factor: 1,
-        are_counts: false,
     };
     carrier.values(tx, key, &amounts).map(drop)
 }

@@ -22,6 +22,9 @@ use self::users::Translation;
 use crate::store::{Settings, upkeep};
 use crate::{Error, IdMode, Result, Setup, id};
 
+/// Nearly all of a source is read just once.
+const SOURCE_CACHE_BYTES: u64 = 16 << 20;
+
 /// Adds the events, segments, values and other keys of users of some databases to another.
 ///
 /// Users are matched by id, and joined ids stay joined. Bits are added, and values add up. Merging
@@ -47,8 +50,8 @@ pub struct Merge {
     pub segment: Option<String>,
     /// What to do with keys whose offsets are not known to be users. Without it, they are refused.
     pub raw_keys: Option<RawKeys>,
-    /// How to take a source that was copied from the same database as an earlier one, where that
-    /// cannot be told and decides a number. Without it, such a source is refused.
+    /// How to take a source that was copied from the same database as an earlier one, and has
+    /// gone another way since. Without it, such a source is refused if it has counts, sums or values.
     pub copies: Option<Copies>,
     /// The bytes to use besides the database's own budget; 128 MiB by default.
     pub memory: usize,
@@ -161,7 +164,7 @@ impl Merge {
             for source in sources {
                 let MergeSource { path, db } = source.into();
                 let options = Options::new().read_only(true);
-                let options = options.cache_size(self.memory as u64 / 4);
+                let options = options.cache_size(SOURCE_CACHE_BYTES.min(self.memory as u64 / 8));
                 let db = db.map_or_else(|| options.open(&path), Ok)?;
                 (run.add(tx, &*db.snapshot()?, &path)).map_err(|error| error.in_source(&path))?;
             }
@@ -193,7 +196,6 @@ impl Run<'_> {
             segment: self.segment(tx, &settings, &place)?,
             batch_len: (self.merge.memory / 256).clamp(16, 1 << 20),
             origin: origin.number,
-            may_take_back: origin.is_certain,
             keys: 0,
             source,
             settings: &settings,

@@ -1,8 +1,8 @@
 //! What this database remembers of each source, by which it knows that source again.
 //!
-//! A source is known by its [lineage](Lineage), so a backup of it is the same source. But so is
-//! every device that was made from one image. Where such a relative turns up in another place, its
-//! data has to show that it is the same one, or the caller has to say.
+//! A source is known by its [lineage](Lineage), wherever it lies, so a backup of it is the same
+//! source. One that has the same past and another present may be a device made from the same image,
+//! or the same device put back from a backup. If that decides a number, the caller has to say.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Copies;
 use super::events::SeenEvent;
 use super::keys::Survey;
-use crate::store::{History, keys, record};
+use crate::store::{keys, record};
 use crate::{Error, Result};
 
 /// A source as it was when it was last merged.
@@ -23,6 +23,7 @@ struct Record {
     place: String,
     version: u64,
     databases: Vec<(u64, u64)>,
+    epochs: (u64, u32),
     /// The databases that had been merged into it.
     includes: Vec<u64>,
 }
@@ -34,8 +35,6 @@ pub struct Origins(Vec<Record>);
 pub struct Origin {
     pub number: usize,
     pub is_known: bool,
-    /// Whether it is surely the source that had this number before.
-    pub is_certain: bool,
     pub seen: Seen,
 }
 
@@ -53,8 +52,11 @@ fn seen_key(number: usize) -> Key {
 
 impl Record {
     fn lineage(&self) -> Lineage {
-        let (version, databases) = (self.version, self.databases.clone());
-        Lineage { version, databases }
+        Lineage {
+            version: self.version,
+            databases: self.databases.clone(),
+            epochs: self.epochs,
+        }
     }
 
     fn ids(&self) -> impl Iterator<Item = u64> {
@@ -70,7 +72,11 @@ impl Record {
     }
 
     fn of(view: &View, place: String) -> Result<Record> {
-        let Lineage { version, databases } = view.lineage()?;
+        let Lineage {
+            version,
+            databases,
+            epochs,
+        } = view.lineage()?;
         let merged = Origins::load(view)?.0;
         let includes = merged
             .iter()
@@ -80,6 +86,7 @@ impl Record {
             place,
             version,
             databases,
+            epochs,
         })
     }
 }
@@ -107,28 +114,18 @@ impl Origins {
         copies: Option<Copies>,
     ) -> Result<Origin> {
         let record = Record::of(source, place.display().to_string())?;
-        let mut origin = Origin {
-            number: self.0.len(),
-            is_known: false,
-            is_certain: true,
-            seen: Seen::default(),
+        let known = match (self.nearest(source, &record)?, copies) {
+            (Some((number, true)), _) | (Some((number, _)), Some(Copies::Same)) => Some(number),
+            // Bits are the same however often they are added, and values are not.
+            (Some(_), None) if survey.has_values => return Err(copied()),
+            _ => None,
         };
-        if let Some((number, is_certain)) = self.nearest(&record) {
-            let seen: Seen = record::read_json(view, &seen_key(number))?.unwrap_or_default();
-            let is_same = match copies {
-                _ if is_certain => true,
-                Some(copies) => copies == Copies::Same,
-                None => is_same_by_its_days(source, survey, &seen)?,
-            };
-            if is_same {
-                origin = Origin {
-                    is_known: true,
-                    is_certain: is_certain || copies.is_some(),
-                    number,
-                    seen,
-                };
-            }
-        }
+        let number = known.unwrap_or(self.0.len());
+        let origin = Origin {
+            seen: record::read_json(view, &seen_key(number))?.unwrap_or_default(),
+            is_known: known.is_some(),
+            number,
+        };
         if survey.has_values && copies != Some(Copies::Separate) {
             self.check_counted_once(view, &record, &origin)?;
         }
@@ -144,18 +141,22 @@ impl Origins {
         record::write_json(tx, &seen_key(origin.number), &origin.seen)
     }
 
-    /// The relative that a source is most likely to be, and whether it surely is: it is in the same
-    /// place, and has only been written to since.
-    fn nearest(&self, source: &Record) -> Option<(usize, bool)> {
-        let lineage = source.lineage();
-        let relatives = (self.0.iter().enumerate())
-            .filter(|(_, earlier)| lineage.is_related_to(&earlier.lineage()));
-        let ranked = relatives.map(|(number, earlier)| {
-            let continues = lineage.continues(&earlier.lineage());
-            (earlier.place == source.place, continues, number)
-        });
-        let (is_in_place, continues, number) = ranked.max()?;
-        Some((number, is_in_place && continues))
+    /// The relative that a source is most likely to be, and whether it surely is.
+    fn nearest(&self, source: &View, record: &Record) -> Result<Option<(usize, bool)>> {
+        let (lineage, mut ranked) = (record.lineage(), Vec::new());
+        for (number, earlier) in self.0.iter().enumerate() {
+            if lineage.is_related_to(&earlier.lineage()) {
+                // Before format 3 there were no epochs, and only its place told one from its clones.
+                let is_in_place = earlier.place == record.place;
+                let can_tell = earlier.epochs.0 > 0 || is_in_place;
+                let is_sure = can_tell && source.continues(&earlier.lineage())?;
+                ranked.push((is_sure, is_in_place, number));
+            }
+        }
+        Ok(ranked
+            .into_iter()
+            .max()
+            .map(|(is_sure, _, number)| (number, is_sure)))
     }
 
     /// Refuses a source whose rows may be here already by another way: as this database's own, or
@@ -166,33 +167,16 @@ impl Origins {
         let is_copy_of_this = !origin.is_known && own.is_related_to(&source.lineage());
         let mut others = (self.0.iter().enumerate()).filter(|(it, _)| *it != origin.number);
         match includes_this || is_copy_of_this || others.any(|(_, other)| other.overlaps(source)) {
-            true => Err(Error::Copied {
-                database: String::new(),
-            }),
+            true => Err(copied()),
             false => Ok(()),
         }
     }
 }
 
-/// Judges a relative by whether it has all the days that were merged. Its values are yet to show
-/// that they have only grown. Of days that it has dropped, nothing can.
-fn is_same_by_its_days(source: &View, survey: &Survey, seen: &Seen) -> Result<bool> {
-    let (mut events_with_all, mut has_dropped_days) = (0, false);
-    for event in &survey.events {
-        if let Some(seen) = seen.0.get(&xxh3_64(event.as_bytes())) {
-            let history = History::load(source, event)?;
-            events_with_all += usize::from(seen.days().all(|day| !history.lacks(day)));
-            has_dropped_days |= seen.days().any(|day| history.lost.users_on(day).is_some());
-        }
-    }
-    match (events_with_all == seen.0.len(), has_dropped_days) {
-        (true, false) if survey.has_values => Ok(true),
-        // Bits are the same however often they are added.
-        (false, _) | (_, false) if !survey.has_values => Ok(false),
-        _ => Err(Error::Copied {
-            database: String::new(),
-        }),
-    }
+/// The caller names the source.
+fn copied() -> Error {
+    let database = String::new();
+    Error::Copied { database }
 }
 
 impl Seen {

@@ -1,12 +1,17 @@
 //! From a source's offsets to this database's, by way of the ids.
 
+use std::panic::resume_unwind;
+use std::thread;
+
 use bitshelf::{Key, Transaction, View};
 
 use crate::store::keys;
 use crate::{Error, Result};
 
-/// About what an id takes while it is looked up and allotted.
-const BYTES_PER_ID: usize = 256;
+/// About what an id takes while it is looked up and allotted. A batch passes over the whole
+/// dictionary once, so it gets most of the memory.
+const BYTES_PER_ID: usize = 160;
+const IDS_PER_THREAD: usize = 1 << 14;
 /// The translation of an offset that no key of the source holds: that of a forgotten or joined id.
 const NOBODY: u32 = u32::MAX;
 
@@ -25,8 +30,8 @@ impl Translation {
     /// Gives each of the source's ids an offset here, and joins those that it has joined. Also
     /// returns how many of them belong to another user here.
     pub fn learn(tx: &mut Transaction, source: &View, memory: usize) -> Result<(Self, u64)> {
-        let (allotted, step) = (source.allotted()?, (memory / 4 / BYTES_PER_ID).max(16));
-        let mut translation = match allotted * 4 <= memory as u64 / 4 {
+        let (allotted, step) = (source.allotted()?, (memory / 4 * 3 / BYTES_PER_ID).max(16));
+        let mut translation = match allotted * 4 <= memory as u64 / 8 {
             true => Translation::InMemory(Vec::with_capacity(allotted as usize)),
             false => Translation::Stored(keys::hidden("scratch:", "translation")),
         };
@@ -34,8 +39,7 @@ impl Translation {
         let (mut links, mut shared) = (Vec::new(), 0);
         for first in (0..allotted).step_by(step) {
             tx.check_cancelled()?;
-            let offsets = Vec::from_iter((first..allotted).take(step));
-            let mut ids = source.ids_of(&offsets)?;
+            let mut ids = ids_of(source, &Vec::from_iter((first..allotted).take(step)))?;
             if may_have_links {
                 take_links(source, first, &mut ids, &mut links)?;
             }
@@ -47,7 +51,7 @@ impl Translation {
                 own.map(|own| own.map_or(NOBODY, |own| own as u32)),
             )?;
             // An id that has been translated is no alias in the source, so no join moves it.
-            if links.len() >= step {
+            if links.len() >= step / 4 {
                 shared += tx.join_ids(&std::mem::take(&mut links))?.shared;
             }
         }
@@ -98,6 +102,20 @@ impl Translation {
         }
         Ok(())
     }
+}
+
+/// [`View::ids_of`], on all cores.
+fn ids_of(source: &View, offsets: &[u64]) -> Result<Vec<Option<Vec<u8>>>> {
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let parts = offsets.chunks(offsets.len().div_ceil(threads).max(IDS_PER_THREAD));
+    thread::scope(|scope| {
+        let readers = Vec::from_iter(parts.map(|part| scope.spawn(|| source.ids_of(part))));
+        let mut ids = Vec::with_capacity(offsets.len());
+        for reader in readers {
+            ids.extend(reader.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+        }
+        Ok(ids)
+    })
 }
 
 fn translate<Row>(

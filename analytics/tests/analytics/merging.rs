@@ -202,7 +202,7 @@ fn a_backup_is_the_same_source_and_a_cloned_device_is_asked_about() {
             .unwrap();
         assert_eq!(purchases(&office).unwrap(), expected);
     }
-    (0..5).for_each(|_| buy(&south, "bo", "2029-12-01"));
+    (0..5).for_each(|_| buy(&south, "ada", "2029-12-01"));
     assert_fails(
         merge(&office, &[("south", &south)]),
         &["south", "count twice"],
@@ -212,7 +212,7 @@ fn a_backup_is_the_same_source_and_a_cloned_device_is_asked_about() {
         ..Merge::default()
     };
     merge_as(separate, &office, &[("south", &south)]).unwrap();
-    merge(&office, &[("south", &south), ("/tuesday", &north)]).unwrap();
+    merge(&office, &[("south", &south), ("elsewhere", &north)]).unwrap();
     assert_eq!(purchases(&office).unwrap(), "7");
 }
 

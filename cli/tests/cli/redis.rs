@@ -251,7 +251,11 @@ fn it_runs_as_a_service_on_a_unix_socket() {
         let mut command = shell.command("serve --unix-socket socket");
         let process = (command.env("NOTIFY_SOCKET", shell.path("notify")).spawn()).unwrap();
         let address = String::new();
-        let server = Served { process, address };
+        let server = Served {
+            process,
+            address,
+            sockets: Mutex::default(),
+        };
         let mut state = [0; 64];
         let len = systemd.recv(&mut state).unwrap();
         assert_eq!(state[..len].trim_ascii(), b"READY=1");

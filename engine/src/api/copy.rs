@@ -8,8 +8,8 @@ impl Db {
     /// Makes the directory `to` a copy of the database as it is now. Writes go on meanwhile, and a
     /// read-only handle can do it too.
     ///
-    /// If `to` holds an earlier backup, only what has changed is written, and an interruption leaves
-    /// the old state or the new. A first copy that did not finish refuses to open, and the next call
+    /// If `to` holds an earlier backup, it is read, and only what has changed or is damaged is
+    /// written. An interruption leaves the old state or the new. A first copy that did not finish refuses to open, and the next call
     /// goes on with it. Another database is refused, as is a backup that has been written to.
     ///
     /// ```
@@ -28,6 +28,7 @@ impl Db {
         let page_file = view.state.settled.checkpoint.blobs.file();
         let dir = page_file.as_model_for(&options.dir(to.as_ref()));
         let mut replica = Replica::open(dir, options, Some(&self.handle.dir))?;
+        replica.checks_every_byte = true;
         let mut feed = self.feed();
         replica.update(|request| view.check_cancelled().and_then(|()| feed.answer(request)))?;
         replica.close()
@@ -61,7 +62,13 @@ impl Options {
 }
 
 impl View {
-    /// Which databases this state has come from.
+    /// Where this state stands in history. See [`continues`](Self::continues).
+    pub fn lineage(&self) -> Result<Lineage> {
+        Lineage::of(self)
+    }
+
+    /// Whether this state is the `earlier` one, or has come of it by further writes. Either may be
+    /// of a backup, or of a database whose files were copied.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -69,12 +76,11 @@ impl View {
     /// # let elsewhere = tempfile::tempdir().unwrap();
     /// db.backup(&elsewhere)?;
     /// db.set("seen", 1)?;
-    /// let copy = bitshelf::Db::open_read_only(&elsewhere)?.snapshot()?.lineage()?;
-    /// let now = db.snapshot()?.lineage()?;
-    /// assert!(now.continues(&copy) && !copy.continues(&now));
+    /// let (copy, now) = (bitshelf::Db::open_read_only(&elsewhere)?.snapshot()?, db.snapshot()?);
+    /// assert!(now.continues(&copy.lineage()?)? && !copy.continues(&now.lineage()?)?);
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
-    pub fn lineage(&self) -> Result<Lineage> {
-        Lineage::of(self)
+    pub fn continues(&self, earlier: &Lineage) -> Result<bool> {
+        earlier.leads_to(self)
     }
 }

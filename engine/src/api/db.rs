@@ -170,8 +170,8 @@ impl Db {
     }
 
     /// Leaves nothing that has been deleted, cleared or forgotten in any of the database's files, by
-    /// starting a fresh log and rewriting the page file. It needs room for a second copy. Backups,
-    /// and what the file system keeps of removed files, are beyond its reach.
+    /// starting a fresh log and rewriting the page file. It needs room for a second copy. A backup
+    /// follows with its next update. What the file system keeps of removed files is beyond its reach.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();

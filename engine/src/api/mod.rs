@@ -23,7 +23,7 @@ pub use dictionary::{Forgotten, Joined};
 pub use field::{Field, Overflow};
 pub use hash::HashView;
 pub use interchange::Format;
-pub use read::{Bitmap, Block, Census, KeyInfo, KeySize, Keys, Offsets, Query, Snapshot};
+pub use read::{Bitmap, Block, Census, Found, KeyInfo, KeySize, Keys, Offsets, Query, Snapshot};
 pub use remap::{Remap, Remapped};
 pub use salvage::Salvage;
 pub use stats::Stats;

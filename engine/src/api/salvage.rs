@@ -129,7 +129,7 @@ fn copy(
                     u64::from(entry.key.space() != crate::Space::ENGINE && entry.is_live(view.now));
             }
             // The damage may have taken the record of where the database came from.
-            let lineage = Lineage::of(view).unwrap_or_else(|_| Lineage::own(view));
+            let lineage = Lineage::of(view).unwrap_or_else(|_| Lineage::bare(view));
             lineage.mark_salvaged(editor.state());
             Ok(())
         })?;

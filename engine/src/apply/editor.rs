@@ -96,7 +96,7 @@ impl Editor {
                 editor.state().notes = *notes;
                 Ok(0)
             }
-            Op::Stamp { purges_done } => {
+            Op::Label { purges_done } => {
                 let (state, mut entry) = (editor.state(), Entry::new(key.clone()));
                 (entry.version, state.notes.purges_done) = (state.version, *purges_done);
                 state.insert(Arc::new(entry));

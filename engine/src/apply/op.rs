@@ -50,7 +50,7 @@ pub enum Op<'a> {
     SetAside = 33,
     /// Marks a copy as being in step with its source, by giving the key the present version. The
     /// source's notes do not say how many purges the copy has done, so this does.
-    Stamp {
+    Label {
         purges_done: u64,
     } = 34,
 }
@@ -149,7 +149,7 @@ impl<'a> Op<'a> {
                 notes.encode(out);
             }
             Self::SetAside => out.push(33),
-            Self::Stamp { purges_done } => {
+            Self::Label { purges_done } => {
                 out.push(34);
                 out.put_number(*purges_done);
             }
@@ -218,7 +218,7 @@ impl<'a> Op<'a> {
             18 => Self::ClearValues(input.offsets()?.into()),
             32 => Self::Note(Notes::decode(input)?),
             33 => Self::SetAside,
-            34 => Self::Stamp {
+            34 => Self::Label {
                 purges_done: input.number()?,
             },
             _ => return Err(Malformed),

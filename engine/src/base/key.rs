@@ -110,6 +110,22 @@ impl Key {
     }
 }
 
+impl Key {
+    /// Its first 16 bytes as a number. Of two keys with different ones, the lower has the lower.
+    #[inline]
+    pub(crate) fn leading_bytes(&self) -> u128 {
+        let bytes = match &self.0 {
+            Bytes::Short(padded, _) => &padded[..],
+            Bytes::Long(bytes) => bytes,
+        };
+        u128::from_be_bytes(
+            *bytes
+                .first_chunk()
+                .expect("even a short key is padded to more"),
+        )
+    }
+}
+
 impl Ord for Key {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {

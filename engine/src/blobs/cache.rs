@@ -96,11 +96,6 @@ impl<T: Weighed> Cache<T> {
         self.items.get(&id)
     }
 
-    /// Like [`get`](Self::get), but counts as no use.
-    pub fn peek(&self, id: BlobId) -> Option<T> {
-        self.items.peek(&id)
-    }
-
     pub fn insert(&self, id: BlobId, item: T) {
         self.highest_id.fetch_max(id, Relaxed);
         self.items.insert(id, item);

@@ -98,11 +98,15 @@ impl Tables {
 /// The blobs of one commit.
 ///
 /// They can let go of that commit, and must after an I/O error. Reading then goes on in the file's
-/// latest commit: a blob never changes, so any that is still there is the right one.
+/// latest commit: a blob never changes, so any that is still there is the right one. The exception
+/// is a copy that has taken on other ids, which [`Blobs::go_on_only_if`] is for.
 pub struct Blobs {
     pin: RwLock<Pin>,
     file: Arc<PageFile>,
+    has_same_ids: Option<CommitTest>,
 }
+
+type CommitTest = Box<dyn Fn(&Blobs) -> Result<bool> + Send + Sync>;
 
 enum Pin {
     Own(Tables),
@@ -116,7 +120,30 @@ impl Blobs {
         Self {
             pin: RwLock::new(Pin::Own(tables)),
             file,
+            has_same_ids: None,
         }
+    }
+
+    /// Says how to tell whether a later commit's ids mean the same blobs as this one's.
+    pub fn go_on_only_if(&mut self, test: impl Fn(&Self) -> Result<bool> + Send + Sync + 'static) {
+        self.has_same_ids = Some(Box::new(test));
+    }
+
+    fn pin_latest(&self) -> Result<Tables> {
+        let latest = self.file.read()?;
+        let has_same_ids = self
+            .has_same_ids
+            .as_ref()
+            .map_or(Ok(true), |test| test(&latest))?;
+        match latest.pin.into_inner() {
+            Pin::Own(tables) | Pin::Later(Some(tables)) if has_same_ids => Ok(tables),
+            _ => Err(self.lost_hold()),
+        }
+    }
+
+    fn lost_hold(&self) -> Error {
+        let text = "this snapshot lost its hold on the file after an I/O error; take a new one";
+        Error::io(self.file.path(), std::io::Error::other(text))
     }
 
     pub fn file(&self) -> &Arc<PageFile> {
@@ -154,7 +181,7 @@ impl Blobs {
             let (Pin::Own(tables) | Pin::Later(Some(tables))) = &*pin else {
                 drop(pin);
                 match &mut *self.pin.write() {
-                    Pin::Later(tables @ None) => *tables = Some(self.file.pin(false)?),
+                    Pin::Later(tables @ None) => *tables = Some(self.pin_latest()?),
                     Pin::Closed => return Err(Error::Closed),
                     _ => {}
                 }
@@ -175,11 +202,7 @@ impl Blobs {
         match *self.pin.read() {
             Pin::Own(_) => self.damaged(id, "is missing"),
             Pin::Closed => Error::Closed,
-            Pin::Later(_) => {
-                let text =
-                    "this snapshot lost its hold on the file after an I/O error; take a new one";
-                Error::io(self.file.path(), std::io::Error::other(text))
-            }
+            Pin::Later(_) => self.lost_hold(),
         }
     }
 

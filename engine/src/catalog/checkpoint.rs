@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::recent::Recent;
 use super::root::FIRST_BLOB;
@@ -18,6 +18,13 @@ use crate::{Error, Key, Result};
 
 /// A catalog of fewer sections stays in the processor's caches.
 const SECTIONS_NEAR_PROCESSOR: usize = 128;
+
+/// The keys that are searched for side by side.
+pub const KEYS_TOGETHER: usize = 32;
+
+/// The section that would hold a key, if it is in the cache.
+#[derive(Clone)]
+pub struct Located(Option<(BlobId, Arc<Section>)>);
 
 pub type Loan = crate::blobs::Loan<Cached>;
 pub type Cache = crate::blobs::Cache<Cached>;
@@ -48,6 +55,8 @@ pub struct Checkpoint {
     /// Present while this is the private work of a transaction too large for memory.
     pub(super) staging: Option<Staging>,
     recent: Recent,
+    /// Those of each section's first key. They are far quicker to search than the root.
+    leading_bytes: Box<[u128]>,
     /// The index of a section that is known to be sound.
     last_checked: AtomicUsize,
 }
@@ -66,10 +75,17 @@ impl Checkpoint {
         Ok(Self::new(Root::read(&blobs)?, blobs, cache, None))
     }
 
-    pub fn new(root: Root, blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
+    pub fn new(root: Root, mut blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
+        // Only a copy has a numbering, and only a copy's can change.
+        if let numbering @ 1.. = root.numbering {
+            blobs.go_on_only_if(move |later| Ok(Root::read(later)?.numbering == numbering));
+        }
         Self {
             recent: Recent::new(cache.budget() / RECENT_SHARE),
             last_checked: usize::MAX.into(),
+            leading_bytes: (root.sections.iter())
+                .map(|it| it.first_key.leading_bytes())
+                .collect(),
             root,
             blobs,
             cache,
@@ -79,8 +95,13 @@ impl Checkpoint {
 
     /// The index of the section that would hold `key`. The first also takes the keys before it.
     pub fn section_for(&self, key: &Key) -> usize {
-        let sections = &self.root.sections;
-        let begun = sections.partition_point(|section| section.first_key <= *key);
+        let leading = key.leading_bytes();
+        let mut begun = self
+            .leading_bytes
+            .partition_point(|first| *first <= leading);
+        if self.leading_bytes[..begun].last() == Some(&leading) {
+            begun = self.root.sections[..begun].partition_point(|it| it.first_key <= *key);
+        }
         begun.saturating_sub(1)
     }
 
@@ -111,38 +132,56 @@ impl Checkpoint {
         }
         let index = self.section_for(key);
         let section = self.section(index).map_err(|error| error.in_key(key))?;
-        section
-            .get(key.bytes(), hash)
-            .map(|entry| {
-                self.checked(
-                    self.root.sections[index].id,
-                    section.entry((key.bytes(), entry)),
-                )
-            })
-            .transpose()
+        self.entry_in((self.root.sections[index].id, &section), key, hash)
+    }
+
+    fn entry_in(
+        &self,
+        (id, section): (BlobId, &Section),
+        key: &Key,
+        hash: u64,
+    ) -> Result<Option<Arc<Entry>>> {
+        let found = section.get(key.bytes(), hash);
+        let decoded = found.map(|entry| self.checked(id, section.entry((key.bytes(), entry))));
+        decoded.transpose()
     }
 
     /// Takes each step of a search for many keys before the next, so that their waits for memory
     /// overlap. It reads nothing from the file.
     pub fn prefetch(&self, mut keys: impl Iterator<Item = Key>) {
-        const GROUP: usize = 32;
-        if self.root.sections.len() < SECTIONS_NEAR_PROCESSOR {
-            return;
-        }
-        loop {
-            let keys: SmallVec<[_; GROUP]> = keys.by_ref().take(GROUP).collect();
-            let id = |key| self.root.sections[self.section_for(key)].id;
-            let ids: SmallVec<[_; GROUP]> = keys.iter().map(id).collect();
-            let sections: SmallVec<[_; GROUP]> =
-                ids.iter().map(|id| self.cache.peek(*id)).collect();
-            for (section, key) in sections.iter().zip(&keys) {
-                if let Some(Cached::Section(section, _)) = section {
-                    section.prefetch(key.bytes());
-                }
-            }
-            if keys.len() < GROUP {
+        while self.root.sections.len() >= SECTIONS_NEAR_PROCESSOR {
+            let keys: SmallVec<[_; KEYS_TOGETHER]> = keys.by_ref().take(KEYS_TOGETHER).collect();
+            if self.locate(&keys).len() < KEYS_TOGETHER {
                 return;
             }
+        }
+    }
+
+    /// Like [`prefetch`](Self::prefetch) for a few keys, and returns how far each search has come.
+    pub fn locate(&self, keys: &[Key]) -> SmallVec<[Located; KEYS_TOGETHER]> {
+        if self.root.sections.len() < SECTIONS_NEAR_PROCESSOR {
+            return smallvec![Located(None); keys.len()];
+        }
+        let id = |key| self.root.sections[self.section_for(key)].id;
+        let ids: SmallVec<[_; KEYS_TOGETHER]> = keys.iter().map(id).collect();
+        let cached = |id: &BlobId| match self.cache.get(*id) {
+            Some(Cached::Section(section, _)) => Located(Some((*id, section))),
+            _ => Located(None),
+        };
+        let located: SmallVec<[_; KEYS_TOGETHER]> = ids.iter().map(cached).collect();
+        for (Located(found), key) in located.iter().zip(keys) {
+            found
+                .iter()
+                .for_each(|(_, section)| section.prefetch(key.bytes()));
+        }
+        located
+    }
+
+    /// Finishes a search that [`locate`](Self::locate) has begun.
+    pub fn located_entry(&self, key: &Key, located: Located) -> Result<Option<Arc<Entry>>> {
+        match located.0 {
+            Some((id, section)) => self.entry_in((id, &section), key, rows::hash(key.bytes())),
+            None => self.entry(key),
         }
     }
 

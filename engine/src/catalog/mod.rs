@@ -16,7 +16,7 @@ mod section;
 mod state;
 mod write;
 
-pub use checkpoint::{Cache, Checkpoint, Loan};
+pub use checkpoint::{Cache, Checkpoint, KEYS_TOGETHER, Loan};
 pub use headcount::Headcount;
 pub use notes::Notes;
 pub use rewrite::Rewrite;

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use super::files::Files;
 use super::head::Head;
+use super::shipping::epochs;
 use super::writer::Commit;
 use super::{Handle, Patience, Pending, Writer};
 use crate::apply::{Editor, Op, Payload};
@@ -157,6 +159,11 @@ impl<'db> Transaction<'db> {
             let message = "a call of this transaction did not return, so it cannot commit".into();
             return Err(Error::Panicked { message });
         }
+        let after_version = self.hold.head.state().version;
+        let begins_epoch = !writer.has_epoch.load(Relaxed) && self.state.version != after_version;
+        if begins_epoch {
+            epochs::begin(&mut self, after_version)?;
+        }
         let stored = self.state.notes.clock;
         if self.clock.has_news_for(&stored) || (self.changed && self.clock.has_moved_from(&stored))
         {
@@ -173,6 +180,9 @@ impl<'db> Transaction<'db> {
                 record => Commit::Logged(record),
             };
             writer.commit(head, files, self.editor.view.state, how)?;
+            if begins_epoch {
+                writer.has_epoch.store(true, Relaxed);
+            }
         }
         // Even with nothing written, what was read has to be durable before the caller acts on it.
         Ok(Pending::new(writer, files.clone(), head.state().clone()))

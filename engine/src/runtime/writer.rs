@@ -50,6 +50,8 @@ pub struct Writer {
     pub background: Background,
     pub keeper: Keeper,
     pub is_closed: AtomicBool,
+    /// Whether it has committed a change, which begins its epoch.
+    pub has_epoch: AtomicBool,
     last_sequence: AtomicU64,
     /// The clock as last stored, and the same with this process's later readings.
     clock: Mutex<(Clock, Clock)>,
@@ -94,6 +96,7 @@ impl Writer {
             background: Background::default(),
             keeper: Keeper::default(),
             is_closed: AtomicBool::new(false),
+            has_epoch: AtomicBool::new(false),
             last_sequence: AtomicU64::new(0),
             clock: Mutex::default(),
             dir,

@@ -170,7 +170,8 @@ fn a_key_expires_at_its_moment_and_a_snapshot_keeps_it() -> Result<()> {
     rig.clock.advance(1);
     assert_eq!(db.count("day")?, 0);
     db.compact(|_| {})?;
-    assert_eq!((snapshot.count("day")?, db.stats()?.live_bytes), (1, 0));
+    // The one key that stays is the engine's list of epochs.
+    assert_eq!((snapshot.count("day")?, db.verify()?.keys), (1, 1));
     Ok(())
 }
 

@@ -73,7 +73,8 @@ fn a_machine_that_was_off_for_a_year_drops_its_keys_a_day_later() -> Result<()> 
     let stored_keys = || -> Result<u64> {
         let db = rig.open()?;
         tidy(&db)?;
-        Ok(db.verify()?.keys)
+        // One is the engine's list of epochs.
+        Ok(db.verify()?.keys - 1)
     };
     write_expiring(&rig, &rig.open()?, "old", 30 * DAY)?;
     rig.clock.advance(365 * DAY);

@@ -153,3 +153,35 @@ fn long_names_do_not_fill_the_root_or_keep_upkeep_busy() -> Result<()> {
     assert_eq!(found.count(), 601);
     crate::support::verify(&db)
 }
+
+#[test]
+fn keys_that_are_found_together_are_those_found_one_by_one() -> Result<()> {
+    let db = Rig::default().open()?;
+    // Half of the names are alike in more bytes than a search for a section first looks at.
+    let key = |n: u64| {
+        bitshelf::Key::new(format!(
+            "{}{n}",
+            ["u", "a long shared prefix:"][n as usize % 2]
+        ))
+    };
+    db.transaction(|tx| {
+        (0..60_000)
+            .step_by(3)
+            .try_for_each(|n| tx.write_bytes(key(n), 0, &[n as u8 | 1; 30]))
+    })?;
+    db.checkpoint()?;
+    db.delete(key(3))?;
+    db.set(key(4), 7)?;
+    let (view, keys) = (db.snapshot()?, Vec::from_iter((0..60_010).map(key)));
+    for ((n, key), found) in (0..).zip(&keys).zip(view.find_each(&keys)) {
+        let found = found?;
+        assert_eq!(
+            found.is_some(),
+            n == 4 || (n % 3 == 0 && n != 3 && n < 60_000),
+            "{key}"
+        );
+        assert_eq!(found.as_ref().map(|it| it.info()), view.info(key)?);
+        assert!(found.map_or(Ok(true), |it| it.get(7))?);
+    }
+    Ok(())
+}

@@ -5,9 +5,9 @@ use bitshelf::{Db, Result};
 use crate::crash::scenarios::noise;
 use crate::support::Rig;
 
-const SECRET: &str = "email:someone@example.org";
+pub const SECRET: &str = "email:someone@example.org";
 
-fn holds_secret(rig: &Rig) -> bool {
+pub fn holds_secret(rig: &Rig) -> bool {
     let has = |bytes: &Vec<u8>| {
         bytes
             .windows(SECRET.len())

@@ -3,12 +3,14 @@
 use std::cell::Cell;
 use std::io;
 
+use bitshelf::testing::{Action, Fault};
 use bitshelf::{Db, Error, Replica, Result};
 
 use crate::crash::disks_at_each_step;
 use crate::crash::scenarios::{fill, noise};
 use crate::model::{Model, Scale, Terrain};
 use crate::promises::Allowed;
+use crate::purge::{SECRET, holds_secret};
 use crate::support::{Rig, for_seeds, verify};
 use crate::workload::Workload;
 
@@ -269,7 +271,9 @@ fn a_source_that_was_put_back_from_its_files_is_refused() -> Result<()> {
     };
     update(&db)?;
     assert_refused(update(&restored), "writes that its source lacks");
-    (0..5).try_for_each(|offset| restored.set("b", offset).map(drop))?;
+    // It passes the copy's version with the very same key, in its log and then in its root.
+    (3..9).try_for_each(|offset| restored.set("a", offset).map(drop))?;
+    assert_refused(update(&restored), "writes that its source lacks");
     restored.checkpoint()?;
     assert_refused(update(&restored), "writes that its source lacks");
     assert_eq!(standby.open_read_only()?.count("a")?, 2);
@@ -278,17 +282,8 @@ fn a_source_that_was_put_back_from_its_files_is_refused() -> Result<()> {
 
 #[test]
 fn a_forgotten_id_leaves_the_files_of_a_copy() -> Result<()> {
-    const SECRET: &str = "email:someone@example.org";
     let rig = Rig::default();
     let (db, copy) = (rig.open()?, at(&rig, "/copy"));
-    let holds_secret = || {
-        let has = |bytes: &Vec<u8>| {
-            bytes
-                .windows(SECRET.len())
-                .any(|it| it == SECRET.as_bytes())
-        };
-        copy.files().values().any(has)
-    };
     let mut feed = db.feed();
     let mut replica = open_replica(&copy)?;
     // The second purge waits for its quarter of an hour, and a promoted copy still owes the third.
@@ -297,18 +292,77 @@ fn a_forgotten_id_leaves_the_files_of_a_copy() -> Result<()> {
         replica.update(|request| feed.answer(request))?;
         db.transaction(|tx| tx.forget("ada"))?;
         db.purge()?;
-        assert!(holds_secret());
+        assert!(holds_secret(&copy));
         replica.update(|request| feed.answer(request))?;
         if round == 1 {
-            assert!(holds_secret());
+            assert!(holds_secret(&copy));
             rig.clock.advance(15 * 60);
             replica.update(|request| feed.answer(request))?;
         }
-        assert_eq!(holds_secret(), round == 2);
+        assert_eq!(holds_secret(&copy), round == 2);
     }
     drop(replica);
     rig.clock.advance(15 * 60);
     copy.open()?.maintain(std::time::Duration::MAX)?;
-    assert!(!holds_secret());
+    assert!(!holds_secret(&copy));
+    Ok(())
+}
+
+#[test]
+fn a_purge_of_the_copy_itself_does_not_stand_for_the_sources_next() -> Result<()> {
+    let rig = Rig::default();
+    let (db, copy) = (rig.open()?, at(&rig, "/copy"));
+    db.transaction(|tx| tx.set_ids(SECRET, &["ada"]))?;
+    db.backup(copy.path)?;
+    copy.open()?.purge()?;
+    rig.clock.advance(1);
+    db.transaction(|tx| tx.forget("ada"))?;
+    db.backup(copy.path)?;
+    assert!(!holds_secret(&copy));
+    Ok(())
+}
+
+#[test]
+fn a_backup_mends_a_damaged_one() -> Result<()> {
+    let rig = Rig::default();
+    let (db, copy) = (rig.open()?, at(&rig, "/copy"));
+    db.transaction(|tx| {
+        tx.write_bytes(
+            "day",
+            0,
+            &[noise(40_000), vec![0x99; 64], noise(40_000)].concat(),
+        )
+    })?;
+    db.checkpoint()?;
+    db.backup(copy.path)?;
+    let mut bytes = copy.files().remove(&copy.page_file()).unwrap();
+    let place = bytes.windows(64).position(|it| it == [0x99; 64]).unwrap();
+    bytes[place] ^= 1;
+    copy.put_file(&copy.page_file(), Some(&bytes));
+    assert!(verify(&copy.open_read_only()?).is_err());
+    db.backup(copy.path)?;
+    verify(&copy.open_read_only()?)
+}
+
+#[test]
+fn a_snapshot_that_has_lost_its_hold_never_reads_another_blob_of_the_same_id() -> Result<()> {
+    let rig = Rig::default();
+    let (db, copy) = (rig.open()?, at(&rig, "/copy"));
+    db.transaction(|tx| tx.write_bytes("day", 0, &noise(4_000)))?;
+    db.backup(copy.path)?;
+    // The copy's own checkpoint gives the chunk the id that the source is about to give another.
+    copy.open()?.close()?;
+    let snapshot = copy.open_read_only()?.snapshot()?;
+    let count = snapshot.count("day")?;
+    rig.disk
+        .intercept(|_, step| (step.action == Action::Read).then_some(Fault::Io));
+    assert!(snapshot.count_range("day", 1..).is_err());
+    rig.disk.stop_intercepting();
+
+    db.transaction(|tx| tx.write_bytes("day", 0, &[0x11; 4_000]))?;
+    db.checkpoint()?;
+    db.backup(copy.path)?;
+    let found = snapshot.count_range("day", 1..);
+    assert!(found.is_err() || found? >= count - 1);
     Ok(())
 }

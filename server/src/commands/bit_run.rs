@@ -1,6 +1,6 @@
 //! `SETBIT` and `GETBIT`. Neighbours in a pipeline reach the engine as one call for each key.
 
-use bitshelf::{Key, Transaction, View};
+use bitshelf::{Found, Key, Transaction, View};
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -78,13 +78,11 @@ impl<'a> BitRun<'a> {
 
     /// Answers as `GETBIT`s, and returns how many.
     fn get(self, session: &mut Session, view: &View) -> Outcome<usize> {
-        let mut answers = Vec::with_capacity(self.groups.len());
-        for groups in self.groups.chunks(KEYS_AHEAD) {
-            view.prefetch(groups[1..].iter().map(|group| session.key(group.name)));
-            for group in groups {
-                answers.push(group.get(session, view));
-            }
-        }
+        let keys = Vec::from_iter(self.groups.iter().map(|group| session.key(group.name)));
+        let found = view.find_each(&keys).zip(&keys).zip(&self.groups);
+        let answers = found
+            .map(|((found, key), group)| group.get(view, key, found?))
+            .collect();
         self.reply(session, answers)
     }
 
@@ -150,10 +148,11 @@ impl<'a> BitRun<'a> {
 }
 
 impl Group<'_> {
-    fn get(&self, session: &Session, view: &View) -> Outcome<Answers> {
-        let key = session.key(self.name);
+    fn get(&self, view: &View, key: &Key, found: Option<Found>) -> Outcome<Answers> {
         if let [(offset, _)] = self.bits[..] {
-            return Ok(smallvec![view.get(key, offset)?]);
+            return Ok(smallvec![
+                found.map_or(Ok(false), |found| found.get(offset))?
+            ]);
         }
         let offsets: Vec<u64> = self.bits.iter().map(|&(offset, _)| offset).collect();
         Ok(view.get_many(key, &offsets)?.into())

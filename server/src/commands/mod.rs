@@ -17,6 +17,7 @@ mod hashes;
 mod info;
 mod introspection;
 mod keys;
+mod lookups;
 mod multi;
 pub mod parse;
 mod scan;

@@ -9,8 +9,8 @@ use super::command::{Command, Handler, KeyPositions};
 use super::scripts;
 use super::{
     admin, bit_run, bit_search, bitfield, client, conditional, counters, events, expiry, handshake,
-    hash_scan, hashes, info, introspection, keys, multi, scan, settings, shelf, slowlog, store,
-    strings, value, values,
+    hash_scan, hashes, info, introspection, keys, lookups, multi, scan, settings, shelf, slowlog,
+    store, strings, value, values,
 };
 use crate::protocol::Args;
 use crate::session::Session;
@@ -37,7 +37,7 @@ pub static COMMANDS: &[Command] = &[
     BITFIELD_RO,
     on("bitop", -4, KeyPositions(2, -1, 1), Store(store::bitop)).long_if(sources_are_large),
 
-    on("get", 2, KEY, Read(strings::get)).long_if(key_is_large),
+    on("get", 2, KEY, ReadRun(lookups::get)).long_if(key_is_large),
     on("mget", -2, KEYS, Read(strings::mget)).long_if(keys_are_large),
     on("getrange", 4, KEY, Read(strings::getrange)).long_if(key_is_large),
     on("substr", 4, KEY, Read(strings::getrange)).long_if(key_is_large),
@@ -81,7 +81,7 @@ pub static COMMANDS: &[Command] = &[
 
     on("del", -2, KEYS, Write(keys::del)),
     on("unlink", -2, KEYS, Write(keys::del)),
-    on("exists", -2, KEYS, Read(keys::exists)),
+    on("exists", -2, KEYS, ReadRun(lookups::exists)),
     on("touch", -2, KEYS, Read(keys::exists)),
     on("type", 2, KEY, Read(keys::type_of)),
     on("rename", 3, TWO_KEYS, Write(keys::rename)),

@@ -1,11 +1,13 @@
-//! The arguments of `redis.call`, read where they lie on Lua's stack.
+//! The arguments of `redis.call`, read where they lie on Lua's stack, and those of a script.
 //!
 //! mlua's own values register each string and release it again, which takes longer than a `SETBIT`.
 
 use std::ffi::c_int;
 
 use mlua::state::RawLua;
-use mlua::{FromLuaMulti, Lua, MultiValue, ffi};
+use mlua::{FromLuaMulti, Lua, MultiValue, Table, ffi};
+
+use crate::protocol::Args;
 
 /// It is only valid in the callback that it is given to, and until that calls into Lua.
 pub struct Arguments {
@@ -55,5 +57,21 @@ impl Arguments {
                 _ => Argument::Other,
             }
         }
+    }
+}
+
+/// A table of the words at `places`.
+#[expect(unsafe_code, reason = "mlua's safe way takes twice as long")]
+pub fn table_of(lua: &Lua, words: Args, places: std::ops::Range<usize>) -> mlua::Result<Table> {
+    // SAFETY: The closure takes two of the three slots that `exec_raw` reserves, and leaves only the
+    // table. A lack of memory jumps out of it, past nothing that has a destructor.
+    unsafe {
+        lua.exec_raw((), |state| {
+            ffi::lua_createtable(state, places.len() as c_int, 0);
+            for (index, place) in (1..).zip(places) {
+                ffi::lua_pushlstring(state, words[place].as_ptr().cast(), words[place].len());
+                ffi::lua_rawseti(state, -2, index);
+            }
+        })
     }
 }

@@ -12,7 +12,7 @@ use mlua::{
 use super::calls::{Access, Calls, CommandError};
 use super::library::{self, Script};
 use super::watchdog::Watchdog;
-use super::{Invocation, bit, convert, json};
+use super::{Invocation, arguments, bit, convert, json};
 use crate::commands::{Failure, Outcome, REDIS_VERSION, refuse};
 use crate::memory::{Lease, Need, Pool};
 use crate::protocol::Requests;
@@ -108,7 +108,7 @@ impl Machine {
         let limit = OWN_BYTES + lease.as_ref().map_or(0, Lease::bytes) / 2;
         self.lua.set_app_data(json::Limit(limit));
 
-        // Strings are made much sooner with no limit in force, so their size is checked here.
+        // The arguments are made with no limit in force, so their size is checked here.
         if Requests::cost_of(invocation.words) + invocation.words.len() * STRING_OVERHEAD_BYTES
             > limit
         {
@@ -155,11 +155,11 @@ impl Machine {
         calls: &RefCell<Calls>,
         limit: usize,
     ) -> mlua::Result<(bool, Value)> {
-        let (lua, mut words) = (&self.lua, invocation.words.iter().map(LuaString::wrap));
-        let keys = lua.create_sequence_from(words.by_ref().take(invocation.keys))?;
-        self.globals.raw_set("KEYS", keys)?;
-        self.globals
-            .raw_set("ARGV", lua.create_sequence_from(words)?)?;
+        let (lua, Invocation { words, keys, .. }) = (&self.lua, invocation);
+        for (name, places) in [("KEYS", 0..keys), ("ARGV", keys..words.len())] {
+            self.globals
+                .raw_set(name, arguments::table_of(lua, words, places)?)?;
+        }
         lua.set_memory_limit(limit)?;
         lua.scope(|scope| {
             for (name, raises) in [("call", true), ("pcall", false)] {

@@ -2,7 +2,7 @@
 //! gets them as one call for each key, as it does from a pipeline.
 
 use bitshelf::{Bitmap, Key, Transaction};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::commands::{Failure, Outcome, check_editable, parse, write_bits};
 use crate::protocol::Args;
@@ -69,7 +69,7 @@ impl PendingBits {
                 self.keys.push(PendingKey {
                     before: tx.bitmap(&key).ok()?,
                     writes: Vec::with_capacity(MOST_BITS),
-                    latest: HashMap::default(),
+                    latest: HashMap::with_capacity(MOST_BITS),
                     key,
                 });
                 self.keys.len() - 1

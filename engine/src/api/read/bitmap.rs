@@ -57,10 +57,7 @@ impl View {
         let Some(entry) = self.bits_entry(&key.into())? else {
             return Ok(false);
         };
-        let Some(slot) = entry.slot(entry.slot_from(page_of(offset))) else {
-            return Ok(false);
-        };
-        Ok(slot.contains(&*entry.base(&self.state.settled, slot)?, offset))
+        entry.contains(&self.state.settled, offset)
     }
 
     /// Whether each bit is set, in the order asked.

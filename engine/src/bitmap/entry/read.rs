@@ -25,6 +25,14 @@ impl Entry {
         Ok(count)
     }
 
+    #[inline]
+    pub fn contains(&self, source: &impl ChunkSource, offset: u64) -> Result<bool> {
+        let Some(slot) = self.slot(self.slot_from(page_of(offset))) else {
+            return Ok(false);
+        };
+        Ok(slot.contains(&*self.base(source, slot)?, offset))
+    }
+
     /// Fills `out` with its bytes from `start` on, in Redis's bit order.
     pub fn read_bytes(&self, source: &impl ChunkSource, start: u64, out: &mut [u8]) -> Result<()> {
         bytes_from_words(self.byte_len, start, out, |first, words| {

@@ -21,7 +21,7 @@ pub use settled::{Frozen, Settled};
 
 use crate::base::BlobId;
 use crate::bitmap::entry::{Base, Entry, Slot};
-use crate::catalog::{Checkpoint, Notes};
+use crate::catalog::{Checkpoint, KEYS_TOGETHER, Notes};
 use crate::{Key, Result};
 
 #[derive(Clone)]
@@ -82,6 +82,18 @@ impl State {
             Some(entry) => Ok(entry),
             None => self.settled.entry(key),
         }
+    }
+
+    /// The same for each of `keys`, which among very many is sooner than one by one.
+    pub fn entries_of(&self, keys: &[Key]) -> impl Iterator<Item = Result<Option<Arc<Entry>>>> {
+        let Settled { checkpoint, frozen } = &self.settled;
+        let located = keys
+            .chunks(KEYS_TOGETHER)
+            .flat_map(|keys| checkpoint.locate(keys));
+        keys.iter().zip(located).map(move |(key, located)| {
+            let changed = (self.changed.get(key)).or_else(|| frozen.as_ref()?.changed.get(key));
+            changed.map_or_else(|| checkpoint.located_entry(key, located), Ok)
+        })
     }
 
     pub fn insert(&mut self, entry: Arc<Entry>) {

@@ -10,7 +10,7 @@ use super::message::{Greeting, News, Request, encode_list, garbled};
 use crate::apply::{Payload, check_log_continues};
 use crate::base::BlobId;
 use crate::base::codec::Encode;
-use crate::catalog::{Checkpoint, Root};
+use crate::catalog::Checkpoint;
 use crate::runtime::{Handle, directory, reader};
 use crate::{Error, Result};
 
@@ -56,7 +56,7 @@ impl Feed {
     /// Answers a request that [`Replica::update`](crate::Replica::update) has given to its link.
     pub fn answer(&mut self, request: &[u8]) -> Result<Vec<u8>> {
         match Request::decode(request).map_err(garbled)? {
-            Request::Hello => self.greet(),
+            Request::Hello(copy) => self.greet(&copy),
             Request::News => self.news(),
             Request::List(first) => {
                 let Checkpoint { root, blobs, .. } = self.held()?;
@@ -75,17 +75,23 @@ impl Feed {
             .take_if(|held| held.checkpoint.blobs.file().disk_bytes() > held.most_disk_bytes);
     }
 
-    fn greet(&mut self) -> Result<Vec<u8>> {
+    fn greet(&mut self, copy: &Lineage) -> Result<Vec<u8>> {
         let Handle { dir, options, .. } = &*self.handle;
         (self.sent, self.held) = (None, None);
         self.sync_deferred_commits()?;
         // A commit can be in the files, and so in the copy, a moment before snapshots see it.
         let published = self.handle.latest()?;
         let state = reader::catch_up(dir, options, &published)?.unwrap_or(published);
-        self.database_id = Some(state.settled.checkpoint.root.database_id);
+        let (database_id, view) = (
+            state.settled.checkpoint.root.database_id,
+            options.view(state),
+        );
+        self.database_id = Some(database_id);
         let greeting = Greeting {
             format: directory::read_format(dir)?,
-            lineage: Lineage::of(&options.view(state))?,
+            database_id,
+            is_related: Lineage::of(&view)?.is_related_to(copy),
+            continues: copy.leads_to(&view)?,
         };
         Ok(greeting.encode())
     }
@@ -121,7 +127,7 @@ impl Feed {
         let known = self.handle.latest()?.settled.checkpoint.clone();
         let (checkpoint, log) = reader::read_files(dir, options, Some(&known))?;
         check_log_continues(&checkpoint, &log)?;
-        let root: &Root = &checkpoint.root;
+        let root = &checkpoint.root;
         if self.database_id != Some(root.database_id) {
             return Err(Error::invalid(
                 "the copy has not been told of this database",

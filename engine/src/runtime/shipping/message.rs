@@ -2,7 +2,7 @@
 
 use super::Lineage;
 use crate::base::BlobId;
-use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
+use crate::base::codec::{Decoded, Decoder, Encode, Malformed};
 use crate::blobs::Fingerprint;
 use crate::{Error, Result};
 
@@ -13,8 +13,8 @@ const PROTOCOL: u8 = 1;
 pub type Link<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Vec<u8>>;
 
 pub enum Request {
-    /// Starts afresh. The answer is a [`Greeting`].
-    Hello,
+    /// Starts afresh, for a copy with these sources. The answer is a [`Greeting`].
+    Hello(Lineage),
     /// The answer is the [`News`] since the last.
     News,
     /// Lists some blobs of the last root sent, from this id on. An empty list is the end.
@@ -25,7 +25,10 @@ pub enum Request {
 
 pub struct Greeting {
     pub format: u32,
-    pub lineage: Lineage,
+    pub database_id: u64,
+    pub is_related: bool,
+    /// Whether the source has had the copy's state.
+    pub continues: bool,
 }
 
 pub struct News<'a> {
@@ -44,7 +47,17 @@ impl Request {
     pub fn send(&self, link: Link<'_>) -> Result<Vec<u8>> {
         let mut out = vec![PROTOCOL];
         match self {
-            Self::Hello => out.push(0),
+            Self::Hello(Lineage {
+                version,
+                databases,
+                epochs: (count, number),
+            }) => {
+                out.push(0);
+                for number in [*version, *count, (*number).into()] {
+                    out.put_number(number);
+                }
+                out.extend(encode_pairs(databases.iter().copied()));
+            }
             Self::News => out.push(1),
             Self::List(first) => {
                 out.push(2);
@@ -61,7 +74,11 @@ impl Request {
     pub fn decode(bytes: &[u8]) -> Decoded<Self> {
         let mut input = Decoder(bytes);
         Ok(match input.take(2)? {
-            [PROTOCOL, 0] => Self::Hello,
+            [PROTOCOL, 0] => Self::Hello(Lineage {
+                version: input.number()?,
+                epochs: (input.number()?, input.number()? as u32),
+                databases: decode_pairs(input.0)?,
+            }),
             [PROTOCOL, 1] => Self::News,
             [PROTOCOL, 2] => Self::List(input.number()?),
             [PROTOCOL, 3] => Self::Fetch(input.offsets()?),
@@ -74,18 +91,19 @@ impl Greeting {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         out.put_number(self.format.into());
-        out.put_number(self.lineage.version);
-        out.extend(encode_pairs(self.lineage.databases.iter().copied()));
+        out.put_number(self.database_id);
+        out.extend([self.is_related, self.continues].map(u8::from));
         out
     }
 
     pub fn decode(bytes: &[u8]) -> Decoded<Self> {
         let mut input = Decoder(bytes);
-        let format = input.number_to(u32::MAX.into())? as u32;
-        let (version, databases) = (input.number()?, decode_pairs(input.0)?);
-        ensure(!databases.is_empty())?;
-        let lineage = Lineage { version, databases };
-        Ok(Self { format, lineage })
+        Ok(Self {
+            format: input.number_to(u32::MAX.into())? as u32,
+            database_id: input.number()?,
+            is_related: input.byte()? != 0,
+            continues: input.byte()? != 0,
+        })
     }
 }
 

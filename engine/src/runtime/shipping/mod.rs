@@ -5,6 +5,7 @@
 //! source's blob ids, and runs none of its operations. The two exchange the byte strings of
 //! `message`, over any link.
 
+pub(super) mod epochs;
 mod feed;
 mod lineage;
 mod message;

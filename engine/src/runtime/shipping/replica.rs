@@ -3,17 +3,16 @@
 use bitshelf_wal::Dir;
 
 use super::Lineage;
-use super::lineage::add_stamp;
+use super::lineage::add_label;
 use super::message::{Greeting, Link, News, Request, garbled};
 use super::store::Store;
 use super::transfer::Transfer;
 use crate::base::codec::ensure;
 use crate::base::time::Millis;
-use crate::bitmap::entry::Entry;
-use crate::catalog::Root;
+use crate::catalog::{Notes, Root};
 use crate::runtime::upkeep::PURGE_DELAY;
 use crate::runtime::{Presence, directory, reader};
-use crate::{Error, Options, Result, Space, View};
+use crate::{Options, Result};
 
 /// The copy is only written, so a small cache will do.
 const CACHE_BYTES: u64 = 8 << 20;
@@ -28,6 +27,8 @@ pub struct Replica {
     /// Given up at any error, so that the next update starts from the files.
     session: Option<Session>,
     rewritten_at: Option<Millis>,
+    /// Whether a first update reads all the blobs that it keeps, and replaces those that are damaged.
+    pub(crate) checks_every_byte: bool,
     _presence: Presence,
 }
 
@@ -37,8 +38,9 @@ struct Session {
     source_id: u64,
     /// That of the last root received.
     source_numbering: Option<u64>,
-    /// How many of the source's requests for a purge have been met in these files.
-    purges_done: u64,
+    /// The last requests for a purge that are known here, and how many have been met in these files.
+    /// It is missing while they have held nothing.
+    purges: Option<Notes>,
 }
 
 impl Replica {
@@ -62,6 +64,7 @@ impl Replica {
             options,
             session: None,
             rewritten_at: None,
+            checks_every_byte: false,
             _presence: presence,
         })
     }
@@ -75,16 +78,14 @@ impl Replica {
     /// request to the source's [`Feed`](crate::Feed), and returns the answer.
     ///
     /// Successive updates must reach the same feed, until one fails. The next may then reach any,
-    /// and fetches no blob that has already arrived. [`Error::NotADatabase`] says that the source
+    /// and keeps what has arrived, unless a writer has had the copy open since its last update. [`Error::NotADatabase`](crate::Error::NotADatabase) says that the source
     /// is another database, or lacks something that the copy has.
     ///
     /// What the source is asked to [purge](crate::Db::purge) leaves the copy's files too: at once,
     /// but no more than once in a quarter of an hour.
     pub fn update(&mut self, mut link: impl FnMut(&[u8]) -> Result<Vec<u8>>) -> Result<()> {
         let mut session = match self.session.take() {
-            Some(mut session) => self
-                .receive(&mut session, &mut link, None)
-                .map(|()| session)?,
+            Some(mut session) => self.receive(&mut session, &mut link).map(|()| session)?,
             None => self.begin(&mut link)?,
         };
         self.rewrite_if_due(&mut session)?;
@@ -99,46 +100,44 @@ impl Replica {
 
     /// Checks the source before any file is changed, and makes the first update.
     fn begin(&self, link: Link<'_>) -> Result<Session> {
-        let Greeting { format, lineage } =
-            Greeting::decode(&Request::Hello.send(link)?).map_err(garbled)?;
-        if format > directory::FORMAT_VERSION {
-            let reason = format!("its source has format {format}, which needs a later bitshelf");
-            return Err(directory::unusable(&self.dir, reason));
-        }
-        let (view, own) = load_unwritten(&self.dir, &self.options)?;
-        if !own.databases.is_empty() && !lineage.continues(&own) {
-            return Err(match lineage.is_related_to(&own) {
-                true => self.diverged(),
-                false => directory::unusable(&self.dir, "it is a copy of another database"),
-            });
-        }
+        let (notes, own) = load_unwritten(&self.dir, &self.options)?;
+        let is_blank = own.databases.is_empty();
+        let greeting = Greeting::decode(&Request::Hello(own).send(link)?).map_err(garbled)?;
+        let refusal = match greeting {
+            Greeting { format, .. } if format > directory::FORMAT_VERSION => {
+                Some("its source has a later format than this version of bitshelf reads")
+            }
+            _ if is_blank || greeting.continues => None,
+            _ if greeting.is_related => {
+                Some("it has writes that its source lacks, which an update would destroy")
+            }
+            _ => Some("it is a copy of another database"),
+        };
+        refusal.map_or(Ok(()), |reason| Err(directory::unusable(&self.dir, reason)))?;
+
         let store = Store::open(&self.dir)?;
         let has_had_blobs = store.root.serial > 0 || store.checkpoint()?.has_staged_blobs()?;
         let mut session = Session {
             store,
-            source_id: lineage.databases[0].0,
+            source_id: greeting.database_id,
             source_numbering: None,
-            purges_done: match has_had_blobs {
-                true => view.state.notes.purges_done,
-                false => u64::MAX,
-            },
+            purges: has_had_blobs.then_some(notes),
         };
-        self.receive(&mut session, link, Some(&view))?;
+        self.receive(&mut session, link)?;
         if !self.is_whole()? {
             directory::finish_copy(&self.dir)?;
         }
         Ok(session)
     }
 
-    /// `before` is the copy's state, if the source has yet to be compared with it.
-    fn receive(&self, session: &mut Session, link: Link<'_>, before: Option<&View>) -> Result<()> {
+    fn receive(&self, session: &mut Session, link: Link<'_>) -> Result<()> {
         let answer = Request::News.send(link)?;
         let news = News::decode(&answer).map_err(garbled)?;
         if news.root.is_empty() {
             ensure(session.source_numbering.is_some()).map_err(garbled)?;
             return match news.commits {
                 [] => Ok(()),
-                commits => session.store.append(&self.stamped(session, commits)),
+                commits => session.store.append(&self.labelled(session, commits)),
             };
         }
         let mut root = Root::decode(news.root).map_err(garbled)?;
@@ -147,58 +146,61 @@ impl Replica {
             Some(last) if last == root.numbering => own.numbering,
             _ => own.serial + 1,
         };
-        session.purges_done = session.purges_done.min(root.notes.purges_asked);
-        let commits = self.stamped(session, news.commits);
+        session.learn_of_purges(root.notes);
+        let commits = self.labelled(session, news.commits);
         drop(answer);
-        let before = before.filter(|view| view.state.version <= root.version);
-        let check = |entry: &Entry| before.map_or(Ok(()), |view| self.check_entry(view, entry));
-        Transfer::new(&root, link, &check).run(&mut session.store, root, &commits)
-    }
-
-    /// A source that was put back from its files, and written to again, has the same id and may have
-    /// passed the copy's version. It shows in a key that it dates to before that, and the copy does not.
-    fn check_entry(&self, copy: &View, entry: &Entry) -> Result<()> {
-        if entry.version > copy.state.version || entry.key.space() == Space::ENGINE {
-            return Ok(());
-        }
-        match copy.state.entry(&entry.key)? {
-            Some(own) if (own.version, own.modified) == (entry.version, entry.modified) => Ok(()),
-            _ => Err(self.diverged()),
-        }
+        let transfer = Transfer::new(&root, link, self.checks_every_byte);
+        transfer.run(&mut session.store, root, &commits)
     }
 
     fn rewrite_if_due(&mut self, session: &mut Session) -> Result<()> {
-        let (now, asked) = (self.options.now(), session.store.root.notes.purges_asked);
+        let now = self.options.now();
         let is_rested = (self.rewritten_at).is_none_or(|last| now.abs_diff(last) >= PURGE_DELAY);
-        if is_rested && (session.purges_done < asked || session.store.is_wasteful()) {
+        let owes_purge = session.purges.is_some_and(|purges| purges.owes_purge());
+        if is_rested && (owes_purge || session.store.is_wasteful()) {
             self.rewritten_at = Some(now);
             session.store.rewrite()?;
-            session.purges_done = asked;
-            session.store.append(&self.stamped(session, &[]))?;
+            if let Some(purges) = &mut session.purges {
+                purges.purges_done = purges.purges_asked;
+            }
+            session.store.append(&self.labelled(session, &[]))?;
         }
         Ok(())
     }
 
-    fn stamped(&self, session: &Session, commits: &[u8]) -> Vec<u8> {
+    fn labelled(&self, session: &Session, commits: &[u8]) -> Vec<u8> {
         let (mut commits, now) = (commits.to_vec(), self.options.now());
-        add_stamp(session.source_id, session.purges_done, now, &mut commits);
+        let purges_done = session.purges.map_or(0, |purges| purges.purges_done);
+        add_label(session.source_id, purges_done, now, &mut commits);
         commits
-    }
-
-    fn diverged(&self) -> Error {
-        let reason = "it has writes that its source lacks, which an update would destroy";
-        directory::unusable(&self.dir, reason)
     }
 }
 
-/// The state of a copy that no one has written to, and its sources. One that has yet to get its
-/// first update has none.
-fn load_unwritten(dir: &Dir, options: &Options) -> Result<(View, Lineage)> {
+impl Session {
+    /// A request is known by its number and its time. The number alone may be that of one which was
+    /// made of the copy itself, or of another source.
+    fn learn_of_purges(&mut self, source: Notes) {
+        let last_request = |notes: Notes| (notes.purges_asked, notes.purge_asked_at);
+        let purges_done = match self.purges {
+            None => source.purges_asked,
+            Some(own) if last_request(own) == last_request(source) => own.purges_done,
+            Some(_) => source.purges_asked.saturating_sub(1),
+        };
+        self.purges = Some(Notes {
+            purges_done,
+            ..source
+        });
+    }
+}
+
+/// The notes and the sources of a copy that no one has written to. One that has yet to get its first
+/// update has no sources.
+fn load_unwritten(dir: &Dir, options: &Options) -> Result<(Notes, Lineage)> {
     let view = options.view(reader::load(dir, options, None)?);
     let sources = Lineage::of(&view)?.sources();
     let is_blank = sources.version == 0 && directory::is_unfinished_copy(dir)?;
     if is_blank || !sources.has_parted() {
-        return Ok((view, sources));
+        return Ok((view.state.notes, sources));
     }
     let reason = match sources.databases[..] {
         [] => "it holds a database that is no copy of this one",

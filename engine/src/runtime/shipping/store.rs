@@ -69,7 +69,6 @@ impl Store {
     ) -> Result<()> {
         // With this record in between, the two roots cannot begin their replay at one place.
         let start = self.log.append(&Payload::checkpoint(self.root.serial))?;
-        self.deliver(start, commits)?;
         let root = Root {
             database_id: self.root.database_id,
             serial: self.root.serial + 1,
@@ -79,6 +78,7 @@ impl Store {
         };
         self.pages.write(|writer| {
             change_blobs(writer)?;
+            self.deliver(start, commits)?;
             root.write(writer)
         })?;
         self.root = root;

@@ -10,7 +10,7 @@ use super::message::{Link, Request, decode_list, garbled};
 use super::store::Store;
 use crate::base::BlobId;
 use crate::base::codec::{Decoder, Malformed, ensure};
-use crate::bitmap::entry::{Entry, Slot};
+use crate::bitmap::entry::Slot;
 use crate::blobs::{BlobWriter, Fingerprint, ID_END};
 use crate::catalog::{Checkpoint, FIRST_BLOB, Root, Section};
 use crate::{Error, Result};
@@ -21,18 +21,17 @@ const BLOBS_PER_REQUEST: usize = 512;
 
 pub struct Transfer<'a> {
     link: Link<'a>,
-    /// Sees the entries of each section that is fetched, before it is stored.
-    check_entry: &'a dyn Fn(&Entry) -> Result<()>,
+    checks_every_byte: bool,
     sections: HashSet<BlobId>,
     /// The chunks that the fetched sections name.
     named: HashSet<BlobId>,
 }
 
 impl<'a> Transfer<'a> {
-    pub fn new(root: &Root, link: Link<'a>, check_entry: &'a dyn Fn(&Entry) -> Result<()>) -> Self {
+    pub fn new(root: &Root, link: Link<'a>, checks_every_byte: bool) -> Self {
         Self {
             link,
-            check_entry,
+            checks_every_byte,
             sections: root.sections.iter().map(|section| section.id).collect(),
             named: HashSet::new(),
         }
@@ -50,7 +49,8 @@ impl<'a> Transfer<'a> {
         };
         let wanted = self.list(first)?;
         let held = old.blobs.fingerprints(first..ID_END, usize::MAX)?;
-        let (mut missing, mut stale) = (without(&wanted, &held), without(&held, &wanted));
+        let sound = self.sound_among(&old, &held, &wanted)?;
+        let (mut missing, mut stale) = (without(&wanted, &sound), without(&held, &sound));
 
         // The old root reaches no blob from its `next_blob` on, so those can change ahead of it.
         let is_in_reach = |blob: &Fingerprint| blob.id < old.root.next_blob;
@@ -79,6 +79,26 @@ impl<'a> Transfer<'a> {
             remove(writer, unused)?;
             self.fetch(writer, &mut &missing[..], u64::MAX)?
         })
+    }
+
+    /// The `held` blobs that are `wanted`, and can stay.
+    fn sound_among(
+        &self,
+        old: &Checkpoint,
+        held: &[Fingerprint],
+        wanted: &[Fingerprint],
+    ) -> Result<Vec<Fingerprint>> {
+        let mut sound = Vec::new();
+        for blob in held
+            .iter()
+            .filter(|blob| wanted.binary_search(blob).is_ok())
+        {
+            match self.checks_every_byte.then(|| old.blobs.get(blob.id)) {
+                Some(Err(Error::Damaged { .. })) => {}
+                read => read.transpose().map(|_| sound.push(*blob))?,
+            }
+        }
+        Ok(sound)
     }
 
     fn list(&mut self, mut first: BlobId) -> Result<Vec<Fingerprint>> {
@@ -138,7 +158,6 @@ impl<'a> Transfer<'a> {
         if self.sections.contains(&wanted.id) {
             let section = Section::decode(blob.to_vec());
             for entry in section.and_then(|it| it.entries()).map_err(garbled)? {
-                (self.check_entry)(&entry)?;
                 self.named
                     .extend(entry.slots().iter().filter_map(Slot::blob));
             }
