@@ -19,7 +19,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::database::Database;
-pub use crate::events::advice;
+pub use crate::events::import_warnings;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -88,6 +88,11 @@ fn hide_caught_panics() {
             report(panic);
         }
     }));
+}
+
+/// The commands and flags that would get past an error.
+pub fn advice(error: &bitshelf_analytics::Error) -> Option<String> {
+    events::advice(error).or(merge::advice(error).map(Into::into))
 }
 
 /// Runs a command line, whose first word is the program's name, and returns the exit status. It takes

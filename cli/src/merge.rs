@@ -82,7 +82,15 @@ impl Merge {
 }
 
 fn with_advice(error: Error) -> anyhow::Error {
-    let advice = match error {
+    match advice(&error) {
+        Some(advice) => anyhow!("{error} ({advice})"),
+        None => error.into(),
+    }
+}
+
+/// The flags that would get past a merge's error.
+pub fn advice(error: &Error) -> Option<&'static str> {
+    Some(match error {
         Error::RawKeys { .. } => {
             "--raw-keys skip leaves them out, and --raw-keys or adds their bits as they are"
         }
@@ -90,9 +98,8 @@ fn with_advice(error: Error) -> anyhow::Error {
             "--copies same takes it for a source that was merged before, and --copies separate \
              for one whose events are its own"
         }
-        _ => return error.into(),
-    };
-    anyhow!("{error} ({advice})")
+        _ => return None,
+    })
 }
 
 fn report(summary: &MergeSummary) -> Result<()> {

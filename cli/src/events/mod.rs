@@ -32,6 +32,7 @@ use clap::error::ErrorKind;
 
 use crate::database::Database;
 pub use advice::advice;
+pub use import::warnings as import_warnings;
 pub use track::SetupArgs;
 
 #[derive(clap::Subcommand)]

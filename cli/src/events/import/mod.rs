@@ -19,6 +19,7 @@ use crate::output::{Format, progress};
 
 pub use alias::Alias;
 pub use loads::Imports;
+pub use summary::warnings;
 
 /// Record the events of logs, all or nothing
 ///
