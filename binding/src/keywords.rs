@@ -1,0 +1,144 @@
+//! Options by name. Each is taken once, and one that is left over is an error.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use bitshelf_analytics::{Error, Result};
+use serde_json::{Map, Value};
+
+/// A JSON object of options. `null` is the same as leaving one out. A name may end in `_`, since
+/// Python reserves `from` and `return`.
+pub struct Keywords {
+    given: Map<String, Value>,
+    /// The names that were asked for, to list beside one that is unknown.
+    known: Vec<&'static str>,
+}
+
+impl Keywords {
+    /// Reads `json` with `read`, which must take all that it holds. An empty text has no options.
+    pub fn read<T>(json: &str, read: impl FnOnce(&mut Keywords) -> Result<T>) -> Result<T> {
+        let all: Map<String, Value> = match json {
+            "" => Map::new(),
+            _ => serde_json::from_str(json).map_err(|error| {
+                Error::Invalid(format!("the options are not a JSON object: {error}"))
+            })?,
+        };
+        let given = all.into_iter().filter(|(_, value)| !value.is_null());
+        let plain = |(name, value): (String, Value)| (name.trim_end_matches('_').into(), value);
+        let mut keywords = Keywords {
+            given: given.map(plain).collect(),
+            known: Vec::new(),
+        };
+        let value = read(&mut keywords)?;
+        match keywords.given.keys().next() {
+            None => Ok(value),
+            Some(name) => Err(Error::Invalid(format!(
+                "{name:?} is not an option here; there are {}",
+                keywords.known.join(", ")
+            ))),
+        }
+    }
+
+    fn take(&mut self, name: &'static str) -> Option<Value> {
+        self.known.push(name);
+        self.given.remove(name)
+    }
+
+    pub(crate) fn flag(&mut self, name: &'static str) -> Result<bool> {
+        Ok(self.yes_or_no(name)?.unwrap_or(false))
+    }
+
+    pub(crate) fn yes_or_no(&mut self, name: &'static str) -> Result<Option<bool>> {
+        let read = |value: Value| {
+            value
+                .as_bool()
+                .ok_or_else(|| wrong(name, &value, "it is true or false"))
+        };
+        self.take(name).map(read).transpose()
+    }
+
+    /// A string or a number, read as the command line would read its text.
+    pub(crate) fn one<T: FromStr<Err: Display>>(
+        &mut self,
+        name: &'static str,
+    ) -> Result<Option<T>> {
+        self.one_with(name, T::from_str)
+    }
+
+    pub(crate) fn one_with<T, E: Display>(
+        &mut self,
+        name: &'static str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>> {
+        let value = self.take(name);
+        value.map(|value| parsed(name, &value, parse)).transpose()
+    }
+
+    pub(crate) fn required<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<T> {
+        self.one(name)?.ok_or_else(|| missing(name))
+    }
+
+    /// One of some words, in any letter case.
+    pub(crate) fn choice<T: Copy>(
+        &mut self,
+        name: &'static str,
+        choices: &[(&str, T)],
+    ) -> Result<Option<T>> {
+        self.one_with(name, |text| {
+            let found = choices.iter().find(|it| it.0.eq_ignore_ascii_case(text));
+            let words = || Vec::from_iter(choices.iter().map(|it| it.0)).join(", ");
+            found
+                .map(|it| it.1)
+                .ok_or_else(|| format!("it is one of {}", words()))
+        })
+    }
+
+    /// A flag that may be repeated: a list, or just one.
+    pub(crate) fn many<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<Vec<T>> {
+        let values = match self.take(name) {
+            Some(Value::Array(values)) => values,
+            one => Vec::from_iter(one),
+        };
+        let each = values.iter().map(|value| parsed(name, value, T::from_str));
+        each.collect()
+    }
+
+    /// A flag of the form `NAME=VALUE`, as an object. A `null` in it is left out.
+    pub(crate) fn pairs<T: FromStr<Err: Display>>(
+        &mut self,
+        name: &'static str,
+    ) -> Result<Vec<(String, T)>> {
+        let pairs = match self.take(name) {
+            None => Map::new(),
+            Some(Value::Object(pairs)) => pairs,
+            Some(other) => return Err(wrong(name, &other, "it maps names to values")),
+        };
+        let pairs = pairs.into_iter().filter(|(_, value)| !value.is_null());
+        let read = |(key, value)| match value {
+            Value::Bool(flag) => Ok((key, parsed(name, &flag.to_string().into(), T::from_str)?)),
+            _ => Ok((key, parsed(name, &value, T::from_str)?)),
+        };
+        pairs.map(read).collect()
+    }
+}
+
+fn parsed<T, E: Display>(
+    name: &str,
+    value: &Value,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<T> {
+    let outcome = match value {
+        Value::String(text) => parse(text),
+        Value::Number(number) => parse(&number.to_string()),
+        _ => return Err(wrong(name, value, "it is a text or a number")),
+    };
+    outcome.map_err(|why| wrong(name, value, why))
+}
+
+fn wrong(name: &str, value: &Value, why: impl Display) -> Error {
+    Error::Invalid(format!("{name} cannot be {value}: {why}"))
+}
+
+pub(crate) fn missing(name: &str) -> Error {
+    Error::Invalid(format!("the option {name:?} is missing"))
+}

@@ -1,0 +1,20 @@
+//! What the Python package and the C library share, so that each is only a translation of types.
+//!
+//! Both pass options as one JSON object whose names are the command line's flags: the [`Keywords`].
+
+pub mod checked;
+mod events;
+mod failure;
+mod import;
+mod keywords;
+mod members;
+mod open;
+mod report;
+
+pub use events::{Details, keep};
+pub use failure::Failure;
+pub use import::{import, merge};
+pub use keywords::Keywords;
+pub use members::Members;
+pub use open::Opening;
+pub use report::{Answer, page, report};

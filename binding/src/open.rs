@@ -1,0 +1,77 @@
+//! The options of opening a database.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bitshelf::{Db, Durability, Options};
+use bitshelf_analytics::{Error, IdMode, Result, Setup};
+use bytesize::ByteSize;
+
+use crate::Keywords;
+
+/// A database and how to open it.
+pub struct Opening {
+    /// Its directory, which stays the same when the process changes its own.
+    pub path: PathBuf,
+    options: Options,
+    setup: Setup,
+}
+
+impl Opening {
+    /// Takes `read_only`, `create`, `cache`, `durability`, `threads`, `timeout`, `exclusive`, `tz`
+    /// and `ids`.
+    pub fn new(path: &Path, keywords: &mut Keywords) -> Result<Opening> {
+        let mut options = Options::new()
+            .read_only(keywords.flag("read_only")?)
+            .create(keywords.yes_or_no("create")?.unwrap_or(true))
+            .exclusive(keywords.flag("exclusive")?)
+            .threads(keywords.one("threads")?.unwrap_or(0));
+        if let Some(size) = keywords.one::<ByteSize>("cache")? {
+            options = options.cache_size(size.as_u64());
+        }
+        let levels = [
+            ("power_loss", Durability::PowerLoss),
+            ("process_crash", Durability::ProcessCrash),
+            ("close", Durability::Close),
+        ];
+        if let Some(level) = keywords.choice("durability", &levels)? {
+            options = options.durability(level);
+        }
+        let seconds = |text: &str| {
+            let time = text.parse().ok().map(Duration::try_from_secs_f32);
+            time.and_then(Result::ok).ok_or("it is a number of seconds")
+        };
+        if let Some(timeout) = keywords.one_with("timeout", seconds)? {
+            options = options.lock_timeout(timeout);
+        }
+        let absolute = std::path::absolute(path);
+        Ok(Opening {
+            path: absolute.map_err(|error| Error::Invalid(format!("{path:?}: {error}")))?,
+            setup: setup(keywords)?,
+            options,
+        })
+    }
+
+    /// Opens it. A zone or an id mode that was given is fixed in a new database, and checked in an
+    /// old one.
+    pub fn open(&self) -> Result<Db> {
+        let db = self.options.open(&self.path)?;
+        if self.setup.zone.is_some() || self.setup.ids.is_some() {
+            db.transaction(|tx| self.setup.apply(tx))?;
+        }
+        Ok(db)
+    }
+
+    /// Copies what is sound to the new directory `to`.
+    pub fn salvage(&self, to: &Path) -> Result<bitshelf::Salvage> {
+        Ok(self.options.salvage(&self.path, to)?)
+    }
+}
+
+pub(crate) fn setup(keywords: &mut Keywords) -> Result<Setup> {
+    let modes = [("mapped", IdMode::Mapped), ("direct", IdMode::Direct)];
+    Ok(Setup {
+        zone: keywords.one("tz")?,
+        ids: keywords.choice("ids", &modes)?,
+    })
+}

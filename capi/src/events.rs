@@ -1,0 +1,63 @@
+//! Tracking and reports.
+
+use std::ffi::{CString, c_char};
+
+use bitshelf_analytics::track_all;
+use bitshelf_binding::{Answer, Details, Keywords, report};
+
+use crate::handle::{bitshelf, read, write};
+use crate::pointers::{bytes, clear, put, text};
+use crate::status::{bitshelf_status, call};
+
+/// Records that a user did an event. `details` is empty for an event that happens now, or a JSON
+/// object with any of at, property, together, count and sum. `is_first` says whether it was the
+/// user's first of that name that day.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_track(
+    handle: *mut bitshelf,
+    event: *const c_char,
+    event_length: usize,
+    user: *const c_char,
+    user_length: usize,
+    details: *const c_char,
+    details_length: usize,
+    is_first: *mut bool,
+) -> bitshelf_status {
+    call(|| {
+        let details = Keywords::read(text(details, details_length)?, Details::new)?;
+        let event = details.event(text(event, event_length)?, bytes(user, user_length)?);
+        put(is_first, write(handle, |tx| track_all(tx, &[event]))?[0])
+    })
+}
+
+/// Runs the report that a JSON object describes, such as {"report":"active","event":"login"}. `json`
+/// is then an array with an object for each row. It ends in a zero, and the caller frees it with
+/// bitshelf_free().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_report(
+    handle: *mut bitshelf,
+    request: *const c_char,
+    request_length: usize,
+    json: *mut *mut c_char,
+    json_length: *mut usize,
+) -> bitshelf_status {
+    call(|| {
+        clear(json)?;
+        let table = match Keywords::read(text(request, request_length)?, report)? {
+            (request, Answer::Table) => read(handle, |view| request.table(view))?,
+            (request, Answer::List) => read(handle, |view| request.list(view))?,
+            (request, Answer::Store(key)) => write(handle, |tx| request.store(tx, key))?,
+        };
+        let rows = CString::new(table.to_json()).expect("JSON escapes a zero");
+        put(json_length, rows.count_bytes())?;
+        put(json, rows.into_raw())
+    })
+}
+
+/// Frees the result of bitshelf_report(), which must be as it was returned. It does nothing with NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_free(json: *mut c_char) {
+    if !json.is_null() {
+        drop(CString::from_raw(json));
+    }
+}

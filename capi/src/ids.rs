@@ -1,0 +1,121 @@
+//! Users' own ids.
+
+use std::ffi::{c_char, c_void};
+
+use bitshelf_binding::checked;
+
+use crate::handle::{bitshelf, read, write};
+use crate::pointers::{
+    bitshelf_bytes, bitshelf_visitor, bytes, check_length, each, expression, name, put, visitor,
+};
+use crate::status::{bitshelf_status, call};
+
+/// Adds users to a key by their own ids. `changed` is how many were new to it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_set_ids(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+    ids: *const bitshelf_bytes,
+    count: usize,
+    changed: *mut u64,
+) -> bitshelf_status {
+    call(|| {
+        let (key, ids) = (name(key, key_length)?, each(ids, count)?);
+        put(
+            changed,
+            write(handle, |tx| checked::set_ids(tx, &key, &ids))?,
+        )
+    })
+}
+
+/// Takes users out of a key. `changed` is how many it held.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_clear_ids(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+    ids: *const bitshelf_bytes,
+    count: usize,
+    changed: *mut u64,
+) -> bitshelf_status {
+    call(|| {
+        let (key, ids) = (name(key, key_length)?, each(ids, count)?);
+        put(
+            changed,
+            write(handle, |tx| checked::clear_ids(tx, &key, &ids))?,
+        )
+    })
+}
+
+/// Says whether a key holds an id.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_has_id(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+    id: *const c_char,
+    id_length: usize,
+    is_held: *mut bool,
+) -> bitshelf_status {
+    call(|| {
+        let (key, id) = (name(key, key_length)?, bytes(id, id_length)?);
+        put(
+            is_held,
+            read(handle, |view| checked::has_id(view, &key, id))?,
+        )
+    })
+}
+
+/// Shows `visit` the id of each user in an expression.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_list_ids(
+    handle: *mut bitshelf,
+    expr: *const c_char,
+    expr_length: usize,
+    visit: bitshelf_visitor,
+    context: *mut c_void,
+) -> bitshelf_status {
+    call(|| {
+        let expr = expression(expr, expr_length)?;
+        let visit = visitor(visit, context)?;
+        read(handle, |view| checked::for_each_id(view, &expr, visit))
+    })
+}
+
+/// Writes the offset of each of `count` ids to `offsets`. An id that was never seen gets the next
+/// free one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_allot(
+    handle: *mut bitshelf,
+    ids: *const bitshelf_bytes,
+    count: usize,
+    offsets: *mut u64,
+) -> bitshelf_status {
+    call(|| {
+        check_length(offsets, count)?;
+        let ids = each(ids, count)?;
+        let allotted = write(handle, |tx| Ok(tx.allot(&ids)?))?;
+        (0..)
+            .zip(allotted)
+            .try_for_each(|(at, offset)| put(offsets.add(at), offset))
+    })
+}
+
+/// Erases users from every key of ids. Within the hour, nothing of them is left in the files either.
+/// `known` is how many of the ids were known.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_forget(
+    handle: *mut bitshelf,
+    ids: *const bitshelf_bytes,
+    count: usize,
+    known: *mut u64,
+) -> bitshelf_status {
+    call(|| {
+        let ids = each(ids, count)?;
+        put(
+            known,
+            write(handle, |tx| bitshelf_analytics::forget(tx, ids))?.known,
+        )
+    })
+}

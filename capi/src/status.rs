@@ -1,0 +1,103 @@
+//! Status codes and their messages.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use bitshelf_analytics::Error;
+use bitshelf_binding::Failure;
+
+/// What became of a call. After a failure, bitshelf_message() names the cause.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum bitshelf_status {
+    BITSHELF_OK = 0,
+    /// An argument makes no sense, or is past a limit.
+    BITSHELF_INVALID = 1,
+    /// There is no such database, event or segment.
+    BITSHELF_NOT_FOUND = 2,
+    /// Another writer did not finish in time. Try again.
+    BITSHELF_BUSY = 3,
+    /// A pointer is NULL, or the handle cannot do that: it is read-only, of another kind, in use, or
+    /// its database is closed or was opened before a fork.
+    BITSHELF_MISUSE = 4,
+    /// The file system failed. The handle recovers by itself once the cause has gone.
+    BITSHELF_STORAGE = 5,
+    /// The database's files are damaged.
+    BITSHELF_DAMAGED = 6,
+    /// The file system failed during a commit, which is whole or absent. A later read tells which.
+    BITSHELF_UNKNOWN_OUTCOME = 7,
+    /// A bug in bitshelf.
+    BITSHELF_INTERNAL = 8,
+}
+
+use bitshelf_status::*;
+
+pub struct Refusal(bitshelf_status, String);
+
+pub type Outcome<T = ()> = Result<T, Refusal>;
+
+thread_local! {
+    static MESSAGE: RefCell<CString> = RefCell::default();
+}
+
+pub fn misuse(message: &str) -> Refusal {
+    Refusal(BITSHELF_MISUSE, message.into())
+}
+
+pub fn invalid(message: &str) -> Refusal {
+    Refusal(BITSHELF_INVALID, message.into())
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        let status = match Failure::of(&error) {
+            Failure::Invalid | Failure::Input => BITSHELF_INVALID,
+            Failure::NotFound => BITSHELF_NOT_FOUND,
+            Failure::Busy => BITSHELF_BUSY,
+            Failure::Misuse => BITSHELF_MISUSE,
+            Failure::Storage => BITSHELF_STORAGE,
+            Failure::Damaged => BITSHELF_DAMAGED,
+            Failure::UnknownOutcome => BITSHELF_UNKNOWN_OUTCOME,
+            Failure::Internal => BITSHELF_INTERNAL,
+        };
+        Refusal(status, error.to_string())
+    }
+}
+
+impl From<bitshelf::Error> for Refusal {
+    fn from(error: bitshelf::Error) -> Refusal {
+        Error::from(error).into()
+    }
+}
+
+/// Runs the body of a function. No panic gets past it.
+pub fn call(body: impl FnOnce() -> Outcome) -> bitshelf_status {
+    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        Err(Refusal(
+            BITSHELF_INTERNAL,
+            "bitshelf panicked, which is a bug in it".into(),
+        ))
+    });
+    let Err(Refusal(status, message)) = outcome else {
+        return BITSHELF_OK;
+    };
+    let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
+    // A thread that is exiting may no longer have its message.
+    let _ = MESSAGE.try_with(|last| last.replace(message));
+    status
+}
+
+/// Why the last call that failed on this thread did so. The text is the library's, and lasts until
+/// another call fails on this thread.
+#[unsafe(no_mangle)]
+pub extern "C" fn bitshelf_message() -> *const c_char {
+    let message = MESSAGE.try_with(|last| last.borrow().as_ptr());
+    message.unwrap_or(c"".as_ptr())
+}
+
+/// The library's version, such as "0.2.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn bitshelf_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
