@@ -1,0 +1,264 @@
+"""Builds shards from a DataFrame: one shuffle by user, and one import on an executor for each."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+from pyarrow import fs
+from pyspark import TaskContext
+from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as F
+
+from .. import _native, database
+from ..errors import InputError, InvalidError, NothingReadError
+from ..importing import ImportKeywords, ImportSummary
+from ._store import Manifest, Store, executor_disk
+
+_MOST_SHARDS = 100_000
+# Every build of one path must agree on these. A shard that had no rows in one build would otherwise
+# lack what the others keep.
+_KEPT = ("property", "count", "sum", "tz", "ids")
+# A database recalls how it read such rows before. The manifest does that for all shards alike.
+_RECALLED = ("user", "event", "time", "source_tz", "time_format", "date_order")
+# An import trims an id, and takes 7.0 and sometimes 007 for 7. Trimming more only puts a few
+# different users into one shard.
+_PADDING = "0." + "".join(c for c in map(chr, range(0x3001)) if c.isspace())
+
+
+def build(
+    frame: DataFrame,
+    path: str | os.PathLike[str],
+    shards: int | None = None,
+    *,
+    filesystem: fs.FileSystem | None = None,
+    **keywords: Unpack[ImportKeywords],
+) -> ImportSummary:
+    """Adds the events of `frame` to the shards at `path`, all or nothing.
+
+    The keywords are those of `import_events`. The first build fixes the number of shards, 8 by
+    default, and `property`, `count`, `sum`, `tz` and `ids`, which later ones may leave out.
+    `path` is a folder that all machines share, a URL such as `s3://bucket/folder`, or a path in
+    `filesystem`.
+    """
+    if keywords.get("replace"):
+        raise InvalidError("shards cannot replace days; build the corrected log at a new path")
+    store = Store(path, filesystem)
+    before = store.latest()
+    if before is None:
+        store.check_is_ours()
+    folders = _folders(before, shards)
+    kept = _kept(before, dict(keywords))
+    recalled = _recalled(before.keywords if before else {}, dict(keywords))
+    frame, chosen = _choose_columns(frame, {**recalled, **kept})
+
+    task = _Task(store, before.version + 1 if before else 1, folders, chosen)
+    shard = F.pmod(F.xxhash64(_user_key(frame, chosen["user"])), F.lit(len(folders))).cast("int")
+    rows = frame.repartitionById(len(folders), shard).mapInArrow(task, "built binary").collect()
+    built: list[_Built] = [pickle.loads(row.built) for row in rows]
+
+    summary = _add_up(built)
+    if any(part.folder for part in built):
+        new = {part.shard: part.folder for part in built if part.folder}
+        outlines = [part.outline for part in built if part.outline]
+        outline = _native.Outline(outlines + ([before.outline] if before else []))
+        folders = [new.get(shard, old) for shard, old in enumerate(folders)]
+        lasting = {name: chosen[name] for name in _KEPT + _RECALLED if chosen.get(name)}
+        manifest = Manifest(task.version, folders, lasting, outline.json())
+        store.publish(manifest)
+        try:
+            store.tidy(manifest, before)
+        except OSError as error:
+            warnings.warn(f"the build is done, but old shards remain: {error}", stacklevel=2)
+    return summary
+
+
+def _folders(before: Manifest | None, shards: int | None) -> list[str | None]:
+    if before and shards not in (None, len(before.shards)):
+        raise InvalidError(f"the first build made {len(before.shards)} shards, not {shards}")
+    if shards is not None and not 1 <= shards <= _MOST_SHARDS:
+        raise InvalidError(f"there may be 1 to {_MOST_SHARDS:,} shards")
+    return before.shards if before else [None] * (shards or 8)
+
+
+def _kept(before: Manifest | None, keywords: dict[str, Any]) -> dict[str, Any]:
+    given = {name: keywords[name] for name in _KEPT if keywords.get(name)}
+    for name in given.keys() & {"property", "sum"}:
+        given[name] = sorted(_names(given[name]))
+    if before is None:
+        return {"tz": "UTC", "ids": "mapped", **given}
+    first = {name: before.keywords[name] for name in _KEPT if name in before.keywords}
+    for name, value in given.items():
+        if value != first.get(name):
+            raise InvalidError(f"the first build had {name}={first.get(name)!r}, not {value!r}")
+    return first
+
+
+def _recalled(earlier: dict[str, Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in keywords.items() if value is not None}
+    names = list(_RECALLED)
+    if given.get("time") not in (None, earlier.get("time")):
+        names = ["user", "event"]
+    if "event_name" in given:
+        names.remove("event")
+    return {name: earlier[name] for name in names if name in earlier} | given
+
+
+def _names(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or [])
+
+
+def _choose_columns(frame: DataFrame, keywords: dict[str, Any]) -> tuple[DataFrame, Any]:
+    """Has an import of no rows choose the columns, so that only those are shuffled."""
+    no_rows = frame.limit(0).toArrow()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        database.open(scratch) as db,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        chosen = db.import_events(no_rows, **keywords).files[0]
+    if chosen["anonymous"] or chosen["preset"]:
+        raise InvalidError(
+            "shards cannot join anonymous ids to their users, since the two may land in different"
+            " shards; give each row its user in one column, and drop the others"
+        )
+    roles = {role: chosen[role] for role in ("user", "time", "event") if chosen[role]}
+    others = (_names(keywords.get(name)) for name in ("segment", "property", "sum", "filter"))
+
+    def simplified(name: str) -> str:
+        return "".join(filter(str.isalnum, name.lower()))
+
+    # A column is kept if its name is part of any that was given, which errs towards keeping it.
+    wanted = [simplified(name) for names in (roles.values(), *others) for name in names]
+    columns = [c for c in frame.columns if any(simplified(c) in name for name in wanted)]
+    narrow = frame.select(*map(_quoted, columns))
+    return narrow, {"source_tz": keywords["tz"], **keywords, **roles, "preset": "none"}
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _user_key(frame: DataFrame, user: str) -> Column:
+    """A text that is the same for all ids that an import takes for one user, such as 7 and 7.0."""
+    path, kind = [user] if user in frame.columns else user.split("."), frame.schema
+    for name in path:
+        if not isinstance(kind, types.StructType) or name not in kind.names:
+            raise InvalidError(f"the user {user!r} must be a column, or a field of a struct")
+        kind = kind[name].dataType  # type: ignore[assignment]
+    column = F.col(".".join(map(_quoted, path)))
+    if isinstance(kind, types.FractionalType):
+        column = column.try_cast("decimal(38, 0)")
+    return F.btrim(column.cast("string"), F.lit(_PADDING))
+
+
+@dataclass
+class _Built:
+    """What became of one shard."""
+
+    shard: int
+    rows_given: int = 0
+    summary: ImportSummary | None = None
+    refusal: InvalidError | None = None
+    warnings: list[str] = field(default_factory=list)
+    folder: str | None = None
+    outline: str | None = None
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Imports one partition into a private copy of its shard, and uploads that."""
+
+    store: Store
+    version: int
+    folders: list[str | None]
+    keywords: ImportKeywords
+
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        context, batches = TaskContext.get(), iter(batches)
+        first = next(batches, None)
+        if context is None or first is None:
+            return
+        built = _Built(context.partitionId())
+        with tempfile.TemporaryDirectory(dir=executor_disk()) as scratch:
+            path, old = Path(scratch, "shard"), self.folders[built.shard]
+            if old:
+                self.store.download(old, path)
+            with database.open(path) as db:
+                self._import(db, first, batches, built)
+                summary = built.summary
+                if summary and summary.rows and not self.keywords.get("dry_run"):
+                    built.outline = _native.Outline.of(db._source).json()
+            if built.outline:
+                built.folder = self.store.upload(path, self.version, built.shard)
+        yield pa.record_batch({"built": [pickle.dumps(built)]})
+
+    def _import(
+        self,
+        db: database.Database,
+        first: pa.RecordBatch,
+        rest: Iterator[pa.RecordBatch],
+        built: _Built,
+    ) -> None:
+        broken: list[BaseException] = []
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            batch: pa.RecordBatch | None = first
+            while batch is not None:
+                built.rows_given += batch.num_rows
+                yield batch
+                try:
+                    batch = next(rest, None)
+                except BaseException as error:
+                    broken.append(error)
+                    raise
+
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            try:
+                rows = pa.RecordBatchReader.from_batches(first.schema, batches())
+                built.summary = db.import_events(rows, progress=False, **self.keywords)
+            except InvalidError as refusal:
+                # Spark tries a task again after an exception, which helps unless the rows are bad.
+                if broken:
+                    raise broken[0] from None
+                built.refusal = refusal
+        built.warnings = [str(it.message) for it in caught if it.category is UserWarning]
+        for _ in rest:
+            pass
+
+
+def _add_up(built: list[_Built]) -> ImportSummary:
+    parts = [part.summary for part in built if part.summary]
+    refused = [(part.refusal, part.rows_given) for part in built if part.refusal]
+    for refusal, _ in refused:
+        # With `skip_bad_rows`, one shard may have been given only bad rows.
+        if not isinstance(refusal, NothingReadError) or not any(part.rows for part in parts):
+            raise refusal
+    forms = {form for part in parts for form in part.date_forms}
+    if {"day/month/year", "month/day/year"} <= forms:
+        raise InputError("some dates have the day first, and others the month")
+    messages = [message for part in built for message in part.warnings]
+    messages += [f"skipped in one shard: {refusal}" for refusal, _ in refused]
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, stacklevel=3)
+    return ImportSummary(
+        rows=sum(part.rows for part in parts),
+        users=sum(part.users for part in parts),
+        events=sorted({event for part in parts for event in part.events}),
+        first_day=min((part.first_day for part in parts if part.first_day), default=None),
+        last_day=max((part.last_day for part in parts if part.last_day), default=None),
+        skipped=sum(part.skipped for part in parts) + sum(rows for _, rows in refused),
+        filtered=sum(part.filtered for part in parts),
+        joined=0,
+        repeat=bool(parts) and all(part.repeat for part in parts),
+        date_forms=sorted(forms),
+        files=parts[0].files if parts else [],
+        samples=parts[0].samples if parts else [],
+    )
