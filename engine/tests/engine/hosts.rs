@@ -364,3 +364,17 @@ fn a_system_without_range_locks_has_one_writer_or_any_readers() -> Result<()> {
     assert!(matches!(write(), Err(Error::Locked { .. })));
     readers.iter().try_for_each(verify)
 }
+
+#[test]
+fn databases_differ_even_if_their_makers_share_random_numbers() -> Result<()> {
+    let [first, second, copy] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let make = |dir: &tempfile::TempDir| {
+        // Forked workers start out alike in the same way.
+        fastrand::seed(1);
+        let db = Db::open(dir)?;
+        db.set("seen", 1).map(|_| db)
+    };
+    make(&first)?.backup(&copy)?;
+    assert!(make(&second)?.backup(&copy).is_err());
+    Ok(())
+}

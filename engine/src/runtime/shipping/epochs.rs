@@ -48,7 +48,7 @@ pub fn begin(tx: &mut Transaction<'_>, after_version: u64) -> Result<()> {
         Err(Error::Damaged { .. }) => return Ok(()),
         count => count?,
     };
-    let both = u128::from(fastrand::u32(..)) << 64 | u128::from(after_version);
+    let both = u128::from(crate::base::unique_number() as u32) << 64 | u128::from(after_version);
     let bytes = &both.to_le_bytes()[..EPOCH_BYTES];
     tx.run(&key(), Op::Bytes(count * EPOCH_BYTES as u64, bytes))
         .map(drop)
