@@ -79,7 +79,9 @@ impl Upkeep {
     pub fn due(&self, job: Job<'_>, activity: Activity) -> Result<Option<Phase>> {
         let (checkpoint, now) = (job.checkpoint()?, job.writer.options.now());
         let due = checkpoint.root.due();
-        Ok(if self.rewriting.is_some() || job.is_purge_due()? {
+        // A process that is leaving finishes only a rewrite that it would have begun itself.
+        let goes_on = self.rewriting.is_some() && activity != Activity::Leaving;
+        Ok(if goes_on || job.is_purge_due()? {
             Some(Phase::Rewriting)
         } else if due.expiry <= job.trusted_now()? {
             Some(Phase::Expiring)
