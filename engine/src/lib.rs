@@ -70,8 +70,8 @@ pub use roaring;
 pub use runtime::shipping::{Feed, Lineage, Replica};
 pub use runtime::{Durability, Options, Pending, Phase, Progress, Transaction};
 
-/// The vector kernels over plain bitsets, for use inside [`View::scan`].
+/// The vector kernels over plain bitsets, for use inside [`View::scan`], and a hint to the cache.
 pub mod words {
     pub use crate::bitmap::page::bits::count;
-    pub use crate::bitmap::page::intersections;
+    pub use crate::bitmap::page::{intersections, prefetch};
 }

@@ -8,9 +8,9 @@ use crate::bitmap::values::ValueEdits;
 use crate::{Key, KeyKind, Result};
 
 /// Roughly what replay spends on each offset.
-const NANOS_PER_ROW: u64 = 20;
-/// Rows written between looks at the memory in use.
-const ROWS_PER_STEP: usize = 1 << 17;
+const NANOS_PER_ITEM: u64 = 20;
+/// Items written between looks at the memory in use.
+const ITEMS_PER_STEP: usize = 1 << 17;
 
 impl Editor {
     /// Returns how many offsets changed.
@@ -21,8 +21,8 @@ impl Editor {
         }
         let mut total = 0;
         while !edits.offsets.is_empty() {
-            let step = edits.take(ROWS_PER_STEP);
-            let nanos = step.offsets.len() as u64 * NANOS_PER_ROW;
+            let step = edits.take(ITEMS_PER_STEP);
+            let nanos = step.offsets.len() as u64 * NANOS_PER_ITEM;
             let threads = threads::useful(self.view.threads, nanos);
             let changed = self.edit(key, |entry, settled| {
                 entry.kind = KeyKind::Values;

@@ -9,7 +9,7 @@ use crate::bitmap::chunk::{Chunk, Piece};
 use crate::bitmap::entry::Slot;
 use crate::bitmap::page::{Page, page_of, skip_disjoint};
 use crate::bitmap::sorted::gallop;
-use crate::bitmap::values::{Rows, ValueChunk};
+use crate::bitmap::values::{Items, ValueChunk};
 use crate::{KeyKind, Result};
 
 #[derive(Default)]
@@ -188,7 +188,7 @@ impl Cursor {
     }
 
     /// What a key of values has in the page with this number, or else in a window of lists.
-    pub fn rows(&mut self, number: Option<u64>) -> Option<Rows<'_>> {
+    pub fn items(&mut self, number: Option<u64>) -> Option<Items<'_>> {
         let len = match number {
             Some(number) => self.page(number)?.encoded_len(),
             None => self.list().len(),
@@ -196,7 +196,7 @@ impl Cursor {
         let (numbers, at) = (self.numbers.as_deref()?, self.remaining.start);
         let (members, range) = match (self.chunk.as_deref()?, number) {
             _ if len == 0 => return None,
-            (Chunk::Paged(_), _) => (numbers.members().piece(at), numbers.rows_of(at)),
+            (Chunk::Paged(_), _) => (numbers.members().piece(at), numbers.items_of(at)),
             (_, Some(number)) => (
                 Piece::Page(number, Page::Array(&self.suffixes)),
                 at..at + len,
@@ -204,7 +204,7 @@ impl Cursor {
             (_, None) => (Piece::List(self.list()), at..at + len),
         };
         let column = numbers.column();
-        Some(Rows {
+        Some(Items {
             members,
             column,
             range,

@@ -80,7 +80,7 @@ impl Plan {
         Ok(())
     }
 
-    pub(super) fn useful_threads(&self, span: Span) -> usize {
+    fn useful_threads(&self, span: Span) -> usize {
         threads::useful(self.threads, self.nanos(span)).min(self.fit.threads)
     }
 

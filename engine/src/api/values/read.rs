@@ -7,7 +7,7 @@ use crate::query::Plan;
 use crate::query::values::End;
 use crate::{Error, Expr, Key, KeyKind, Membership, Result, Values, View};
 
-/// The most rows of [`View::top_values`]. Each thread keeps as many in memory.
+/// The most items of [`View::top_values`]. Each thread keeps as many in memory.
 const MAX_TOP: u64 = 1_000_000;
 
 impl View {

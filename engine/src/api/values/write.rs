@@ -8,8 +8,8 @@ use crate::bitmap::sorted;
 use crate::query::Plan;
 use crate::{Error, Key, KeyKind, Result, Transaction, Values};
 
-/// Rows that a long call gathers before it writes them.
-const ROWS_PER_STEP: usize = 1 << 17;
+/// Items that a long call gathers before it writes them.
+const ITEMS_PER_STEP: usize = 1 << 17;
 
 impl Transaction<'_> {
     /// Gives an offset a value, and returns the one that it had. A missing key is created as a key
@@ -48,10 +48,10 @@ impl Transaction<'_> {
 
     /// Gives offsets values, in any order, and returns how many changed. Of two values for one
     /// offset, the later counts. See [`Values`].
-    pub fn set_values(&mut self, key: impl Into<Key>, rows: &[(u64, i64)]) -> Result<u64> {
+    pub fn set_values(&mut self, key: impl Into<Key>, items: &[(u64, i64)]) -> Result<u64> {
         let key = key.into().writable()?;
-        let rows = by_offset(rows);
-        let last_of_each = rows.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
+        let items = by_offset(items);
+        let last_of_each = items.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
         let (offsets, values): (Vec<_>, Vec<_>) = last_of_each.copied().unzip();
         self.run(&key, Op::SetValues(offsets.into(), values.into()))
     }
@@ -66,10 +66,10 @@ impl Transaction<'_> {
     /// assert_eq!(db.snapshot()?.value("visits", 7)?, Some(2));
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
-    pub fn add_values(&mut self, key: impl Into<Key>, rows: &[(u64, i64)]) -> Result<u64> {
+    pub fn add_values(&mut self, key: impl Into<Key>, items: &[(u64, i64)]) -> Result<u64> {
         let key = key.into().writable()?;
         let entry = Entry::or_empty(self.entry_of(&key, KeyKind::Values)?, &key);
-        let (offsets, values) = entry.values_plus(&self.state.settled, &by_offset(rows))?;
+        let (offsets, values) = entry.values_plus(&self.state.settled, &by_offset(items))?;
         // Otherwise the write would have to copy the entry.
         drop(entry);
         self.run(&key, Op::SetValues(offsets.into(), values.into()))
@@ -146,7 +146,7 @@ impl Transaction<'_> {
         plan.list_values(|more_offsets, more_values| {
             offsets.extend_from_slice(more_offsets);
             values.extend(more_values.iter().copied().map(&map));
-            if offsets.len() >= ROWS_PER_STEP {
+            if offsets.len() >= ITEMS_PER_STEP {
                 changed += self.run(key, Op::SetValues((&offsets).into(), (&values).into()))?;
                 offsets.clear();
                 values.clear();
@@ -157,11 +157,11 @@ impl Transaction<'_> {
     }
 }
 
-/// The rows by ascending offset, equal ones in their own order.
-fn by_offset(rows: &[(u64, i64)]) -> Cow<'_, [(u64, i64)]> {
-    if rows.is_sorted_by_key(|(offset, _)| *offset) {
-        return rows.into();
+/// The items by ascending offset, equal ones in their own order.
+fn by_offset(items: &[(u64, i64)]) -> Cow<'_, [(u64, i64)]> {
+    if items.is_sorted_by_key(|(offset, _)| *offset) {
+        return items.into();
     }
-    let order = sorted::order(rows, |(offset, _)| *offset);
-    order.into_iter().map(|index| rows[index]).collect()
+    let order = sorted::order(items, |(offset, _)| *offset);
+    order.into_iter().map(|index| items[index]).collect()
 }

@@ -1,10 +1,10 @@
-//! A choice among some rows, which filters and comparisons narrow.
+//! A choice among some items, which filters and comparisons narrow.
 
 use std::ops::RangeInclusive;
 
-use super::Rows;
-use super::column::{BLOCK_ROWS, Line};
-use super::ranks::{self, RowWriter};
+use super::Items;
+use super::column::{BLOCK_ITEMS, Line};
+use super::ranks::{self, ItemWriter};
 use crate::bitmap::chunk::Piece;
 use crate::bitmap::page::bits::{self, LINE_WORDS};
 use crate::bitmap::page::{Change, PAGE_WORDS, Page, Run, Words};
@@ -13,10 +13,10 @@ use crate::bitmap::sorted::gallop;
 /// Up to this many members are looked up in a filter as it is, without making it a bitset.
 const FEW_MEMBERS: usize = 16;
 
-/// A bit for each row. Every method takes the rows that [`choose`](Self::choose) was last given.
+/// A bit for each item. Every method takes the items that [`choose`](Self::choose) was last given.
 #[derive(Debug, Default)]
 pub struct Choice {
-    /// From the start of the first row's block, and a line longer than it needs to be.
+    /// From the start of the first item's block, and a line longer than it needs to be.
     mask: Words,
     // The rest is room that is reused from page to page.
     members: Words,
@@ -25,18 +25,18 @@ pub struct Choice {
     offsets: Vec<u64>,
 }
 
-impl Rows<'_> {
+impl Items<'_> {
     fn first_block(&self) -> usize {
-        self.range.start / BLOCK_ROWS
+        self.range.start / BLOCK_ITEMS
     }
 
-    /// The bit of the first row in a mask.
+    /// The bit of the first item in a mask.
     fn first_bit(&self) -> usize {
-        self.range.start % BLOCK_ROWS
+        self.range.start % BLOCK_ITEMS
     }
 
     fn blocks(&self) -> usize {
-        (self.first_bit() + self.range.len()).div_ceil(BLOCK_ROWS)
+        (self.first_bit() + self.range.len()).div_ceil(BLOCK_ITEMS)
     }
 
     /// Whether the bits of a mask are those of a page, as with dense values.
@@ -46,20 +46,20 @@ impl Rows<'_> {
 }
 
 impl Choice {
-    /// Chooses the rows whose members are in `filter`, a piece of the same kind, or else all.
-    pub fn choose(&mut self, rows: &Rows<'_>, filter: Option<Piece<'_>>) {
-        let mut writer = RowWriter {
-            words: self.mask.reset((rows.blocks() + 1) * LINE_WORDS, 0),
-            row: rows.first_bit(),
+    /// Chooses the items whose members are in `filter`, a piece of the same kind, or else all.
+    pub fn choose(&mut self, items: &Items<'_>, filter: Option<Piece<'_>>) {
+        let mut writer = ItemWriter {
+            words: self.mask.reset((items.blocks() + 1) * LINE_WORDS, 0),
+            item: items.first_bit(),
         };
-        match (rows.members, filter) {
+        match (items.members, filter) {
             (_, None) => {
-                let (start, end) = (rows.first_bit(), rows.first_bit() + rows.range.len());
+                let (start, end) = (items.first_bit(), items.first_bit() + items.range.len());
                 writer.words[start / 64..end / 64].fill(u64::MAX);
                 writer.words[end / 64] = !(u64::MAX << (end % 64));
                 writer.words[start / 64] &= u64::MAX << (start % 64);
             }
-            (_, Some(Piece::Page(_, filter))) if rows.is_whole_page() => {
+            (_, Some(Piece::Page(_, filter))) if items.is_whole_page() => {
                 filter.paint(&mut writer.words[..PAGE_WORDS], Change::Set);
             }
             (Piece::Page(_, members), Some(Piece::Page(_, filter))) => match members {
@@ -85,19 +85,19 @@ impl Choice {
         }
     }
 
-    /// Leaves out the rows whose values are outside `range`.
-    pub fn keep_within(&mut self, rows: &Rows<'_>, range: &RangeInclusive<i128>) {
-        let mask: &mut [Line] = &mut self.mask.as_chunks_mut().0[..rows.blocks()];
-        rows.column.keep_within(rows.first_block(), range, mask);
+    /// Leaves out the items whose values are outside `range`.
+    pub fn keep_within(&mut self, items: &Items<'_>, range: &RangeInclusive<i128>) {
+        let mask: &mut [Line] = &mut self.mask.as_chunks_mut().0[..items.blocks()];
+        items.column.keep_within(items.first_block(), range, mask);
     }
 
-    pub fn contains(&self, rows: &Rows<'_>, row: usize) -> bool {
-        let bit = row - rows.first_block() * BLOCK_ROWS;
+    pub fn contains(&self, items: &Items<'_>, item: usize) -> bool {
+        let bit = item - items.first_block() * BLOCK_ITEMS;
         self.mask[bit / 64] >> (bit % 64) & 1 == 1
     }
 
-    pub fn put(&mut self, rows: &Rows<'_>, row: usize, chosen: bool) {
-        let bit = row - rows.first_block() * BLOCK_ROWS;
+    pub fn put(&mut self, items: &Items<'_>, item: usize, chosen: bool) {
+        let bit = item - items.first_block() * BLOCK_ITEMS;
         let change = if chosen { Change::Set } else { Change::Clear };
         bits::paint_word(&mut self.mask[bit / 64], 1 << (bit % 64), change);
     }
@@ -106,27 +106,28 @@ impl Choice {
         bits::count(&self.mask)
     }
 
-    pub fn sum(&self, rows: &Rows<'_>) -> i128 {
-        let mask = &self.mask.as_chunks().0[..rows.blocks()];
-        rows.column.sum(rows.first_block(), mask)
+    pub fn sum(&self, items: &Items<'_>) -> i128 {
+        let mask = &self.mask.as_chunks().0[..items.blocks()];
+        items.column.sum(items.first_block(), mask)
     }
 
-    /// Appends the values of the chosen rows, in the order of their members.
-    pub fn append_values(&self, rows: &Rows<'_>, out: &mut Vec<i64>) {
-        rows.column
-            .append_chosen(rows.first_block(), &self.mask, out);
+    /// Appends the values of the chosen items, in the order of their members.
+    pub fn append_values(&self, items: &Items<'_>, out: &mut Vec<i64>) {
+        items
+            .column
+            .append_chosen(items.first_block(), &self.mask, out);
     }
 
-    /// The members of the chosen rows.
-    pub fn members(&mut self, rows: &Rows<'_>) -> Piece<'_> {
-        let (mask, first) = (&*self.mask, rows.first_bit());
-        match rows.members {
+    /// The members of the chosen items.
+    pub fn members(&mut self, items: &Items<'_>) -> Piece<'_> {
+        let (mask, first) = (&*self.mask, items.first_bit());
+        match items.members {
             Piece::List(members) => {
                 self.offsets.clear();
                 ranks::append_chosen(members, mask, first, &mut self.offsets);
                 Piece::List(&self.offsets)
             }
-            Piece::Page(number, _) if rows.is_whole_page() => {
+            Piece::Page(number, _) if items.is_whole_page() => {
                 Piece::Page(number, Page::Bits(&mask[..PAGE_WORDS]))
             }
             Piece::Page(number, Page::Array(members)) => {

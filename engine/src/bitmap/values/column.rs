@@ -1,7 +1,7 @@
 //! Integers as bit slices, and the kernels that add and compare them without unpacking.
 //!
-//! A block of 512 rows keeps its lowest value, and for each binary digit of what its rows have
-//! above that, one cache line with a bit for each row. So a rare large value widens only its own
+//! A block of 512 items keeps its lowest value, and for each binary digit of what its items have
+//! above that, one cache line with a bit for each item. So a rare large value widens only its own
 //! block, and a kernel reads memory in order.
 
 use std::ops::{Range, RangeInclusive};
@@ -14,11 +14,11 @@ use crate::bitmap::page::Words;
 use crate::bitmap::page::bits::LINE_WORDS;
 use crate::bitmap::page::simd::{prefetch, vectorized};
 
-pub const BLOCK_ROWS: usize = LINE_WORDS * 64;
+pub const BLOCK_ITEMS: usize = LINE_WORDS * 64;
 /// How far ahead of the digit being read to ask for memory.
 const LINES_AHEAD: usize = 32;
 
-/// One bit for each row of a block.
+/// One bit for each item of a block.
 pub type Line = [u64; LINE_WORDS];
 
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +55,7 @@ impl Column {
         self.len = values.len();
         self.blocks.clear();
         let mut lines = 0;
-        vectorized!(_ => for values in values.chunks(BLOCK_ROWS) {
+        vectorized!(_ => for values in values.chunks(BLOCK_ITEMS) {
             let (mut base, mut highest) = (i64::MAX, i64::MIN);
             for value in values {
                 (base, highest) = (base.min(*value), highest.max(*value));
@@ -66,7 +66,7 @@ impl Column {
         });
         let lines = self.lines.reset(lines as usize * LINE_WORDS, 0);
         let lines = lines.as_chunks_mut().0;
-        vectorized!(simd => for (block, values) in self.blocks.iter().zip(values.chunks(BLOCK_ROWS)) {
+        vectorized!(simd => for (block, values) in self.blocks.iter().zip(values.chunks(BLOCK_ITEMS)) {
             let digits = &mut lines[block.first_line as usize..][..block.width as usize];
             for (word, values) in values.chunks(64).enumerate() {
                 slice(simd, values, block.base, digits, word);
@@ -88,16 +88,18 @@ impl Column {
         &self.lines.as_chunks().0[block.first_line as usize..][..block.width as usize]
     }
 
-    pub fn get(&self, row: usize) -> i64 {
-        let (block, word) = (self.blocks[row / BLOCK_ROWS], row / 64 % LINE_WORDS);
+    pub fn get(&self, item: usize) -> i64 {
+        let (block, word) = (self.blocks[item / BLOCK_ITEMS], item / 64 % LINE_WORDS);
         let digits = self.digits(block).iter();
-        let above = digits.rfold(0, |above, line| above << 1 | (line[word] >> (row % 64) & 1));
+        let above = digits.rfold(0, |above, line| {
+            above << 1 | (line[word] >> (item % 64) & 1)
+        });
         block.base.wrapping_add_unsigned(above)
     }
 
-    /// Bounds on the values of some rows, from their blocks alone.
-    pub fn bounds(&self, rows: Range<usize>) -> (i64, i64) {
-        let blocks = &self.blocks[rows.start / BLOCK_ROWS..rows.end.div_ceil(BLOCK_ROWS)];
+    /// Bounds on the values of some items, from their blocks alone.
+    pub fn bounds(&self, items: Range<usize>) -> (i64, i64) {
+        let blocks = &self.blocks[items.start / BLOCK_ITEMS..items.end.div_ceil(BLOCK_ITEMS)];
         blocks
             .iter()
             .fold((i64::MAX, i64::MIN), |(low, high), block| {
@@ -106,16 +108,16 @@ impl Column {
             })
     }
 
-    /// Appends the values of some rows.
-    pub fn append(&self, rows: Range<usize>, out: &mut Vec<i64>) {
-        out.reserve(rows.len());
-        vectorized!(simd => for word in rows.start / 64..rows.end.div_ceil(64) {
-            let wanted = rows.start.saturating_sub(word * 64)..(rows.end - word * 64).min(64);
+    /// Appends the values of some items.
+    pub fn append(&self, items: Range<usize>, out: &mut Vec<i64>) {
+        out.reserve(items.len());
+        vectorized!(simd => for word in items.start / 64..items.end.div_ceil(64) {
+            let wanted = items.start.saturating_sub(word * 64)..(items.end - word * 64).min(64);
             out.extend_from_slice(&self.unslice(simd, word)[wanted]);
         });
     }
 
-    /// Appends the values of the rows in `mask`, which starts at a block.
+    /// Appends the values of the items in `mask`, which starts at a block.
     pub fn append_chosen(&self, first_block: usize, mask: &[u64], out: &mut Vec<i64>) {
         vectorized!(simd => for (word, mut chosen) in (first_block * LINE_WORDS..).zip(mask.iter().copied()) {
             if chosen == u64::MAX {
@@ -130,17 +132,17 @@ impl Column {
         });
     }
 
-    /// The sum of the rows in `mask`, which starts at a block.
+    /// The sum of the items in `mask`, which starts at a block.
     pub fn sum(&self, first_block: usize, mask: &[Line]) -> i128 {
         let mut sum = 0;
         vectorized!(simd => for (block, mask) in self.blocks[first_block..].iter().zip(mask) {
             let mask = u64x8::load_array_ref(simd, mask);
-            let rows = mask.count_ones().reduce_sum();
-            if rows == 0 {
+            let items = mask.count_ones().reduce_sum();
+            if items == 0 {
                 continue;
             }
-            sum += i128::from(block.base) * i128::from(rows);
-            // The sum of 32 digits of 512 rows fits in a word.
+            sum += i128::from(block.base) * i128::from(items);
+            // The sum of 32 digits of 512 items fits in a word.
             for (half, digits) in self.digits(*block).chunks(32).enumerate() {
                 let mut sums = u64x8::splat(simd, 0);
                 for (weight, digit) in (0u32..).zip(digits) {
@@ -152,7 +154,7 @@ impl Column {
         sum
     }
 
-    /// Takes the rows whose values are outside `range` out of `mask`, which starts at a block.
+    /// Takes the items whose values are outside `range` out of `mask`, which starts at a block.
     pub fn keep_within(&self, first_block: usize, range: &RangeInclusive<i128>, mask: &mut [Line]) {
         vectorized!(simd => for (block, line) in self.blocks[first_block..].iter().zip(mask) {
             let low = range.start().saturating_sub(block.base.into());
@@ -173,7 +175,7 @@ impl Column {
         });
     }
 
-    /// The values of the 64 rows from `64 * word` on.
+    /// The values of the 64 items from `64 * word` on.
     #[inline(always)]
     fn unslice<S: Simd>(&self, simd: S, word: usize) -> [i64; 64] {
         let block = self.blocks[word / LINE_WORDS];
@@ -186,8 +188,8 @@ impl Column {
             }
             // With an iterator, this loop is not vectorized.
             let bytes = bytes.to_array();
-            for row in 0..64 {
-                values[row] = values[row].wrapping_add(i64::from(bytes[row]) << (8 * place));
+            for item in 0..64 {
+                values[item] = values[item].wrapping_add(i64::from(bytes[item]) << (8 * place));
             }
         }
         values
@@ -207,7 +209,7 @@ impl Column {
 
     pub fn decode(input: &mut Decoder<'_>, len: usize) -> Decoded<Self> {
         let (mut blocks, mut first_line) = (Vec::new(), 0);
-        for _ in 0..len.div_ceil(BLOCK_ROWS) {
+        for _ in 0..len.div_ceil(BLOCK_ITEMS) {
             let (base, width) = (input.signed()?, input.byte()?.into());
             ensure(width <= u64::BITS && (first_line + width) as usize <= input.0.len())?;
             blocks.push(Block {
@@ -231,9 +233,9 @@ impl Column {
     }
 }
 
-/// How much of each line a block of a column of `len` rows uses.
+/// How much of each line a block of a column of `len` items uses.
 fn used_bytes(len: usize, block: usize) -> usize {
-    (len - block * BLOCK_ROWS).min(BLOCK_ROWS).div_ceil(8)
+    (len - block * BLOCK_ITEMS).min(BLOCK_ITEMS).div_ceil(8)
 }
 
 /// Writes up to 64 values, less `base`, into one word of each digit.
@@ -252,7 +254,7 @@ fn slice<S: Simd>(simd: S, values: &[i64], base: i64, digits: &mut [Line], word:
     }
 }
 
-/// The rows whose digits spell `bound` or more. The bound differs from block to block, so a branch
+/// The items whose digits spell `bound` or more. The bound differs from block to block, so a branch
 /// on its digits could not be predicted.
 #[inline(always)]
 fn at_least<S: Simd>(simd: S, digits: &[Line], mut bound: u64) -> u64x8<S> {

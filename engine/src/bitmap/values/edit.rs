@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{TARGET_ROWS, ValueChunk, ValueEdit, merge};
+use super::{TARGET_ITEMS, ValueChunk, ValueEdit, merge};
 use crate::base::threads;
 use crate::bitmap::ChunkSource;
 use crate::bitmap::chunk::Chunk;
@@ -15,8 +15,8 @@ use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::page_of;
 use crate::{Error, Result};
 
-/// A slot holds at most one flip for this many rows of its chunk.
-const ROWS_PER_FLIP: usize = 16;
+/// A slot holds at most one flip for this many items of its chunk.
+const ITEMS_PER_FLIP: usize = 16;
 /// Each commit copies the flips of the slots that it changes.
 const MAX_FLIPS: usize = 512;
 
@@ -128,8 +128,8 @@ impl Entry {
     ) -> Result<u64> {
         let (last_page, mut appended) = (self.slots().last().map(|slot| slot.last), edits);
         let within = (edits.offsets).partition_point(|offset| Some(page_of(*offset)) <= last_page);
-        // Enough rows for chunks of their own need not be merged with the last one.
-        let stand_alone = edits.offsets.len() - within >= TARGET_ROWS;
+        // Enough items for chunks of their own need not be merged with the last one.
+        let stand_alone = edits.offsets.len() - within >= TARGET_ITEMS;
         edits = appended.take(if stand_alone { within } else { usize::MAX });
 
         let groups = self.by_slot(edits.offsets).into_iter();
@@ -209,7 +209,7 @@ fn slots_of(offsets: &[u64], values: &[i64]) -> SmallVec<[Slot; 1]> {
 /// What replaces `slot`, and how many edits changed something.
 fn edit_slot(slot: &Slot, base: &ValueChunk, edits: ValueEdits<'_>) -> (SmallVec<[Slot; 1]>, u64) {
     let flips: &[Flip] = slot.flips().as_chunks().0;
-    if flips.len() + edits.offsets.len() > MAX_FLIPS.min(base.column.len() / ROWS_PER_FLIP) {
+    if flips.len() + edits.offsets.len() > MAX_FLIPS.min(base.column.len() / ITEMS_PER_FLIP) {
         let (offsets, values) = base.unpack_flipped(slot.flips());
         let (offsets, values, changed) = merge((&offsets, &values), edits.iter());
         return (slots_of(&offsets, &values), changed);

@@ -1,8 +1,8 @@
 //! Chunks of a key of values: which offsets have a number, and those numbers.
 //!
 //! The offsets, its *members*, are an ordinary chunk. The numbers are a [`Column`] in the order of
-//! the members, so an offset without a value costs nothing. A member's place in that order is its
-//! *row*.
+//! the members, so an offset without a value costs nothing. A member with its value is an
+//! *item*, and items are numbered in that order.
 
 mod choice;
 mod column;
@@ -25,10 +25,10 @@ use super::page::page_of;
 use super::sorted::{self, gallop};
 use crate::base::codec::{Decoded, Decoder, Encode, ensure};
 
-/// The rows that chunks are cut to. With usual values, that is about the size of other chunks.
-const TARGET_ROWS: usize = 1 << 14;
-/// Finding one row costs about as much as unpacking this many.
-const ROWS_PER_LOOKUP: usize = 64;
+/// The items that chunks are cut to. With usual values, that is about the size of other chunks.
+const TARGET_ITEMS: usize = 1 << 14;
+/// Finding one item costs about as much as unpacking this many.
+const ITEMS_PER_LOOKUP: usize = 64;
 
 /// An offset and its new value, or `None` to take its value away.
 type ValueEdit = (u64, Option<i64>);
@@ -37,13 +37,13 @@ type ValueEdit = (u64, Option<i64>);
 pub struct ValueChunk {
     members: Arc<Chunk>,
     column: Column,
-    /// The row at which each piece of `members` starts.
-    first_rows: Vec<u32>,
+    /// The item at which each piece of `members` starts.
+    first_items: Vec<u32>,
 }
 
 /// Some members, and where their values are.
 #[derive(Clone, Debug)]
-pub struct Rows<'a> {
+pub struct Items<'a> {
     pub members: Piece<'a>,
     pub column: &'a Column,
     pub range: Range<usize>,
@@ -51,11 +51,11 @@ pub struct Rows<'a> {
 
 impl ValueChunk {
     fn new(members: Chunk, column: Column) -> Self {
-        let first_rows = members.pieces().scan(0, |row, (_, count)| {
-            Some(std::mem::replace(row, *row + count as u32))
+        let first_items = members.pieces().scan(0, |item, (_, count)| {
+            Some(std::mem::replace(item, *item + count as u32))
         });
         Self {
-            first_rows: first_rows.collect(),
+            first_items: first_items.collect(),
             members: Arc::new(members),
             column,
         }
@@ -69,13 +69,13 @@ impl ValueChunk {
         Chunk::Values(Arc::new(Self::new(members, Column::of(values))))
     }
 
-    /// Cuts rows, at page borders, into those of chunks of about equal size.
+    /// Cuts items, at page borders, into those of chunks of about equal size.
     fn parts<'a>(
         mut offsets: &'a [u64],
         mut values: &'a [i64],
     ) -> impl Iterator<Item = (&'a [u64], &'a [i64])> {
         std::iter::from_fn(move || {
-            let share = offsets.len() / (offsets.len() / TARGET_ROWS).max(1);
+            let share = offsets.len() / (offsets.len() / TARGET_ITEMS).max(1);
             let last_page = page_of(offsets[share.checked_sub(1)?]);
             let len = offsets.partition_point(|offset| page_of(*offset) <= last_page);
             offsets.split_off(..len).zip(values.split_off(..len))
@@ -90,14 +90,14 @@ impl ValueChunk {
         &self.column
     }
 
-    /// The rows of a piece of [`members`](Self::members).
-    pub fn rows_of(&self, piece: usize) -> Range<usize> {
-        let end = self.first_rows.get(piece + 1);
-        self.first_rows[piece] as usize..end.map_or(self.column.len(), |end| *end as usize)
+    /// The items of a piece of [`members`](Self::members).
+    pub fn items_of(&self, piece: usize) -> Range<usize> {
+        let end = self.first_items.get(piece + 1);
+        self.first_items[piece] as usize..end.map_or(self.column.len(), |end| *end as usize)
     }
 
     pub fn bytes(&self) -> usize {
-        self.members.bytes() + self.column.bytes() + size_of_val(&*self.first_rows)
+        self.members.bytes() + self.column.bytes() + size_of_val(&*self.first_items)
     }
 
     fn get(&self, offset: u64) -> Option<i64> {
@@ -106,12 +106,12 @@ impl ValueChunk {
         }
         let piece = self.members.pieces_within(offset, offset).start;
         let up_to = self.members.piece(piece).count_between(0, offset) as usize;
-        Some(self.column.get(self.rows_of(piece).start + up_to - 1))
+        Some(self.column.get(self.items_of(piece).start + up_to - 1))
     }
 
     /// Appends the value of each of some ascending offsets.
     fn get_each(&self, offsets: &[u64], out: &mut Vec<Option<i64>>) {
-        if offsets.len() * ROWS_PER_LOOKUP <= self.column.len() {
+        if offsets.len() * ITEMS_PER_LOOKUP <= self.column.len() {
             return out.extend(offsets.iter().map(|offset| self.get(*offset)));
         }
         let (members, values) = self.unpack();
@@ -157,22 +157,22 @@ fn merge(
 ) -> (Vec<u64>, Vec<i64>, u64) {
     let most = offsets.len() + edits.len();
     let (mut new_offsets, mut new_values) = (Vec::with_capacity(most), Vec::with_capacity(most));
-    let (mut row, mut changed) = (0, 0);
+    let (mut item, mut changed) = (0, 0);
     for (offset, value) in edits {
-        let passed = row + gallop(&offsets[row..], |held| *held < offset);
-        if passed > row {
-            new_offsets.extend_from_slice(&offsets[row..passed]);
-            new_values.extend_from_slice(&values[row..passed]);
+        let passed = item + gallop(&offsets[item..], |held| *held < offset);
+        if passed > item {
+            new_offsets.extend_from_slice(&offsets[item..passed]);
+            new_values.extend_from_slice(&values[item..passed]);
         }
         let old = (offsets.get(passed) == Some(&offset)).then(|| values[passed]);
-        row = passed + usize::from(old.is_some());
+        item = passed + usize::from(old.is_some());
         changed += u64::from(old != value);
         if let Some(value) = value {
             new_offsets.push(offset);
             new_values.push(value);
         }
     }
-    new_offsets.extend_from_slice(&offsets[row..]);
-    new_values.extend_from_slice(&values[row..]);
+    new_offsets.extend_from_slice(&offsets[item..]);
+    new_values.extend_from_slice(&values[item..]);
     (new_offsets, new_values, changed)
 }

@@ -7,19 +7,19 @@ use std::arch::x86_64::{_pdep_u64, _pext_u64};
 use crate::bitmap::page::simd::level;
 
 /// Writes bits one after another. The words start as zeros, with one to spare at the end.
-pub struct RowWriter<'a> {
+pub struct ItemWriter<'a> {
     pub words: &'a mut [u64],
-    pub row: usize,
+    pub item: usize,
 }
 
-impl RowWriter<'_> {
+impl ItemWriter<'_> {
     /// `bits` has no bit set past its `len`.
     #[inline(always)]
     pub fn push(&mut self, bits: u64, len: usize) {
-        let wide = u128::from(bits) << (self.row % 64);
-        self.words[self.row / 64] |= wide as u64;
-        self.words[self.row / 64 + 1] = (wide >> 64) as u64;
-        self.row += len;
+        let wide = u128::from(bits) << (self.item % 64);
+        self.words[self.item / 64] |= wide as u64;
+        self.words[self.item / 64 + 1] = (wide >> 64) as u64;
+        self.item += len;
     }
 
     /// Pushes a bit for each member.
@@ -35,16 +35,16 @@ impl RowWriter<'_> {
     }
 }
 
-/// The 64 bits from `row` on. `words` has one to spare at the end.
+/// The 64 bits from `item` on. `words` has one to spare at the end.
 #[inline(always)]
-fn bits_from(words: &[u64], row: usize) -> u64 {
-    ((u128::from(words[row / 64 + 1]) << 64 | u128::from(words[row / 64])) >> (row % 64)) as u64
+fn bits_from(words: &[u64], item: usize) -> u64 {
+    ((u128::from(words[item / 64 + 1]) << 64 | u128::from(words[item / 64])) >> (item % 64)) as u64
 }
 
-/// Appends the members whose bits, from `row` on, are set.
-pub fn append_chosen<T: Copy>(members: &[T], rows: &[u64], row: usize, out: &mut Vec<T>) {
+/// Appends the members whose bits, from `item` on, are set.
+pub fn append_chosen<T: Copy>(members: &[T], items: &[u64], item: usize, out: &mut Vec<T>) {
     for (index, members) in members.chunks(64).enumerate() {
-        let mut bits = bits_from(rows, row + 64 * index) & u64::MAX >> (64 - members.len());
+        let mut bits = bits_from(items, item + 64 * index) & u64::MAX >> (64 - members.len());
         while bits != 0 {
             out.push(members[bits.trailing_zeros() as usize]);
             bits &= bits - 1;
@@ -53,12 +53,12 @@ pub fn append_chosen<T: Copy>(members: &[T], rows: &[u64], row: usize, out: &mut
 }
 
 /// Pushes, for each bit of `members`, whether `filter` has it too.
-pub fn gather(members: &[u64], filter: &[u64], rows: RowWriter<'_>) {
+pub fn gather(members: &[u64], filter: &[u64], items: ItemWriter<'_>) {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = level().as_avx2() {
-        return gather_x86(avx2, members, filter, rows);
+        return gather_x86(avx2, members, filter, items);
     }
-    gather_with(members, filter, rows, |filter, members| {
+    gather_with(members, filter, items, |filter, members| {
         if members == u64::MAX {
             return filter;
         }
@@ -67,13 +67,13 @@ pub fn gather(members: &[u64], filter: &[u64], rows: RowWriter<'_>) {
     });
 }
 
-/// Makes `out` the bits of `members` whose bits in `rows`, from `row` on, are set.
-pub fn scatter(members: &[u64], rows: &[u64], row: usize, out: &mut [u64]) {
+/// Makes `out` the bits of `members` whose bits in `items`, from `item` on, are set.
+pub fn scatter(members: &[u64], items: &[u64], item: usize, out: &mut [u64]) {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = level().as_avx2() {
-        return scatter_x86(avx2, members, rows, row, out);
+        return scatter_x86(avx2, members, items, item, out);
     }
-    scatter_with(members, rows, row, out, |bits, members| {
+    scatter_with(members, items, item, out, |bits, members| {
         if members == u64::MAX {
             return bits;
         }
@@ -94,39 +94,41 @@ fn single_bits(mut word: u64) -> impl Iterator<Item = u64> {
 fn gather_with(
     members: &[u64],
     filter: &[u64],
-    mut rows: RowWriter<'_>,
+    mut items: ItemWriter<'_>,
     extract: impl Fn(u64, u64) -> u64,
 ) {
     for (members, filter) in members.iter().zip(filter) {
-        rows.push(extract(*filter, *members), members.count_ones() as usize);
+        items.push(extract(*filter, *members), members.count_ones() as usize);
     }
 }
 
 #[inline(always)]
 fn scatter_with(
     members: &[u64],
-    rows: &[u64],
-    mut row: usize,
+    items: &[u64],
+    mut item: usize,
     out: &mut [u64],
     deposit: impl Fn(u64, u64) -> u64,
 ) {
     for (members, out) in members.iter().zip(out) {
-        *out = deposit(bits_from(rows, row), *members);
-        row += members.count_ones() as usize;
+        *out = deposit(bits_from(items, item), *members);
+        item += members.count_ones() as usize;
     }
 }
 
 // Every processor with AVX2 has one instruction for each of these jobs.
 #[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
-    fn gather_x86(_avx2: Avx2, members: &[u64], filter: &[u64], rows: RowWriter<'_>) {
-        gather_with(members, filter, rows, |bits, mask| _pext_u64(bits, mask));
+    fn gather_x86(_avx2: Avx2, members: &[u64], filter: &[u64], items: ItemWriter<'_>) {
+        gather_with(members, filter, items, |bits, mask| _pext_u64(bits, mask));
     }
 );
 
 #[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
-    fn scatter_x86(_avx2: Avx2, members: &[u64], rows: &[u64], row: usize, out: &mut [u64]) {
-        scatter_with(members, rows, row, out, |bits, mask| _pdep_u64(bits, mask));
+    fn scatter_x86(_avx2: Avx2, members: &[u64], items: &[u64], item: usize, out: &mut [u64]) {
+        scatter_with(members, items, item, out, |bits, mask| {
+            _pdep_u64(bits, mask)
+        });
     }
 );

@@ -16,7 +16,7 @@ fn check_page(rng: &mut fastrand::Rng) {
     if members.is_empty() {
         return;
     }
-    // Rows in an earlier page keep those of this one from starting at a block.
+    // Items in an earlier page keep those of this one from starting at a block.
     let earlier = rng.choice([0, 40, 512, 700]).unwrap();
     let offsets: Vec<_> = (0..earlier).chain(members.iter().copied()).collect();
     let (shift, base) = (rng.u32(..=64), rng.i64(..) >> rng.u32(..64));
@@ -29,20 +29,20 @@ fn check_page(rng: &mut fastrand::Rng) {
         panic!("it decodes as it was encoded");
     };
     assert_eq!(chunk.unpack(), (offsets.clone(), values.clone()));
-    let row = rng.usize(..offsets.len());
-    assert_eq!(chunk.get(offsets[row]), Some(values[row]));
+    let item = rng.usize(..offsets.len());
+    assert_eq!(chunk.get(offsets[item]), Some(values[item]));
 
     let piece = chunk.members.pieces().count() - 1;
-    let rows = Rows {
+    let items = Items {
         members: chunk.members.piece(piece),
         column: &chunk.column,
-        range: chunk.rows_of(piece),
+        range: chunk.items_of(piece),
     };
     let positions: Vec<_> = filter.iter().map(|offset| *offset as u16).collect();
     let mut choice = Choice::default();
     choice.choose(
-        &rows,
-        Some(match rows.members {
+        &items,
+        Some(match items.members {
             Piece::Page(number, _) => Piece::Page(number, Page::Array(&positions)),
             Piece::List(_) => Piece::List(filter),
         }),
@@ -50,7 +50,7 @@ fn check_page(rng: &mut fastrand::Rng) {
     let mut bound = || i128::from(values[rng.usize(..values.len())]) + rng.i128(-1..=1);
     let (a, b) = (bound(), bound());
     let range = a.min(b)..=a.max(b);
-    choice.keep_within(&rows, &range);
+    choice.keep_within(&items, &range);
 
     let all = offsets.iter().copied().zip(values.iter().copied());
     let expected: (Vec<u64>, Vec<i64>) = all
@@ -59,13 +59,13 @@ fn check_page(rng: &mut fastrand::Rng) {
         })
         .unzip();
     let mut found = (Vec::new(), Vec::new());
-    choice.append_values(&rows, &mut found.1);
+    choice.append_values(&items, &mut found.1);
     choice
-        .members(&rows)
+        .members(&items)
         .append_between(0, u64::MAX, &mut found.0);
     assert_eq!(found, expected);
     assert_eq!(
-        choice.sum(&rows),
+        choice.sum(&items),
         expected.1.iter().map(|value| i128::from(*value)).sum()
     );
 }

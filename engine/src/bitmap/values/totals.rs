@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Column, Rows};
+use super::{Column, Items};
 use crate::bitmap::chunk::Piece;
 use crate::bitmap::page::{Change, PAGE_WORDS, Page, Words};
 
@@ -17,30 +17,44 @@ pub struct Totals {
     words: Words,
     offsets: Vec<u64>,
     column: Column,
-    /// The rows whose totals do not fit in the column, and those totals.
+    /// The items whose totals do not fit in the column, and those totals.
     overflows: Vec<(usize, i128)>,
+    /// The members of a page again, and the totals.
+    positions: Vec<u16>,
+    values: Vec<i64>,
     // The rest is room that is reused from page to page.
     /// For each position of a page. They are zero between calls.
     sums: Vec<i64>,
-    positions: Vec<u16>,
-    values: Vec<i64>,
     pairs: Vec<(u64, i64)>,
 }
 
 impl Totals {
-    /// Adds up rows that all lie in the page with this number, or that are all lists.
-    pub fn add_up(&mut self, number: Option<u64>, inputs: &[Rows<'_>]) {
+    /// Adds up items that all lie in the page with this number, or that are all lists.
+    pub fn add_up(&mut self, number: Option<u64>, inputs: &[Items<'_>]) {
         self.number = number;
         self.overflows.clear();
         match number {
             Some(_) => self.add_up_pages(inputs),
             None => self.add_up_lists(inputs),
         }
+    }
+
+    /// Appends the members and their totals.
+    pub fn unpack(&self, offsets: &mut Vec<u64>, values: &mut Vec<i64>) {
+        match self.number {
+            Some(number) => Page::Array(&self.positions).append_offsets(number, offsets),
+            None => offsets.extend_from_slice(&self.offsets),
+        }
+        values.extend_from_slice(&self.values);
+    }
+
+    /// Makes the column of [`items`](Self::items).
+    pub fn slice(&mut self) {
         self.column.refill(&self.values);
     }
 
-    pub fn rows(&self) -> Rows<'_> {
-        Rows {
+    pub fn items(&self) -> Items<'_> {
+        Items {
             members: match self.number {
                 Some(number) => Piece::Page(number, Page::Bits(&self.words)),
                 None => Piece::List(&self.offsets),
@@ -50,24 +64,24 @@ impl Totals {
         }
     }
 
-    /// The rows whose totals are no `i64`, with those totals. The column has no use for them.
+    /// The items whose totals are no `i64`, with those totals. The column has no use for them.
     pub fn overflows(&self) -> &[(usize, i128)] {
         &self.overflows
     }
 
-    fn add_up_pages(&mut self, inputs: &[Rows<'_>]) {
+    fn add_up_pages(&mut self, inputs: &[Items<'_>]) {
         self.sums.resize(PAGE_POSITIONS, 0);
         let sums = &mut self.sums[..PAGE_POSITIONS];
         let words = self.words.reset(PAGE_WORDS, 0);
         // How many times each sum has wrapped around upwards, less downwards.
         let mut wraps = BTreeMap::<u16, i128>::new();
-        for rows in inputs {
-            let Piece::Page(_, page) = rows.members else {
+        for items in inputs {
+            let Piece::Page(_, page) = items.members else {
                 continue;
             };
             page.paint(words, Change::Set);
             self.values.clear();
-            rows.column.append(rows.range.clone(), &mut self.values);
+            items.column.append(items.range.clone(), &mut self.values);
             let positions = page.positions(&mut self.positions);
             for (position, value) in positions.iter().zip(&self.values) {
                 let (sum, wrapped) = sums[usize::from(*position)].overflowing_add(*value);
@@ -84,20 +98,20 @@ impl Totals {
         self.values.clear();
         self.values.extend(taken);
         for (position, wraps) in wraps.into_iter().filter(|(_, wraps)| *wraps != 0) {
-            let row = positions.partition_point(|held| *held < position);
-            let total = i128::from(self.values[row]) + (wraps << 64);
-            self.overflows.push((row, total));
+            let item = positions.partition_point(|held| *held < position);
+            let total = i128::from(self.values[item]) + (wraps << 64);
+            self.overflows.push((item, total));
         }
     }
 
-    fn add_up_lists(&mut self, inputs: &[Rows<'_>]) {
+    fn add_up_lists(&mut self, inputs: &[Items<'_>]) {
         self.pairs.clear();
-        for rows in inputs {
-            let Piece::List(members) = rows.members else {
+        for items in inputs {
+            let Piece::List(members) = items.members else {
                 continue;
             };
             self.values.clear();
-            rows.column.append(rows.range.clone(), &mut self.values);
+            items.column.append(items.range.clone(), &mut self.values);
             let pairs = members.iter().copied().zip(self.values.iter().copied());
             self.pairs.extend(pairs);
         }

@@ -5,7 +5,7 @@ use crate::bitmap::Span;
 use crate::bitmap::chunk::Piece;
 use crate::bitmap::page::PAGE_WORDS;
 use crate::bitmap::sorted::gallop;
-use crate::bitmap::values::Rows;
+use crate::bitmap::values::Items;
 use crate::query::Plan;
 
 /// Which of the groups that hold an offset its value counts for. See
@@ -65,10 +65,10 @@ impl Labels {
     }
 
     /// Adds each value to `sums` at 1 more than its group, or at 0 if it has none.
-    fn add(&mut self, rows: &Rows<'_>, sums: &mut [i128]) {
+    fn add(&mut self, items: &Items<'_>, sums: &mut [i128]) {
         self.values.clear();
-        rows.column.append(rows.range.clone(), &mut self.values);
-        match rows.members {
+        items.column.append(items.range.clone(), &mut self.values);
+        match items.members {
             Piece::Page(_, page) => {
                 for (position, value) in
                     page.positions(&mut self.positions).iter().zip(&self.values)
@@ -94,8 +94,8 @@ impl Plan {
     /// For each stream of values, its sum in each group. The roots are the `streams`, which have no
     /// filters, and then the groups.
     pub fn sums_by_group(&self, streams: usize, membership: Membership) -> Result<Vec<Vec<i128>>> {
-        let row = vec![0; self.roots.len() - streams + 1];
-        let init = || (vec![row.clone(); streams], Labels::default());
+        let zeros = vec![0; self.roots.len() - streams + 1];
+        let init = || (vec![zeros.clone(); streams], Labels::default());
         let threads = self.fold(Span::ALL, init, |(sums, labels), stop| {
             let number = stop.number;
             let (values, groups) = stop.streams().split_at_mut(streams);
@@ -107,16 +107,16 @@ impl Plan {
             let each = each.filter_map(|(stream, sums)| Some((stream.values()?, sums)));
             match membership {
                 Membership::First => {
-                    labels.assign(&groups, row.len());
+                    labels.assign(&groups, zeros.len());
                     for (values, sums) in each {
-                        values.each_key(number, |rows, _, _| labels.add(rows, sums));
+                        values.each_key(number, |items, _, _| labels.add(items, sums));
                     }
                 }
                 Membership::Every => each.for_each(|(values, sums)| {
-                    values.each_key(number, |rows, _, choice| {
+                    values.each_key(number, |items, _, choice| {
                         for (group, piece) in &groups {
-                            choice.choose(rows, Some(*piece));
-                            sums[group + 1] += choice.sum(rows);
+                            choice.choose(items, Some(*piece));
+                            sums[group + 1] += choice.sum(items);
                         }
                     });
                 }),
@@ -124,7 +124,7 @@ impl Plan {
         })?;
         let total =
             |stream: usize, label: usize| threads.iter().map(|(sums, _)| sums[stream][label]).sum();
-        let sums_of = |stream| (1..row.len()).map(|label| total(stream, label)).collect();
+        let sums_of = |stream| (1..zeros.len()).map(|label| total(stream, label)).collect();
         Ok((0..streams).map(sums_of).collect())
     }
 }

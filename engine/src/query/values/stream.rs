@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::bitmap::Span;
 use crate::bitmap::chunk::Piece;
 use crate::bitmap::page::Page;
-use crate::bitmap::values::{Choice, Rows, Totals};
+use crate::bitmap::values::{Choice, Items, Totals};
 use crate::query::cursor::Cursor;
 use crate::query::node::Node;
 use crate::query::stream::Stream;
@@ -34,7 +34,7 @@ pub struct ValueStream {
 
 /// The totals in one place, and which of them the filter admits.
 pub struct Chosen<'a> {
-    pub rows: Rows<'a>,
+    pub items: Items<'a>,
     pub choice: &'a mut Choice,
     overflows: &'a [(usize, i128)],
 }
@@ -107,25 +107,25 @@ impl ValueStream {
     /// The sum of the values that the filter admits. It needs no totals by offset.
     pub fn sum(&mut self, number: Option<u64>) -> i128 {
         let mut sum = 0;
-        self.each_key(number, |rows, filter, choice| {
-            choice.choose(rows, filter);
-            sum += choice.sum(rows);
+        self.each_key(number, |items, filter, choice| {
+            choice.choose(items, filter);
+            sum += choice.sum(items);
         });
         sum
     }
 
-    /// Shows `visit` the rows of each key, the filter's offsets, and room for a choice.
+    /// Shows `visit` the items of each key, the filter's offsets, and room for a choice.
     pub fn each_key(
         &mut self,
         number: Option<u64>,
-        mut visit: impl FnMut(&Rows<'_>, Option<Piece<'_>>, &mut Choice),
+        mut visit: impl FnMut(&Items<'_>, Option<Piece<'_>>, &mut Choice),
     ) {
         if let Some((inputs, filter)) = self
             .bounds
             .and_then(|_| inputs(&mut self.keys, &mut self.filter, number))
         {
-            for rows in &inputs {
-                visit(rows, filter, &mut self.choice);
+            for items in &inputs {
+                visit(items, filter, &mut self.choice);
             }
         }
     }
@@ -136,7 +136,7 @@ impl ValueStream {
             return Ok(None);
         };
         let mut overflows = chosen.overflows.iter();
-        match overflows.find(|(row, _)| chosen.choice.contains(&chosen.rows, *row)) {
+        match overflows.find(|(item, _)| chosen.choice.contains(&chosen.items, *item)) {
             Some((_, total)) => Err(Error::invalid(format!(
                 "an offset's values add up to {total}, which does not fit in 64 bits"
             ))),
@@ -144,19 +144,47 @@ impl ValueStream {
         }
     }
 
+    /// Replaces the contents of both lists with the [`totals`](Self::totals) and their offsets.
+    pub fn unpack(
+        &mut self,
+        number: Option<u64>,
+        offsets: &mut Vec<u64>,
+        values: &mut Vec<i64>,
+    ) -> Result<()> {
+        offsets.clear();
+        values.clear();
+        // With nothing to choose, the totals of several keys need not be sliced first.
+        if self.bounds.is_some()
+            && self.filter.is_none()
+            && let Some((inputs, _)) = inputs(&mut self.keys, &mut self.filter, number)
+            && inputs.len() > 1
+        {
+            self.totals.add_up(number, &inputs);
+            if self.totals.overflows().is_empty() {
+                self.totals.unpack(offsets, values);
+                return Ok(());
+            }
+        }
+        if let Some(chosen) = self.totals(number)? {
+            chosen.unpack(offsets, values);
+        }
+        Ok(())
+    }
+
     fn filtered(&mut self, number: Option<u64>) -> Option<Chosen<'_>> {
         self.bounds?;
         let (inputs, filter) = inputs(&mut self.keys, &mut self.filter, number)?;
-        let (rows, overflows) = match &inputs[..] {
+        let (items, overflows) = match &inputs[..] {
             [only] => (only.clone(), &[][..]),
             _ => {
                 self.totals.add_up(number, &inputs);
-                (self.totals.rows(), self.totals.overflows())
+                self.totals.slice();
+                (self.totals.items(), self.totals.overflows())
             }
         };
-        self.choice.choose(&rows, filter);
+        self.choice.choose(&items, filter);
         Some(Chosen {
-            rows,
+            items,
             choice: &mut self.choice,
             overflows,
         })
@@ -166,11 +194,13 @@ impl ValueStream {
         let range = self.range.clone();
         let chosen = self.filtered(number)?;
         let verdicts: Vec<_> = (chosen.overflows.iter())
-            .map(|(row, total)| chosen.choice.contains(&chosen.rows, *row) && range.contains(total))
+            .map(|(item, total)| {
+                chosen.choice.contains(&chosen.items, *item) && range.contains(total)
+            })
             .collect();
-        chosen.choice.keep_within(&chosen.rows, &range);
-        for ((row, _), verdict) in chosen.overflows.iter().zip(verdicts) {
-            chosen.choice.put(&chosen.rows, *row, verdict);
+        chosen.choice.keep_within(&chosen.items, &range);
+        for ((item, _), verdict) in chosen.overflows.iter().zip(verdicts) {
+            chosen.choice.put(&chosen.items, *item, verdict);
         }
         Some(chosen)
     }
@@ -178,29 +208,32 @@ impl ValueStream {
 
 impl<'a> Chosen<'a> {
     fn into_members(self) -> Piece<'a> {
-        self.choice.members(&self.rows)
+        self.choice.members(&self.items)
     }
 
     /// Replaces the contents of both lists with the chosen offsets and their totals.
     pub fn unpack(self, offsets: &mut Vec<u64>, values: &mut Vec<i64>) {
         offsets.clear();
         values.clear();
-        self.choice.append_values(&self.rows, values);
+        self.choice.append_values(&self.items, values);
         if !values.is_empty() {
             self.into_members().append_between(0, u64::MAX, offsets);
         }
     }
 }
 
-type Inputs<'a> = SmallVec<[Rows<'a>; 2]>;
+type Inputs<'a> = SmallVec<[Items<'a>; 2]>;
 
-/// The rows that the keys have in one place, and the filter's offsets there, unless either has none.
+/// The items that the keys have in one place, and the filter's offsets there, unless either has none.
 fn inputs<'a>(
     keys: &'a mut [Cursor],
     filter: &'a mut Option<Stream>,
     number: Option<u64>,
 ) -> Option<(Inputs<'a>, Option<Piece<'a>>)> {
-    let inputs: Inputs = keys.iter_mut().filter_map(|key| key.rows(number)).collect();
+    let inputs: Inputs = keys
+        .iter_mut()
+        .filter_map(|key| key.items(number))
+        .collect();
     inputs.first()?;
     let filter = match filter {
         Some(filter) => Some(filter.piece(number)?),
