@@ -25,7 +25,7 @@ pub(super) struct Ids {
 pub(super) struct Fingerprint(pub [u8; 16]);
 
 impl Fingerprint {
-    #[inline]
+    #[inline(always)]
     pub fn of_text(text: &[u8], seed: u64) -> Fingerprint {
         Fingerprint(xxh3_128_with_seed(text, seed).to_le_bytes())
     }

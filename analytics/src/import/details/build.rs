@@ -10,7 +10,8 @@ use bitshelf::{Key, Transaction};
 use super::Wanted;
 use super::gather::{Gathered, Renumber, Shape};
 use super::map::Packed;
-use super::piles::{Piles, Word};
+use super::piles::Word;
+use super::slices::Slices;
 use crate::calendar::Day;
 use crate::import::map::Rules;
 use crate::import::relay;
@@ -23,10 +24,8 @@ const MOST_HELPERS: usize = 3;
 /// What a row takes while it is sorted and grouped, and in each family.
 const SORTING_BYTES: usize = 48;
 const FAMILY_BYTES: usize = 16;
-/// With the most words that a row can have, their places in a slice still fit into 32 bits.
-const MOST_SLICE_ROWS: usize = 1 << 22;
-/// The users that are looked at for each slice, to cut a large day evenly.
-const SAMPLES_PER_SLICE: usize = 64;
+/// A smaller slice would add so little to a key that its last chunk was rewritten again and again.
+const LEAST_SLICE_BYTES: usize = 6 << 20;
 
 /// Piles of one event and day, and the families that all their rows are added to.
 pub struct Addition<'a> {
@@ -38,14 +37,10 @@ pub struct Addition<'a> {
 pub struct Builder<'a> {
     rules: &'a Rules<'a>,
     wanted: &'a Wanted,
-    gathered: &'a Gathered,
-    renumber: &'a Renumber<'a>,
-    folder: &'a Path,
+    slices: Slices<'a>,
     /// The decimal places of each column of sums.
     places: Vec<u8>,
     helpers: usize,
-    /// The most rows that are sorted together, which are a *slice*.
-    slice_rows: usize,
 }
 
 /// What is added to one key, by ascending offset.
@@ -54,6 +49,15 @@ struct Run {
     is_measure: bool,
     rows: Vec<(u64, i64)>,
 }
+
+impl Run {
+    fn bytes(&self) -> usize {
+        size_of::<Run>() + self.key.name().len() + self.rows.capacity() * FAMILY_BYTES
+    }
+}
+
+/// The property by whose values rows are kept apart, or none for all rows together.
+type Grouping = Option<usize>;
 
 /// Some rows, by ascending user.
 #[derive(Default)]
@@ -75,34 +79,47 @@ impl<'a> Builder<'a> {
         let most_places = wanted.found.lock().most_places.clone();
         let places = wanted.sums().zip(most_places);
         let places = places.map(|(column, most)| widen_places(tx, column, most));
-        let helpers = rules.import.workers().min(MOST_HELPERS);
+        let helpers = (rules.import.workers() - 1).clamp(1, MOST_HELPERS);
         let families = Family::all_of(&wanted.properties, &wanted.measures).len();
         let row_bytes =
             gathered.shape.words * size_of::<Word>() + SORTING_BYTES + families * FAMILY_BYTES;
+        // Besides those of the helpers, one slice is being written.
+        let slice_bytes = (rules.import.memory / 3 * 2 / (helpers + 1)).max(LEAST_SLICE_BYTES);
         Ok(Builder {
             places: places.collect::<Result<_>>()?,
-            // Besides those of the helpers, one slice is being written.
-            slice_rows: (rules.import.memory / 3 * 2 / (helpers + 1) / row_bytes)
-                .clamp(256, MOST_SLICE_ROWS),
+            slices: Slices::new(gathered, renumber, folder, slice_bytes / row_bytes),
             rules,
             wanted,
-            gathered,
-            renumber,
-            folder,
             helpers,
         })
     }
 
     pub fn add(&self, tx: &mut Transaction, event: &str, additions: &[Addition]) -> Result<()> {
-        let build = |addition: &Addition, send: &mut dyn FnMut(Vec<Run>, usize) -> Result<()>| {
-            self.each_slice(&addition.piles, &mut |slice| {
-                let runs = self.runs(event, addition, slice)?;
-                let bytes = runs
-                    .iter()
-                    .map(|run| run.rows.capacity() * FAMILY_BYTES + 256);
-                let bytes = bytes.sum();
-                send(runs, bytes)
-            })
+        let properties = (0..self.wanted.properties.len()).map(Some);
+        let groupings = Vec::from_iter([None].into_iter().chain(properties));
+        // A large day is cut anew for each grouping. Cut by user alone, each slice would add a
+        // little to the keys of every value.
+        let tasks = additions.iter().flat_map(|addition| {
+            let together = if self.slices.is_one(&addition.piles) {
+                groupings.len()
+            } else {
+                1
+            };
+            let is_needed =
+                |grouping: &Grouping| self.families(addition, *grouping).next().is_some();
+            let parts = groupings
+                .chunks(together)
+                .filter(move |part| part.iter().any(is_needed));
+            parts.map(move |part| (addition, part))
+        });
+        let build = |(addition, groupings): (&Addition, &[Grouping]),
+                     send: &mut dyn FnMut(Vec<Run>, usize) -> Result<()>| {
+            self.slices
+                .each(&addition.piles, groupings[0], &mut |slice| {
+                    let runs = self.runs(event, addition, groupings, slice)?;
+                    let bytes = runs.iter().map(Run::bytes).sum();
+                    send(runs, bytes)
+                })
         };
         let write = |runs: Vec<Run>| {
             tx.check_cancelled()?;
@@ -116,13 +133,13 @@ impl<'a> Builder<'a> {
             })
         };
         let ahead = self.rules.import.memory / 8;
-        relay::share_out(additions.iter(), (self.helpers, ahead), build, write)
+        relay::share_out(tasks, (self.helpers, ahead), build, write)
     }
 
     /// The number of distinct users in some piles.
     pub fn users(&self, tx: &mut Transaction, piles: &[usize]) -> Result<u64> {
-        let (key, shape) = (keys::hidden("import:", "day"), self.gathered.shape);
-        self.each_slice(piles, &mut |slice| {
+        let (key, shape) = (keys::hidden("import:", "day"), self.slices.gathered.shape);
+        self.slices.each(piles, None, &mut |slice| {
             let users = slice.chunks_exact(shape.words).map(|row| shape.user(row));
             tx.set_many(&key, &Vec::from_iter(users))?;
             Ok(())
@@ -132,79 +149,26 @@ impl<'a> Builder<'a> {
         Ok(users)
     }
 
-    /// Shows `visit` the rows of some piles, a slice at a time. No slice has a lower user than an
-    /// earlier one, unless a few users have a slice's worth of rows.
-    fn each_slice(
-        &self,
-        piles: &[usize],
-        visit: &mut dyn FnMut(&[Word]) -> Result<()>,
-    ) -> Result<()> {
-        let shape = self.gathered.shape;
-        let read = |visit: &mut dyn FnMut(&mut [Word]) -> Result<()>| {
-            (piles.iter()).try_for_each(|pile| self.gathered.read(*pile, self.renumber, visit))
-        };
-        let rows: u64 = piles.iter().map(|pile| self.gathered.rows(*pile)).sum();
-        if rows <= self.slice_rows as u64 {
-            return self.fill_slices(rows, read, visit);
-        }
-
-        // A quarter of each slice is left for the error of the sample.
-        let step = self.slice_rows / 4 * 3 / SAMPLES_PER_SLICE;
-        let (mut sample, mut passed) = (Vec::new(), 0);
-        read(&mut |block| {
-            let rows = block.chunks_exact(shape.words);
-            let first = (step - passed) % step;
-            passed = (passed + rows.len()) % step;
-            sample.extend(rows.skip(first).step_by(step).map(|row| shape.user(row)));
-            Ok(())
-        })?;
-        sample.sort_unstable();
-        let borders = Vec::from_iter(sample.into_iter().step_by(SAMPLES_PER_SLICE).skip(1));
-        let mut ranges = Piles::new(self.folder, self.rules.import.memory / 16 / self.helpers);
-        read(&mut |block| {
-            for row in block.chunks_exact(shape.words) {
-                let range = borders.partition_point(|border| *border <= shape.user(row));
-                ranges.push(range, |held| row.iter().for_each(|word| held.push(*word)));
-            }
-            ranges.relieve()
-        })?;
-        (0..ranges.count()).try_for_each(|range| {
-            let rows = ranges.words(range) / shape.words as u64;
-            self.fill_slices(rows, |visit| ranges.read(range, visit), visit)
-        })
+    fn families<'b>(
+        &'b self,
+        addition: &'b Addition,
+        grouping: Grouping,
+    ) -> impl Iterator<Item = &'b Family> {
+        let columns = grouping.map_or(&[][..], |property| &self.wanted.properties[property]);
+        (addition.families.iter().copied()).filter(move |family| family.property == columns)
     }
 
-    /// Joins and cuts the blocks that `read` shows, which have this many rows, into slices.
-    fn fill_slices(
+    /// What the rows of a slice add to each key of some groupings.
+    fn runs(
         &self,
-        rows: u64,
-        read: impl FnOnce(&mut dyn FnMut(&mut [Word]) -> Result<()>) -> Result<()>,
-        visit: &mut dyn FnMut(&[Word]) -> Result<()>,
-    ) -> Result<()> {
-        let full = rows.clamp(1, self.slice_rows as u64) as usize * self.gathered.shape.words;
-        let mut slice = Vec::with_capacity(full);
-        read(&mut |block| {
-            let mut rest = &*block;
-            while let Some(fitting) = rest.split_off(..full - slice.len()) {
-                slice.extend_from_slice(fitting);
-                visit(&slice)?;
-                slice.clear();
-            }
-            slice.extend_from_slice(rest);
-            Ok(())
-        })?;
-        if slice.is_empty() {
-            Ok(())
-        } else {
-            visit(&slice)
-        }
-    }
-
-    /// What the rows of a slice add to each key.
-    fn runs(&self, event: &str, addition: &Addition, slice: &[Word]) -> Result<Vec<Run>> {
-        let (shape, mut runs) = (self.gathered.shape, Vec::new());
-        let mut add = |columns: &[String], values: &[String], rows: &Sorted| {
-            for family in (addition.families.iter()).filter(|it| it.property == columns) {
+        event: &str,
+        addition: &Addition,
+        groupings: &[Grouping],
+        slice: &[Word],
+    ) -> Result<Vec<Run>> {
+        let (shape, mut runs) = (self.slices.gathered.shape, Vec::new());
+        let mut add = |grouping: Grouping, values: &[String], rows: &Sorted| {
+            for family in self.families(addition, grouping) {
                 let (series, rows) = (
                     Series::new(event, family, values),
                     self.totals(family, rows)?,
@@ -224,12 +188,15 @@ impl<'a> Builder<'a> {
             amounts: (0..self.places.len()).map(amounts).collect(),
             users,
         };
-        add(&[], &[], &all)?;
-        for (property, columns) in self.wanted.properties.iter().enumerate() {
+        for &grouping in groupings {
+            let Some(property) = grouping else {
+                add(grouping, &[], &all)?;
+                continue;
+            };
             let values = Vec::from_iter(rows().map(|row| shape.values(row, property)));
             for (values, rows) in group(&values) {
                 add(
-                    columns,
+                    grouping,
                     &self.wanted.values_of(property, values),
                     &all.pick(&rows),
                 )?;
@@ -293,16 +260,16 @@ fn add_up(mut rows: impl Iterator<Item = (u64, i64)>, most: usize) -> Vec<(u64, 
     let Some(mut last) = rows.next() else {
         return Vec::new();
     };
-    let (mut totals, mut kept) = (vec![last; most], 0);
+    let mut totals = Vec::with_capacity(most);
+    totals.push(last);
     // Whether a user has another row is anyone's guess, so this loop has no branch on it.
     for (user, amount) in rows {
         let (sum, overflows) = last.1.overflowing_add(amount);
         let joins = (user == last.0) & !overflows;
         last = (user, std::hint::select_unpredictable(joins, sum, amount));
-        kept += usize::from(!joins);
-        totals[kept] = last;
+        totals.truncate(totals.len() - usize::from(joins));
+        totals.push(last);
     }
-    totals.truncate(kept + 1);
     totals
 }
 

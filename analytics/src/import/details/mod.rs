@@ -11,6 +11,7 @@ mod map;
 mod marks;
 mod piles;
 mod settle;
+mod slices;
 
 use bitshelf::View;
 use foldhash::HashMap;

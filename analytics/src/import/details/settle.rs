@@ -186,8 +186,10 @@ impl Settling<'_> {
             let has_lost_rows = has_grown && !has_new_file;
             let is_intact = !is_fresh && !has_lost_rows;
             let numbers = Vec::from_iter(piles.iter().map(|pile| pile.number));
+            let has_gap = !is_intact || families.iter().any(|it| !details.covers(it, day));
+            // Counting the users reads all rows, so it comes last.
             let has_all_rows = is_fresh
-                || (!(is_intact && families.iter().all(|it| details.covers(it, day)))
+                || (has_gap
                     && !is_lost
                     && !was_tracked
                     && self.ledger.has_all_loads_on(event, day)

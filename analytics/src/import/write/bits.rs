@@ -141,12 +141,18 @@ impl Bits {
             .for_each(|offset| words[(offset / 64) as usize] |= 1 << (offset % 64));
     }
 
-    /// Each offset once.
-    pub fn into_ascending(mut self) -> impl Iterator<Item = u64> {
+    /// Shows `visit` each offset once and in order, some thousand at a time.
+    pub fn each_ascending(mut self, mut visit: impl FnMut(&[u64]) -> Result<()>) -> Result<()> {
         self.empty_list();
+        let mut offsets = Vec::with_capacity(QUEUE);
+        for (words, first) in self.words.chunks(QUEUE / 64).zip((0..).step_by(QUEUE)) {
+            offsets.clear();
+            ones(words.iter().copied()).for_each(|position| offsets.push(first + position));
+            visit(&offsets)?;
+        }
         self.list.sort_unstable();
         self.list.dedup();
-        ones(self.words.into_iter()).chain(self.list)
+        self.list.chunks(QUEUE).try_for_each(visit)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -6,11 +6,14 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::table::{STRIDE, Table};
+use super::table::Table;
 use crate::import::ids::Ids;
 
 /// With this much memory, numbers and their lane still fit into 32 bits.
 const MOST_BYTES: u64 = 1 << 32;
+
+/// How many ids ahead of its look-ups the table fetches.
+const AHEAD: usize = 16;
 
 /// Where a number comes from. The bits of each lane are gathered apart, so that both stay dense.
 #[derive(Clone, Copy)]
@@ -104,15 +107,16 @@ impl Known {
         if lowest > 0 {
             return found;
         }
-        let mut others = Vec::with_capacity(STRIDE);
-        for (codes, found) in ids.codes.chunks(STRIDE).zip(found.chunks_mut(STRIDE)) {
-            let codes = codes.iter().enumerate().filter(|(row, _)| found[*row] == 0);
-            others.clear();
-            others.extend(codes.map(|(row, &code)| (row, ids.fingerprint(code, self.seed))));
-            self.others
-                .fetch(others.iter().map(|(_, fingerprint)| *fingerprint));
-            for &(row, fingerprint) in &others {
-                found[row] = self.others.get(fingerprint).map_or(0, |number| number + 1);
+        let fingerprint = |row: usize| ids.fingerprint(ids.codes[row], self.seed);
+        for ahead in 0..found.len() + AHEAD {
+            if found.get(ahead) == Some(&0) {
+                self.others.fetch(fingerprint(ahead));
+            }
+            if let Some(row) = ahead.checked_sub(AHEAD).filter(|row| found[*row] == 0) {
+                found[row] = self
+                    .others
+                    .get(fingerprint(row))
+                    .map_or(0, |number| number + 1);
             }
         }
         found

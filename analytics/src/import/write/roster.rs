@@ -14,8 +14,6 @@ use crate::import::ids::Ids;
 
 /// About what an id costs while the dictionary works on it.
 const ALLOTTING_BYTES: usize = 80;
-/// Ascending ids need no large batches, and this many stay in the processor's cache.
-const SMALL_PER_STEP: usize = 1 << 17;
 
 pub struct Roster {
     /// For each small integer id that has been asked about, one more than its offset.
@@ -87,21 +85,25 @@ impl Roster {
     /// Gets these small integer ids their offsets. New ones get them in their own order, which the
     /// dictionary stores best, and which keeps neighbours together in every bitmap.
     pub fn settle_small(&mut self, tx: &mut Transaction, ids: Bits) -> Result<()> {
-        let mut ids = ids.into_ascending();
-        loop {
-            let unasked = ids.by_ref().filter(|id| self.small[*id as usize] == [0; 4]);
-            let batch = Vec::from_iter(
-                unasked.take((self.budget / ALLOTTING_BYTES).clamp(1024, SMALL_PER_STEP)),
-            );
-            if batch.is_empty() {
-                return Ok(());
+        let (mut batch, most) = (Vec::new(), (self.budget / ALLOTTING_BYTES).max(1024));
+        ids.each_ascending(|ids| {
+            let small = &self.small[..];
+            batch.extend(ids.iter().filter(|id| small[**id as usize] == [0; 4]));
+            match batch.len() >= most {
+                true => self.allot_small(tx, &mut batch),
+                false => Ok(()),
             }
-            let offsets = tx.allot_numbers(&batch)?;
-            for (id, offset) in batch.iter().zip(&offsets) {
-                self.small[*id as usize] = (*offset as u32).wrapping_add(1).to_le_bytes();
-            }
-            self.note_end(&offsets);
+        })?;
+        self.allot_small(tx, &mut batch)
+    }
+
+    fn allot_small(&mut self, tx: &mut Transaction, ids: &mut Vec<u64>) -> Result<()> {
+        let (offsets, small) = (tx.allot_numbers(ids)?, &mut self.small[..]);
+        for (id, offset) in ids.drain(..).zip(&offsets) {
+            small[id as usize] = (*offset as u32).wrapping_add(1).to_le_bytes();
         }
+        self.note_end(&offsets);
+        Ok(())
     }
 
     fn note_end(&mut self, offsets: &[u64]) {

@@ -3,11 +3,11 @@
 //! It is far larger than the processor's caches. Unlike `HashMap` it can fetch ahead, so that the
 //! misses of many look-ups overlap, and a look-up touches one place in memory instead of two.
 
+use bitshelf::words::prefetch;
+
 use super::zeros::Zeros;
 use crate::import::ids::Fingerprint;
 
-/// Fingerprints fetched together: few enough that they are still cached when they are looked up.
-pub const STRIDE: usize = 128;
 const LEAST_SLOTS: usize = 1024;
 
 /// A fingerprint, of whose 128 bits the lowest 32 give way to one more than its number. A free slot
@@ -45,15 +45,15 @@ impl Table {
         size_of_val(&self.slots[..])
     }
 
-    /// Brings the slots of up to [`STRIDE`] fingerprints into the cache. No branch depends on what
-    /// is read, so the processor has all the reads under way at once.
-    #[inline]
-    pub fn fetch(&self, fingerprints: impl Iterator<Item = Fingerprint>) {
-        let (slots, mut touched) = (&self.slots[..], 0);
-        for fingerprint in fingerprints {
-            touched ^= slots[home(kept(fingerprint.0), slots.len())][0];
-        }
-        std::hint::black_box(touched);
+    /// Asks for the memory that a later look-up of this fingerprint will most likely read.
+    #[inline(always)]
+    pub fn fetch(&self, fingerprint: Fingerprint) {
+        let slots = &self.slots[..];
+        let first = slots
+            .as_ptr()
+            .wrapping_add(home(kept(fingerprint.0), slots.len()));
+        prefetch(first);
+        prefetch(first.wrapping_add(1));
     }
 
     #[inline]

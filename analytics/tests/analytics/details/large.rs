@@ -7,11 +7,11 @@ use bitshelf_analytics::{Decimal, IdMode, Import, Measure};
 
 use crate::shelf::Shelf;
 
-/// Small integers and other ids, with one user who has a tenth of the rows.
+/// Small integers and other ids, with one user who has more rows than a slice.
 fn user(rng: &mut fastrand::Rng, ids: IdMode) -> String {
     match (rng.u8(..10), rng.u64(..9000), ids) {
-        (0, ..) => "77".into(),
-        (1..5, id, _) => id.to_string(),
+        (0..4, ..) => "77".into(),
+        (4..7, id, _) => id.to_string(),
         (_, id, IdMode::Direct) => (id << 50).to_string(),
         (_, id, IdMode::Mapped) => format!("user-{id}"),
     }
@@ -25,8 +25,12 @@ fn each_users_totals_are_right_whatever_the_memory() {
             "user,time,event,country,amount\n".to_owned(),
         );
         let mut expected: BTreeMap<(&str, bool), BTreeMap<String, i128>> = BTreeMap::new();
-        for _ in 0..40_000 {
-            let (user, day, cents) = (user(&mut rng, ids), rng.u8(1..=2), rng.i128(-99..9999));
+        for _ in 0..120_000 {
+            let (user, day, cents) = (
+                user(&mut rng, ids),
+                1 + rng.u8(..10) / 9,
+                rng.i128(-99..9999),
+            );
             let (country, amount) = (["DE", "AT", ""][rng.usize(..3)], Decimal::new(cents, 2));
             writeln!(log, "{user},2025-01-0{day},e,{country},{amount}").unwrap();
             for event in ["e"]
@@ -39,7 +43,7 @@ fn each_users_totals_are_right_whatever_the_memory() {
                 }
             }
         }
-        for memory in [0, 1 << 20, 1 << 26] {
+        for memory in [1 << 18, 1 << 26] {
             let (shelf, mut import) = (
                 Shelf::new(),
                 Import {

@@ -100,7 +100,8 @@ fn a_table_of_users_and_a_direct_write_outlast_a_wrong_load() {
 fn segments_equal_those_of_the_loads_that_count() {
     let (shelf, mut rng) = (Shelf::new(), fastrand::Rng::with_seed(3));
     // Each load's day, its rows, and whether they are still in their segments.
-    let mut loads: Vec<(u32, Vec<(String, &str)>, bool)> = Vec::new();
+    type Load = (u32, Vec<(String, &'static str)>, bool);
+    let mut loads: Vec<Load> = Vec::new();
     let mut too_old = 0;
     for number in 0..120usize {
         let (day, replace) = (rng.u32(1..=28), rng.bool());

@@ -74,7 +74,9 @@ impl Texts {
             if dictionary.entries.len() != *num_values as usize {
                 return Err(damaged());
             }
-            *buf = Vec::from_iter((0..*num_values).flat_map(u32::to_le_bytes)).into();
+            *buf = Vec::from_iter((0..*num_values).map(u32::to_le_bytes))
+                .into_flattened()
+                .into();
         }
         let of_pages = chunk.page_encoding_stats_mask();
         let mut encodings = of_pages.unwrap_or(chunk.encodings_mask()).encodings();
@@ -206,7 +208,7 @@ impl Codes {
         let places = Vec::from_iter(places_in(&bytes));
         self.spelled_count += places.len();
         let numbers = first as i32..i32::try_from(self.spelled_count).ok()?;
-        coded.extend(numbers.flat_map(|number| (!number).to_le_bytes()));
+        coded.extend(Vec::from_iter(numbers.map(|number| (!number).to_le_bytes())).as_flattened());
         self.spelled.as_ref()?.lock().push_back(Spelled {
             first,
             places,
