@@ -69,6 +69,13 @@ def duck(database: Path, query: str, read_only: bool = True) -> Rows:
         ]
 
 
+def warm(log: Path) -> None:
+    """Brings a file into the page cache, so that whoever reads it first does not pay for that."""
+    with log.open("rb") as file:
+        while file.read(1 << 20):
+            pass
+
+
 def timed(
     runs: int, work: Callable[[], Rows], fresh: Path | None = None
 ) -> tuple[float, Rows]:
@@ -124,9 +131,7 @@ def main() -> None:
     load = f"""CREATE TABLE log AS SELECT id, time::DATE AS day, event
         FROM read_csv('{log}', header = true, auto_detect = false, columns = {types})"""
 
-    with log.open("rb") as warming:
-        while warming.read(1 << 20):
-            pass
+    warm(log)
     print("| Job | bitshelf | DuckDB | Ratio |\n|---|--:|--:|--:|")
     ours, _ = timed(args.runs, partial(run, "import", str(log), "--ids", mode), shelf)
     theirs, _ = timed(

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import duckdb
-from benchmark import Rows, bitshelf, duck, show, timed
+from benchmark import Rows, bitshelf, duck, show, timed, warm
 
 # Each case has a file format, the type of its ids, and the id mode.
 CASES = {
@@ -89,6 +89,7 @@ def main() -> None:
             make_log(log, args.rows, id_type)
         if args.runs == 0:
             continue
+        warm(log)
         ours, _ = timed(
             args.runs, partial(run, "import", str(log), "--ids", mode), shelf
         )

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-from benchmark import Rows, bitshelf, duck, timed
+from benchmark import Rows, bitshelf, duck, timed, warm
 
 # The checks of types run without chdb, which is large and has few of them.
 session = import_module("chdb.session")
@@ -147,6 +147,7 @@ def reports(args: argparse.Namespace) -> None:
     if not log.exists():
         folder.mkdir(parents=True, exist_ok=True)
         make_log(log, args.rows, args.users)
+    if args.job == "reports" and not (folder / "clickhouse").exists():
         load_house(open_house(folder / "clickhouse"), log)
     if args.runs == 0:
         return
@@ -158,6 +159,7 @@ def reports(args: argparse.Namespace) -> None:
             amount: 'DECIMAL(9, 2)'}"""
         create = f"""CREATE TABLE log AS SELECT id, time::DATE AS day, event, country, amount
             FROM read_csv('{log}', header = true, auto_detect = false, columns = {types})"""
+        warm(log)
         ours, _ = timed(args.runs, load, shelf)
         theirs, _ = timed(args.runs, partial(duck, pond, create, False), pond.parent)
         show("Import with one property, counts and one sum", ours, theirs)

@@ -24,6 +24,7 @@ Jobs, by group. --job takes a group, a job, or the first word of a job's name.
   writes      batches batches-snapshot single single-16 unsorted processes
   resources   disk open cold ten-times latency memory
   dictionary  ids integers
+  events      track join daily
   counters    counters
   scale       scale-users scale-days (only when named)
 
@@ -54,6 +55,9 @@ pub struct Settings {
     /// How many ids the dictionary jobs allot
     #[arg(long, default_value_t = 10_000_000)]
     pub ids: u64,
+    /// How many days the daily job imports
+    #[arg(long, default_value_t = 90)]
+    pub days: i32,
     /// The folder that holds real-bitmaps.tar.gz; without it the real workloads are left out
     #[arg(long, env = "BITSHELF_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,

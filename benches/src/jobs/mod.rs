@@ -4,6 +4,7 @@ mod child;
 mod counters;
 mod days;
 mod dictionary;
+mod events;
 mod latency;
 mod processes;
 mod queries;
@@ -35,6 +36,7 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
     resources::run(settings, report)?;
     latency::run(settings, report)?;
     dictionary::run(settings, report)?;
+    events::run(settings, report)?;
     counters::run(settings, report)?;
     scale::run(settings, report)
 }
