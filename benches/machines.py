@@ -118,7 +118,9 @@ def follow() -> None:
         with serving(fresh("copy.db"), "--follow", url) as standby_port:
             primary, standby = Client(port), Client(standby_port)
             whole = primary.bytes_sent()
-            print(f"first copy: {time.perf_counter() - start:.2f} s, {whole / 1e6:.1f} MB sent")
+            print(
+                f"first copy: {time.perf_counter() - start:.2f} s, {whole / 1e6:.1f} MB sent"
+            )
 
             def lag() -> float:
                 mark = int(primary.ask(b"INCR marks\n")[1:])
@@ -129,7 +131,9 @@ def follow() -> None:
                 return (time.perf_counter() - start) * 1000
 
             run(source, "import", FOLDER / "day.csv")
-            print(f"after the day: {lag():.0f} ms, {(primary.bytes_sent() - whole) / 1e6:.1f} MB sent")
+            print(
+                f"after the day: {lag():.0f} ms, {(primary.bytes_sent() - whole) / 1e6:.1f} MB sent"
+            )
 
             load = f"redis-benchmark -h 127.0.0.1 -p {port} -P 1000 -c 1 -l -r 10000000 SHELF.TRACK visit __rand_int__"
             with subprocess.Popen(load.split(), stdout=subprocess.DEVNULL) as writer:
@@ -138,7 +142,9 @@ def follow() -> None:
                     lags.append(lag())
                 writer.terminate()
             lags.sort()
-            print(f"under load: median {lags[len(lags) // 2]:.0f} ms, longest {lags[-1]:.0f} ms")
+            print(
+                f"under load: median {lags[len(lags) // 2]:.0f} ms, longest {lags[-1]:.0f} ms"
+            )
 
 
 {"logs": logs, "merge": merge, "backup": backup, "follow": follow}[sys.argv[3]]()

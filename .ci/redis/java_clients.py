@@ -31,7 +31,9 @@ for step = 0, 7 do
 end
 return last and byte * 8 + last + 1 or 0
 """
-BIT_AT_THE_END = "return redis.call('getbit', KEYS[1], redis.call('bitpos', KEYS[1], 1, -1) / 4 * 4)"
+BIT_AT_THE_END = (
+    "return redis.call('getbit', KEYS[1], redis.call('bitpos', KEYS[1], 1, -1) / 4 * 4)"
+)
 
 HANDSHAKES = [
     # Lettuce, in RESP3 and in RESP2.
@@ -47,16 +49,25 @@ def bit_set_requests(draw: random.Random) -> Iterator[Request]:
     """One round of each request that an `RBitSet` makes."""
     key, other = draw.sample(["a", "b", "c"], 2)
     offsets = [draw.randrange(400) for _ in range(3)]
-    width, bit = draw.choice(["i8", "i16", "i32", "i64", "i5", "u1", "u63"]), draw.randrange(2)
+    width, bit = (
+        draw.choice(["i8", "i16", "i32", "i64", "i5", "u1", "u63"]),
+        draw.randrange(2),
+    )
     yield ["SETBIT", key, offsets[0], bit]
     yield ["GETBIT", key, offsets[1]]
     for verb, *amount in [["GET"], ["SET", -77], ["INCRBY", 2**40]]:
         yield ["BITFIELD", key, str(verb), width, offsets[2], *map(str, amount)]
-    yield ["BITFIELD", key, *(w for at in offsets for w in ("set", "u1", str(at), str(bit)))]
+    yield [
+        "BITFIELD",
+        key,
+        *(w for at in offsets for w in ("set", "u1", str(at), str(bit))),
+    ]
     yield ["BITFIELD", key, *(w for at in offsets for w in ("get", "u1", str(at)))]
     yield from (["SETBIT", key, offsets[0] + step, bit] for step in range(20))
     operator = draw.choice(["AND", "OR", "XOR", "DIFF", "DIFF1", "ANDOR", "ONE"])
-    yield draw.choice([["BITOP", operator, key, key, other], ["BITOP", "NOT", key, key]])
+    yield draw.choice(
+        [["BITOP", operator, key, key, other], ["BITOP", "NOT", key, key]]
+    )
     yield draw.choice([["SET", other, draw.randbytes(3) + bytes(2)], ["DEL", other]])
     for name in (key, other):
         yield from ([command, name] for command in ("GET", "STRLEN", "BITCOUNT"))
@@ -109,7 +120,9 @@ def main() -> None:
             serving(binary, "--password-file", password) as served,
         ):
             for handshake in HANDSHAKES:
-                ours, theirs = (replies(at, handshake) for at in (served.port, redis_port))
+                ours, theirs = (
+                    replies(at, handshake) for at in (served.port, redis_port)
+                )
                 for found, wanted in zip(ours, theirs, strict=True):
                     expect(found, wanted)
             program = Path(__file__).with_name("JedisCheck.java")

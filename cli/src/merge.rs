@@ -121,7 +121,7 @@ fn report(summary: &MergeSummary) -> Result<()> {
         ),
         (
             summary.shared_ids,
-            "anonymous ids belong to another user in a source, and stay with their user here",
+            "joined ids belong to another user in a source, and stay with their user here",
         ),
     ] {
         if count > 0 {

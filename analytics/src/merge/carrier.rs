@@ -68,6 +68,10 @@ impl Carrier<'_> {
             true => tx.rename(present, share)?,
             false => tx.delete(present)?,
         };
+        // Its name may be a user's data, and forgetting deletes only the keys that it empties.
+        if tx.count(Values::keys([share]).within(..))? == 0 {
+            tx.delete(share)?;
+        }
         Ok(has_changed)
     }
 

@@ -24,8 +24,9 @@ const BEYOND_COUNTING: u64 = 1 << 62;
 pub struct SeenEvent {
     /// The number of each day's users.
     users: BTreeMap<Day, u64>,
-    /// The days that came as part of the archive.
-    archived: BTreeSet<Day>,
+    /// The days whose counts and sums are here with no share to tell them by: those that came with
+    /// the archive, and those whose shares were no longer needed.
+    unshared: BTreeSet<Day>,
     totals: Totals,
 }
 
@@ -143,7 +144,7 @@ fn carry_details(
     [ours, theirs]: [&History; 2],
     their_details: &Details,
     dropped: &Dropped,
-    seen: &SeenEvent,
+    seen: &mut SeenEvent,
 ) -> Result<()> {
     let before = Details::load(tx, &ours.event)?;
     let mut details = before.clone();
@@ -169,19 +170,24 @@ fn carry_details(
         // Nothing is known of the times of these rows, so an import must not take its own for others.
         details.tracked.put(day, true);
     }
-    dropped
-        .doubtful
-        .iter()
-        .for_each(|day| details.set_covered(*day, |_, _| false));
-    let has_news = !dropped.unseen.is_empty();
     let is_back = |day: &Day| theirs.lost.users_on(*day).is_none() && !theirs.lacks(*day);
-    if seen.archived.iter().any(is_back)
-        || (has_news && (!dropped.are_all_new || their_details.has_stale_archive()))
-    {
+    // The source has imported these anew, so their rows are about to count twice.
+    let mut doubled = Vec::from_iter(seen.unshared.extract_if(.., is_back));
+    doubled.retain(|day| !ours.lacks(*day));
+    for day in doubled.iter().chain(&dropped.doubtful) {
+        details.set_covered(*day, |_, _| false);
+    }
+    let has_news = !dropped.unseen.is_empty();
+    if has_news && (!dropped.are_all_new || their_details.has_stale_archive()) {
         details.spoil_archive();
     }
 
     let mut changed = BTreeSet::new();
+    for family in before.families().filter(|it| it.measure.is_some()) {
+        for series in Series::all(tx, &ours.event, family)? {
+            changed.extend(review_shares(tx, carrier, [ours, theirs], &series, seen)?);
+        }
+    }
     for family in their_details.families() {
         let takes_archive = has_news && (dropped.are_all_new || family.measure.is_none());
         changed.extend(carry_family(tx, carrier, theirs, family, takes_archive)?);
@@ -193,6 +199,36 @@ fn carry_details(
         details.save(tx)?;
     }
     Ok(())
+}
+
+/// Takes off the source's shares that it has corrected to nothing, and returns their days. Deletes
+/// those of days that are over: the source no longer has them, and one of the two has dropped them.
+fn review_shares(
+    tx: &mut Transaction,
+    carrier: &mut Carrier,
+    [ours, theirs]: [&History; 2],
+    series: &Series,
+    seen: &mut SeenEvent,
+) -> Result<Vec<Day>> {
+    let (own, mut changed) = (carrier.origin, Vec::new());
+    for (_, day) in series.shares(tx)?.into_iter().filter(|(it, _)| *it == own) {
+        let (key, share) = (
+            series.key(Part::Day(day)),
+            series.key(Part::Share(own, day)),
+        );
+        let is_dropped_by = |history: &History| history.lost.users_on(day).is_some();
+        if theirs.kept_in(Span::day(day)).is_empty() {
+            if is_dropped_by(theirs) || is_dropped_by(ours) {
+                tx.delete(share)?;
+                seen.unshared.insert(day);
+            }
+        } else if carrier.source.info(&key)?.is_none() {
+            let share = Some(share);
+            carrier.values(tx, &key, &Amounts { share, factor: 1 })?;
+            changed.push(day);
+        }
+    }
+    Ok(changed)
 }
 
 /// Returns the days that changed.
@@ -261,7 +297,7 @@ impl SeenEvent {
             let most = self.users.entry(day).or_default();
             *most = users.max(*most);
         }
-        self.archived.extend(archived);
+        self.unshared.extend(archived);
         self.totals = totals;
     }
 }

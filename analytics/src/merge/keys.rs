@@ -88,10 +88,13 @@ impl Survey {
     }
 }
 
-/// The keys that have bits, in the spaces that are the application's.
+/// The keys that have bits, or have had values of users, in the spaces that are the application's.
 fn visible_keys(view: &View) -> impl Iterator<Item = bitshelf::Result<(Key, KeyInfo)>> {
     let all = (0..keys::HIDDEN.0).flat_map(|space| view.keys(Space(space), "*"));
-    all.filter(|listed| !matches!(listed, Ok((_, info)) if info.count == 0))
+    let matters = |info: &KeyInfo| {
+        info.count > 0 || (info.kind == KeyKind::Values && info.per_user.is_some())
+    };
+    all.filter(move |listed| listed.as_ref().map_or(true, |(_, info)| matters(info)))
 }
 
 fn note(key: Key, count: &mut u64, first: &mut Vec<Key>) {

@@ -97,7 +97,7 @@ pub struct MergeSummary {
     pub keys: u64,
     /// The ids that were new here.
     pub new_ids: u64,
-    /// Anonymous ids that a source has joined to another user than this database has. They stay with
+    /// Ids that a source has joined to another user than this database has. They stay with
     /// this database's.
     pub shared_ids: u64,
     /// Days of events that a source had dropped before they were merged. They count as dropped here.

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// dictionary once, so it gets most of the memory.
 const BYTES_PER_ID: usize = 160;
 const IDS_PER_THREAD: usize = 1 << 14;
-/// The translation of an offset that no key of the source holds: that of a forgotten or joined id.
+/// The translation of an offset that no key of the source holds: that of a forgotten id.
 const NOBODY: u32 = u32::MAX;
 
 pub enum Translation {
@@ -35,14 +35,14 @@ impl Translation {
             true => Translation::InMemory(Vec::with_capacity(allotted as usize)),
             false => Translation::Stored(keys::hidden("scratch:", "translation")),
         };
-        let may_have_links = source.id_count()? < allotted;
-        let (mut links, mut shared) = (Vec::new(), 0);
+        // Joining moves offsets, so it comes before any is noted.
+        let shared = match source.id_count()? < allotted {
+            true => join_as_in(tx, source, step / 2)?,
+            false => 0,
+        };
         for first in (0..allotted).step_by(step) {
             tx.check_cancelled()?;
-            let mut ids = ids_of(source, &Vec::from_iter((first..allotted).take(step)))?;
-            if may_have_links {
-                take_links(source, first, &mut ids, &mut links)?;
-            }
+            let ids = ids_of(source, &Vec::from_iter((first..allotted).take(step)))?;
             let mut own = tx.allot(&Vec::from_iter(ids.iter().flatten()))?.into_iter();
             let own = ids.iter().map(|id| id.as_ref().and_then(|_| own.next()));
             translation.extend(
@@ -50,12 +50,7 @@ impl Translation {
                 first,
                 own.map(|own| own.map_or(NOBODY, |own| own as u32)),
             )?;
-            // An id that has been translated is no alias in the source, so no join moves it.
-            if links.len() >= step / 4 {
-                shared += tx.join_ids(&std::mem::take(&mut links))?.shared;
-            }
         }
-        shared += tx.join_ids(&links)?.shared;
         Ok((translation, shared))
     }
 
@@ -139,22 +134,48 @@ fn translate<Row>(
     })
 }
 
-/// Moves the aliases among the ids of the offsets from `first` on to `links`, each with its user.
-fn take_links(
-    source: &View,
-    first: u64,
-    ids: &mut [Option<Vec<u8>>],
-    links: &mut Vec<Link>,
-) -> Result<()> {
+/// Joins the ids that the source has joined, going through `step` of them at a time. Returns how many
+/// belong to another user here.
+fn join_as_in(tx: &mut Transaction, source: &View, step: usize) -> Result<u64> {
+    let (allotted, mut links, mut shared) = (source.allotted()?, Vec::new(), 0);
+    for first in (0..allotted).step_by(step) {
+        tx.check_cancelled()?;
+        let ids = ids_of(source, &Vec::from_iter((first..allotted).take(step)))?;
+        links.extend(links_among(source, first, ids)?);
+        // Each join is a pass over all keys.
+        if links.len() >= step / 2 || first + step as u64 >= allotted {
+            shared += join(tx, std::mem::take(&mut links))?;
+        }
+    }
+    Ok(shared)
+}
+
+/// The aliases among the ids of the offsets from `first` on, each with its user.
+fn links_among(source: &View, first: u64, ids: Vec<Option<Vec<u8>>>) -> Result<Vec<Link>> {
     let users = source.offsets_of(&Vec::from_iter(ids.iter().flatten()))?;
-    let present = (first..).zip(ids).filter(|(_, id)| id.is_some());
+    let present = (first..).zip(ids).filter_map(|(own, id)| Some((own, id?)));
     let (aliases, users): (Vec<_>, Vec<_>) = (present.zip(users))
-        .filter_map(|((own, id), user)| {
-            let user = user.filter(|user| *user != own)?;
-            Some((id.take()?, user))
-        })
+        .filter_map(|((own, id), user)| Some((id, user.filter(|user| *user != own)?)))
         .unzip();
     let pairs = aliases.into_iter().zip(source.ids_of(&users)?);
-    links.extend(pairs.filter_map(|(alias, user)| Some((alias, user?))));
-    Ok(())
+    Ok(pairs
+        .filter_map(|(alias, user)| Some((alias, user?)))
+        .collect())
+}
+
+/// An alias that is a user in its own right here becomes one with its user there, with whatever
+/// aliases it has. One that is an alias here stays where it is.
+fn join(tx: &mut Transaction, links: Vec<Link>) -> Result<u64> {
+    let offsets = tx.offsets_of(&Vec::from_iter(links.iter().map(|(alias, _)| alias)))?;
+    let users = tx.ids_of(&Vec::from_iter(offsets.iter().flatten().copied()))?;
+    let mut users = users.into_iter();
+    let (mut free, mut taken) = (Vec::new(), Vec::new());
+    for (link, offset) in links.into_iter().zip(offsets) {
+        match offset.and_then(|_| users.next()?) {
+            Some(user) if user != link.0 => taken.push(link),
+            _ => free.push(link),
+        }
+    }
+    tx.unite_ids(&free)?;
+    Ok(tx.join_ids(&taken)?.shared)
 }

@@ -185,6 +185,11 @@ fn values_add_up_once_and_follow_joined_ids() {
     assert_eq!(spent(), Some(73));
     office.db.delete("spent").unwrap();
     assert_eq!(spent(), Some(73));
+    south
+        .db
+        .transaction(|tx| tx.clear_values("spent", &[0]))
+        .unwrap();
+    assert_eq!(spent(), Some(70));
 }
 
 #[test]
@@ -294,4 +299,61 @@ fn buckets_come_along_or_their_absence_is_noticed() {
         merge_as(by_till(), &office, &namesakes),
         &["tell them apart"],
     );
+}
+
+#[test]
+fn a_value_that_a_source_has_corrected_to_another_is_taken_off() {
+    let (office, till) = (Shelf::new(), Shelf::new());
+    let import = Import {
+        properties: vec!["country".into()],
+        count: true,
+        replace: true,
+        ..Import::default()
+    };
+    for country in ["XX", "DE"] {
+        let log = format!("user,time,event,country\nada,2029-12-01,buy,{country}\n");
+        till.import(&import, log).unwrap();
+        merge(&office, &[("till", &till)]).unwrap();
+    }
+    let totals = office.report(|it| it.totals("buy[country=XX,DE]", &Measure::Count));
+    assert_eq!(totals.unwrap()[0].total.to_string(), "1");
+}
+
+#[test]
+fn users_whom_a_source_has_united_become_one_with_their_devices() {
+    let (office, till) = (Shelf::new(), Shelf::new());
+    ["ada", "lovelace"]
+        .iter()
+        .for_each(|user| buy(&till, user, "2029-12-01"));
+    let devices = [("phone", "ada"), ("laptop", "lovelace")];
+    till.db.transaction(|tx| alias(tx, &devices)).unwrap();
+    merge(&office, &[("till", &till)]).unwrap();
+    till.db
+        .transaction(|tx| tx.unite_ids(&[("ada", "lovelace")]))
+        .unwrap();
+    assert_eq!(merge(&office, &[("till", &till)]).unwrap().shared_ids, 0);
+    assert_eq!(office.contents(), till.contents());
+    assert_eq!(purchases(&office).unwrap(), "2");
+}
+
+#[test]
+fn shares_go_with_the_sources_days_and_a_day_that_is_back_never_counts_twice() {
+    let (office, till) = (Shelf::new(), Shelf::new());
+    let import = Import {
+        count: true,
+        replace: true,
+        ..Import::default()
+    };
+    let log = "user,time,event\nada,2029-06-01,buy\nada,2029-12-30,buy\n";
+    till.import(&import, log).unwrap();
+    for (policy, shares) in [(Policy::default(), 2), (keep_days(30), 1)] {
+        till.keep("buy", policy);
+        merge(&office, &[("till", &till)]).unwrap();
+        assert_eq!(office.hidden("detail:*:merged:*").len(), shares);
+        assert_eq!(purchases(&office).unwrap(), "2");
+    }
+    till.keep("buy", Policy::default());
+    till.import(&import, log).unwrap();
+    merge(&office, &[("till", &till)]).unwrap();
+    assert_fails(purchases(&office), &["without counts"]);
 }

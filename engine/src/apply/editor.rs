@@ -102,6 +102,10 @@ impl Editor {
                 state.insert(Arc::new(entry));
                 Ok(0)
             }
+            Op::AddEpoch(start, bytes) => {
+                editor.stamp.version = editor.view.state.version;
+                editor.write_bytes(key, *start, bytes).map(|()| 0)
+            }
             Op::SetAside => editor.set_aside(key).map(|()| 0),
             Op::Delete => editor.delete(key).map(u64::from),
             Op::RenameFrom(source) => editor.rename(source, key).map(u64::from),

@@ -53,6 +53,9 @@ pub enum Op<'a> {
     Label {
         purges_done: u64,
     } = 34,
+    /// Adds bytes, from this place on, to the list of epochs. It leaves the version as it is, so that
+    /// a transaction's last write stays the database's last.
+    AddEpoch(u64, &'a [u8]) = 35,
 }
 
 pub enum Payload<'a> {
@@ -149,6 +152,11 @@ impl<'a> Op<'a> {
                 notes.encode(out);
             }
             Self::SetAside => out.push(33),
+            Self::AddEpoch(start, bytes) => {
+                out.push(35);
+                out.put_number(*start);
+                out.put_bytes(bytes);
+            }
             Self::Label { purges_done } => {
                 out.push(34);
                 out.put_number(*purges_done);
@@ -218,6 +226,7 @@ impl<'a> Op<'a> {
             18 => Self::ClearValues(input.offsets()?.into()),
             32 => Self::Note(Notes::decode(input)?),
             33 => Self::SetAside,
+            35 => Self::AddEpoch(input.number()?, input.bytes()?),
             34 => Self::Label {
                 purges_done: input.number()?,
             },

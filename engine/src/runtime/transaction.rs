@@ -236,6 +236,13 @@ impl<'db> Transaction<'db> {
         self.log(&Key::new(""), &Op::Note(notes));
     }
 
+    /// Runs an operation that has to be logged although it leaves the version as it is.
+    pub(super) fn run_unversioned(&mut self, key: &Key, op: Op<'_>) -> Result<()> {
+        self.rearrange(|editor| editor.apply(key, &op))?;
+        self.log(key, &op);
+        Ok(())
+    }
+
     pub(crate) fn run(&mut self, key: &Key, op: Op<'_>) -> Result<u64> {
         self.run_as(key, &op, |editor| editor.apply(key, &op))
     }

@@ -366,3 +366,18 @@ fn a_snapshot_that_has_lost_its_hold_never_reads_another_blob_of_the_same_id() -
     assert!(found.is_err() || found? >= count - 1);
     Ok(())
 }
+
+#[test]
+fn a_handles_first_write_is_still_the_databases_last() -> Result<()> {
+    let rig = Rig::default();
+    for offset in 0..3 {
+        let db = rig.open()?;
+        db.set("a", offset)?;
+        for db in [rig.open_read_only()?, db] {
+            let view = db.snapshot()?;
+            assert_eq!(view.info("a")?.unwrap().version, view.version());
+            assert_eq!(view.lineage()?.epochs.0, offset + 1);
+        }
+    }
+    Ok(())
+}

@@ -20,7 +20,10 @@ use crate::shared::Shared;
 
 /// The rest between two updates, in which the source's commits gather to share a sync here.
 const REST: Duration = Duration::from_millis(25);
-const RETRY_REST: Duration = Duration::from_millis(250);
+/// The rest doubles with each failure, up to these. Asking whether the source is back costs nothing,
+/// but each update that begins compares all blobs.
+const LONGEST_REST_WHILE_AWAY: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(30);
 
 /// A directory that is kept a read-only copy of a served database, for
 /// [`Server::bind_standby`](crate::Server::bind_standby).
@@ -55,6 +58,8 @@ struct Link {
     upstream: Upstream,
     connection: Option<Connection>,
     status: Arc<Mutex<Status>>,
+    /// How long to wait before the next update.
+    rest: Duration,
 }
 
 impl Standby {
@@ -81,11 +86,12 @@ impl Standby {
             status: Arc::new(Mutex::new(upstream.status())),
             upstream,
             connection,
+            rest: REST,
         };
         while let Err(error) = link.update() {
             match error {
                 Error::Upstream(_) if link.replica.is_whole()? => break,
-                Error::Upstream(_) => thread::sleep(RETRY_REST),
+                Error::Upstream(_) => thread::sleep(link.rest),
                 other => return Err(other),
             }
         }
@@ -100,20 +106,16 @@ impl Standby {
     /// Follows until the server stops and this thread is unparked.
     pub(crate) fn run(mut self, server: &Shared) {
         while !server.is_stopping() {
-            let rest = match self.link.update() {
-                Ok(()) => REST,
-                // A source that has lost writes must not be taken later, when it has made others.
-                Err(Error::Database(bitshelf::Error::NotADatabase { .. })) => {
-                    log::error!("no longer following; the copy stays as it is");
-                    break;
-                }
-                Err(_) => RETRY_REST,
-            };
+            // A source that has lost writes cannot make up for them.
+            if let Err(Error::Database(bitshelf::Error::NotADatabase { .. })) = self.link.update() {
+                log::error!("no longer following; the copy stays as it is");
+                break;
+            }
             // This replays the update before a client has to, and lets go of the last checkpoint.
             if let Err(error) = self.db.snapshot() {
                 log::error!("cannot read the copy: {error}");
             }
-            thread::park_timeout(rest);
+            thread::park_timeout(self.link.rest);
         }
         // Until the server stops, the replica keeps writers out.
         while !server.is_stopping() {
@@ -131,7 +133,7 @@ impl Link {
         let problem = outcome.as_ref().err().map(Error::to_string);
         let mut status = self.status.lock();
         match &problem {
-            None => status.current_at = Some(start),
+            None => (status.current_at, self.rest) = (Some(start), REST),
             Some(new) if status.problem.as_ref() != Some(new) => log::warn!("{new}"),
             Some(_) => {}
         }
@@ -141,8 +143,11 @@ impl Link {
 
     /// A connection is kept only while its updates succeed, since each has a feed of its own.
     fn try_update(&mut self) -> Result<(), Error> {
+        let longer_rest = self.rest * 2;
+        self.rest = longer_rest.min(LONGEST_REST_WHILE_AWAY);
         let mut connection =
             (self.connection.take()).map_or_else(|| self.upstream.connect(), Ok)?;
+        self.rest = longer_rest.min(LONGEST_REST);
         let updated = self.replica.update(|request| {
             let answer = redis::cmd("SHELF.SHIP").arg(request).query(&mut connection);
             answer.map_err(|error| bitshelf::Error::Stream {

@@ -142,7 +142,11 @@ impl Details {
         picks: impl Fn(&Family) -> bool,
     ) -> Result<()> {
         for series in self.delete_rows(tx, days, picks)? {
-            series.delete_shares(tx, days)?;
+            for (origin, day) in series.shares(tx)? {
+                if days.contains(&day) {
+                    tx.delete(series.key(Part::Share(origin, day)))?;
+                }
+            }
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use bitshelf::{Expr, Key, KeyInfo, Transaction, Values, View};
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use crate::calendar::{Day, Period, Span};
@@ -201,12 +202,12 @@ impl Series {
     /// Its keys of days and of the archive.
     pub fn held(&self, view: &View) -> Result<Vec<(Key, Held)>> {
         let read = |key: &Key| {
-            let part = str::from_utf8(&key.name()[PREFIX.len() + self.name.len() + 1..]).ok()?;
+            let part = self.part_of(key)?;
             Some(match part.strip_prefix("dropped:") {
                 Some(period) => Held::Archive {
                     is_week: period.starts_with("week"),
                 },
-                None => Held::Day(part.parse::<jiff::civil::Date>().ok()?.into()),
+                None => Held::Day(part.parse::<Date>().ok()?.into()),
             })
         };
         let keys = self.keys(view, "")?.into_iter();
@@ -215,18 +216,21 @@ impl Series {
             .collect())
     }
 
-    /// Deletes every source's share of `days`.
-    pub fn delete_shares(&self, tx: &mut Transaction, days: &[Day]) -> Result<()> {
-        let shares = self.keys(tx, SHARE)?;
-        let days = days.iter().filter(|_| !shares.is_empty());
-        let days = std::collections::BTreeSet::from_iter(days.map(|day| day.to_string()));
-        for (key, _) in shares {
-            let day = key.name().rsplit(|byte| *byte == b':').next();
-            if day.is_some_and(|day| days.contains(&*String::from_utf8_lossy(day))) {
-                tx.delete(key)?;
-            }
-        }
-        Ok(())
+    /// The shares that merged sources have in it, each as the source's number and the day.
+    pub fn shares(&self, view: &View) -> Result<Vec<(usize, Day)>> {
+        let read = |(key, _): (Key, _)| {
+            let (origin, day) = self.part_of(&key)?.strip_prefix(SHARE)?.split_once(':')?;
+            Some((origin.parse().ok()?, day.parse::<Date>().ok()?.into()))
+        };
+        Ok(self
+            .keys(view, SHARE)?
+            .into_iter()
+            .filter_map(read)
+            .collect())
+    }
+
+    fn part_of<'a>(&self, key: &'a Key) -> Option<&'a str> {
+        str::from_utf8(&key.name()[PREFIX.len() + self.name.len() + 1..]).ok()
     }
 
     /// Adds rows to the key of a series. One of users takes only their offsets.

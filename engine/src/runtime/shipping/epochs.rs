@@ -50,6 +50,5 @@ pub fn begin(tx: &mut Transaction<'_>, after_version: u64) -> Result<()> {
     };
     let both = u128::from(crate::base::unique_number() as u32) << 64 | u128::from(after_version);
     let bytes = &both.to_le_bytes()[..EPOCH_BYTES];
-    tx.run(&key(), Op::Bytes(count * EPOCH_BYTES as u64, bytes))
-        .map(drop)
+    tx.run_unversioned(&key(), Op::AddEpoch(count * EPOCH_BYTES as u64, bytes))
 }
