@@ -227,7 +227,11 @@ impl Users<'_> {
             let mut unite = |prefix, alias, user| {
                 Link::push(&mut links, [Link::UNITING; 2], prefix, alias, user)
             };
-            unite(b"", one, other);
+            // Of two new ids the second names the user, which a device should not.
+            match self.device(other) == other {
+                true => unite(b"", one, other),
+                false => unite(b"", other, one),
+            }
             // The call does not say whether an id is anonymous, so it is that one too.
             for id in [one, other]
                 .into_iter()

@@ -94,13 +94,23 @@ impl Dialect {
         if has_quotes || text.len() > LONGEST_GRID {
             return None;
         }
+        // A chunk may start with the end of the header's line, and the last one gets a further end.
+        let first = text.iter().position(|byte| !b"\r\n".contains(byte))?;
+        let added = usize::from(text.ends_with(b"\n\n"));
+        let lines = chunk
+            .lines
+            .checked_sub(added + memchr::memchr_iter(b'\n', &text[..first]).count())?;
+        let grid = &text[first..text.len() - added];
         // A carriage return is one more mark in each row.
-        let has_returns = text.ends_with(b"\r\n");
+        let has_returns = grid.ends_with(b"\r\n");
         let width = table.names.len() + usize::from(has_returns);
         // The start of each cell is one past a mark, so the first cell gets one too.
         let (mut starts, mut marks) = (Vec::with_capacity(text.len() / 4), Vec::new());
-        starts.push(0);
-        for (window, base) in text.chunks(WINDOW).zip((1u32..).step_by(WINDOW)) {
+        starts.push(first as u32);
+        for (window, base) in grid
+            .chunks(WINDOW)
+            .zip((first as u32 + 1..).step_by(WINDOW))
+        {
             find(
                 window,
                 [self.separator, b'\n', b'\r', b'\n', b'\n'],
@@ -108,15 +118,15 @@ impl Dialect {
             );
             starts.extend(marks.iter().map(|&mark| base + u32::from(mark)));
         }
-        let rows = || (0..chunk.lines).map(|row| &starts[row * width..=(row + 1) * width]);
+        let rows = || (0..lines).map(|row| &starts[row * width..=(row + 1) * width]);
         let is_line = |row: &[u32]| {
             let end = row[width] as usize - 1;
             text[end] == b'\n' && (!has_returns || text[..end].ends_with(b"\r"))
         };
         // With the right marks at the ends of all rows, the others can only be separators.
-        let returns = memchr::memchr_iter(b'\r', text).count();
-        if starts.len() - 1 != chunk.lines * width
-            || returns != chunk.lines * usize::from(has_returns)
+        let returns = memchr::memchr_iter(b'\r', grid).count();
+        if starts.len() - 1 != lines * width
+            || returns != lines * usize::from(has_returns)
             || !rows().all(is_line)
         {
             return None;

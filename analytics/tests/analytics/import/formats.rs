@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use bitshelf_analytics::Import;
 
+use super::with;
 use crate::shelf::{Shelf, assert_fails};
 
 const CLEAN: &str =
@@ -190,4 +191,30 @@ fn mangled_logs_fail_whole_and_never_panic() {
         }
     }
     assert!((100..600).contains(&failures), "{failures}");
+}
+
+#[test]
+fn a_table_without_quotes_is_read_like_one_with_them() {
+    let mut rng = fastrand::Rng::with_seed(8);
+    let import = with(|it| it.skip_bad_rows = true);
+    for round in 0..300 {
+        let end = ["\n", "\r\n"][round % 2];
+        let row = |_| format!("u{},2025-01-0{},e{end}", rng.u8(..9), rng.u8(1..4));
+        let mut rows = String::from_iter((0..4).map(row));
+        for _ in 0..round % 3 {
+            let at = rng.usize(..rows.len());
+            let new = ["", ",", "\n", "\r", " ", "#"][rng.usize(..6)];
+            rows.replace_range(at..at + rng.usize(..2), new);
+        }
+        // One quote anywhere rules out the shortcut for plain tables.
+        let [plain, quoted] = ["a", "\"a\""].map(|first| {
+            let (shelf, log) = (
+                Shelf::new(),
+                format!("user,day,event{end}{first},2025-01-01,e{end}{rows}"),
+            );
+            let summary = shelf.import(&import, log).unwrap();
+            (shelf.contents(), format!("{:?}", summary.bad_rows))
+        });
+        assert_eq!(plain, quoted, "{rows:?}");
+    }
 }

@@ -343,6 +343,13 @@ fn a_mixpanel_merge_makes_one_user_of_two_with_all_their_devices() {
 }
 
 #[test]
+fn a_merged_user_is_not_named_after_a_device() {
+    let log = r#"{"event":"e","properties":{"time":1735700000,"distinct_id":"$device:d"}}
+        {"event":"$merge","properties":{"$distinct_ids":["ada","$device:d"]}}"#;
+    assert_eq!(contents(&Import::default(), log), ["e:2025-01-01=ada"]);
+}
+
+#[test]
 fn posthog_ids_are_joined_by_alias_and_by_a_forced_merge() {
     let row = |event: &str, id: &str, properties: Value| {
         let row = json!({"event": event, "distinct_id": id, "timestamp": "2025-01-01", "properties": properties});
