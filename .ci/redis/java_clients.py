@@ -10,7 +10,7 @@ import hashlib
 import random
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import redis
 from servers import HOST, REDIS, expect, listening, run, serving
 
 PASSWORD = "secret"
-Request = list[str | int | bytes]
+Request = Sequence[object]
 
 # Redisson finds a bit set's length from the last byte, by commands in lower case. Its offsets are
 # the results of division, and it can pass a negative one, which must fail.
@@ -55,8 +55,9 @@ def bit_set_requests(draw: random.Random) -> Iterator[Request]:
     )
     yield ["SETBIT", key, offsets[0], bit]
     yield ["GETBIT", key, offsets[1]]
-    for verb, *amount in [["GET"], ["SET", -77], ["INCRBY", 2**40]]:
-        yield ["BITFIELD", key, str(verb), width, offsets[2], *map(str, amount)]
+    yield ["BITFIELD", key, "GET", width, offsets[2]]
+    yield ["BITFIELD", key, "SET", width, offsets[2], -77]
+    yield ["BITFIELD", key, "INCRBY", width, offsets[2], 2**40]
     yield [
         "BITFIELD",
         key,
@@ -80,7 +81,9 @@ def bit_set_requests(draw: random.Random) -> Iterator[Request]:
 
 def replies(port: int, handshake: str) -> list[object]:
     """The handshake goes out in one write, as both clients send it."""
-    link: Any = redis.Connection(host=HOST, port=port, protocol=2, driver_info=None)
+    # redis-py has no types for its connections.
+    connections: Any = redis.connection
+    link = connections.Connection(host=HOST, port=port, protocol=2, driver_info=None)
     link.connect()
 
     def exchange(requests: list[Request]) -> Iterator[object]:
@@ -96,7 +99,7 @@ def replies(port: int, handshake: str) -> list[object]:
             yield reply
 
     if "HELLO" in handshake:
-        link.set_parser(redis.connection._RESP3Parser)
+        link.set_parser(connections._RESP3Parser)
         link._parser.on_connect(link)
     found = list(exchange([list(request.split()) for request in handshake.split(";")]))
     assert not any(isinstance(reply, tuple) for reply in found), found
