@@ -9,7 +9,8 @@
 //! | 5 | `write` | Gathers the bits, and puts them into one transaction |
 //!
 //! Properties, counts and sums take the same way, through `details`.
-//! The `pipeline` runs steps 3 and 4 on all cores, and `run` holds it all together.
+//! The `pipeline` runs steps 3 and 4 on all cores, and `run` holds it all together. `memory` and `loads`
+//! are what an import leaves for the next, and `take_back` undoes a load that is replaced.
 
 mod batch;
 mod details;

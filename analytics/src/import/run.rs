@@ -2,7 +2,7 @@
 
 use bitshelf::{Db, Transaction};
 
-use super::details::{self, Builder, Loaded, Wanted};
+use super::details::{self, Loaded, Wanted};
 use super::input::{self, Input, Watch};
 use super::layout::{Chooser, Layout, Purpose};
 use super::loads::{Load, LoadKind};
@@ -127,21 +127,14 @@ pub(super) fn run<'a>(
     let names: Vec<&str> = days.keys().map(String::as_str).collect();
     (names.iter()).try_for_each(|event| settings.check_event(&tx, event))?;
     settings.fix(&mut tx)?;
-    let settled = {
-        let renumber = events.renumbering();
-        let builder = (rules.details.as_ref().zip(tally.details.as_ref()))
-            .map(|(wanted, rows)| {
-                Builder::new(&mut tx, &rules, wanted, (rows, &renumber), db.path())
-            })
-            .transpose()?;
-        let loaded = Loaded {
-            files: &files,
-            days: &days,
-            order: totals.order.map_or(0, |it| it as usize),
-            before: events.events_before(),
-        };
-        details::settle(&mut tx, &rules, builder.as_ref(), loaded)?
+    let loaded = Loaded {
+        files: &files,
+        days: &days,
+        order: totals.order.map_or(0, |it| it as usize),
+        before: events.events_before(),
+        rows: tally.details.as_ref(),
     };
+    let settled = details::settle(&mut tx, &rules, loaded, &events.renumbering())?;
     let segments = fill_segments(&mut tx, &rules, &events, is_loaded)?;
     let replaced = match kind {
         LoadKind::Replace => take_back(&mut tx, rules.load, (&files, &days), parted)?,

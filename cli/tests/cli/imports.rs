@@ -77,3 +77,32 @@ fn devices_are_joined_and_loads_are_listed() {
         ]
     );
 }
+
+#[test]
+fn replacing_says_what_it_took_back_and_what_stays() {
+    let shell = Shell::new();
+    let import = |flags: &str, rows: &str| {
+        let log = format!("user,anonymous_id,day,event,plan\n{rows}");
+        let output = shell.run(&format!("import - --segment plan{flags}"), log);
+        assert!(output.status.success());
+        String::from_utf8(output.stderr).unwrap()
+    };
+    import("", "ada,d,2025-01-01,e,x\n");
+    let notes = import(" --replace", "bo,d,2025-01-01,e,\n,d,2025-01-02,e,\n");
+    assert!(
+        notes.contains("segments: 1; ids parted from their users: 1"),
+        "{notes}"
+    );
+    assert_eq!(shell.words("active e --by total --list"), "bo");
+
+    let notes = import(" --replace", "cy,,2025-01-01,e,\n");
+    assert!(
+        notes.contains("\"e\" on 2025-01-02 stay, and so do all its joined ids"),
+        "{notes}"
+    );
+    let notes = import(" --replace", "cy,,2025-01-02,e,\n");
+    assert!(
+        notes.contains("ids that import 2 joined stay joined (1)"),
+        "{notes}"
+    );
+}

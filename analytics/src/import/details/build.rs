@@ -3,8 +3,6 @@
 //! The rows are sorted by user once, and every family is read off that order, so each key is written
 //! once and from left to right. Helpers sort and add up while the import's own thread writes.
 
-use std::path::Path;
-
 use bitshelf::{Key, Transaction};
 
 use super::Wanted;
@@ -73,8 +71,8 @@ impl<'a> Builder<'a> {
         tx: &mut Transaction,
         rules: &'a Rules<'a>,
         wanted: &'a Wanted,
-        (gathered, renumber): (&'a Gathered, &'a Renumber<'a>),
-        folder: &'a Path,
+        gathered: &'a Gathered,
+        renumber: &'a Renumber<'a>,
     ) -> Result<Builder<'a>> {
         let most_places = wanted.found.lock().most_places.clone();
         let places = wanted.sums().zip(most_places);
@@ -87,7 +85,7 @@ impl<'a> Builder<'a> {
         let slice_bytes = (rules.import.memory / 3 * 2 / (helpers + 1)).max(LEAST_SLICE_BYTES);
         Ok(Builder {
             places: places.collect::<Result<_>>()?,
-            slices: Slices::new(gathered, renumber, folder, slice_bytes / row_bytes),
+            slices: Slices::new(gathered, renumber, slice_bytes / row_bytes),
             rules,
             wanted,
             helpers,

@@ -1,6 +1,6 @@
 //! Keeps the rows of each pile until every file has been read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::RwLock;
 
@@ -39,11 +39,14 @@ impl Shape {
     }
 }
 
-/// Turns the number that a mapped id has during the import into its offset.
+/// Turns the number that a mapped id has during the import into its offset, in the first word of each
+/// row. It is given the rows and the words in one.
 pub type Renumber<'a> = dyn Fn(&mut [Word], usize) + Sync + 'a;
 
 pub struct Gathered {
     pub(super) shape: Shape,
+    /// Where rows wait that memory has no room for.
+    pub(super) folder: PathBuf,
     /// Rows with their users' numbers. There are as many sets as workers, so that none waits.
     numbered: Vec<RwLock<Piles>>,
     /// Rows with their users' offsets.
@@ -63,6 +66,7 @@ impl Gathered {
             },
             numbered: (0..workers).map(|_| piles()).collect(),
             renumbered: piles(),
+            folder: folder.to_owned(),
         }
     }
 

@@ -25,7 +25,6 @@ use crate::store::details::{Details, Family, MOST_VALUES, RECORD};
 use crate::store::keys;
 use crate::{Measure, Result, grouped, id};
 
-pub(super) use build::Builder;
 pub(super) use gather::Gathered;
 pub(super) use map::DetailMapper;
 pub(super) use settle::{Loaded, settle};

@@ -17,6 +17,7 @@ use bitshelf::Transaction;
 
 use super::Wanted;
 use super::build::{Addition, Builder};
+use super::gather::{Gathered, Renumber};
 use super::ledger::Ledger;
 use crate::Result;
 use crate::calendar::{Day, Span};
@@ -34,6 +35,8 @@ pub struct Loaded<'a> {
     pub order: usize,
     /// Each event as it was before the import, by its number.
     pub before: &'a BTreeMap<u32, History>,
+    /// Absent if the import keeps no details.
+    pub rows: Option<&'a Gathered>,
 }
 
 #[derive(Default)]
@@ -60,8 +63,8 @@ struct Settling<'a> {
 pub fn settle(
     tx: &mut Transaction,
     rules: &Rules,
-    builder: Option<&Builder>,
     loaded: Loaded,
+    renumber: &Renumber,
 ) -> Result<Settled> {
     let (mut settled, mut records) = (Settled::default(), Vec::new());
     for (event, days) in loaded.days {
@@ -73,6 +76,9 @@ pub fn settle(
         return Ok(settled);
     }
     let ledger = Ledger::new(tx, rules.details.as_ref(), loaded.files)?;
+    let builder = (rules.details.as_ref().zip(loaded.rows))
+        .map(|(wanted, rows)| Builder::new(tx, rules, wanted, rows, renumber))
+        .transpose()?;
     let settling = Settling {
         rules,
         ledger: &ledger,
@@ -83,7 +89,7 @@ pub fn settle(
         .map(|wanted| settling.sources(wanted, &loaded));
     for (event, days) in records {
         let own = sources.as_mut().and_then(|sources| sources.remove(event));
-        let (details, has_changed) = match rules.details.as_ref().zip(builder).zip(own) {
+        let (details, has_changed) = match rules.details.as_ref().zip(builder.as_ref()).zip(own) {
             Some((details, (before, sources))) => settling.add(tx, details, before, &sources)?,
             None => (
                 settling.leave_out(tx, event, &Vec::from_iter(days.keys().copied()))?,

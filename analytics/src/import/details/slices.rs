@@ -1,7 +1,5 @@
 //! Cuts the rows of a day into *slices*, each of which can be sorted in memory.
 
-use std::path::Path;
-
 use super::gather::{Gathered, Renumber};
 use super::piles::{Piles, Word};
 use crate::Result;
@@ -14,22 +12,15 @@ const SAMPLES_PER_SLICE: usize = 64;
 pub struct Slices<'a> {
     pub(super) gathered: &'a Gathered,
     renumber: &'a Renumber<'a>,
-    folder: &'a Path,
     most_rows: usize,
 }
 
 impl<'a> Slices<'a> {
-    pub fn new(
-        gathered: &'a Gathered,
-        renumber: &'a Renumber<'a>,
-        folder: &'a Path,
-        most_rows: usize,
-    ) -> Self {
+    pub fn new(gathered: &'a Gathered, renumber: &'a Renumber<'a>, most_rows: usize) -> Self {
         Slices {
             most_rows: most_rows.clamp(2 * SAMPLES_PER_SLICE, MOST_SLICE_ROWS),
             gathered,
             renumber,
-            folder,
         }
     }
 
@@ -75,7 +66,7 @@ impl<'a> Slices<'a> {
         sample.sort_unstable();
         let borders = Vec::from_iter(sample.into_iter().step_by(SAMPLES_PER_SLICE).skip(1));
         let mut ranges = Piles::new(
-            self.folder,
+            &self.gathered.folder,
             self.most_rows * shape.words * size_of::<Word>(),
         );
         read(&mut |block| {
