@@ -218,12 +218,18 @@ bitshelf_status bitshelf_allot(bitshelf *handle,
                                size_t count,
                                uint64_t *offsets);
 
+// Says that a key's offsets are those of the database's users, so that bitshelf_forget() reaches
+// it. A key that is written by offset, as every key of values is, needs this once.
+bitshelf_status bitshelf_declare(bitshelf *handle, const char *key, size_t key_length);
+
 // Erases users from every key of ids. Within the hour, nothing of them is left in the files either.
-// `known` is how many of the ids were known.
+// `known` is how many of the ids were known. `undeclared` is how many keys were left as they are,
+// since they are not declared to hold users; if some do, declare them and forget again.
 bitshelf_status bitshelf_forget(bitshelf *handle,
                                 const bitshelf_bytes *ids,
                                 size_t count,
-                                uint64_t *known);
+                                uint64_t *known,
+                                uint64_t *undeclared);
 
 // Why the last call that failed on this thread did so. The text is the library's, and lasts until
 // another call fails on this thread.

@@ -102,20 +102,35 @@ pub unsafe extern "C" fn bitshelf_allot(
     })
 }
 
+/// Says that a key's offsets are those of the database's users, so that bitshelf_forget() reaches
+/// it. A key that is written by offset, as every key of values is, needs this once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_declare(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+) -> bitshelf_status {
+    call(|| {
+        let key = name(key, key_length)?;
+        write(handle, |tx| checked::declare(tx, &key, None))
+    })
+}
+
 /// Erases users from every key of ids. Within the hour, nothing of them is left in the files either.
-/// `known` is how many of the ids were known.
+/// `known` is how many of the ids were known. `undeclared` is how many keys were left as they are,
+/// since they are not declared to hold users; if some do, declare them and forget again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bitshelf_forget(
     handle: *mut bitshelf,
     ids: *const bitshelf_bytes,
     count: usize,
     known: *mut u64,
+    undeclared: *mut u64,
 ) -> bitshelf_status {
     call(|| {
         let ids = each(ids, count)?;
-        put(
-            known,
-            write(handle, |tx| bitshelf_analytics::forget(tx, ids))?.known,
-        )
+        let forgotten = write(handle, |tx| bitshelf_analytics::forget(tx, ids))?;
+        put(known, forgotten.known)?;
+        put(undeclared, forgotten.keys.undeclared_keys)
     })
 }

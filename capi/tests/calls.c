@@ -59,7 +59,8 @@ static void bits(bitshelf *db) {
 
 static void ids(bitshelf *db) {
     bitshelf_bytes staff[] = {{T("ada")}, {"bob", 2}, {T("a long name")}, {T("unseen")}};
-    uint64_t offsets[4], known;
+    uint64_t offsets[4], known, undeclared;
+    int64_t ages[] = {1, 2, 4, 8}, sum;
     bool is_held;
     char names[64] = "";
     OK(bitshelf_set_ids(db, T("staff"), staff, 4, NULL));
@@ -67,7 +68,12 @@ static void ids(bitshelf *db) {
     EXPECT(strcmp(names, "ada bo a long name ") == 0);
     OK(bitshelf_allot(db, staff, 4, offsets));
     OK(bitshelf_clear_ids(db, T("staff"), staff, 1, NULL));
-    OK(bitshelf_forget(db, staff + 2, 2, &known));
+    OK(bitshelf_set_values(db, T("age"), offsets, ages, 4, NULL));
+    OK(bitshelf_declare(db, T("age")));
+    OK(bitshelf_forget(db, staff + 2, 2, &known, &undeclared));
+    OK(bitshelf_sum_values(db, T("age"), NULL, 0, &sum));
+    EXPECT(sum == 3 && undeclared == 2);
+    FAILS(bitshelf_declare(db, T("a")), BITSHELF_INVALID, "does not hold");
     OK(bitshelf_has_id(db, T("staff"), T("bo"), &is_held));
     EXPECT(offsets[3] == 3 && known == 2 && is_held && count(db, "staff") == 1);
     FAILS(bitshelf_has_id(db, T("a"), T("bo"), NULL), BITSHELF_INVALID, "raw offsets");
