@@ -7,7 +7,7 @@ import pickle
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -65,19 +65,32 @@ def build(
     built: list[_Built] = [pickle.loads(row.built) for row in rows]
 
     summary = _add_up(built)
+    load, loads = _describe(summary), before.loads if before else []
+    is_repeat = summary.repeat and load in loads
+    has_repeats = any(part.summary and part.summary.repeat for part in built)
+    if has_repeats and not is_repeat and kept.keys() & {"count", "sum"}:
+        # Those shards have left their rows out, and cannot tell whether they are new events.
+        raise InputError(
+            "some users have exactly the rows that an earlier build gave them, but the build as a"
+            " whole is no repeat, so counts could double or be lost; nothing was added"
+        )
     if any(part.folder for part in built):
         new = {part.shard: part.folder for part in built if part.folder}
         outlines = [part.outline for part in built if part.outline]
         outline = _native.Outline(outlines + ([before.outline] if before else []))
         folders = [new.get(shard, old) for shard, old in enumerate(folders)]
         lasting = {name: chosen[name] for name in _KEPT + _RECALLED if chosen.get(name)}
-        manifest = Manifest(task.version, folders, lasting, outline.json())
+        manifest = Manifest(task.version, folders, lasting, outline.json(), sorted({*loads, load}))
         store.publish(manifest)
         try:
             store.tidy(manifest, before)
         except OSError as error:
             warnings.warn(f"the build is done, but old shards remain: {error}", stacklevel=2)
-    return summary
+    return replace(summary, repeat=is_repeat)
+
+
+def _describe(summary: ImportSummary) -> str:
+    return f"{summary.first_day} to {summary.last_day}: {summary.rows} rows, {summary.users} users"
 
 
 def _folders(before: Manifest | None, shards: int | None) -> list[str | None]:
@@ -123,7 +136,15 @@ def _choose_columns(frame: DataFrame, keywords: dict[str, Any]) -> tuple[DataFra
         database.open(scratch) as db,
         warnings.catch_warnings(action="ignore"),
     ):
-        chosen = db.import_events(no_rows, **keywords).files[0]
+        try:
+            chosen = db.import_events(no_rows, **keywords).files[0]
+        except InputError as error:
+            if "no row has a field" not in str(error):
+                raise
+            raise InvalidError(
+                "shards cannot keep a field of a map or of JSON text, since one shard may lack it;"
+                " select it into a column of its own"
+            ) from error
     if chosen["anonymous"] or chosen["preset"]:
         raise InvalidError(
             "shards cannot join anonymous ids to their users, since the two may land in different"

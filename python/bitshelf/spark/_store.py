@@ -32,6 +32,8 @@ class Manifest:
     keywords: dict[str, Any]
     """The keywords that later builds take over."""
     outline: str
+    loads: list[str]
+    """The days, rows and users of each build, to tell one that is repeated as a whole."""
     format: int = _FORMAT
 
 

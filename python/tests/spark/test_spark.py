@@ -103,11 +103,23 @@ def test_a_failed_build_publishes_nothing(spark: SparkSession, tmp_path: Path) -
     assert shards.total("*").to_dicts() == before
 
 
+def test_a_build_that_repeats_only_some_shards_is_refused(
+    spark: SparkSession, tmp_path: Path
+) -> None:
+    rows = spark.range(9).selectExpr("id as user", "'2025-01-01' as day", "map('a', 'b') as tags")
+    build(rows.where("user < 8"), tmp_path, shards=64, event_name="e", count=True)
+    for some in ("user in (1, 8)", "user = 1"):
+        with pytest.raises(InputError, match="no repeat"):
+            build(rows.where(some), tmp_path, event_name="e", append=True)
+    with pytest.raises(InvalidError, match="a column of its own"):
+        build(rows, tmp_path, event_name="e", segment="tags.a")
+
+
 def test_of_two_builds_one_is_published(tmp_path: Path) -> None:
-    store, first = Store(tmp_path, None), Manifest(1, ["a"], {}, "")
+    store, first = Store(tmp_path, None), Manifest(1, ["a"], {}, "", [])
     store.publish(first)
     with pytest.raises(bitshelf.BusyError):
-        store.publish(Manifest(1, ["b"], {}, ""))
+        store.publish(Manifest(1, ["b"], {}, "", []))
     assert store.latest() == first
 
 
