@@ -14,6 +14,7 @@ pub struct Opening {
     /// Its directory, which stays the same when the process changes its own.
     pub path: PathBuf,
     options: Options,
+    is_read_only: bool,
     setup: Setup,
 }
 
@@ -21,8 +22,9 @@ impl Opening {
     /// Takes `read_only`, `create`, `cache`, `durability`, `threads`, `timeout`, `exclusive`, `tz`
     /// and `ids`.
     pub fn new(path: &Path, keywords: &mut Keywords) -> Result<Opening> {
+        let is_read_only = keywords.flag("read_only")?;
         let mut options = Options::new()
-            .read_only(keywords.flag("read_only")?)
+            .read_only(is_read_only)
             .create(keywords.yes_or_no("create")?.unwrap_or(true))
             .exclusive(keywords.flag("exclusive")?)
             .threads(keywords.one("threads")?.unwrap_or(0));
@@ -49,6 +51,7 @@ impl Opening {
             path: absolute.map_err(|error| Error::Invalid(format!("{path:?}: {error}")))?,
             setup: setup(keywords)?,
             options,
+            is_read_only,
         })
     }
 
@@ -57,7 +60,10 @@ impl Opening {
     pub fn open(&self) -> Result<Db> {
         let db = self.options.open(&self.path)?;
         if self.setup.zone.is_some() || self.setup.ids.is_some() {
-            db.transaction(|tx| self.setup.apply(tx))?;
+            match self.is_read_only {
+                true => self.setup.check(&*db.snapshot()?)?,
+                false => db.transaction(|tx| self.setup.apply(tx))?,
+            }
         }
         Ok(db)
     }

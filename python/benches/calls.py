@@ -1,4 +1,4 @@
-"""Times the Python package beside redis-py and pyroaring, and checks that their answers are equal.
+"""Times the Python package beside redis-py, pyroaring and DuckDB, and checks their answers.
 
 It needs `redis-server`. Each figure is a median.
 """
@@ -14,7 +14,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import redis
 from pyroaring import BitMap
 
@@ -143,6 +146,33 @@ def unions(db: bitshelf.Database, client: redis.Redis, days: list[BitMap]) -> No
         race("The same on one thread", lambda turn: single.count(" | ".join(keys(turn))), peers, 31)
 
 
+def frames(folder: str) -> None:
+    rows = 10_000_000
+    seconds = RANDOM.integers(0, 31 * 86400, rows).astype("timedelta64[s]")
+    columns = {
+        "user": (RANDOM.random(rows) ** 2 * (rows // 5)).astype(np.int64),
+        "time": np.datetime64("2025-01-01", "us") + seconds,
+        "event": pa.array(["login", "view", "purchase"]).take(RANDOM.integers(0, 3, rows)),
+    }
+    table = pa.table(columns)
+    pq.write_table(table, f"{folder}/log.parquet")
+
+    def import_events(name: str, log: Any, turn: int) -> int:
+        with bitshelf.open(f"{folder}/{name}{turn}") as db:
+            return db.import_events(log, progress=False).rows
+
+    def in_duckdb(turn: int) -> object:
+        with duckdb.connect(f"{folder}/{turn}.duckdb") as connection:
+            connection.register("frame", table)
+            return connection.execute("CREATE TABLE log AS FROM frame").fetchall()[0][0]
+
+    peers: dict[str, Callable[[int], Any]] = {
+        "DuckDB": in_duckdb,
+        "bitshelf, from Parquet": partial(import_events, "file", f"{folder}/log.parquet"),
+    }
+    race("Import of an Arrow table", partial(import_events, "frame", table), peers, 3)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, synced_redis(folder) as client:
         db, days = bitshelf.open(f"{folder}/db"), []
@@ -156,6 +186,7 @@ def main() -> None:
         unions(db, client, days)
         writes(db, client)
         db.close()
+        frames(folder)
 
 
 if __name__ == "__main__":

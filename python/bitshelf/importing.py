@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -108,7 +109,7 @@ def _input(log: object) -> object:
         return os.path.expanduser(log)
     if hasattr(log, "__arrow_c_stream__"):
         return log
-    if hasattr(log, "read"):
+    if hasattr(log, "read") and not isinstance(log, io.TextIOBase):
         return (str(getattr(log, "name", "the file")), log)
     wanted = "a path, a binary file, or a table that has __arrow_c_stream__"
     raise TypeError(f"expected {wanted}, not {type(log).__name__}")

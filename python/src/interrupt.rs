@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 
 use crate::errors::Outcome;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+pub const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 thread_local! {
     /// During a long call, when to look for signals next.
@@ -27,7 +27,8 @@ pub fn cancel() -> Cancel {
     Cancel::asking(should_stop)
 }
 
-fn should_stop() -> bool {
+/// Whether an exception is stopping this thread's long call.
+pub fn should_stop() -> bool {
     let Some(next_look) = NEXT_LOOK.get() else {
         return false;
     };

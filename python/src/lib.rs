@@ -7,7 +7,7 @@
 //! | `errors`, `interrupt` | Exceptions; releasing the GIL, and Ctrl-C |
 //! | `source` | What a handle stands for: a database, a snapshot or a transaction |
 //! | `view`, `writer`, `database` | The calls that read, that write, and that only a database has |
-//! | `reports` | Tables, of one database or of shards |
+//! | `import`, `reports` | Logs on the way in; tables, of one database or of shards |
 
 #![allow(
     clippy::doc_lazy_continuation,
@@ -18,6 +18,7 @@ mod arguments;
 mod arrays;
 mod database;
 mod errors;
+mod import;
 mod interrupt;
 mod reports;
 mod source;

@@ -28,14 +28,14 @@ struct Connection {
     opening: Opening,
     /// Absent once it is closed.
     open: Mutex<Option<Open>>,
+    /// The threads that have a transaction open, or are waiting for their import.
+    writers: Mutex<Vec<ThreadId>>,
 }
 
 #[derive(Clone)]
 struct Open {
     db: Arc<Db>,
     process: Process,
-    /// The thread that has a transaction open.
-    writer: Option<ThreadId>,
 }
 
 enum Role {
@@ -64,7 +64,6 @@ impl Connection {
         Ok(Open {
             db: Arc::new(db.cancellable(&interrupt::cancel())),
             process: Process::current(),
-            writer: None,
         })
     }
 
@@ -81,6 +80,7 @@ impl Connection {
                     let mut open = self.open.lock();
                     if let Some(old) = open.as_mut().filter(|it| !it.process.is_current()) {
                         std::mem::swap(old, &mut anew);
+                        self.writers.lock().clear();
                     }
                 }
             }
@@ -89,18 +89,16 @@ impl Connection {
 
     fn for_writing(&self, py: Python<'_>) -> Outcome<Arc<Db>> {
         let open = self.current(py)?;
-        if open.writer == Some(thread::current().id()) {
+        if self.writers.lock().contains(&thread::current().id()) {
             return Err(misuse(
-                "this thread has a transaction open; write through that, or end it first",
+                "this thread has a transaction open or an import running, and would wait for itself",
             ));
         }
         Ok(open.db)
     }
 
     fn forget_writer(&self, thread: ThreadId) {
-        if let Some(open) = &mut *self.open.lock() {
-            open.writer.take_if(|writer| *writer == thread);
-        }
+        self.writers.lock().retain(|writer| *writer != thread);
     }
 }
 
@@ -109,6 +107,7 @@ impl Source {
         let connection = Connection {
             opening: Keywords::read(options, |keywords| Opening::new(&path, keywords))?,
             open: Mutex::new(None),
+            writers: Mutex::default(),
         };
         let open = connection.connect(py)?;
         *connection.open.lock() = Some(open);
@@ -137,9 +136,7 @@ impl Source {
     pub fn new_transaction(&self, py: Python<'_>) -> Outcome<Source> {
         let tx = self.change_database(py, |db| Ok(db.begin()?.into_owned()))?;
         let (thread, stage) = (thread::current().id(), Stage::Open(Box::new(tx)));
-        if let Some(open) = &mut *self.connection.open.lock() {
-            open.writer = Some(thread);
-        }
+        self.connection.writers.lock().push(thread);
         Ok(self.with_role(Role::Transaction(
             Process::current(),
             thread,
@@ -170,6 +167,19 @@ impl Source {
     ) -> Outcome<T> {
         let db = self.connection.for_writing(py)?;
         long(py, move || work(&db))
+    }
+
+    /// The same for work that calls back into Python while it has a transaction open.
+    pub fn change_with_callbacks<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&Db) -> Result<T> + Send,
+    ) -> Outcome<T> {
+        let (db, thread) = (self.connection.for_writing(py)?, thread::current().id());
+        self.connection.writers.lock().push(thread);
+        let outcome = long(py, move || work(&db));
+        self.connection.forget_writer(thread);
+        outcome
     }
 
     #[inline]
@@ -264,8 +274,10 @@ impl Source {
             return Ok(());
         }
         let is_ours = |open: &Open| open.process.is_current();
-        if self.connection.open.lock().as_ref().is_some_and(is_ours) {
-            self.connection.for_writing(py)?;
+        let is_open = self.connection.open.lock().as_ref().is_some_and(is_ours);
+        if is_open && !self.connection.writers.lock().is_empty() {
+            // Closing waits for other threads' transactions too, but Ctrl-C could not end that.
+            self.change_database(py, |db| db.begin().map(drop).or(Ok(())))?;
         }
         let open = self.connection.open.lock().take();
         long(py, || match open {

@@ -1,7 +1,6 @@
 //! The calls that write.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
 
 use arrow_array::{BooleanArray, UInt64Array};
 use bitshelf::{Field, Overflow, Transaction};
@@ -11,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::arguments::{
-    Expression, Id, Ids, Integer, Integers, Name, Offset, Offsets, Text, Totals, Unordered,
+    Expiry, Expression, Id, Ids, Integer, Integers, Name, Offset, Offsets, Text, Totals, Unordered,
 };
 use crate::arrays::Array;
 use crate::errors::{self, Outcome, invalid};
@@ -24,14 +23,6 @@ use crate::view::{View, field_type, file_format, narrow};
 #[pyclass(frozen, subclass, extends = View, module = "bitshelf._native")]
 pub struct Writer {
     source: Py<Source>,
-}
-
-#[derive(FromPyObject)]
-enum Expiry {
-    #[pyo3(annotation = "timedelta")]
-    After(Duration),
-    #[pyo3(annotation = "datetime with a zone")]
-    At(SystemTime),
 }
 
 impl Writer {

@@ -78,6 +78,9 @@ def test_times_with_a_zone_are_converted(tmp_path: Path) -> None:
         for event, time in [("local", late), ("instant", late.replace(tzinfo=UTC))]:
             db.import_events(pd.DataFrame({"user": [1], "time": [time]}), event_name=event)
         assert db.keys().to_list() == ["instant:2025-01-02", "local:2025-01-01"]
+    bitshelf.open(tmp_path, read_only=True, tz="Asia/Tokyo").close()
+    with pytest.raises(bitshelf.InvalidError, match="counts days in Asia/Tokyo"):
+        bitshelf.open(tmp_path, read_only=True, tz="UTC")
 
 
 def test_nested_columns(db: Database) -> None:

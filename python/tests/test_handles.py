@@ -181,6 +181,36 @@ def test_ctrl_c_ends_an_import(db: Database) -> None:
     assert len(db.keys()) == 0 and db.set("k", 1)
 
 
+def test_ctrl_c_ends_an_import_that_waits_for_input(db: Database, tmp_path: Path) -> None:
+    def silence() -> Iterator[pa.RecordBatch]:
+        time.sleep(600)
+        yield from ()
+
+    os.mkfifo(tmp_path / "pipe")
+    for source in (tmp_path / "pipe", pa.RecordBatchReader.from_batches(log(5).schema, silence())):
+        with interrupted():
+            db.import_events(source)
+    assert db.set("k", 1)
+
+
+def test_an_input_runs_on_the_callers_thread_and_cannot_write(db: Database) -> None:
+    def batches() -> Iterator[pa.RecordBatch]:
+        assert threading.current_thread() is threading.main_thread()
+        with pytest.raises(MisuseError, match="an import running"):
+            db.set("k", 1)
+        yield from log(5).to_batches()
+
+    assert db.import_events(pa.RecordBatchReader.from_batches(log(5).schema, batches())).rows
+
+
+def test_ctrl_c_ends_a_close_that_waits_for_another_thread(db: Database) -> None:
+    with ThreadPoolExecutor(1) as pool:
+        tx = pool.submit(db.transaction).result()
+        with interrupted():
+            db.close()
+        pool.submit(tx.commit).result()
+
+
 def test_progress_is_reported_and_can_stop_an_import(db: Database) -> None:
     def stop(done: int, total: int | None) -> None:
         raise LookupError(done > 0, total)

@@ -2,8 +2,8 @@
 
 use maud::{PreEscaped, html};
 
-use super::retention::{OFFSETS, heat_map};
-use crate::{Cell, Cohort, Report, Request, Retention, RetentionCell, Table};
+use super::retention::{FIRST_SEEN, OFFSETS, heat_map};
+use crate::{Cell, Cohort, CohortRule, Report, Request, Retention, RetentionCell, Table};
 
 const MOST_SEGMENTS: usize = 12;
 
@@ -15,6 +15,10 @@ impl Request {
         };
         // With one event, offset 0 is everyone.
         let first_offset = usize::from(options.returning.is_none());
+        let heading = match options.cohort {
+            CohortRule::First => FIRST_SEEN,
+            CohortRule::Any => "Active in",
+        };
         let own = usize::from(self.split.is_some());
         let segments = table.rows.chunk_by(|a, b| a[..own] == b[..own]);
         let markup = html! {
@@ -22,7 +26,7 @@ impl Request {
                 style { (PreEscaped(include_str!("notebook.css"))) }
                 @for rows in segments.take(MOST_SEGMENTS) {
                     @if let [Cell::Text(name)] = &rows[0][..own] { h4 { (String::from_utf8_lossy(name)) } }
-                    (heat_map(&triangle(rows.iter().map(|row| &row[own..])), self.by, first_offset))
+                    (heat_map(&triangle(rows.iter().map(|row| &row[own..])), self.by, heading, first_offset))
                 }
             }
         };

@@ -7,6 +7,7 @@ use super::{Cards, Width, text};
 use crate::{Cohort, Period, Result, Retention, RetentionOptions};
 
 pub const OFFSETS: u32 = 12;
+pub const FIRST_SEEN: &str = "First seen";
 pub const MOST_COHORTS: usize = 36;
 /// The darkest of the shades in `page.css`, each of which has a text colour that reads on it.
 const DARKEST: f64 = 7.0;
@@ -38,7 +39,7 @@ pub fn add(cards: &mut Cards, retention: Result<Retention>, by: Period) -> Resul
         "Retention",
         &about,
         Width::Full,
-        Ok(heat_map(&retention, by, 1)),
+        Ok(heat_map(&retention, by, FIRST_SEEN, 1)),
     )?;
     let about =
         format!("The share of new users active each {noun} later, over all finished {noun}s");
@@ -91,7 +92,7 @@ pub fn cell(title: &str, complete: bool, heat: f64, (shown, detail): (String, St
 
 /// A table with a row for each of `cohorts`, after `first_row`, and a column for each of `offsets`.
 pub fn table(
-    name: &str,
+    [name, heading]: [&str; 2],
     (cohorts, by): (&[Cohort], Period),
     offsets: std::ops::Range<usize>,
     first_row: Markup,
@@ -100,7 +101,7 @@ pub fn table(
     html! {
         div.scroll { table.cohorts role="grid" aria-label=(name) {
             thead { tr {
-                th scope="col" { "First seen" } th scope="col" { "Users" }
+                th scope="col" { (heading) } th scope="col" { "Users" }
                 @for offset in offsets.clone() { th scope="col" { (text::capitalised(by.noun())) " " (offset) } }
             } }
             (first_row)
@@ -119,7 +120,7 @@ pub fn table(
 }
 
 /// Offset 0 is often everyone, and would then leave no contrast for the rest.
-pub fn heat_map(retention: &Retention, by: Period, first_offset: usize) -> Markup {
+pub fn heat_map(retention: &Retention, by: Period, heading: &str, first_offset: usize) -> Markup {
     let hidden = retention.cohorts.len().saturating_sub(MOST_COHORTS);
     let shown = &retention.cohorts[hidden..];
     let offsets = first_offset..retention.width();
@@ -149,7 +150,7 @@ pub fn heat_map(retention: &Retention, by: Period, first_offset: usize) -> Marku
         }
     };
     html! {
-        (table("Retention", (shown, by), offsets, pooled, |title, cohort, offset| {
+        (table(["Retention", heading], (shown, by), offsets, pooled, |title, cohort, offset| {
             let found = &cohort.cells[offset];
             share_cell(title, found.users, cohort.size, found.complete)
         }))

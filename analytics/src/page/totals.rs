@@ -85,7 +85,7 @@ fn by_cohort(title: &str, retention: &Retention, by: Period) -> Markup {
         .map(|total| total.to_f64())
         .fold(f64::MIN_POSITIVE, f64::max);
     html! {
-        (retention::table(title, (shown, by), 0..first.cells.len(), html! {}, |title, cohort, offset| {
+        (retention::table([title, retention::FIRST_SEEN], (shown, by), 0..first.cells.len(), html! {}, |title, cohort, offset| {
             let cell = &cohort.cells[offset];
             let total = cell.total.unwrap_or(0.into());
             let detail = format!("{} from {}", text::amount(total), text::count(cell.users, "user"));

@@ -57,6 +57,11 @@ impl Setup {
     pub fn apply(&self, tx: &mut Transaction) -> Result<()> {
         Settings::wanted(tx, self)?.fix(tx)
     }
+
+    /// Only checks that they agree with those that are fixed.
+    pub fn check(&self, view: &View) -> Result<()> {
+        Settings::wanted(view, self).map(drop)
+    }
 }
 
 #[derive(Serialize, Deserialize)]

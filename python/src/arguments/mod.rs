@@ -5,6 +5,8 @@ mod arrow;
 mod ids;
 mod integers;
 
+use std::time::{Duration, SystemTime};
+
 use bitshelf::{Expr, Key, Values};
 use bitshelf_binding::Members;
 use pyo3::exceptions::PyTypeError;
@@ -33,6 +35,11 @@ pub struct Integers<T>(pub Vec<T>);
 pub struct Unordered(pub Members);
 pub struct Id(pub Vec<u8>);
 
+pub enum Expiry {
+    After(Duration),
+    At(SystemTime),
+}
+
 pub type Offset = Integer<u64>;
 pub type Offsets = Integers<u64>;
 
@@ -60,6 +67,11 @@ extract! {
     [T: Whole] Integer<T>: |object| Integer(integer(&object)?);
     [T: Whole] Integers<T>: |object| Integers(integers(&object)?);
     [] Unordered: |object| Unordered(integers(&object)?);
+    [] Expiry: |object| match (object.extract(), object.extract()) {
+        (Ok(wait), _) => Expiry::After(wait),
+        (_, Ok(time)) => Expiry::At(time),
+        _ => return Err(wrong_type("a positive timedelta, or a datetime with a zone", &object)),
+    };
     [] Id: |object| Id(ids::one(&object)?);
     [] Ids: |object| ids::many(&object)?;
 }
