@@ -119,7 +119,6 @@ impl Plan {
         memory::check(self.needs.least() + pooled, self.memory_limit)
     }
 
-    #[inline(never)]
     fn pool(&mut self, inputs: &mut Inputs, entry: &Entry) -> Result<()> {
         let counts = inputs.operator != Operator::Any;
         let pool = inputs

@@ -34,7 +34,7 @@ impl Pool {
         }
         Self {
             merged,
-            gathered: Vec::new(),
+            gathered: Vec::with_capacity(128),
             offsets: 0,
             inputs: 0,
         }
@@ -45,6 +45,7 @@ impl Pool {
         self.merged.weight()
     }
 
+    #[inline]
     pub fn take(&mut self, settled: &Settled, entry: &Entry) -> Result<()> {
         (self.inputs, self.offsets) = (self.inputs + 1, self.offsets + entry.count());
         check_limit(
@@ -62,7 +63,15 @@ impl Pool {
         Ok(())
     }
 
+    #[inline]
     fn gather(&mut self, settled: &Settled, chunk: &Chunk) -> Result<()> {
+        // Most inputs of a pool are a few offsets, for which anything more would be most of the work.
+        if let Chunk::List(list) = chunk
+            && self.gathered.len() + list.len() < OFFSETS_PER_STEP
+        {
+            self.gathered.extend_from_slice(list);
+            return Ok(());
+        }
         for (piece, _) in chunk.pieces() {
             piece.append_between(0, u64::MAX, &mut self.gathered);
             if self.gathered.len() >= OFFSETS_PER_STEP {
