@@ -57,7 +57,8 @@ fn write_fixture() -> Result<()> {
         })
     };
     write_shapes("cold")?;
-    db.transaction(|tx| tx.set_ids("users", &IDS[..3]))?;
+    db.transaction(|tx| tx.set_ids("users", &IDS))?;
+    db.transaction(|tx| tx.allot(&more_ids()))?;
     write_other_kinds(&db, "cold")?;
     db.compact(|_| {})?;
     write_shapes("warm")?;
@@ -90,6 +91,14 @@ fn write_fixture() -> Result<()> {
     Ok(())
 }
 
+/// What format 3 stores in its own way: blocks of cells, and an index as pairs.
+fn more_ids() -> Vec<String> {
+    let numbers = (0..1_100u64).map(|n| (n * 7_919 % 10_007).to_string());
+    numbers
+        .chain((0..1_000).map(|n| format!("user-{n}")))
+        .collect()
+}
+
 fn rows() -> Vec<(u64, i64)> {
     (0..1_500)
         .map(|n| (n * 7, n as i64 * 1_001 - 90_000))
@@ -116,11 +125,35 @@ fn write_other_kinds(db: &Db, state: &str) -> Result<()> {
 }
 
 #[test]
+fn format_3_opens_whole() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    copy_files(&fixture(3), dir.path());
+    check_all_kinds(dir.path())?;
+    let (view, ids) = (Db::open(&dir)?.snapshot()?, more_ids());
+    let offsets = Vec::from_iter((IDS.len() as u64..).take(ids.len()));
+    assert!(
+        view.offsets_of(&ids)?
+            .into_iter()
+            .eq(offsets.iter().copied().map(Some))
+    );
+    assert!(
+        view.ids_of(&offsets)?
+            .into_iter()
+            .eq(ids.into_iter().map(|id| Some(id.into_bytes())))
+    );
+    Ok(())
+}
+
+#[test]
 fn format_2_opens_whole() -> Result<()> {
     let dir = tempfile::tempdir().unwrap();
     copy_files(&fixture(2), dir.path());
+    check_all_kinds(dir.path())
+}
+
+fn check_all_kinds(dir: &Path) -> Result<()> {
     for read_only in [true, false, false] {
-        let db = Options::new().read_only(read_only).open(&dir)?;
+        let db = Options::new().read_only(read_only).open(dir)?;
         let view = db.snapshot()?;
         for state in ["cold", "logged"] {
             let key = |name| Key::in_space(Space(4), format!("{state} {name}"));
