@@ -93,7 +93,11 @@ impl Reports<'_> {
         let first = first.or(starts().map(|(start, _)| *start).min());
         let last = self.to.map(|_| end_of_range);
         let last = last.or(starts().map(|(start, _)| *start).max());
-        let (Some(first), Some(last)) = (first, last) else {
+        let Some(first) = first else {
+            return Ok(Vec::new());
+        };
+        let Some(last) = last else {
+            self.check_recorded(&buckets, first, end_of_range)?;
             return Ok(Vec::new());
         };
         let count = ((last - first) / width).max(0) as usize;

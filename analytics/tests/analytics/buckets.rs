@@ -71,6 +71,9 @@ fn times_from_before_the_buckets_are_refused_and_old_buckets_dropped() {
     assert_fails(last_hour(), &["whole days only"]);
     shelf.keep("login", buckets(BucketWidth::Hour));
     assert_fails(last_hour(), &["without their time of day"]);
+    let from = crate::shelf::day("2025-01-01");
+    let by_hour = shelf.report(|it| it.from(from).active_by_bucket("login", BucketWidth::Hour));
+    assert_fails(by_hour, &["without their time of day"]);
     shelf.track("login", "a", "2025-01-01T10:20Z");
     assert_eq!(last_hour().unwrap().users, 1);
 
