@@ -11,7 +11,6 @@ pub mod kind;
 pub mod threads;
 pub mod time;
 
-use std::hash::{BuildHasher, RandomState};
 use std::ops::{Bound, RangeBounds};
 
 /// Names a blob. An id is never given to two different blobs, so a cached blob is never stale. Only
@@ -31,10 +30,4 @@ pub fn bounds(range: impl RangeBounds<u64>) -> Option<(u64, u64)> {
         Bound::Unbounded => u64::MAX,
     };
     (first <= last).then_some((first, last))
-}
-
-/// A random number to tell one database or history from all others. `fastrand` alone would repeat
-/// itself in each forked child, and in a program that seeds it.
-pub fn unique_number() -> u64 {
-    RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()))
 }

@@ -167,7 +167,7 @@ pub fn create(dir: &Dir, options: &Options) -> Result<()> {
     write_format(&dir.open(UNFINISHED_FORMAT_FILE, Access::Create)?)?;
     dir.sync()?;
 
-    let database_id = crate::base::unique_number();
+    let database_id = options.unique_number();
     let log_position = Log::create(dir, database_id)?;
     let notes = Notes {
         clock: Clock::starting_at(options.now()),

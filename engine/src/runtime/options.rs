@@ -1,11 +1,12 @@
 //! The settings that a database is opened with.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bitshelf_wal::{Dir, FileSystem, OsFileSystem};
+use bitshelf_wal::{Dir, FileSystem, OsFileSystem, Process};
 
 use crate::View;
 use crate::base::time::{Millis, to_millis};
@@ -175,6 +176,15 @@ impl Options {
     /// Whether a commit can return before it is synced.
     pub(crate) fn defers_syncs(&self) -> bool {
         self.durability != Durability::PowerLoss
+    }
+
+    /// A random number to tell one database or history from all others. `fastrand` alone would
+    /// repeat itself in each forked child, and in a program that seeds it. A test that also sets
+    /// the clock still gets the same number each time.
+    pub(crate) fn unique_number(&self) -> u64 {
+        let child = Process::current().is_forked().then(std::process::id);
+        let sources = (fastrand::u64(..), (self.clock)(), child);
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(sources)
     }
 
     pub(crate) fn now(&self) -> Millis {

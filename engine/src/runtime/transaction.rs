@@ -162,7 +162,11 @@ impl<'db> Transaction<'db> {
         let after_version = self.hold.head.state().version;
         let begins_epoch = !writer.has_epoch.load(Relaxed) && self.state.version != after_version;
         if begins_epoch {
-            epochs::begin(&mut self, after_version)?;
+            epochs::begin(
+                &mut self,
+                writer.options.unique_number() as u32,
+                after_version,
+            )?;
         }
         let stored = self.state.notes.clock;
         if self.clock.has_news_for(&stored) || (self.changed && self.clock.has_moved_from(&stored))

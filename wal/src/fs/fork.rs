@@ -22,6 +22,11 @@ impl Process {
         Self(FORKS.load(Relaxed))
     }
 
+    /// Whether it began as a fork of another, and so with a copy of that one's memory.
+    pub fn is_forked(self) -> bool {
+        self.0 > 0
+    }
+
     /// Whether this is still the running process.
     #[inline]
     pub fn is_current(self) -> bool {

@@ -41,14 +41,14 @@ pub fn at(view: &View, index: u64) -> Result<Option<Epoch>> {
 }
 
 #[cold]
-pub fn begin(tx: &mut Transaction<'_>, after_version: u64) -> Result<()> {
+pub fn begin(tx: &mut Transaction<'_>, number: u32, after_version: u64) -> Result<()> {
     let readable = count(tx).and_then(|count| at(tx, count.wrapping_sub(1)).map(|_| count));
     let count = match readable {
         // Damage to the list must not keep sound keys from being written.
         Err(Error::Damaged { .. }) => return Ok(()),
         count => count?,
     };
-    let both = u128::from(crate::base::unique_number() as u32) << 64 | u128::from(after_version);
+    let both = u128::from(number) << 64 | u128::from(after_version);
     let bytes = &both.to_le_bytes()[..EPOCH_BYTES];
     tx.run_unversioned(&key(), Op::AddEpoch(count * EPOCH_BYTES as u64, bytes))
 }
