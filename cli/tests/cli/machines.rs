@@ -72,6 +72,7 @@ fn devices_are_merged_by_id_while_one_is_served() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "hangs under Wine once the source has been killed")]
 fn a_standby_shows_only_whole_states_through_kills_of_either_side() {
     let shell = Shell::new();
     let serve = "serve --cache 8MiB";
