@@ -86,15 +86,8 @@ impl View {
         self.is_empty(Operator::Minus, [a.into(), b.into()])
     }
 
-    fn is_empty(&self, operator: Operator, mut inputs: [Expr; 2]) -> Result<bool> {
-        // Among an operator's inputs, each key of a glob would count as one.
-        for input in inputs
-            .iter_mut()
-            .filter(|it| matches!(it.kind, Kind::Glob(..)))
-        {
-            *input = Expr::any([&*input]);
-        }
-        let plan = Plan::combination(self, operator, &inputs)?;
+    fn is_empty(&self, operator: Operator, inputs: [Expr; 2]) -> Result<bool> {
+        let plan = Plan::combination(self, operator, &inputs.map(Expr::into_operand))?;
         Walker::new(&plan, Span::ALL).finds_nothing(&plan)
     }
 

@@ -259,6 +259,15 @@ impl Expr {
         matches!(self.kind, Kind::Key(_) | Kind::Glob(..))
     }
 
+    /// This as one side of an operator, among whose inputs each key of a glob would count as one.
+    #[inline]
+    pub(crate) fn into_operand(self) -> Self {
+        match self.kind {
+            Kind::Glob(..) => Self::any([self]),
+            _ => self,
+        }
+    }
+
     fn leaf(kind: Kind) -> Self {
         Self { kind, depth: 0 }
     }
@@ -275,18 +284,14 @@ impl Expr {
 
     /// `self` and `right` under `operator`, joining a chain of the same operator.
     fn join(self, operator: Operator, right: Self) -> Self {
-        let operand = |expr: Self| match expr.kind {
-            Kind::Glob(..) => Self::any([expr]),
-            _ => expr,
-        };
-        let right = operand(right);
+        let right = right.into_operand();
         match self.kind {
             Kind::Combine(own, mut inputs) if own == operator && !inputs.is_empty() => {
                 let depth = self.depth.max(right.depth + 1);
                 Arc::make_mut(&mut inputs).push(right);
                 Self::at_depth(Kind::Combine(operator, inputs), depth)
             }
-            _ => Self::combine(operator, [operand(self), right]),
+            _ => Self::combine(operator, [self.into_operand(), right]),
         }
     }
 }
