@@ -4,16 +4,19 @@
 //! starts helpers only while all jobs of the process together use fewer threads than it may, and
 //! a helper stops when other jobs need its place.
 
+mod helpers;
+
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use parking_lot::Mutex;
 
+use self::helpers::with_helpers;
 use crate::Result;
 
 /// The least work that is worth another thread.
-const NANOS_PER_THREAD: u64 = 100_000;
+const NANOS_PER_THREAD: u64 = 50_000;
 
 /// The callers and helpers that are at work on shared-out jobs.
 static BUSY: AtomicUsize = AtomicUsize::new(0);
@@ -119,7 +122,8 @@ pub fn share_out<T: Sync, A: Send>(
         );
         is_running.store(false, Relaxed);
     };
-    thread::scope(|scope| {
+    let help = &help;
+    with_helpers(|others| {
         let _seat = Seat::take(usize::MAX);
         run(&mut own, 0, &mut || {
             for (index, (is_running, _)) in helpers.iter().enumerate() {
@@ -128,9 +132,7 @@ pub fn share_out<T: Sync, A: Send>(
                     && let Some(seat) = Seat::take(threads)
                 {
                     is_running.store(true, Relaxed);
-                    // If a thread cannot be started, the others do its tasks.
-                    let help = &help;
-                    let _ = thread::Builder::new().spawn_scoped(scope, move || help(index, seat));
+                    others.offer(move || help(index, seat));
                 }
             }
             true
