@@ -40,10 +40,13 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
         let days = Days::new(settings, &activity, density, directory.path())?;
         if wants("both") {
             let theirs = |days: &[&Bitmap]| days[0].and_cardinality(days[1]);
-            report.add(
-                days.ask("both", 2, Expr::all, theirs)?
-                    .target("CRoaring", 2.0),
-            )?;
+            let row = days.ask("both", 2, Expr::all, theirs)?;
+            report.add(if density == DENSE {
+                let bare = days.bare::<2>(&activity, Expr::all, |a, b| a & b)?;
+                row.beside("bare loop", bare).target("bare loop", 0.85)
+            } else {
+                row.target("CRoaring", 2.0)
+            })?;
         }
         if wants("all-7") {
             report.add(
@@ -54,7 +57,7 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
         if wants("any-7") && density == DENSE {
             let theirs = |days: &[&Bitmap]| Bitmap::fast_or(days).cardinality();
             let row = days.ask("any-7", 7, Expr::any, theirs)?;
-            let bare = days.bare_union(&activity)?;
+            let bare = days.bare::<7>(&activity, Expr::any, |a, b| a | b)?;
             report.add(row.beside("bare loop", bare).target("bare loop", 0.85))?;
         }
         if wants("files") && density == DENSE {
@@ -125,8 +128,7 @@ impl<'a> Days<'a> {
         combine: fn(Vec<Key>) -> Expr,
         theirs: impl Fn(&[&Bitmap]) -> u64,
     ) -> Result<Row> {
-        let keys = |days: Vec<usize>| days.iter().map(|day| self.keys[*day].clone()).collect();
-        let exprs = Vec::from_iter(rounds(inputs).map(|days| combine(keys(days))));
+        let exprs = Vec::from_iter(rounds(inputs).map(|days| combine(self.keys_of(days))));
         let sets = |days: Vec<usize>| Vec::from_iter(days.iter().map(|day| &self.sets[*day]));
         let sets = Vec::from_iter(rounds(inputs).map(sets));
         let theirs = self.time(&sets, |days| Ok(theirs(days)))?;
@@ -142,41 +144,51 @@ impl<'a> Days<'a> {
             .beside("CRoaring", theirs.seconds))
     }
 
-    /// What memory allows: every thread ORs and counts its share of seven plain bitsets.
-    fn bare_union(&self, activity: &Activity) -> Result<f64> {
+    /// What memory allows: every thread combines and counts its share of plain bitsets. The threads
+    /// are started once for all rounds.
+    fn bare<const INPUTS: usize>(
+        &self,
+        activity: &Activity,
+        combine: fn(Vec<Key>) -> Expr,
+        combine_words: impl Fn(u64, u64) -> u64 + Sync,
+    ) -> Result<f64> {
         const STEP: usize = 512;
         let words = |day| Vec::from_iter(activity.chunks().flat_map(|at| activity.words(day, at)));
         let bitsets = Vec::from_iter((0..DAYS).map(words));
         let (len, threads) = (bitsets[0].len(), thread::available_parallelism()?.get());
         let count_share = |days: &[usize], share: usize| {
-            let (mut union, end) = ([0; STEP], len * (share + 1) / threads);
+            let (mut result, end) = ([0; STEP], len * (share + 1) / threads);
             let count_step = |start: usize| {
-                let union = &mut union[..STEP.min(end - start)];
-                let inputs: [_; 7] =
-                    std::array::from_fn(|at| &bitsets[days[at]][start..][..union.len()]);
-                for (index, word) in union.iter_mut().enumerate() {
-                    *word = inputs.iter().fold(0, |any, input| any | input[index]);
+                let result = &mut result[..STEP.min(end - start)];
+                let inputs: [_; INPUTS] =
+                    std::array::from_fn(|at| &bitsets[days[at]][start..][..result.len()]);
+                for (index, word) in result.iter_mut().enumerate() {
+                    let later = inputs[1..].iter().map(|input| input[index]);
+                    *word = later.fold(inputs[0][index], &combine_words);
                 }
-                bitshelf::words::count(union)
+                bitshelf::words::count(result)
             };
             (len * share / threads..end)
                 .step_by(STEP)
                 .map(count_step)
                 .sum::<u64>()
         };
-        let timed = self.time(&Vec::from_iter(rounds(7)), |days| {
+        let all_rounds = |share| rounds(INPUTS).map(|days| count_share(&days, share)).sum();
+        let timed = self.time(&[()], |()| {
             Ok(thread::scope(|scope| {
-                let others =
-                    (1..threads).map(|share| scope.spawn(move || count_share(days, share)));
-                let (others, own) = (Vec::from_iter(others), count_share(days, 0));
+                let others = (1..threads).map(|share| scope.spawn(move || all_rounds(share)));
+                let (others, own): (_, u64) = (Vec::from_iter(others), all_rounds(0));
                 own + others.into_iter().flat_map(|it| it.join()).sum::<u64>()
             }))
         })?;
-        let union = |days: Vec<usize>| {
-            self.dbs[0].count(Expr::any(days.iter().map(|day| &self.keys[*day])))
-        };
-        let expected = rounds(7).map(union).sum::<Result<u64, _>>()?;
-        check("the bare loop", "any-7", timed.answer, expected).map(|()| timed.seconds)
+        let count = |days| self.dbs[0].count(combine(self.keys_of(days)));
+        let expected = rounds(INPUTS).map(count).sum::<Result<u64, _>>()?;
+        check("the bare loop", "days", timed.answer, expected)?;
+        Ok(timed.seconds / DAYS as f64)
+    }
+
+    fn keys_of(&self, days: Vec<usize>) -> Vec<Key> {
+        days.iter().map(|day| self.keys[*day].clone()).collect()
     }
 
     fn export(&self) -> Result<Row> {

@@ -64,28 +64,37 @@ impl Editor {
         let (own, range) = (Expr::key(key), Expr::range(first..=last));
         let expr = match change {
             Change::Set => own | range,
-            Change::Clear => own - range,
             Change::Flip => own ^ range,
+            Change::Clear => return self.clear_range(key, first, last),
         };
-        let mut plan = Plan::new(&self.view, std::slice::from_ref(&expr))?;
-        let changed = match change {
-            Change::Set => last - first + 1 - self.count_between(key, first, last)?,
-            Change::Clear => self.count_between(key, first, last)?,
-            Change::Flip => last - first + 1,
-        };
+        // This refuses a range that is too long, so it comes before any change.
+        let plan = Plan::new(&self.view, &[expr])?;
+        let mut changed = last - first + 1;
+        if change == Change::Set {
+            changed -= self.count_between(key, first, last)?;
+        }
         if changed > 0 {
+            self.update(key, |entry, _| entry.lengthen_for(last))?;
+            self.splice(key, &plan, Span::of_offsets(first, last), false)?;
+        }
+        Ok(changed)
+    }
+
+    fn clear_range(&mut self, key: &Key, first: u64, last: u64) -> Result<u64> {
+        let changed = self.count_between(key, first, last)?;
+        if changed > 0 {
+            // That leaves only the chunks at the two ends of the range to be read.
             self.update(key, |entry, _| {
-                if change == Change::Clear {
-                    let covered = entry.slots_covered(first, last);
-                    entry.replace(covered, []);
-                } else {
-                    entry.lengthen_for(last);
-                }
+                let covered = entry.slots_covered(first, last);
+                entry.replace(covered, []);
             })?;
-            if change == Change::Clear {
-                // Only the chunks at the two ends of the range are left to be read.
-                plan = Plan::new(&self.view, &[expr])?;
-            }
+            let entry = Entry::or_empty(self.view.entry(key)?, key);
+            let plan = Plan::patch(
+                &self.view,
+                entry,
+                Some((first, last)),
+                Entry::new(key.clone()),
+            );
             self.splice(key, &plan, Span::of_offsets(first, last), false)?;
         }
         Ok(changed)

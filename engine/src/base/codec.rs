@@ -118,6 +118,7 @@ impl<'a> Decoder<'a> {
         Ok((number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
+    #[inline]
     pub fn number_to(&mut self, max: u64) -> Decoded<u64> {
         let number = self.number()?;
         ensure(number <= max).map(|()| number)

@@ -167,16 +167,40 @@ fn search_group(list: &[u64], goals: &[u64], found: &mut impl FnMut(u64, usize))
         }
     }
     for (guess, goal) in guesses.into_iter().zip(goals) {
-        let (low, high) = match (list[guess - NEAR] >= *goal, list[guess + NEAR] < *goal) {
-            (true, _) => (0, guess - NEAR),
-            (_, true) => (guess + NEAR, list.len()),
-            _ => (guess - NEAR, guess + NEAR),
-        };
         found(
             *goal,
-            low + list[low..high].partition_point(|offset| offset < goal),
+            search_near(list, NEAR, || guess, |offset| offset < goal),
         );
     }
+}
+
+/// What `partition_point` gives. It is quickest if that is within `near` of the guess: those few
+/// cache lines are then fetched together, where a binary search waits for one after the other.
+#[inline(always)]
+pub fn search_near<T>(
+    items: &[T],
+    near: usize,
+    guess: impl FnOnce() -> usize,
+    before: impl Fn(&T) -> bool,
+) -> usize {
+    if items.len() <= 4 * near.max(4) {
+        return items.partition_point(before);
+    }
+    let guess = guess().clamp(near, items.len() - 1 - near);
+    prefetch(&items[guess]);
+    match (before(&items[guess - near]), before(&items[guess + near])) {
+        (false, _) => items[..guess - near].partition_point(before),
+        (_, true) => guess + near + items[guess + near..].partition_point(before),
+        _ => guess - near + items[guess - near..][..2 * near].partition_point(before),
+    }
+}
+
+/// Where `goal` would be among `len` numbers spread evenly from `first` to `last`.
+#[inline]
+pub fn guess(len: usize, (first, last): (u64, u64), goal: u64) -> usize {
+    // Signed numbers are converted in one instruction.
+    let half = |distance: u64| (distance >> 1) as i64 as f32;
+    (len as f32 * half(goal.saturating_sub(first)) / (half(last - first) + 1.0)) as usize
 }
 
 /// Keeps one of each item whose number of repeats is `wanted`.

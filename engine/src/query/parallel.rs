@@ -9,6 +9,8 @@ use crate::bitmap::Span;
 use crate::bitmap::chunk::{Builder, Chunk};
 
 const TASKS_PER_THREAD: usize = 24;
+/// With fewer, one thread would often be left to finish alone.
+const LEAST_TASKS_PER_THREAD: usize = 4;
 /// Between tasks a thread lets others run, so this is about how long a query delays them.
 pub const NANOS_PER_TASK: u64 = 50_000;
 
@@ -84,7 +86,7 @@ impl Plan {
         threads::useful(self.threads, self.nanos(span)).min(self.fit.threads)
     }
 
-    /// Cuts `span` at chunk borders into tasks of about equal input. There are about `wanted` of
+    /// Cuts `span`, mostly at chunk borders, into tasks of about equal input. There are about `wanted` of
     /// them, or more if each would otherwise read over `task_bytes`.
     fn split(&self, span: Span, wanted: usize, task_bytes: u64) -> Vec<Span> {
         let (threads, needed) = (
@@ -111,6 +113,17 @@ impl Plan {
             .div_ceil(wanted)
             .max(self.leaves.len().clamp(1, 4));
         let mut borders: Vec<_> = borders.into_iter().skip(step).step_by(step).collect();
+        // Sparse keys have so few chunks that tasks have to share them.
+        let least = threads * LEAST_TASKS_PER_THREAD;
+        if threads > 1
+            && borders.len() < least
+            && let Some(Span { first, last }) = self.hull().and_then(|hull| hull.overlap(span))
+        {
+            let pages = (last - first) / least as u64 + 1;
+            let cuts = (1..least as u64).map(|task| first + task * pages);
+            borders.extend(cuts.filter(|cut| *cut <= last));
+            borders.sort_unstable();
+        }
         borders.dedup();
         let firsts = [span.first].into_iter().chain(borders.iter().copied());
         let lasts = borders.iter().map(|border| border - 1).chain([span.last]);

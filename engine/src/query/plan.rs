@@ -72,6 +72,18 @@ impl Plan {
         Ok(plan)
     }
 
+    /// A plan for the offsets that two keys share, given what was found for each.
+    #[inline]
+    pub(super) fn of_both(view: &View, entries: &[Option<Arc<Entry>>; 2]) -> Result<Self> {
+        let mut plan = Self::empty(view, (0, u64::MAX));
+        let inputs = entries.iter().map(|entry| plan.add_found(entry.clone()));
+        let root = Node::combine(Operator::All, inputs.collect(), &plan.leaves);
+        plan.needs.add_page(plan.byte_len);
+        plan.roots.push(root);
+        plan.finish()?;
+        Ok(plan)
+    }
+
     /// A plan with one result for each of `exprs` and for each key that a glob among them stands
     /// for, and the number of those. If they are very many, it has one result instead, whose
     /// [`counts`](Self::counts) say how many of them hold each offset.
@@ -226,14 +238,18 @@ impl Plan {
             .sum()
     }
 
-    /// About the most memory that the result can take.
-    pub fn result_bytes(&self) -> u64 {
-        let spans = self
+    /// The pages from the first of any input to the last.
+    pub(super) fn hull(&self) -> Option<Span> {
+        let ends = self
             .leaves
             .iter()
             .flat_map(|leaf| [leaf.slots().first(), leaf.slots().last()]);
-        let hull = spans.flatten().map(Slot::span).reduce(Span::hull);
-        let as_bitsets = hull.map_or(0, |hull| {
+        ends.flatten().map(Slot::span).reduce(Span::hull)
+    }
+
+    /// About the most memory that the result can take.
+    pub fn result_bytes(&self) -> u64 {
+        let as_bitsets = self.hull().map_or(0, |hull| {
             (hull.last - hull.first + 1) * PAGE_WORDS as u64 * 8
         });
         self.input_bytes(Span::ALL).min(as_bitsets) + self.range_bits / 1024
@@ -303,10 +319,7 @@ impl Plan {
 
     pub(super) fn add(&mut self, view: &View, expr: &Expr) -> Result<Node> {
         Ok(match &expr.kind {
-            Kind::Key(key) => view.bits_entry(key)?.map_or(Node::Empty, |entry| {
-                self.users.add(&entry);
-                self.add_entry(entry)
-            }),
+            Kind::Key(key) => self.add_found(view.bits_entry(key)?),
             Kind::Glob(..) => {
                 self.add_combination(view, Operator::Any, std::slice::from_ref(expr))?
             }
@@ -333,6 +346,14 @@ impl Plan {
                     limit: MAX_DEPTH.into(),
                 });
             }
+        })
+    }
+
+    #[inline(always)]
+    fn add_found(&mut self, entry: Option<Arc<Entry>>) -> Node {
+        entry.map_or(Node::Empty, |entry| {
+            self.users.add(&entry);
+            self.add_entry(entry)
         })
     }
 

@@ -31,10 +31,11 @@ impl KeyPair {
             && let [a, b] = &inputs[..]
             && let (Kind::Key(a), Kind::Key(b)) = (&a.kind, &b.kind)
         {
+            let entries = [view.bits_entry(a)?, view.bits_entry(b)?];
             return Ok(Some(Self {
                 operator: *operator,
-                entries: [view.bits_entry(a)?, view.bits_entry(b)?],
-                intersection: Plan::combination(view, Operator::All, inputs)?,
+                intersection: Plan::of_both(view, &entries)?,
+                entries,
             }));
         }
         Ok(None)

@@ -129,6 +129,15 @@ impl Stream {
         }
     }
 
+    /// Whether that count is above zero, which the first few suffixes may show.
+    #[inline]
+    pub fn has_any(&mut self, number: u64) -> bool {
+        match self {
+            Self::Combination(combination) => combination.has_any(number),
+            _ => self.count(number) > 0,
+        }
+    }
+
     /// The offsets of a window that is not walked page by page.
     #[inline]
     pub fn list(&mut self) -> &[u64] {
@@ -204,9 +213,28 @@ impl Combination {
     }
 
     fn count(&mut self, number: u64) -> u32 {
-        let pages = self.inputs.iter_mut().map(|input| input.page(number));
-        self.bounds
-            .map_or(0, |_| self.page.count(self.operator, pages))
+        match (self.bounds, self.operator, &mut self.inputs[..]) {
+            (None, ..) => 0,
+            (_, Operator::All, [a, b]) => {
+                let pages = a.page(number).and_then(|a| Some((a, b.page(number)?)));
+                pages.map_or(0, |(a, b)| self.page.count_shared(a, b))
+            }
+            (_, operator, inputs) => {
+                let pages = inputs.iter_mut().map(|input| input.page(number));
+                self.page.count(operator, pages)
+            }
+        }
+    }
+
+    #[inline]
+    fn has_any(&mut self, number: u64) -> bool {
+        match (self.bounds, self.operator, &mut self.inputs[..]) {
+            (Some(_), Operator::All | Operator::Minus, [a, b]) => a.page(number).is_some_and(|a| {
+                let b = b.page(number).unwrap_or(Page::EMPTY);
+                self.page.has_any(a, b, self.operator == Operator::All)
+            }),
+            _ => self.count(number) > 0,
+        }
     }
 
     fn list(&mut self) -> &[u64] {

@@ -50,6 +50,14 @@ impl<'a> Stop<'a> {
         }
     }
 
+    /// Whether the first expression has any offset.
+    fn has_any(self) -> bool {
+        match self.number {
+            Some(number) => self.roots[0].has_any(number),
+            None => !self.roots[0].list().is_empty(),
+        }
+    }
+
     /// Each expression's result, where `number` is the stop's.
     pub fn pages(self, number: u64) -> impl Iterator<Item = Option<Page<'a>>> {
         self.roots.iter_mut().map(move |root| root.page(number))
@@ -135,7 +143,7 @@ impl Walker {
     pub fn finds_nothing(&mut self, plan: &Plan) -> Result<bool> {
         self.restart(Span::ALL);
         while let Some(stop) = self.next(plan)? {
-            if stop.count_within(0, u64::MAX) > 0 {
+            if stop.has_any() {
                 return Ok(false);
             }
         }

@@ -6,6 +6,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::cell::CELL_BYTES;
 use super::index::{self, LOW};
 use super::{Cells, Id, Index, SEED, UNKNOWN, cells, join, key, split, upgrade};
 use crate::base::threads;
@@ -83,10 +84,15 @@ impl Dictionary {
                 let Some(level) = view.entry(&level)? else {
                     continue;
                 };
-                let mut found = in_parts(view, probes, |probes| nominate(view, &level, probes))?;
+                let mut found = in_parts(view, level.bytes(), probes, |probes| {
+                    nominate(view, &level, probes)
+                })?;
                 if index == Index::Hashes && !found.is_empty() {
                     sorted::sort(&mut found);
-                    found = in_parts(view, &found, |nominees| confirm(view, ids, nominees))?;
+                    let cell_bytes = self.allotted * CELL_BYTES as u64;
+                    found = in_parts(view, cell_bytes, &found, |nominees| {
+                        confirm(view, ids, nominees)
+                    })?;
                 }
                 if !found.is_empty() {
                     found.iter().for_each(|it| offsets[split(*it).1] = it >> 32);
@@ -125,14 +131,23 @@ fn confirm(view: &View, ids: &[Id<'_>], nominees: &[u64]) -> Result<Vec<u64>> {
 }
 
 /// Runs `work` on stretches of `items`, on several threads if that pays, and joins the results.
+/// The items are looked up in a key of about `key_bytes`.
 fn in_parts(
     view: &View,
+    key_bytes: u64,
     items: &[u64],
     work: impl Fn(&[u64]) -> Result<Vec<u64>> + Sync,
 ) -> Result<Vec<u64>> {
-    const NANOS_PER_ID: u64 = 50;
+    const NANOS_PER_CACHED_ID: u64 = 50;
+    const NANOS_PER_READ: u64 = 25_000;
     const PARTS_PER_THREAD: usize = 8;
-    let threads = threads::useful(view.threads, items.len() as u64 * NANOS_PER_ID);
+    let fits = key_bytes <= view.state.settled.checkpoint.cache.budget() / 2;
+    let nanos = if fits {
+        NANOS_PER_CACHED_ID
+    } else {
+        NANOS_PER_READ
+    };
+    let threads = threads::useful(view.threads, items.len() as u64 * nanos);
     if threads == 1 {
         return work(items);
     }

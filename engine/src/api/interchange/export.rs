@@ -56,14 +56,12 @@ impl View {
             ResultPages::new(self.plan_of(expr)?),
             ResultPages::new(self.plan_of(expr)?),
         );
-        let mut describe =
-            || ahead.next(|number, page, count| Ok(Description::of(number, page, count)));
-        let (mut next, mut bucket, mut count) = (describe()?, Vec::new(), 0);
+        let (mut next, mut bucket, mut count) = (ahead.describe()?, Vec::new(), 0);
         while let Some(first) = next {
             bucket.clear();
             while let Some(page) = next.filter(|page| page.bucket() == first.bucket()) {
                 bucket.push(page);
-                next = describe()?;
+                next = ahead.describe()?;
             }
             writer.start_bucket(&bucket).map_err(Error::stream)?;
             count += bucket.iter().map(|it| u64::from(it.count)).sum::<u64>();
@@ -191,6 +189,19 @@ impl ResultPages {
         let words = pages.full_bitsets().filter(|_| are_wanted);
         self.place = words.map_or(0, |_| pages.len());
         Ok(words.map(|words| (pages.len(), words)))
+    }
+
+    /// Passes the next page, if there is one, and says how the file is to hold it.
+    fn describe(&mut self) -> Result<Option<Description>> {
+        self.refill()?;
+        let known = match &*self.chunk {
+            Chunk::Paged(pages) if self.place < pages.len() => Some(pages.runs_of(self.place)),
+            _ => None,
+        };
+        self.next(|number, page, count| {
+            let runs = known.unwrap_or_else(|| page.count_runs());
+            Ok(Description::of(number, count, runs))
+        })
     }
 
     /// Shows `visit` the next page with its number and its count, if there is one.

@@ -18,9 +18,9 @@ pub struct Description {
 
 impl Description {
     /// Chooses the smallest container for a page that is not empty.
-    pub fn of(number: u64, page: Page<'_>, count: u32) -> Self {
+    pub fn of(number: u64, count: u32, runs: usize) -> Self {
         let plain_bytes = BITSET_BYTES.min(2 * count as usize);
-        let run_bytes = 2 + 4 * count_runs_up_to(page, plain_bytes / 4);
+        let run_bytes = 2 + 4 * runs;
         Self {
             page: number,
             count,
@@ -103,22 +103,6 @@ impl<W: Write> RoaringWriter<W> {
         }
         self.out.write_all(cast_slice(&self.suffixes))
     }
-}
-
-/// The page's number of runs, or `enough` if it has at least that many. Most bitsets prove that
-/// within their first few lines.
-fn count_runs_up_to(page: Page<'_>, enough: usize) -> usize {
-    if let Page::Bits(words) = page {
-        let mut at_least = 0;
-        for part in words.chunks(PAGE_WORDS / 16) {
-            // The first run of a part may have begun in the part before.
-            at_least += Page::Bits(part).count_runs().saturating_sub(1);
-            if at_least >= enough {
-                return enough;
-            }
-        }
-    }
-    page.count_runs()
 }
 
 fn write_header(out: &mut impl Write, pages: &[Description]) -> io::Result<()> {

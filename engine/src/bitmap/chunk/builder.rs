@@ -79,13 +79,7 @@ impl Builder {
     pub fn copy_pages(&mut self, source: &Pages, indices: Range<usize>) {
         for index in indices {
             self.list_to_pages();
-            let header = source.headers[index];
-            self.pages.push(
-                header.number,
-                header.count,
-                source.page(index),
-                header.encoding,
-            );
+            self.pages.push(source.headers[index], source.page(index));
             self.cut_if_full();
         }
     }

@@ -100,7 +100,7 @@ impl Chunk {
             // The members of values are mostly listed, for which an array is quickest, so only
             // plain bitmaps are recoded.
             None => Ok(match Self::decode_bits(bytes)? {
-                Self::Paged(pages) => Self::Paged(pages.recoded(Medium::Memory).unwrap_or(pages)),
+                Self::Paged(pages) => Self::Paged(pages.for_memory()),
                 other => other,
             }),
         }
@@ -139,9 +139,10 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
             _ => return Err(Malformed),
         };
         ensure(number <= LAST_PAGE && len.is_multiple_of(unit) && len <= most)?;
-        pages.headers.push(PageHeader {
+        pages.add_header(PageHeader {
             number,
             count: 0,
+            runs: 0,
             start: *used,
             len,
             encoding,

@@ -1,7 +1,7 @@
 //! The pages of a chunk, packed end to end so that a scan reads memory in order.
 
 use super::SMALL_BYTES;
-use crate::bitmap::page::{Change, PAGE_WORDS, Page, Run, Words, bits};
+use crate::bitmap::page::{Change, PAGE_WORDS, Page, Run, Words, bits, prefetch};
 use crate::bitmap::sorted::gallop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub(super) enum Medium {
 impl Medium {
     /// On disk the smallest encoding is best. In memory a bitset is so much quicker that it is
     /// chosen even at twice the size of the array, or four times that of the runs.
-    fn best_encoding(self, page: Page<'_>, count: u32) -> Encoding {
+    fn best_encoding(self, page: Page<'_>, count: u32, runs: usize) -> Encoding {
         let (array_weight, runs_weight) = match self {
             Self::Disk => (1, 1),
             Self::Memory => (2, 4),
@@ -31,10 +31,7 @@ impl Medium {
                 count as usize * size_of::<u16>() * array_weight,
                 Encoding::Array,
             ),
-            (
-                page.count_runs() * size_of::<Run>() * runs_weight,
-                Encoding::Runs,
-            ),
+            (runs * size_of::<Run>() * runs_weight, Encoding::Runs),
         ];
         let cheapest = costs.into_iter().min_by_key(|(cost, _)| *cost);
         cheapest.map_or(Encoding::Bits, |(_, encoding)| encoding)
@@ -45,6 +42,8 @@ impl Medium {
 pub(super) struct PageHeader {
     pub number: u64,
     pub count: u32,
+    /// What [`Page::count_runs`] gives, or 0 if that is not known.
+    pub runs: u16,
     /// Where the page lies in `words` or in `suffixes`, as its encoding has it.
     pub start: u32,
     pub len: u32,
@@ -55,6 +54,8 @@ pub(super) struct PageHeader {
 #[derive(Debug, Default)]
 pub struct Pages {
     pub(super) headers: Vec<PageHeader>,
+    /// That of the first page. A lookup would otherwise have to wait for that header too.
+    pub(super) first_number: u64,
     pub(super) words: Words,
     /// Array suffixes, and the first and last suffix of each run.
     pub(super) suffixes: Vec<u16>,
@@ -96,6 +97,15 @@ impl Pages {
         self.headers[index].count
     }
 
+    /// See [`Page::count_runs`]. It seldom has to read the page.
+    #[inline]
+    pub fn runs_of(&self, index: usize) -> usize {
+        match self.headers[index].runs {
+            0 => self.page(index).count_runs(),
+            known => known.into(),
+        }
+    }
+
     #[inline]
     pub fn page(&self, index: usize) -> Page<'_> {
         let header = &self.headers[index];
@@ -130,9 +140,20 @@ impl Pages {
     }
 
     #[inline]
+    pub fn contains(&self, number: u64, suffix: u16) -> bool {
+        // In a dense key this is where the bit lies, so it can be fetched beside the header.
+        if let Some(words) = self.full_bitsets() {
+            let page = number.wrapping_sub(self.first_number) as usize;
+            let word = page.wrapping_mul(PAGE_WORDS) + usize::from(suffix) / 64;
+            prefetch(words.as_ptr().wrapping_add(word));
+        }
+        self.find(number).is_some_and(|page| page.contains(suffix))
+    }
+
+    #[inline]
     fn index_of(&self, number: u64) -> Option<usize> {
         // Page numbers are often consecutive, and then the index follows from the number.
-        let guess = number.wrapping_sub(self.headers.first()?.number) as usize;
+        let guess = number.wrapping_sub(self.first_number) as usize;
         match self.headers.get(guess) {
             Some(header) if header.number == number => Some(guess),
             _ => (self.headers)
@@ -170,7 +191,7 @@ impl Pages {
             }
             _ => return false,
         }
-        self.headers[index].count = count;
+        (self.headers[index].count, self.headers[index].runs) = (count, 0);
         true
     }
 
@@ -180,32 +201,48 @@ impl Pages {
             Page::Bits(words) => Page::Bits(bits::trim(words)),
             other => other,
         };
-        self.push(
+        let runs = page.count_runs();
+        let header = PageHeader {
             number,
             count,
-            page,
-            Medium::Memory.best_encoding(page, count),
-        );
+            runs: runs as u16,
+            start: 0,
+            len: 0,
+            encoding: Medium::Memory.best_encoding(page, count, runs),
+        };
+        self.push(header, page);
+    }
+
+    /// Gives pages that were read from disk the encodings that suit memory.
+    pub(super) fn for_memory(mut self) -> Self {
+        for index in 0..self.len() {
+            self.headers[index].runs = self.runs_of(index) as u16;
+        }
+        self.recoded(Medium::Memory).unwrap_or(self)
     }
 
     /// The same pages in the encodings that suit `medium`, unless they have them already.
     pub(super) fn recoded(&self, medium: Medium) -> Option<Self> {
-        let best = |index: usize| medium.best_encoding(self.page(index), self.count_of(index));
-        let first = (0..self.len()).find(|index| best(*index) != self.headers[*index].encoding)?;
+        let best = |at| medium.best_encoding(self.page(at), self.count_of(at), self.runs_of(at));
+        (0..self.len()).find(|index| best(*index) != self.headers[*index].encoding)?;
         let mut recoded = Self::default();
         for (index, header) in self.headers.iter().enumerate() {
-            let encoding = if index < first {
-                header.encoding
-            } else {
-                best(index)
-            };
-            recoded.push(header.number, header.count, self.page(index), encoding);
+            let encoding = best(index);
+            recoded.push(
+                PageHeader {
+                    encoding,
+                    ..*header
+                },
+                self.page(index),
+            );
         }
         recoded.shrink();
         Some(recoded)
     }
 
-    pub(super) fn push(&mut self, number: u64, count: u32, page: Page<'_>, encoding: Encoding) {
+    /// Appends a page as `header` describes it, apart from where it lies.
+    pub(super) fn push(&mut self, header: PageHeader, page: Page<'_>) {
+        let encoding = header.encoding;
         let used = |pages: &Self| match encoding {
             Encoding::Bits => pages.words.len() as u32,
             _ => pages.suffixes.len() as u32,
@@ -223,13 +260,16 @@ impl Pages {
             }
         }
         let len = used(self) - start;
-        self.headers.push(PageHeader {
-            number,
-            count,
+        self.add_header(PageHeader {
             start,
             len,
-            encoding,
+            ..header
         });
+    }
+
+    pub(super) fn add_header(&mut self, header: PageHeader) {
+        self.headers.push(header);
+        self.first_number = self.headers[0].number;
     }
 
     /// Gives back spare capacity, since the cache's budget counts contents only.

@@ -111,7 +111,9 @@ impl Entry {
             entry.replace(0..0, [Chunk::decode(input.0)?.into()]);
             return Ok(entry);
         }
-        let (mut slots, mut next) = (Vec::new(), 0);
+        // A slot is five numbers, and only a number's last byte is below 0x80.
+        let numbers = input.0.iter().filter(|byte| **byte < 0x80).count();
+        let (mut slots, mut next) = (Vec::with_capacity(numbers / 5), 0);
         while !input.is_done() {
             let first = next + input.number_to(LAST_PAGE)?;
             let last = first + input.number_to(LAST_PAGE)?;
@@ -133,7 +135,7 @@ impl Entry {
             });
             next = last + 1;
         }
-        entry.replace(0..0, slots);
+        entry.slot_list = slots.into();
         Ok(entry)
     }
 }

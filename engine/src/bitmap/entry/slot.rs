@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::Result;
 use crate::base::BlobId;
 use crate::bitmap::chunk::{Chunk, SMALL_BYTES, SPLIT_BYTES};
-use crate::bitmap::page::{Change, page_of};
+use crate::bitmap::page::{Change, first_offset, last_offset, page_of};
 use crate::bitmap::{ChunkSource, Span, sorted};
 
 /// A slot holds at most one flip for this many bytes of its chunk.
@@ -116,11 +116,22 @@ impl Slot {
     /// Whether the slot holds `offset`, given its chunk without the flips.
     #[inline]
     pub fn contains(&self, base: &Chunk, offset: u64) -> bool {
-        let flipped = self
-            .flips
-            .as_ref()
-            .is_some_and(|flips| flips.binary_search(&offset).is_ok());
-        base.contains(offset) != flipped
+        base.contains(offset) != self.find_flip(offset).is_ok()
+    }
+
+    /// The index of `offset` among the flips, or else where it would go.
+    #[inline]
+    fn find_flip(&self, offset: u64) -> Result<usize, usize> {
+        const NEAR: usize = 16;
+        let flips = self.flips();
+        let offsets = (first_offset(self.first), last_offset(self.last));
+        let guess = || sorted::guess(flips.len(), offsets, offset);
+        let at = sorted::search_near(flips, NEAR, guess, |flip| *flip < offset);
+        if flips.get(at) == Some(&offset) {
+            Ok(at)
+        } else {
+            Err(at)
+        }
     }
 
     /// Tells `found` whether it holds each of some ascending offsets, in turn.
@@ -152,9 +163,11 @@ impl Slot {
         {
             self.bytes = unshared.bytes() as u32;
         } else if takes_flips(bytes) && (self.flips().len() + 1) * BYTES_PER_FLIP <= bytes {
-            match self.flips.as_mut().and_then(Arc::get_mut) {
-                Some(unshared) => sorted::flip(unshared, offset),
-                None => {
+            let place = self.find_flip(offset);
+            match (self.flips.as_mut().and_then(Arc::get_mut), place) {
+                (Some(unshared), Ok(at)) => drop(unshared.remove(at)),
+                (Some(unshared), Err(at)) => unshared.insert(at, offset),
+                (None, _) => {
                     let flips = sorted::edit(self.flips(), &[offset], Change::Flip);
                     self.flips = Some(Arc::new(flips));
                 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Slot;
 use crate::bitmap::page::{first_offset, last_offset, page_of};
-use crate::bitmap::sorted::gallop;
+use crate::bitmap::sorted::{self, gallop};
 
 /// Below this many slots, copying them all is as cheap as keeping patches.
 const WORTH_PATCHING: usize = 16;
@@ -82,6 +82,19 @@ impl Clone for SlotList {
     }
 }
 
+impl From<Vec<Slot>> for SlotList {
+    fn from(mut slots: Vec<Slot>) -> Self {
+        let mut list = Self::default();
+        slots.iter().for_each(|slot| list.totals.add(slot));
+        list.shared = if slots.len() <= 1 {
+            slots.pop().map_or(Shared::None, Shared::One)
+        } else {
+            Shared::Many(Arc::new(slots))
+        };
+        list
+    }
+}
+
 impl SlotList {
     pub fn slot_count(&self) -> usize {
         self.shared.len()
@@ -125,7 +138,11 @@ impl SlotList {
     /// The index of the first slot that ends at `page` or later.
     #[inline]
     pub fn slot_from(&self, page: u64) -> usize {
-        self.shared.partition_point(|slot| slot.last < page)
+        const NEAR: usize = 2;
+        let slots = &*self.shared;
+        let pages = || (slots[0].first, slots[slots.len() - 1].last);
+        let guess = || sorted::guess(slots.len(), pages(), page);
+        sorted::search_near(slots, NEAR, guess, |slot| slot.last < page)
     }
 
     /// The indices of the slots that overlap these pages.

@@ -75,13 +75,31 @@ fn count_with<S: Simd>(simd: S, words: &[u64]) -> u64 {
             .sum::<u64>()
 }
 
-pub fn count_runs(words: &[u64]) -> usize {
+/// The number of runs, or at least `enough` of them. Most bitsets show that many early on.
+pub fn count_runs(words: &[u64], enough: usize) -> usize {
+    const STRETCH: usize = 16 * LINE_WORDS;
     let Some(first) = words.first() else { return 0 };
     let starts =
         |before: u64, word: u64| u64::from((word & !(word << 1 | before >> 63)).count_ones());
-    let pairs = words.iter().zip(&words[1..]);
-    let later: u64 = vectorized!(_ => pairs.map(|(before, word)| starts(*before, *word)).sum());
-    (starts(0, *first) + later) as usize
+    let mut runs = starts(0, *first);
+    vectorized!(_ => for (before, words) in words.chunks(STRETCH).zip(words[1..].chunks(STRETCH)) {
+        runs += before.iter().zip(words).map(|(before, word)| starts(*before, *word)).sum::<u64>();
+        if runs >= enough as u64 {
+            break;
+        }
+    });
+    runs as usize
+}
+
+/// Whether `words` has a bit whose presence in `other` equals `wanted`.
+#[inline]
+pub fn has_any(words: &[u64], other: &[u64], wanted: bool) -> bool {
+    let inverter = if wanted { 0 } else { u64::MAX };
+    let mut others = other.as_chunks::<LINE_WORDS>().0.iter();
+    words.as_chunks::<LINE_WORDS>().0.iter().any(|line| {
+        let pairs = line.iter().zip(others.next().unwrap_or(&[0; LINE_WORDS]));
+        pairs.fold(0, |any, (own, other)| any | own & (other ^ inverter)) != 0
+    })
 }
 
 /// The words that `range` touches, and how many of their bits lie before it and after it.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Change, Page, Run, Tally, Words, array, bits, fold, runs};
+use super::{Change, Page, Run, Tally, Words, array, bits, filter, fold, runs};
 
 /// Up to this many suffixes in all, sorting them beats clearing and counting a bitset.
 const FEW_SUFFIXES: usize = 24;
@@ -100,7 +100,27 @@ impl PageBuf {
             Page::Runs(runs @ ([_] | [_, _])) => {
                 runs.iter().map(|run| long.count_between(*run)).sum()
             }
+            Page::Array(suffixes)
+                if let Page::Array(other) = long
+                    && let Some(count) = filter::count_shared(suffixes, other) =>
+            {
+                count
+            }
             _ => self.count(Operator::All, [Some(short), Some(long)]),
+        }
+    }
+
+    /// Whether `page` has a suffix whose presence in `other` equals `wanted`.
+    #[inline]
+    pub fn has_any(&mut self, page: Page<'_>, other: Page<'_>, wanted: bool) -> bool {
+        /// Filtering takes all of an array, and one of the first suffixes often settles it.
+        const FIRST_FEW: usize = 2;
+        let is_wanted = |suffix: &u16| other.contains(*suffix) == wanted;
+        match (page, other) {
+            (Page::Bits(words), Page::Bits(other)) => bits::has_any(words, other, wanted),
+            (Page::Array(suffixes), _) if suffixes.iter().take(FIRST_FEW).any(is_wanted) => true,
+            _ if wanted => self.count_shared(page, other) > 0,
+            _ => self.count_shared(page, other) < page.count(),
         }
     }
 
@@ -219,12 +239,12 @@ impl PageBuf {
             return self.suffixes.extend_from_slice(suffixes);
         };
         let Some(first) = first else { return };
-        array::filter(suffixes, first, wanted, &mut self.suffixes);
+        filter::filter(suffixes, first, wanted, &mut self.suffixes);
         while !self.suffixes.is_empty()
             && let Some(other) = others.next()
         {
             let other = other.unwrap_or(Page::EMPTY);
-            array::filter(&self.suffixes, other, wanted, &mut self.spare_suffixes);
+            filter::filter(&self.suffixes, other, wanted, &mut self.spare_suffixes);
             std::mem::swap(&mut self.suffixes, &mut self.spare_suffixes);
         }
     }

@@ -6,6 +6,7 @@
 mod array;
 pub mod bits;
 mod combine;
+mod filter;
 mod fold;
 mod join;
 mod matrix;
@@ -19,8 +20,8 @@ mod tally;
 mod tests;
 mod words;
 
-pub use array::skip_disjoint;
 pub use combine::{Operator, PageBuf};
+pub use filter::skip_disjoint;
 pub use join::Join;
 pub use matrix::{each_intersection, intersections, pairwise, words_per_nano};
 pub use runs::Run;
@@ -31,6 +32,8 @@ pub use words::{Words, zeros};
 pub const PAGE_BITS: u32 = 16;
 pub const PAGE_WORDS: usize = 1024;
 pub const PAGE_BYTES: u64 = PAGE_WORDS as u64 * 8;
+/// This many runs take as much room as a bitset, so nothing needs to know of more.
+pub const MANY_RUNS: usize = PAGE_BYTES as usize / size_of::<Run>();
 pub const LAST_PAGE: u64 = u64::MAX >> PAGE_BITS;
 
 pub fn page_of(offset: u64) -> u64 {
@@ -90,13 +93,13 @@ impl Page<'_> {
         }
     }
 
-    /// How many runs the page would take.
+    /// How many runs the page would take, up to [`MANY_RUNS`].
     pub fn count_runs(self) -> usize {
-        match self {
+        MANY_RUNS.min(match self {
             Self::Array(suffixes) => array::count_runs(suffixes),
             Self::Runs(runs) => runs.len(),
-            Self::Bits(words) => bits::count_runs(words),
-        }
+            Self::Bits(words) => bits::count_runs(words, MANY_RUNS),
+        })
     }
 
     /// How many suffixes, runs or words the page is made of. If that is zero the page is empty, but
@@ -120,7 +123,7 @@ impl Page<'_> {
     #[inline]
     pub fn contains(self, suffix: u16) -> bool {
         match self {
-            Self::Array(suffixes) => suffixes.binary_search(&suffix).is_ok(),
+            Self::Array(suffixes) => array::contains(suffixes, suffix),
             Self::Runs(runs) => runs::contains(runs, suffix),
             Self::Bits(words) => bits::contains(words, suffix),
         }

@@ -23,6 +23,10 @@ impl Sample {
             let start = rng.usize(..reach);
             held[start..(start + rng.usize(1..=longest)).min(reach)].fill(true);
         }
+        Self::holding(held, encoding)
+    }
+
+    fn holding(held: Vec<bool>, encoding: u8) -> Self {
         let suffixes = positions(|at| held[at]);
         let (mut runs, mut words) = (Vec::new(), Words::default());
         let array = Page::Array(&suffixes);
@@ -114,6 +118,39 @@ fn operators_agree_with_the_model() {
                 let found = suffixes_of(buf.combine(*operator, pages()));
                 assert_eq!(buf.count(*operator, pages()) as usize, expected.len());
                 assert!(found == *expected, "seed {seed}, {operator:?}");
+            }
+        });
+    }
+}
+
+#[test]
+fn pairs_agree_with_the_model_however_much_they_share() {
+    let mut buf = PageBuf::default();
+    for seed in 0..400 {
+        let mut rng = Rng::with_seed(seed);
+        let (len, spacing) = (
+            rng.usize(..[40, 150, 3000][seed as usize % 3]),
+            rng.u16(1..20),
+        );
+        let start = [0, u16::MAX - len as u16 * spacing][rng.usize(..2)];
+        let [a, b] = [(); 2].map(|()| {
+            let (share, encoding) = ([0.1, 0.5, 0.97, 1.0][rng.usize(..4)], rng.u8(..9) / 4 * 2);
+            let mut held = vec![false; 1 << 16];
+            for step in 0..=len {
+                held[usize::from(start + step as u16 * spacing)] = rng.f32() < share;
+            }
+            Sample::holding(held, encoding)
+        });
+        let filtered = |wanted| positions(|at| a.held[at] && b.held[at] == wanted);
+        let (shared, own) = (filtered(true), filtered(false));
+        at_every_level(|| {
+            let (a, b) = (a.page(), b.page());
+            assert_eq!(buf.count_shared(a, b) as usize, shared.len(), "seed {seed}");
+            for (operator, expected) in [(Operator::All, &shared), (Operator::Minus, &own)] {
+                let found = suffixes_of(buf.combine(operator, [Some(a), Some(b)]));
+                assert!(found == *expected, "seed {seed}, {operator:?}");
+                let has_any = buf.has_any(a, b, operator == Operator::All);
+                assert_eq!(has_any, !expected.is_empty(), "seed {seed}, {operator:?}");
             }
         });
     }
@@ -219,7 +256,7 @@ fn single_pages_agree_with_the_model() {
             page.append_runs(&mut runs);
             assert_eq!(
                 (page.count_runs(), &runs),
-                (sample.runs.len(), &sample.runs)
+                (sample.runs.len().min(MANY_RUNS), &sample.runs)
             );
             let n = rng.usize(..sample.suffixes.len());
             let suffix = sample.suffixes[n];
@@ -243,6 +280,9 @@ fn single_pages_agree_with_the_model() {
                 sample.suffixes.iter().copied().find(|v| *v >= first)
             );
             assert!(page.contains(suffix));
+            for probe in [0, first, range.last, u16::MAX] {
+                assert_eq!(page.contains(probe), sample.held[usize::from(probe)]);
+            }
             let (first, mut word) = (usize::from(suffix) / 64, [0]);
             page.read_words(first, &mut word);
             assert_eq!(word[0], sample.words[first]);
