@@ -10,6 +10,7 @@ use redb::StorageBackend;
 
 use super::header::{Header, WRITER_BYTE};
 use super::locks::{Outcome, RangeLocks};
+use super::pace::Syncer;
 
 #[derive(Debug)]
 pub struct Backend {
@@ -45,6 +46,7 @@ pub struct WriteTrace {
     pub primary_slot: AtomicU8,
     /// Once this is set nothing more is written, not even when the handle is dropped.
     pub is_abandoned: AtomicBool,
+    pub syncer: Syncer,
 }
 
 impl Backend {
@@ -115,15 +117,15 @@ impl StorageBackend for Backend {
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        self.trace()?;
-        Ok(self.file.raw().sync()?)
+        Ok(self.trace()?.syncer.sync(&self.file)?)
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
         let trace = self.trace()?;
         trace.extent.fetch_max(offset + data.len() as u64, Relaxed);
         trace.notice_header(offset, data);
-        Ok(self.file.raw().write_at(offset, data)?)
+        self.file.raw().write_at(offset, data)?;
+        Ok(trace.syncer.after_writing(&self.file, data.len() as u64)?)
     }
 
     fn close(&self) -> Outcome<()> {

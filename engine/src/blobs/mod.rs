@@ -10,6 +10,7 @@ mod file;
 mod header;
 mod locks;
 mod names;
+mod pace;
 mod tables;
 mod writer;
 
@@ -17,5 +18,6 @@ pub use cache::{Cache, Loan, Weighed};
 pub use file::PageFile;
 pub use locks::has_range_locks;
 pub use names::{UNFINISHED_PAGE_FILE, is_page_file};
+pub use pace::Pace;
 pub use tables::{BlobWriter, Blobs, Fingerprint, ID_END};
 pub use writer::PageWriter;

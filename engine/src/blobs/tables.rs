@@ -161,6 +161,16 @@ impl Blobs {
         outcome
     }
 
+    /// Holds on to the file's latest commit in place of its own, if it can. That one must have every
+    /// blob of this one.
+    pub fn move_to_latest(&self) {
+        if let Ok(latest) = self.file.pin(false)
+            && let Pin::Own(tables) = &mut *self.pin.write()
+        {
+            *tables = latest;
+        }
+    }
+
     /// Lets go of the commit and of redb's handle for good.
     pub fn close(&self) {
         *self.pin.write() = Pin::Closed;

@@ -1,23 +1,17 @@
 //! Writing a page file.
 
-use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
 
 use bitshelf_wal::{Access, DirFile};
 
-use super::PageFile;
 use super::backend::{Purpose, WriteTrace};
 use super::faults::{guarded, guarded_drop};
 use super::file::builder;
 use super::header::Header;
 use super::tables::BlobWriter;
+use super::{Pace, PageFile};
 use crate::Result;
-
-const SYNC_INTERVAL: Duration = Duration::from_millis(5);
 
 /// A handle that writes a page file. Several processes may each have one, but the caller sees to it
 /// that one is used at a time. After an error it is of no more use.
@@ -70,6 +64,19 @@ impl PageWriter {
     /// Runs `work` in one durable transaction. If that fails after the point from which the commit
     /// may be found by a recovery, the error says that the outcome is unknown.
     pub fn write<T>(&self, work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>) -> Result<T> {
+        self.write_at(Pace::Plain, work)
+    }
+
+    /// Like [`write`](Self::write), at another pace.
+    pub fn write_at<T>(
+        &self,
+        pace: Pace,
+        work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>,
+    ) -> Result<T> {
+        (self.trace.syncer).at_pace(pace, &self.handle, || self.transact(work))
+    }
+
+    fn transact<T>(&self, work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>) -> Result<T> {
         let path = self.file.path();
         let transaction = guarded(path, || {
             let database = self.database.as_ref().ok_or(redb::Error::DatabaseClosed)?;
@@ -99,27 +106,6 @@ impl PageWriter {
             }
         })?;
         Ok(value)
-    }
-
-    /// Runs a long `write` while another thread syncs what it has written so far, which leaves the
-    /// commit little to wait for.
-    pub fn syncing_meanwhile(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
-        let (writing, done) = mpsc::channel::<()>();
-        let sync = move || {
-            while done.recv_timeout(SYNC_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                self.handle.sync()?;
-            }
-            Ok(())
-        };
-        thread::scope(|scope| {
-            let syncer = thread::Builder::new().spawn_scoped(scope, sync).ok();
-            let written = (write(), drop(writing)).0;
-            // The system reports a failure only once, so the commit's own sync could succeed.
-            let synced = syncer.map_or(Ok(()), |it| {
-                it.join().unwrap_or_else(|panic| resume_unwind(panic))
-            });
-            written.and(synced)
-        })
     }
 
     /// Moves everything to the front of the file and cuts off the rest, which takes next to no free

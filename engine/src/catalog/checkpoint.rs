@@ -63,9 +63,9 @@ pub struct Checkpoint {
 
 #[derive(Clone)]
 pub struct Staging {
-    /// The first blob that the root on disk does not reach.
-    pub first_blob: BlobId,
-    /// Earlier blobs, which can go once the transaction commits.
+    /// The checkpoint that the root on disk stands for.
+    pub committed: Arc<Checkpoint>,
+    /// Blobs of that one, which can go once the transaction commits.
     pub replaced: Vec<BlobId>,
 }
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use super::{Checkpoint, Root};
 use crate::base::BlobId;
-use crate::blobs::{BlobWriter, PageWriter};
+use crate::blobs::{BlobWriter, Pace, PageWriter};
 use crate::{Error, Result};
 
-/// Copied and synced in one step. Short syncs leave the disk free for the log's.
+/// Copied and committed in one step.
 const STEP_BYTES: u64 = 512 << 10;
 
 pub struct Rewrite {
@@ -44,9 +44,9 @@ impl Rewrite {
         self.copied == self.ids.len()
     }
 
-    pub fn step(&mut self) -> Result<()> {
+    pub fn step(&mut self, pace: Pace) -> Result<()> {
         let goal = self.copied_bytes + STEP_BYTES;
-        self.target.write(|writer| {
+        self.target.write_at(pace, |writer| {
             while self.copied < self.ids.len() && self.copied_bytes < goal {
                 self.copied_bytes += copy(&self.source, self.ids[self.copied], writer)?;
                 self.copied += 1;

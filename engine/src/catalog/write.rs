@@ -14,7 +14,7 @@ use crate::base::codec::{Decoded, Decoder, Encode};
 use crate::base::{BlobId, threads};
 use crate::bitmap::ChunkSource;
 use crate::bitmap::entry::{Base, Due, Entry, Slot};
-use crate::blobs::{BlobWriter, ID_END, PageWriter};
+use crate::blobs::{BlobWriter, ID_END, Pace, PageWriter};
 use crate::{Error, Key, Result};
 
 /// A section fills one 8 KiB leaf of redb, roughly.
@@ -84,27 +84,23 @@ impl CheckpointWriter {
         base: &Settled,
         frozen: &Frozen,
         replay_from: Option<Position>,
-        threads: usize,
+        pace: Pace,
     ) -> Result<Checkpoint> {
         let old = &*base.checkpoint;
         let first_blob = old.root.next_blob;
         let mut staging = old.staging.clone().unwrap_or(Staging {
-            first_blob,
+            committed: base.checkpoint.clone(),
             replaced: Vec::new(),
         });
-        let root = self.pages.write(|writer| {
+        let first_staged = staging.committed.root.next_blob;
+        let root = self.pages.write_at(pace, |writer| {
             if old.staging.is_none() {
                 for abandoned in writer.ids(first_blob..ID_END)? {
                     writer.remove(abandoned)?;
                 }
             }
             let mut update = Update::new(old, writer, &mut self.next_blob);
-            if threads > 1 {
-                self.pages
-                    .syncing_meanwhile(|| update.write_chunks(base, frozen, threads))?;
-            } else {
-                update.write_chunks(base, frozen, 1)?;
-            }
+            update.write_chunks(base, frozen, pace.threads())?;
             update.write_catalog(frozen)?;
             self.last_written = update.root.live_bytes - old.root.live_bytes;
             self.most_written = self
@@ -112,7 +108,7 @@ impl CheckpointWriter {
                 .max(self.most_written - self.most_written / 8);
 
             staging.replaced.append(&mut update.replaced);
-            let unreachable = |id: &mut BlobId| replay_from.is_some() || *id >= staging.first_blob;
+            let unreachable = |id: &mut BlobId| replay_from.is_some() || *id >= first_staged;
             for id in staging.replaced.extract_if(.., unreachable) {
                 update.remove(id)?;
             }
@@ -136,6 +132,10 @@ impl CheckpointWriter {
             .read()
             .map_err(Error::of_unknown_outcome)?;
         let staging = replay_from.is_none().then_some(staging);
+        if let Some(Staging { committed, .. }) = &staging {
+            // Otherwise redb could reuse none of what the transaction stages and later replaces.
+            committed.blobs.move_to_latest();
+        }
         Ok(Checkpoint::new(root, blobs, old.cache.clone(), staging))
     }
 }

@@ -9,6 +9,7 @@ use super::head::Head;
 use super::{Patience, Writer};
 use crate::apply::{Payload, Stager};
 use crate::base::threads;
+use crate::blobs::Pace;
 use crate::catalog::{Checkpoint, CheckpointWriter, Frozen, Settled, State};
 use crate::{Error, Result};
 
@@ -18,8 +19,12 @@ type Sequel<'a> = &'a mut dyn FnMut(&mut CheckpointWriter, Checkpoint) -> Result
 impl Writer {
     /// Returns once every commit so far is in the page file.
     pub fn checkpoint(self: &Arc<Self>, patience: Patience<'_>) -> Result<()> {
+        self.checkpoint_at(Pace::Plain, patience)
+    }
+
+    pub fn checkpoint_at(self: &Arc<Self>, pace: Pace, patience: Patience<'_>) -> Result<()> {
         let (head, files) = self.lock(patience)?;
-        self.checkpoint_from(head, &files, None, patience)
+        self.checkpoint_from(head, &files, pace, None, patience)
     }
 
     /// A failure of this takes no commit back, so its error never speaks of an unknown outcome.
@@ -27,6 +32,7 @@ impl Writer {
         self: &Arc<Self>,
         mut head: Head,
         files: &Files,
+        pace: Pace,
         sequel: Option<Sequel<'_>>,
         patience: Patience<'_>,
     ) -> Result<()> {
@@ -41,7 +47,7 @@ impl Writer {
             // The process keeps the turn for as long as the page file's writer is locked.
             drop(head);
             let written =
-                files.write(|| files.write_durably(&mut pages, sealed, position, 1, sequel));
+                files.write(|| files.write_durably(&mut pages, sealed, position, pace, sequel));
             drop(pages);
             let retaken = Head::take(self, patience);
             written.map_err(Error::into_cause)?;
@@ -90,8 +96,8 @@ impl Files {
         let mut pages = self.lock_pages()?;
         self.write(|| {
             let sealed = seal(state, &mut pages);
-            let threads = self.threads_for(&sealed.1);
-            self.write_durably(&mut pages, sealed, self.log.end(), threads, None)?;
+            let pace = self.pace_for(&sealed.1);
+            self.write_durably(&mut pages, sealed, self.log.end(), pace, None)?;
             state.thaw();
             // Only the record of this checkpoint can show that an older page file lacks the commit.
             state.log_position = self.log.end();
@@ -101,12 +107,10 @@ impl Files {
 
     /// For a checkpoint that a transaction waits for. One in the background leaves the other cores
     /// and the disk to the commits beside it.
-    fn threads_for(&self, frozen: &Frozen) -> usize {
+    fn pace_for(&self, frozen: &Frozen) -> Pace {
         const NANOS_PER_CHUNK: u64 = 2_000;
-        threads::useful(
-            self.threads,
-            frozen.chunks().count() as u64 * NANOS_PER_CHUNK,
-        )
+        let nanos = frozen.chunks().count() as u64 * NANOS_PER_CHUNK;
+        Pace::Hurried(threads::useful(self.threads, nanos))
     }
 
     fn write_durably(
@@ -114,12 +118,12 @@ impl Files {
         pages: &mut CheckpointWriter,
         (base, frozen): (Settled, Arc<Frozen>),
         position: Position,
-        threads: usize,
+        pace: Pace,
         sequel: Option<Sequel<'_>>,
     ) -> Result<()> {
         // Recovery starts at `position`, so the log must reach it whatever happens.
         self.log.sync(position)?;
-        let mut checkpoint = pages.write(&base, &frozen, Some(position), threads)?;
+        let mut checkpoint = pages.write(&base, &frozen, Some(position), pace)?;
         if let Some(sequel) = sequel {
             checkpoint = sequel(pages, checkpoint)?;
         }
@@ -147,7 +151,7 @@ impl Stager for Files {
         let staged = self.write(|| {
             self.keep_reserve(pages.pages.file().disk_bytes())?;
             let (base, frozen) = seal(state, &mut pages);
-            pages.write(&base, &frozen, None, self.threads_for(&frozen))
+            pages.write(&base, &frozen, None, self.pace_for(&frozen))
         });
         // No root reaches what is staged, so nothing has changed however far that got.
         state.settled = Settled::new(Arc::new(staged.map_err(Error::into_cause)?));

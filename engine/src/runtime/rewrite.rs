@@ -7,7 +7,7 @@ use bitshelf_wal::{Dir, Lock};
 
 use super::upkeep::{Activity, Job, Phase, Upkeep};
 use super::{LockFile, Patience, Writer};
-use crate::blobs::UNFINISHED_PAGE_FILE;
+use crate::blobs::{Pace, UNFINISHED_PAGE_FILE};
 use crate::catalog::{Checkpoint, CheckpointWriter, Notes, Rewrite};
 use crate::{Error, Result};
 
@@ -114,7 +114,10 @@ impl Upkeep {
             if rewriting.copy.is_ready() {
                 return switch_to(job, rewriting).map(|()| None);
             }
-            rewriting.copy.step().map(|()| Some(rewriting))
+            rewriting
+                .copy
+                .step(self.pace(job)?)
+                .map(|()| Some(rewriting))
         });
         self.end_step(job, stepped)
     }
@@ -211,6 +214,7 @@ pub fn shrink_in_place(job: Job<'_>) -> Result<bool> {
     job.writer.checkpoint_from(
         head,
         &files,
+        Pace::Plain,
         Some(&mut |_, latest| Ok(latest)),
         job.patience,
     )?;
@@ -241,7 +245,7 @@ fn switch_to(job: Job<'_>, rewriting: Rewriting) -> Result<()> {
         Ok(checkpoint)
     };
     job.writer
-        .checkpoint_from(head, &files, Some(&mut switch), job.patience)?;
+        .checkpoint_from(head, &files, Pace::Plain, Some(&mut switch), job.patience)?;
     let removed = installed
         .expect("the switch has run")?
         .remove_predecessors();

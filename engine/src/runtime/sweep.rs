@@ -7,6 +7,7 @@ use crate::apply::Op;
 use crate::base::time::Millis;
 use crate::bitmap::Span;
 use crate::bitmap::entry::{Due, Entry};
+use crate::blobs::Pace;
 use crate::catalog::Checkpoint;
 use crate::{Key, Result};
 
@@ -55,7 +56,12 @@ pub fn drop_expired(job: Job<'_>) -> Result<()> {
 }
 
 /// Compresses some keys from `place` on, moves `place`, and returns the bytes gone through.
-pub fn compress(job: Job<'_>, written_before: Millis, place: &mut Option<Place>) -> Result<u64> {
+pub fn compress(
+    job: Job<'_>,
+    pace: Pace,
+    written_before: Millis,
+    place: &mut Option<Place>,
+) -> Result<u64> {
     let Some((start, start_page)) = place.take() else {
         return Ok(0);
     };
@@ -91,5 +97,5 @@ pub fn compress(job: Job<'_>, written_before: Millis, place: &mut Option<Place>)
             page = span.last + 1;
         }
     }
-    job.writer.checkpoint(job.patience).map(|()| bytes)
+    job.writer.checkpoint_at(pace, job.patience).map(|()| bytes)
 }

@@ -10,11 +10,15 @@ use super::sweep::{compress, drop_expired};
 use super::{LockFile, Patience, Writer};
 use crate::base::time::Millis;
 use crate::bitmap::entry::Due;
+use crate::blobs::Pace;
 use crate::catalog::Checkpoint;
 use crate::{Key, Result, Transaction};
 
 /// A purge copies the whole page file, so it waits this long for more requests to share that.
 pub const PURGE_DELAY: Millis = 15 * 60 * 1000;
+
+/// After a commit of someone else's, so many steps leave room on the disk for more.
+const GENTLE_STEPS: u32 = 64;
 
 /// A kind of upkeep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +61,9 @@ pub struct Upkeep {
     /// Held during a rewrite, so that one process at a time makes a copy.
     pub(super) lock: LockFile,
     pub(super) rewriting: Option<Rewriting>,
+    /// The database's version at the last step.
+    version: Option<u64>,
+    gentle_steps_left: u32,
 }
 
 /// The writer that upkeep is done for, and how long it waits for its locks.
@@ -72,7 +79,22 @@ impl Upkeep {
             dir: dir.clone(),
             lock: LockFile::new(dir, UPKEEP_LOCK),
             rewriting: None,
+            version: None,
+            gentle_steps_left: 0,
         }
+    }
+
+    /// The pace for the next step.
+    pub(super) fn pace(&mut self, job: Job<'_>) -> Result<Pace> {
+        let version = job.writer.latest()?.version;
+        self.gentle_steps_left = match self.version.replace(version) {
+            Some(last) if last != version => GENTLE_STEPS,
+            _ => self.gentle_steps_left.saturating_sub(1),
+        };
+        Ok(match self.gentle_steps_left {
+            0 => Pace::Plain,
+            _ => Pace::Gentle,
+        })
     }
 
     /// The next thing that is due.
@@ -101,7 +123,8 @@ impl Upkeep {
             Phase::Expiring => drop_expired(job).map(|()| true),
             Phase::Compressing => {
                 let written_before = job.writer.options.now().saturating_sub(job.cold_after());
-                compress(job, written_before, &mut Some((Key::new(""), 0))).map(|_| true)
+                let start = &mut Some((Key::new(""), 0));
+                compress(job, self.pace(job)?, written_before, start).map(|_| true)
             }
             _ if self.rewriting.is_some() => self.go_on_rewriting(job).map(|_| true),
             // Another process may be at it already.
@@ -165,10 +188,10 @@ impl<'a> Job<'a> {
     pub fn compact(self, mut report: impl FnMut(Progress)) -> Result<()> {
         let mut upkeep = self.lock_upkeep()?;
         upkeep.abandon_rewrite();
-        match self.tidy_keys(&mut report) {
+        match self.tidy_keys(&mut upkeep, &mut report) {
             // It is short of room until the page file has shrunk.
             Err(error) if error.is_out_of_space() && super::rewrite::shrink_in_place(self)? => {
-                self.tidy_keys(&mut report)?;
+                self.tidy_keys(&mut upkeep, &mut report)?;
             }
             other => other?,
         }
@@ -193,7 +216,7 @@ impl<'a> Job<'a> {
     }
 
     /// Drops every expired key, and compresses every other.
-    fn tidy_keys(self, report: &mut impl FnMut(Progress)) -> Result<()> {
+    fn tidy_keys(self, upkeep: &mut Upkeep, report: &mut impl FnMut(Progress)) -> Result<()> {
         let (writer, background) = (self.writer, &self.writer.background);
         self.store_clock()?;
         writer.checkpoint(self.patience)?;
@@ -210,7 +233,9 @@ impl<'a> Job<'a> {
                 done: total.min(done),
                 total,
             });
-            done += background.during(phase, || compress(self, Millis::MAX - 1, &mut place))?;
+            let pace = upkeep.pace(self)?;
+            done +=
+                background.during(phase, || compress(self, pace, Millis::MAX - 1, &mut place))?;
         }
         Ok(())
     }

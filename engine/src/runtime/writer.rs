@@ -27,6 +27,7 @@ use super::upkeep::Upkeep;
 use super::{Patience, Presence, directory, reader};
 use crate::base::clock::Clock;
 use crate::base::time::Millis;
+use crate::blobs::Pace;
 use crate::blobs::PageFile;
 use crate::catalog::{Cache, Checkpoint, State};
 use crate::{Error, Options, Result};
@@ -143,7 +144,7 @@ impl Writer {
             if !self.limits.is_full(head.state()) {
                 return Ok((head, files));
             }
-            self.checkpoint_from(head, &files, None, patience)?;
+            self.checkpoint_from(head, &files, Pace::Plain, None, patience)?;
         }
     }
 

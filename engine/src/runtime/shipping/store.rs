@@ -10,7 +10,7 @@ use super::feed::add_commits;
 use crate::Result;
 use crate::apply::{Payload, check_log_continues};
 use crate::base::error::check_limit;
-use crate::blobs::{BlobWriter, PageFile, PageWriter, UNFINISHED_PAGE_FILE};
+use crate::blobs::{BlobWriter, Pace, PageFile, PageWriter, UNFINISHED_PAGE_FILE};
 use crate::catalog::{Cache, Checkpoint, Rewrite, Root};
 use crate::runtime::directory;
 use crate::runtime::files::RESERVE_FILE;
@@ -106,7 +106,7 @@ impl Store {
         let source = std::sync::Arc::new(self.checkpoint()?);
         let mut copy = Rewrite::start(source.clone())?;
         while !copy.is_ready() {
-            copy.step()?;
+            copy.step(Pace::Plain)?;
         }
         let (checkpoint, pages) = copy.finish(&source, false)?;
         pages.file().install()?;

@@ -1,0 +1,93 @@
+//! When the bytes of a transaction in the page file go to the disk.
+
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use bitshelf_wal::DirFile;
+use parking_lot::Mutex;
+
+const HURRIED_INTERVAL: Duration = Duration::from_millis(1);
+/// The disk takes about as long for this much as for a sync.
+const GENTLE_STEP_BYTES: u64 = 48 << 10;
+/// A transaction that writes more has a backlog of commits in it, whose writers must not be held up.
+const GENTLE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// All at the commit.
+    Plain,
+    /// For work that a caller waits for, on this many threads. One more syncs meanwhile, which
+    /// leaves the commit little to wait for.
+    Hurried(usize),
+    /// A little at a time, so that a sync of the log never has much ahead of it.
+    Gentle,
+}
+
+impl Pace {
+    pub fn threads(self) -> usize {
+        match self {
+            Self::Hurried(threads) => threads,
+            Self::Plain | Self::Gentle => 1,
+        }
+    }
+}
+
+/// Makes all syncs of one writing handle.
+#[derive(Debug, Default)]
+pub struct Syncer {
+    /// Locked during each sync. The system reports a failure only once, so one that the second
+    /// thread meets is kept for the next sync that a commit depends on.
+    failure: Mutex<Option<io::Error>>,
+    gentle_bytes_left: AtomicU64,
+    unsynced_bytes: AtomicU64,
+}
+
+impl Syncer {
+    pub fn at_pace<T>(&self, pace: Pace, file: &DirFile, work: impl FnOnce() -> T) -> T {
+        let gentle_bytes = if pace == Pace::Gentle {
+            GENTLE_BYTES
+        } else {
+            0
+        };
+        self.gentle_bytes_left.store(gentle_bytes, Relaxed);
+        if pace.threads() == 1 {
+            return work();
+        }
+        let (working, done) = mpsc::channel::<()>();
+        let sync_meanwhile = move || {
+            while done.recv_timeout(HURRIED_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                let mut failure = self.failure.lock();
+                if failure.is_none() && self.unsynced_bytes.swap(0, Relaxed) > 0 {
+                    *failure = file.raw().sync().err();
+                }
+            }
+        };
+        thread::scope(|scope| {
+            // Without the thread, the commit syncs it all.
+            thread::Builder::new()
+                .spawn_scoped(scope, sync_meanwhile)
+                .ok();
+            let _ends_the_thread = working;
+            work()
+        })
+    }
+
+    pub fn after_writing(&self, file: &DirFile, bytes: u64) -> io::Result<()> {
+        let unsynced = self.unsynced_bytes.fetch_add(bytes, Relaxed) + bytes;
+        let left = self.gentle_bytes_left.load(Relaxed).saturating_sub(bytes);
+        self.gentle_bytes_left.store(left, Relaxed);
+        if left > 0 && unsynced >= GENTLE_STEP_BYTES {
+            return self.sync(file);
+        }
+        Ok(())
+    }
+
+    pub fn sync(&self, file: &DirFile) -> io::Result<()> {
+        let mut failure = self.failure.lock();
+        self.unsynced_bytes.store(0, Relaxed);
+        failure.take().map_or_else(|| file.raw().sync(), Err)
+    }
+}
