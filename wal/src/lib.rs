@@ -29,7 +29,7 @@ mod tail;
 
 pub use error::Error;
 pub use fs::{
-    Access, Board, Dir, DirFile, File, FileSystem, Lock, OsFileSystem, Process, Unforked,
+    Access, Board, Dir, DirFile, File, FileSystem, Lock, LockTable, OsFileSystem, Process, Unforked,
 };
 pub use log::Log;
 pub use recovery::{Contents, Record};

@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bitshelf_wal::{DirFile, Lock, Unforked};
+use bitshelf_wal::{DirFile, Lock, LockTable, Unforked};
 use parking_lot::Mutex;
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
@@ -27,18 +27,10 @@ pub enum RangeLocks {
 }
 
 /// The locks of one file, on a system that has none.
-#[derive(Clone, Debug, Default)]
-pub struct LocalLocks(Arc<Mutex<Vec<LocalLock>>>);
+pub type LocalLocks = Arc<Mutex<LockTable>>;
 
-#[derive(Debug)]
-struct LocalLock {
-    handle: u64,
-    bytes: RangeInclusive<u64>,
-    lock: Lock,
-}
-
-/// Whether the file system of `file` has byte-range
-/// locks. Android, the BSDs and some network shares do not, as far as redb is concerned.
+/// Whether the file system of `file` has byte-range locks. Android, the BSDs and some network shares
+/// do not, as far as redb is concerned.
 pub fn has_range_locks(file: &DirFile) -> bool {
     // On Windows a lock on a whole file is one on all its bytes. So there are such locks, and
     // asking about them would wait for as long as another process has this file locked.
@@ -72,15 +64,7 @@ impl RangeLocks {
             (Self::System(os), Lock::Shared) => os.get()?.try_lock_shared_range(range.0, range.1),
             (Self::Custom(file), _) => Ok(file.raw().try_lock_bytes(inclusive(range), lock)?),
             (Self::Local(table, handle), _) => {
-                let wanted = LocalLock {
-                    handle: *handle,
-                    bytes: inclusive(range),
-                    lock,
-                };
-                let mut held = table.0.lock();
-                let is_free = !held.iter().any(|other| other.prevents(&wanted));
-                held.extend(is_free.then_some(wanted));
-                Ok(is_free)
+                Ok(table.lock().try_take(*handle, inclusive(range), lock))
             }
         }
     }
@@ -104,8 +88,7 @@ impl RangeLocks {
             Self::System(os) => os.get()?.unlock_range(range.0, range.1),
             Self::Custom(file) => Ok(file.raw().unlock_bytes(bytes)?),
             Self::Local(table, handle) => {
-                let mut held = table.0.lock();
-                held.retain(|own| own.handle != *handle || !bytes.contains(own.bytes.start()));
+                table.lock().release(*handle, bytes);
                 Ok(())
             }
         }
@@ -124,24 +107,8 @@ impl RangeLocks {
         match self {
             Self::System(os) => os.get()?.query_lock_range(range.0, range.1),
             Self::Custom(file) => Ok(file.raw().are_bytes_locked(bytes)?),
-            Self::Local(table, handle) => {
-                let probe = LocalLock {
-                    handle: *handle,
-                    bytes,
-                    lock: Lock::Exclusive,
-                };
-                Ok(table.0.lock().iter().any(|other| other.prevents(&probe)))
-            }
+            Self::Local(table, handle) => Ok(table.lock().are_held(*handle, bytes)),
         }
-    }
-}
-
-impl LocalLock {
-    fn prevents(&self, wanted: &Self) -> bool {
-        self.handle != wanted.handle
-            && self.bytes.start() <= wanted.bytes.end()
-            && wanted.bytes.start() <= self.bytes.end()
-            && (self.lock == Lock::Exclusive || wanted.lock == Lock::Exclusive)
     }
 }
 

@@ -3,6 +3,7 @@
 mod board;
 mod dir;
 mod fork;
+mod lock_table;
 mod os;
 
 use std::fmt::Debug;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 pub use board::Board;
 pub use dir::{Dir, DirFile};
 pub use fork::{Process, Unforked};
+pub use lock_table::LockTable;
 pub use os::OsFileSystem;
 
 /// How to open a file.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::inode::SECTOR;
 use super::luck::Luck;
-use super::volume::HandleId;
+use super::volume::{ALL_BYTES, HandleId, Locks};
 use super::{Action, Fault, SimDisk};
 use crate::{Access, File, Lock};
 
@@ -32,10 +32,8 @@ impl Handle {
         }
     }
 
-    fn take_lock(&self, bytes: Option<RangeInclusive<u64>>, lock: Lock) -> bool {
-        let mut volume = self.disk.0.volume.lock();
-        let claim = volume.claim(self.id, bytes, lock);
-        volume.locks.take(claim)
+    fn with_locks<T>(&self, call: impl FnOnce(&mut Locks) -> T) -> io::Result<T> {
+        Ok(call(self.disk.0.volume.lock().locks(self.id)))
     }
 
     fn check_may_reach(&self, size: u64) -> io::Result<()> {
@@ -109,13 +107,11 @@ impl File for Handle {
     }
 
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {
-        Ok(self.take_lock(None, lock))
+        self.with_locks(|locks| locks.whole.try_take(self.id, ALL_BYTES, lock))
     }
 
     fn unlock(&self) -> io::Result<()> {
-        let locks = &mut self.disk.0.volume.lock().locks;
-        locks.release(self.id, |held| held.bytes.is_none());
-        Ok(())
+        self.with_locks(|locks| locks.whole.release(self.id, ALL_BYTES))
     }
 
     fn allocated(&self) -> Option<u64> {
@@ -131,22 +127,15 @@ impl File for Handle {
     }
 
     fn try_lock_bytes(&self, bytes: RangeInclusive<u64>, lock: Lock) -> io::Result<bool> {
-        Ok(self.take_lock(Some(bytes), lock))
+        self.with_locks(|locks| locks.bytes.try_take(self.id, bytes, lock))
     }
 
     fn unlock_bytes(&self, bytes: RangeInclusive<u64>) -> io::Result<()> {
-        let within =
-            |held: &RangeInclusive<_>| bytes.contains(held.start()) && bytes.contains(held.end());
-        let locks = &mut self.disk.0.volume.lock().locks;
-        locks.release(self.id, |held| held.bytes.as_ref().is_some_and(within));
-        Ok(())
+        self.with_locks(|locks| locks.bytes.release(self.id, bytes))
     }
 
     fn are_bytes_locked(&self, bytes: RangeInclusive<u64>) -> io::Result<bool> {
-        let volume = self.disk.0.volume.lock();
-        Ok(volume
-            .locks
-            .prevent(&volume.claim(self.id, Some(bytes), Lock::Exclusive)))
+        self.with_locks(|locks| locks.bytes.are_held(self.id, bytes))
     }
 }
 

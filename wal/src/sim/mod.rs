@@ -23,7 +23,6 @@ mod blocks;
 mod directory;
 mod handle;
 mod inode;
-mod locks;
 mod luck;
 mod step;
 #[cfg(test)]

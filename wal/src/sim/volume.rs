@@ -8,9 +8,18 @@ use std::sync::Arc;
 
 use super::directory::{Directory, NodeId};
 use super::inode::Inode;
-use super::locks::{Claim, Locks};
 use super::luck::Luck;
-use crate::{Access, Lock};
+use crate::{Access, LockTable};
+
+/// A file's locks. They belong to handles, so handles stand for processes.
+#[derive(Clone, Default)]
+pub struct Locks {
+    /// That on the whole file has nothing to do with those on bytes.
+    pub whole: LockTable,
+    pub bytes: LockTable,
+}
+
+pub const ALL_BYTES: RangeInclusive<u64> = 0..=u64::MAX;
 
 const ROOT: NodeId = 0;
 
@@ -21,7 +30,7 @@ pub struct Volume {
     dirs: BTreeMap<NodeId, Directory>,
     files: BTreeMap<NodeId, Arc<Inode>>,
     handles: BTreeMap<HandleId, NodeId>,
-    pub locks: Locks,
+    locks: BTreeMap<NodeId, Locks>,
     last_id: u64,
     /// Seeds the outcome of a fault. Reads do not count, since they vary with what is cached.
     pub changes: u64,
@@ -35,7 +44,7 @@ impl Default for Volume {
             dirs: [(ROOT, Directory::default())].into(),
             files: BTreeMap::new(),
             handles: BTreeMap::new(),
-            locks: Locks::default(),
+            locks: BTreeMap::new(),
             last_id: ROOT,
             changes: 0,
             capacity: None,
@@ -48,7 +57,7 @@ impl Volume {
     pub fn without_handles(&self) -> Self {
         let mut copy = self.clone();
         copy.handles.clear();
-        copy.locks = Locks::default();
+        copy.locks.clear();
         copy
     }
 
@@ -140,18 +149,14 @@ impl Volume {
     }
 
     pub fn close(&mut self, handle: HandleId) {
+        let locks = self.locks(handle);
+        locks.whole.release(handle, ALL_BYTES);
+        locks.bytes.release(handle, ALL_BYTES);
         self.handles.remove(&handle);
-        self.locks.release(handle, |_| true);
     }
 
-    pub fn claim(&self, handle: HandleId, bytes: Option<RangeInclusive<u64>>, lock: Lock) -> Claim {
-        let node = self.handles[&handle];
-        Claim {
-            handle,
-            node,
-            bytes,
-            lock,
-        }
+    pub fn locks(&mut self, handle: HandleId) -> &mut Locks {
+        self.locks.entry(self.handles[&handle]).or_default()
     }
 
     pub fn file(&self, handle: HandleId) -> &Inode {
