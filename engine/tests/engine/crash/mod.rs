@@ -3,6 +3,7 @@
 mod failures;
 pub mod judge;
 mod missing_syncs;
+mod paces;
 mod power_loss;
 pub mod scenarios;
 mod turns;
