@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::Shell;
-use crate::redis::{Client, Served, write_until_killed};
+use crate::served::{Client, Served, write_until_killed};
 
 #[track_caller]
 fn eventually(mut has_happened: impl FnMut() -> bool) {
@@ -72,7 +72,6 @@ fn devices_are_merged_by_id_while_one_is_served() {
 }
 
 #[test]
-#[cfg_attr(windows, ignore = "hangs under Wine once the source has been killed")]
 fn a_standby_shows_only_whole_states_through_kills_of_either_side() {
     let shell = Shell::new();
     let serve = "serve --cache 8MiB";
@@ -99,6 +98,12 @@ fn a_standby_shows_only_whole_states_through_kills_of_either_side() {
                 (_, 1) => drop(shell.ok(["compact", "track login ada"][round % 2])),
                 _ => thread::sleep(Duration::from_millis(rng.u64(..10))),
             }
+        }
+        // Under Wine the port of a killed source goes on accepting connections that nobody answers.
+        if cfg!(windows) {
+            source.hang_up();
+            acknowledged = writer.join().unwrap();
+            continue;
         }
         drop(source);
         acknowledged = writer.join().unwrap();

@@ -1,108 +1,10 @@
 //! `serve` as a process: killed, signalled, guarded, read beside, and migrated from.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{Shutdown, TcpStream};
-use std::process::{Child, Command};
-use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
 use crate::Shell;
-
-pub struct Served {
-    process: Child,
-    pub address: String,
-    /// Wine leaves the sockets of a killed process open, so there they are shut from this end.
-    sockets: Mutex<Vec<TcpStream>>,
-}
-
-impl Served {
-    pub fn start(command: Command) -> Self {
-        Self::on_port(command, "0")
-    }
-
-    pub fn on_port(mut command: Command, port: &str) -> Self {
-        let mut process = command.args(["--port", port]).spawn().unwrap();
-        let mut line = String::new();
-        let mut errors = BufReader::new(process.stderr.as_mut().unwrap());
-        while !line.starts_with("serving") {
-            line.clear();
-            assert_ne!(errors.read_line(&mut line).unwrap(), 0, "the server ended");
-        }
-        let address = line.trim_end().rsplit_once(' ').unwrap().1.to_owned();
-        Self {
-            process,
-            address,
-            sockets: Mutex::default(),
-        }
-    }
-
-    #[cfg(unix)]
-    pub fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.process.id());
-        let status = Command::new("sh").args(["-c", &kill]).status();
-        assert!(status.unwrap().success());
-    }
-
-    pub fn client(&self) -> Client {
-        let socket = TcpStream::connect(&self.address).unwrap();
-        if cfg!(windows) {
-            self.sockets
-                .lock()
-                .unwrap()
-                .push(socket.try_clone().unwrap());
-        }
-        Client(BufReader::new(socket))
-    }
-}
-
-impl Drop for Served {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
-        for socket in self.sockets.get_mut().unwrap() {
-            socket.shutdown(Shutdown::Both).ok();
-        }
-    }
-}
-
-pub struct Client(BufReader<TcpStream>);
-
-impl Client {
-    /// Sends inline commands and reads that many lines, unless the server dies first.
-    pub fn exchange(&mut self, commands: &str, lines: usize) -> Option<Vec<String>> {
-        let request = format!("{commands}\r\n");
-        self.0.get_mut().write_all(request.as_bytes()).ok()?;
-        let replies: Vec<_> = (&mut self.0)
-            .lines()
-            .take(lines)
-            .map_while(Result::ok)
-            .collect();
-        (replies.len() == lines).then_some(replies)
-    }
-
-    pub fn ask(&mut self, command: &str) -> String {
-        self.exchange(command, 1).unwrap().remove(0)
-    }
-}
-
-/// Sets bit n of two keys for n = `first`, `first + 1`, …; returns the first not acknowledged.
-pub fn write_until_killed(mut client: Client, writer: usize, first: u64) -> u64 {
-    let mut next = first;
-    loop {
-        let pair = |n| format!("SETBIT a{writer} {n} 1\nSETBIT b{writer} {n} 1\n");
-        let (commands, lines, bits) = match writer {
-            0 => (pair(next), 2, 1),
-            1 => ((next..next + 200).map(pair).collect(), 400, 200),
-            _ => (format!("MULTI\n{}EXEC", pair(next)), 6, 1),
-        };
-        match client.exchange(&commands, lines) {
-            Some(replies) => assert!(replies.last().unwrap().starts_with(':'), "{replies:?}"),
-            None => return next,
-        }
-        next += bits;
-    }
-}
+use crate::served::{Client, Served, write_until_killed};
 
 #[test]
 fn a_kill_under_load_loses_no_acknowledged_write() {
@@ -241,6 +143,7 @@ fn serve_fixes_the_zone_that_it_is_given() {
 #[cfg(unix)]
 #[test]
 fn it_runs_as_a_service_on_a_unix_socket() {
+    use std::io::{BufRead, BufReader, Write};
     use std::os::unix::net::{UnixDatagram, UnixStream};
 
     let shell = Shell::new();
@@ -250,12 +153,7 @@ fn it_runs_as_a_service_on_a_unix_socket() {
     for count in [":1\r\n", ":2\r\n"] {
         let mut command = shell.command("serve --unix-socket socket");
         let process = (command.env("NOTIFY_SOCKET", shell.path("notify")).spawn()).unwrap();
-        let address = String::new();
-        let server = Served {
-            process,
-            address,
-            sockets: Mutex::default(),
-        };
+        let server = Served::at(String::new(), process);
         let mut state = [0; 64];
         let len = systemd.recv(&mut state).unwrap();
         assert_eq!(state[..len].trim_ascii(), b"READY=1");
@@ -277,7 +175,7 @@ fn it_runs_as_a_service_on_a_unix_socket() {
 #[test]
 fn idle_clients_cannot_take_the_descriptors_that_the_database_needs() {
     let shell = Shell::new();
-    let mut command = Command::new("sh");
+    let mut command = std::process::Command::new("sh");
     let script = r#"ulimit -n 128 && exec "$0" serve --cache 8MiB "$@""#;
     command.args(["-c", script, env!("CARGO_BIN_EXE_bitshelf")]);
     (command
