@@ -1,5 +1,6 @@
 //! Reading one checkpoint, through the cache.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -96,10 +97,30 @@ impl Checkpoint {
     /// The index of the section that would hold `key`. The first also takes the keys before it.
     pub fn section_for(&self, key: &Key) -> usize {
         let leading = key.leading_bytes();
-        let mut begun = self
-            .leading_bytes
-            .partition_point(|first| *first <= leading);
-        if self.leading_bytes[..begun].last() == Some(&leading) {
+        let begun = (self.leading_bytes).partition_point(|first| *first <= leading);
+        self.last_begun(key, begun)
+    }
+
+    /// [`section_for`](Self::section_for) each of a few keys. A binary search waits at every step,
+    /// so each step is taken for all of them before the next.
+    fn sections_for(&self, keys: &[Key]) -> impl Iterator<Item = usize> {
+        let mut searches: SmallVec<[_; KEYS_TOGETHER]> =
+            keys.iter().map(|key| (key.leading_bytes(), 0)).collect();
+        let mut len = self.leading_bytes.len();
+        while len > 1 {
+            let half = len / 2;
+            for (leading, at) in &mut searches {
+                let has_begun = self.leading_bytes[*at + half] <= *leading;
+                *at = select_unpredictable(has_begun, *at + half, *at);
+            }
+            len -= half;
+        }
+        (keys.iter().zip(searches)).map(|(key, (_, at))| self.last_begun(key, at + 1))
+    }
+
+    /// Finishes a search, given the number of sections that may begin at `key` or before it.
+    fn last_begun(&self, key: &Key, mut begun: usize) -> usize {
+        if self.leading_bytes[..begun].last() == Some(&key.leading_bytes()) {
             begun = self.root.sections[..begun].partition_point(|it| it.first_key <= *key);
         }
         begun.saturating_sub(1)
@@ -162,8 +183,8 @@ impl Checkpoint {
         if self.root.sections.len() < SECTIONS_NEAR_PROCESSOR {
             return smallvec![Located(None); keys.len()];
         }
-        let id = |key| self.root.sections[self.section_for(key)].id;
-        let ids: SmallVec<[_; KEYS_TOGETHER]> = keys.iter().map(id).collect();
+        let id = |index: usize| self.root.sections[index].id;
+        let ids: SmallVec<[_; KEYS_TOGETHER]> = self.sections_for(keys).map(id).collect();
         let cached = |id: &BlobId| match self.cache.get(*id) {
             Some(Cached::Section(section, _)) => Located(Some((*id, section))),
             _ => Located(None),

@@ -1,10 +1,10 @@
-//! `SETBIT` and `GETBIT`. Neighbours in a pipeline reach the engine as one call for each key.
+//! `SETBIT`. Neighbours in a pipeline reach the engine as one call for each key.
 
-use bitshelf::{Found, Key, Transaction, View};
+use bitshelf::{Key, Transaction};
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Failure, KEYS_AHEAD, Outcome, Source, byte_len, parse, value};
+use super::{Failure, KEYS_AHEAD, Outcome, byte_len, parse, value};
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
@@ -13,15 +13,6 @@ const LONGEST_RUN: usize = 128 * 1024;
 
 /// Bounds its memory, since a key takes far more than a bit.
 const MOST_KEYS: usize = 4096;
-
-pub fn getbit(
-    session: &mut Session,
-    requests: &Requests,
-    at: usize,
-    view: Source,
-) -> Outcome<usize> {
-    BitRun::gather(requests, at)?.get(session, &view)
-}
 
 pub fn setbit(
     session: &mut Session,
@@ -43,7 +34,7 @@ pub fn setbit(
     Ok(1)
 }
 
-/// Consecutive requests of one of the two commands, grouped by key.
+/// Consecutive requests, grouped by key.
 #[derive(Default)]
 struct BitRun<'a> {
     groups: Vec<Group<'a>>,
@@ -76,17 +67,7 @@ impl<'a> BitRun<'a> {
         Ok(run)
     }
 
-    /// Answers as `GETBIT`s, and returns how many.
-    fn get(self, session: &mut Session, view: &View) -> Outcome<usize> {
-        let keys = Vec::from_iter(self.groups.iter().map(|group| session.key(group.name)));
-        let found = view.find_each(&keys).zip(&keys).zip(&self.groups);
-        let answers = found
-            .map(|((found, key), group)| group.get(view, key, found?))
-            .collect();
-        self.reply(session, answers)
-    }
-
-    /// Answers as `SETBIT`s, and returns how many.
+    /// Answers them, and returns how many.
     fn set(self, session: &mut Session, tx: &mut Transaction) -> Outcome<usize> {
         // Changes are kept in the order of their keys, and made soonest in that order.
         let mut by_name: Vec<_> = self.groups.iter().enumerate().collect();
@@ -106,7 +87,7 @@ impl<'a> BitRun<'a> {
 
     fn push(&mut self, args: Args<'a>) -> Outcome {
         let offset = parse::offset(&args[2])?;
-        let bit = args.get(3).map_or(Ok(false), parse::bit)?;
+        let bit = parse::bit(&args[3])?;
         let group = self.group_of(args.get(1).unwrap_or_default());
         self.groups[group].bits.push((offset, bit));
         self.order.push(group as u32);
@@ -148,16 +129,6 @@ impl<'a> BitRun<'a> {
 }
 
 impl Group<'_> {
-    fn get(&self, view: &View, key: &Key, found: Option<Found>) -> Outcome<Answers> {
-        if let [(offset, _)] = self.bits[..] {
-            return Ok(smallvec![
-                found.map_or(Ok(false), |found| found.get(offset))?
-            ]);
-        }
-        let offsets: Vec<u64> = self.bits.iter().map(|&(offset, _)| offset).collect();
-        Ok(view.get_many(key, &offsets)?.into())
-    }
-
     fn set(&self, session: &Session, tx: &mut Transaction) -> Outcome<Answers> {
         write_bits(session, tx, &session.key(self.name), &self.bits)
     }

@@ -1,17 +1,19 @@
-//! `GET` and `EXISTS`. Neighbours in a pipeline are looked up together.
+//! `GET`, `GETBIT` and `EXISTS`. Neighbours in a pipeline are looked up together.
 
 use bitshelf::{Found, Key};
 use smallvec::SmallVec;
 
-use super::{Failure, KEYS_AHEAD, Outcome, Source, keys, strings};
+use super::{Failure, KEYS_AHEAD, Outcome, Source, keys, parse, strings};
 use crate::protocol::{Args, Reply, Requests};
 use crate::session::Session;
 
 /// A longer value is left to the usual path, which minds the client's backlog.
 const SHORT_BYTES: u64 = 1024;
+/// The most bits of one key that are read together.
+const MOST_BITS: usize = 16 * 1024;
 
 pub fn get(session: &mut Session, requests: &Requests, at: usize, view: Source) -> Outcome<usize> {
-    let answer = |reply: &mut Reply, found: Option<Found>| {
+    let answer = |reply: &mut Reply, _: Args, found: Option<Found>| {
         let Some(found) = found else {
             reply.null();
             return true;
@@ -22,7 +24,41 @@ pub fn get(session: &mut Session, requests: &Requests, at: usize, view: Source) 
             && len <= SHORT_BYTES
             && reply.bulk_from(len, read).is_ok()
     };
-    run(session, requests, at, view, answer, strings::get)
+    run(session, requests, at, view, 2, answer, strings::get)
+}
+
+pub fn getbit(
+    session: &mut Session,
+    requests: &Requests,
+    at: usize,
+    view: Source,
+) -> Outcome<usize> {
+    let leader = requests.get(at);
+    let on_its_key = (requests.iter_from(at).take(MOST_BITS))
+        .take_while(|args| args.len() == 3 && args[0] == leader[0] && args[1] == leader[1]);
+    let offsets = on_its_key.map_while(|args| parse::offset(&args[2]).ok());
+    if let offsets @ [_, _, ..] = &offsets.collect::<SmallVec<[u64; 1]>>()[..] {
+        match (view.get_many(session.key(&leader[1]), offsets)).map_err(Failure::from) {
+            Ok(bits) => bits.into_iter().for_each(|bit| session.reply.bit(bit)),
+            Err(failure) => offsets.iter().for_each(|_| {
+                session.reply_error(&failure);
+                // If this fails, the client is backed up.
+                session.reply.relieve().ok();
+            }),
+        }
+        return Ok(offsets.len());
+    }
+    let answer = |reply: &mut Reply, args: Args, found: Option<Found>| {
+        let get = |offset| found.map_or(Ok(false), |found| found.get(offset)).ok();
+        let bit = parse::offset(&args[2]).ok().and_then(get);
+        bit.map(|bit| reply.bit(bit)).is_some()
+    };
+    let alone = |session: &mut Session, args: Args, view: Source| {
+        let bit = view.get(session.key(&args[1]), parse::offset(&args[2])?)?;
+        session.reply.bit(bit);
+        Ok(())
+    };
+    run(session, requests, at, view, 3, answer, alone)
 }
 
 pub fn exists(
@@ -31,32 +67,34 @@ pub fn exists(
     at: usize,
     view: Source,
 ) -> Outcome<usize> {
-    let answer = |reply: &mut Reply, found: Option<Found>| {
+    let answer = |reply: &mut Reply, _: Args, found: Option<Found>| {
         reply.bit(found.is_some());
         true
     };
-    run(session, requests, at, view, answer, keys::exists)
+    run(session, requests, at, view, 2, answer, keys::exists)
 }
 
-/// Answers the requests like the one `at`, each of one key, until `answer` declines one. The first
+/// Answers the requests like the one `at`, each of so many `words` and one key, until `answer` declines one. The first
 /// goes to `alone` if it has no company, or is declined. Returns how many were answered.
 fn run(
     session: &mut Session,
     requests: &Requests,
     at: usize,
     view: Source,
-    answer: impl Fn(&mut Reply, Option<Found>) -> bool,
+    words: usize,
+    answer: impl Fn(&mut Reply, Args, Option<Found>) -> bool,
     alone: fn(&mut Session, Args, Source) -> Outcome,
 ) -> Outcome<usize> {
     let leader = requests.get(at);
     let alike = (requests.iter_from(at).take(KEYS_AHEAD)).take_while(|args| {
-        args.len() == 2 && args[0] == leader[0] && args[1].len() <= Key::MAX_BYTES
+        args.len() == words && args[0] == leader[0] && args[1].len() <= Key::MAX_BYTES
     });
     let keys: SmallVec<[Key; KEYS_AHEAD]> = alike.map(|args| session.key(&args[1])).collect();
     let mut answered = 0;
     for found in view.find_each(&keys).take_while(|_| keys.len() > 1) {
         let start = session.reply.mark();
-        if !found.is_ok_and(|found| answer(&mut session.reply, found)) {
+        if !found.is_ok_and(|found| answer(&mut session.reply, requests.get(at + answered), found))
+        {
             session.reply.rewind(start);
             break;
         }

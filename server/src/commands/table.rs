@@ -30,7 +30,7 @@ pub const BITFIELD_RO: Command = on("bitfield_ro", -2, KEY, Read(bitfield::bitfi
 #[rustfmt::skip]
 pub static COMMANDS: &[Command] = &[
     on("setbit", 4, KEY, WriteRun(bit_run::setbit)),
-    on("getbit", 3, KEY, ReadRun(bit_run::getbit)),
+    on("getbit", 3, KEY, ReadRun(lookups::getbit)),
     on("bitcount", -2, KEY, Read(bit_search::bitcount)).long_if(counts_a_large_range),
     on("bitpos", -3, KEY, Read(bit_search::bitpos)).long_if(key_is_large),
     on("bitfield", -2, KEY, Write(bitfield::bitfield)),

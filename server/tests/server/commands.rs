@@ -30,6 +30,29 @@ fn bits_are_in_redis_order() {
 }
 
 #[test]
+fn each_getbit_of_a_pipeline_has_its_own_answer() {
+    Shelf::start().client().check(
+        r#"SETBIT a 1 1 => :0
+        SETBIT b 2 1 => :0
+        HSET h field 1 => :1
+        GETBIT a 1 => :1
+        GETBIT a 2 => :0
+        GETBIT a x => -ERR bit offset is not...
+        GETBIT a 1 => :1
+        GETBIT b 1 => :0
+        GETBIT missing 2 => :0
+        GETBIT b 2 => :1
+        GETBIT h 1 => -WRONGTYPE...
+        GETBIT h 2 => -WRONGTYPE...
+        GETBIT a 1 => :1
+        GETBIT missing -1 => -ERR bit offset is not...
+        GETBIT b => -ERR wrong number...
+        GETBIT h 1 => -WRONGTYPE...
+        GETBIT b 2 => :1"#,
+    );
+}
+
+#[test]
 fn offsets_use_all_64_bits() {
     let shelf = Shelf::start();
     shelf.client().check(
