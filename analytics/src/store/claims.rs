@@ -105,6 +105,10 @@ pub fn settle_oldest(tx: &mut Transaction, newest: u64) -> Result<()> {
 
 /// Deletes the claims on keys that are being deleted, whose names may be the reason for that.
 pub fn delete_on(tx: &mut Transaction, segments: &[Key]) -> Result<()> {
+    // Only imports make claims, and a listing takes longer than the deletion itself.
+    if !Settings::is_fixed_in(tx)? {
+        return Ok(());
+    }
     let mut after = Vec::new();
     while let Some((claim, _)) = tx
         .keys(keys::HIDDEN, glob("*"))

@@ -18,11 +18,12 @@ pub fn unreadable(key: &Key, problem: impl ToString) -> Error {
 }
 
 pub fn read_bytes(view: &View, key: &Key) -> Result<Option<Vec<u8>>> {
-    let Some(info) = view.info(key)? else {
+    let mut record = view.bitmap(key)?;
+    let Some(info) = record.info() else {
         return Ok(None);
     };
     let mut bytes = vec![0; info.byte_len as usize];
-    view.read_bytes(key, 0, &mut bytes)?;
+    record.read_bytes(0, &mut bytes)?;
     match bytes.split_first() {
         Some((&VERSION, body)) => Ok(Some(body.to_vec())),
         _ => Err(unreadable(key, "a newer version of bitshelf wrote it")),

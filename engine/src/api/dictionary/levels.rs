@@ -10,6 +10,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::index::LOW;
 use super::{IDS_PER_STEP, key};
 use crate::apply::Op;
@@ -39,14 +41,14 @@ impl Index {
     }
 
     pub fn level(self, level: u32) -> Key {
-        let name = match self {
-            Self::Numbers => "numbers",
-            Self::Hashes => "index",
-        };
-        match level {
-            0 => key(name),
-            _ => key(&[name, ":", &"0123456789"[level as usize..][..1]].concat()),
+        let mut name = SmallVec::<[u8; 16]>::from_slice(match self {
+            Self::Numbers => b"numbers",
+            Self::Hashes => b"index",
+        });
+        if level > 0 {
+            name.extend([b':', b'0' + level as u8]);
         }
+        key(name)
     }
 
     /// How many ids both indexes hold.

@@ -47,7 +47,7 @@ const FORGOTTEN: &str = "forgotten";
 const HEAP: &str = "heap";
 const SEED: &str = "seed";
 
-fn key(name: &str) -> Key {
+fn key(name: impl AsRef<[u8]>) -> Key {
     Key::in_space(Space::ENGINE, name)
 }
 

@@ -8,6 +8,8 @@ use super::{Change, Page, Run, Tally, Words, array, bits, filter, fold, runs};
 const FEW_SUFFIXES: usize = 24;
 /// Up to this many steps, merging runs beats painting them.
 const FEW_RUN_STEPS: usize = 128;
+/// The same for one write, whose bitset would also have to be turned back into runs.
+const FEW_RUNS_TO_EDIT: usize = 256;
 
 type Inputs<'a> = SmallVec<[Page<'a>; 32]>;
 
@@ -182,6 +184,24 @@ impl PageBuf {
         if let Page::Array(suffixes) = page {
             array::edit(suffixes, offsets, change, &mut self.suffixes);
             return Page::Array(&self.suffixes);
+        }
+        // New users have consecutive offsets, so their days are a few runs that grow bit by bit.
+        if let Page::Runs(held) = page
+            && held.len() + offsets.len() <= FEW_RUNS_TO_EDIT
+        {
+            self.suffixes.clear();
+            self.suffixes.extend(offsets.iter().map(|it| *it as u16));
+            self.spare_runs.clear();
+            runs::from_suffixes(&self.suffixes, &mut self.spare_runs);
+            let keep = |was_set, is_named| {
+                if is_named {
+                    change.apply(was_set)
+                } else {
+                    was_set
+                }
+            };
+            runs::merge(held, &self.spare_runs, keep, &mut self.runs);
+            return Page::Runs(&self.runs);
         }
         let reach = offsets
             .last()
