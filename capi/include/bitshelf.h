@@ -146,6 +146,17 @@ bitshelf_status bitshelf_track(bitshelf *handle,
                                size_t details_length,
                                bool *is_first);
 
+// Records the same event for `count` users, several times faster than a call for each. Unless
+// `are_first` is NULL, it has room for `count` answers.
+bitshelf_status bitshelf_track_many(bitshelf *handle,
+                                    const char *event,
+                                    size_t event_length,
+                                    const bitshelf_bytes *users,
+                                    size_t count,
+                                    const char *details,
+                                    size_t details_length,
+                                    bool *are_first);
+
 // Runs the report that a JSON object describes, such as {"report":"active","event":"login"}. `json`
 // is then an array with an object for each row. It ends in a zero, and the caller frees it with
 // bitshelf_free().

@@ -6,7 +6,7 @@ use bitshelf_analytics::track_all;
 use bitshelf_binding::{Answer, Details, Keywords, report};
 
 use crate::handle::{bitshelf, read, write};
-use crate::pointers::{bytes, clear, put, text};
+use crate::pointers::{bitshelf_bytes, bytes, clear, each, put, text};
 use crate::status::{bitshelf_status, call};
 
 /// Records that a user did an event. `details` is empty for an event that happens now, or a JSON
@@ -27,6 +27,31 @@ pub unsafe extern "C" fn bitshelf_track(
         let details = Keywords::read(text(details, details_length)?, Details::new)?;
         let event = details.event(text(event, event_length)?, bytes(user, user_length)?);
         put(is_first, write(handle, |tx| track_all(tx, &[event]))?[0])
+    })
+}
+
+/// Records the same event for `count` users, several times faster than a call for each. Unless
+/// `are_first` is NULL, it has room for `count` answers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_track_many(
+    handle: *mut bitshelf,
+    event: *const c_char,
+    event_length: usize,
+    users: *const bitshelf_bytes,
+    count: usize,
+    details: *const c_char,
+    details_length: usize,
+    are_first: *mut bool,
+) -> bitshelf_status {
+    call(|| {
+        let details = Keywords::read(text(details, details_length)?, Details::new)?;
+        let (name, users) = (text(event, event_length)?, each(users, count)?);
+        let events = Vec::from_iter(users.into_iter().map(|user| details.event(name, user)));
+        let firsts = write(handle, |tx| track_all(tx, &events))?;
+        if !are_first.is_null() {
+            are_first.copy_from_nonoverlapping(firsts.as_ptr(), firsts.len());
+        }
+        Ok(())
     })
 }
 

@@ -98,6 +98,12 @@ static void events(bitshelf *db) {
     const char *details = "{\"at\":\"2025-01-06\",\"property\":{\"to\":\"DE\"},\"sum\":{\"eur\":0.1}}";
     bool is_first;
     char *json;
+    bitshelf_bytes visitors[] = {{T("ada")}, {T("bo")}, {T("ada")}, {T("")}};
+    bool are_first[4] = {false, false, true, true};
+    FAILS(bitshelf_track_many(db, T("visit"), visitors, 4, NULL, 0, NULL), BITSHELF_INVALID, "\"\"");
+    OK(bitshelf_track_many(db, T("visit"), visitors, 3, T(details), are_first));
+    EXPECT(are_first[0] && are_first[1] && !are_first[2] && are_first[3]);
+    OK(bitshelf_track_many(db, T("visit"), NULL, 0, NULL, 0, NULL));
     for (int time = 0; time < 3; time++) {
         OK(bitshelf_track(db, T("buy"), "a\"\0\xff", 4, T(details), &is_first));
         EXPECT(is_first == (time == 0));
