@@ -83,7 +83,7 @@ impl Editor {
     fn clear_range(&mut self, key: &Key, first: u64, last: u64) -> Result<u64> {
         let changed = self.count_between(key, first, last)?;
         if changed > 0 {
-            // That leaves only the chunks at the two ends of the range to be read.
+            // Whole chunks go unread, which leaves the plan only those at the two ends.
             self.update(key, |entry, _| {
                 let covered = entry.slots_covered(first, last);
                 entry.replace(covered, []);

@@ -10,9 +10,11 @@ use bitshelf_wal::DirFile;
 use parking_lot::Mutex;
 
 const HURRIED_INTERVAL: Duration = Duration::from_millis(1);
-/// The disk takes about as long for this much as for a sync.
-const GENTLE_STEP_BYTES: u64 = 48 << 10;
-/// A transaction that writes more has a backlog of commits in it, whose writers must not be held up.
+/// Fewer unsynced bytes are not worth a sync of their own. The disk takes about as long for this
+/// many as for the sync itself.
+const STEP_BYTES: u64 = 48 << 10;
+/// A gentle transaction is gentle for only so many bytes. One that writes more holds a backlog of
+/// commits, whose writers may be waiting for it.
 const GENTLE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,11 +37,11 @@ impl Pace {
     }
 }
 
-/// Makes all syncs of one writing handle.
+/// Makes the syncs of one of redb's writing handles.
 #[derive(Debug, Default)]
 pub struct Syncer {
-    /// Locked during each sync. The system reports a failure only once, so one that the second
-    /// thread meets is kept for the next sync that a commit depends on.
+    /// Locked during each sync. The system reports a failure only once, perhaps to the second
+    /// thread, so it is kept, and every later sync fails too.
     failure: Mutex<Option<io::Error>>,
     gentle_bytes_left: AtomicU64,
     unsynced_bytes: AtomicU64,
@@ -53,15 +55,21 @@ impl Syncer {
             0
         };
         self.gentle_bytes_left.store(gentle_bytes, Relaxed);
-        if pace.threads() == 1 {
-            return work();
-        }
+        let outcome = match pace.threads() {
+            1 => work(),
+            _ => self.syncing_meanwhile(file, work),
+        };
+        self.gentle_bytes_left.store(0, Relaxed);
+        outcome
+    }
+
+    fn syncing_meanwhile<T>(&self, file: &DirFile, work: impl FnOnce() -> T) -> T {
         let (working, done) = mpsc::channel::<()>();
         let sync_meanwhile = move || {
             while done.recv_timeout(HURRIED_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                let mut failure = self.failure.lock();
-                if failure.is_none() && self.unsynced_bytes.swap(0, Relaxed) > 0 {
-                    *failure = file.raw().sync().err();
+                if self.unsynced_bytes.load(Relaxed) >= STEP_BYTES {
+                    // The commit's own sync reports a failure.
+                    self.sync(file).ok();
                 }
             }
         };
@@ -79,7 +87,7 @@ impl Syncer {
         let unsynced = self.unsynced_bytes.fetch_add(bytes, Relaxed) + bytes;
         let left = self.gentle_bytes_left.load(Relaxed).saturating_sub(bytes);
         self.gentle_bytes_left.store(left, Relaxed);
-        if left > 0 && unsynced >= GENTLE_STEP_BYTES {
+        if left > 0 && unsynced >= STEP_BYTES {
             return self.sync(file);
         }
         Ok(())
@@ -88,6 +96,10 @@ impl Syncer {
     pub fn sync(&self, file: &DirFile) -> io::Result<()> {
         let mut failure = self.failure.lock();
         self.unsynced_bytes.store(0, Relaxed);
-        failure.take().map_or_else(|| file.raw().sync(), Err)
+        if failure.is_none() {
+            *failure = file.raw().sync().err();
+        }
+        let again = |error: &io::Error| Err(io::Error::new(error.kind(), error.to_string()));
+        failure.as_ref().map_or(Ok(()), again)
     }
 }

@@ -34,7 +34,18 @@ impl Plan {
             return Ok(smallvec![accumulator]);
         }
         let wanted = (self.nanos(span) / NANOS_PER_TASK) as usize;
-        self.run(&self.split(span, wanted, u64::MAX), init, walk)
+        let mut tasks = self.split(span, wanted, u64::MAX);
+        // Sparse keys have so few chunks that tasks have to share them.
+        let least = self.useful_threads(span) * LEAST_TASKS_PER_THREAD;
+        if tasks.len() < least
+            && let Some(Span { first, last }) = self.hull().and_then(|hull| hull.overlap(span))
+        {
+            let pages = (last - first) / least as u64 + 1;
+            let even = (1..least as u64).map(|task| first + task * pages);
+            let borders = tasks[1..].iter().map(|task| task.first);
+            tasks = cut(span, borders.chain(even.filter(|it| *it <= last)).collect());
+        }
+        self.run(&tasks, init, walk)
     }
 
     /// How many offsets from `first` to `last` the first expression has. A short count uses
@@ -86,7 +97,7 @@ impl Plan {
         threads::useful(self.threads, self.nanos(span)).min(self.fit.threads)
     }
 
-    /// Cuts `span`, mostly at chunk borders, into tasks of about equal input. There are about `wanted` of
+    /// Cuts `span` at chunk borders into tasks of about equal input. There are about `wanted` of
     /// them, or more if each would otherwise read over `task_bytes`.
     fn split(&self, span: Span, wanted: usize, task_bytes: u64) -> Vec<Span> {
         let (threads, needed) = (
@@ -112,25 +123,7 @@ impl Plan {
             .len()
             .div_ceil(wanted)
             .max(self.leaves.len().clamp(1, 4));
-        let mut borders: Vec<_> = borders.into_iter().skip(step).step_by(step).collect();
-        // Sparse keys have so few chunks that tasks have to share them.
-        let least = threads * LEAST_TASKS_PER_THREAD;
-        if threads > 1
-            && borders.len() < least
-            && let Some(Span { first, last }) = self.hull().and_then(|hull| hull.overlap(span))
-        {
-            let pages = (last - first) / least as u64 + 1;
-            let cuts = (1..least as u64).map(|task| first + task * pages);
-            borders.extend(cuts.filter(|cut| *cut <= last));
-            borders.sort_unstable();
-        }
-        borders.dedup();
-        let firsts = [span.first].into_iter().chain(borders.iter().copied());
-        let lasts = borders.iter().map(|border| border - 1).chain([span.last]);
-        firsts
-            .zip(lasts)
-            .map(|(first, last)| Span { first, last })
-            .collect()
+        cut(span, borders.into_iter().skip(step).step_by(step).collect())
     }
 
     fn run<A: Send>(
@@ -152,4 +145,14 @@ impl Plan {
             .map(|(accumulator, _)| accumulator)
             .collect())
     }
+}
+
+/// The parts of `span` between `borders`, which lie in it after its first page.
+fn cut(span: Span, mut borders: Vec<u64>) -> Vec<Span> {
+    borders.sort_unstable();
+    borders.dedup();
+    let firsts = [span.first].into_iter().chain(borders.iter().copied());
+    let lasts = borders.iter().map(|border| border - 1).chain([span.last]);
+    let parts = firsts.zip(lasts);
+    parts.map(|(first, last)| Span { first, last }).collect()
 }

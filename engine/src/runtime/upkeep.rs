@@ -17,7 +17,8 @@ use crate::{Key, Result, Transaction};
 /// A purge copies the whole page file, so it waits this long for more requests to share that.
 pub const PURGE_DELAY: Millis = 15 * 60 * 1000;
 
-/// After a commit of someone else's, so many steps leave room on the disk for more.
+/// A commit between two steps of one job shows that the database is in use. So many steps are then
+/// gentle.
 const GENTLE_STEPS: u32 = 64;
 
 /// A kind of upkeep.
@@ -61,7 +62,7 @@ pub struct Upkeep {
     /// Held during a rewrite, so that one process at a time makes a copy.
     pub(super) lock: LockFile,
     pub(super) rewriting: Option<Rewriting>,
-    /// The database's version at the last step.
+    /// The database's version at the last step of the job in hand.
     version: Option<u64>,
     gentle_steps_left: u32,
 }
@@ -82,6 +83,11 @@ impl Upkeep {
             version: None,
             gentle_steps_left: 0,
         }
+    }
+
+    /// Forgets what the last job has seen of other writers.
+    fn start_afresh(&mut self) {
+        (self.version, self.gentle_steps_left) = (None, 0);
     }
 
     /// The pace for the next step.
@@ -117,6 +123,7 @@ impl Upkeep {
     /// Returns whether there was anything to do.
     pub fn step(&mut self, job: Job<'_>, activity: Activity) -> Result<bool> {
         let Some(phase) = self.due(job, activity)? else {
+            self.start_afresh();
             return Ok(false);
         };
         job.writer.background.during(phase, || match phase {
@@ -188,6 +195,7 @@ impl<'a> Job<'a> {
     pub fn compact(self, mut report: impl FnMut(Progress)) -> Result<()> {
         let mut upkeep = self.lock_upkeep()?;
         upkeep.abandon_rewrite();
+        upkeep.start_afresh();
         match self.tidy_keys(&mut upkeep, &mut report) {
             // It is short of room until the page file has shrunk.
             Err(error) if error.is_out_of_space() && super::rewrite::shrink_in_place(self)? => {
@@ -208,6 +216,7 @@ impl<'a> Job<'a> {
     pub fn purge(self) -> Result<()> {
         let mut upkeep = self.lock_upkeep()?;
         upkeep.abandon_rewrite();
+        upkeep.start_afresh();
         // If this fails, upkeep takes it up.
         let mut tx = self.begin()?;
         tx.request_purge();

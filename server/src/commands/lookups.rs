@@ -74,8 +74,8 @@ pub fn exists(
     run(session, requests, at, view, 2, answer, keys::exists)
 }
 
-/// Answers the requests like the one `at`, each of so many `words` and one key, until `answer` declines one. The first
-/// goes to `alone` if it has no company, or is declined. Returns how many were answered.
+/// Answers the requests like the one `at` that have this number of `words`, until `answer` declines
+/// one. The first goes to `alone` if it has no company, or is declined. Returns how many were answered.
 fn run(
     session: &mut Session,
     requests: &Requests,
@@ -91,7 +91,7 @@ fn run(
     });
     let keys: SmallVec<[Key; KEYS_AHEAD]> = alike.map(|args| session.key(&args[1])).collect();
     let mut answered = 0;
-    for found in view.find_each(&keys).take_while(|_| keys.len() > 1) {
+    for found in view.find_each(if keys.len() > 1 { &keys } else { &[] }) {
         let start = session.reply.mark();
         if !found.is_ok_and(|found| answer(&mut session.reply, requests.get(at + answered), found))
         {

@@ -9,7 +9,6 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,9 +17,15 @@ use parking_lot::Mutex;
 /// About twice what it takes to start a thread or to wake one.
 const LINGER: Duration = Duration::from_micros(200);
 
-/// Helpers that may still be waiting for work. Nobody waits for this lock, since a forked child
-/// can inherit it taken.
-static LINGERING: Mutex<Vec<SyncSender<Arc<Offer>>>> = Mutex::new(Vec::new());
+/// Helpers that may still be waiting for work. No caller waits for this lock or an inbox's, since
+/// a forked child can inherit them taken.
+static LINGERING: Mutex<Vec<Arc<Mutex<Inbox>>>> = Mutex::new(Vec::new());
+
+#[derive(Default)]
+struct Inbox {
+    offer: Option<Arc<Offer>>,
+    is_closed: bool,
+}
 
 type Work<'a> = Box<dyn FnOnce() + Send + 'a>;
 
@@ -60,8 +65,9 @@ impl<'a> Helpers<'a> {
             panic: None,
         }));
         self.offers.borrow_mut().push(offer.clone());
-        while let Some(helper) = LINGERING.try_lock().and_then(|mut all| all.pop()) {
-            if helper.try_send(offer.clone()).is_ok() {
+        while let Some(inbox) = LINGERING.try_lock().and_then(|mut all| all.pop()) {
+            if let Some(mut inbox) = wait_for(|| inbox.try_lock()).filter(|it| !it.is_closed) {
+                inbox.offer = Some(offer);
                 return;
             }
         }
@@ -71,20 +77,21 @@ impl<'a> Helpers<'a> {
 
 impl Drop for Helpers<'_> {
     fn drop(&mut self) {
-        let mut panics = Vec::new();
+        // Nothing that could panic is dropped until every helper is done.
+        let mut ended = Vec::new();
         for offer in self.offers.get_mut() {
             let mut progress = wait_for(|| offer.try_lock()).unwrap_or_else(|| offer.lock());
-            progress.work = None;
-            panics.extend(progress.panic.take());
+            ended.push(std::mem::take(&mut *progress));
         }
-        if let Some(panic) = panics.pop().filter(|_| !thread::panicking()) {
+        let panic = ended.into_iter().find_map(|progress| progress.panic);
+        if let Some(panic) = panic.filter(|_| !thread::panicking()) {
             resume_unwind(panic);
         }
     }
 }
 
 fn help(first: Arc<Offer>) {
-    let (address, inbox) = sync_channel(1);
+    let inbox = Arc::new(Mutex::new(Inbox::default()));
     let mut next = Some(first);
     while let Some(offer) = next {
         let mut progress = offer.lock();
@@ -93,11 +100,15 @@ fn help(first: Arc<Offer>) {
         }
         // It is listed before the job can end, so that the caller's next job finds it.
         match LINGERING.try_lock() {
-            Some(mut all) => all.push(address.clone()),
+            Some(mut all) => all.push(inbox.clone()),
             None => return,
         }
         drop(progress);
-        next = wait_for(|| inbox.try_recv().ok());
+        next = wait_for(|| inbox.lock().offer.take()).or_else(|| {
+            let mut inbox = inbox.lock();
+            inbox.is_closed = inbox.offer.is_none();
+            inbox.offer.take()
+        });
     }
 }
 

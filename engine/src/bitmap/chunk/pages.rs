@@ -54,7 +54,7 @@ pub(super) struct PageHeader {
 #[derive(Debug, Default)]
 pub struct Pages {
     pub(super) headers: Vec<PageHeader>,
-    /// That of the first page. A lookup would otherwise have to wait for that header too.
+    /// The first page's number. A lookup would otherwise have to wait for that page's header too.
     pub(super) first_number: u64,
     pub(super) words: Words,
     /// Array suffixes, and the first and last suffix of each run.

@@ -24,7 +24,7 @@ pub fn filter(suffixes: &[u16], page: Page<'_>, wanted: bool, out: &mut Vec<u16>
     out.truncate(len);
 }
 
-/// How many suffixes two arrays share, if they are of about one length.
+/// How many suffixes an array shares with a longer one, or `None` if searching that one is quicker.
 #[inline]
 pub fn count_shared(suffixes: &[u16], other: &[u16]) -> Option<u32> {
     vectorized!(simd => {
