@@ -13,6 +13,9 @@ use crate::settings::Settings;
 use crate::timing::{Timed, median};
 use crate::workload::{Kind, Workload};
 
+/// A bound query that is quicker than this need not be level with CRoaring.
+const QUICK_ENOUGH: f64 = 100e-9;
+
 pub fn run(settings: &Settings, kind: Kind, report: &mut Report) -> Result<()> {
     let select = |sets| {
         let mut jobs = questions::all(sets);
@@ -74,7 +77,14 @@ pub fn run(settings: &Settings, kind: Kind, report: &mut Report) -> Result<()> {
         if is_scan && group != "bound" && !matches!(kind, Kind::Dense | Kind::Sparse) {
             report.pooled.extend(row.ratio("CRoaring"));
         }
-        if let Some((peer, ratio)) = target(kind, question) {
+        if group == "bound" {
+            row = match each(ours) < QUICK_ENOUGH {
+                true => row
+                    .beside("the limit", QUICK_ENOUGH)
+                    .target("the limit", 1.0),
+                false => row.target("CRoaring", 1.0),
+            };
+        } else if let Some((peer, ratio)) = target(kind, question) {
             row = row.target(peer, ratio);
         }
         report.add(row)?;

@@ -16,6 +16,17 @@ pub struct Walker {
     pages: Option<Span>,
     /// What is left after the current window.
     rest: Option<Span>,
+    entered: Option<Entered>,
+}
+
+/// A span in which the streams have been moved to a window, and which has no other. A bound query on
+/// small keys asks for it again and again, and getting there takes longer than the answer.
+#[derive(Clone, Copy)]
+struct Entered {
+    span: Span,
+    window: Option<Span>,
+    /// Whether the window is loaded as lists, which a stop does not use up.
+    has_lists: bool,
 }
 
 /// A place where a plan can have results. They are computed when asked for.
@@ -80,6 +91,7 @@ impl Walker {
             roots,
             pages: None,
             rest: Some(span),
+            entered: None,
         }
     }
 
@@ -102,11 +114,15 @@ impl Walker {
             let Some(window) = self.enter(plan, rest) else {
                 continue;
             };
+            if self.entered.is_some_and(|entered| entered.has_lists) {
+                break None;
+            }
             let mut paged = false;
             for root in &mut self.roots {
                 paged |= root.load(plan, window)?;
             }
             if !paged {
+                self.entered.iter_mut().for_each(|it| it.has_lists = true);
                 break None;
             }
             self.pages = Some(window);
@@ -164,12 +180,24 @@ impl Walker {
 
     /// Takes a window off `rest`, and returns the part of it that can have results.
     fn enter(&mut self, plan: &Plan, rest: Span) -> Option<Span> {
+        if let Some(entered) = self.entered.filter(|entered| entered.span == rest) {
+            self.rest = None;
+            return entered.window;
+        }
         let each = self.roots.iter_mut();
         let reach = each
             .map(|root| root.enter(plan, rest.first))
             .fold(Reach::NOWHERE, Reach::or);
         let last = rest.last.min(reach.border - 1);
         self.rest = rest.after(last);
-        reach.bounds?.overlap(Span { last, ..rest })
+        let window = reach
+            .bounds
+            .and_then(|it| it.overlap(Span { last, ..rest }));
+        self.entered = self.rest.is_none().then_some(Entered {
+            span: rest,
+            window,
+            has_lists: false,
+        });
+        window
     }
 }

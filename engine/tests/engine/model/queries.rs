@@ -10,15 +10,17 @@ fn ask_bound(view: &View, expr: &Expr, truth: &[u64], terrain: &mut Terrain) -> 
     let mut query = view.bind(expr)?;
     for _ in 0..3 {
         let (at, window) = (terrain.offset(), terrain.window());
-        assert_eq!(
-            query.first_set(at)?,
-            truth.iter().copied().find(|it| *it >= at)
-        );
-        let inside = truth.iter().filter(|it| window.contains(it)).count();
-        assert_eq!(query.count_range(window)?, inside as u64);
-        assert_eq!(query.is_empty()?, truth.is_empty());
+        let first = truth.iter().copied().find(|it| *it >= at);
+        let inside = truth.iter().filter(|it| window.contains(it)).count() as u64;
+        for _ in 0..6 {
+            match terrain.rng.u8(..4) {
+                0 => assert_eq!(query.first_set(at)?, first),
+                1 => assert_eq!(query.count_range(window.clone())?, inside),
+                2 => assert_eq!(query.is_empty()?, truth.is_empty()),
+                _ => assert_eq!(query.count()?, truth.len() as u64),
+            }
+        }
     }
-    assert_eq!(query.count()?, truth.len() as u64);
     Ok(())
 }
 
