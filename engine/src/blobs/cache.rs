@@ -9,7 +9,9 @@ use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 use crate::base::BlobId;
 
 /// Each shard gets an equal share of the budget, so many would waste it.
-const SHARDS: usize = 4;
+const MOST_SHARDS: u64 = 4;
+/// A smaller shard could not hold the entry of a very large key, which each call would then decode.
+const LEAST_SHARD_BYTES: u64 = 8 << 20;
 /// The cache shrinks and grows in this many steps.
 const STEPS: u64 = 32;
 /// The cache's own bookkeeping and the allocator's, for one item.
@@ -45,7 +47,7 @@ fn usable(budget: u64) -> u64 {
 impl<T: Weighed> Cache<T> {
     pub fn new(budget: u64) -> Arc<Self> {
         let options = OptionsBuilder::new()
-            .shards(SHARDS)
+            .shards(1 << (budget / LEAST_SHARD_BYTES).clamp(1, MOST_SHARDS).ilog2())
             .weight_capacity(usable(budget))
             .estimated_items_capacity((budget >> 15).clamp(1024, 1 << 20) as usize)
             .build()

@@ -12,6 +12,23 @@ pub const CELL_WORDS: usize = 4;
 
 pub type Header = [u64; 8];
 
+/// The cells of one block, with each of their three numbers in a column.
+pub struct Columns([[u64; BLOCK_CELLS]; 3]);
+
+impl Columns {
+    pub const EMPTY: Self = Self([[0; _]; _]);
+
+    #[inline]
+    pub fn put(&mut self, place: usize, Cell([tag, low, high]): Cell) {
+        (self.0[0][place], self.0[1][place], self.0[2][place]) = (tag, low, high);
+    }
+
+    #[inline]
+    pub fn get(&self, place: usize) -> Cell {
+        Cell([0, 1, 2].map(|part| self.0[part][place]))
+    }
+}
+
 /// The number at a place is `base + step * place + (distance << shift)`, wrapping.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Line {
@@ -71,14 +88,14 @@ impl Line {
 
 impl Block {
     /// Appends the bits of `cells` to `words`, the first of which is word `first_word` of all blocks.
-    pub fn pack(cells: &[Cell; BLOCK_CELLS], first_word: u64, words: &mut Vec<u64>) -> Self {
+    pub fn pack(cells: &Columns, first_word: u64, words: &mut Vec<u64>) -> Self {
         let part = |part: usize| {
-            let kept = (0..).zip(cells).filter(|(_, cell)| !cell.is_forgotten());
-            kept.map(move |(place, cell)| (place, cell.0[part]))
+            let kept = (0..BLOCK_CELLS).filter(|place| !cells.get(*place).is_forgotten());
+            kept.map(move |place| (place as u64, cells.0[part][place]))
         };
         // The margin in one of the parts keeps each cell from being all zeros.
         let mut low = Line::fit(part(1), 0, 1);
-        if let Some(step) = cells[BLOCK_CELLS - 1].0[1].checked_sub(cells[0].0[1]) {
+        if let Some(step) = cells.0[1][BLOCK_CELLS - 1].checked_sub(cells.0[1][0]) {
             let step = step.saturating_add(BLOCK_CELLS as u64 / 2) / (BLOCK_CELLS as u64 - 1);
             let sloping = Line::fit(part(1), step, 1);
             low = std::cmp::min_by_key(low, sloping, |line| line.width);
@@ -199,8 +216,11 @@ fn cells_come_back_from_any_block() {
                 cell
             }
         });
-        let mut words = vec![7];
-        let block = Block::decode(&Block::pack(&cells, 0, &mut words).encode());
+        let (mut words, mut columns) = (vec![7], Columns::EMPTY);
+        (0..)
+            .zip(cells)
+            .for_each(|(place, cell)| columns.put(place, cell));
+        let block = Block::decode(&Block::pack(&columns, 0, &mut words).encode());
         words.extend([u64::MAX; CELL_WORDS + 1]);
         for (place, cell) in (0..).zip(cells) {
             let words = words[block.bits_of(place).start as usize / 64..].first_chunk();

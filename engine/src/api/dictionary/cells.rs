@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::block::{BLOCK_CELLS, Block, CELL_WORDS, Header};
+use super::block::{BLOCK_CELLS, Block, CELL_WORDS, Columns, Header};
 use super::cell::{CELL_BYTES, Cell, Contents};
 use super::{HEAP, Id, MAX_ID_BYTES, key};
 use crate::apply::Op;
@@ -121,24 +121,27 @@ pub fn append(tx: &mut Transaction, new: impl Iterator<Item = Cell>, count: usiz
     }
     let mut held = Cells::open(tx)?;
     let first_word = held.packed.byte_len().div_ceil(8);
-    let loose = (first_loose..first_new).map(|offset| held.cell(offset));
-    let mut cells = loose.collect::<Result<Vec<_>>>()?;
+    let (mut cells, mut len) = (Box::new(Columns::EMPTY), 0);
+    for offset in first_loose..first_new {
+        cells.put(len, held.cell(offset)?);
+        len += 1;
+    }
     drop(held);
 
     let (mut headers, mut words) = (Vec::new(), Vec::new());
-    for cell in new {
-        cells.push(cell);
-        if let Some(full) = cells.first_chunk() {
-            headers.push(Block::pack(full, first_word, &mut words).encode());
-            cells.clear();
+    new.for_each(|cell| {
+        cells.put(len, cell);
+        len = (len + 1) % BLOCK_CELLS;
+        if len == 0 {
+            headers.push(Block::pack(&cells, first_word, &mut words).encode());
         }
-    }
+    });
     write_words(tx, &key(PACKED), first_word, &words)?;
     let first_header = first_loose / PER_BLOCK * HEADER_WORDS;
     write_words(tx, &key(HEADERS), first_header, headers.as_flattened())?;
     tx.run(&key(LOOSE), Op::Delete)?;
     let first_loose = first_loose + headers.len() as u64 * PER_BLOCK;
-    write_loose(tx, first_loose, cells.into_iter())
+    write_loose(tx, first_loose, (0..len).map(|place| cells.get(place)))
 }
 
 fn write_loose(tx: &mut Transaction, first: u64, cells: impl Iterator<Item = Cell>) -> Result<()> {
