@@ -117,7 +117,9 @@ impl Chunk {
     pub fn contains(&self, offset: u64) -> bool {
         match self {
             Self::List(list) => list.get(sorted::search(list, offset)) == Some(&offset),
-            Self::Paged(pages) => pages.contains(page_of(offset), offset as u16),
+            Self::Paged(pages) => pages
+                .find(page_of(offset))
+                .is_some_and(|page| page.contains(offset as u16)),
             Self::Values(values) => values.members().contains(offset),
         }
     }

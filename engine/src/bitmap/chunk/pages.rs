@@ -1,7 +1,7 @@
 //! The pages of a chunk, packed end to end so that a scan reads memory in order.
 
 use super::SMALL_BYTES;
-use crate::bitmap::page::{Change, PAGE_WORDS, Page, Run, Words, bits, prefetch};
+use crate::bitmap::page::{Change, PAGE_WORDS, Page, Run, Words, bits};
 use crate::bitmap::sorted::gallop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,17 +137,6 @@ impl Pages {
     #[inline]
     pub fn find(&self, number: u64) -> Option<Page<'_>> {
         self.index_of(number).map(|index| self.page(index))
-    }
-
-    #[inline]
-    pub fn contains(&self, number: u64, suffix: u16) -> bool {
-        // In a dense key this is where the bit lies, so it can be fetched beside the header.
-        if let Some(words) = self.full_bitsets() {
-            let page = number.wrapping_sub(self.first_number) as usize;
-            let word = page.wrapping_mul(PAGE_WORDS) + usize::from(suffix) / 64;
-            prefetch(words.as_ptr().wrapping_add(word));
-        }
-        self.find(number).is_some_and(|page| page.contains(suffix))
     }
 
     #[inline]
