@@ -36,7 +36,8 @@ impl Plan {
         let wanted = (self.nanos(span) / NANOS_PER_TASK) as usize;
         let mut tasks = self.split(span, wanted, u64::MAX);
         // Sparse keys have so few chunks that tasks have to share them.
-        let least = self.useful_threads(span) * LEAST_TASKS_PER_THREAD;
+        let threads = self.useful_threads(span);
+        let least = wanted.clamp(threads * LEAST_TASKS_PER_THREAD, threads * TASKS_PER_THREAD);
         if tasks.len() < least
             && let Some(Span { first, last }) = self.hull().and_then(|hull| hull.overlap(span))
         {

@@ -16,6 +16,8 @@ use parking_lot::Mutex;
 
 /// About twice what it takes to start a thread or to wake one.
 const LINGER: Duration = Duration::from_micros(200);
+/// A pause this long between two looks shows that another thread has had the core.
+const DISPLACED: Duration = Duration::from_micros(30);
 
 /// Helpers that may still be waiting for work. No caller waits for this lock or an inbox's, since
 /// a forked child can inherit them taken.
@@ -92,23 +94,32 @@ impl Drop for Helpers<'_> {
 
 fn help(first: Arc<Offer>) {
     let inbox = Arc::new(Mutex::new(Inbox::default()));
-    let mut next = Some(first);
+    let (mut next, mut has_own_core) = (Some(first), true);
     while let Some(offer) = next {
         let mut progress = offer.lock();
         if let Some(work) = progress.work.take() {
             progress.panic = catch_unwind(AssertUnwindSafe(work)).err();
         }
-        // It is listed before the job can end, so that the caller's next job finds it.
-        match LINGERING.try_lock() {
+        // It is listed before the job can end, so that the caller's next job finds it. One that
+        // shares a core leaves: it may be the caller's, and a new thread would get an idle one.
+        match LINGERING.try_lock().filter(|_| has_own_core) {
             Some(mut all) => all.push(inbox.clone()),
             None => return,
         }
         drop(progress);
-        next = wait_for(|| inbox.lock().offer.take()).or_else(|| {
-            let mut inbox = inbox.lock();
-            inbox.is_closed = inbox.offer.is_none();
-            inbox.offer.take()
+        let mut last_look = Instant::now();
+        next = wait_for(|| {
+            has_own_core &= std::mem::replace(&mut last_look, Instant::now()).elapsed() < DISPLACED;
+            inbox.lock().offer.take()
         });
+        next = next.or_else(|| inbox.lock().take_or_close());
+    }
+}
+
+impl Inbox {
+    fn take_or_close(&mut self) -> Option<Arc<Offer>> {
+        self.is_closed = self.offer.is_none();
+        self.offer.take()
     }
 }
 
