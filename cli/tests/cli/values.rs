@@ -66,3 +66,17 @@ fn ids_have_values_until_they_are_forgotten() {
         "id,value Ada L,11"
     );
 }
+
+#[test]
+fn a_refusal_names_the_last_day_that_lacks_a_property() {
+    let shell = Shell::new();
+    let log = |days: &[&str]| {
+        let rows = days.iter().map(|day| format!("2025-{day},ada,login,DE\n"));
+        format!("time,user,event,country\n{}", rows.collect::<String>())
+    };
+    shell.pipe("import - --property country", log(&["01-01", "04-02"]));
+    shell.pipe("import -", log(&["01-20", "02-10", "03-05"]));
+    let report = "active 'login[country=DE]' --by month";
+    shell.fails(report, 1, "the last is 2025-03-05");
+    shell.ok(&format!("{report} --from 2025-04-01"));
+}

@@ -89,8 +89,14 @@ impl Reader {
             let kept = history.kept_in(gap).last().map(|day| day.day);
             kept.max(history.lost.last_in(gap))
         };
-        match self.gaps.within(span).rev().find_map(last_day) {
-            Some(last) => Err(not_kept(&history.event, &self.family, Some(last))),
+        let last_in = |span| self.gaps.within(span).rev().find_map(last_day);
+        match last_in(span) {
+            // A report asks period by period, and its reader wants to know from when all is well.
+            Some(_) => Err(not_kept(
+                &history.event,
+                &self.family,
+                last_in(Span::SUPPORTED),
+            )),
             None => Ok(()),
         }
     }
