@@ -99,12 +99,6 @@ fn a_standby_shows_only_whole_states_through_kills_of_either_side() {
                 _ => thread::sleep(Duration::from_millis(rng.u64(..10))),
             }
         }
-        // Under Wine the port of a killed source goes on accepting connections that nobody answers.
-        if cfg!(windows) {
-            source.hang_up();
-            acknowledged = writer.join().unwrap();
-            continue;
-        }
         drop(source);
         acknowledged = writer.join().unwrap();
         eventually(|| replication_field(&mut standby.client(), "master_link_status") == "down");

@@ -153,7 +153,8 @@ fn it_runs_as_a_service_on_a_unix_socket() {
     for count in [":1\r\n", ":2\r\n"] {
         let mut command = shell.command("serve --unix-socket socket");
         let process = (command.env("NOTIFY_SOCKET", shell.path("notify")).spawn()).unwrap();
-        let server = Served::at(String::new(), process);
+        let address = String::new();
+        let server = Served { process, address };
         let mut state = [0; 64];
         let len = systemd.recv(&mut state).unwrap();
         assert_eq!(state[..len].trim_ascii(), b"READY=1");
@@ -261,6 +262,7 @@ fn record_until_killed(mut client: Client, writer: usize, first: u64) -> u64 {
         local offset = redis.call('HGET', 'ids', id) \
         if not offset then offset = redis.call('INCR', 'last') redis.call('HSET', 'ids', id, offset) end \
         redis.call('SETBIT', 'login:' .. offset % 4, math.floor(offset / 4), 1) end return 1";
+    client.expect_a_kill();
     let mut next = first;
     loop {
         let ids: String = (next..next + 20)

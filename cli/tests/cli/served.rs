@@ -1,15 +1,13 @@
 //! A running `bitshelf serve`, and a client for it.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::TcpStream;
 use std::process::{Child, Command};
-use std::sync::Mutex;
+use std::time::Duration;
 
 pub struct Served {
     pub process: Child,
     pub address: String,
-    /// Wine leaves the sockets of a killed process open, so there they are shut from this end.
-    sockets: Mutex<Vec<TcpStream>>,
 }
 
 impl Served {
@@ -26,15 +24,7 @@ impl Served {
             assert_ne!(errors.read_line(&mut line).unwrap(), 0, "the server ended");
         }
         let address = line.trim_end().rsplit_once(' ').unwrap().1.to_owned();
-        Self::at(address, process)
-    }
-
-    pub fn at(address: String, process: Child) -> Self {
-        Self {
-            process,
-            address,
-            sockets: Mutex::default(),
-        }
+        Self { process, address }
     }
 
     #[cfg(unix)]
@@ -45,21 +35,7 @@ impl Served {
     }
 
     pub fn client(&self) -> Client {
-        let socket = TcpStream::connect(&self.address).unwrap();
-        if cfg!(windows) {
-            self.sockets
-                .lock()
-                .unwrap()
-                .push(socket.try_clone().unwrap());
-        }
-        Client(BufReader::new(socket))
-    }
-
-    /// On Windows, ends the connections of its clients.
-    pub fn hang_up(&self) {
-        for socket in self.sockets.lock().unwrap().drain(..) {
-            socket.shutdown(Shutdown::Both).ok();
-        }
+        Client(BufReader::new(TcpStream::connect(&self.address).unwrap()))
     }
 }
 
@@ -67,13 +43,18 @@ impl Drop for Served {
     fn drop(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
-        self.hang_up();
     }
 }
 
 pub struct Client(pub BufReader<TcpStream>);
 
 impl Client {
+    /// Wine leaves the sockets of a killed process open, so there only silence tells of its end.
+    pub fn expect_a_kill(&self) {
+        let patience = cfg!(windows).then_some(Duration::from_secs(3));
+        self.0.get_ref().set_read_timeout(patience).unwrap();
+    }
+
     /// Sends inline commands and reads that many lines, unless the server dies first.
     pub fn exchange(&mut self, commands: &str, lines: usize) -> Option<Vec<String>> {
         let request = format!("{commands}\r\n");
@@ -93,6 +74,7 @@ impl Client {
 
 /// Sets bit n of two keys for n = `first`, `first + 1`, …; returns the first not acknowledged.
 pub fn write_until_killed(mut client: Client, writer: usize, first: u64) -> u64 {
+    client.expect_a_kill();
     let mut next = first;
     loop {
         let pair = |n| format!("SETBIT a{writer} {n} 1\nSETBIT b{writer} {n} 1\n");
