@@ -1,5 +1,7 @@
 //! `serve` as a process: killed, signalled, guarded, read beside, and migrated from.
 
+#[cfg(unix)]
+use std::io::{BufRead, BufReader, Write};
 use std::thread;
 use std::time::Duration;
 
@@ -143,7 +145,6 @@ fn serve_fixes_the_zone_that_it_is_given() {
 #[cfg(unix)]
 #[test]
 fn it_runs_as_a_service_on_a_unix_socket() {
-    use std::io::{BufRead, BufReader, Write};
     use std::os::unix::net::{UnixDatagram, UnixStream};
 
     let shell = Shell::new();
