@@ -56,7 +56,7 @@ pub fn with_helpers<'a>(job: impl FnOnce(&Helpers<'a>)) {
 }
 
 impl<'a> Helpers<'a> {
-    /// Offers `work` to another thread. None may take it up, so the job must not depend on it.
+    /// Offers `work` to another thread. The job must not depend on any taking it up.
     #[allow(unsafe_code)]
     pub fn offer(&self, work: impl FnOnce() + Send + 'a) {
         // SAFETY: Only the lifetime changes. `with_helpers` drops `self` within `'a`, and that takes
