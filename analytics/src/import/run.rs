@@ -146,7 +146,8 @@ pub(super) fn run<'a>(
     };
     upkeep::after_write(&mut tx, &settings, &names)?;
 
-    is_loaded &= segments == 0 && written.joined == 0;
+    // Rows that were loaded before can still add ids: those of users who have been forgotten since.
+    is_loaded &= segments == 0 && written.joined == 0 && tx.allotted()? == first_offset;
     let summary = ImportSummary {
         is_repeat: is_loaded && !settled.has_changed,
         incomplete: settled.incomplete,

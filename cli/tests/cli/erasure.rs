@@ -114,3 +114,24 @@ fn a_forgotten_user_is_in_no_file() {
     assert_eq!(shell.ok("list any(*) --ids"), "keeper");
     shell.ok("verify");
 }
+
+#[test]
+fn an_import_that_brings_a_forgotten_user_back_is_listed_and_no_repeat() {
+    let shell = Shell::new();
+    let log = "time,user,event,eur\n2025-01-01,ada,buy,1\n2025-01-01,bo,buy,2\n";
+    let is_repeat = || {
+        let summary = shell.pipe("import - --sum eur", log);
+        let mut lines = summary.lines();
+        lines.any(|line| line.starts_with("repeat") && line.ends_with("yes"))
+    };
+    assert!(!is_repeat() && is_repeat());
+    let listed = shell.ok("imports").lines().count();
+    shell.ok("forget ada");
+    assert!(!is_repeat() && is_repeat());
+    assert_eq!(shell.ok("imports").lines().count(), listed + 1);
+    let totals = shell.words("top buy --sum eur --format csv");
+    assert!(
+        totals.contains("bo,2") && totals.contains("ada,1"),
+        "{totals}"
+    );
+}
