@@ -6,7 +6,7 @@ use bitshelf_analytics::track_all;
 use bitshelf_binding::{Answer, Details, Keywords, report};
 
 use crate::handle::{bitshelf, read, write};
-use crate::pointers::{bitshelf_bytes, bytes, clear, each, put, text};
+use crate::pointers::{bitshelf_bytes, clear, each, put, text};
 use crate::status::{bitshelf_status, call};
 
 /// Records that a user did an event. `details` is empty for an event that happens now, or a JSON
@@ -23,11 +23,20 @@ pub unsafe extern "C" fn bitshelf_track(
     details_length: usize,
     is_first: *mut bool,
 ) -> bitshelf_status {
-    call(|| {
-        let details = Keywords::read(text(details, details_length)?, Details::new)?;
-        let event = details.event(text(event, event_length)?, bytes(user, user_length)?);
-        put(is_first, write(handle, |tx| track_all(tx, &[event]))?[0])
-    })
+    let user = bitshelf_bytes {
+        data: user,
+        length: user_length,
+    };
+    bitshelf_track_many(
+        handle,
+        event,
+        event_length,
+        &user,
+        1,
+        details,
+        details_length,
+        is_first,
+    )
 }
 
 /// Records the same event for `count` users, several times faster than a call for each. Unless

@@ -27,8 +27,7 @@ use super::upkeep::Upkeep;
 use super::{Patience, Presence, directory, reader};
 use crate::base::clock::Clock;
 use crate::base::time::Millis;
-use crate::blobs::Pace;
-use crate::blobs::PageFile;
+use crate::blobs::{Pace, PageFile};
 use crate::catalog::{Cache, Checkpoint, State};
 use crate::{Error, Options, Result};
 

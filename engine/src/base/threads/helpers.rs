@@ -19,7 +19,7 @@ const LINGER: Duration = Duration::from_micros(200);
 /// A pause this long between two looks shows that another thread has had the core.
 const DISPLACED: Duration = Duration::from_micros(30);
 
-/// Helpers that may still be waiting for work. No caller waits for this lock or an inbox's, since
+/// Helpers that may still be waiting for work. No caller blocks on this lock or an inbox's, since
 /// a forked child can inherit them taken.
 static LINGERING: Mutex<Vec<Arc<Mutex<Inbox>>>> = Mutex::new(Vec::new());
 

@@ -139,7 +139,7 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
             _ => return Err(Malformed),
         };
         ensure(number <= LAST_PAGE && len.is_multiple_of(unit) && len <= most)?;
-        pages.add_header(PageHeader {
+        pages.headers.push(PageHeader {
             number,
             count: 0,
             runs: 0,

@@ -54,8 +54,6 @@ pub(super) struct PageHeader {
 #[derive(Debug, Default)]
 pub struct Pages {
     pub(super) headers: Vec<PageHeader>,
-    /// The first page's number. A lookup would otherwise have to wait for that page's header too.
-    pub(super) first_number: u64,
     pub(super) words: Words,
     /// Array suffixes, and the first and last suffix of each run.
     pub(super) suffixes: Vec<u16>,
@@ -142,7 +140,7 @@ impl Pages {
     #[inline]
     fn index_of(&self, number: u64) -> Option<usize> {
         // Page numbers are often consecutive, and then the index follows from the number.
-        let guess = number.wrapping_sub(self.first_number) as usize;
+        let guess = number.wrapping_sub(self.headers.first()?.number) as usize;
         match self.headers.get(guess) {
             Some(header) if header.number == number => Some(guess),
             _ => (self.headers)
@@ -249,16 +247,11 @@ impl Pages {
             }
         }
         let len = used(self) - start;
-        self.add_header(PageHeader {
+        self.headers.push(PageHeader {
             start,
             len,
             ..header
         });
-    }
-
-    pub(super) fn add_header(&mut self, header: PageHeader) {
-        self.headers.push(header);
-        self.first_number = self.headers[0].number;
     }
 
     /// Gives back spare capacity, since the cache's budget counts contents only.

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{u16x8, u16x16, u16x32};
 use smallvec::SmallVec;
 
-use super::array::{GROUP, prefetch_next};
+use super::array::{self, GROUP, prefetch_next};
 use super::simd::vectorized;
 use super::{Page, bits};
 
@@ -252,7 +252,7 @@ fn search_array<S: Simd>(
         .filter(|_| other.len() / 128 <= suffixes.len())
     else {
         return keep_if(suffixes, out, |suffix| {
-            other.binary_search(&suffix).is_ok() == wanted
+            array::contains(other, suffix) == wanted
         });
     };
     let mut groups = other.as_chunks::<GROUP>().0;
