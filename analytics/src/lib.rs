@@ -23,6 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod advice;
 mod calendar;
 mod decimal;
 mod error;
@@ -31,6 +32,7 @@ mod id;
 mod identity;
 mod import;
 mod merge;
+pub mod options;
 mod page;
 mod report;
 mod request;
@@ -44,8 +46,8 @@ pub use error::{BadRow, Error, Result};
 pub use forget::{forget, id_kind};
 pub use identity::alias;
 pub use import::{
-    FileSummary, Filter, Import, ImportSummary, Input, Load, LoadKind, LoadedEvent, LoadedFile,
-    Progress, Quoting, Replaced, SampleRow, Setting, Skipped, loads,
+    EventName, FileSummary, Filter, Import, ImportMode, ImportSummary, Input, Load, LoadKind,
+    LoadedEvent, LoadedFile, Progress, Quoting, Replaced, SampleRow, Setting, Skipped, loads,
 };
 pub use jiff;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};

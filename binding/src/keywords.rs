@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use bitshelf_analytics::options::{Dialect, Flag, Options, ValueKind};
 use bitshelf_analytics::{Error, Result};
 use serde_json::{Map, Value};
 
@@ -11,7 +12,7 @@ use serde_json::{Map, Value};
 pub struct Keywords {
     given: Map<String, Value>,
     /// The names that were asked for, to list beside one that is unknown.
-    known: Vec<&'static str>,
+    known: Vec<String>,
 }
 
 impl Keywords {
@@ -39,16 +40,28 @@ impl Keywords {
         }
     }
 
-    fn take(&mut self, name: &'static str) -> Option<Value> {
-        self.known.push(name);
+    /// Takes the keywords of a command whose options the library defines.
+    pub fn options<T>(&mut self, options: &Options<T>, dialect: Dialect) -> Result<T> {
+        options.read(dialect, |flag: &Flag| {
+            let name = &Dialect::Json.keyword(flag.name);
+            match flag.kind {
+                ValueKind::Switch => Ok(Vec::from_iter(self.flag(name)?.then(String::new))),
+                _ if flag.is_repeated => self.many(name),
+                _ => self.one(name).map(Vec::from_iter),
+            }
+        })
+    }
+
+    fn take(&mut self, name: &str) -> Option<Value> {
+        self.known.push(name.into());
         self.given.remove(name)
     }
 
-    pub(crate) fn flag(&mut self, name: &'static str) -> Result<bool> {
+    pub(crate) fn flag(&mut self, name: &str) -> Result<bool> {
         Ok(self.yes_or_no(name)?.unwrap_or(false))
     }
 
-    pub(crate) fn yes_or_no(&mut self, name: &'static str) -> Result<Option<bool>> {
+    pub(crate) fn yes_or_no(&mut self, name: &str) -> Result<Option<bool>> {
         let read = |value: Value| {
             value
                 .as_bool()
@@ -58,30 +71,27 @@ impl Keywords {
     }
 
     /// A string or a number, read as the command line would read its text.
-    pub(crate) fn one<T: FromStr<Err: Display>>(
-        &mut self,
-        name: &'static str,
-    ) -> Result<Option<T>> {
+    pub(crate) fn one<T: FromStr<Err: Display>>(&mut self, name: &str) -> Result<Option<T>> {
         self.one_with(name, T::from_str)
     }
 
     pub(crate) fn one_with<T, E: Display>(
         &mut self,
-        name: &'static str,
+        name: &str,
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<Option<T>> {
         let value = self.take(name);
         value.map(|value| parsed(name, &value, parse)).transpose()
     }
 
-    pub(crate) fn required<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<T> {
+    pub(crate) fn required<T: FromStr<Err: Display>>(&mut self, name: &str) -> Result<T> {
         self.one(name)?.ok_or_else(|| missing(name))
     }
 
     /// One of some words, in any letter case.
     pub(crate) fn choice<T: Copy>(
         &mut self,
-        name: &'static str,
+        name: &str,
         choices: &[(&str, T)],
     ) -> Result<Option<T>> {
         self.one_with(name, |text| {
@@ -94,7 +104,7 @@ impl Keywords {
     }
 
     /// A flag that may be repeated: a list, or just one.
-    pub(crate) fn many<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<Vec<T>> {
+    pub(crate) fn many<T: FromStr<Err: Display>>(&mut self, name: &str) -> Result<Vec<T>> {
         let values = match self.take(name) {
             Some(Value::Array(values)) => values,
             one => Vec::from_iter(one),
@@ -106,7 +116,7 @@ impl Keywords {
     /// A flag of the form `NAME=VALUE`, as an object. A `null` in it is left out.
     pub(crate) fn pairs<T: FromStr<Err: Display>>(
         &mut self,
-        name: &'static str,
+        name: &str,
     ) -> Result<Vec<(String, T)>> {
         let pairs = match self.take(name) {
             None => Map::new(),

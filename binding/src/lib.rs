@@ -5,16 +5,16 @@
 pub mod checked;
 mod events;
 mod failure;
-mod import;
 mod keywords;
 mod members;
+mod merge;
 mod open;
 mod report;
 
 pub use events::{Details, keep};
 pub use failure::Failure;
-pub use import::{import, merge};
 pub use keywords::Keywords;
 pub use members::Members;
+pub use merge::merge;
 pub use open::Opening;
 pub use report::{Answer, page, report};

@@ -5,6 +5,7 @@ use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bitshelf_analytics::Error;
+use bitshelf_analytics::options::Dialect;
 use bitshelf_binding::Failure;
 
 /// What became of a call. After a failure, bitshelf_message() names the cause.
@@ -61,7 +62,10 @@ impl From<Error> for Refusal {
             Failure::UnknownOutcome => BITSHELF_UNKNOWN_OUTCOME,
             Failure::Internal => BITSHELF_INTERNAL,
         };
-        Refusal(status, error.to_string())
+        match error.advice(Dialect::Json) {
+            Some(advice) => Refusal(status, format!("{error} ({advice})")),
+            None => Refusal(status, error.to_string()),
+        }
     }
 }
 

@@ -90,11 +90,6 @@ fn hide_caught_panics() {
     }));
 }
 
-/// The commands and flags that would get past an error.
-pub fn advice(error: &bitshelf_analytics::Error) -> Option<String> {
-    events::advice(error).or(merge::advice(error).map(Into::into))
-}
-
 /// Runs a command line, whose first word is the program's name, and returns the exit status. It takes
 /// the process for its own: it handles signals, and exits on wrong usage.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
-use bitshelf_analytics::{Copies, Error, MergeSummary, RawKeys, grouped};
+use anyhow::Result;
+use bitshelf_analytics::{Copies, MergeSummary, RawKeys, grouped};
 
 use crate::allocator;
 use crate::database::Database;
+use crate::events::with_advice;
 use crate::output::{self, progress};
 
 const EXAMPLES: &str = "\
@@ -75,31 +76,10 @@ impl Merge {
             let bar = progress::steps("merging", self.sources.len() as u64);
             merge
                 .run(db, bar.wrap_iter(self.sources.iter()))
-                .map_err(with_advice)
+                .map_err(|error| with_advice(error.into()))
         })?;
         report(&summary)
     }
-}
-
-fn with_advice(error: Error) -> anyhow::Error {
-    match advice(&error) {
-        Some(advice) => anyhow!("{error} ({advice})"),
-        None => error.into(),
-    }
-}
-
-/// The flags that would get past a merge's error.
-pub fn advice(error: &Error) -> Option<&'static str> {
-    Some(match error {
-        Error::RawKeys { .. } => {
-            "--raw-keys skip leaves them out, and --raw-keys or adds their bits as they are"
-        }
-        Error::Copied { .. } => {
-            "--copies same takes it for a source that was merged before, and --copies separate \
-             for one whose events are its own"
-        }
-        _ => return None,
-    })
 }
 
 fn report(summary: &MergeSummary) -> Result<()> {

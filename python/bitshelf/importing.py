@@ -54,6 +54,10 @@ class ImportKeywords(FileKeywords, total=False):
     event_name: str | None
     property: Names
     count: bool
+    days_only: bool
+    event_id: str | None
+    guests: bool
+    force: bool
     sum: Names
     decimal_mark: Literal["point", "comma"] | None
     time_format: str | None

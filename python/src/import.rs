@@ -15,7 +15,8 @@ use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_array::{RecordBatchIterator, RecordBatchReader};
 use arrow_schema::ArrowError;
 use bitshelf::Cancel;
-use bitshelf_analytics::{FileSummary, ImportSummary, Input, Progress};
+use bitshelf_analytics::options::Dialect;
+use bitshelf_analytics::{FileSummary, Import, ImportSummary, Input, Progress};
 use bitshelf_binding::Keywords;
 use parking_lot::Mutex;
 use pyo3::exceptions::PyKeyboardInterrupt;
@@ -65,7 +66,11 @@ pub fn run(
     of_users: bool,
     progress: Py<PyAny>,
 ) -> Outcome<String> {
-    let import = Keywords::read(keywords, bitshelf_binding::import)?;
+    let options = match of_users {
+        true => Import::USER_OPTIONS,
+        false => Import::OPTIONS,
+    };
+    let import = Keywords::read(keywords, |it| it.options(&options, Dialect::Python))?;
     let (sender, errands) = mpsc::channel();
     let (caller, cancel) = (Caller(sender), Cancel::new());
     let inputs = inputs.iter().map(|object| input(object, caller.clone()));
@@ -92,7 +97,7 @@ pub fn run(
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     })?;
-    for warning in bitshelf_cli::import_warnings(&summary) {
+    for warning in bitshelf_cli::import_warnings(&summary, Dialect::Python) {
         errors::warn(py, warning.trim_start_matches("warning: "), 3)?;
     }
     Ok(summary_as_json(&summary))

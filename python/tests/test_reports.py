@@ -87,7 +87,7 @@ def test_users_are_listed_and_stored(db: Database) -> None:
         (("active", ["login"], {"from_": "2025-01-01", "last": "1d"}), InvalidError, "both"),
         (("streaks", ["login"], {"last": "1h"}), InvalidError, "days, weeks or months"),
         (("lifecycle", ["login"], {"list": True}), InvalidError, "a period and a stage"),
-        (("total", ["buy"], {"sum": "tax"}), InvalidError, "import --sum tax"),
+        (("total", ["buy"], {"sum": "tax"}), InvalidError, 'import with sum="tax"'),
     ],
 )
 def test_a_refusal_names_its_cause(

@@ -17,7 +17,7 @@ pub enum Setting {
     Anonymous,
     /// `time`.
     Time,
-    /// `event`, or else `as_event`.
+    /// `event`.
     Event,
     /// `segments`.
     Segment,
@@ -27,7 +27,7 @@ pub enum Setting {
     Sum,
     /// `decimal_mark`.
     DecimalMark,
-    /// `append`, or else `replace`.
+    /// `mode`.
     Append,
     /// `filters`.
     Filter,

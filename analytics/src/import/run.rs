@@ -35,7 +35,7 @@ pub(super) fn run<'a>(
     let mut memory = Memory::load(&mut tx)?;
     let first_offset = tx.allotted()?;
     let parted = match memory.first_of_last_load {
-        Some(first) if import.replace && purpose == Purpose::Events => {
+        Some(first) if import.replaces() && purpose == Purpose::Events => {
             Parted::from_last(&mut tx, memory.loads, first)?
         }
         _ => Parted::default(),
@@ -114,7 +114,7 @@ pub(super) fn run<'a>(
         return totals.summarise(&tx, Written::default());
     }
     let kind = match purpose {
-        Purpose::Events if import.replace => LoadKind::Replace,
+        Purpose::Events if import.replaces() => LoadKind::Replace,
         Purpose::Events => LoadKind::Add,
         Purpose::Users => LoadKind::Users,
     };

@@ -2,8 +2,9 @@
 
 use bitshelf::{Db, Options};
 use bitshelf_analytics::{
-    BucketWidth, Copies, IdMode, Import, Measure, Merge, MergeSource, MergeSummary, Period, Policy,
-    RawKeys, Result, RetentionOptions, Setup, Tracker, User, alias, delete_keys, forget,
+    BucketWidth, Copies, IdMode, Import, ImportMode, Measure, Merge, MergeSource, MergeSummary,
+    Period, Policy, RawKeys, Result, RetentionOptions, Setup, Tracker, User, alias, delete_keys,
+    forget,
 };
 use fastrand::Rng;
 
@@ -307,7 +308,7 @@ fn a_value_that_a_source_has_corrected_to_another_is_taken_off() {
     let import = Import {
         properties: vec!["country".into()],
         count: true,
-        replace: true,
+        mode: ImportMode::Replace { force: false },
         ..Import::default()
     };
     for country in ["XX", "DE"] {
@@ -341,7 +342,7 @@ fn shares_go_with_the_sources_days_and_a_day_that_is_back_never_counts_twice() {
     let (office, till) = (Shelf::new(), Shelf::new());
     let import = Import {
         count: true,
-        replace: true,
+        mode: ImportMode::Replace { force: false },
         ..Import::default()
     };
     let log = "user,time,event\nada,2029-06-01,buy\nada,2029-12-30,buy\n";

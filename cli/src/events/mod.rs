@@ -8,10 +8,10 @@ macro_rules! cells {
 }
 
 mod active;
-mod advice;
 mod catalog;
 mod compare;
 mod days;
+mod flags;
 mod funnel;
 mod import;
 mod keep;
@@ -27,11 +27,12 @@ mod triangle;
 mod user;
 mod who;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use bitshelf_analytics::Error;
+use bitshelf_analytics::options::Dialect;
 use clap::error::ErrorKind;
 
 use crate::database::Database;
-pub use advice::advice;
 pub use import::warnings as import_warnings;
 pub use track::SetupArgs;
 
@@ -81,7 +82,15 @@ impl Command {
             Self::Keep(command) => command.run(database),
             Self::Rollup(command) => command.run(database),
         };
-        outcome.map_err(advice::add_to)
+        outcome.map_err(with_advice)
+    }
+}
+
+pub fn with_advice(error: anyhow::Error) -> anyhow::Error {
+    let advice = |error: &Error| error.advice(Dialect::CommandLine);
+    match error.downcast_ref().and_then(advice) {
+        Some(advice) => anyhow!("{} ({advice})", crate::output::describe(&error)),
+        None => error,
     }
 }
 

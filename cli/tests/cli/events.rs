@@ -89,8 +89,8 @@ fn mistakes_name_their_cause() {
         1,
         "did you mean \"plan:pro\"",
     );
-    shell.fails("active login --split country", 1, "import --segment");
-    shell.fails("active login --last 1h", 1, "keep EVENT --buckets");
+    shell.fails("active login --split country", 1, "import with --segment");
+    shell.fails("active login --last 1h", 1, "`keep` with --buckets");
     shell.fails("streaks login --last 1h", 2, "in days");
     shell.fails(
         "lifecycle login --by week --period 2025-01-13 --stage dormant --store k",

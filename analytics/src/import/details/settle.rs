@@ -109,7 +109,7 @@ pub fn settle(
             details.save(tx)?;
         }
     }
-    ledger.save(tx, rules.import.replace).map(|()| settled)
+    ledger.save(tx, rules.import.replaces()).map(|()| settled)
 }
 
 impl Settling<'_> {
@@ -137,7 +137,7 @@ impl Settling<'_> {
 
     /// The record of an event that has got rows without any details.
     fn leave_out(&self, tx: &mut Transaction, event: &str, days: &[Day]) -> Result<Details> {
-        let (mut details, replaces) = (Details::load(tx, event)?, self.rules.import.replace);
+        let (mut details, replaces) = (Details::load(tx, event)?, self.rules.import.replaces());
         if replaces {
             details.clear(tx, days, |_| true)?;
         }
@@ -178,7 +178,7 @@ impl Settling<'_> {
         for (&day, piles) in sources {
             let is_lost = before.lost.users_on(day).is_some() && !restored.contains(&day);
             let is_fresh =
-                before.lacks(day) || restored.contains(&day) || (import.replace && !is_lost);
+                before.lacks(day) || restored.contains(&day) || (import.replaces() && !is_lost);
             let (was_tracked, file) = (details.tracked.holds(day), |pile: &Source| {
                 &self.ledger.files[pile.file]
             });
@@ -210,9 +210,9 @@ impl Settling<'_> {
                 };
                 let new: Vec<&Source> = piles.iter().filter(is_new).collect();
                 if family.measure.is_some() && !is_fresh && !new.is_empty() {
-                    if import.replace {
+                    if import.replaces() {
                         details.spoil_archive();
-                    } else if !import.append {
+                    } else if !import.appends() {
                         let files: BTreeSet<usize> = new.iter().map(|pile| pile.file).collect();
                         for index in files {
                             self.ledger.check_overlap(
@@ -291,7 +291,7 @@ impl Settling<'_> {
                 && !was_tracked.holds(day);
             before.lost.users_on(day).is_some()
                 && horizon <= Some(day)
-                && (self.rules.import.replace || is_loaded_again)
+                && (self.rules.import.replaces() || is_loaded_again)
         });
         if !days.is_empty() {
             History::load(tx, event)?.restore(tx, &days)?;

@@ -240,10 +240,7 @@ impl Choice<'_> {
     fn what(&mut self, layout: &mut Layout) -> Result<(), Failure> {
         let (import, earlier, preset) = (self.import, self.earlier, self.preset);
         let is_named = import.event.is_some() || earlier.event.is_some();
-        let event = import
-            .as_event
-            .as_deref()
-            .or(preset.as_event.filter(|_| !is_named));
+        let event = import.as_event().or(preset.as_event.filter(|_| !is_named));
         (layout.event, layout.kind.event) = match event {
             Some(event) => {
                 let column = self
@@ -252,8 +249,9 @@ impl Choice<'_> {
                 (Some(column), earlier.event.clone())
             }
             None => {
+                let column = import.event_column().map(str::to_owned);
                 let (event, name) =
-                    self.essential(&EVENT, &import.event, &earlier.event, preset.event)?;
+                    self.essential(&EVENT, &column, &earlier.event, preset.event)?;
                 (Some(event), name)
             }
         };

@@ -65,7 +65,7 @@ impl<'a> Bitmaps<'a> {
                 attributes::claim(tx, segment, self.spellings)?;
             }
             key = claims::key(rules.load, segment);
-        } else if rules.import.replace
+        } else if rules.import.replaces()
             || (order.is_none() && target.is_ambiguous())
             || (was_written && tx.count(&key)? >= LARGE_KEY_BITS)
         {
@@ -79,7 +79,7 @@ impl<'a> Bitmaps<'a> {
     /// Gives the parked bits to their keys.
     pub fn finish(&self, tx: &mut Transaction, order: usize) -> Result<()> {
         let rules = self.rules;
-        if rules.import.replace {
+        if rules.import.replaces() {
             replace::clear_days(tx, rules, self.parked.keys().copied(), order)?;
         }
         for (&number, &places) in &self.parked {

@@ -1,8 +1,8 @@
 //! What must be refused, and what must never count twice.
 
 use bitshelf_analytics::{
-    Decimal, DecimalMark, Error, Import, Input, Measure, Policy, Result, Setting, Tracker, User,
-    delete_keys,
+    Decimal, DecimalMark, Error, EventName, Import, ImportMode, Input, Measure, Policy, Result,
+    Setting, Tracker, User, delete_keys,
 };
 
 use crate::shelf::{Shelf, assert_fails, day};
@@ -15,7 +15,7 @@ const EVENING: &str = "ada,2029-12-03 20:00,DE,5\nbo,2029-12-03 21:00,,\n";
 
 fn plain() -> Import {
     Import {
-        as_event: Some("buy".into()),
+        event: Some(EventName::Fixed("buy".into())),
         ..Import::default()
     }
 }
@@ -69,7 +69,7 @@ fn a_retried_or_overlapping_load_never_counts_twice() -> Result<()> {
     load(
         &shelf,
         &Import {
-            append: true,
+            mode: ImportMode::Append,
             ..full()
         },
         &[NOON],
@@ -78,7 +78,7 @@ fn a_retried_or_overlapping_load_never_counts_twice() -> Result<()> {
     load(
         &shelf,
         &Import {
-            replace: true,
+            mode: ImportMode::Replace { force: false },
             ..full()
         },
         &[&corrected],

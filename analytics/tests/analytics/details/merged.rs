@@ -1,6 +1,6 @@
 //! Details that were recorded on several devices, and merged.
 
-use bitshelf_analytics::{IdMode, Import, Merge, MergeSource, Policy, Setup};
+use bitshelf_analytics::{IdMode, Import, ImportMode, Merge, MergeSource, Policy, Setup};
 use fastrand::Rng;
 
 use super::{DAYS, EVENTS, Row, log, questions, track, with_details};
@@ -32,7 +32,7 @@ fn record(devices: &[Shelf], rng: &mut Rng, count: usize, days: std::ops::Range<
     for (device, unit) in devices.iter().zip([1000, 1, 10]) {
         let rows = Vec::from_iter((0..count).map(|_| Row::random(rng, days.clone(), unit)));
         let import = Import {
-            append: true,
+            mode: ImportMode::Append,
             ..with_details()
         };
         device.import(&import, log(&rows)).unwrap();

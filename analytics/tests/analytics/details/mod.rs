@@ -7,7 +7,7 @@ mod questions;
 
 use bitshelf_analytics::jiff::ToSpan;
 use bitshelf_analytics::jiff::civil::{Date, date};
-use bitshelf_analytics::{Decimal, IdMode, Import, Policy, Setup, Tracker, User};
+use bitshelf_analytics::{Decimal, IdMode, Import, ImportMode, Policy, Setup, Tracker, User};
 use fastrand::Rng;
 
 use crate::shelf::Shelf;
@@ -103,7 +103,7 @@ fn run(seed: u64) {
             0 => track(&shelf, &rows),
             1 => {
                 let append = Import {
-                    append: true,
+                    mode: ImportMode::Append,
                     ..import.clone()
                 };
                 shelf.import(&append, log(&rows)).unwrap();
@@ -112,7 +112,7 @@ fn run(seed: u64) {
             }
             2 => {
                 let replace = Import {
-                    replace: true,
+                    mode: ImportMode::Replace { force: false },
                     ..import.clone()
                 };
                 shelf.import(&replace, log(&rows)).unwrap();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use bitshelf_analytics::{IdMode, Import, Input, Setting, Setup};
+use bitshelf_analytics::{EventName, IdMode, Import, Input, Setting, Setup};
 
 use super::assert_asks;
 use crate::shelf::{Shelf, assert_fails, day};
@@ -41,7 +41,7 @@ fn columns_are_found_or_the_candidates_listed() {
     let chosen = Import {
         user: Some("WHO_IT_WAS".into()),
         time: Some("b".into()),
-        as_event: Some("order".into()),
+        event: Some(EventName::Fixed("order".into())),
         separator: Some(b'~'),
         ..Import::default()
     };

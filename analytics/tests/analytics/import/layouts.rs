@@ -1,6 +1,6 @@
 //! Choosing columns, and choosing the same ones the next day.
 
-use bitshelf_analytics::{DateOrder, Import, Setting};
+use bitshelf_analytics::{DateOrder, EventName, Import, Setting};
 
 use super::{assert_asks, contents, some, with};
 use crate::shelf::Shelf;
@@ -9,7 +9,7 @@ use crate::shelf::Shelf;
 fn a_first_row_is_never_taken_for_the_header() {
     let (shelf, log) = (Shelf::new(), "11,open,1735787000\n12,open,1735787100\n");
     let named = |[user, event, time]: [&str; 3]| {
-        with(|it| (it.user, it.event, it.time) = (some(user), some(event), some(time)))
+        with(|it| (it.user, it.event, it.time) = (some(user), Some(event.into()), some(time)))
     };
     for import in [
         Import::default(),
@@ -137,7 +137,10 @@ fn chosen_columns_and_zones_are_remembered() {
     // The event of all rows belongs to one file.
     let orders = "customer,paid_at,total\n1,2025-01-01,5";
     shelf
-        .import(&with(|it| it.as_event = some("order")), orders)
+        .import(
+            &with(|it| it.event = Some(EventName::Fixed("order".into()))),
+            orders,
+        )
         .unwrap();
     assert_asks(
         shelf.import(&Import::default(), orders),

@@ -1,6 +1,8 @@
 //! The record of loads, replacing one, dry runs, and tables of users.
 
-use bitshelf_analytics::{BucketWidth, Import, Input, Load, LoadKind, Policy, forget, loads};
+use bitshelf_analytics::{
+    BucketWidth, Import, ImportMode, Input, Load, LoadKind, Policy, forget, loads,
+};
 
 use super::{some, with};
 use crate::shelf::Shelf;
@@ -61,7 +63,8 @@ fn replacing_takes_back_the_days_that_the_files_have_rows_for() {
     let wrong = "user,time,event\nbot,2025-01-01 03:00,e\na,2025-01-01 09:00,e\nb,2025-01-02,e\nc,2025-01-01,f";
     shelf.load(wrong);
     for memory in [0, 1 << 26] {
-        let replacing = with(|it| (it.replace, it.memory) = (true, memory));
+        let replacing =
+            with(|it| (it.mode, it.memory) = (ImportMode::Replace { force: false }, memory));
         let parts = [
             "user,time,event\na,2025-01-01 09:00,e",
             "user,time,event\nd,2025-01-01 09:10,e",

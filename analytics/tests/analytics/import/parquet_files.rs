@@ -1,5 +1,7 @@
 //! Parquet's types, encodings and damage.
 
+use bitshelf_analytics::EventName;
+
 use std::sync::Arc;
 
 use bitshelf_analytics::Import;
@@ -9,7 +11,7 @@ use parquet::data_type::ByteArray;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{contents, some, with};
+use super::{contents, with};
 use crate::shelf::{Shelf, assert_fails};
 
 /// The values of one leaf, then its definition and repetition levels where it has any.
@@ -206,7 +208,9 @@ fn every_encoding_and_compression_reads_as_the_csv_does() {
     let csv = rows
         .iter()
         .map(|(user, time, plan)| format!("{user},{time},{}\n", plans[*plan]));
-    let import = with(|it| (it.as_event, it.segments) = (some("e"), vec!["plan".into()]));
+    let import = with(|it| {
+        (it.event, it.segments) = (Some(EventName::Fixed("e".into())), vec!["plan".into()])
+    });
     let expected = contents(
         &import,
         "user,ts,plan\n".to_owned() + &csv.collect::<String>(),
@@ -305,7 +309,9 @@ fn texts_are_read_across_pages_whether_coded_spelled_out_or_null() {
     let line = |(user, plan): &(String, Option<String>)| {
         format!("{user},1735787000,{}\n", plan.as_deref().unwrap_or(""))
     };
-    let import = with(|it| (it.as_event, it.segments) = (some("e"), vec!["plan".into()]));
+    let import = with(|it| {
+        (it.event, it.segments) = (Some(EventName::Fixed("e".into())), vec!["plan".into()])
+    });
     let expected = contents(
         &import,
         "user,ts,plan\n".to_owned() + &String::from_iter(rows.iter().map(line)),

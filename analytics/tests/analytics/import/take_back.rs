@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use bitshelf_analytics::{Import, Input, Replaced, delete_keys, forget};
+use bitshelf_analytics::{Import, ImportMode, Input, Replaced, delete_keys, forget};
 
 use super::with;
 use crate::shelf::{Shelf, day};
@@ -14,7 +14,11 @@ fn load(shelf: &Shelf, replace: bool, rows: &[(&str, &str, u32, &str)]) -> Vec<R
     for (user, device, day, plan) in rows {
         log += &format!("{user},{device},2025-01-{day:02},e,{plan}\n");
     }
-    let import = with(|it| (it.replace, it.segments) = (replace, vec!["plan".into()]));
+    let mode = match replace {
+        true => ImportMode::Replace { force: false },
+        false => ImportMode::Add,
+    };
+    let import = with(|it| (it.mode, it.segments) = (mode, vec!["plan".into()]));
     shelf.import(&import, log).unwrap().replaced
 }
 

@@ -276,8 +276,9 @@ fn access_logs_in_both_formats() {
         contents(&Import::default(), log),
         ["request:2025-10-11=192.0.2.1,192.0.2.2,2001:db8::1"]
     );
-    let pages =
-        with(|it| (it.event, it.filters) = (some("path"), vec!["status!=400".parse().unwrap()]));
+    let pages = with(|it| {
+        (it.event, it.filters) = (Some("path".into()), vec!["status!=400".parse().unwrap()])
+    });
     assert_eq!(
         contents(&pages, log),
         ["/a:2025-10-11=192.0.2.1", "/b:2025-10-11=2001:db8::1"]

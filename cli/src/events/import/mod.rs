@@ -1,7 +1,6 @@
 //! `import` and `import-users`, and the commands that go with them.
 
 mod alias;
-mod flags;
 mod loads;
 mod summary;
 
@@ -9,13 +8,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use bitshelf::Db;
-use bitshelf_analytics::{self as analytics, DateOrder, DecimalMark, Error, Input, Setting};
-use clap::builder::PossibleValuesParser;
+use bitshelf_analytics::options::Options;
+use bitshelf_analytics::{self as analytics, Input};
 
-use self::flags::FileArgs;
+use super::flags::{Declared, Flags};
 use crate::allocator;
 use crate::database::Database;
-use crate::output::{Format, progress};
+use crate::output::{Format, FormatArg, progress};
 
 pub use alias::Alias;
 pub use loads::Imports;
@@ -34,130 +33,58 @@ Examples:
   bitshelf import amplitude-export.zip --dry-run
   bitshelf import orders/ --user customer.id --time paid_at --as order --filter status=paid")]
 pub struct Import {
-    /// The vendor whose export this is [default: told from the columns]
-    #[arg(long, value_name = "NAME", ignore_case = true,
-          value_parser = PossibleValuesParser::new(analytics::Import::presets()))]
-    preset: Option<String>,
-    /// The column of anonymous ids; a row that also has a user joins the two
-    #[arg(long, value_name = "COL")]
-    anonymous: Option<String>,
-    /// The column of dates or times
-    #[arg(long, value_name = "COL")]
-    time: Option<String>,
-    /// The column of event names
-    #[arg(long, value_name = "COL")]
-    event: Option<String>,
-    /// Record every row as this event
-    #[arg(long = "as", value_name = "EVENT", conflicts_with = "event")]
-    as_event: Option<String>,
-    /// Keep a bitmap COL:VALUE of the users seen with each value of this column
-    #[arg(long, value_name = "COL")]
-    segment: Vec<String>,
-    /// Keep each event's users by day and value of this column; COL+COL keeps combinations
-    #[arg(long, value_name = "COL")]
-    property: Vec<String>,
-    /// Keep how often each user did each event each day
-    #[arg(long)]
-    count: bool,
-    /// Keep the exact sum of this column for each user, event and day
-    #[arg(long, value_name = "COL")]
-    sum: Vec<String>,
-    /// How to read the amount 1,234, if no other in the file settles it
-    #[arg(long, value_name = "MARK", ignore_case = true)]
-    decimal_mark: Option<Mark>,
-    /// The format of times in none of the known forms, such as '%d%m%Y %H.%M'
-    #[arg(long, value_name = "STRFTIME")]
-    time_format: Option<String>,
-    /// How to read 01/02/2025, if no date in the logs settles it
-    #[arg(long, value_name = "ORDER", ignore_case = true)]
-    date_order: Option<Order>,
-    /// The zone of times without an offset [default: the vendor's, or else the database's]
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    source_tz: Option<String>,
-    /// Accept days in the future
-    #[arg(long)]
-    allow_future: bool,
-    /// Accept January 1970 and 1900-01-01, which usually stand for a missing time
-    #[arg(long)]
-    allow_epoch: bool,
-    /// Make these files the whole truth for each event and day that they have rows for
-    #[arg(long)]
-    replace: bool,
-    /// Add the counts and sums of files whose times overlap an earlier import
-    #[arg(long, conflicts_with = "replace")]
-    append: bool,
     #[command(flatten)]
-    files: FileArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Order {
-    Dmy,
-    Mdy,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Mark {
-    /// As in 1,234.50
-    Point,
-    /// As in 1.234,50
-    Comma,
+    options: Flags<Import>,
+    #[command(flatten)]
+    files: Files,
 }
 
 /// Give users their present plan, country or other attributes, and take away the old ones
 ///
-/// Reads the same formats as `import`, but needs no time or event.
+/// Reads the same formats as `import`, but needs no time or event. Without --segment, every column but the user's
+/// is kept.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   bitshelf import-users users.csv --segment plan --segment country
   bitshelf active login --split plan")]
 pub struct ImportUsers {
-    /// A column to keep as bitmaps COL:VALUE [default: all but the user's]
-    #[arg(long, value_name = "COL")]
-    segment: Vec<String>,
     #[command(flatten)]
-    files: FileArgs,
+    options: Flags<ImportUsers>,
+    #[command(flatten)]
+    files: Files,
+}
+
+#[derive(clap::Args)]
+struct Files {
+    /// Files, folders or zip archives; - is standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    format: FormatArg,
+}
+
+impl Declared for Import {
+    type Value = analytics::Import;
+    const OPTIONS: Options<Self::Value> = analytics::Import::OPTIONS;
+}
+
+impl Declared for ImportUsers {
+    type Value = analytics::Import;
+    const OPTIONS: Options<Self::Value> = analytics::Import::USER_OPTIONS;
 }
 
 impl Import {
     pub fn run(self, database: &Database) -> Result<()> {
-        let (paths, format, options) = self.files.into_parts();
-        let import = analytics::Import {
-            preset: self.preset,
-            anonymous: self.anonymous,
-            time: self.time,
-            event: self.event,
-            as_event: self.as_event,
-            segments: self.segment,
-            properties: self.property,
-            count: self.count,
-            sums: self.sum,
-            decimal_mark: self.decimal_mark.map(|mark| match mark {
-                Mark::Point => DecimalMark::Point,
-                Mark::Comma => DecimalMark::Comma,
-            }),
-            append: self.append,
-            time_format: self.time_format,
-            date_order: self.date_order.map(|order| match order {
-                Order::Dmy => DateOrder::DayFirst,
-                Order::Mdy => DateOrder::MonthFirst,
-            }),
-            source_zone: self.source_tz,
-            allow_future: self.allow_future,
-            allow_epoch: self.allow_epoch,
-            replace: self.replace,
-            ..options
-        };
-        run(database, import, Rows::Events, paths, format)
+        let Files { paths, format } = self.files;
+        run(database, self.options.0, Rows::Events, paths, format.format)
     }
 }
 
 impl ImportUsers {
     pub fn run(self, database: &Database) -> Result<()> {
-        let (paths, format, mut import) = self.files.into_parts();
-        import.segments = self.segment;
-        run(database, import, Rows::Users, paths, format)
+        let Files { paths, format } = self.files;
+        run(database, self.options.0, Rows::Users, paths, format.format)
     }
 }
 
@@ -202,49 +129,4 @@ fn run(
         })
     })?;
     summary::print(&summary, rows, import.dry_run, format)
-}
-
-/// The flags that would get past an import's error.
-pub fn advice(error: &Error) -> Option<String> {
-    let flags = error.setting().and_then(flags_for);
-    match (error, flags) {
-        (Error::BadRow(_), Some(flags)) => {
-            Some(format!("{flags}; --skip-bad-rows leaves such rows out"))
-        }
-        (Error::BadRow(_), None) => Some("--skip-bad-rows leaves such rows out".into()),
-        (_, flags) => flags.map(Into::into),
-    }
-}
-
-fn flags_for(setting: Setting) -> Option<&'static str> {
-    Some(match setting {
-        Setting::User => "choose the user's column with --user COL",
-        Setting::Anonymous => "choose one with --anonymous COL",
-        Setting::Time => "choose one with --time COL",
-        Setting::Event => "choose one with --event COL, or give all rows one event with --as EVENT",
-        Setting::Segment => "choose one with --segment COL",
-        Setting::Property => "choose one with --property COL",
-        Setting::Sum => "choose one with --sum COL",
-        Setting::DecimalMark => "say which with --decimal-mark point or --decimal-mark comma",
-        Setting::Append => {
-            "--replace makes these files the whole truth for their days, and --append adds their rows"
-        }
-        Setting::Filter => "choose one with --filter COL=VALUE",
-        Setting::NoHeader => {
-            "with --no-header the columns are named 1, 2 and so on, as in --user 1"
-        }
-        Setting::Quoting => {
-            "--quoting none reads quotes as text, --quoting backslash reads \\\" and --quoting rfc \
-             cells of several lines"
-        }
-        Setting::Encoding => {
-            "name the file's encoding with --encoding, such as windows-1252 or gbk"
-        }
-        Setting::TimeFormat => "--time-format STRFTIME says how times are written",
-        Setting::DateOrder => "say which comes first with --date-order dmy or --date-order mdy",
-        Setting::AllowFuture => "--allow-future accepts it",
-        Setting::AllowEpoch => "--allow-epoch accepts it",
-        Setting::AllowId => "--allow-id ID accepts one that is a real name",
-        _ => return None,
-    })
 }

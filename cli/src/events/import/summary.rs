@@ -1,15 +1,18 @@
 //! Prints what an import read.
 
 use anyhow::Result;
+use bitshelf_analytics::options::Dialect;
 use bitshelf_analytics::{FileSummary, ImportSummary, Replaced, grouped};
 
-use super::{Rows, flags_for};
+use super::Rows;
 use crate::output::{self, Cell, Format, Table};
 
 pub fn print(summary: &ImportSummary, rows: Rows, is_dry_run: bool, format: Format) -> Result<()> {
     let whole = summary.replaced.iter().filter(|it| it.days_left == 0);
     whole.for_each(note_taken_back);
-    warnings(summary).iter().for_each(output::note);
+    warnings(summary, Dialect::CommandLine)
+        .iter()
+        .for_each(output::note);
     for sample in &summary.samples {
         let (user, event, day) = (&sample.user, &sample.event, sample.day);
         output::note(format_args!("read: {user:?} did {event:?} on {day}"));
@@ -29,13 +32,13 @@ fn rows(count: u64) -> String {
 }
 
 /// What an import left out, could not take back, or may have misunderstood.
-pub fn warnings(summary: &ImportSummary) -> Vec<String> {
+pub fn warnings(summary: &ImportSummary, dialect: Dialect) -> Vec<String> {
     let mut lines = Vec::new();
     for row in &summary.bad_rows {
         lines.push(format!("skipped: {row}"));
     }
     for skipped in &summary.skipped_by_reason {
-        let flags = skipped.setting.and_then(flags_for);
+        let flags = skipped.setting.map(|setting| setting.advice(dialect));
         let advice = flags.map(|flags| format!(" ({flags})")).unwrap_or_default();
         lines.push(format!("skipped in all: {skipped}{advice}"));
     }
@@ -56,7 +59,8 @@ pub fn warnings(summary: &ImportSummary) -> Vec<String> {
     for event in &summary.incomplete {
         lines.push(format!(
             "warning: {event:?} keeps a property, count or sum that some of these days lack; import \
-             all their files with its flag, or with that and --replace"
+             all their files with its flag, or with that and {}",
+            dialect.setting("replace", None)
         ));
     }
     (summary.replaced.iter()).for_each(|replaced| warn_of_leftovers(replaced, &mut lines));

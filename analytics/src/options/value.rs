@@ -1,0 +1,56 @@
+//! The values of options, read from text.
+
+/// What an option's value is, for help, completion and type annotations.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ValueKind {
+    /// There is none: the option is on or off.
+    Switch,
+    /// Any text.
+    Text,
+    /// A whole number.
+    Integer,
+    /// A whole number, or one with a unit, such as `64MiB` or `30m`.
+    Quantity,
+    /// A calendar day.
+    Day,
+    /// An expression over keys.
+    Expression,
+    /// One of these words, in any letter case.
+    Word(Vec<&'static str>),
+}
+
+/// A type that an option's text is read as.
+pub(crate) trait Value: Sized {
+    fn kind() -> ValueKind {
+        ValueKind::Text
+    }
+
+    /// The value, or why the text is none.
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+/// A type with a word for each value.
+pub(crate) trait Choice: Copy + 'static {
+    const WORDS: &[(&str, Self)];
+}
+
+impl<T: Choice> Value for T {
+    fn kind() -> ValueKind {
+        ValueKind::Word(words::<T>())
+    }
+
+    fn parse(text: &str) -> Result<T, String> {
+        let found = T::WORDS.iter().find(|it| it.0.eq_ignore_ascii_case(text));
+        (found.map(|it| it.1)).ok_or_else(|| format!("it is one of {}", words::<T>().join(", ")))
+    }
+}
+
+fn words<T: Choice>() -> Vec<&'static str> {
+    T::WORDS.iter().map(|it| it.0).collect()
+}
+
+impl Value for String {
+    fn parse(text: &str) -> Result<String, String> {
+        Ok(text.into())
+    }
+}
