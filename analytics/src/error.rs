@@ -225,6 +225,14 @@ impl Error {
     }
 }
 
+pub(crate) fn check_limit(what: &'static str, count: usize, limit: usize) -> Result<()> {
+    if count > limit {
+        let limit = limit as u64;
+        return Err(Error::TooLarge { what, limit });
+    }
+    Ok(())
+}
+
 fn totals(skipped: &[Skipped]) -> String {
     Vec::from_iter(skipped.iter().map(Skipped::to_string)).join("; ")
 }

@@ -26,6 +26,7 @@
 mod advice;
 mod calendar;
 mod decimal;
+mod digits;
 mod error;
 mod forget;
 mod id;
@@ -42,6 +43,7 @@ mod track;
 
 pub use calendar::Period;
 pub use decimal::{Decimal, DecimalMark};
+pub use digits::grouped;
 pub use error::{BadRow, Error, Result};
 pub use forget::{forget, id_kind};
 pub use identity::alias;
@@ -51,7 +53,7 @@ pub use import::{
 };
 pub use jiff;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
-pub use page::{Page, grouped};
+pub use page::Page;
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution, Entry,
     EventSummary, FunnelStep, Lifecycle, Outline, Reports, Retention, RetentionCell,

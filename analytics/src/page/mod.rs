@@ -15,8 +15,6 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::{Error, Period, Reports, Result};
 
-pub use text::grouped;
-
 /// Without a choice of events, the page has those with the most users.
 const MOST_EVENTS: usize = 12;
 /// Every day of every tab is in the file. This is 50 years for the default tabs.

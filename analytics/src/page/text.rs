@@ -2,19 +2,8 @@
 
 use jiff::civil::Date;
 
+pub(super) use crate::grouped;
 use crate::{Decimal, Period};
-
-/// A number with commas between its thousands, as reports for people print it.
-///
-/// ```
-/// assert_eq!(bitshelf_analytics::grouped(1234567), "1,234,567");
-/// ```
-pub fn grouped(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
-}
 
 fn unit(number: f64) -> (f64, &'static str) {
     let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];

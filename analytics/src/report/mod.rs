@@ -33,6 +33,7 @@ use jiff::civil::Date;
 use parking_lot::Mutex;
 
 use crate::calendar::Day;
+use crate::error::check_limit;
 use crate::store::Settings;
 use crate::{Error, Measure, Period, Result};
 
@@ -222,12 +223,4 @@ impl<'a> Reports<'a> {
     fn days_elsewhere(&self, event: &str) -> impl DoubleEndedIterator<Item = Day> {
         self.whole().into_iter().flat_map(|whole| whole.days(event))
     }
-}
-
-pub(crate) fn check_limit(what: &'static str, count: usize, limit: usize) -> Result<()> {
-    if count > limit {
-        let limit = limit as u64;
-        return Err(Error::TooLarge { what, limit });
-    }
-    Ok(())
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use bitshelf::View;
 use jiff::civil::Date;
 
-use crate::report::check_limit;
+use crate::error::check_limit;
 use crate::{
     BucketWidth, Confidence, Entry, Error, Measure, Period, Reports, Result, RetentionOptions,
     Stage, StepOrder,

@@ -6,7 +6,7 @@ use bitshelf::{Key, Transaction, View};
 
 use super::Event;
 use crate::calendar::Day;
-use crate::report::check_limit;
+use crate::error::check_limit;
 use crate::store::details::{self, Details, Family, MOST_VALUES, Part, Series};
 use crate::store::{History, Settings};
 use crate::{Decimal, Error, Measure, Result, id};

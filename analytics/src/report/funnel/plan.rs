@@ -6,7 +6,7 @@ use bitshelf::Expr;
 
 use crate::Result;
 use crate::calendar::{Day, Span};
-use crate::report::check_limit;
+use crate::error::check_limit;
 use crate::report::selection::Events;
 use crate::store::details::{Family, Series};
 use crate::store::{History, keys};

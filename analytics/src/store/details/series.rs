@@ -76,7 +76,7 @@ impl Family {
     /// Refuses more families than one event may have.
     pub fn check_number(families: usize) -> Result<()> {
         let what = "an event's number of properties times its number of counts and sums";
-        crate::report::check_limit(what, families, MOST_FAMILIES)
+        crate::error::check_limit(what, families, MOST_FAMILIES)
     }
 
     /// The columns of a property that is written `country` or `country+platform`, sorted.
