@@ -84,6 +84,7 @@ impl Setting {
         Setting::Anonymous => "choose one with {--anonymous COL}",
         Setting::Time => "choose one with {--time COL}",
         Setting::Event => "choose one with {--event COL}, or give all rows one event with {--as EVENT}",
+        Setting::EventId => "choose one with {--event-id COL}",
         Setting::Segment => "choose one with {--segment COL}",
         Setting::Property => "choose one with {--property COL}",
         Setting::Sum => "choose one with {--sum COL}",

@@ -37,10 +37,12 @@ pub mod options;
 mod page;
 mod report;
 mod request;
+mod setting;
 mod store;
 mod time;
 mod track;
 
+pub use bitshelf_input::{Input, Quoting};
 pub use calendar::Period;
 pub use decimal::{Decimal, DecimalMark};
 pub use digits::grouped;
@@ -48,8 +50,8 @@ pub use error::{BadRow, Error, Result};
 pub use forget::{forget, id_kind};
 pub use identity::alias;
 pub use import::{
-    EventName, FileSummary, Filter, Import, ImportMode, ImportSummary, Input, Load, LoadKind,
-    LoadedEvent, LoadedFile, Progress, Quoting, Replaced, SampleRow, Setting, Skipped, loads,
+    EventName, FileSummary, Filter, Import, ImportMode, ImportSummary, Load, LoadKind, LoadedEvent,
+    LoadedFile, Progress, Replaced, SampleRow, Skipped, loads,
 };
 pub use jiff;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
@@ -63,6 +65,7 @@ pub use request::{
     Cell, Column, ColumnKind, DaysOptions, FunnelOptions, Length, Partial, Report, Request, Scope,
     Table,
 };
+pub use setting::Setting;
 pub use store::{
     BucketWidth, IdMode, Measure, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up,
     upkeep,

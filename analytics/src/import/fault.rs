@@ -2,52 +2,11 @@
 
 use std::io;
 
+use bitshelf_input::{Refused, Remedy, Unreadable};
+
 use crate::Error;
 use crate::id::Reason;
-
-/// A field of [`Import`](crate::Import) that would get past an error. See [`Error::setting`].
-///
-/// Messages name only the cause, so that each interface can add its own word for the setting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Setting {
-    /// `user`.
-    User,
-    /// `anonymous`.
-    Anonymous,
-    /// `time`.
-    Time,
-    /// `event`.
-    Event,
-    /// `segments`.
-    Segment,
-    /// `properties`.
-    Property,
-    /// `sums`.
-    Sum,
-    /// `decimal_mark`.
-    DecimalMark,
-    /// `mode`.
-    Append,
-    /// `filters`.
-    Filter,
-    /// `no_header`.
-    NoHeader,
-    /// `quoting`.
-    Quoting,
-    /// `encoding`.
-    Encoding,
-    /// `time_format`.
-    TimeFormat,
-    /// `date_order`.
-    DateOrder,
-    /// `allow_future`.
-    AllowFuture,
-    /// `allow_epoch`.
-    AllowEpoch,
-    /// `allow_ids`.
-    AllowId,
-}
+pub(super) use crate::setting::Setting;
 
 /// What is wrong with a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,10 +40,6 @@ pub(super) enum Failure {
 }
 
 impl Failure {
-    pub fn unreadable(problem: impl Into<String>) -> Failure {
-        Failure::Read(io::Error::new(io::ErrorKind::InvalidData, problem.into()))
-    }
-
     pub fn in_file(self, file: &str) -> Error {
         let file = file.to_owned();
         match self {
@@ -108,5 +63,39 @@ impl From<io::Error> for Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Failure {
         Failure::Other(error)
+    }
+}
+
+impl From<bitshelf_input::Failure> for Failure {
+    fn from(failure: bitshelf_input::Failure) -> Failure {
+        use bitshelf_input::Failure::{Declined, Layout, Read};
+        match failure {
+            Read(cause) => Failure::Read(cause),
+            Layout(problem, remedy) => Failure::Layout(problem, remedy.map(setting_of)),
+            Declined(cause) => match cause.downcast::<Error>() {
+                Ok(error) => Failure::Other(*error),
+                Err(other) => Failure::Read(io::Error::other(other)),
+            },
+        }
+    }
+}
+
+impl From<&Refused> for Fault {
+    fn from(refused: &Refused) -> Fault {
+        let (reason, setting) = (refused.reason, refused.remedy.map(setting_of));
+        Fault { reason, setting }
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(Unreadable { file, cause }: Unreadable) -> Error {
+        Error::Read { file, cause }
+    }
+}
+
+fn setting_of(remedy: Remedy) -> Setting {
+    match remedy {
+        Remedy::NoHeader => Setting::NoHeader,
+        Remedy::Quoting => Setting::Quoting,
     }
 }

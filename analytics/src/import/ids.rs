@@ -2,8 +2,8 @@
 
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::batch::Place;
 use crate::id;
+use bitshelf_input::Place;
 
 /// Marks a code as a position among the texts. Mapped integers stay below it, and direct ids have
 /// no texts.

@@ -2,9 +2,9 @@
 //!
 //! | Step | Module | Does |
 //! |---|---|---|
-//! | 1 | `input` | Opens files, folders and archives, and decompresses them |
+//! | 1 | `read` | Opens files, folders and archives, through the crate `bitshelf-input` |
 //! | 2 | `layout` | Chooses a file's columns, by the caller's word, from memory, a preset or a guess |
-//! | 3 | `read` | Yields those columns, typed, in a `batch` of some thousand rows at a time |
+//! | 3 | `pipeline` | Has that crate decode those columns, in batches of some thousand rows |
 //! | 4 | `map` | Turns a batch into users and the numbers of the bitmaps they go into |
 //! | 5 | `write` | Gathers the bits, and puts them into one transaction |
 //!
@@ -12,11 +12,9 @@
 //! The `pipeline` runs steps 3 and 4 on all cores, and `run` holds it all together. `memory` and `loads`
 //! are what an import leaves for the next, and `take_back` undoes a load that is replaced.
 
-mod batch;
 mod details;
 mod fault;
 mod ids;
-mod input;
 mod layout;
 pub(crate) mod loads;
 mod lookalikes;
@@ -34,15 +32,14 @@ mod totals;
 mod write;
 
 use bitshelf::Db;
+use bitshelf_input::Input;
 
 use self::layout::Purpose;
 use crate::Result;
 
-pub use fault::Setting;
-pub use input::Input;
 pub use loads::{Load, LoadKind, LoadedEvent, LoadedFile, loads};
 pub(crate) use memory::has_bare_anonymous_ids;
-pub use options::{EventName, Filter, Import, ImportMode, Quoting};
+pub use options::{EventName, Filter, Import, ImportMode};
 pub use summary::{FileSummary, ImportSummary, Progress, Replaced, SampleRow, Skipped};
 
 impl Import {

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use bitshelf_input::Quoting;
 use bytesize::ByteSize;
 use encoding_rs::Encoding;
 
@@ -123,18 +124,6 @@ pub enum ImportMode {
         /// Goes ahead even if most of what goes lies outside the times that the files cover.
         force: bool,
     },
-}
-
-/// How a table protects the separators and line ends inside its cells.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Quoting {
-    /// With double quotes around the cell, and two for one inside it.
-    #[default]
-    Rfc,
-    /// With those, or with a backslash before the character, as databases and Spark write it.
-    Backslash,
-    /// Not at all: a quote is a character like any other.
-    None,
 }
 
 /// A condition on a row. It parses from `COLUMN=VALUE` and `COLUMN!=VALUE`.

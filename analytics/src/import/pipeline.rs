@@ -3,14 +3,14 @@
 use std::sync::LazyLock;
 use std::thread;
 
+use bitshelf_input::{Batch, Piece, Pieces};
 use parking_lot::Mutex;
 
 use super::Import;
-use super::batch::Batch;
 use super::fault::Failure;
-use super::input::Watch;
 use super::layout::{Chooser, Layout};
 use super::map::{Mapped, Mapper, Rules};
+use super::read::Watch;
 use super::relay::{Relay, Sender, lock_soon};
 use super::write::Tally;
 use crate::Result;
@@ -19,9 +19,6 @@ use crate::Result;
 const MOST_WORKERS: usize = 8;
 /// About the memory of a worker's chunk, columns and look-up tables.
 const WORKER_BYTES: usize = 8 << 20;
-
-/// Takes a batch from a reader, and returns whether more are wanted.
-pub(super) type Emit<'a> = dyn FnMut(Batch) -> bool + 'a;
 
 /// The reading of one file.
 pub(super) struct Job<'a> {
@@ -46,18 +43,13 @@ impl Import {
 impl Job<'_> {
     /// Workers take turns to call `next`, which fills a piece or returns false at the end. Then
     /// they `decode` their pieces side by side, into batches of the columns that `layout` wants.
-    pub fn run<P: Default>(
-        self,
-        layout: &Layout,
-        next: impl FnMut(&mut P) -> Result<bool, Failure> + Send,
-        decode: impl Fn(&P, &mut Emit) -> Result<(), Failure> + Sync,
-    ) -> Result<(), Failure> {
+    pub fn run(self, layout: &Layout, Pieces { next, decode }: Pieces) -> Result<(), Failure> {
         let (file, rules, tally) = (self.file, self.rules, self.tally);
         let relay = Relay::new(rules.import.memory / 8);
         let source = Mutex::new(Some(next));
 
         let work = |mut sender: Sender<Result<Mapped, Failure>>| {
-            let (mut mapper, mut piece) = (Mapper::new(file, layout, rules), P::default());
+            let (mut mapper, mut piece) = (Mapper::new(file, layout, rules), Piece::default());
             let mut is_wanted = true;
             while is_wanted {
                 let mut turn = lock_soon(&source);
@@ -80,7 +72,7 @@ impl Job<'_> {
                     false => Ok(()),
                 });
                 if let Err(failure) = decoded {
-                    is_wanted &= sender.send(Err(failure), 0);
+                    is_wanted &= sender.send(Err(failure.into()), 0);
                 }
                 sender.end_piece();
             }

@@ -1,14 +1,15 @@
 //! The course of one import, from its first file to its commit.
 
 use bitshelf::{Db, Transaction};
+use bitshelf_input::{Input, folder_columns};
 
 use super::details::{self, Loaded, Wanted};
-use super::input::{self, Input, Watch};
-use super::layout::{Chooser, Layout, Purpose};
+use super::layout::{self, Chooser, Layout, Purpose};
 use super::loads::{Load, LoadKind};
 use super::map::{Mapped, Rules, Targets};
 use super::memory::Memory;
 use super::pipeline::Job;
+use super::read::Watch;
 use super::take_back::{Parted, take_back};
 use super::totals::Totals;
 use super::write::{Attributes, Tally, Writer, Written};
@@ -25,7 +26,7 @@ pub(super) fn run<'a>(
     mut progress: impl FnMut(Progress),
 ) -> Result<ImportSummary> {
     import.check()?;
-    let (inputs, total_bytes) = Input::list(inputs)?;
+    let (inputs, total_bytes) = bitshelf_input::list(inputs)?;
     let watch = Watch::new(db);
     let mut tx = db.begin()?;
     let settings = Settings::wanted(&tx, &import.setup)?;
@@ -68,8 +69,15 @@ pub(super) fn run<'a>(
     let (tally, mut totals) = (Tally::new(&rules, db.path()), Totals::new(&rules));
     let mut events = Writer::new(&rules, &tally, spellings);
     let mut attributes = Attributes::new(&rules, spellings);
+    let columns = rules.details.iter().flat_map(|details| &details.columns);
+    let wanted = Vec::from_iter(columns.map(|(name, setting)| layout::Wanted {
+        name: name.clone(),
+        source: name.clone(),
+        is_sum: *setting == crate::Setting::Sum,
+        is_optional: false,
+    }));
     for input in inputs {
-        input.read(&watch, &mut |file, content| {
+        read::each_file(input, &watch, &mut |file, content| {
             let mut accept = |layout: &Layout, Mapped { rows, links, notes }| {
                 totals.add(notes)?;
                 events.order = totals.order;
@@ -88,8 +96,10 @@ pub(super) fn run<'a>(
                     purpose,
                     ids: settings.ids,
                     kinds: &memory.kinds,
-                    details: rules.details.as_ref().map_or(&[], |it| &it.columns),
-                    folders: input::folder_columns(file),
+                    wanted: &wanted,
+                    keeps_all: false,
+                    hashes_records: false,
+                    folders: folder_columns(file),
                 },
                 rules: &rules,
                 watch: &watch,

@@ -4,8 +4,7 @@ use std::fmt;
 
 use jiff::civil::Date;
 
-use super::Setting;
-use crate::{BadRow, IdMode, grouped};
+use crate::{BadRow, IdMode, Setting, grouped};
 
 /// How far an import has come.
 #[derive(Clone, Copy, Debug)]

@@ -104,6 +104,7 @@ impl<'a> Totals<'a> {
                 Setting::Segment
                     | Setting::Property
                     | Setting::Sum
+                    | Setting::EventId
                     | Setting::Filter
                     | Setting::Anonymous
             );

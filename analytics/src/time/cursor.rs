@@ -7,12 +7,22 @@ use crate::id::integer;
 pub(super) struct Cursor<'a>(pub &'a [u8]);
 
 impl<'a> Cursor<'a> {
+    /// Takes the fraction of a second, such as `.25`, if one comes next. Returns its microseconds.
     #[inline]
-    pub fn fraction(&mut self) {
-        if let [b'.' | b',', b'0'..=b'9', rest @ ..] = self.0 {
-            self.0 = rest;
-            self.take(u8::is_ascii_digit);
+    pub fn fraction(&mut self) -> u32 {
+        let [b'.' | b',', rest @ ..] = self.0 else {
+            return 0;
+        };
+        let (mut micros, mut digits) = (0, 0);
+        while let Some(digit @ b'0'..=b'9') = rest.get(digits) {
+            let weight = [100_000, 10_000, 1000, 100, 10, 1].get(digits);
+            micros += u32::from(digit - b'0') * weight.unwrap_or(&0);
+            digits += 1;
         }
+        if digits > 0 {
+            self.0 = &rest[digits..];
+        }
+        micros
     }
 
     pub fn spaces(&mut self) {

@@ -17,7 +17,7 @@ pub(crate) fn with_format(format: &str, text: &[u8]) -> Result<Written, Reason> 
             .or_else(|_| zoned())
             .map_err(|_| MISFIT)?;
         return Ok(Written::since_epoch(
-            instant.as_second(),
+            instant.as_microsecond(),
             Clock::Utc,
             Form::Given,
         ));
@@ -29,7 +29,10 @@ pub(crate) fn with_format(format: &str, text: &[u8]) -> Result<Written, Reason> 
         Some(_) => Clock::Local(second_of_day(local)),
         None => Clock::Absent,
     };
-    Ok(Written::new(local.date().into(), clock, Form::Given))
+    Ok(Written {
+        micros: local.subsec_nanosecond() as u32 / 1000,
+        ..Written::new(local.date().into(), clock, Form::Given)
+    })
 }
 
 /// Refuses a format that cannot read back a date that it has written.

@@ -11,6 +11,7 @@ pub(crate) fn plain_iso(text: &[u8]) -> Option<Written> {
     let start = Pairs::<{ word(b"0000-00-") }>::read(date.first_chunk()?)?;
     let end = Pairs::<{ word(b"00-00-00") }>::read(date.last_chunk()?)?;
     let day = day(start.at(0) * 100 + start.at(2), start.at(5), end.at(6))?;
+    let mut micros = 0;
     let clock = match rest {
         [] => Clock::Absent,
         [b'T' | b' ', rest @ ..] => {
@@ -18,7 +19,7 @@ pub(crate) fn plain_iso(text: &[u8]) -> Option<Written> {
             let clock = Pairs::<{ word(b"00:00:00") }>::read(clock)?;
             let second = second_of_day(clock.at(0), clock.at(3), clock.at(6))?;
             let mut rest = Cursor(rest);
-            rest.fraction();
+            micros = rest.fraction();
             match rest.0 {
                 b"" => Clock::Local(second),
                 b"Z" | b" UTC" | b"+00:00" | b"+00" => Clock::Utc(second),
@@ -27,22 +28,25 @@ pub(crate) fn plain_iso(text: &[u8]) -> Option<Written> {
         }
         _ => return None,
     };
-    Some(Written::new(day, clock, Form::Iso))
+    Some(Written {
+        micros,
+        ..Written::new(day, clock, Form::Iso)
+    })
 }
 
 /// Reads an epoch time from 2001 on, whose size leaves no doubt about its unit.
 #[inline(always)]
 pub(crate) fn plain_epoch(number: u64) -> Option<Written> {
-    let (second, form) = match number {
-        1_000_000_000..10_000_000_000 => (number, Form::Seconds),
-        1_000_000_000_000..10_000_000_000_000 => (number / 1_000, Form::Milliseconds),
-        1_000_000_000_000_000..10_000_000_000_000_000 => (number / 1_000_000, Form::Microseconds),
+    let (micros, form) = match number {
+        1_000_000_000..10_000_000_000 => (number * 1_000_000, Form::Seconds),
+        1_000_000_000_000..10_000_000_000_000 => (number * 1_000, Form::Milliseconds),
+        1_000_000_000_000_000..10_000_000_000_000_000 => (number, Form::Microseconds),
         1_000_000_000_000_000_000..10_000_000_000_000_000_000 => {
-            (number / 1_000_000_000, Form::Nanoseconds)
+            (number / 1_000, Form::Nanoseconds)
         }
         _ => return None,
     };
-    Some(Written::since_epoch(second as i64, Clock::Utc, form))
+    Some(Written::since_epoch(micros as i64, Clock::Utc, form))
 }
 
 const fn word(bytes: &[u8; 8]) -> u64 {

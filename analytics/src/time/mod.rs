@@ -22,6 +22,8 @@ pub(crate) use offsets::Offsets;
 pub(crate) use parse::{UNKNOWN, parse};
 pub(crate) use zone::{OUT_OF_RANGE, Zone};
 
+pub(crate) const MICROS_PER_SECOND: i64 = 1_000_000;
+
 /// When an event happened. It parses from every form that an import reads.
 ///
 /// ```
@@ -58,6 +60,8 @@ pub(crate) struct Written {
     /// The date under each [`DateOrder`], if it is valid there. At least one is.
     pub days: [Option<Day>; 2],
     pub clock: Clock,
+    /// The fraction of the clock's second. Digits past the sixth are dropped.
+    pub micros: u32,
     pub form: Form,
 }
 
@@ -120,14 +124,23 @@ impl Written {
     #[inline]
     pub fn new(day: Day, clock: Clock, form: Form) -> Written {
         let days = [Some(day); 2];
-        Written { days, clock, form }
+        Written {
+            days,
+            clock,
+            micros: 0,
+            form,
+        }
     }
 
-    /// A second counted from the epoch, on the clock that `clock` makes of its time of day.
+    /// Microseconds since 1970, on the clock that `clock` makes of their time of day.
     #[inline]
-    pub fn since_epoch(second: i64, clock: fn(i32) -> Clock, form: Form) -> Written {
+    pub fn since_epoch(micros: i64, clock: fn(i32) -> Clock, form: Form) -> Written {
+        let second = micros.div_euclid(MICROS_PER_SECOND);
         let of_day = second.rem_euclid(SECONDS_PER_DAY) as i32;
-        Written::new(Day::of_second(second), clock(of_day), form)
+        Written {
+            micros: micros.rem_euclid(MICROS_PER_SECOND) as u32,
+            ..Written::new(Day::of_second(second), clock(of_day), form)
+        }
     }
 }
 
@@ -161,12 +174,14 @@ impl FromStr for Time {
             }
             [a, b] => a.or(b).ok_or_else(|| invalid(parse::NO_SUCH_DATE))?,
         };
+        let fraction = jiff::SignedDuration::from_micros(written.micros.into());
         Ok(match written.clock {
             Clock::Absent => Time::Day(day.date()),
-            Clock::Local(second) => Time::Local(zone::datetime(day, second)),
+            Clock::Local(second) => Time::Local(zone::datetime(day, second) + fraction),
             Clock::Utc(second) => Time::Instant(
                 Timestamp::from_second(day.first_second() + i64::from(second))
-                    .map_err(|_| invalid(zone::OUT_OF_RANGE))?,
+                    .map_err(|_| invalid(zone::OUT_OF_RANGE))?
+                    + fraction,
             ),
         })
     }

@@ -57,8 +57,12 @@ impl<'a> Cursor<'a> {
         let digits = ahead.take(u8::is_ascii_digit);
         let compact = matches!(digits.len(), 8 | 12 | 14) && self.compact_date().is_some();
         if digits.len() > 4 && !compact {
-            ahead.fraction();
-            return ahead.0.is_empty().then(|| epoch(digits)).ok_or(UNKNOWN)?;
+            let fraction = ahead.fraction();
+            return ahead
+                .0
+                .is_empty()
+                .then(|| epoch(digits, fraction))
+                .ok_or(UNKNOWN)?;
         }
         let (days, form) = match self.compact_date() {
             Some(day) => {
@@ -77,13 +81,18 @@ impl<'a> Cursor<'a> {
             return Err(UNKNOWN);
         }
         self.word(&["at "]);
-        let clock = if self.0.is_empty() {
-            Clock::Absent
+        let (clock, micros) = if self.0.is_empty() {
+            (Clock::Absent, 0)
         } else {
-            let second = self.clock().ok_or(UNKNOWN)?;
-            self.zone(second).ok_or(UNKNOWN_ZONE)?
+            let (second, micros) = self.clock().ok_or(UNKNOWN)?;
+            (self.zone(second).ok_or(UNKNOWN_ZONE)?, micros)
         };
-        Ok(Written { days, clock, form })
+        Ok(Written {
+            days,
+            clock,
+            micros,
+            form,
+        })
     }
 
     /// Peeks at `20250217`.
@@ -168,21 +177,24 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// `9:30`, `09:30:15.250`, `093015` or `9 PM`, as seconds of the day.
-    fn clock(&mut self) -> Option<i32> {
+    /// `9:30`, `09:30:15.250`, `093015` or `9 PM`, as a second of the day and its microseconds.
+    fn clock(&mut self) -> Option<(i32, u32)> {
         let mut hour = self.number(1, 2)?;
         let mut part = || {
             self.word(&[":"]);
             self.number(2, 2)
         };
         let (minute, second) = (part(), part());
-        self.fraction();
+        let micros = self.fraction();
         self.spaces();
         let afternoon = self.word(&["pm", "p.m."]);
         if afternoon || self.word(&["am", "a.m."]) {
             hour = (hour <= 12).then_some(hour % 12 + i32::from(afternoon) * 12)?;
         }
-        second_of_day(hour, minute.unwrap_or(0), second.unwrap_or(0))
+        Some((
+            second_of_day(hour, minute.unwrap_or(0), second.unwrap_or(0))?,
+            micros,
+        ))
     }
 
     fn zone(&mut self, second: i32) -> Option<Clock> {
@@ -211,17 +223,22 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// The number of digits tells the unit, for any time from 1973 on.
-fn epoch(digits: &[u8]) -> Result<Written, Reason> {
-    let (fraction, form) = match digits.len() {
+/// The number of digits tells the unit, for any time from 1973 on. `fraction` is in millionths of
+/// that unit.
+fn epoch(digits: &[u8], fraction: u32) -> Result<Written, Reason> {
+    let (per_second, form) = match digits.len() {
         5 => return Err(SERIAL),
         8 => return Err(NO_SUCH_DATE),
-        9 | 10 => (0, Form::Seconds),
-        12 | 13 => (3, Form::Milliseconds),
-        15 | 16 => (6, Form::Microseconds),
-        18 | 19 => (9, Form::Nanoseconds),
+        9 | 10 => (1, Form::Seconds),
+        12 | 13 => (1_000, Form::Milliseconds),
+        15 | 16 => (1_000_000, Form::Microseconds),
+        18 | 19 => (1_000_000_000, Form::Nanoseconds),
         _ => return Err(UNKNOWN),
     };
-    let second = integer(&digits[..digits.len() - fraction]).ok_or(UNKNOWN)?;
-    Ok(Written::since_epoch(second as i64, Clock::Utc, form))
+    let millionths = u128::from(integer(digits).ok_or(UNKNOWN)?) * 1_000_000 + u128::from(fraction);
+    Ok(Written::since_epoch(
+        (millionths / per_second) as i64,
+        Clock::Utc,
+        form,
+    ))
 }

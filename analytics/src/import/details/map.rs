@@ -6,11 +6,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Wanted;
 use super::marks::Marks;
 use crate::decimal::{Hint, MOST_PLACES, Written};
-use crate::import::batch::{Batch, Values};
 use crate::import::fault::Failure;
 use crate::import::ids::{Ids, mix};
 use crate::import::map::{NO_TARGET, Names, Short, Sieve};
 use crate::{Decimal, DecimalMark, id};
+use bitshelf_input::{Batch, Values};
 
 /// Past this many combinations a worker starts afresh, since every worker holds its own copy.
 const MOST_REMEMBERED: usize = 1 << 16;

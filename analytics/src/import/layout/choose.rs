@@ -4,7 +4,7 @@
 use super::columns::Columns;
 use super::guess::{self, ANONYMOUS, EVENT, Role, TIME, USER};
 use super::presets::{PLAIN, Preset};
-use super::{Asked, Kind, Kinds, Layout, Origin, Schema, Test};
+use super::{Asked, Kind, Kinds, Layout, Origin, Schema, Test, Wanted};
 use crate::import::Import;
 use crate::import::fault::{Failure, Setting};
 use crate::time::{self, Zone};
@@ -23,16 +23,20 @@ pub struct Chooser<'a> {
     pub ids: IdMode,
     pub kinds: &'a Kinds,
     /// The columns of properties and sums.
-    pub details: &'a [(String, Setting)],
+    pub wanted: &'a [Wanted],
+    /// Whether every column without another role is a property too.
+    pub keeps_all: bool,
+    /// Whether batches need a hash of each row's whole record.
+    pub hashes_records: bool,
     pub folders: Vec<(String, String)>,
 }
 
 /// The choosing of one layout.
-struct Choice<'a> {
+pub(super) struct Choice<'a> {
     import: &'a Import,
-    preset: &'static Preset,
+    pub preset: &'static Preset,
     earlier: &'a Kind,
-    columns: Columns<'a>,
+    pub columns: Columns<'a>,
     asked: Vec<Asked>,
 }
 
@@ -85,7 +89,9 @@ impl Chooser<'_> {
             time: None,
             event: None,
             segments: Vec::new(),
-            details: Vec::new(),
+            event_id: None,
+            kept: Vec::new(),
+            hashes_records: self.hashes_records,
             filters: Vec::new(),
             call: None,
             merges: Vec::new(),
@@ -105,15 +111,18 @@ impl Chooser<'_> {
                 choice.who(&mut layout, self.ids)?;
                 choice.when(&mut layout)?;
                 choice.what(&mut layout)?;
+                choice.which(&mut layout)?;
             }
             Purpose::Users => choice.attributes(&mut layout)?,
         }
+        let roles = choice.columns.sources.len();
         for name in &import.segments {
             let column = choice.property(name, Setting::Segment)?;
             layout.segments.push((name.clone(), column));
         }
-        for (name, setting) in self.details {
-            layout.details.push(choice.property(name, *setting)?);
+        layout.kept = choice.wanted(self.wanted)?;
+        if self.keeps_all {
+            layout.kept.extend(choice.all_others(self.wanted, roles));
         }
         choice.filters(&mut layout)?;
         (layout.columns, layout.asked) = (choice.columns.sources, choice.asked);
@@ -259,6 +268,20 @@ impl Choice<'_> {
         Ok(())
     }
 
+    /// Finds the rows' own ids. A file may lack those that were only remembered, or are the preset's.
+    fn which(&mut self, layout: &mut Layout) -> Result<(), Failure> {
+        let given = self.import.event_id.as_ref();
+        layout.kind.event_id = given.or(self.earlier.event_id.as_ref()).cloned();
+        layout.event_id = match (given, &layout.kind.event_id) {
+            (Some(name), _) => Some(self.property(name, Setting::EventId)?),
+            (_, Some(name)) => self.scoped(name, Setting::EventId)?,
+            _ => self
+                .columns
+                .first_of(self.preset.event_id, Setting::EventId)?,
+        };
+        Ok(())
+    }
+
     /// Without a list of segments, every other column is one.
     fn attributes(&mut self, layout: &mut Layout) -> Result<(), Failure> {
         let names = &self.columns.schema.names;
@@ -307,9 +330,8 @@ impl Choice<'_> {
         Ok(())
     }
 
-    /// A column that the caller named, at the top or among the preset's properties. Some rows or
-    /// files may lack it.
-    fn property(&mut self, name: &str, setting: Setting) -> Result<usize, Failure> {
+    /// The column of this name, at the top or among the preset's properties.
+    pub fn scoped(&mut self, name: &str, setting: Setting) -> Result<Option<usize>, Failure> {
         let scoped = self
             .preset
             .scopes
@@ -321,7 +343,12 @@ impl Choice<'_> {
         } else {
             &paths
         };
-        let column = self.columns.first_of(paths, setting)?;
+        self.columns.first_of(paths, setting)
+    }
+
+    /// Such a column that the caller named. Some rows or files may lack it.
+    pub fn property(&mut self, name: &str, setting: Setting) -> Result<usize, Failure> {
+        let column = self.scoped(name, setting)?;
         let column = column.ok_or_else(|| self.columns.missing(name, setting))?;
         self.asked.push(Asked {
             name: name.to_owned(),

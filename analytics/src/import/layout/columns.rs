@@ -79,8 +79,13 @@ impl Columns<'_> {
             found.extend(self.find(name.as_ref(), setting)?);
         }
         found.dedup();
-        if found.len() < 2 {
-            return Ok(found.pop());
+        Ok((!found.is_empty()).then(|| self.either(found)))
+    }
+
+    /// The same for one or more columns that have been found.
+    pub fn either(&mut self, found: Vec<usize>) -> usize {
+        if let [only] = found[..] {
+            return only;
         }
         let listed = found
             .iter()
@@ -91,7 +96,7 @@ impl Columns<'_> {
             true => (self.sources[found[0]].name.clone(), false),
             false => (listed.join(" or "), true),
         };
-        Ok(Some(self.add(&name, Origin::FirstOf(found), is_listed)))
+        self.add(&name, Origin::FirstOf(found), is_listed)
     }
 
     pub fn missing(&self, name: &str, setting: Setting) -> Failure {

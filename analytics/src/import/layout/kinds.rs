@@ -29,6 +29,7 @@ pub struct Kind {
     pub anonymous: Option<String>,
     pub time: Option<String>,
     pub event: Option<String>,
+    pub event_id: Option<String>,
     pub source_zone: Option<String>,
     pub time_format: Option<String>,
     /// Whether such files have been seen with the day first, and with the month first.

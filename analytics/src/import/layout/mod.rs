@@ -3,38 +3,18 @@
 mod choose;
 mod columns;
 mod guess;
+mod kept;
 mod kinds;
 mod presets;
 
-use super::Setting;
-use super::batch::{Batch, Column, Place, Values};
-use super::read::json;
+use crate::Setting;
 use crate::time::Zone;
+use bitshelf_input::{Batch, Column, Place, Schema, Selection, Values, field_of};
 
 pub(super) use choose::{Chooser, Purpose};
+pub(super) use kept::{Kept, Wanted};
 pub(super) use kinds::{Kind, Kinds};
 pub(super) use presets::{ACCESS_LOG, Merge, NO_PRESET, PRESETS, Preset};
-
-/// The columns that a reader has found.
-pub(super) struct Schema {
-    pub format: &'static str,
-    pub names: Vec<String>,
-    /// Other names that start with one of these may turn up in later rows.
-    pub open: Vec<String>,
-    /// Whether so much of the file is unseen that even the user or the time may turn up later.
-    pub is_partial: bool,
-}
-
-impl Schema {
-    pub fn closed(format: &'static str, names: Vec<String>) -> Schema {
-        Schema {
-            format,
-            names,
-            open: Vec::new(),
-            is_partial: false,
-        }
-    }
-}
 
 /// Roles are positions among the columns of a [completed](Layout::complete) batch.
 pub(super) struct Layout {
@@ -47,8 +27,12 @@ pub(super) struct Layout {
     pub event: Option<usize>,
     /// Each with the name that its keys start with.
     pub segments: Vec<(String, usize)>,
-    /// The columns of properties and sums, in the order of `Wanted::columns`.
-    pub details: Vec<usize>,
+    /// The column of the rows' own ids. An empty cell is no id.
+    #[allow(dead_code, reason = "stored rows are about to use it")]
+    pub event_id: Option<usize>,
+    /// The properties and sums: those that were wanted, in their order, and then any others.
+    pub kept: Vec<Kept>,
+    hashes_records: bool,
     pub filters: Vec<Test>,
     /// What kind of call a row is, in the preset's terms.
     pub call: Option<usize>,
@@ -99,18 +83,32 @@ pub(super) struct Asked {
 }
 
 impl Layout {
-    /// The columns that the reader must yield, in order: each one's place in the schema, and name.
-    pub fn wanted(&self) -> impl Iterator<Item = (Option<usize>, &str)> {
-        self.columns
+    /// The columns that the reader must yield.
+    pub fn selection(&self) -> Selection {
+        let columns = self
+            .columns
             .iter()
             .filter_map(|source| match source.origin {
-                Origin::Read(position) => Some((position, source.name.as_str())),
+                Origin::Read(position) => Some((position, source.name.clone())),
                 _ => None,
-            })
+            });
+        let position = |role: Option<usize>| self.position(role?);
+        let who = [self.user, self.anonymous].into_iter().filter_map(position);
+        let needed = [who.min(), position(self.time), position(self.event)];
+        Selection {
+            columns: columns.collect(),
+            time: position(self.time),
+            hashes_records: self.hashes_records,
+            least_cells: needed
+                .into_iter()
+                .flatten()
+                .max()
+                .map_or(0, |last| last + 1),
+        }
     }
 
     /// A column's place in the schema, if the reader yields it as it is.
-    pub fn position(&self, column: usize) -> Option<usize> {
+    fn position(&self, column: usize) -> Option<usize> {
         match self.columns[column].origin {
             Origin::Read(position) => position,
             _ => None,
@@ -137,7 +135,7 @@ impl Layout {
                     Values::Same(batch.text.add(value.as_bytes())).into()
                 }
                 Origin::Inside(objects, path) => {
-                    json::field_of(&batch.columns[*objects], path, batch.rows, &mut batch.text)
+                    field_of(&batch.columns[*objects], path, batch.rows, &mut batch.text)
                 }
                 Origin::FirstOf(columns) => first_of(batch, columns),
             };

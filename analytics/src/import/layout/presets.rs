@@ -17,6 +17,8 @@ pub struct Preset {
     pub anonymous: Names,
     pub time: Names,
     pub event: Names,
+    /// What the vendor knows a row by, when it delivers one twice.
+    pub event_id: Names,
     /// The event of all rows, where there is no column for it.
     pub as_event: Option<&'static str>,
     /// The zone of times without an offset.
@@ -53,6 +55,7 @@ pub const PLAIN: Preset = Preset {
     anonymous: &[],
     time: &[],
     event: &[],
+    event_id: &[],
     as_event: None,
     zone: None,
     has_local_epochs: false,
@@ -80,6 +83,7 @@ pub const PRESETS: [Preset; 6] = [
         anonymous: &["properties.$device_id", "$device_id"],
         time: &["properties.time", "time"],
         event: &["event"],
+        event_id: &["properties.$insert_id", "$insert_id"],
         has_local_epochs: true,
         scopes: &["properties"],
         device_prefix: Some("$device:"),
@@ -120,6 +124,7 @@ pub const PRESETS: [Preset; 6] = [
         anonymous: &["device_id"],
         time: &["event_time"],
         event: &["event_type"],
+        event_id: &["$insert_id", "uuid"],
         zone: Some("UTC"),
         scopes: &["event_properties", "user_properties"],
         call: &["event_type"],
@@ -136,6 +141,7 @@ pub const PRESETS: [Preset; 6] = [
         user: &["distinct_id"],
         time: &["timestamp"],
         event: &["event"],
+        event_id: &["uuid"],
         zone: Some("UTC"),
         scopes: &["properties", "person_properties"],
         has_bare_anonymous_ids: true,
@@ -159,6 +165,7 @@ pub const PRESETS: [Preset; 6] = [
         anonymous: &["anonymousId"],
         time: &["timestamp"],
         event: &["event", "type"],
+        event_id: &["messageId"],
         scopes: &["properties", "traits", "context", "context.traits"],
         call: &["type"],
         silent_calls: &["identify", "alias", "group"],
@@ -191,6 +198,16 @@ impl Preset {
     pub fn named(name: &str) -> Option<&'static Preset> {
         let mut all = PRESETS.iter().chain([&PLAIN]);
         all.find(|preset| preset.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Splits a path into the number of its scope, from 1, and the rest. Any other path has scope 0.
+    pub fn without_scope<'a>(&self, path: &'a str) -> (usize, &'a str) {
+        let rests = (1..).zip(self.scopes).filter_map(|(number, scope)| {
+            Some((number, path.strip_prefix(scope)?.strip_prefix('.')?))
+        });
+        rests
+            .min_by_key(|(_, rest)| rest.len())
+            .unwrap_or((0, path))
     }
 
     pub fn recognise(schema: &Schema) -> Option<&'static Preset> {

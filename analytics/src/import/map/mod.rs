@@ -18,7 +18,6 @@ use self::targets::Target::{Bucket, Segment};
 use self::times::{Moment, Times};
 use self::users::Users;
 use super::Import;
-use super::batch::Batch;
 use super::details::{DetailMapper, Wanted};
 use super::fault::{Failure, Setting};
 use super::ids::Ids;
@@ -28,6 +27,7 @@ use crate::calendar::{Day, Span};
 use crate::error::excerpt;
 use crate::id;
 use crate::store::{Settings, keys};
+use bitshelf_input::Batch;
 
 pub(super) use days::Cover;
 pub(super) use names::Names;
@@ -154,7 +154,8 @@ impl<'a> Mapper<'a> {
         let events = self.read_events(batch, &mut sieve)?;
         let segments = self.read_segments(batch, &mut sieve)?;
         if let Some(details) = &mut self.details {
-            details.read(batch, &layout.details, &mut sieve)?;
+            let columns = Vec::from_iter(layout.kept.iter().map(|kept| kept.column));
+            details.read(batch, &columns, &mut sieve)?;
         }
 
         // From here on no row fails.

@@ -8,8 +8,8 @@ use super::NO_TARGET;
 use super::short::Short;
 use super::sieve::Sieve;
 use crate::id;
-use crate::import::batch::{Batch, Dictionary, Values};
 use crate::import::fault::{Failure, Fault};
+use bitshelf_input::{Batch, Dictionary, Values};
 
 /// Past this many values a worker starts afresh, since every worker holds its own copy.
 const MOST_REMEMBERED: usize = 1 << 14;

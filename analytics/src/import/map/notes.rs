@@ -5,9 +5,9 @@ use super::{Columns, Cover, Evidence, NO_TARGET};
 use crate::BadRow;
 use crate::calendar::Day;
 use crate::error::excerpt;
-use crate::import::batch::Batch;
 use crate::import::fault::Fault;
 use crate::import::layout::Layout;
+use bitshelf_input::Batch;
 
 /// The most rows that are kept as examples.
 pub const EXAMPLES: usize = 10;
@@ -82,8 +82,8 @@ impl Notes {
         if sieve.nameless > 0 {
             self.skip("has no id of any kind".into(), sieve.nameless);
         }
-        let faults = sieve.faults.iter().map(|(.., fault)| fault);
-        for &fault in faults.chain(batch.refused.iter().map(|refused| &refused.fault)) {
+        let faults = sieve.faults.iter().map(|(.., fault)| *fault);
+        for fault in faults.chain(batch.refused.iter().map(Fault::from)) {
             self.skip(fault, 1);
         }
         sieve.faults.sort_by_key(|(row, ..)| *row);
@@ -113,7 +113,7 @@ impl Notes {
                 batch.text.get(refused.record),
             );
             self.bad_rows
-                .push(bad_row(line, None, value, refused.fault, &refused.detail));
+                .push(bad_row(line, None, value, refused.into(), &refused.detail));
         }
         self.bad_rows.sort_by_key(|row| row.line);
         self.bad_rows.truncate(EXAMPLES);

@@ -1,9 +1,9 @@
 //! Which rows of a batch are still in, and why the others are out.
 
 use crate::id;
-use crate::import::batch::Batch;
 use crate::import::fault::Fault;
 use crate::import::layout::Test;
+use bitshelf_input::Batch;
 
 pub struct Sieve {
     is_in: Vec<bool>,

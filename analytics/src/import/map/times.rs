@@ -6,13 +6,15 @@ use super::sieve::Sieve;
 use crate::calendar::{Day, SECONDS_PER_DAY, Span};
 use crate::error::excerpt;
 use crate::id;
-use crate::import::batch::{Batch, Values};
 use crate::import::fault::{Fault, Setting};
 use crate::import::layout::Layout;
-use crate::time::{self, Clock, Form, Offsets, Written};
+use crate::time::{self, Clock, Form, MICROS_PER_SECOND, Offsets, Written};
+use bitshelf_input::{Batch, Values};
 
 /// The second of a row that has a date but no time.
 pub const NO_CLOCK: u32 = SECONDS_PER_DAY as u32;
+/// The instant of such a row.
+pub const NO_INSTANT: i64 = i64::MIN;
 
 /// Where programs put a missing time: at second 0, in any zone, or soon after it on a clock that
 /// was reset or counts in another unit.
@@ -56,13 +58,48 @@ impl<'a> Times<'a> {
 
     /// The moment of each row, if the layout has times. That of a row that is out means nothing.
     pub fn read(&mut self, batch: &Batch, sieve: &mut Sieve, forms: &mut u16) -> Vec<Moment> {
+        self.read_with(batch, sieve, forms, |_, _, _| {})
+    }
+
+    /// Also returns each row's microseconds since 1970 in UTC, under each order of day and month.
+    #[allow(dead_code, reason = "stored rows are about to use it")]
+    pub fn read_exact(
+        &mut self,
+        batch: &Batch,
+        sieve: &mut Sieve,
+        forms: &mut u16,
+    ) -> (Vec<Moment>, Vec<[i64; 2]>) {
+        let mut instants = vec![[NO_INSTANT; 2]; batch.rows];
+        let moments = self.read_with(batch, sieve, forms, |times, row, [a, b]| {
+            let first = times.instant(a);
+            instants[row] = [
+                first,
+                if a.second == b.second {
+                    first
+                } else {
+                    times.instant(b)
+                },
+            ];
+        });
+        (moments, instants)
+    }
+
+    /// `visit` is shown both readings of each good row's time.
+    #[inline(always)]
+    fn read_with(
+        &mut self,
+        batch: &Batch,
+        sieve: &mut Sieve,
+        forms: &mut u16,
+        visit: impl FnMut(&mut Self, usize, [Plain; 2]),
+    ) -> Vec<Moment> {
         let Some(column) = self.layout.time else {
             return Vec::new();
         };
         self.bearing.clear();
         let cells = &batch.columns[column];
         let is_plain = self.layout.kind.time_format.is_none() && !self.has_local_epochs();
-        let job = (batch, sieve, forms);
+        let job = (batch, sieve, forms, visit);
         match &cells.values {
             Values::Text(places) if is_plain => self.fill(job, |row| {
                 let text = batch.text.get(places[row]);
@@ -77,9 +114,19 @@ impl<'a> Times<'a> {
             Values::Integers(values) if is_plain => self.fill(job, |row| {
                 time::plain_epoch(values[row].try_into().ok()?).and_then(Plain::new)
             }),
-            Values::Seconds { values, utc } => self.fill(job, |row| {
-                let (second, utc, form) = (values[row], Some(*utc), Form::Typed);
-                Some(Plain { second, utc, form })
+            Values::Times { micros, utc } => self.fill(job, |row| {
+                let (second, utc, form) = (
+                    micros[row].div_euclid(MICROS_PER_SECOND),
+                    Some(*utc),
+                    Form::Typed,
+                );
+                let micros = micros[row].rem_euclid(MICROS_PER_SECOND) as u32;
+                Some(Plain {
+                    second,
+                    micros,
+                    utc,
+                    form,
+                })
             }),
             _ => self.fill(job, |_| None),
         }
@@ -89,7 +136,12 @@ impl<'a> Times<'a> {
     #[inline(always)]
     fn fill(
         &mut self,
-        (batch, sieve, forms): (&Batch, &mut Sieve, &mut u16),
+        (batch, sieve, forms, mut visit): (
+            &Batch,
+            &mut Sieve,
+            &mut u16,
+            impl FnMut(&mut Self, usize, [Plain; 2]),
+        ),
         plain: impl Fn(usize) -> Option<Plain>,
     ) -> Vec<Moment> {
         let unknown = Moment {
@@ -106,11 +158,15 @@ impl<'a> Times<'a> {
                         second,
                     };
                     seen |= 1 << plain.form as u16;
+                    visit(self, row, [plain; 2]);
                     continue;
                 }
             }
             match self.examine(batch, row, &mut scratch) {
-                Ok((examined, form)) => (*moment, seen) = (examined, seen | 1 << form as u16),
+                Ok((examined, readings)) => {
+                    (*moment, seen) = (examined, seen | 1 << readings[0].form as u16);
+                    visit(self, row, readings);
+                }
                 Err(fault) => sieve.reject(row, self.layout.time.unwrap_or_default(), fault),
             }
         }
@@ -124,10 +180,11 @@ impl<'a> Times<'a> {
         batch: &Batch,
         row: usize,
         scratch: &mut Vec<u8>,
-    ) -> Result<(Moment, Form), Fault> {
+    ) -> Result<(Moment, [Plain; 2]), Fault> {
         let written = self.written(batch, row, scratch)?;
         let (dates, bearing) = order::readings(written.days, self.rules.import.date_order)?;
-        let [(a, second), (b, _)] = dates.map(|date| self.place(Plain::on(date, written)));
+        let readings = dates.map(|date| Plain::on(date, written));
+        let [(a, second), (b, _)] = readings.map(|plain| self.place(plain));
         // Until the order is settled, a date is good if it is good under one of them.
         self.check(a).or_else(|_| self.check(b))?;
         if let Some(kind) = bearing {
@@ -138,7 +195,7 @@ impl<'a> Times<'a> {
                 days: [a, b],
                 second,
             },
-            written.form,
+            readings,
         ))
     }
 
@@ -150,9 +207,9 @@ impl<'a> Times<'a> {
             Values::Dates(days) => {
                 return Ok(Written::new(Day(days[row]), Clock::Absent, Form::Typed));
             }
-            Values::Seconds { values, utc } => {
+            Values::Times { micros, utc } => {
                 let clock = if *utc { Clock::Utc } else { Clock::Local };
-                return Ok(Written::since_epoch(values[row], clock, Form::Typed));
+                return Ok(Written::since_epoch(micros[row], clock, Form::Typed));
             }
             _ => {}
         }
@@ -209,12 +266,31 @@ impl<'a> Times<'a> {
     pub fn instants(&mut self, batch: &Batch, row: usize) -> Option<[i64; 2]> {
         let written = self.written(batch, row, &mut Vec::new()).ok()?;
         let (dates, _) = order::readings(written.days, self.rules.import.date_order).ok()?;
-        let [a, b] = dates.map(|date| {
-            let Plain { second, utc, .. } = Plain::on(date, written);
-            let zone = self.source.as_mut().unwrap_or(&mut self.own);
-            Some(if utc? { second } else { zone.instant(second) })
-        });
-        Some([a?, b?])
+        let instants = dates.map(|date| self.instant(Plain::on(date, written)));
+        (instants[0] != NO_INSTANT).then(|| instants.map(|it| it.div_euclid(MICROS_PER_SECOND)))
+    }
+
+    /// Microseconds since 1970 in UTC.
+    #[inline(always)]
+    fn instant(
+        &mut self,
+        Plain {
+            second,
+            micros,
+            utc,
+            ..
+        }: Plain,
+    ) -> i64 {
+        let second = match utc {
+            None => return NO_INSTANT,
+            Some(true) => second,
+            Some(false) => self
+                .source
+                .as_mut()
+                .unwrap_or(&mut self.own)
+                .instant(second),
+        };
+        second * MICROS_PER_SECOND + i64::from(micros)
     }
 
     /// What the rows that are still in say about the order of day and month.
@@ -234,6 +310,8 @@ impl<'a> Times<'a> {
 #[derive(Clone, Copy)]
 struct Plain {
     second: i64,
+    /// The fraction of that second.
+    micros: u32,
     /// Whether that clock is UTC or local. A bare date has none.
     utc: Option<bool>,
     form: Form,
@@ -246,13 +324,26 @@ impl Plain {
     }
 
     #[inline(always)]
-    fn on(date: Day, Written { clock, form, .. }: Written) -> Plain {
+    fn on(
+        date: Day,
+        Written {
+            clock,
+            micros,
+            form,
+            ..
+        }: Written,
+    ) -> Plain {
         let (of_day, utc) = match clock {
             Clock::Absent => (0, None),
             Clock::Local(second) => (second, Some(false)),
             Clock::Utc(second) => (second, Some(true)),
         };
         let second = date.first_second() + i64::from(of_day);
-        Plain { second, utc, form }
+        Plain {
+            second,
+            micros,
+            utc,
+            form,
+        }
     }
 }

@@ -6,12 +6,12 @@ use super::sieve::Sieve;
 use super::times::Moment;
 use crate::calendar::Day;
 use crate::identity::ANONYMOUS;
-use crate::import::batch::{Batch, Place, Text, Values};
 use crate::import::fault::{Fault, Setting};
 use crate::import::ids::Ids;
 use crate::import::layout::Layout;
 use crate::import::records::Records;
 use crate::{IdMode, id};
+use bitshelf_input::{Batch, Place, Text, Values};
 
 const PLACEHOLDER: Fault = Fault::new(id::MISSING, Setting::AllowId);
 const UNDECODED: Fault = Fault::new("is not text in the given encoding", Setting::Encoding);
