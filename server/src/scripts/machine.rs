@@ -12,7 +12,7 @@ use mlua::{
 use super::calls::{Access, Calls, CommandError};
 use super::library::{self, Script};
 use super::watchdog::Watchdog;
-use super::{Invocation, arguments, bit, convert, json};
+use super::{Invocation, arguments, bit, builtins, convert, json};
 use crate::commands::{Failure, Outcome, REDIS_VERSION, refuse};
 use crate::memory::{Lease, Need, Pool};
 use crate::protocol::Requests;
@@ -22,6 +22,11 @@ use crate::session::Session;
 const WATCH_EVERY: u32 = 10_000;
 /// What the machine may hold between scripts, and use at any time without a lease.
 const OWN_BYTES: usize = 4 << 20;
+/// What a script may use under any budget. Lua keeps some lengths in an `int`, which a string of
+/// 2 GiB would overflow.
+const MOST_BYTES: usize = 1 << 30;
+/// Each compiled script takes one of the 8,000 places in which mlua can hold a value.
+const MOST_COMPILED: usize = 1000;
 /// What Lua takes for a string in a table, besides its bytes.
 const STRING_OVERHEAD_BYTES: usize = 48;
 /// Redis's name for a script in its errors.
@@ -55,6 +60,7 @@ impl Machine {
             for_hook.check().map(|()| VmState::Continue)
         })?;
 
+        builtins::install(&lua)?;
         let host = lua.create_table()?;
         host.set("check", lua.create_function(move |_, ()| for_lua.check())?)?;
         host.set("unwrap", lua.create_function(unwrap_error)?)?;
@@ -78,6 +84,9 @@ impl Machine {
     pub fn compile(&mut self, script: &Script) -> Outcome<Function> {
         if let Some(function) = self.compiled.get(&script.digest) {
             return Ok(function.clone());
+        }
+        if self.compiled.len() == MOST_COMPILED {
+            self.compiled.clear();
         }
         self.lua
             .set_memory_limit(self.lua.used_memory() + OWN_BYTES)?;
@@ -105,7 +114,7 @@ impl Machine {
         let function = self.compile(invocation.script)?;
         let lease = lease_memory(&session.server.pool);
         // The other half is for the copies that a command and its reply need.
-        let limit = OWN_BYTES + lease.as_ref().map_or(0, Lease::bytes) / 2;
+        let limit = MOST_BYTES.min(OWN_BYTES + lease.as_ref().map_or(0, Lease::bytes) / 2);
         self.lua.set_app_data(json::Limit(limit));
 
         // The arguments are made with no limit in force, so their size is checked here.

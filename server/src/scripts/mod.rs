@@ -5,6 +5,7 @@
 
 mod arguments;
 mod bit;
+mod builtins;
 mod calls;
 mod convert;
 mod json;

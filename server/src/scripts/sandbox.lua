@@ -8,6 +8,10 @@ local G, error, next, setmetatable, tostring, type = _G, error, next, setmetatab
 local raw_pcall, raw_xpcall, raw_rawset, raw_resume = pcall, xpcall, rawset, coroutine.resume
 local raw_loadstring, raw_collect = loadstring, collectgarbage
 
+-- Lua makes these messages for a coroutine while no handler is in place, and ends the process if
+-- that finds no memory. A string that exists already needs none.
+host.reserved = { "C stack overflow", "cannot resume non-suspended coroutine", "error in error handling" }
+
 local sealed = {}
 
 local function refuse_change()
@@ -110,7 +114,7 @@ function redis.error_reply(message)
     return { err = message:find(" ", 1, true) and message or "ERR " .. message }
 end
 
--- There are no replicas, and a script's effects are what is logged.
+-- Standbys always get a script's effects, and never its text.
 function redis.replicate_commands()
     return true
 end
@@ -135,5 +139,11 @@ end
 globals._G = seal(globals, G)
 
 return globals, redis, function(script)
+    -- `table.insert` ignores metatables, so the last script may have written into a sealed table.
+    for shell in next, sealed do
+        for key in next, shell do
+            shell[key] = nil
+        end
+    end
     return raw_xpcall(script, host.describe)
 end

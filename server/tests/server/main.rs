@@ -4,6 +4,8 @@ mod commands;
 mod connections;
 mod differential;
 mod durability;
+#[cfg(feature = "lua")]
+mod lua_faults;
 mod memory;
 mod migrate;
 mod monitoring;
