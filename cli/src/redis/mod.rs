@@ -2,6 +2,8 @@
 
 mod migrate;
 mod serve;
+#[cfg(unix)]
+mod service;
 
 use anyhow::Result;
 

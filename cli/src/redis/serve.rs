@@ -156,18 +156,11 @@ fn serve(server: Server, database: &Database, socket: &Option<PathBuf>) -> Resul
     let port = Some(server.address()).filter(|address| address.port() != 0);
     let places: Vec<_> = socket.chain(port.map(|at| at.to_string())).collect();
     #[cfg(unix)]
-    act_as_service(&server)?;
+    super::service::announce(&server)?;
     let (path, places) = (database.path.display(), places.join(" and "));
     output::note(format_args!("serving {path} on {places}"));
     server.run();
     Ok(())
-}
-
-/// Takes SIGHUP as the order to reload, and tells systemd, if it is listening, that all is ready.
-#[cfg(unix)]
-fn act_as_service(server: &Server) -> Result<()> {
-    signal_hook::flag::register(signal_hook::consts::SIGHUP, server.reload_flag())?;
-    sd_notify::notify(&[sd_notify::NotifyState::Ready]).context("cannot notify systemd")
 }
 
 fn address(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
