@@ -67,7 +67,8 @@ impl Server {
     }
 
     /// Serves until the stop flag is set or a client sends `SHUTDOWN`. Commands under way finish
-    /// and are answered first. The database stays open for its other handles.
+    /// and are answered first, and forgotten users are [purged](Db::purge) from the files. The
+    /// database stays open for its other handles.
     pub fn run(self) {
         let Self {
             listeners,
@@ -82,5 +83,6 @@ impl Server {
             net::run(&shared, listeners);
             background.thread().unpark();
         });
+        upkeep::purge_if_owed(&shared);
     }
 }

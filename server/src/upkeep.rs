@@ -18,6 +18,20 @@ pub fn run(shared: &Shared, interval: Duration) {
     }
 }
 
+/// A purge waits a quarter of an hour for others to share it, but a server that has stopped may
+/// not be started again.
+pub fn purge_if_owed(shared: &Shared) {
+    let db = &shared.db;
+    let purged = (db.owes_purge()).and_then(|is_owed| if is_owed { db.purge() } else { Ok(()) });
+    match purged {
+        // A standby's replica purges its files as it closes.
+        Ok(()) | Err(bitshelf::Error::ReadOnly) => {}
+        Err(error) => log::error!(
+            "forgotten users are still in the database's files, until it is next written: {error}"
+        ),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::Ordering;

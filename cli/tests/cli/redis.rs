@@ -46,6 +46,51 @@ fn sigterm_closes_cleanly() {
 }
 
 #[test]
+fn a_forgotten_user_is_in_no_file_after_a_clean_shutdown() {
+    let shell = Shell::new();
+    let is_in_a_file = || {
+        let files = std::fs::read_dir(shell.path("bitshelf.db")).unwrap();
+        let mut contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap());
+        contents.any(|bytes| bytes.windows(9).any(|window| window == b"zeb77@x.y"))
+    };
+    // The second server inherits the purge from one that was killed.
+    for is_killed_first in [false, true] {
+        let mut server = Served::start(shell.command("serve"));
+        let requests = "SHELF.TRACK buy zeb77@x.y\nSAVE\nSHELF.FORGET zeb77@x.y";
+        server.client().exchange(requests, 3).unwrap();
+        if is_killed_first {
+            drop(server);
+            assert!(is_in_a_file());
+            server = Served::start(shell.command("serve"));
+        }
+        assert_eq!(server.client().exchange("SHUTDOWN", 1), None);
+        assert!(server.process.wait().unwrap().success());
+        assert!(!is_in_a_file());
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn systemd_is_told_on_an_abstract_socket_and_a_stale_one_stops_nothing() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+    let shell = Shell::new();
+    let name = format!("bitshelf-test-{}", std::process::id());
+    let systemd = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    drop(UnixDatagram::bind(shell.path("stale")).unwrap());
+    for socket in [&format!("@{name}"), "stale", "missing"] {
+        let mut command = shell.command("serve");
+        command.env("NOTIFY_SOCKET", socket);
+        assert_eq!(Served::start(command).client().ask("PING"), "+PONG");
+    }
+    let mut state = [0; 64];
+    systemd.set_nonblocking(true).unwrap();
+    let len = systemd.recv(&mut state).unwrap();
+    assert_eq!(&state[..len], b"READY=1\n");
+}
+
+#[test]
 fn other_commands_read_the_database_while_it_is_served() {
     let shell = Shell::new();
     let server = Served::start(shell.command("serve"));

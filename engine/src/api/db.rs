@@ -184,6 +184,21 @@ impl Db {
         self.job()?.purge()
     }
 
+    /// Whether a user has been forgotten since the last [purge](Self::purge). Upkeep purges a quarter
+    /// of an hour later, so a program that is about to end may want to do so now.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.transaction(|tx| tx.set_ids("paid", &["ada"]))?;
+    /// db.transaction(|tx| tx.forget("ada"))?;
+    /// assert!(db.owes_purge()?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn owes_purge(&self) -> Result<bool> {
+        Ok(self.handle.latest()?.notes.owes_purge())
+    }
+
     /// Does upkeep that is due, for about `time`; a rewrite of the page file, once begun, is
     /// finished. A process too short-lived for background work calls this before it closes.
     /// Given under a second, it begins a rewrite only if a third of the file is free space.
