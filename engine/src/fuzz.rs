@@ -10,9 +10,10 @@ use fastrand::Rng;
 use crate::apply::{Editor, replay};
 use crate::bitmap::ChunkSource;
 use crate::bitmap::chunk::{Chunk, Piece};
+use crate::bitmap::rows::Gatherer;
 use crate::catalog::{Root, Section};
 use crate::testing::SimDisk;
-use crate::{Db, Error, Expr, Options, Space, View};
+use crate::{Cells, Db, Error, Expr, KeyKind, Options, Rows, Space, View};
 
 fn rounds(count: u64) -> impl Iterator<Item = Rng> {
     let effort = std::env::var("BITSHELF_TEST_EFFORT").map_or(1, |effort| effort.parse().unwrap());
@@ -67,6 +68,22 @@ fn specimen() -> crate::Result<(Db, SimDisk)> {
         db.transaction(|tx| tx.flip_range("runs", salt..1_500_000 >> salt))?;
         db.transaction(|tx| tx.write_bytes("bytes", salt, &[7; 70]))?;
         db.transaction(|tx| tx.write_bytes("bytes", 99 + salt, b"short"))?;
+        db.transaction(|tx| {
+            let cells = |cell: fn(i64) -> i64, texts| Cells {
+                values: (0..90).map(cell).collect(),
+                texts,
+            };
+            let texts = Arc::new(["", "é", "web"].map(String::from).to_vec());
+            let amounts = cells(|row| [row * 10, Cells::MISSING][row as usize % 2], None);
+            let devices = cells(|row| row % 3, Some(texts));
+            let rows = Rows {
+                offsets: offsets(30, 7).repeat(3),
+                times: (0..90).collect(),
+                columns: [("amount".into(), amounts), ("device".into(), devices)].into(),
+            };
+            tx.add_rows("rows", &rows)?;
+            tx.clear_rows("rows", &[7])
+        })?;
         db.store(
             "settled",
             Expr::parse("exactly(1, arrays, bits) | (list - range(5..9)) ^ inline & runs")?,
@@ -132,7 +149,13 @@ fn chunks() {
             return false;
         };
         let (offsets, mut bytes) = (offsets_of(&chunk), Vec::new());
-        assert!(offsets.is_sorted_by(|a, b| a < b) && offsets.len() as u64 == chunk.count());
+        assert!(offsets.is_sorted_by(|a, b| a < b));
+        if let Chunk::Rows(rows) = &chunk {
+            let unpacked = Gatherer::rows_of(rows, &rows.among(&offsets)).unwrap();
+            assert!(unpacked.check().is_ok() && unpacked.len() == rows.len());
+        } else {
+            assert_eq!(offsets.len() as u64, chunk.count());
+        }
         assert!(chunk.contains(*rng.choice(&offsets).unwrap()));
         chunk.encode(&mut bytes);
         assert_eq!(offsets_of(&Chunk::decode(&bytes).unwrap()), offsets);
@@ -156,6 +179,7 @@ fn catalog_sections_and_roots() {
         assert!(
             entries
                 .iter()
+                .filter(|entry| entry.kind != KeyKind::Rows)
                 .all(|entry| entry.slots().is_sorted_by(|a, b| a.last < b.first))
         );
         true
@@ -198,6 +222,11 @@ fn log_records() {
 
 fn assert_counts_agree(view: &View) {
     for (key, info) in view.keys(Space::MAIN, "*").map(Result::unwrap) {
+        if info.kind == KeyKind::Rows {
+            let rows = view.rows(&key).unwrap().read(0..=u64::MAX).unwrap();
+            assert_eq!(rows.len() as u64, info.count);
+            continue;
+        }
         assert_eq!(
             view.count(Expr::at_least(2, [&key, &key])).unwrap(),
             info.count

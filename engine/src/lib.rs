@@ -51,7 +51,7 @@ pub mod testing;
 pub use api::{
     Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, Found, HashView, Joined, KeyInfo,
     KeySize, Keys, Mean, Offsets, Overflow, Prepared, Query, Remap, Remapped, Salvage, Snapshot,
-    Stats, Verification,
+    Stats, StoredRows, Verification,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};
@@ -59,6 +59,7 @@ pub use base::glob::Glob;
 pub use base::key::{Key, Space};
 pub use base::kind::KeyKind;
 pub use bitmap::entry::{IdKind, PerUser};
+pub use bitmap::rows::{Cells, RowChunk, RowColumn, RowMask, Rows};
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};
 pub use query::View;
 pub use query::expr::{Condition, Expr};

@@ -16,8 +16,9 @@ const BOOKKEEPING: Space = Space(128);
 /// What [`Transaction::remap`] does with some users.
 #[derive(Clone, Debug)]
 pub enum Remap<'a> {
-    /// Moves the data of each first offset to the second, all at once. Bits are added to those of
-    /// the target, and so are values. A counter is moved only if that of the target is zero.
+    /// Moves the data of each first offset to the second, all at once. Bits and rows are added to
+    /// those of the target, and so are values that [add up](crate::KeyInfo::adds_up). Any other value
+    /// is moved only if the target has none, and a counter only if that of the target is zero.
     Move(&'a [(u64, u64)]),
     /// Removes the data of every offset in the expression, however many they are.
     Remove(Expr),

@@ -11,7 +11,7 @@ use crate::bitmap::page::{first_offset, last_offset};
 use crate::catalog::State;
 use crate::runtime::reader::read_files;
 use crate::runtime::{Patience, Presence, Writer, directory};
-use crate::{Durability, Error, Lineage, Options, Result, Transaction, View};
+use crate::{Durability, Error, KeyKind, Lineage, Options, Result, Transaction, View};
 
 /// The copy is only written, so a small budget will do.
 const COPY_BUDGET: u64 = 32 << 20;
@@ -118,9 +118,12 @@ fn copy(
                     }
                 };
                 let lost = |slot: &Slot, error: Error| {
-                    let (first, last) = (first_offset(slot.first), last_offset(slot.last));
+                    let (what, first, last) = match entry.kind {
+                        KeyKind::Rows => ("rows", slot.first, slot.last),
+                        _ => ("bits", first_offset(slot.first), last_offset(slot.last)),
+                    };
                     on_loss(error.losing(&format!(
-                        "{} bits among the offsets {first} to {last}",
+                        "{} {what} among the offsets {first} to {last}",
                         slot.count
                     )))
                 };

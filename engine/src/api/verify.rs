@@ -1,11 +1,12 @@
 //! The integrity check.
 
 use crate::apply::check_log_continues;
+use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::{Entry, Slot};
 use crate::catalog::{Checkpoint, Root};
 use crate::runtime::directory;
 use crate::runtime::reader::read_files;
-use crate::{Db, Error, Result, View};
+use crate::{Db, Error, KeyKind, Result, View};
 
 /// What [`Db::verify`] read, and what it found wrong.
 #[derive(Clone, Debug, Default)]
@@ -122,9 +123,18 @@ impl Verification {
 fn check_chunk(checkpoint: &Checkpoint, entry: &Entry, slot: &Slot) -> Result<()> {
     let Some(id) = slot.blob() else { return Ok(()) };
     let chunk = checkpoint.read_chunk(id)?;
-    let (first, last) = chunk.span();
-    let within_length = chunk.last().is_some_and(|last| last / 8 < entry.byte_len);
-    if chunk.count() == slot.count && slot.first <= first && last <= slot.last && within_length {
+    let is_in_place = match (&chunk, entry.kind) {
+        (Chunk::Rows(rows), KeyKind::Rows) => {
+            rows.bounds() == (slot.first, slot.last) && rows.is_sorted()
+        }
+        (Chunk::Rows(_), _) | (_, KeyKind::Rows) => false,
+        _ => {
+            let (first, last) = chunk.span();
+            let within_length = chunk.last().is_some_and(|last| last / 8 < entry.byte_len);
+            slot.first <= first && last <= slot.last && within_length
+        }
+    };
+    if chunk.count() == slot.count && is_in_place {
         return Ok(());
     }
     Err(checkpoint

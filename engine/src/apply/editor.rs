@@ -112,7 +112,10 @@ impl Editor {
             Op::CopyFrom(source) => editor.copy(source, key).map(u64::from),
             Op::Expire(time) => editor.expire(key, *time).map(u64::from),
             Op::Grow(byte_len) => editor.grow(key, *byte_len).map(|()| 0),
-            Op::SetValues(offsets, values) => {
+            Op::AddRows(chunks) => editor.add_rows(key, chunks),
+            Op::ClearRows(offsets) => editor.clear_rows(key, offsets),
+            Op::SetValues(offsets, values) => editor.set_values(key, offsets, values),
+            Op::UpdateValues(offsets, values) => {
                 let values = Some(&**values);
                 editor.edit_values(key, ValueEdits { offsets, values })
             }

@@ -9,6 +9,7 @@ mod editor;
 mod op;
 mod remap;
 mod replay;
+mod rows;
 mod splice;
 mod values;
 

@@ -6,9 +6,10 @@ use bitshelf_wal::Position;
 
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::base::time::Millis;
+use crate::bitmap::chunk::Chunk;
 use crate::bitmap::page::Change;
 use crate::catalog::Notes;
-use crate::{Expr, Key, KeyKind, PerUser};
+use crate::{Expr, Key, KeyKind, PerUser, RowChunk};
 
 /// The bytes that 64-bit offsets reach.
 pub const MAX_BYTE_LEN: u64 = 1 << 61;
@@ -40,10 +41,16 @@ pub enum Op<'a> {
     Declare(Option<PerUser>) = 11,
     /// Makes a missing key an empty one of this kind.
     Create(KeyKind) = 16,
-    /// Ascending offsets, and the value of each.
-    SetValues(Cow<'a, [u64]>, Cow<'a, [i64]>) = 17,
+    /// Ascending offsets, and the value that each has come to by arithmetic, such as an addition.
+    UpdateValues(Cow<'a, [u64]>, Cow<'a, [i64]>) = 17,
     /// On ascending offsets.
     ClearValues(Cow<'a, [u64]>) = 18,
+    /// Like `UpdateValues`, but the key no longer adds up when users are joined.
+    SetValues(Cow<'a, [u64]>, Cow<'a, [i64]>) = 19,
+    /// Chunks whose offsets ascend.
+    AddRows(Vec<RowChunk>) = 20,
+    /// On ascending offsets.
+    ClearRows(Cow<'a, [u64]>) = 21,
     /// Replaces the database's notes. It concerns no key.
     Note(Notes) = 32,
     /// Gives an expired key another name, so that a write to its old name does not destroy it.
@@ -115,7 +122,7 @@ impl<'a> Op<'a> {
     pub fn extends_key(&self) -> bool {
         let clears = matches!(
             self,
-            Self::Bits(Change::Clear, _) | Self::Range(Change::Clear, ..)
+            Self::Bits(Change::Clear, _) | Self::Range(Change::Clear, ..) | Self::ClearRows(_)
         );
         let needs_key = matches!(self, Self::Delete | Self::Expire(_) | Self::SetAside);
         !(clears || needs_key || self.replaces_key())
@@ -180,13 +187,30 @@ impl<'a> Op<'a> {
             Self::Create(kind) => out.extend([16, *kind as u8]),
             Self::Declare(Some(PerUser::MAPPED_BIT)) => out.push(10),
             Self::Declare(per_user) => out.extend([11, per_user.map_or(0, PerUser::encode)]),
-            Self::SetValues(offsets, values) => {
-                out.push(17);
+            Self::UpdateValues(offsets, values) | Self::SetValues(offsets, values) => {
+                out.push(if matches!(self, Self::SetValues(..)) {
+                    19
+                } else {
+                    17
+                });
                 out.put_offsets(offsets);
                 values.iter().for_each(|value| out.put_signed(*value));
             }
             Self::ClearValues(offsets) => {
                 out.push(18);
+                out.put_offsets(offsets);
+            }
+            Self::AddRows(chunks) => {
+                out.push(20);
+                out.put_number(chunks.len() as u64);
+                for chunk in chunks {
+                    let mut encoded = Vec::new();
+                    Chunk::Rows(chunk.clone()).encode(&mut encoded);
+                    out.put_bytes(&encoded);
+                }
+            }
+            Self::ClearRows(offsets) => {
+                out.push(21);
                 out.put_offsets(offsets);
             }
         }
@@ -217,13 +241,24 @@ impl<'a> Op<'a> {
                 0 => None,
                 byte => Some(PerUser::decode(byte)?),
             }),
-            17 => {
+            tag @ (17 | 19) => {
                 let offsets = input.offsets()?;
                 let values = offsets.iter().map(|_| input.signed());
                 let values = values.collect::<Decoded<_>>()?;
-                Self::SetValues(offsets.into(), values)
+                match tag {
+                    17 => Self::UpdateValues(offsets.into(), values),
+                    _ => Self::SetValues(offsets.into(), values),
+                }
             }
             18 => Self::ClearValues(input.offsets()?.into()),
+            20 => {
+                let chunks = (0..input.count()?).map(|_| match Chunk::decode(input.bytes()?)? {
+                    Chunk::Rows(rows) => Ok(rows),
+                    _ => Err(Malformed),
+                });
+                Self::AddRows(chunks.collect::<Decoded<_>>()?)
+            }
+            21 => Self::ClearRows(input.offsets()?.into()),
             32 => Self::Note(Notes::decode(input)?),
             33 => Self::SetAside,
             35 => Self::AddEpoch(input.number()?, input.bytes()?),

@@ -11,6 +11,7 @@ use crate::base::threads;
 use crate::bitmap::Span;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
+use crate::bitmap::rows::Gatherer;
 use crate::bitmap::sorted;
 use crate::bitmap::values::ValueEdits;
 use crate::catalog::Settled;
@@ -44,6 +45,7 @@ impl Editor {
         };
         match bits {
             _ if entry.kind == KeyKind::Values => self.remap_values(entry, sources, mapping),
+            _ if entry.kind == KeyKind::Rows => self.remap_rows(entry, &sources, mapping),
             1 => self.remap_bits(entry, sources, mapping),
             _ => self.remap_counters(entry, bits.into(), sources, mapping),
         }
@@ -133,8 +135,15 @@ impl Editor {
                 entry.edit_values(settled, edits, threads)
             })
         })?;
-        moved.sort_unstable();
+        moved.sort_by_key(|(target, _)| *target);
         if let Some(cleared) = self.view.state.entry(key)? {
+            if !cleared.adds_up() {
+                // A target keeps its own value, or else takes that of its first source.
+                moved.dedup_by_key(|(target, _)| *target);
+                let targets: Vec<_> = moved.iter().map(|(target, _)| *target).collect();
+                let mut own = (cleared.values_at(&self.view.state.settled, &targets)?).into_iter();
+                moved.retain(|_| own.next() == Some(None));
+            }
             let (offsets, values) = cleared.values_plus(&self.view.state.settled, &moved)?;
             let edits = ValueEdits {
                 offsets: &offsets,
@@ -143,6 +152,56 @@ impl Editor {
             self.edit_in_place(key, &offsets, |entry, settled, threads| {
                 entry.edit_values(settled, edits, threads)
             })?;
+        }
+        Ok(changed)
+    }
+
+    fn remap_rows(
+        &mut self,
+        entry: &Entry,
+        sources: &Arc<Entry>,
+        mapping: &Mapping<'_>,
+    ) -> Result<bool> {
+        let (key, settled) = (&entry.key, self.view.state.settled.clone());
+        let (mut changed, mut moved) = (false, Gatherer::default());
+        let put_back = |editor: &mut Self, moved: &mut Gatherer| {
+            let mut rows = moved.take();
+            for offset in &mut rows.offsets {
+                *offset = mapping.target(*offset).unwrap_or(*offset);
+            }
+            editor.put_rows_back(key, &rows)
+        };
+        // This counts the key's present slots, of which earlier steps may have removed some.
+        let mut index = 0;
+        for slot in entry.slots() {
+            index += 1;
+            if sources.count_between(&settled, slot.first, slot.last)? == 0 {
+                continue;
+            }
+            let (chunk, mut members) = (entry.rows(&settled, slot)?, Entry::new(key.clone()));
+            members.append([chunk.members().clone().into()]);
+            let both = Plan::intersection(&self.view, [Arc::new(members), sources.clone()]);
+            let mut held = Vec::new();
+            in_batches(both, OFFSETS_PER_STEP, |offsets| {
+                held.extend_from_slice(offsets);
+                Ok(())
+            })?;
+            if held.is_empty() {
+                continue;
+            }
+            changed = true;
+            self.mark_seen(mapping, &held)?;
+            self.touch(key)?;
+            index = self.remove_from_slot(key, index - 1, &chunk, &chunk.among(&held))?;
+            held.retain(|source| mapping.target(*source).is_some());
+            moved.push(&chunk, &chunk.among(&held))?;
+            if moved.is_full() {
+                put_back(self, &mut moved)?;
+            }
+        }
+        if changed {
+            put_back(self, &mut moved)?;
+            self.merge_due_runs(key)?;
         }
         Ok(changed)
     }
@@ -162,8 +221,17 @@ impl Editor {
         })
     }
 
-    /// Changes ascending offsets of a key that exists, expired or not. The key gets a new version
-    /// but keeps its age, so an old day goes back to being compressed.
+    /// Gives a key that exists, expired or not, a new version. It keeps its age, so an old day goes
+    /// back to being compressed.
+    fn touch(&mut self, key: &Key) -> Result<()> {
+        self.unlogged = true;
+        let state = self.state();
+        state.version += 1;
+        let version = state.version;
+        state.edit(key, |_| true, |entry, _| entry.version = version)
+    }
+
+    /// Changes ascending offsets of a key that exists, expired or not.
     fn edit_in_place(
         &mut self,
         key: &Key,
@@ -173,17 +241,13 @@ impl Editor {
         let Some(&last) = offsets.last() else {
             return Ok(());
         };
-        self.unlogged = true;
+        self.touch(key)?;
         let threads = threads::useful(self.view.threads, offsets.len() as u64 * NANOS_PER_OFFSET);
-        let state = self.state();
-        state.version += 1;
-        let version = state.version;
         let edit = |entry: &mut Entry, settled: &_| {
-            entry.version = version;
             entry.lengthen_for(last);
             change(entry, settled, threads)
         };
-        state.edit(key, |_| true, edit)??;
+        self.state().edit(key, |_| true, edit)??;
         self.relieve_memory()
     }
 }

@@ -263,10 +263,13 @@ impl Editor {
         entry.map_or(Ok(0), |entry| entry.count_between(settled, first, last))
     }
 
-    /// Puts neighbouring slots into a gap of the key.
+    /// Puts neighbouring slots into a gap of the key, or at the end of a key of rows.
     pub fn insert_slots(&mut self, key: &Key, slots: impl IntoIterator<Item = Slot>) -> Result<()> {
         let mut slots = slots.into_iter().peekable();
         self.edit(key, |entry, _| {
+            if entry.kind == KeyKind::Rows {
+                return entry.append(slots);
+            }
             let at = slots.peek().map_or(0, |slot| entry.slot_from(slot.first));
             entry.replace(at..at, slots);
         })?;

@@ -42,6 +42,16 @@ impl Editor {
         Ok(total)
     }
 
+    /// Like [`edit_values`](Self::edit_values), and notes that the key no longer adds up.
+    pub(super) fn set_values(&mut self, key: &Key, offsets: &[u64], values: &[i64]) -> Result<u64> {
+        let values = Some(values);
+        let changed = self.edit_values(key, ValueEdits { offsets, values })?;
+        if !offsets.is_empty() && self.view.entry(key)?.is_some_and(|entry| entry.adds_up()) {
+            self.update(key, |entry, _| entry.is_assigned = true)?;
+        }
+        Ok(changed)
+    }
+
     /// Marks the slots in `span` to be stored compressed. Writes have cut them evenly already.
     pub(super) fn chill_values(&mut self, entry: &Entry, span: Span) -> Result<()> {
         let indices = entry.slots_within(span.first, span.last);

@@ -23,21 +23,24 @@ pub enum KeyKind {
     Values = 1,
     /// Fields that each have a text, as in a Redis hash.
     Hash = 2,
+    /// Any number of rows for each offset, each with a time and named cells.
+    Rows = 3,
 }
 
 impl KeyKind {
     /// The kind that is stored as this number.
     pub(crate) fn decode(number: u8) -> Decoded<Self> {
-        let kinds = [Self::Bitmap, Self::Values, Self::Hash];
+        let kinds = [Self::Bitmap, Self::Values, Self::Hash, Self::Rows];
         kinds.get(usize::from(number)).copied().ok_or(Malformed)
     }
 
-    /// `bitmap`, `values` or `hash`.
+    /// `bitmap`, `values`, `hash` or `rows`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Bitmap => "bitmap",
             Self::Values => "values",
             Self::Hash => "hash",
+            Self::Rows => "rows",
         }
     }
 }
@@ -45,7 +48,10 @@ impl KeyKind {
 /// As it reads after "holds".
 impl fmt::Display for KeyKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let article = if *self == Self::Values { "" } else { "a " };
+        let article = match self {
+            Self::Bitmap | Self::Hash => "a ",
+            Self::Values | Self::Rows => "",
+        };
         write!(f, "{article}{}", self.name())
     }
 }

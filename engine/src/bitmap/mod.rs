@@ -5,6 +5,7 @@
 pub mod chunk;
 pub mod entry;
 pub mod page;
+pub mod rows;
 pub mod sorted;
 mod span;
 pub mod values;
@@ -28,6 +29,7 @@ pub trait ChunkSource: Sync {
         match &slot.base {
             Base::Memory(chunk) => Ok(chunk.clone()),
             Base::Blob(id) => self.load(*id),
+            Base::Computed(recipe) => recipe.follow(),
         }
     }
 

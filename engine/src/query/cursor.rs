@@ -106,7 +106,7 @@ impl Cursor {
             _ if page <= slot.first => 0,
             Chunk::List(list) => list.partition_point(|offset| page_of(*offset) < page),
             Chunk::Paged(pages) => pages.position(page),
-            Chunk::Values(_) => 0,
+            Chunk::Values(_) | Chunk::Rows(_) => 0,
         };
         self.remaining = position(window.first)..position(window.last + 1);
         let paged = matches!(**chunk, Chunk::Paged(_));
@@ -183,7 +183,7 @@ impl Cursor {
                 self.suffixes.extend(offsets.map(|offset| *offset as u16));
                 Page::Array(&self.suffixes)
             }
-            Chunk::Values(_) => return None,
+            Chunk::Values(_) | Chunk::Rows(_) => return None,
         })
     }
 

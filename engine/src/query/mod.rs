@@ -6,6 +6,7 @@
 //! all inputs of that page while they are in the processor's cache. A window that holds only lists
 //! of scattered offsets is one stop. No intermediate bitmap is built.
 
+mod computed;
 mod cursor;
 mod expand;
 pub mod expr;

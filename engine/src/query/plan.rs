@@ -340,6 +340,7 @@ impl Plan {
             }
             Kind::Combine(operator, inputs) => self.add_combination(view, *operator, inputs)?,
             Kind::Compare(comparison) => self.add_comparison(view, comparison)?,
+            Kind::Computed(computed) => self.add_found(Some(computed.entry().clone())),
             Kind::TooDeep => {
                 return Err(Error::TooLarge {
                     what: "an expression's nesting",

@@ -8,7 +8,7 @@ use crate::blobs::{PageFile, PageWriter, UNFINISHED_PAGE_FILE, is_page_file};
 use crate::catalog::{CheckpointWriter, Notes};
 use crate::{Error, Options, Result};
 
-pub const FORMAT_VERSION: u32 = 3;
+pub const FORMAT_VERSION: u32 = 4;
 const FORMAT_PREFIX: &str = "bitshelf format ";
 const FORMAT_FILE: &str = "FORMAT";
 /// The first file of a new database. Renaming it is the last step of creation.

@@ -9,7 +9,7 @@ use crate::bitmap::Span;
 use crate::bitmap::entry::{Due, Entry};
 use crate::blobs::Pace;
 use crate::catalog::Checkpoint;
-use crate::{Key, Result};
+use crate::{Key, KeyKind, Result};
 
 const EXPIRED_KEYS_PER_STEP: usize = 4096;
 const COLD_BYTES_PER_STEP: u64 = 512 << 10;
@@ -80,6 +80,14 @@ pub fn compress(
             let Some(entry) = tx.entry(key)?.filter(is_cold) else {
                 break;
             };
+            if entry.kind == KeyKind::Rows {
+                match tx.rearrange(|editor| editor.chill_rows(&entry, COLD_CHUNKS_PER_COMMIT))? {
+                    0 => break,
+                    chilled => bytes += chilled,
+                }
+                tx.commit()?;
+                continue;
+            }
             let later = entry.slots()[entry.slot_from(page)..].iter();
             let warm = later
                 .skip_while(|slot| slot.cold)

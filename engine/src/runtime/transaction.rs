@@ -303,6 +303,10 @@ impl<'db> Transaction<'db> {
             self.record.reserve(USUAL_RECORD_BYTES);
             Payload::start_commit(self.editor.view.now, &mut self.record);
         }
+        if matches!(op, Op::Store(expr) if !expr.can_be_logged()) {
+            (self.editor.unlogged, self.record) = (true, Vec::new());
+            return;
+        }
         op.encode(key, &mut self.record);
         if self.record.len() as u64 > self.hold.files.limits.record_bytes {
             (self.editor.unlogged, self.record) = (true, Vec::new());

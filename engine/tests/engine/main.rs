@@ -17,6 +17,7 @@ mod processes;
 mod promises;
 mod purge;
 mod readers;
+mod rows;
 mod shipping;
 mod soak;
 mod support;

@@ -185,7 +185,7 @@ fn format_1_opens_whole() -> Result<()> {
     assert_eq!(format(), "bitshelf format 1\n");
     // The first writer recovers it, and the second finds what the first wrote back.
     check_contents(Db::open(&dir)?)?;
-    assert_eq!(format(), "bitshelf format 3\n");
+    assert_eq!(format(), "bitshelf format 4\n");
     check_contents(Db::open(&dir)?)
 }
 

@@ -48,7 +48,8 @@ pub fn type_name(kind: KeyKind) -> &'static str {
     match kind {
         KeyKind::Bitmap => "string",
         KeyKind::Hash => "hash",
-        _ => "shelf-values",
+        KeyKind::Values => "shelf-values",
+        KeyKind::Rows => "shelf-rows",
     }
 }
 

@@ -165,7 +165,7 @@ impl ResultPages {
             let len = match &*self.chunk {
                 Chunk::Paged(pages) => pages.len(),
                 Chunk::List(list) => list.len(),
-                Chunk::Values(_) => 0,
+                Chunk::Values(_) | Chunk::Rows(_) => 0,
             };
             if self.place < len {
                 return Ok(());

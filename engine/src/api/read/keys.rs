@@ -20,7 +20,7 @@ const MAX_SPREAD: u64 = 1 << 16;
 pub struct KeyInfo {
     /// What it holds.
     pub kind: KeyKind,
-    /// The number of set bits, or of offsets that have a value.
+    /// The number of set bits, of offsets that have a value, or of rows.
     pub count: u64,
     /// The length in bytes as Redis sees it. Clearing a bit does not shorten it.
     pub byte_len: u64,
@@ -32,6 +32,9 @@ pub struct KeyInfo {
     pub uses_ids: bool,
     /// What it holds for each user, if that has been [declared](crate::Transaction::declare).
     pub per_user: Option<PerUser>,
+    /// Whether it is a key of values that has only been added to, such as amounts spent. Joining two
+    /// users then adds their values. In a key that has been set, such as ages, the user keeps their own.
+    pub adds_up: bool,
 }
 
 impl From<&Entry> for KeyInfo {
@@ -44,6 +47,7 @@ impl From<&Entry> for KeyInfo {
             version: entry.version,
             uses_ids: entry.uses_ids(),
             per_user: entry.per_user,
+            adds_up: entry.adds_up(),
         }
     }
 }
@@ -148,7 +152,7 @@ impl View {
                     settled.checkpoint.blobs.len_of(id)?,
                     settled.checkpoint.cache.holds(id),
                 ),
-                Base::Memory(_) => (bytes, false),
+                Base::Memory(_) | Base::Computed(_) => (bytes, false),
             };
             size.disk_bytes += disk + RECORD_BYTES;
             size.memory_bytes += if cached { bytes } else { 0 };

@@ -1,6 +1,7 @@
 //! Writing values.
 
 use std::borrow::Cow;
+use std::mem::take;
 
 use crate::apply::Op;
 use crate::bitmap::entry::Entry;
@@ -13,7 +14,7 @@ const ITEMS_PER_STEP: usize = 1 << 17;
 
 impl Transaction<'_> {
     /// Gives an offset a value, and returns the one that it had. A missing key is created as a key
-    /// of values.
+    /// of values. The key no longer [adds up](crate::KeyInfo::adds_up).
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -72,7 +73,7 @@ impl Transaction<'_> {
         let (offsets, values) = entry.values_plus(&self.state.settled, &by_offset(items))?;
         // Otherwise the write would have to copy the entry.
         drop(entry);
-        self.run(&key, Op::SetValues(offsets.into(), values.into()))
+        self.run(&key, Op::UpdateValues(offsets.into(), values.into()))
     }
 
     /// Takes away the values of offsets, in any order, and returns how many had one. The key stays,
@@ -89,8 +90,8 @@ impl Transaction<'_> {
     }
 
     /// Replaces `dest`, which may be an input, with `values`, and returns their number. As with
-    /// [`store`](Self::store), the result has no expiry, and belongs to ids if an input does. If a
-    /// total is no `i64`, the call is refused and changes nothing.
+    /// [`store`](Self::store), the result has no expiry, and belongs to ids if an input does. It
+    /// [adds up](crate::KeyInfo::adds_up) if all inputs do. If a total is no `i64`, the call is refused and changes nothing.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -143,17 +144,20 @@ impl Transaction<'_> {
     /// Writes what `map` makes of each value of `plan`, and returns how many offsets changed.
     fn write_all(&mut self, key: &Key, plan: &Plan, map: impl Fn(i64) -> i64) -> Result<u64> {
         let (mut offsets, mut values, mut changed) = (Vec::new(), Vec::new(), 0);
+        let op = match plan.adds_up() {
+            true => Op::UpdateValues,
+            false => Op::SetValues,
+        };
         plan.list_values(|more_offsets, more_values| {
             offsets.extend_from_slice(more_offsets);
             values.extend(more_values.iter().copied().map(&map));
             if offsets.len() >= ITEMS_PER_STEP {
-                changed += self.run(key, Op::SetValues((&offsets).into(), (&values).into()))?;
-                offsets.clear();
-                values.clear();
+                changed +=
+                    self.run(key, op(take(&mut offsets).into(), take(&mut values).into()))?;
             }
             Ok::<_, Error>(())
         })?;
-        Ok(changed + self.run(key, Op::SetValues(offsets.into(), values.into()))?)
+        Ok(changed + self.run(key, op(offsets.into(), values.into()))?)
     }
 }
 

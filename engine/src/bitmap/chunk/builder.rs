@@ -55,6 +55,7 @@ impl Builder {
             Chunk::List(list) => self.push_list(list),
             Chunk::Paged(pages) => self.copy_pages(pages, 0..pages.len()),
             Chunk::Values(values) => self.push_chunk(values.members()),
+            Chunk::Rows(rows) => self.push_chunk(rows.members()),
         }
     }
 

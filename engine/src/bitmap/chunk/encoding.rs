@@ -6,6 +6,7 @@ use super::pages::{Encoding, Medium, PageHeader};
 use super::{Chunk, Pages, pairs};
 use crate::base::codec::{Decoded, Decoder, Encode, Malformed, ensure};
 use crate::bitmap::page::{LAST_PAGE, PAGE_WORDS, Page, bits};
+use crate::bitmap::rows::RowChunk;
 use crate::bitmap::values::ValueChunk;
 
 const LIST: u8 = 0;
@@ -16,10 +17,12 @@ const PAGED_GAPS: u8 = 2;
 const ZSTD: u8 = 3;
 const VALUES: u8 = 4;
 const PAIRS: u8 = 5;
+const ROWS: u8 = 6;
 
 /// Bitsets hold few repeats, so higher levels only spend longer looking for them.
 const ZSTD_LEVEL: i32 = 1;
-/// Far above any chunk's size; it keeps a malformed one from taking much memory.
+/// Only a row of very long texts makes a larger chunk. The limit keeps a malformed one from taking
+/// much memory.
 const MAX_UNPACKED: u64 = 4 << 20;
 
 impl Chunk {
@@ -31,6 +34,9 @@ impl Chunk {
     pub fn encode_cold(&self, out: &mut Vec<u8>) {
         let mut plain = Vec::new();
         self.encode_as(PAGED_GAPS, &mut plain);
+        if plain.len() as u64 > MAX_UNPACKED {
+            return self.encode(out);
+        }
         match zstd::bulk::compress(&plain, ZSTD_LEVEL) {
             Ok(packed) if packed.len() < plain.len() - plain.len() / 16 => {
                 out.push(ZSTD);
@@ -55,6 +61,10 @@ impl Chunk {
             Self::Values(values) => {
                 out.push(VALUES);
                 return values.encode(|members, out| members.encode_as(paged_form, out), out);
+            }
+            Self::Rows(rows) => {
+                out.push(ROWS);
+                return rows.encode(|members, out| members.encode_as(paged_form, out), out);
             }
         };
         let recoded = pages.recoded(Medium::Disk);
@@ -92,14 +102,15 @@ impl Chunk {
     }
 
     fn decode_plain(bytes: &[u8]) -> Decoded<Self> {
-        match bytes.strip_prefix(&[VALUES]) {
-            Some(bytes) => Ok(Self::Values(Arc::new(ValueChunk::decode(
+        match bytes {
+            [ROWS, bytes @ ..] => RowChunk::decode(bytes, Self::decode_bits).map(Self::Rows),
+            [VALUES, bytes @ ..] => Ok(Self::Values(Arc::new(ValueChunk::decode(
                 bytes,
                 Self::decode_bits,
             )?))),
-            // The members of values are mostly listed, for which an array is quickest, so only
+            // The members of values and rows are mostly listed, for which an array is quickest, so only
             // plain bitmaps are recoded.
-            None => Ok(match Self::decode_bits(bytes)? {
+            _ => Ok(match Self::decode_bits(bytes)? {
                 Self::Paged(pages) => Self::Paged(pages.for_memory()),
                 other => other,
             }),

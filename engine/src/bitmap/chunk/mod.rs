@@ -16,6 +16,7 @@ pub use pages::Pages;
 pub use piece::Piece;
 
 use crate::bitmap::page::{Change, Page, PageBuf, by_page, first_offset, last_offset, page_of};
+use crate::bitmap::rows::RowChunk;
 use crate::bitmap::sorted;
 use crate::bitmap::values::ValueChunk;
 
@@ -37,16 +38,27 @@ pub enum Chunk {
     Paged(Pages),
     /// Part of a key of values. Taken as a set of offsets, it is those that have a value.
     Values(Arc<ValueChunk>),
+    /// Part of a key of rows. Taken as a set of offsets, it is those that have a row.
+    Rows(RowChunk),
 }
 
 impl Chunk {
     pub const EMPTY: Self = Self::List(Vec::new());
 
+    /// One chunk of ascending offsets, however large.
+    pub fn of_offsets(offsets: &[u64]) -> Self {
+        let mut builder = Builder::with_limit(usize::MAX);
+        builder.push(Piece::List(offsets));
+        builder.finish().pop().unwrap_or(Self::EMPTY)
+    }
+
+    /// Its number of offsets, or of rows.
     pub fn count(&self) -> u64 {
         match self {
             Self::List(list) => list.len() as u64,
             Self::Paged(pages) => pages.count(),
             Self::Values(values) => values.members().count(),
+            Self::Rows(rows) => rows.len() as u64,
         }
     }
 
@@ -56,6 +68,7 @@ impl Chunk {
             Self::List(list) => (page_of(list[0]), page_of(list[list.len() - 1])),
             Self::Paged(pages) => (pages.number(0), pages.number(pages.len() - 1)),
             Self::Values(values) => values.members().span(),
+            Self::Rows(rows) => rows.members().span(),
         }
     }
 
@@ -83,6 +96,7 @@ impl Chunk {
             Self::List(list) => size_of_val(list.as_slice()),
             Self::Paged(pages) => pages.bytes(),
             Self::Values(values) => values.bytes(),
+            Self::Rows(rows) => rows.bytes(),
         }
     }
 
@@ -91,6 +105,7 @@ impl Chunk {
             Self::List(list) => Piece::List(list),
             Self::Paged(pages) => Piece::Page(pages.number(index), pages.page(index)),
             Self::Values(values) => values.members().piece(index),
+            Self::Rows(rows) => rows.members().piece(index),
         }
     }
 
@@ -98,6 +113,7 @@ impl Chunk {
     pub fn pieces(&self) -> impl DoubleEndedIterator<Item = (Piece<'_>, u64)> {
         let offsets: &Self = match self {
             Self::Values(values) => values.members(),
+            Self::Rows(rows) => rows.members(),
             plain => plain,
         };
         let len = match offsets {
@@ -121,6 +137,7 @@ impl Chunk {
                 .find(page_of(offset))
                 .is_some_and(|page| page.contains(offset as u16)),
             Self::Values(values) => values.members().contains(offset),
+            Self::Rows(rows) => rows.members().contains(offset),
         }
     }
 
@@ -143,6 +160,7 @@ impl Chunk {
             Self::List(_) => 0..1,
             Self::Paged(pages) => pages.position(page_of(first))..pages.position(page_of(last) + 1),
             Self::Values(values) => values.members().pieces_within(first, last),
+            Self::Rows(rows) => rows.members().pieces_within(first, last),
         }
     }
 
@@ -164,6 +182,7 @@ impl Chunk {
                 }
             }
             Self::Values(values) => values.members().read_words(number, first, out),
+            Self::Rows(rows) => rows.members().read_words(number, first, out),
         }
     }
 
@@ -195,6 +214,7 @@ impl Chunk {
                 (excerpt, end.map(|end| pages.number(end)))
             }
             Self::Values(values) => values.members().excerpt(first, bytes),
+            Self::Rows(rows) => rows.members().excerpt(first, bytes),
         }
     }
 
@@ -205,7 +225,7 @@ impl Chunk {
                 sorted::flip(list, offset);
                 true
             }
-            Self::List(_) | Self::Values(_) => false,
+            Self::List(_) | Self::Values(_) | Self::Rows(_) => false,
             Self::Paged(pages) => pages.flip(page_of(offset), offset as u16),
         }
     }
@@ -242,6 +262,7 @@ impl Chunk {
             }
             Self::Paged(pages) => pages,
             Self::Values(values) => return values.members().edit_into(builder, offsets, change),
+            Self::Rows(rows) => return rows.members().edit_into(builder, offsets, change),
         };
         builder.expect(pages, offsets.len());
         let (mut buf, mut next) = (PageBuf::default(), 0);

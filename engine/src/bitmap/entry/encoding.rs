@@ -5,6 +5,7 @@ use crate::base::codec::{Decoded, Decoder, Encode, ensure};
 use crate::base::time::Millis;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::page::LAST_PAGE;
+use crate::bitmap::rows::Schema;
 use crate::{Key, KeyKind};
 
 const USES_IDS: u8 = 1;
@@ -15,6 +16,7 @@ const WARM: u8 = 4;
 const KIND_SHIFT: u8 = 4;
 /// A byte says what the key holds for each user. A set of mapped ids has `USES_IDS` instead.
 const PER_USER: u8 = 8;
+const ASSIGNED: u8 = 64;
 
 /// When some keys next need upkeep. `Millis::MAX` is never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +67,7 @@ impl Entry {
                 | flag(PER_USER, per_user.is_some())
                 | flag(INLINE, inline.is_some())
                 | flag(WARM, warm)
+                | flag(ASSIGNED, self.is_assigned)
                 | (self.kind as u8) << KIND_SHIFT,
         );
         out.put_optional(self.expires_at);
@@ -72,6 +75,10 @@ impl Entry {
         out.put_number(self.version);
         out.put_number(self.byte_len);
         out.extend(per_user.map(PerUser::encode));
+        let has_rows = self.kind == KeyKind::Rows;
+        if has_rows {
+            self.schema.encode(out);
+        }
         if let Some(chunk) = inline {
             assert!(self.is_inline(), "sealing gives every larger chunk a blob");
             return chunk.encode(out);
@@ -84,7 +91,7 @@ impl Entry {
             out.put_number(slot.count);
             out.put_number(slot.bytes.into());
             out.put_number(blob << 1 | u64::from(slot.cold));
-            next = slot.last + 1;
+            next = if has_rows { 0 } else { slot.last + 1 };
         }
     }
 
@@ -98,6 +105,7 @@ impl Entry {
         let mut entry = Self {
             kind: KeyKind::decode(flags >> KIND_SHIFT & 3)?,
             per_user: (flags & USES_IDS != 0).then_some(PerUser::MAPPED_BIT),
+            is_assigned: flags & ASSIGNED != 0,
             expires_at: input.optional()?,
             modified: input.number()?,
             version: input.number()?,
@@ -107,22 +115,29 @@ impl Entry {
         if flags & PER_USER != 0 {
             entry.per_user = Some(PerUser::decode(input.byte()?)?);
         }
+        let has_rows = entry.kind == KeyKind::Rows;
+        if has_rows {
+            entry.schema = Schema::decode(&mut input)?;
+        }
         if flags & INLINE != 0 {
-            entry.replace(0..0, [Chunk::decode(input.0)?.into()]);
+            let chunk = Chunk::decode(input.0)?;
+            ensure(matches!(chunk, Chunk::Rows(_)) == has_rows)?;
+            entry.append([chunk.into()]);
             return Ok(entry);
         }
         // A slot is five numbers, and only a number's last byte is below 0x80.
         let numbers = input.0.iter().filter(|byte| **byte < 0x80).count();
         let (mut slots, mut next) = (Vec::with_capacity(numbers / 5), 0);
+        let end = if has_rows { u64::MAX } else { LAST_PAGE };
         while !input.is_done() {
-            let first = next + input.number_to(LAST_PAGE)?;
-            let last = first + input.number_to(LAST_PAGE)?;
+            let first = next + input.number_to(end)?;
+            let last = first.wrapping_add(input.number_to(end)?);
             let (count, bytes) = (
                 input.number_to(1 << 32)?,
                 input.number_to(u32::MAX.into())? as u32,
             );
             let blob = input.number()?;
-            ensure(last <= LAST_PAGE && count > 0)?;
+            ensure(first <= last && last <= end && count > 0)?;
             let (cold, base) = (blob & 1 == 1, Base::Blob(blob >> 1));
             slots.push(Slot {
                 first,
@@ -133,7 +148,7 @@ impl Entry {
                 base,
                 flips: None,
             });
-            next = last + 1;
+            next = if has_rows { 0 } else { last + 1 };
         }
         entry.slot_list = slots.into();
         Ok(entry)

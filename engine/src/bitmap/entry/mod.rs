@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use encoding::Due;
 pub use per_user::{IdKind, PerUser};
 pub use read::bytes_from_words;
-pub use slot::{Base, Slot};
+pub use slot::{Base, Recipe, Slot};
 
 use self::slot_list::SlotList;
 use crate::base::threads;
@@ -20,6 +20,7 @@ use crate::base::time::Millis;
 use crate::bitmap::ChunkSource;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::page::{Change, page_of};
+use crate::bitmap::rows::{RowChunk, Schema};
 use crate::{Error, Key, KeyKind, Result};
 
 /// A key whose one chunk is at most this large lives in the catalog itself.
@@ -40,6 +41,10 @@ pub struct Entry {
     pub modified: Millis,
     /// What it holds for each user, if that has been declared.
     pub per_user: Option<PerUser>,
+    /// In a key of values, whether a value has been set, and not only added to.
+    pub is_assigned: bool,
+    /// In a key of rows, the types of its columns.
+    pub schema: Schema,
     slot_list: SlotList,
 }
 
@@ -68,6 +73,8 @@ impl Entry {
             version: 0,
             modified: 0,
             per_user: None,
+            is_assigned: false,
+            schema: Schema::default(),
             slot_list: SlotList::default(),
         }
     }
@@ -81,6 +88,7 @@ impl Entry {
     pub fn without_chunks(&self, key: Key) -> Self {
         Self {
             key,
+            schema: self.schema.clone(),
             slot_list: SlotList::default(),
             ..*self
         }
@@ -146,6 +154,19 @@ impl Entry {
         source.base(slot).map_err(|error| error.in_key(&self.key))
     }
 
+    /// The contents of one slot of a key of rows.
+    pub fn rows(&self, source: &impl ChunkSource, slot: &Slot) -> Result<RowChunk> {
+        match &*self.base(source, slot)? {
+            Chunk::Rows(rows) => Ok(rows.clone()),
+            _ => Err(Error::damaged("", "a key of rows holds another chunk").in_key(&self.key)),
+        }
+    }
+
+    /// Whether its values add up when two users are joined.
+    pub fn adds_up(&self) -> bool {
+        self.kind == KeyKind::Values && !self.is_assigned
+    }
+
     pub fn lengthen_for(&mut self, offset: u64) {
         self.byte_len = self.byte_len.max(offset / 8 + 1);
     }
@@ -208,7 +229,7 @@ impl Entry {
         };
         let was_set = match &slot.base {
             Base::Memory(base) => slot.contains(base, offset),
-            Base::Blob(_) => slot.contains(&*self.base(source, slot)?, offset),
+            _ => slot.contains(&*self.base(source, slot)?, offset),
         };
         if change.apply(was_set) == was_set {
             return Ok(Some(false));

@@ -4,6 +4,8 @@
 //! small writes gather in a short list, which is folded into a new chunk when it gets long. Only
 //! a chunk that the transaction has built, and shares with no one, is changed where it is.
 
+use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
@@ -24,11 +26,34 @@ const BYTES_PER_LOOKUP: usize = 256;
 pub enum Base {
     Blob(BlobId),
     Memory(Arc<Chunk>),
+    /// Only in a computed input of a query, never in a key.
+    Computed(Recipe),
+}
+
+/// A way to compute a chunk that memory has no room for. The box keeps a slot as small as it is.
+#[derive(Clone)]
+pub struct Recipe(Arc<Box<dyn Fn() -> Result<Chunk> + Send + Sync>>);
+
+impl Recipe {
+    pub fn new(compute: impl Fn() -> Result<Chunk> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Box::new(compute)))
+    }
+
+    #[cold]
+    pub fn follow(&self) -> Result<Arc<Chunk>> {
+        self.0().map(Arc::new)
+    }
+}
+
+impl fmt::Debug for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Recipe")
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Slot {
-    /// Page numbers that bound its offsets.
+    /// Page numbers that bound its offsets. In a key of rows, its first and last offset themselves.
     pub first: u64,
     pub last: u64,
     pub count: u64,
@@ -47,7 +72,10 @@ pub struct Edit {
 
 impl From<Arc<Chunk>> for Slot {
     fn from(chunk: Arc<Chunk>) -> Self {
-        let (first, last) = chunk.span();
+        let (first, last) = match &*chunk {
+            Chunk::Rows(rows) => rows.bounds(),
+            other => other.span(),
+        };
         Self {
             first,
             last,
@@ -74,6 +102,17 @@ impl Slot {
         }
     }
 
+    /// In a key of rows, whether it may hold some of these offsets.
+    pub fn overlaps(&self, offsets: &RangeInclusive<u64>) -> bool {
+        self.first.max(*offsets.start()) <= self.last.min(*offsets.end())
+    }
+
+    /// In a key of rows, those of some ascending offsets that it may hold.
+    pub fn offsets_among<'a>(&self, offsets: &'a [u64]) -> &'a [u64] {
+        let later = &offsets[offsets.partition_point(|offset| *offset < self.first)..];
+        &later[..later.partition_point(|offset| *offset <= self.last)]
+    }
+
     #[inline]
     pub fn flips(&self) -> &[u64] {
         self.flips.as_deref().map_or(&[], Vec::as_slice)
@@ -97,7 +136,7 @@ impl Slot {
 
     pub fn unwritten(&self) -> u64 {
         let base = match &self.base {
-            Base::Blob(_) => 0,
+            Base::Blob(_) | Base::Computed(_) => 0,
             Base::Memory(_) => self.bytes.into(),
         };
         base + size_of_val(self.flips()) as u64

@@ -12,7 +12,8 @@ use crate::bitmap::sorted::{self, gallop};
 /// Below this many slots, copying them all is as cheap as keeping patches.
 const WORTH_PATCHING: usize = 16;
 
-/// Slots that ascend, do not overlap and are not empty.
+/// Slots that are not empty. They ascend and do not overlap, except in a key of rows, where they are
+/// in order of age and cannot be searched by page.
 ///
 /// Every commit clones the slot list it changes, and a large key has thousands of slots. So clones
 /// share them, and a few changed slots are kept aside as patches until there are enough to pay for
@@ -190,6 +191,10 @@ impl SlotList {
             self.shared = Shared::Many(slots);
         }
         self.totals = totals;
+    }
+
+    pub fn append(&mut self, new: impl IntoIterator<Item = Slot>) {
+        self.replace(self.slot_count()..self.slot_count(), new);
     }
 
     /// Replaces the slot at `index`, if there is one, without copying the others if it can.

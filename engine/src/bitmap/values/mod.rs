@@ -16,11 +16,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use choice::Choice;
-pub use column::Column;
+pub use column::{BLOCK_ITEMS, Column, Line};
 pub use edit::ValueEdits;
 pub use totals::Totals;
 
-use super::chunk::{Builder, Chunk, Piece};
+use super::chunk::{Chunk, Piece};
 use super::page::page_of;
 use super::sorted::{self, gallop};
 use crate::base::codec::{Decoded, Decoder, Encode, ensure};
@@ -62,15 +62,13 @@ impl ValueChunk {
     }
 
     /// One chunk of ascending offsets and their values.
-    fn of(offsets: &[u64], values: &[i64]) -> Chunk {
-        let mut builder = Builder::with_limit(usize::MAX);
-        builder.push(Piece::List(offsets));
-        let members = builder.finish().pop().unwrap_or(Chunk::EMPTY);
+    pub fn of(offsets: &[u64], values: &[i64]) -> Chunk {
+        let members = Chunk::of_offsets(offsets);
         Chunk::Values(Arc::new(Self::new(members, Column::of(values))))
     }
 
     /// Cuts items, at page borders, into those of chunks of about equal size.
-    fn parts<'a>(
+    pub fn parts<'a>(
         mut offsets: &'a [u64],
         mut values: &'a [i64],
     ) -> impl Iterator<Item = (&'a [u64], &'a [i64])> {

@@ -53,6 +53,7 @@ impl Expr {
                 out.push(GLOB);
                 out.put_bytes(Key::in_space(*space, glob.pattern()).bytes());
             }
+            Kind::Computed(_) => unreachable!("storing a computed input bypasses the log"),
             Kind::TooDeep => {
                 unreachable!("an expression is logged only once it has been evaluated")
             }

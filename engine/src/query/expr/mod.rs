@@ -14,6 +14,7 @@ pub use condition::Condition;
 pub use parse::parse_values;
 pub use sequence::Spellings;
 
+use super::computed::Computed;
 use super::values::Comparison;
 use crate::bitmap::page::Operator;
 use crate::{Error, Glob, Key, Result, Space};
@@ -53,6 +54,7 @@ pub(crate) enum Kind {
     /// Shared, since every call that is given `&Expr` clones it.
     Combine(Operator, Arc<Vec<Expr>>),
     Compare(Arc<Comparison>),
+    Computed(Computed),
     /// Stands for an expression past [`MAX_DEPTH`], so that building one cannot fail and dropping
     /// one cannot overflow the stack. Using it is an error.
     TooDeep,
@@ -255,6 +257,11 @@ impl Expr {
         Self::at_depth(Kind::Compare(Arc::new(comparison)), depth)
     }
 
+    /// Whether the log can hold it, which takes inputs that replay will find again.
+    pub(crate) fn can_be_logged(&self) -> bool {
+        !self.leaves().any(|leaf| matches!(leaf, Kind::Computed(_)))
+    }
+
     pub(crate) fn is_name(&self) -> bool {
         matches!(self.kind, Kind::Key(_) | Kind::Glob(..))
     }
@@ -268,7 +275,7 @@ impl Expr {
         }
     }
 
-    fn leaf(kind: Kind) -> Self {
+    pub(crate) fn leaf(kind: Kind) -> Self {
         Self { kind, depth: 0 }
     }
 

@@ -77,10 +77,16 @@ impl Plan {
                         _ => Ok(true),
                     })?;
                 }
+                Kind::Computed(computed) => add(self, computed.entry().clone())?,
                 _ => return Err(Error::invalid("`value` takes keys and globs")),
             }
         }
         Ok(leaves)
+    }
+
+    /// Whether all its keys of values add up when users are joined.
+    pub fn adds_up(&self) -> bool {
+        self.leaves.iter().all(|leaf| !leaf.is_assigned)
     }
 
     /// Refuses totals that are no `i64`. It adds them up only if bounds on each key allow for one.

@@ -110,26 +110,41 @@ fn comparisons_parse_with_and_without_spaces() {
 }
 
 #[test]
-fn joined_ids_add_up_and_forgotten_ones_go() -> Result<()> {
+fn joining_adds_up_only_what_was_added_and_forgetting_clears() -> Result<()> {
     let rig = Rig::default();
     let db = rig.open()?;
     let mut tx = db.begin()?;
     let ids: Vec<_> = (0..5_000).map(|id| id.to_string()).collect();
     let rows: Vec<_> = tx.allot(&ids)?.into_iter().zip(100..).collect();
-    tx.create_values("spent")?;
-    tx.use_ids("spent")?;
-    tx.set_values("spent", &rows)?;
-    tx.store_values("copy", "spent")?;
+    for (key, copy) in [("spent", "spent copy"), ("age", "age copy")] {
+        tx.create_values(key)?;
+        tx.use_ids(key)?;
+        tx.add_values(key, &rows)?;
+        // Setting counts even if it changes no value.
+        tx.set_values(key, &rows[..usize::from(key == "age")])?;
+        tx.store_values(copy, key)?;
+    }
+    tx.commit()?;
+    let rig = rig.on(rig.disk.after_power_loss(0));
+    let db = rig.open()?;
+    let mut tx = db.begin()?;
     tx.remap(
         IdKind::Mapped,
-        Remap::Move(&[(1, 0), (2, 0), (3, 4), (4, 9_000)]),
+        Remap::Move(&[(1, 0), (2, 0), (3, 4), (4, 4_999), (6, 3), (7, 3)]),
     )?;
     tx.forget("5")?;
     tx.commit()?;
     let view = rig.on(rig.disk.after_power_loss(0)).open()?.snapshot()?;
-    let expected = [Some(303), None, None, None, Some(103), None, Some(104)];
-    for key in ["spent", "copy"] {
-        assert_eq!(view.values_at(key, &[0, 1, 2, 3, 4, 5, 9_000])?, expected);
+    for key in ["spent", "spent copy", "age", "age copy"] {
+        let adds_up = key.starts_with("spent");
+        let expected = if adds_up {
+            [303, 213, 103, 5_203]
+        } else {
+            [100, 106, 103, 5_099]
+        };
+        assert_eq!(view.info(key)?.unwrap().adds_up, adds_up);
+        assert_eq!(view.values_at(key, &[0, 3, 4, 4_999])?, expected.map(Some));
+        assert_eq!(view.values_at(key, &[1, 2, 5])?, [None; 3]);
     }
     Ok(())
 }
