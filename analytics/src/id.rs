@@ -40,7 +40,7 @@ pub(crate) fn integer(text: &[u8]) -> Option<u64> {
 /// The offset that an id is in a database with direct ids.
 #[inline]
 pub(crate) fn direct(id: &[u8]) -> Result<u64, Reason> {
-    let whole = || integer(without_fraction(id)?);
+    let whole = || integer(bitshelf::plain_id(id));
     integer(id)
         .or_else(whole)
         .ok_or_else(|| match check_user(id) {
@@ -48,19 +48,6 @@ pub(crate) fn direct(id: &[u8]) -> Result<u64, Reason> {
             Ok(()) if is_placeholder(id) => MISSING,
             Ok(()) => "is not an integer from 0 to 2^64 - 1, which direct ids must be",
         })
-}
-
-/// The integer in an id such as `17.0`, which is what a column of floats makes of `17`.
-#[inline]
-pub(crate) fn without_fraction(id: &[u8]) -> Option<&[u8]> {
-    let zeros = id.iter().rev().take_while(|&&byte| byte == b'0').count();
-    let whole = id[..id.len() - zeros]
-        .strip_suffix(b".")
-        .filter(|_| zeros > 0)?;
-    match whole.strip_prefix(b"-").unwrap_or(whole) {
-        [] | [b'0', _, ..] => None,
-        digits => digits.iter().all(u8::is_ascii_digit).then_some(whole),
-    }
 }
 
 /// What languages, databases and trackers write where there is no id.

@@ -26,13 +26,16 @@
 mod advice;
 mod calendar;
 mod decimal;
+mod deprecated;
 mod digits;
 mod error;
 mod forget;
+mod forgotten;
 mod id;
 mod identity;
 mod import;
 mod merge;
+mod old_ids;
 pub mod options;
 mod page;
 mod report;
@@ -42,12 +45,15 @@ mod store;
 mod time;
 mod track;
 
+pub use bitshelf::IdMode;
 pub use bitshelf_input::{Input, Quoting};
 pub use calendar::Period;
 pub use decimal::{Decimal, DecimalMark};
+#[expect(deprecated)]
+pub use deprecated::{check_offsets, id_kind};
 pub use digits::grouped;
 pub use error::{BadRow, Error, Result};
-pub use forget::{forget, id_kind};
+pub use forget::{forget, forget_without_trace};
 pub use identity::alias;
 pub use import::{
     EventName, FileSummary, Filter, Import, ImportMode, ImportSummary, Load, LoadKind, LoadedEvent,
@@ -66,9 +72,6 @@ pub use request::{
     Table,
 };
 pub use setting::Setting;
-pub use store::{
-    BucketWidth, IdMode, Measure, Policy, Setup, check_offsets, delete_keys, note_expiry, roll_up,
-    upkeep,
-};
+pub use store::{BucketWidth, Measure, Policy, Setup, delete_keys, note_expiry, roll_up, upkeep};
 pub use time::{DateOrder, Time};
 pub use track::{Event, IntoId, Tracker, User, track, track_all};

@@ -2,7 +2,6 @@
 //!
 //! Both pass options as one JSON object whose names are the command line's flags: the [`Keywords`].
 
-pub mod checked;
 mod events;
 mod failure;
 mod keywords;

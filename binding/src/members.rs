@@ -1,9 +1,6 @@
 //! Offsets on their way from a caller's array into a key.
 
-use bitshelf::{Key, Transaction};
-use bitshelf_analytics::Result;
-
-use crate::checked::before_offsets;
+use bitshelf::{Key, Result, Transaction};
 
 /// With fewer, sorting them is about as quick.
 const FEWEST_DENSE: usize = 1 << 16;
@@ -47,8 +44,10 @@ impl Members {
 
     /// Sets them all, and returns how many were clear.
     pub fn set(mut self, tx: &mut Transaction, key: &Key) -> Result<u64> {
-        let highest = || self.scattered.iter().copied().max().max(self.highest_dense);
-        before_offsets(tx, key, highest)?;
+        // A refusal has to come before the first of several writes.
+        if let Some(highest) = self.highest_dense {
+            tx.check_set(key, highest)?;
+        }
         // The engine sorts a copy unless each offset is higher than the last.
         self.scattered.dedup();
         let mut changed = tx.set_many(key, &self.scattered)?;

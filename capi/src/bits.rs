@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use ::bitshelf::Space;
 use bitshelf_analytics::delete_keys;
-use bitshelf_binding::{Members, checked};
+use bitshelf_binding::Members;
 
 use crate::handle::{bitshelf, read, write};
 use crate::pointers::{
@@ -28,7 +28,7 @@ pub unsafe extern "C" fn bitshelf_set(
         if !members.add_if_dense(offsets) {
             members.scattered = offsets.to_vec();
         }
-        put(changed, write(handle, |tx| members.set(tx, &key))?)
+        put(changed, write(handle, |tx| Ok(members.set(tx, &key)?))?)
     })
 }
 
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn bitshelf_set_range(
         let key = name(key, key_length)?;
         put(
             changed,
-            write(handle, |tx| checked::set_range(tx, &key, start, stop))?,
+            write(handle, |tx| Ok(tx.set_range(key, start..stop)?))?,
         )
     })
 }
@@ -139,7 +139,7 @@ pub unsafe extern "C" fn bitshelf_store(
     call(|| {
         let key = name(key, key_length)?;
         let expr = expression(expr, expr_length)?;
-        put(count, write(handle, |tx| checked::store(tx, &key, &expr))?)
+        put(count, write(handle, |tx| Ok(tx.store(key, expr)?))?)
     })
 }
 

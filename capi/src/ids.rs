@@ -2,8 +2,6 @@
 
 use std::ffi::{c_char, c_void};
 
-use bitshelf_binding::checked;
-
 use crate::handle::{bitshelf, read, write};
 use crate::pointers::{
     bitshelf_bytes, bitshelf_visitor, bytes, check_length, each, expression, name, put, visitor,
@@ -22,10 +20,7 @@ pub unsafe extern "C" fn bitshelf_set_ids(
 ) -> bitshelf_status {
     call(|| {
         let (key, ids) = (name(key, key_length)?, each(ids, count)?);
-        put(
-            changed,
-            write(handle, |tx| checked::set_ids(tx, &key, &ids))?,
-        )
+        put(changed, write(handle, |tx| Ok(tx.set_ids(key, &ids)?))?)
     })
 }
 
@@ -41,10 +36,7 @@ pub unsafe extern "C" fn bitshelf_clear_ids(
 ) -> bitshelf_status {
     call(|| {
         let (key, ids) = (name(key, key_length)?, each(ids, count)?);
-        put(
-            changed,
-            write(handle, |tx| checked::clear_ids(tx, &key, &ids))?,
-        )
+        put(changed, write(handle, |tx| Ok(tx.clear_ids(key, &ids)?))?)
     })
 }
 
@@ -60,10 +52,7 @@ pub unsafe extern "C" fn bitshelf_has_id(
 ) -> bitshelf_status {
     call(|| {
         let (key, id) = (name(key, key_length)?, bytes(id, id_length)?);
-        put(
-            is_held,
-            read(handle, |view| checked::has_id(view, &key, id))?,
-        )
+        put(is_held, read(handle, |view| Ok(view.has_id(key, id)?))?)
     })
 }
 
@@ -79,7 +68,12 @@ pub unsafe extern "C" fn bitshelf_list_ids(
     call(|| {
         let expr = expression(expr, expr_length)?;
         let visit = visitor(visit, context)?;
-        read(handle, |view| checked::for_each_id(view, &expr, visit))
+        // An error of `None` only ends the listing.
+        let show = |id: &[u8]| visit(id).then_some(()).ok_or(None);
+        read(handle, |view| match view.for_each_id(expr, show) {
+            Err(Some(error)) => Err(error.into()),
+            _ => Ok(()),
+        })
     })
 }
 
@@ -112,7 +106,9 @@ pub unsafe extern "C" fn bitshelf_declare(
 ) -> bitshelf_status {
     call(|| {
         let key = name(key, key_length)?;
-        write(handle, |tx| checked::declare(tx, &key, None))
+        write(handle, |tx| {
+            Ok(tx.declare_users(key, None, None).map(drop)?)
+        })
     })
 }
 

@@ -3,7 +3,6 @@
 use std::ffi::c_char;
 
 use ::bitshelf::Values;
-use bitshelf_binding::checked;
 
 use crate::handle::{bitshelf, read, write};
 use crate::pointers::{expression, name, put, slice, text};
@@ -24,7 +23,7 @@ pub unsafe extern "C" fn bitshelf_set_values(
         let (key, offsets) = (name(key, key_length)?, slice(offsets, count)?);
         let values = slice(values, count)?;
         let written = write(handle, |tx| {
-            let rows = checked::rows(tx, &key, offsets, values)?;
+            let rows = Vec::from_iter(offsets.iter().copied().zip(values.iter().copied()));
             Ok(tx.set_values(key, &rows)?)
         })?;
         put(changed, written)
@@ -46,7 +45,7 @@ pub unsafe extern "C" fn bitshelf_add_values(
         let (key, offsets) = (name(key, key_length)?, slice(offsets, count)?);
         let values = slice(values, count)?;
         let written = write(handle, |tx| {
-            let rows = checked::rows(tx, &key, offsets, values)?;
+            let rows = Vec::from_iter(offsets.iter().copied().zip(values.iter().copied()));
             Ok(tx.add_values(key, &rows)?)
         })?;
         put(changed, written)

@@ -51,14 +51,17 @@ pub mod testing;
 pub use api::{
     Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, Found, HashView, Joined, KeyInfo,
     KeySize, Keys, Mean, Offsets, Overflow, Prepared, Query, Remap, Remapped, Salvage, Snapshot,
-    Stats, StoredRows, Verification,
+    Stats, StoredRows, Verification, event_of, plain_id,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};
 pub use base::glob::Glob;
 pub use base::key::{Key, Space};
 pub use base::kind::KeyKind;
-pub use bitmap::entry::{IdKind, PerUser};
+pub use bitmap::entry::{IdMode, PerUser};
+/// The former name of [`IdMode`].
+#[deprecated = "use `IdMode`"]
+pub type IdKind = IdMode;
 pub use bitmap::rows::{Cells, RowChunk, RowColumn, RowMask, Rows};
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};
 pub use query::View;

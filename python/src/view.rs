@@ -7,7 +7,6 @@ use arrow_array::builder::LargeBinaryBuilder;
 use arrow_array::{BooleanArray, Int64Array, UInt64Array};
 use bitshelf::{Expr, Field, Format, Space, Values};
 use bitshelf_analytics::{Error, Result};
-use bitshelf_binding::checked;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
@@ -245,7 +244,7 @@ impl View {
         fields.set_item("kind", info.kind.name())?;
         fields.set_item("count", info.count)?;
         fields.set_item("expires", expires)?;
-        fields.set_item("uses_ids", info.uses_ids)?;
+        fields.set_item("uses_ids", info.is_mapped())?;
         fields.set_item("disk_bytes", size.disk_bytes)?;
         Ok(Some(fields))
     }
@@ -263,11 +262,11 @@ impl View {
     /// >>> db.ids("staff")
     /// Array(['ada', 'bo'])
     fn ids(&self, py: Python<'_>, expr: Expression) -> Outcome<Array> {
-        self.source.get().read(py, Pace::Long, |view| {
+        self.read(py, |view| {
             let mut ids = LargeBinaryBuilder::new();
-            checked::for_each_id(view, &expr.0, |id| {
+            view.for_each_id(expr.0, |id| {
                 ids.append_value(id);
-                true
+                Ok::<_, bitshelf::Error>(())
             })?;
             Ok(Array::of_text(ids))
         })
@@ -278,8 +277,7 @@ impl View {
     /// >>> db.has_id("staff", "ada")
     /// True
     fn has_id(&self, py: Python<'_>, key: Name, id: Id) -> Outcome<bool> {
-        let has = |view: &bitshelf::View| checked::has_id(view, &key.0, &id.0);
-        self.source.get().read(py, Pace::Brief, has)
+        self.peek(py, |view| view.has_id(key.0, id.0))
     }
 
     /// The offset of each id, or `None` for one that was never seen.
@@ -412,7 +410,7 @@ impl View {
 
     /// The packed counter with this index. Its type is `u1` to `u63`, or `i1` to `i64`.
     fn field(&self, py: Python<'_>, key: Name, r#type: &str, index: Offset) -> Outcome<i64> {
-        let field = field_type(r#type)?;
+        let field: Field = r#type.parse()?;
         self.peek(py, |view| {
             view.field(key.0, field, field.offset_of(index.0)?)
         })
@@ -526,14 +524,5 @@ pub fn file_format(name: &str) -> Outcome<Format> {
         "roaring64" => Ok(Format::Roaring64),
         "redis" => Ok(Format::Redis),
         _ => Err(invalid("the format is roaring32, roaring64 or redis")),
-    }
-}
-
-pub fn field_type(name: &str) -> Outcome<Field> {
-    let (sign, bits) = name.split_at_checked(1).unwrap_or_default();
-    match (sign, bits.parse()) {
-        ("u", Ok(bits)) => Ok(Field::unsigned(bits)?),
-        ("i", Ok(bits)) => Ok(Field::signed(bits)?),
-        _ => Err(invalid("a counter's type is u1 to u63, or i1 to i64")),
     }
 }

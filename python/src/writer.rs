@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow_array::{BooleanArray, UInt64Array};
 use bitshelf::{Field, Overflow, Transaction};
 use bitshelf_analytics::{self as analytics, Error, Result};
-use bitshelf_binding::{Details, Keywords, checked, keep};
+use bitshelf_binding::{Details, Keywords, keep};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -16,7 +16,7 @@ use crate::arrays::Array;
 use crate::errors::{self, Outcome, invalid};
 use crate::reports::{columns, table};
 use crate::source::{Pace, Source};
-use crate::view::{View, field_type, file_format, narrow};
+use crate::view::{View, file_format, narrow};
 
 /// The calls that write. On a database each is atomic, and durable when it returns. Offsets and ids
 /// in bulk may be NumPy or Arrow arrays, pandas or Polars series, or any iterable.
@@ -59,10 +59,7 @@ impl Writer {
     /// >>> db.set("paid", 7)
     /// True
     fn set(&self, py: Python<'_>, key: Name, offset: Offset) -> Outcome<bool> {
-        self.poke(py, |tx| {
-            checked::before_offsets(tx, &key.0, || Some(offset.0))?;
-            Ok(tx.set(key.0, offset.0)?)
-        })
+        self.poke(py, |tx| Ok(tx.set(key.0, offset.0)?))
     }
 
     /// Clears a bit, and returns whether it was set.
@@ -75,7 +72,7 @@ impl Writer {
     /// >>> db.set_many("login:2025-01-01", [3, 4, 5])
     /// 2
     fn set_many(&self, py: Python<'_>, key: Name, offsets: Unordered) -> Outcome<u64> {
-        self.write(py, |tx| offsets.0.set(tx, &key.0))
+        self.write(py, |tx| Ok(offsets.0.set(tx, &key.0)?))
     }
 
     /// Clears bits given in any order, and returns how many were set.
@@ -88,7 +85,7 @@ impl Writer {
     /// >>> db.set_range("seats", 0, 300)
     /// 300
     fn set_range(&self, py: Python<'_>, key: Name, start: Offset, stop: Offset) -> Outcome<u64> {
-        self.write(py, |tx| checked::set_range(tx, &key.0, start.0, stop.0))
+        self.write(py, |tx| Ok(tx.set_range(key.0, start.0..stop.0)?))
     }
 
     /// Clears a range of bits, and returns how many were set.
@@ -98,10 +95,7 @@ impl Writer {
 
     /// Inverts a range of bits, and returns their number.
     fn flip_range(&self, py: Python<'_>, key: Name, start: Offset, stop: Offset) -> Outcome<u64> {
-        self.write(py, |tx| {
-            checked::before_offsets(tx, &key.0, || (start.0..stop.0).next_back())?;
-            Ok(tx.flip_range(key.0, start.0..stop.0)?)
-        })
+        self.write(py, |tx| Ok(tx.flip_range(key.0, start.0..stop.0)?))
     }
 
     /// Replaces a key with the result of an expression, and returns its count.
@@ -109,7 +103,7 @@ impl Writer {
     /// >>> db.store("regulars", "all(login:*)")
     /// 2
     fn store(&self, py: Python<'_>, key: Name, expr: Expression) -> Outcome<u64> {
-        self.write(py, |tx| checked::store(tx, &key.0, &expr.0))
+        self.write(py, |tx| Ok(tx.store(key.0, expr.0)?))
     }
 
     /// Replaces a key with a file of `roaring32`, `roaring64` or `redis`, and returns its count.
@@ -119,10 +113,7 @@ impl Writer {
     #[pyo3(signature = (key, file, format="roaring32"))]
     fn load(&self, py: Python<'_>, key: Name, file: &[u8], format: &str) -> Outcome<u64> {
         let format = file_format(format)?;
-        self.write(py, |tx| {
-            analytics::check_offsets(tx, &key.0, || Ok(false))?;
-            Ok(tx.load(key.0, format, file)?)
-        })
+        self.write(py, |tx| Ok(tx.load(key.0, format, file)?))
     }
 
     /// Removes keys, and returns how many there were.
@@ -134,18 +125,12 @@ impl Writer {
 
     /// Moves a key in place of another, and returns whether it existed.
     fn rename(&self, py: Python<'_>, key: Name, to: Name) -> Outcome<bool> {
-        self.write(py, |tx| {
-            checked::before_moving(tx, &key.0, &to.0)?;
-            Ok(tx.rename(key.0, to.0)?)
-        })
+        self.write(py, |tx| Ok(tx.rename(key.0, to.0)?))
     }
 
     /// Copies a key in place of another, and returns whether it existed.
     fn copy(&self, py: Python<'_>, key: Name, to: Name) -> Outcome<bool> {
-        self.write(py, |tx| {
-            checked::before_moving(tx, &key.0, &to.0)?;
-            Ok(tx.copy(key.0, to.0)?)
-        })
+        self.write(py, |tx| Ok(tx.copy(key.0, to.0)?))
     }
 
     /// Has a key vanish after a `timedelta`, at a `datetime` that has a zone, or with `None` never.
@@ -171,12 +156,12 @@ impl Writer {
     /// >>> db.set_ids("staff", ["bo", "cy", 42])
     /// 2
     fn set_ids(&self, py: Python<'_>, key: Name, ids: Ids) -> Outcome<u64> {
-        self.write(py, |tx| checked::set_ids(tx, &key.0, &ids.each()))
+        self.write(py, |tx| Ok(tx.set_ids(key.0, &ids.each())?))
     }
 
     /// Takes users out of a key, and returns how many it held.
     fn clear_ids(&self, py: Python<'_>, key: Name, ids: Ids) -> Outcome<u64> {
-        self.write(py, |tx| checked::clear_ids(tx, &key.0, &ids.each()))
+        self.write(py, |tx| Ok(tx.clear_ids(key.0, &ids.each())?))
     }
 
     /// The offset of each id. One that was never seen gets the next free offset.
@@ -190,10 +175,21 @@ impl Writer {
 
     /// Says that a key's offsets are those of the database's users, so that it combines with their
     /// events and `forget` reaches it. With a `type`, each user has such a counter in it.
-    #[pyo3(signature = (key, r#type=None))]
-    fn declare(&self, py: Python<'_>, key: Name, r#type: Option<&str>) -> Outcome<()> {
-        let field = r#type.map(field_type).transpose()?;
-        self.write(py, |tx| checked::declare(tx, &key.0, field))
+    /// `ids` says whether the offsets are `mapped` or `direct` ids, where that is not the database's way
+    /// or cannot be told.
+    #[pyo3(signature = (key, r#type=None, *, ids=None))]
+    fn declare(
+        &self,
+        py: Python<'_>,
+        key: Name,
+        r#type: Option<&str>,
+        ids: Option<&str>,
+    ) -> Outcome<()> {
+        let counter = r#type.map(str::parse).transpose()?;
+        let ids = ids.map(str::parse).transpose()?;
+        self.write(py, |tx| {
+            Ok(tx.declare_users(key.0, counter, ids).map(drop)?)
+        })
     }
 
     /// Counts all that each anonymous id did, and will do, for the user at the same place. Returns
@@ -209,11 +205,16 @@ impl Writer {
 
     /// Erases users from every key of ids, and returns how many were known. Called on a database,
     /// it also leaves nothing of them in its files; after a transaction that takes up to an hour.
+    /// A salted hash of each id keeps imports from bringing the user back, unless `without_trace`.
     ///
     /// >>> db.delete("login:2025-01-01", "login:2025-01-02", "score"), db.forget(["ada"])
     /// (3, 1)
-    fn forget(&self, py: Python<'_>, ids: Ids) -> Outcome<u64> {
-        let forgotten = self.write(py, |tx| analytics::forget(tx, ids.each()))?;
+    #[pyo3(signature = (ids, *, without_trace=false))]
+    fn forget(&self, py: Python<'_>, ids: Ids, without_trace: bool) -> Outcome<u64> {
+        let forgotten = self.write(py, |tx| match without_trace {
+            true => analytics::forget_without_trace(tx, ids.each()),
+            false => analytics::forget(tx, ids.each()),
+        })?;
         if self.source.get().is_database() {
             self.source
                 .get()
@@ -238,10 +239,7 @@ impl Writer {
         offset: Offset,
         value: Integer<i64>,
     ) -> Outcome<Option<i64>> {
-        self.poke(py, |tx| {
-            checked::before_offsets(tx, &key.0, || Some(offset.0))?;
-            Ok(tx.set_value(key.0, offset.0, value.0)?)
-        })
+        self.poke(py, |tx| Ok(tx.set_value(key.0, offset.0, value.0)?))
     }
 
     /// Adds to an offset's value, which starts from 0, and returns the new one.
@@ -255,10 +253,7 @@ impl Writer {
         offset: Offset,
         amount: Integer<i64>,
     ) -> Outcome<i64> {
-        self.poke(py, |tx| {
-            checked::before_offsets(tx, &key.0, || Some(offset.0))?;
-            Ok(tx.add_value(key.0, offset.0, amount.0)?)
-        })
+        self.poke(py, |tx| Ok(tx.add_value(key.0, offset.0, amount.0)?))
     }
 
     /// Gives each offset the value at the same place, and returns how many changed.
@@ -273,7 +268,7 @@ impl Writer {
         values: Integers<i64>,
     ) -> Outcome<u64> {
         self.write(py, |tx| {
-            let rows = checked::rows(tx, &key.0, &offsets.0, &values.0)?;
+            let rows = paired(&offsets.0, &values.0)?;
             Ok(tx.set_values(key.0, &rows)?)
         })
     }
@@ -287,7 +282,7 @@ impl Writer {
         amounts: Integers<i64>,
     ) -> Outcome<u64> {
         self.write(py, |tx| {
-            let rows = checked::rows(tx, &key.0, &offsets.0, &amounts.0)?;
+            let rows = paired(&offsets.0, &amounts.0)?;
             Ok(tx.add_values(key.0, &rows)?)
         })
     }
@@ -351,11 +346,7 @@ impl Writer {
 
     /// Overwrites a key's bytes from `start` on, in Redis's order of bits.
     fn write_bytes(&self, py: Python<'_>, key: Name, start: Offset, data: &[u8]) -> Outcome<()> {
-        self.write(py, |tx| {
-            let end = start.0.saturating_add(data.len() as u64).saturating_mul(8);
-            checked::before_offsets(tx, &key.0, || end.checked_sub(1))?;
-            Ok(tx.write_bytes(key.0, start.0, data)?)
-        })
+        self.write(py, |tx| Ok(tx.write_bytes(key.0, start.0, data)?))
     }
 
     /// Gives fields of a hash their values, and returns how many were new.
@@ -406,6 +397,20 @@ fn counter(r#type: &str, index: Offset, overflow: Option<&str>) -> Outcome<(Fiel
         Some("saturate") => Overflow::Saturate,
         Some(_) => return Err(invalid("overflow is wrap or saturate")),
     };
-    let field = field_type(r#type)?;
+    let field: Field = r#type.parse()?;
     Ok((field, field.offset_of(index.0)?, overflow))
+}
+
+/// Each offset with the value at the same place.
+fn paired(offsets: &[u64], values: &[i64]) -> Result<Vec<(u64, i64)>> {
+    if offsets.len() != values.len() {
+        let (offsets, values) = (offsets.len(), values.len());
+        let problem = format!("there are {offsets} offsets, but {values} values");
+        return Err(Error::Invalid(problem));
+    }
+    Ok(offsets
+        .iter()
+        .copied()
+        .zip(values.iter().copied())
+        .collect())
 }

@@ -6,15 +6,13 @@ use bitshelf::{Key, Transaction, View};
 use serde::{Deserialize, Serialize};
 
 use super::layout::Kinds;
-use crate::store::{Settings, keys, record};
-use crate::{Result, identity};
+use crate::Result;
+use crate::store::{keys, record};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Memory {
     /// Seeds the fingerprints of ids, and so the digests of files.
     pub seed: u64,
-    /// Whether the database had users before this record was made.
-    pub is_inherited: bool,
     pub loads: u64,
     pub kinds: Kinds,
     /// The offset of the first id that was new in the last load, unless anything else has been
@@ -32,16 +30,14 @@ fn key() -> Key {
 
 impl Memory {
     /// It must come before any write of the transaction.
-    pub fn load(tx: &mut Transaction) -> Result<Memory> {
+    pub fn load(tx: &Transaction) -> Result<Memory> {
         if let Some(mut memory) = record::read_json::<Memory>(tx, &key())? {
             let is_last_write = tx.info(key())?.is_some_and(|it| it.version == tx.version());
             memory.first_of_last_load.take_if(|_| !is_last_write);
             return Ok(memory);
         }
-        identity::adopt_floats(tx)?;
         Ok(Memory {
             seed: RandomState::new().hash_one(()),
-            is_inherited: tx.id_count()? > 0 || Settings::is_fixed_in(tx)?,
             loads: 0,
             kinds: Kinds::default(),
             first_of_last_load: None,

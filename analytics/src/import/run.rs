@@ -14,9 +14,9 @@ use super::take_back::{Parted, take_back};
 use super::totals::Totals;
 use super::write::{Attributes, Tally, Writer, Written};
 use super::{Import, ImportSummary, Progress, read};
-use crate::identity::{self, Spellings};
-use crate::store::{Settings, claims, upkeep};
-use crate::{IdMode, Result, id};
+use crate::identity;
+use crate::store::{Settings, contributions, upkeep};
+use crate::{IdMode, Result, id, old_ids};
 
 pub(super) fn run<'a>(
     import: &Import,
@@ -33,7 +33,8 @@ pub(super) fn run<'a>(
     if import.anonymous.is_some() && settings.ids == IdMode::Direct {
         return Err(identity::needs_mapped_ids());
     }
-    let mut memory = Memory::load(&mut tx)?;
+    let mut memory = Memory::load(&tx)?;
+    old_ids::migrate(&mut tx, &settings, import.encoding()?)?;
     let first_offset = tx.allotted()?;
     let parted = match memory.first_of_last_load {
         Some(first) if import.replaces() && purpose == Purpose::Events => {
@@ -61,14 +62,10 @@ pub(super) fn run<'a>(
         seed: memory.seed,
         load: memory.loads + 1,
     };
-    let spellings = Spellings {
-        is_inherited: memory.is_inherited,
-        encoding: rules.encoding,
-    };
 
     let (tally, mut totals) = (Tally::new(&rules, db.path()), Totals::new(&rules));
-    let mut events = Writer::new(&rules, &tally, spellings);
-    let mut attributes = Attributes::new(&rules, spellings);
+    let mut events = Writer::new(&rules, &tally);
+    let mut attributes = Attributes::new(&rules);
     let columns = rules.details.iter().flat_map(|details| &details.columns);
     let wanted = Vec::from_iter(columns.map(|(name, setting)| layout::Wanted {
         name: name.clone(),
@@ -179,7 +176,7 @@ pub(super) fn run<'a>(
             files,
         };
         load.save(&mut tx)?;
-        claims::settle_oldest(&mut tx, load.number)?;
+        contributions::settle_oldest(&mut tx, load.number)?;
         (memory.loads, memory.first_of_last_load) = (load.number, Some(first_offset));
     }
     memory.save(&mut tx)?;
@@ -188,8 +185,8 @@ pub(super) fn run<'a>(
     Ok(summary)
 }
 
-/// Puts the users that the rows claim into their segments, and returns how many segments those are.
-/// Rows that are loaded already, and that add nobody, claim nothing.
+/// Puts the users that the rows name into their segments, and returns how many segments those are.
+/// Rows that are loaded already, and that add nobody, contribute nothing.
 fn fill_segments(
     tx: &mut Transaction,
     rules: &Rules,
@@ -198,12 +195,12 @@ fn fill_segments(
 ) -> Result<u64> {
     let mut is_new = !is_loaded;
     for segment in events.segments() {
-        is_new = is_new || claims::adds_users(tx, rules.load, &segment)?;
+        is_new = is_new || contributions::adds_users(tx, rules.load, &segment)?;
     }
     if !is_new {
-        return claims::drain(tx, rules.load, |_, _, _| Ok(())).map(|()| 0);
+        return contributions::drain(tx, rules.load, |_, _, _| Ok(())).map(|()| 0);
     }
     events.segments().try_fold(0, |count, segment| {
-        claims::grant(tx, rules.settings, rules.load, &segment).map(|()| count + 1)
+        contributions::grant(tx, rules.settings, rules.load, &segment).map(|()| count + 1)
     })
 }

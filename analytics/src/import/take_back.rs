@@ -11,7 +11,7 @@ use super::loads::{self, Load, LoadedFile};
 use crate::Result;
 use crate::calendar::{Day, Span};
 use crate::store::details::Days;
-use crate::store::{History, claims};
+use crate::store::{History, contributions};
 
 /// The joins of the last load, undone on trial.
 ///
@@ -65,8 +65,8 @@ pub(super) fn take_back(
             ..Replaced::default()
         };
         load.is_taken_back = replaced.days_left == 0;
-        if load.is_taken_back && claims::are_kept(load.number, newest) {
-            replaced.removed_from_segments = claims::take_back(tx, load.number, newest)?;
+        if load.is_taken_back && contributions::are_kept(load.number, newest) {
+            replaced.removed_from_segments = contributions::take_back(tx, load.number, newest)?;
             replaced.segments_stay = false;
         }
         if load.is_taken_back && parted.load == load.number {

@@ -36,7 +36,7 @@ pub struct Amounts {
 impl Carrier<'_> {
     /// Returns whether any bit was new.
     pub fn bits(&mut self, tx: &mut Transaction, from: &Key, to: &Key) -> Result<bool> {
-        self.settings.claim(tx, to)?;
+        self.settings.declare(tx, to)?;
         let mut added = 0;
         self.for_each_batch(from, |this, offsets| {
             this.translation.apply(tx, offsets, |offset| offset)?;

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use bitshelf::{IdKind, Key, KeyInfo, KeyKind, PerUser, Space, Transaction, View};
+use bitshelf::{IdMode, Key, KeyInfo, KeyKind, PerUser, Space, Transaction, View};
 
 use super::carrier::{Amounts, Carrier};
 use super::{MergeSummary, RawKeys};
 use crate::store::{History, Settings, event_of, keys, record};
-use crate::{Error, Result, check_offsets, id_kind};
+use crate::{Error, Result};
 
 const MOST_NAMED_KEYS: usize = 5;
 
 /// What is in a source.
 pub struct Survey {
     /// How its users get their offsets, if it has any.
-    pub ids: Option<IdKind>,
+    pub ids: Option<IdMode>,
     /// Its events whose offsets are those users.
     pub events: BTreeSet<String>,
     pub has_values: bool,
@@ -32,7 +32,7 @@ enum Class {
 
 impl Survey {
     pub fn of(source: &View) -> Result<Survey> {
-        let (kind, is_fixed) = (id_kind(source)?, Settings::is_fixed_in(source)?);
+        let (kind, is_fixed) = (source.id_mode()?, Settings::is_fixed_in(source)?);
         let mut survey = Survey {
             ids: Some(kind),
             events: BTreeSet::new(),
@@ -43,12 +43,12 @@ impl Survey {
         for event in keys::events(source)? {
             let history = History::load(source, &event)?;
             let holds_users = match kind {
-                IdKind::Mapped => history.uses_ids() && !history.is_mixed(),
-                IdKind::Direct => is_fixed && history.span().is_some() && !history.uses_ids(),
+                IdMode::Mapped => history.uses_ids() && !history.is_mixed(),
+                IdMode::Direct => is_fixed && history.span().is_some() && !history.uses_ids(),
             };
             survey.events.extend(holds_users.then_some(event));
         }
-        let mut has_users = is_fixed || kind == IdKind::Mapped;
+        let mut has_users = is_fixed || kind == IdMode::Mapped;
         for listed in visible_keys(source) {
             let (key, info) = listed?;
             if let Class::Raw = survey.classify(&key, &info) {
@@ -126,11 +126,9 @@ pub fn carry(
                 carry_values(tx, carrier, &key, origins)?;
             }
             Class::OfUsers => {
-                check_offsets(tx, &key, || Ok(info.uses_ids))?;
                 carrier.bits(tx, &key, &key)?;
             }
             Class::Raw if is_plain && raw_keys == Some(RawKeys::Or) => {
-                check_offsets(tx, &key, || Ok(false))?;
                 if let Some(held) = before.and_then(|it| it.per_user).filter(is_not_raw) {
                     let problem = format!("its key {key} holds raw offsets, and ours {held}");
                     return Err(Error::Mismatch(problem));
@@ -151,7 +149,7 @@ pub fn carry(
 
 /// Direct ids are offsets.
 fn is_not_raw(held: &PerUser) -> bool {
-    *held != PerUser::bit(IdKind::Direct)
+    *held != PerUser::bit(IdMode::Direct)
 }
 
 fn carry_values(

@@ -13,7 +13,7 @@ mod users;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use bitshelf::{Db, IdKind, Key, Options, Transaction, View};
+use bitshelf::{Db, Key, Options, Transaction, View};
 
 use self::carrier::Carrier;
 use self::keys::Survey;
@@ -188,8 +188,9 @@ impl Run<'_> {
         let place = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let mut origin =
             (self.origins).recognise(tx, source, &place, &survey, self.merge.copies)?;
+        crate::forget::adopt_erasures(tx, source)?;
         let (translation, shared_ids) = match survey.ids {
-            Some(IdKind::Mapped) => Translation::learn(tx, source, self.merge.memory)?,
+            Some(IdMode::Mapped) => Translation::learn(tx, source, self.merge.memory)?,
             _ => (Translation::Identity, 0),
         };
         let mut carrier = Carrier {
@@ -250,7 +251,7 @@ impl Run<'_> {
         if let Some((name, _)) = crate::store::keys::event_and_day(&key) {
             keys::mark_dated_segment(tx, name)?;
         }
-        settings.claim(tx, &key)?;
+        settings.declare(tx, &key)?;
         self.folders.push((folder.into_owned(), place.to_owned()));
         Ok(Some(key))
     }
@@ -261,10 +262,7 @@ fn agree_on_settings(tx: &mut Transaction, source: &View, survey: &Survey) -> Re
     let is_fixed = Settings::is_fixed_in(source)?;
     let setup = Setup {
         zone: Some(Settings::load(source)?.zone.name().to_owned()).filter(|_| is_fixed),
-        ids: survey.ids.map(|kind| match kind {
-            IdKind::Mapped => IdMode::Mapped,
-            IdKind::Direct => IdMode::Direct,
-        }),
+        ids: survey.ids,
     };
     let settings = Settings::wanted(tx, &setup)?;
     if is_fixed {

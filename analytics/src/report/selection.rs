@@ -30,7 +30,7 @@ impl Selection {
     pub fn new(text: &str, found: BTreeMap<Place, History>) -> Result<Self> {
         let mut shards: BTreeMap<Option<String>, Events> = BTreeMap::new();
         for ((shard, ..), history) in found {
-            let with_ids = |wanted| history.days.iter().find(|d| d.info.uses_ids == wanted);
+            let with_ids = |wanted| history.days.iter().find(|d| d.info.is_mapped() == wanted);
             if let (Some(mapped), Some(raw)) = (with_ids(true), with_ids(false)) {
                 return Err(mixed(&mapped.key, &raw.key));
             }

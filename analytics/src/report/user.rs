@@ -117,7 +117,7 @@ impl Reports<'_> {
         let offset = match self.id_map_for(&[events])? {
             Some(map) => map.offset_of(self.view, user)?,
             None if events.uses_ids() => self.view.offset_of(user)?,
-            None => id::integer(user),
+            None => id::direct(user).ok(),
         };
         for part in self.parts(&[events])? {
             let Some(shard) = part.shard() else {

@@ -205,11 +205,6 @@ impl Users {
         Ok(stored)
     }
 
-    /// Whether their offsets are those of the dictionary.
-    pub(crate) fn are_mapped(&self) -> bool {
-        self.mapped
-    }
-
     fn as_expr(&self) -> Option<Expr> {
         match &self.parts[..] {
             [(part, set)] if part.shard().is_none() => set.as_expr(part),

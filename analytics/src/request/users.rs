@@ -4,7 +4,7 @@ use bitshelf::{Key, Transaction, View};
 
 use super::rows::USERS;
 use super::{ColumnKind, Report, Request, Table, refuse};
-use crate::{Error, Reports, Result, Users, check_offsets};
+use crate::{Error, Reports, Result, Users};
 
 const NOTHING_PICKED: &str = "there are no users to list or store: retention needs a period, lifecycle \
                               a period and a stage, and events, total, top, compare and user have none";
@@ -29,7 +29,6 @@ impl Request {
     /// Replaces `key` with [`users`](Self::users), and gives their number in the column `users`.
     pub fn store(&self, tx: &mut Transaction, key: impl Into<Key>) -> Result<Table> {
         let (key, users) = (key.into(), self.users(tx)?);
-        check_offsets(tx, &key, || Ok(users.are_mapped()))?;
         Ok(Table {
             columns: vec![USERS],
             rows: vec![vec![users.store(tx, key)?.into()]],

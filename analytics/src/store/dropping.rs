@@ -31,7 +31,7 @@ impl History {
             self.lost.insert(day.day, users);
         }
         let (archive, totals) = (&mut self.record.archive, self.record.policy.totals);
-        archive.uses_ids |= old.iter().any(|day| day.info.uses_ids);
+        archive.uses_ids |= old.iter().any(|day| day.info.is_mapped());
         let days = old.iter().map(|day| (day.day, &day.key));
         archive.absorb(tx, &self.event, days, totals)?;
         let days: Vec<Day> = old.iter().map(|day| day.day).collect();

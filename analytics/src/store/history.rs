@@ -111,13 +111,13 @@ impl History {
     }
 
     pub fn uses_ids(&self) -> bool {
-        self.record.archive.uses_ids || self.days.iter().any(|day| day.info.uses_ids)
+        self.record.archive.uses_ids || self.days.iter().any(|day| day.info.is_mapped())
     }
 
     /// Whether some of its days hold mapped ids and others do not, so that they cannot be merged.
     pub fn is_mixed(&self) -> bool {
         let archive = &self.record.archive;
-        let days = self.days.iter().map(|day| day.info.uses_ids);
+        let days = self.days.iter().map(|day| day.info.is_mapped());
         let mut kinds = days.chain(archive.span().map(|_| archive.uses_ids));
         self.uses_ids() && kinds.any(|uses_ids| !uses_ids)
     }

@@ -100,6 +100,31 @@ fn list<T>(
     each(view, space, name, read).collect()
 }
 
+/// Shows `visit` the keys that match a glob, some at a time, so that it can write between the steps
+/// and millions of keys take little memory.
+pub fn in_steps(
+    tx: &mut Transaction,
+    space: Space,
+    glob: &str,
+    mut visit: impl FnMut(&mut Transaction, Vec<(Key, KeyInfo)>) -> Result<()>,
+) -> Result<()> {
+    const KEYS_PER_STEP: usize = 1024;
+    let mut listing = tx.keys(space, glob);
+    loop {
+        let listed: Vec<_> = listing.take(KEYS_PER_STEP).collect::<Result<_, _>>()?;
+        let Some((last, _)) = listed.last().cloned() else {
+            return Ok(());
+        };
+        visit(tx, listed)?;
+        listing = tx.keys(space, glob).after(last.name());
+    }
+}
+
+/// The event of a name like that of a day or a bucket.
+pub fn event_of(name: &[u8]) -> Option<&str> {
+    bitshelf::event_of(name).and_then(|event| str::from_utf8(event).ok())
+}
+
 /// The glob that matches only `text`.
 pub fn escaped(text: &str) -> String {
     let mut pattern = String::new();

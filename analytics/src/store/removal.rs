@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use bitshelf::{Expr, Key, Space, Transaction};
 
 use super::history::DayKey;
-use super::{History, Policy, Settings, claims, details, keys, record, upkeep};
+use super::{History, Policy, Settings, contributions, details, keys, record, upkeep};
 use crate::Result;
 use crate::calendar::Day;
 
@@ -55,7 +55,7 @@ pub fn delete_keys(tx: &mut Transaction, keys: &[Key]) -> Result<u64> {
     for key in keys {
         deleted += u64::from(tx.delete(key)?);
     }
-    claims::delete_on(tx, keys)?;
+    contributions::delete_on(tx, keys)?;
     Ok(deleted)
 }
 

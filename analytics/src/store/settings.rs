@@ -1,8 +1,6 @@
 //! The zone and the id mode, which the first write fixes.
 
-use std::fmt;
-
-use bitshelf::{IdKind, Key, PerUser, Transaction, View};
+use bitshelf::{IdMode, Key, PerUser, Transaction, View};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -10,26 +8,6 @@ use super::{keys, record};
 use crate::calendar::Day;
 use crate::time::Zone;
 use crate::{Error, Result};
-
-/// How user ids become offsets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum IdMode {
-    /// Any text is an id, and the database's dictionary gives it a dense offset.
-    #[default]
-    Mapped,
-    /// Ids are integers, and are the offsets.
-    Direct,
-}
-
-impl fmt::Display for IdMode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            IdMode::Mapped => "mapped",
-            IdMode::Direct => "direct",
-        })
-    }
-}
 
 /// The zone and id mode that a writer wants. `None` takes the database's own, which in a new
 /// database are UTC and mapped ids.
@@ -64,10 +42,14 @@ impl Setup {
     }
 }
 
+/// The engine reads `ids` from this record too, for [`View::id_mode`].
 #[derive(Serialize, Deserialize)]
 struct Stored {
     zone: String,
     ids: IdMode,
+    /// Whether the database had no ids yet, so that none is spelt as an earlier version would have.
+    #[serde(default)]
+    began_empty: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +59,8 @@ pub(crate) struct Settings {
     pub now: Timestamp,
     pub today: Day,
     fixed: bool,
+    /// See [`Stored::began_empty`].
+    pub began_empty: bool,
 }
 
 fn key() -> Key {
@@ -113,6 +97,10 @@ impl Settings {
         Ok(Settings {
             today: zone.day_at(now.as_second()),
             fixed: stored.is_some(),
+            began_empty: match &stored {
+                Some(stored) => stored.began_empty,
+                None => view.allotted()? == 0,
+            },
             zone,
             ids,
             now,
@@ -129,13 +117,22 @@ impl Settings {
             return Ok(());
         }
         let (zone, ids) = (self.zone.name().to_owned(), self.ids);
-        record::write_json(tx, &key(), &Stored { zone, ids })
+        let began_empty = self.began_empty;
+        record::write_json(
+            tx,
+            &key(),
+            &Stored {
+                zone,
+                ids,
+                began_empty,
+            },
+        )
     }
 
     /// Refuses a key whose offsets are of the other kind. An empty key has no kind to clash with,
     /// unless it is marked: `forget` would then clear the raw offsets put into it.
     pub fn check(&self, key: &Key, info: &bitshelf::KeyInfo) -> Result<()> {
-        match (self.ids, info.uses_ids) {
+        match (self.ids, info.is_mapped()) {
             (IdMode::Mapped, false) if info.count > 0 => Err(Error::RawOffsets {
                 key: key.to_string(),
             }),
@@ -144,12 +141,6 @@ impl Settings {
             ))),
             _ => Ok(()),
         }
-    }
-
-    /// Whether the offsets in an undeclared day key must be users' ids. Beside a dictionary, they
-    /// could as well have been looked up in it.
-    pub fn offsets_are_ids(&self, view: &View) -> Result<bool> {
-        Ok(self.ids == IdMode::Direct || (!self.fixed && view.allotted()? == 0))
     }
 
     /// Checks every day of an event, since reports combine them.
@@ -164,16 +155,13 @@ impl Settings {
             .try_for_each(|(_, key, info)| self.check(key, info))
     }
 
-    /// Readies a key for offsets of this database's kind.
-    pub fn claim(&self, tx: &mut Transaction, key: &Key) -> Result<()> {
+    /// Declares a key to hold this database's users, unless it holds other offsets.
+    pub fn declare(&self, tx: &mut Transaction, key: &Key) -> Result<()> {
         let info = tx.info(key)?;
         if let Some(info) = &info {
             self.check(key, info)?;
         }
-        let wanted = PerUser::bit(match self.ids {
-            IdMode::Mapped => IdKind::Mapped,
-            IdMode::Direct => IdKind::Direct,
-        });
+        let wanted = PerUser::bit(self.ids);
         if info.is_none_or(|info| info.per_user != Some(wanted)) {
             tx.declare(key, wanted)?;
         }

@@ -71,7 +71,7 @@ pub fn track_all(tx: &mut Transaction, events: &[Event]) -> Result<Vec<bool>> {
     additions.write(tx, &settings, &offsets)?;
 
     for (key, members) in &batch.buckets {
-        settings.claim(tx, key)?;
+        settings.declare(tx, key)?;
         let offsets: Vec<u64> = members.iter().map(|&index| offsets[index]).collect();
         tx.set_many(key, &offsets)?;
     }
@@ -79,7 +79,7 @@ pub fn track_all(tx: &mut Transaction, events: &[Event]) -> Result<Vec<bool>> {
     let mut started = Vec::new();
     for (&(event, day), target) in &batch.days {
         if target.before.is_none() {
-            settings.claim(tx, &target.key)?;
+            settings.declare(tx, &target.key)?;
             started.push(event);
         }
         let members = target.members.iter().copied();
@@ -153,7 +153,6 @@ impl<'a> Batch<'a> {
             };
             batch.place(tx, settings, index, name, written)?;
         }
-        identity::respell(tx, &mut batch.ids)?;
         for key in batch.buckets.keys() {
             if let Some(info) = tx.info(key)? {
                 settings.check(key, &info)?;

@@ -1,7 +1,10 @@
 //! What remains of a user who has been forgotten.
 
 use bitshelf::Space;
-use bitshelf_analytics::{BucketWidth, IdMode, Import, Policy, Setup, delete_keys, forget, upkeep};
+use bitshelf_analytics::{
+    BucketWidth, IdMode, Import, Merge, MergeSource, Policy, Setup, alias, delete_keys, forget,
+    forget_without_trace, upkeep,
+};
 
 use crate::shelf::Shelf;
 
@@ -81,19 +84,75 @@ fn every_record_loses_the_user_in_both_modes() {
 }
 
 #[test]
-fn days_that_an_application_wrote_are_erased_if_their_offsets_are_ids() {
+fn days_that_an_application_wrote_are_erased_once_their_event_is_known() {
     let shelf = Shelf::new();
     a_month_of_an_application(&shelf, "visit", &Vec::from_iter((0..9_000).step_by(3)));
     assert!(!shelf.hidden("rollup:*").is_empty());
-    assert_eq!(
-        shelf.db.transaction(|tx| forget(tx, ["42"])).unwrap().known,
-        1
-    );
+    let forget_42 = || shelf.db.transaction(|tx| forget(tx, ["42"])).unwrap();
+    let left = forget_42();
+    assert_eq!((left.known, left.keys.undeclared_keys), (0, 31));
+
+    let declare = |tx: &mut bitshelf::Transaction| tx.declare_users("visit:2029-12-09", None, None);
+    shelf.db.transaction(declare).unwrap();
+    assert_eq!(forget_42().known, 1);
     assert_eq!(holders(&shelf, 42), [""; 0]);
     assert_eq!(
         shelf.report(|it| it.distinct_users("visit")).unwrap(),
         2_999
     );
+}
+
+#[test]
+fn an_erasure_reaches_the_database_that_merges_its_source_once() {
+    for ids in [IdMode::Mapped, IdMode::Direct] {
+        let (till, office) = (Shelf::new(), Shelf::new());
+        let merge = || Merge::default().run(&office.db, [MergeSource::open(&till.db, "till")]);
+        for shelf in [&till, &office] {
+            let (zone, ids) = (None, Some(ids));
+            shelf.set_up(Setup { zone, ids }).unwrap();
+            shelf.track("buy", "7", "2029-12-01");
+            shelf.track("buy", "8", "2029-12-01");
+        }
+        office.track("call", "7", "2029-12-02");
+        merge().unwrap();
+        till.db.transaction(|tx| forget(tx, ["7.0"])).unwrap();
+        merge().unwrap();
+        assert_eq!(office.contents(), ["buy:2029-12-01=8"]);
+
+        // What the id does afterwards is a new user's, whom the same erasure does not concern.
+        office.set_clock("2030-01-02T12:00Z");
+        office.track("call", "7", "2030-01-02");
+        merge().unwrap();
+        assert_eq!(office.contents(), ["buy:2029-12-01=8", "call:2030-01-02=7"]);
+    }
+}
+
+#[test]
+fn a_hash_is_kept_of_each_of_a_users_ids_unless_no_trace_is_wanted() {
+    let shelf = Shelf::new();
+    let hashes = || {
+        let (view, lists) = (shelf.db.snapshot().unwrap(), shelf.hidden("forgotten:*"));
+        let count = |list| view.info(list).unwrap().unwrap().count;
+        lists.iter().map(count).sum::<u64>()
+    };
+    shelf.track("buy", "ada", "2029-12-01");
+    shelf.track("buy", "bo", "2029-12-01");
+    shelf
+        .db
+        .transaction(|tx| alias(tx, &[("phone", "ada")]))
+        .unwrap();
+    shelf
+        .db
+        .transaction(|tx| forget_without_trace(tx, ["bo"]))
+        .unwrap();
+    assert_eq!(hashes(), 0);
+    shelf.db.transaction(|tx| forget(tx, ["ada"])).unwrap();
+    assert_eq!(hashes(), 2);
+    shelf
+        .db
+        .transaction(|tx| forget_without_trace(tx, ["ada", "anonymous:phone"]))
+        .unwrap();
+    assert_eq!(hashes(), 0);
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl Shelf {
         let view = self.db.snapshot().unwrap();
         let describe = |entry: bitshelf::Result<(bitshelf::Key, bitshelf::KeyInfo)>| {
             let (key, info) = entry.unwrap();
-            let id = |offset: bitshelf::Result<u64>| match info.uses_ids {
+            let id = |offset: bitshelf::Result<u64>| match info.is_mapped() {
                 true => String::from_utf8(view.id_of(offset.unwrap()).unwrap().unwrap()).unwrap(),
                 false => offset.unwrap().to_string(),
             };

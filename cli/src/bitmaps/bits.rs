@@ -93,13 +93,7 @@ impl Target {
                 covered <= MAX_RANGE_BITS,
                 "the ranges cover over 2^38 bits, which is the limit for one command"
             );
-            let before = offsets_without_ids(tx, key)?;
-            let changed = change(tx, key, bits)?;
-            ensure!(
-                offsets_without_ids(tx, key)? <= before,
-                "{key} holds ids, and some of these offsets have none: give the ids, with --ids"
-            );
-            Ok(changed)
+            change(tx, key, bits)
         })
     }
 
@@ -110,7 +104,7 @@ impl Target {
     ) -> Result<()> {
         let key = Key::new(self.key);
         let mut input = Input::new(&self.items)?;
-        let changed = super::write_to(database, &key, |tx| {
+        let changed = database.transaction(|tx| {
             let mut changed = 0;
             while let Some(batch) = input.next_batch()? {
                 changed += change(tx, &key, batch)?;
@@ -162,39 +156,15 @@ fn set_ids(tx: &mut Transaction, key: &Key, ids: Ids) -> Result<u64> {
 }
 
 fn clear_ids(tx: &mut Transaction, key: &Key, ids: Ids) -> Result<u64> {
-    refuse_raw_offsets(tx, key)?;
-    let known: Vec<u64> = tx
-        .offsets_of(&ids.known_to(tx)?)?
-        .into_iter()
-        .flatten()
-        .collect();
-    Ok(tx.clear_many(key, &known)?)
+    let ids = ids.known_to(tx)?;
+    Ok(tx.clear_ids(key, &ids)?)
 }
 
 fn get(view: &View, key: &Key, item: &str, is_id: bool) -> Result<bool> {
-    let offset = if is_id {
-        refuse_raw_offsets(view, key)?;
-        view.offsets_of(&Ids(vec![item.into()]).known_to(view)?)?[0]
-    } else {
-        Some(input::offset(item)?)
+    let is_set = match is_id {
+        true => view.has_id(key, &Ids(vec![item.into()]).known_to(view)?[0])?,
+        false => view.get(key, input::offset(item)?)?,
     };
     warn_of_mistakes(view, &Expr::key(key))?;
-    Ok(offset.map_or(Ok(false), |offset| view.get(key, offset))?)
-}
-
-/// In a key of raw offsets, the bit at an id's offset belongs to someone else.
-pub fn refuse_raw_offsets(view: &View, key: &Key) -> Result<()> {
-    let is_raw = view
-        .info(key)?
-        .is_some_and(|it| !it.uses_ids && it.count > 0);
-    ensure!(!is_raw, "{key} holds raw offsets, not ids: leave out --ids");
-    Ok(())
-}
-
-/// In a key of ids, a bit past the dictionary's end would be counted as some later user.
-fn offsets_without_ids(view: &View, key: &Key) -> Result<u64> {
-    Ok(match view.info(key)? {
-        Some(info) if info.uses_ids => view.count_range(key, view.allotted()?..)?,
-        _ => 0,
-    })
+    Ok(is_set)
 }

@@ -80,7 +80,7 @@ fn get(database: &Database, key: &str, range: Range) -> Result<()> {
 }
 
 fn set(database: &Database, key: &str, start: u64) -> Result<()> {
-    let written = super::write_to(database, key, |tx| {
+    let written = database.transaction(|tx| {
         let mut position = start;
         loop {
             let mut chunk = Vec::new();

@@ -1,9 +1,8 @@
 //! Erasing users, and saying which keys hold them.
 
-use anyhow::{Context, Result, bail, ensure};
-use bitshelf::{Field, IdKind, Key, KeyKind, PerUser, Remapped, Space, Transaction};
+use anyhow::{Context, Result, ensure};
+use bitshelf::{Field, IdMode, Key, KeyKind, Remapped, Space, Transaction};
 
-use super::fields::parse_type;
 use super::input::{Ids, Input};
 use crate::database::Database;
 use crate::output;
@@ -17,45 +16,39 @@ pub struct Declare {
     #[arg(value_name = "KEY", required = true)]
     keys: Vec<String>,
     /// Each user has a counter of this type, such as u6, instead of one bit
-    #[arg(long = "type", value_name = "TYPE", value_parser = parse_type)]
+    #[arg(long = "type", value_name = "TYPE")]
     field: Option<Field>,
-    /// Where the offsets come from [default: where those of the database's events do]
-    #[arg(long, value_enum, ignore_case = true)]
-    ids: Option<Origin>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Origin {
-    /// They were looked up in the dictionary
-    Mapped,
-    /// They are the ids themselves
-    Direct,
+    /// `mapped` if the offsets were looked up in the dictionary, `direct` if they are the ids
+    /// themselves [default: as in the database's events]
+    #[arg(long, value_name = "MODE")]
+    ids: Option<IdMode>,
 }
 
 impl Declare {
     pub fn run(self, database: &Database) -> Result<()> {
-        output::line(database.transaction(|tx| {
-            let ids = match self.ids {
-                Some(Origin::Mapped) => IdKind::Mapped,
-                Some(Origin::Direct) => IdKind::Direct,
-                None => bitshelf_analytics::id_kind(tx)?,
-            };
-            let per_user = self.field.map_or(PerUser::bit(ids), |it| it.per_user(ids));
-            declare_all(tx, &self.keys, Some(per_user))
-        })?)
+        let declare = |tx: &mut Transaction, key: &Key| tx.declare_users(key, self.field, self.ids);
+        output::line(database.transaction(|tx| change_all(tx, &self.keys, declare))?)
     }
 }
 
 pub fn undeclare(database: &Database, keys: &[String]) -> Result<()> {
-    output::line(database.transaction(|tx| declare_all(tx, keys, None))?)
+    let undeclare = |tx: &mut Transaction, key: &Key| {
+        let was_declared = tx.info(key)?.is_some_and(|info| info.per_user.is_some());
+        tx.declare(key, None).map(|()| was_declared)
+    };
+    output::line(database.transaction(|tx| change_all(tx, keys, undeclare))?)
 }
 
-/// Returns how many keys changed.
-fn declare_all(tx: &mut Transaction, names: &[String], wanted: Option<PerUser>) -> Result<u64> {
+/// Calls `change` on each named or matching key, and returns how many it changed.
+fn change_all(
+    tx: &mut Transaction,
+    names: &[String],
+    change: impl Fn(&mut Transaction, &Key) -> bitshelf::Result<bool>,
+) -> Result<u64> {
     let mut changed = 0;
     for name in names {
         if tx.info(name)?.is_some() {
-            changed += u64::from(declare(tx, &Key::new(name), wanted)?);
+            changed += u64::from(change(tx, &Key::new(name))?);
             continue;
         }
         let mut last: Option<Key> = None;
@@ -70,7 +63,7 @@ fn declare_all(tx: &mut Transaction, names: &[String], wanted: Option<PerUser>) 
             }
             for (key, info) in listed {
                 if info.kind != KeyKind::Hash {
-                    changed += u64::from(declare(tx, &key, wanted)?);
+                    changed += u64::from(change(tx, &key)?);
                 }
                 last = Some(key);
             }
@@ -80,36 +73,7 @@ fn declare_all(tx: &mut Transaction, names: &[String], wanted: Option<PerUser>) 
     Ok(changed)
 }
 
-pub fn declare(tx: &mut Transaction, key: &Key, wanted: Option<PerUser>) -> Result<bool> {
-    let held = tx.info(key)?.and_then(|info| info.per_user);
-    // A pattern that matches too much would otherwise make `forget` clear other users' bits.
-    if let (Some(held), Some(wanted)) = (held, wanted) {
-        ensure!(
-            held == wanted,
-            "{key} is declared to hold {held}, not {wanted}; `ids undeclare` takes that back"
-        );
-    }
-    tx.declare(key, wanted)?;
-    if let Some(wanted) = wanted.filter(|it| held.is_none() && it.ids() == IdKind::Mapped) {
-        refuse_unallotted(tx, key, wanted)?;
-    }
-    Ok(held != wanted)
-}
-
-/// Data past the dictionary's end shows that a key's offsets did not come from the dictionary.
-fn refuse_unallotted(tx: &Transaction, key: &Key, per_user: PerUser) -> Result<()> {
-    let is_bitmap = tx.info(key)?.is_some_and(|it| it.kind == KeyKind::Bitmap);
-    let bits = u64::from(per_user.bits());
-    if is_bitmap && let Some(offset) = tx.first_set(key, tx.allotted()? * bits)? {
-        bail!(
-            "{key} does not hold {per_user}: no id has the offset {}",
-            offset / bits
-        );
-    }
-    Ok(())
-}
-
-pub fn forget(database: &Database, arguments: &[String]) -> Result<()> {
+pub fn forget(database: &Database, arguments: &[String], keeps_nothing: bool) -> Result<()> {
     let mut input = Input::new(arguments)?;
     // A mistyped path must not pass for a database in which nobody was known.
     database.open_read_only()?;
@@ -126,7 +90,10 @@ pub fn forget(database: &Database, arguments: &[String]) -> Result<()> {
                     None
                 })
             });
-            let forgotten = bitshelf_analytics::forget(tx, batches.flatten())?;
+            let forgotten = match keeps_nothing {
+                true => bitshelf_analytics::forget_without_trace(tx, batches.flatten())?,
+                false => bitshelf_analytics::forget(tx, batches.flatten())?,
+            };
             failure.map_or(Ok(forgotten), Err)
         })?;
         db.purge().context(

@@ -1,6 +1,6 @@
 //! Commands on packed counters.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bitshelf::{Expr, Field};
 
 use super::expression::warn_of_mistakes;
@@ -32,7 +32,7 @@ pub struct Counter {
     /// The key that holds the counters
     key: String,
     /// Unsigned u1 to u63, or signed i1 to i64
-    #[arg(value_name = "TYPE", value_parser = parse_type)]
+    #[arg(value_name = "TYPE")]
     field: Field,
     /// The Nth counter of this type, from 0
     #[arg(long, value_name = "N", group = "place")]
@@ -69,15 +69,6 @@ enum Overflow {
     Wrap,
 }
 
-pub fn parse_type(text: &str) -> Result<Field> {
-    let (sign, bits) = text.split_at_checked(1).unwrap_or_default();
-    Ok(match (sign, bits.parse()) {
-        ("u" | "U", Ok(bits)) => Field::unsigned(bits)?,
-        ("i" | "I", Ok(bits)) => Field::signed(bits)?,
-        _ => bail!("expected u1 to u63, or i1 to i64"),
-    })
-}
-
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
@@ -109,7 +100,7 @@ impl Change {
             Overflow::Wrap => bitshelf::Overflow::Wrap,
         };
         if let Some(who) = self.who {
-            return output::line(super::write_to(database, key, |tx| {
+            return output::line(database.transaction(|tx| {
                 warn_of_mistakes(tx, &who)?;
                 // Counted first, since `who` may read the key itself.
                 let all = tx.count(&who)?;
@@ -128,7 +119,7 @@ impl Change {
             })?);
         }
         let bit = self.counter.first_bit()?;
-        output::line(super::write_to(database, key, |tx| {
+        output::line(database.transaction(|tx| {
             let result = if add {
                 tx.increment_field(key, field, bit, value, overflow)?
             } else {

@@ -104,12 +104,10 @@ fn load(database: &Database, key: &str, file: &FileArgs, ids: bool) -> Result<u6
         (Box::new(opened), Some(length))
     };
     let reader = progress::bytes("loading", length).wrap_read(reader);
-    super::write_to(database, key, |tx| {
-        tx.load(key, file.format.into(), reader)?;
-        if ids {
-            let per_user = bitshelf::PerUser::bit(bitshelf_analytics::id_kind(tx)?);
-            super::erasure::declare(tx, &key.into(), Some(per_user))?;
-        }
-        Ok(tx.count(key)?)
+    database.transaction(|tx| {
+        Ok(match ids {
+            true => tx.load_users(key, file.format.into(), reader)?,
+            false => tx.load(key, file.format.into(), reader)?,
+        })
     })
 }

@@ -11,7 +11,7 @@ use crate::output::{FormatArg, Table};
 
 const COLUMNS: [&str; 2] = ["id", "offset"];
 /// Offsets whose ids are looked up at a time. An id can be long, so these are far fewer than a batch.
-pub const IDS_PER_LOOKUP: usize = 4096;
+const IDS_PER_LOOKUP: usize = 4096;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,7 +26,13 @@ pub enum Command {
 Examples:
   bitshelf forget ada@example.com
   bitshelf forget - < requests.txt")]
-    Forget(IdArgs),
+    Forget {
+        #[command(flatten)]
+        of: IdArgs,
+        /// Keep no hash of the ids either, so that an import or a merge can bring these users back
+        #[arg(long)]
+        without_trace: bool,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -88,7 +94,9 @@ impl Command {
             Self::Ids(Translate::At { offsets, output }) => at(database, &offsets, output),
             Self::Ids(Translate::Declare(declare)) => declare.run(database),
             Self::Ids(Translate::Undeclare { keys }) => erasure::undeclare(database, &keys),
-            Self::Forget(of) => erasure::forget(&database.for_many_ids(), &of.ids),
+            Self::Forget { of, without_trace } => {
+                erasure::forget(&database.for_many_ids(), &of.ids, without_trace)
+            }
         }
     }
 }

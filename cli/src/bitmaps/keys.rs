@@ -105,11 +105,11 @@ impl Command {
                 let keys: Vec<_> = keys.iter().map(Key::new).collect();
                 Ok(bitshelf_analytics::delete_keys(tx, &keys)?)
             })?),
-            Self::Rename(Move { from, to }) => super::write_to(database, &to, |tx| {
+            Self::Rename(Move { from, to }) => database.transaction(|tx| {
                 existing(tx, &from)?;
                 Ok(tx.rename(from, &to).map(drop)?)
             }),
-            Self::Copy(Move { from, to }) => super::write_to(database, &to, |tx| {
+            Self::Copy(Move { from, to }) => database.transaction(|tx| {
                 existing(tx, &from)?;
                 Ok(tx.copy(from, &to).map(drop)?)
             }),

@@ -3,11 +3,10 @@
 use std::io::{BufWriter, Write};
 use std::ops::Bound;
 
-use anyhow::{Context, Result, ensure};
-use bitshelf::{Expr, IdKind, View};
+use anyhow::Result;
+use bitshelf::{Expr, IdMode, View};
 
 use super::expression::ExprArg;
-use super::ids::IDS_PER_LOOKUP;
 use crate::database::Database;
 use crate::output::{self, Format, FormatArg, Stdout, Table};
 
@@ -100,27 +99,6 @@ impl Command {
     }
 }
 
-/// Whether the ids of `expr` are in the dictionary, or else are its offsets.
-fn has_mapped_ids(view: &View, expr: &Expr) -> Result<bool> {
-    match view.per_user(expr)? {
-        Some(per_user) => {
-            ensure!(
-                per_user.bits() == 1,
-                "these are {per_user}, not a set of users"
-            );
-            Ok(per_user.ids() == IdKind::Mapped)
-        }
-        None => {
-            ensure!(
-                bitshelf_analytics::id_kind(view)? == IdKind::Direct || view.min(expr)?.is_none(),
-                "these are raw offsets, which may or may not have come from the dictionary: leave \
-                 out --ids, or say which with `ids declare`"
-            );
-            Ok(false)
-        }
-    }
-}
-
 /// Streams offsets, or the ids that they stand for.
 struct Printer<'a> {
     /// Absent where offsets are printed as they are, as in keys whose offsets are the users' ids.
@@ -135,7 +113,7 @@ enum Sink {
 
 impl<'a> Printer<'a> {
     fn new(view: &'a View, expr: &Expr, style: &Style) -> Result<Self> {
-        let dictionary = (style.ids && has_mapped_ids(view, expr)?).then_some(view);
+        let dictionary = (style.ids && view.id_mode_of(expr)? == IdMode::Mapped).then_some(view);
         let sink = match style.output.format {
             Format::Table => Sink::Lines(output::stdout()),
             format => Sink::Table(Table::new(
@@ -150,17 +128,10 @@ impl<'a> Printer<'a> {
         let Some(view) = self.dictionary else {
             return self.print_offsets(offsets);
         };
-        for offsets in offsets.chunks(IDS_PER_LOOKUP) {
-            for (offset, id) in offsets.iter().zip(view.ids_of(offsets)?) {
-                let id =
-                    id.with_context(|| format!("offset {offset} has no id; leave out --ids"))?;
-                match &mut self.sink {
-                    Sink::Lines(out) => writeln!(out, "{}", output::id_line(&id))?,
-                    Sink::Table(table) => table.row([id.into()])?,
-                }
-            }
-        }
-        Ok(())
+        view.for_each_id_at(IdMode::Mapped, offsets, |id| match &mut self.sink {
+            Sink::Lines(out) => Ok(writeln!(out, "{}", output::id_line(id))?),
+            Sink::Table(table) => table.row([id.into()]),
+        })
     }
 
     fn print_offsets(&mut self, offsets: &[u64]) -> Result<()> {

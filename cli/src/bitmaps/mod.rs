@@ -16,7 +16,6 @@ mod upkeep;
 mod values;
 
 use anyhow::Result;
-use bitshelf::{Key, Transaction};
 
 use crate::database::Database;
 
@@ -65,24 +64,4 @@ impl Command {
             Self::Upkeep(command) => command.run(database),
         }
     }
-}
-
-/// Runs `work`, which writes to `key`, as one transaction. It is refused if it would mix two kinds
-/// of offsets among the days of an event.
-fn write_to<T>(
-    database: &Database,
-    key: impl Into<Key>,
-    work: impl FnOnce(&mut Transaction) -> Result<T>,
-) -> Result<T> {
-    let key = key.into();
-    database.write(|db| {
-        db.transaction(|tx| {
-            let before = db.snapshot()?;
-            let value = work(tx)?;
-            if let Some(after) = tx.info(&key)?.filter(|after| after.count > 0) {
-                bitshelf_analytics::check_offsets(&before, &key, || Ok(after.uses_ids))?;
-            }
-            Ok(value)
-        })
-    })
 }

@@ -76,7 +76,7 @@ impl Command {
                     None => Ok(view.count(expr)?),
                 })
             }
-            Self::Op { dest, of } => super::write_to(database, &dest, |tx| {
+            Self::Op { dest, of } => database.transaction(|tx| {
                 warn_of_mistakes(tx, &of.expr)?;
                 Ok(tx.store(&dest, of.expr)?)
             }),

@@ -98,7 +98,7 @@ fn key_info(view: &View, key: &str) -> Result<Fields> {
         ("disk_bytes", size(|it| it.disk_bytes)),
         ("memory_bytes", size(|it| it.memory_bytes)),
         ("redis_length", info.byte_len.into()),
-        ("uses_ids", info.uses_ids.into()),
+        ("uses_ids", info.is_mapped().into()),
         ("expires", info.expires_at.map(format_time).into()),
         ("kind", info.kind.name().into()),
         ("declared", info.per_user.map(|it| it.to_string()).into()),

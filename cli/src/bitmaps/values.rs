@@ -1,7 +1,7 @@
 //! Commands on keys of values.
 
-use anyhow::{Context, Result, bail, ensure};
-use bitshelf::{Expr, Key, Snapshot, Transaction, Values, View};
+use anyhow::{Context, Result, bail};
+use bitshelf::{Expr, IdMode, Key, Snapshot, Transaction, Values, View};
 
 use super::expression::warn_of_mistakes;
 use super::input::{self, Batch, Bits, Ids, Input};
@@ -176,17 +176,15 @@ impl Command {
                 let values = of.checked(view)?;
                 let (offsets, numbers): (Vec<_>, Vec<_>) =
                     view.top_values(&values, n)?.into_iter().unzip();
-                let mut table = rows.start(view, &values)?;
-                rows.add(&mut table, view, &offsets, &numbers)?;
-                table.finish()
+                let mut printer = rows.start(view, &values)?;
+                printer.add(&offsets, &numbers)?;
+                printer.table.finish()
             }),
             Self::List { of, rows } => database.for_one_pass().read(|view| {
                 let values = of.checked(view)?;
-                let mut table = rows.start(view, &values)?;
-                view.for_each_value(values, |offsets, numbers| {
-                    rows.add(&mut table, view, offsets, numbers)
-                })?;
-                table.finish()
+                let mut printer = rows.start(view, &values)?;
+                view.for_each_value(values, |offsets, numbers| printer.add(offsets, numbers))?;
+                printer.table.finish()
             }),
             Self::Store { dest, of } => output::line(database.transaction(|tx| {
                 let values = of.checked(tx)?;
@@ -216,25 +214,31 @@ impl Source {
 }
 
 impl Rows {
-    fn start(&self, view: &View, values: &Values) -> Result<Table> {
-        let members = values.within(..);
-        ensure!(
-            !self.ids || view.uses_ids(&members)? || view.min(members)?.is_none(),
-            "these values belong to raw offsets, which have no ids: leave out --ids"
-        );
-        Table::new(
-            self.format.format,
-            [if self.ids { "id" } else { "offset" }, "value"],
-        )
+    fn start<'a>(&self, view: &'a View, values: &Values) -> Result<Printer<'a>> {
+        let ids = (self.ids.then(|| view.id_mode_of(values.within(..)))).transpose()?;
+        let owner = if self.ids { "id" } else { "offset" };
+        let table = Table::new(self.format.format, [owner, "value"])?;
+        Ok(Printer { view, ids, table })
     }
+}
 
-    fn add(&self, table: &mut Table, view: &View, offsets: &[u64], values: &[i64]) -> Result<()> {
-        let owners: Vec<Cell> = match self.ids {
-            true => view.ids_of(offsets)?.into_iter().map(Cell::from).collect(),
-            false => offsets.iter().copied().map(Cell::from).collect(),
-        };
-        let mut rows = owners.into_iter().zip(values);
-        rows.try_for_each(|(owner, value)| table.row([owner, (*value).into()]))
+/// Streams values, each after its offset or its user's id.
+struct Printer<'a> {
+    view: &'a View,
+    ids: Option<IdMode>,
+    table: Table,
+}
+
+impl Printer<'_> {
+    fn add(&mut self, offsets: &[u64], values: &[i64]) -> Result<()> {
+        let mut values = values.iter().copied();
+        let mut row = |owner: Cell| self.table.row([owner, values.next().into()]);
+        match self.ids {
+            Some(ids @ IdMode::Mapped) => {
+                self.view.for_each_id_at(ids, offsets, |id| row(id.into()))
+            }
+            _ => offsets.iter().try_for_each(|offset| row((*offset).into())),
+        }
     }
 }
 
@@ -308,8 +312,7 @@ fn clear(tx: &mut Transaction, key: &str, bits: Bits) -> Result<u64> {
 }
 
 fn known_offsets(view: &View, key: &str, ids: &[impl AsRef<[u8]>]) -> Result<Vec<u64>> {
-    super::bits::refuse_raw_offsets(view, &key.into())?;
-    Ok(view.offsets_of(ids)?.into_iter().flatten().collect())
+    Ok(view.offsets_in(key, ids)?.into_iter().flatten().collect())
 }
 
 /// Splits a line before its last cell. A comma is the last choice of separator, so that a decimal

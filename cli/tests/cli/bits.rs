@@ -133,6 +133,6 @@ fn a_key_of_ids_takes_no_offset_that_has_no_id() {
     shell.ok("ids allot bo");
     assert_eq!(shell.ok("set beta 1"), "1");
     for stray in ["set beta 2", "flip beta 2", "set beta 0..3"] {
-        shell.fails(stray, 1, "--ids");
+        shell.fails(stray, 1, "no id has the offset 2");
     }
 }

@@ -37,10 +37,11 @@ fn keys_written_by_offset_are_named_until_they_are_declared() {
         assert!(notes.contains(key), "{notes}");
     }
 
-    assert_eq!(shell.ok("ids declare seen:*"), "1");
-    assert_eq!(shell.ok("ids declare streak --type u6"), "1");
+    shell.fails("ids declare seen:*", 1, "mapped or direct");
+    assert_eq!(shell.ok("ids declare seen:* --ids mapped"), "1");
+    assert_eq!(shell.ok("ids declare streak --type u6 --ids mapped"), "1");
     shell.fails(
-        "ids declare s*",
+        "ids declare s* --ids mapped",
         1,
         "streak is declared to hold 6-bit counters",
     );

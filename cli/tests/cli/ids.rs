@@ -24,7 +24,7 @@ fn raw_offsets_are_never_taken_for_ids() {
     let shell = Shell::new();
     shell.ok("set named --ids ada");
     shell.ok("set raw 0");
-    shell.fails("list raw --ids", 1, "ids declare");
+    shell.fails("list raw --ids", 1, "declare");
     for command in ["set", "clear", "get"] {
         shell.fails(&format!("{command} raw --ids ada"), 1, "raw");
     }

@@ -12,6 +12,7 @@ mod machines;
 mod output;
 mod queries;
 mod redis;
+mod refusals;
 mod served;
 mod shell;
 mod upkeep;

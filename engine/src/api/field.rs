@@ -1,9 +1,12 @@
 //! Packed counters: small integers laid end to end in a key, as in Redis's `BITFIELD`.
 
+use std::str::FromStr;
+
+use crate::api::write::Added;
 use crate::apply::Op;
 use crate::base::error::check_limit;
 use crate::bitmap::page::Change;
-use crate::{Bitmap, Error, Expr, IdKind, Key, PerUser, Result, Transaction, View};
+use crate::{Bitmap, Error, Expr, IdMode, Key, PerUser, Result, Transaction, View};
 
 /// The most counters that one call updates: one for each id that a dictionary can hold.
 const MAX_COUNTERS: u64 = 1 << 32;
@@ -71,7 +74,7 @@ impl Field {
     }
 
     /// One such counter for each user, for [`Transaction::declare`].
-    pub fn per_user(self, ids: IdKind) -> PerUser {
+    pub fn per_user(self, ids: IdMode) -> PerUser {
         let bits = self.bits as u8;
         PerUser { ids, bits }
     }
@@ -128,6 +131,22 @@ impl Field {
         while differing != 0 {
             flips.push(offset + u64::from(differing.trailing_zeros()));
             differing &= differing - 1;
+        }
+    }
+}
+
+/// Reads a type as Redis spells it: `u1` to `u63`, or `i1` to `i64`.
+impl FromStr for Field {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (sign, bits) = text.split_at_checked(1).unwrap_or_default();
+        match (sign, bits.parse()) {
+            ("u" | "U", Ok(bits)) => Self::unsigned(bits),
+            ("i" | "I", Ok(bits)) => Self::signed(bits),
+            _ => Err(Error::invalid(
+                "a counter's type is u1 to u63, or i1 to i64",
+            )),
         }
     }
 }
@@ -246,6 +265,7 @@ impl Transaction<'_> {
         };
         let mut flips = Vec::new();
         field.append_flips(offset, old, new, &mut flips);
+        self.admit(&key, Added::These(&[field.last_bit(offset)?]))?;
         let needed = field.last_bit(offset)? / 8 + 1;
         if byte_len < needed {
             self.run(&key, Op::Grow(needed))?;
@@ -261,11 +281,11 @@ impl Transaction<'_> {
         who: Expr,
         update: impl Fn(i64) -> Option<i64>,
     ) -> Result<u64> {
-        let key = key.writable()?;
+        let (key, who) = (key.writable()?, self.only_users(who)?);
         let Some(last) = self.max(&who)? else {
             return Ok(0);
         };
-        let byte_len = field.last_bit(field.offset_of(last)?)? / 8 + 1;
+        let last_bit = field.last_bit(field.offset_of(last)?)?;
         if last >= MAX_COUNTERS {
             check_limit(
                 "the number of counters to update",
@@ -286,9 +306,19 @@ impl Transaction<'_> {
                 "{key} holds {declared}, not {wanted}"
             )));
         }
-        let (mut indices, mut before) = (self.iter(who)?, self.open(&key, 1)?);
+        if declared.is_some() || users.is_none() {
+            self.admit(&key, Added::UpTo(&|| Some(last_bit)))?;
+        } else {
+            self.admit_whole(&key, users)?;
+            self.check_declaration(&key, users)?;
+        }
+        let mut indices = self.iter(who)?;
         self.as_one_call(|tx| {
-            tx.run(&key, Op::Grow(byte_len))?;
+            tx.run(&key, Op::Grow(last_bit / 8 + 1))?;
+            if users.is_some() {
+                tx.declare(&key, users)?;
+            }
+            let mut before = tx.open(&key, 1)?;
             let (mut flips, mut changed) = (Vec::new(), 0);
             while let Some(indices) = indices.next_batch()? {
                 for offset in indices.iter().map(|index| index * u64::from(field.bits)) {
@@ -303,9 +333,6 @@ impl Transaction<'_> {
                 }
             }
             tx.run(&key, Op::Bits(Change::Flip, flips.into()))?;
-            if let Some(users) = users {
-                tx.declare(&key, users)?;
-            }
             Ok(changed)
         })
     }

@@ -20,7 +20,7 @@ mod write;
 
 pub use claim::Claim;
 pub use db::Db;
-pub use dictionary::{Forgotten, Joined};
+pub use dictionary::{Forgotten, Joined, plain_id};
 pub use field::{Field, Overflow};
 pub use hash::HashView;
 pub use interchange::Format;
@@ -31,4 +31,4 @@ pub use salvage::Salvage;
 pub use stats::Stats;
 pub use values::Mean;
 pub use verify::Verification;
-pub use write::Prepared;
+pub use write::{Prepared, event_of};

@@ -4,14 +4,12 @@
 use crate::apply::{Mapping, Op};
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
-use crate::{Error, Expr, IdKind, Key, Result, Space, Transaction};
+use crate::{Error, Expr, IdMode, Key, Result, Space, Transaction};
 
 /// Entries that are listed at a time. A listing pins the state that it began with, so a long one
 /// would keep in memory what the transaction has since staged.
 const KEYS_PER_STEP: usize = 256;
 const MAX_NAMED_KEYS: usize = 20;
-/// The space in which analytics and the server keep their bookkeeping.
-const BOOKKEEPING: Space = Space(128);
 
 /// What [`Transaction::remap`] does with some users.
 #[derive(Clone, Debug)]
@@ -49,15 +47,15 @@ impl Transaction<'_> {
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
     /// # let db = bitshelf::Db::open(&dir)?;
-    /// use bitshelf::{IdKind, Remap};
+    /// use bitshelf::{IdMode, Remap};
     /// let mut tx = db.begin()?;
     /// tx.set_ids("visited", &["device-7"])?;
     /// let offsets = tx.allot(&["device-7", "ada"])?;
-    /// tx.remap(IdKind::Mapped, Remap::Move(&[(offsets[0], offsets[1])]))?;
+    /// tx.remap(IdMode::Mapped, Remap::Move(&[(offsets[0], offsets[1])]))?;
     /// assert_eq!(tx.get_many("visited", &offsets)?, [false, true]);
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
-    pub fn remap(&mut self, ids: IdKind, remap: Remap<'_>) -> Result<Remapped> {
+    pub fn remap(&mut self, ids: IdMode, remap: Remap<'_>) -> Result<Remapped> {
         let sources = scratch_key("sources");
         let mut moves = Vec::new();
         self.as_one_call(|tx| {
@@ -91,7 +89,7 @@ impl Transaction<'_> {
     }
 
     /// Applies each mapping to the keys of its kind of ids, and then deletes its sources.
-    pub(super) fn remap_all(&mut self, mappings: &[(IdKind, Mapping<'_>)]) -> Result<Remapped> {
+    pub(super) fn remap_all(&mut self, mappings: &[(IdMode, Mapping<'_>)]) -> Result<Remapped> {
         for (_, Mapping { sources, .. }) in mappings {
             // Storing folds the pending flips in, which every key's walk would otherwise do again.
             if self.entry(sources)?.is_some() {
@@ -151,7 +149,7 @@ impl Transaction<'_> {
 
 impl Remapped {
     fn note_undeclared(&mut self, entry: &Entry) {
-        if entry.count() > 0 && entry.key.space() != BOOKKEEPING {
+        if entry.count() > 0 && entry.key.space() != Space::BOOKKEEPING {
             self.undeclared_keys += 1;
             if self.first_undeclared.len() < MAX_NAMED_KEYS {
                 self.first_undeclared.push(entry.key.clone());

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use crate::api::write::Added;
 use crate::apply::Op;
 use crate::base::BlobId;
 use crate::bitmap::chunk::Chunk;
@@ -38,6 +39,7 @@ impl Transaction<'_> {
     pub fn add_rows(&mut self, key: impl Into<Key>, rows: &Rows) -> Result<()> {
         let key = key.into().writable()?;
         rows.check()?;
+        self.admit(&key, Added::These(&rows.offsets))?;
         let chunks = chunks_of(rows, self.threads)?;
         self.run(&key, Op::AddRows(chunks)).map(drop)
     }

@@ -20,6 +20,8 @@ pub struct Space(pub u8);
 impl Space {
     /// The space of every key given by name alone.
     pub const MAIN: Self = Self(0);
+    /// Where analytics and the server keep their records.
+    pub(crate) const BOOKKEEPING: Self = Self(128);
     pub(crate) const ENGINE: Self = Self(255);
 }
 

@@ -11,7 +11,7 @@ pub struct InputUsers {
     /// What the result holds.
     pub per_user: Option<PerUser>,
     /// Whether the first input that is not empty is a set of mapped ids.
-    first_uses_ids: Option<bool>,
+    first_is_mapped: Option<bool>,
     /// The first input that differs from it in that.
     odd_one: Option<Arc<Entry>>,
 }
@@ -23,8 +23,8 @@ impl InputUsers {
             self.per_user = PerUser::of_combination(self.per_user, entry.per_user);
         }
         // An empty key holds nobody who could be mistaken for someone else.
-        let uses_ids = entry.uses_ids();
-        if entry.count() > 0 && *self.first_uses_ids.get_or_insert(uses_ids) != uses_ids {
+        let is_mapped = entry.is_mapped();
+        if entry.count() > 0 && *self.first_is_mapped.get_or_insert(is_mapped) != is_mapped {
             self.odd_one.get_or_insert_with(|| entry.clone());
         }
     }
@@ -43,10 +43,10 @@ fn refusal(odd_one: &Arc<Entry>, leaves: &[Arc<Entry>]) -> Error {
             .iter()
             .filter(|it| it.count() > 0 && !it.key.name().is_empty())
     };
-    let find = |uses_ids| {
+    let find = |is_mapped| {
         named()
             .chain([odd_one])
-            .find(|it| it.uses_ids() == uses_ids)
+            .find(|it| it.is_mapped() == is_mapped)
     };
     let name =
         |found: Option<&Arc<Entry>>| found.map_or("an input".into(), |it| it.key.to_string());

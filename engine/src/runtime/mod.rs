@@ -35,6 +35,6 @@ pub use lock_file::{LockFile, Patience};
 pub use options::{Durability, Options};
 pub use pending::Pending;
 pub use presence::Presence;
-pub use transaction::Transaction;
+pub use transaction::{DictionarySummary, Transaction};
 pub use upkeep::{Phase, Progress};
 pub use writer::Writer;

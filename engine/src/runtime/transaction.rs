@@ -43,6 +43,9 @@ const USUAL_RECORD_BYTES: usize = 128;
 #[must_use = "a transaction that is not committed is rolled back"]
 pub struct Transaction<'db> {
     pub(crate) editor: Editor,
+    /// Looked up by the first write, and again after the dictionary changes. The inner `None` says
+    /// that there is no dictionary.
+    pub(crate) dictionary: Option<Option<DictionarySummary>>,
     record: Vec<u8>,
     /// Whether there is anything to commit.
     changed: bool,
@@ -54,6 +57,13 @@ pub struct Transaction<'db> {
     hold: Hold,
     /// Keeps the database open. It is dropped last, since closing waits for the head.
     handle: Option<Cow<'db, Arc<Handle>>>,
+}
+
+/// What the checks of a write need to know of the id dictionary.
+#[derive(Clone, Copy)]
+pub struct DictionarySummary {
+    pub allotted: u64,
+    pub has_forgotten: bool,
 }
 
 struct Hold {
@@ -82,6 +92,7 @@ impl<'db> Transaction<'db> {
         Ok(Self {
             clock: writer.read_clock(&view.state, view.now),
             editor: Editor::new(view, Some(files.clone())),
+            dictionary: None,
             record: Vec::new(),
             changed: false,
             failure: None,
@@ -107,6 +118,7 @@ impl<'db> Transaction<'db> {
         self.hold.head.allow_moving();
         let Self {
             editor,
+            dictionary,
             record,
             changed,
             clock,
@@ -118,6 +130,7 @@ impl<'db> Transaction<'db> {
         let handle = handle.map(|handle| Cow::Owned(handle.into_owned()));
         Transaction {
             editor,
+            dictionary,
             record,
             changed,
             clock,

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use bitshelf::{Error, Expr, Field, IdKind, Key, Overflow, PerUser, Remap, Result, Space, View};
+use bitshelf::{Error, Expr, Field, IdMode, Key, Overflow, PerUser, Remap, Result, Space, View};
 
 use crate::support::{Rig, for_seeds, verify};
 
-const DIRECT: PerUser = PerUser::bit(IdKind::Direct);
+const DIRECT: PerUser = PerUser::bit(IdMode::Direct);
 
 /// For each key, its counters' width and each user's value. A set has counters of one bit.
 type Model = BTreeMap<Key, (u32, BTreeMap<u64, u64>)>;
@@ -67,7 +67,7 @@ fn remapping_agrees_with_the_model() {
                 let (place, value) = (field.offset_of(user)?, fastrand::i64(..));
                 tx.set_field(&key, field, place, value, Overflow::Wrap)?;
             }
-            tx.declare(&key, field.per_user(IdKind::Direct))?;
+            tx.declare(&key, field.per_user(IdMode::Direct))?;
         }
         tx.commit()?;
 
@@ -81,10 +81,10 @@ fn remapping_agrees_with_the_model() {
                     .collect();
                 targets.retain(|from, to| Some(*from) != *to);
                 let moves: Vec<_> = targets.iter().map(|(a, b)| (*a, b.unwrap())).collect();
-                tx.remap(IdKind::Direct, Remap::Move(&moves))?;
+                tx.remap(IdMode::Direct, Remap::Move(&moves))?;
             } else if round % 3 == 1 {
                 tx.set_many("who", &sources)?;
-                tx.remap(IdKind::Direct, Remap::Remove("who".into()))?;
+                tx.remap(IdMode::Direct, Remap::Remove("who".into()))?;
                 tx.delete("who")?;
             } else {
                 let is_known = |user: &&u64| model.values().any(|it| it.1.contains_key(user));
@@ -154,8 +154,8 @@ fn a_late_declaration_erases_those_forgotten_before() -> Result<()> {
         tx.set_field("streaks", streak, user * 6, 33, Overflow::Fail)?;
     }
     assert_eq!(tx.forget_many(["ada"])?.keys.undeclared_keys, 2);
-    tx.declare("flags", PerUser::bit(IdKind::Mapped))?;
-    tx.declare("streaks", streak.per_user(IdKind::Mapped))?;
+    tx.declare("flags", PerUser::bit(IdMode::Mapped))?;
+    tx.declare("streaks", streak.per_user(IdMode::Mapped))?;
     assert_eq!(tx.get_many("flags", &[0, 1])?, [false, true]);
     assert_eq!(tx.field("streaks", streak, 0)?, 0);
     assert_eq!(tx.field("streaks", streak, 6)?, 33);

@@ -241,7 +241,7 @@ fn check_contents(db: Db) -> Result<()> {
     }
     assert_eq!(view.offsets_of(&IDS)?, [0, 1, 2, 3].map(Some));
     assert_eq!(view.ids_of(&list("users")?)?, IDS.map(|id| Some(id.into())));
-    assert!(view.uses_ids("no users")?);
+    assert!(view.info("no users")?.unwrap().is_mapped());
     if db.check_writable().is_ok() {
         // The first ids to be allotted rearrange the dictionary of an older format.
         assert_eq!(db.transaction(|tx| tx.allot(&IDS))?, [0, 1, 2, 3]);

@@ -4,7 +4,7 @@ use bitshelf::{Key, Transaction};
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Failure, KEYS_AHEAD, Outcome, byte_len, parse, value};
+use super::{Failure, KEYS_AHEAD, Outcome, byte_len, parse};
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
@@ -47,6 +47,9 @@ struct BitRun<'a> {
 /// One bit for each request of a group.
 type Answers = SmallVec<[bool; 8]>;
 
+/// Those of a group, or if some of its requests were refused, the outcome of each.
+type GroupAnswers = Result<Answers, Vec<Outcome<bool>>>;
+
 struct Group<'a> {
     name: &'a [u8],
     bits: SmallVec<[(u64, bool); 1]>,
@@ -78,7 +81,8 @@ impl<'a> BitRun<'a> {
             for (index, group) in groups {
                 answers[*index] = match group.set(session, tx).map_err(Failure::during_write) {
                     Err(failure) if failure.loses_transaction() => return Err(failure),
-                    answers => answers,
+                    Err(_) => Err(group.set_one_by_one(session, tx)?),
+                    Ok(answers) => Ok(answers),
                 };
             }
         }
@@ -107,16 +111,19 @@ impl<'a> BitRun<'a> {
         group
     }
 
-    /// A key that refuses its requests does not keep the others from being answered.
-    fn reply(&self, session: &mut Session, answers: Vec<Outcome<Answers>>) -> Outcome<usize> {
-        if let ([_], [Err(failure)]) = (&self.order[..], &answers[..]) {
-            return Err(failure.clone());
-        }
-        let in_turn = |answers: Outcome<Answers>| answers.map(Answers::into_iter);
-        let mut answers: Vec<_> = answers.into_iter().map(in_turn).collect();
+    /// A request that is refused does not keep the others from being answered.
+    fn reply(&self, session: &mut Session, answers: Vec<GroupAnswers>) -> Outcome<usize> {
+        let mut answered = vec![0; answers.len()];
         for &group in &self.order {
-            match &mut answers[group as usize] {
-                Ok(bits) => session.reply.bit(bits.next() == Some(true)),
+            let place = answered[group as usize];
+            answered[group as usize] += 1;
+            let answer = match &answers[group as usize] {
+                Ok(bits) => Ok(bits[place]),
+                Err(each) => each[place].as_ref().copied(),
+            };
+            match answer {
+                Ok(bit) => session.reply.bit(bit),
+                Err(failure) if self.order.len() == 1 => return Err(failure.clone()),
                 Err(failure) => {
                     session.reply_error(failure);
                     // The other keys have been written, so the replies are kept in any case.
@@ -132,6 +139,19 @@ impl Group<'_> {
     fn set(&self, session: &Session, tx: &mut Transaction) -> Outcome<Answers> {
         write_bits(session, tx, &session.key(self.name), &self.bits)
     }
+
+    fn set_one_by_one(
+        &self,
+        session: &Session,
+        tx: &mut Transaction,
+    ) -> Outcome<Vec<Outcome<bool>>> {
+        let key = session.key(self.name);
+        let set = |bit| match write_bits(session, tx, &key, bit).map_err(Failure::during_write) {
+            Err(failure) if failure.loses_transaction() => Err(failure),
+            outcome => Ok(outcome.map(|previous| previous[0])),
+        };
+        self.bits.chunks(1).map(set).collect()
+    }
 }
 
 /// Does what `SETBIT`s on one key would, and returns the bits' previous values.
@@ -141,7 +161,6 @@ pub fn write_bits(
     key: &Key,
     bits: &[(u64, bool)],
 ) -> Outcome<Answers> {
-    value::check_editable(tx, key)?;
     // A zero counts as a change if it lengthens the string. Only for that is the length needed.
     let has_zeros = bits.iter().any(|&(_, bit)| !bit);
     let mut len = if has_zeros {

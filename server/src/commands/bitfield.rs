@@ -4,7 +4,7 @@ use bitshelf::{Field, Key, Overflow, Transaction, View};
 
 use super::failure::SYNTAX;
 use super::parse::{self, BAD_OFFSET};
-use super::{Failure, Outcome, Source, byte_len, refuse, shelf, value};
+use super::{Failure, Outcome, Source, byte_len, refuse, shelf};
 use crate::protocol::{self, Args, Reply};
 use crate::session::Session;
 
@@ -58,7 +58,12 @@ pub fn bitfield(session: &mut Session, args: Args, tx: &mut Transaction) -> Outc
     let writes = steps.iter().filter(|step| step.action != Action::Get);
     let needed = writes.map(|step| step.byte_len).max();
     let grew = needed > byte_len(tx, &key)?;
-    value::check_editable(tx, &key)?;
+    for step in steps.iter().filter(|step| step.action != Action::Get) {
+        tx.check_set(
+            &key,
+            step.offset.saturating_add((step.field.bits() - 1).into()),
+        )?;
+    }
     if let (true, Some(needed)) = (grew, needed) {
         tx.grow(&key, needed)?;
     }
@@ -96,7 +101,6 @@ pub fn counters(session: &mut Session, args: Args, tx: &mut Transaction) -> Outc
         8 if args[6].eq_ignore_ascii_case(b"overflow") => parse_overflow(&args[7])?,
         _ => return Err(SYNTAX),
     };
-    value::check_replaceable(tx, &key)?;
     let changed = match &*parse::keyword(&args[2]) {
         b"set" => tx.set_fields(&key, field, who, number, overflow)?,
         b"incrby" => tx.increment_fields(&key, field, who, number, overflow)?,

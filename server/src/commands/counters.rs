@@ -83,7 +83,7 @@ fn update(
         Some(info) if info.byte_len > NUMBER_BYTES as u64 => return Err(too_long),
         Some(info) => value::read(tx, key, info.byte_len, |piece| old.extend(piece))?,
     }
-    value::check_replaceable(tx, key)?;
+    tx.check_replace(key, None)?;
     let new = change(session, &old)?;
     if new.len() >= old.len() {
         tx.write_bytes(key, 0, new.as_bytes())?;

@@ -1,6 +1,6 @@
 //! The `SHELF.` commands on events and their users. Events are in database 0, where reports read.
 
-use bitshelf::{Forgotten, PerUser, Space, Transaction, View};
+use bitshelf::{Forgotten, Space, Transaction, View};
 use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::{Decimal, Error, Event, Reports, Time, User, UserActivity, track_all};
 
@@ -112,15 +112,19 @@ pub fn alias(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
     Ok(())
 }
 
-/// `SHELF.DECLARE key [type]` says that a key holds a bit, or such a counter, for each user.
+/// `SHELF.DECLARE key [type] [MAPPED|DIRECT]` says that a key holds a bit, or such a counter, for
+/// each user.
 pub fn declare(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
-    let (key, ids) = (session.key(&args[1]), bitshelf_analytics::id_kind(tx)?);
-    let per_user = match args.len() {
-        2 => PerUser::bit(ids),
-        3 => bitfield::parse_field(&args[2])?.per_user(ids),
-        _ => return Err(SYNTAX),
-    };
-    tx.declare(&key, per_user)?;
+    let (key, mut counter, mut ids) = (session.key(&args[1]), None, None);
+    for word in args.iter_from(2) {
+        match parse::text(word)?.parse() {
+            _ if ids.is_some() => return Err(SYNTAX),
+            Ok(mode) => ids = Some(mode),
+            Err(_) if counter.is_some() => return Err(SYNTAX),
+            Err(_) => counter = Some(bitfield::parse_field(word)?),
+        }
+    }
+    tx.declare_users(&key, counter, ids)?;
     session.note_changes(&key, 1);
     session.reply.ok();
     Ok(())

@@ -3,7 +3,7 @@
 
 use bitshelf::{HashView, Key, Transaction, View};
 
-use super::{Failure, Outcome, Source, counters, parse, refuse, value};
+use super::{Failure, Outcome, Source, counters, parse, refuse};
 use crate::memory::Lease;
 use crate::protocol::{self, Args, Reply, Requests};
 use crate::session::Session;
@@ -94,7 +94,6 @@ fn set(
     key: &Key,
     pairs: &[(&[u8], &[u8])],
 ) -> Outcome<Vec<bool>> {
-    value::check_replaceable(tx, key)?;
     let cost =
         |(field, value): &(&[u8], &[u8])| 2 * (field.len() + value.len()) + PAIR_OVERHEAD_BYTES;
     let _lease = session.lease(pairs.iter().map(cost).sum())?;

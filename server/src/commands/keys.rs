@@ -1,7 +1,7 @@
 //! Commands on whole keys, whatever they hold.
 
-use bitshelf::{Key, KeyKind, Space, Transaction, View};
-use bitshelf_analytics::{check_offsets, delete_keys};
+use bitshelf::{Key, KeyKind, Space, Transaction};
+use bitshelf_analytics::delete_keys;
 
 use super::failure::SYNTAX;
 use super::{Failure, Outcome, Source, parse, refuse};
@@ -53,12 +53,6 @@ pub fn type_name(kind: KeyKind) -> &'static str {
     }
 }
 
-/// Refuses to move or copy a key among an event's days, if those have another kind of offsets.
-fn check_destination(view: &View, from: &Key, to: &Key) -> Outcome {
-    let holds_ids = || Ok(view.info(from)?.is_some_and(|info| info.uses_ids));
-    Ok(check_offsets(view, to, holds_ids)?)
-}
-
 pub fn memory_usage(session: &mut Session, args: Args, view: Source) -> Outcome {
     let mut words = args.iter_from(3);
     while let Some(word) = words.next() {
@@ -103,7 +97,6 @@ pub fn move_to_database(session: &mut Session, args: Args, tx: &mut Transaction)
 }
 
 fn relocate(session: &Session, tx: &mut Transaction, from: &Key, to: &Key) -> Outcome<bool> {
-    check_destination(tx, from, to)?;
     let moved = tx.rename(from, to)?;
     if moved {
         session.server.watches.note_write(from);
@@ -126,7 +119,6 @@ pub fn copy(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome 
     if from == to {
         return Err(SAME_KEY);
     }
-    check_destination(tx, &from, &to)?;
     let copied = (replaces || tx.info(&to)?.is_none()) && tx.copy(&from, &to)?;
     session.note_changes(&to, copied.into());
     session.reply.bit(copied);

@@ -39,13 +39,13 @@ use std::sync::LazyLock;
 use bitshelf::{Key, Snapshot, View};
 use foldhash::HashMap;
 
+#[cfg(feature = "lua")]
+pub use bit_run::write_bits;
 pub use command::{Command, Handler, InMulti};
 pub use failure::{Failure, Outcome, refuse};
 pub use store::EarlyResult;
 use unsupported::Unknown;
 use value::byte_len;
-#[cfg(feature = "lua")]
-pub use {bit_run::write_bits, value::check_editable};
 
 use crate::protocol::Args;
 use crate::session::Session;

@@ -3,10 +3,9 @@
 use std::ops::Bound;
 
 use bitshelf::{Expr, Transaction};
-use bitshelf_analytics::check_offsets;
 
 use super::failure::SYNTAX;
-use super::{Outcome, Source, parse, refuse, value};
+use super::{Failure, Outcome, Source, parse, refuse};
 use crate::limits::LISTED_OFFSETS;
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
@@ -42,9 +41,7 @@ pub fn list(session: &mut Session, args: Args, view: Source) -> Outcome {
             _ => return Err(SYNTAX),
         }
     }
-    if as_ids && !view.uses_ids(&expr)? && view.min(&expr)?.is_some() {
-        return refuse("ERR these keys hold plain offsets, which have no ids");
-    }
+    let ids = as_ids.then(|| view.id_mode_of(&expr)).transpose()?;
     let range = match reversed {
         true => (Bound::Unbounded, after),
         false => (after, Bound::Unbounded),
@@ -65,8 +62,11 @@ pub fn list(session: &mut Session, args: Args, view: Source) -> Outcome {
         count += some.len();
         if some.is_empty() {
             break;
-        } else if as_ids {
-            send_ids(reply, view, &some)?;
+        } else if let Some(ids) = ids {
+            view.for_each_id_at(ids, &some, |id| {
+                reply.bulk(id);
+                reply.relieve().map_err(Failure::from)
+            })?;
         } else {
             some.into_iter().for_each(|offset| reply.unsigned(offset));
             reply.relieve()?;
@@ -83,7 +83,6 @@ pub fn setbits(session: &mut Session, args: Args, tx: &mut Transaction) -> Outco
         offsets(args, 3)?,
     );
     let changed = if bit {
-        value::check_editable(tx, &key)?;
         tx.set_many(&key, &offsets)
     } else {
         tx.clear_many(&key, &offsets)
@@ -102,7 +101,6 @@ pub fn getbits(session: &mut Session, args: Args, view: Source) -> Outcome {
 
 pub fn setids(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
-    check_offsets(tx, &key, || Ok(true))?;
     let changed = tx.set_ids(&key, &args.iter_from(2).collect::<Vec<_>>())?;
     session.note_changes(&key, changed as usize);
     session.reply.unsigned(changed);
@@ -119,10 +117,7 @@ pub fn offsets_of(session: &mut Session, args: Args, view: Source) -> Outcome {
 pub fn ids_of(session: &mut Session, args: Args, view: Source) -> Outcome {
     let offsets = offsets(args, 1)?;
     session.reply.array(offsets.len());
-    send_ids(&mut session.reply, view, &offsets)
-}
-
-fn send_ids(reply: &mut Reply, view: Source, offsets: &[u64]) -> Outcome {
+    let reply = &mut session.reply;
     for offsets in offsets.chunks(IDS_AT_A_TIME) {
         for id in view.ids_of(offsets)? {
             reply.optional(id, Reply::bulk);

@@ -1,7 +1,6 @@
 //! `BITOP` and `SHELF.STORE`: the commands that store an expression's result.
 
 use bitshelf::{Expr, Key, Prepared, Transaction, View};
-use bitshelf_analytics::check_offsets;
 
 use super::failure::{SYNTAX, excerpt};
 use super::{Outcome, byte_len, parse, refuse, shelf, value};
@@ -62,7 +61,6 @@ impl Plan {
             session.reply.integer(0);
             return Ok(());
         }
-        check_offsets(tx, key, || tx.uses_ids(&self.expr))?;
         let count = match early {
             Some(early) if early.expr == self.expr => tx.store_prepared(key, early.prepared)?,
             _ => tx.store(key, &self.expr)?,

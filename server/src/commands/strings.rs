@@ -75,7 +75,6 @@ pub fn append(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
 }
 
 fn overwrite(session: &Session, tx: &mut Transaction, key: &Key, at: u64, new: &[u8]) -> Outcome {
-    value::check_editable(tx, key)?;
     if at + new.len() as u64 > STRING_BYTES {
         return refuse("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     }
@@ -133,7 +132,7 @@ pub fn msetnx(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
 
 fn replace_pairs(session: &Session, args: Args, tx: &mut Transaction) -> Outcome {
     for name in args.iter_from(3).step_by(2) {
-        value::check_replaceable(tx, &session.key(name))?;
+        tx.check_replace(session.key(name), None)?;
     }
     for at in (1..args.len()).step_by(2) {
         let key = session.key(&args[at]);

@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
-use bitshelf::{Expr, Key, KeyKind, Transaction, View};
-use bitshelf_analytics::check_offsets;
+use bitshelf::{Key, KeyKind, Transaction, View};
 
 use super::failure::WRONG_TYPE;
 use super::{Failure, Outcome, Source, refuse};
@@ -20,17 +19,6 @@ pub fn byte_len(view: &View, key: &Key) -> Outcome<Option<u64>> {
         Some(info) if info.kind != KeyKind::Bitmap => Err(WRONG_TYPE),
         info => Ok(info.map(|info| info.byte_len)),
     }
-}
-
-/// Refuses to write raw offsets into a missing day of an event whose days hold mapped ids.
-pub fn check_editable(view: &View, key: &Key) -> Outcome {
-    let holds_ids = || Ok(view.info(key)?.is_some_and(|info| info.uses_ids));
-    Ok(check_offsets(view, key, holds_ids)?)
-}
-
-/// Refuses to put a string in place of such a day, missing or not.
-pub fn check_replaceable(view: &View, key: &Key) -> Outcome {
-    Ok(check_offsets(view, key, || Ok(false))?)
 }
 
 /// Refuses to spell out more bytes than a Redis string can have.
@@ -93,10 +81,7 @@ pub fn replace(
     value: &[u8],
     expires_at: Option<SystemTime>,
 ) -> Outcome {
-    check_replaceable(tx, key)?;
-    // Unlike deleting the old value, storing over it does not look it up.
-    tx.store(key, Expr::empty())?;
-    tx.write_bytes(key, 0, value)?;
+    tx.replace_bytes(key, value)?;
     if expires_at.is_some() {
         tx.expire_at(key, expires_at)?;
     }

@@ -5,7 +5,7 @@ use bitshelf::{Transaction, Values};
 use super::command::Handler::{Read, Write};
 use super::command::{Command, KeyPositions};
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, Source, parse, refuse, shelf, value};
+use super::{Failure, Outcome, Source, parse, refuse, shelf};
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
@@ -28,7 +28,6 @@ pub const COMMANDS: &[Command] = &[
 
 fn set(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[2]);
-    value::check_replaceable(tx, &key)?;
     let changed = tx.set_values(&key, &rows(args, "shelf.values|set")?)?;
     session.note_changes(&key, changed as usize);
     session.reply.unsigned(changed);
@@ -38,7 +37,6 @@ fn set(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
 /// Replies with the value that each offset has after the whole command.
 fn add(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let (key, rows) = (session.key(&args[2]), rows(args, "shelf.values|add")?);
-    value::check_replaceable(tx, &key)?;
     let changed = tx.add_values(&key, &rows)?;
     session.note_changes(&key, changed as usize);
     let offsets: Vec<_> = rows.iter().map(|(offset, _)| *offset).collect();

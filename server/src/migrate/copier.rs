@@ -3,7 +3,6 @@
 use std::time::{Duration, SystemTime};
 
 use bitshelf::{Db, Key, KeyKind, Space, Transaction, View};
-use bitshelf_analytics::check_offsets;
 
 use super::contents::Contents;
 use super::ledger::Ledger;
@@ -63,9 +62,9 @@ impl Copier<'_> {
             return Ok(Some("hash with expiring fields"));
         }
         let key = Key::in_space(self.space, name);
-        match check_offsets(&*self.db.snapshot()?, &key, || Ok(false)) {
+        match self.db.snapshot()?.check_replace(key, None) {
             Ok(()) => Ok(None),
-            Err(bitshelf_analytics::Error::Database(error)) => Err(error.into()),
+            Err(error) if !error.is_refusal() => Err(error.into()),
             Err(_) => Ok(Some("day of an event that has mapped ids here")),
         }
     }

@@ -1,10 +1,10 @@
 //! The `SETBIT`s that a script sends in a row. Each is answered by a lookup, and the engine then
 //! gets them as one call for each key, as it does from a pipeline.
 
-use bitshelf::{Bitmap, Key, Transaction};
+use bitshelf::{Bitmap, IdMode, Key, Transaction};
 use foldhash::{HashMap, HashMapExt};
 
-use crate::commands::{Failure, Outcome, check_editable, parse, write_bits};
+use crate::commands::{Failure, Outcome, parse, write_bits};
 use crate::protocol::Args;
 use crate::session::Session;
 
@@ -65,7 +65,13 @@ impl PendingBits {
             }
             None => {
                 let key = session.key(&args[1]);
-                check_editable(tx, &key).ok()?;
+                // Whether a key of ids takes an offset is known only when it is written.
+                let per_user = tx.info(&key).ok()?.and_then(|info| info.per_user);
+                if per_user.is_some_and(|held| held.ids() == IdMode::Mapped) {
+                    self.row = 0;
+                    return None;
+                }
+                tx.check_set(&key, offset).ok()?;
                 self.keys.push(PendingKey {
                     before: tx.bitmap(&key).ok()?,
                     writes: Vec::with_capacity(MOST_BITS),

@@ -112,6 +112,19 @@ fn a_stray_write_to_an_events_day_is_the_one_refused() {
 }
 
 #[test]
+fn an_offset_without_an_id_in_a_pipeline_costs_only_itself() {
+    Shelf::start().client().check(
+        r#"SHELF.SETIDS all a b => :2
+        SHELF.SETIDS some a => :1
+        SETBIT some 2 1 => -ERR some holds mapped ids, and no id has the offset 2...
+        SETBIT some 1 1 => :0
+        SETBIT some 1 1 => :1
+        BITOP NOT others some => :1
+        BITCOUNT others => :0"#,
+    );
+}
+
+#[test]
 fn a_bad_event_in_a_pipeline_costs_only_itself() {
     Shelf::start().client().check(
         r#"SHELF.TRACK login ann AT 2025-01-01 => :1

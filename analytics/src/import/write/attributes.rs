@@ -3,11 +3,10 @@
 use bitshelf::{Expr, Key, Space, Transaction};
 
 use super::{Written, scratch};
-use crate::identity::Spellings;
 use crate::import::loads;
 use crate::import::map::{NO_TARGET, Rows, Rules};
-use crate::store::{claims, keys, record};
-use crate::{Error, IdMode, Result};
+use crate::store::{contributions, keys, record};
+use crate::{Error, IdMode, Result, old_ids};
 
 /// About what a row costs while it is written, apart from its id and targets.
 const ROW_BYTES: usize = 96;
@@ -15,7 +14,6 @@ const KEYS_PER_STEP: usize = 1024;
 
 pub struct Attributes<'a> {
     rules: &'a Rules<'a>,
-    spellings: Spellings,
     columns: Vec<String>,
     /// They wait, because taking old values away reads every key of their columns.
     rows: Rows,
@@ -23,10 +21,9 @@ pub struct Attributes<'a> {
 }
 
 impl<'a> Attributes<'a> {
-    pub fn new(rules: &'a Rules<'a>, spellings: Spellings) -> Self {
+    pub fn new(rules: &'a Rules<'a>) -> Self {
         Attributes {
             rules,
-            spellings,
             columns: Vec::new(),
             rows: Rows::default(),
             written: Vec::new(),
@@ -54,12 +51,12 @@ impl<'a> Attributes<'a> {
     fn write(&mut self, tx: &mut Transaction) -> Result<()> {
         let (rows, settings) = (std::mem::take(&mut self.rows), self.rules.settings);
         let offsets = match settings.ids {
-            IdMode::Mapped => self.spellings.allot(tx, rows.ids.spell(&mut Vec::new()))?,
+            IdMode::Mapped => tx.allot(&rows.ids.spell(&mut Vec::new()))?,
             IdMode::Direct => rows.ids.codes.clone(),
         };
         let listed = scratch("listed");
         for key in [&listed, &scratch("users")] {
-            settings.claim(tx, key)?;
+            settings.declare(tx, key)?;
             tx.set_many(key, &offsets)?;
         }
         // Of a user's rows, the last one counts.
@@ -72,7 +69,7 @@ impl<'a> Attributes<'a> {
             let glob = keys::escaped(column) + ":*";
             self.take_away(tx, (Space::MAIN, &glob), &listed)?;
             // No earlier load has a say in these users' values any more.
-            self.take_away(tx, (keys::HIDDEN, &claims::glob(&glob)), &listed)?;
+            self.take_away(tx, (keys::HIDDEN, &contributions::glob(&glob)), &listed)?;
             let cells = last
                 .iter()
                 .map(|&row| (rows.targets_of(row)[index], offsets[row]));
@@ -81,8 +78,8 @@ impl<'a> Attributes<'a> {
             for same in cells.chunk_by(|a, b| a.0 == b.0) {
                 let (targets, number) = (&self.rules.targets, same[0].0 as usize);
                 let key = targets.key(&targets.target(number), 0);
-                claim(tx, &key, self.spellings)?;
-                settings.claim(tx, &key)?;
+                mark_if_dated(tx, &key)?;
+                settings.declare(tx, &key)?;
                 tx.set_many(key, &Vec::from_iter(same.iter().map(|(_, offset)| *offset)))?;
                 self.written[number] = true;
             }
@@ -117,7 +114,7 @@ impl<'a> Attributes<'a> {
                 }
                 self.rules.settings.check(&key, &info)?;
                 if tx.overlaps(&key, listed)? {
-                    claims::store_or_delete(tx, &key, Expr::key(&key) - listed)?;
+                    contributions::store_or_delete(tx, &key, Expr::key(&key) - listed)?;
                 }
             }
         }
@@ -136,7 +133,7 @@ impl<'a> Attributes<'a> {
 }
 
 /// Readies a segment's key. If it looks like the day of an event, a record says that it is none.
-pub(super) fn claim(tx: &mut Transaction, key: &Key, spellings: Spellings) -> Result<()> {
+pub(super) fn mark_if_dated(tx: &mut Transaction, key: &Key) -> Result<()> {
     let Some((name, _)) = keys::event_and_day(key) else {
         return Ok(());
     };
@@ -146,7 +143,7 @@ pub(super) fn claim(tx: &mut Transaction, key: &Key, spellings: Spellings) -> Re
     // Earlier versions wrote such a segment without the record, so days that they left behind are
     // taken for it unless something shows them to be an event's.
     let mut is_event =
-        !spellings.is_inherited || tx.info(keys::hidden(keys::POLICY, name))?.is_some();
+        !old_ids::were_found(tx)? || tx.info(keys::hidden(keys::POLICY, name))?.is_some();
     for load in loads(tx) {
         let mut events = load?.files.into_iter().flat_map(|file| file.events);
         is_event |= events.any(|loaded| loaded.event == name);

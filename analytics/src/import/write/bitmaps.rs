@@ -7,16 +7,14 @@ use bitshelf::{Expr, Key, Transaction};
 use super::bits::Bits;
 use super::{attributes, replace, scratch};
 use crate::Result;
-use crate::identity::Spellings;
 use crate::import::map::{Rules, Target};
-use crate::store::{History, claims, keys};
+use crate::store::{History, contributions, keys};
 
 /// Adding to a key rewrites it. From this many bits on, later ones are parked and added all at once.
 const LARGE_KEY_BITS: u64 = 10_000;
 
 pub struct Bitmaps<'a> {
     rules: &'a Rules<'a>,
-    spellings: Spellings,
     /// Which targets have had bits.
     pub written: Vec<bool>,
     /// Targets whose bits wait in hidden keys until the end, and how many keys each has.
@@ -30,10 +28,9 @@ fn parking_key(target: usize, place: usize) -> Key {
 }
 
 impl<'a> Bitmaps<'a> {
-    pub fn new(rules: &'a Rules<'a>, spellings: Spellings) -> Self {
+    pub fn new(rules: &'a Rules<'a>) -> Self {
         Bitmaps {
             rules,
-            spellings,
             written: Vec::new(),
             parked: BTreeMap::new(),
             before: BTreeMap::new(),
@@ -62,9 +59,9 @@ impl<'a> Bitmaps<'a> {
         let mut key = rules.targets.key(target, order.unwrap_or(0));
         if let Target::Segment(segment) = target {
             if !was_written {
-                attributes::claim(tx, segment, self.spellings)?;
+                attributes::mark_if_dated(tx, segment)?;
             }
-            key = claims::key(rules.load, segment);
+            key = contributions::key(rules.load, segment);
         } else if rules.import.replaces()
             || (order.is_none() && target.is_ambiguous())
             || (was_written && tx.count(&key)? >= LARGE_KEY_BITS)
@@ -72,7 +69,7 @@ impl<'a> Bitmaps<'a> {
             let places = self.parked.entry(number).or_default();
             key = parking_key(number, std::mem::replace(places, *places + 1));
         }
-        rules.settings.claim(tx, &key)?;
+        rules.settings.declare(tx, &key)?;
         bits.write(tx, &key)
     }
 
@@ -84,7 +81,7 @@ impl<'a> Bitmaps<'a> {
         }
         for (&number, &places) in &self.parked {
             let key = rules.targets.key(&rules.targets.target(number), order);
-            rules.settings.claim(tx, &key)?;
+            rules.settings.declare(tx, &key)?;
             let parts = (0..places).map(|place| parking_key(number, place));
             keys::store_keeping_expiry(tx, &key, Expr::any(parts.clone().chain([key.clone()])))?;
             for part in parts {

@@ -9,7 +9,6 @@ use super::scratch;
 use super::spill::Spill;
 use super::table::Table;
 use crate::Result;
-use crate::identity::Spellings;
 use crate::import::ids::Fingerprint;
 use crate::import::map::Link;
 use crate::import::records::Records;
@@ -86,12 +85,12 @@ impl Links {
     }
 
     /// Joins as many ids in one pass over the keys as memory holds. `order` is that of dates.
-    pub fn join(mut self, tx: &mut Transaction, order: usize, spellings: Spellings) -> Result<u64> {
+    pub fn join(mut self, tx: &mut Transaction, order: usize) -> Result<u64> {
         self.recent = Table::new();
-        Ok(self.join_earliest(tx, order, spellings)? + self.unite(tx, spellings)?)
+        Ok(self.join_earliest(tx, order)? + self.unite(tx)?)
     }
 
-    fn unite(&mut self, tx: &mut Transaction, spellings: Spellings) -> Result<u64> {
+    fn unite(&mut self, tx: &mut Transaction) -> Result<u64> {
         let (mut joined, mut held) = (0, Records::default());
         while let Some(part) = self.unions.next_part(tx)? {
             let (last, mut bytes) = (part.len() - 1, 0);
@@ -101,7 +100,7 @@ impl Links {
                 held.0.extend(block.0);
                 if index == last || bytes > self.memory {
                     let pairs = held.iter().map(|record| Link::read(record).ids());
-                    joined += spellings.unite(tx, pairs)?.joined;
+                    joined += tx.unite_ids(&Vec::from_iter(pairs))?.joined;
                     (held, bytes) = (Records::default(), 0);
                 }
             }
@@ -109,12 +108,7 @@ impl Links {
         Ok(joined)
     }
 
-    fn join_earliest(
-        &mut self,
-        tx: &mut Transaction,
-        order: usize,
-        spellings: Spellings,
-    ) -> Result<u64> {
+    fn join_earliest(&mut self, tx: &mut Transaction, order: usize) -> Result<u64> {
         let second = |record: &[u8]| Link::read(record).seconds[order];
         let (mut earliest, mut joined, budget) =
             (Earliest::default(), 0, self.memory.max(64 << 10));
@@ -125,7 +119,7 @@ impl Links {
                 // If an id goes to one that later goes to a third, the order decides.
                 links.sort_by_key(|record| second(record));
                 let pairs = links.iter().map(|record| Link::read(record).ids());
-                let Joined { joined: more, .. } = spellings.join(tx, pairs)?;
+                let Joined { joined: more, .. } = tx.join_ids(&Vec::from_iter(pairs))?;
                 joined += more;
             }
             let Some(part) = part else { return Ok(joined) };

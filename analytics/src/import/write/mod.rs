@@ -29,7 +29,6 @@ use self::spill::Spill;
 use super::map::{Rows, Rules, Target};
 use super::records::Records;
 use super::relay;
-use crate::identity::Spellings;
 use crate::store::{History, keys};
 use crate::{DateOrder, Result};
 
@@ -39,7 +38,6 @@ pub(super) use tally::Tally;
 pub(super) struct Writer<'a> {
     rules: &'a Rules<'a>,
     tally: &'a Tally<'a>,
-    spellings: Spellings,
     /// Absent with direct ids.
     roster: Option<Roster>,
     spill: Spill,
@@ -67,16 +65,15 @@ fn scratch(name: impl std::fmt::Display) -> Key {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(rules: &'a Rules<'a>, tally: &'a Tally<'a>, spellings: Spellings) -> Self {
+    pub fn new(rules: &'a Rules<'a>, tally: &'a Tally<'a>) -> Self {
         let memory = rules.import.memory;
         Writer {
             rules,
             tally,
-            spellings,
-            roster: tally.new_roster(spellings),
+            roster: tally.new_roster(),
             spill: Spill::new(scratch("spill"), memory / 32),
             links: Links::new(memory, rules.seed),
-            bitmaps: Bitmaps::new(rules, spellings),
+            bitmaps: Bitmaps::new(rules),
             width: 0,
             order: rules.import.date_order,
         }
@@ -177,7 +174,7 @@ impl<'a> Writer<'a> {
         };
         let limits = (rules.import.workers(), rules.import.memory / 32);
         relay::share_out(gathered.into_targets(), limits, renumber, add)?;
-        rules.settings.claim(tx, &scratch("users"))?;
+        rules.settings.declare(tx, &scratch("users"))?;
         everyone.write(tx, &scratch("users"))
     }
 
@@ -214,7 +211,7 @@ impl<'a> Writer<'a> {
     pub fn finish(self, tx: &mut Transaction) -> Result<Written> {
         drop(self.roster);
         let order = self.order.map_or(0, |order| order as usize);
-        let joined = self.links.join(tx, order, self.spellings)?;
+        let joined = self.links.join(tx, order)?;
         let users = tx.count(scratch("users"))?;
         tx.delete(scratch("users"))?;
         Ok(Written {

@@ -40,7 +40,7 @@ fn clear_event(
             // A key of the other kind of ids is not ours to replace.
             settings.check(&key, &info)?;
             tx.delete(&key)?;
-            settings.claim(tx, &key)?;
+            settings.declare(tx, &key)?;
             tx.expire_at(&key, info.expires_at)?;
         }
     }

@@ -9,7 +9,6 @@ use super::bits::Bits;
 use super::known::{Known, Lane};
 use super::zeros::Zeros;
 use crate::Result;
-use crate::identity::Spellings;
 use crate::import::ids::Ids;
 
 /// About what an id costs while the dictionary works on it.
@@ -26,19 +25,17 @@ pub struct Roster {
     waiting: Ids,
     /// No offset so far is as high as this.
     end: u64,
-    spellings: Spellings,
     budget: usize,
 }
 
 impl Roster {
-    pub fn new(known: &Known, budget: usize, spellings: Spellings) -> Roster {
+    pub fn new(known: &Known, budget: usize) -> Roster {
         Roster {
             small: Zeros::new(known.room_for_small()),
             settled: 0,
             offsets: Vec::new(),
             waiting: Ids::default(),
             end: 0,
-            spellings,
             budget: budget.min(1 << 27),
         }
     }
@@ -68,7 +65,7 @@ impl Roster {
     /// Gets every place its offset.
     pub fn settle(&mut self, tx: &mut Transaction) -> Result<()> {
         let (waiting, mut digits) = (std::mem::take(&mut self.waiting), Vec::new());
-        let offsets = self.spellings.allot(tx, waiting.spell(&mut digits))?;
+        let offsets = tx.allot(&waiting.spell(&mut digits))?;
         let places = self.settled as u64..(self.settled + offsets.len()) as u64;
         if !self.offsets.is_empty() || !places.eq(offsets.iter().copied()) {
             // The dictionary holds no more than 2^32 ids.

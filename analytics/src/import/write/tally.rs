@@ -7,7 +7,6 @@ use parking_lot::{Mutex, RwLock};
 use super::bits::Gathered;
 use super::known::Known;
 use super::roster::Roster;
-use crate::identity::Spellings;
 use crate::import::details;
 use crate::import::map::{NO_TARGET, Rows, Rules};
 use crate::import::relay::lock_soon;
@@ -40,9 +39,9 @@ impl<'a> Tally<'a> {
     }
 
     /// Direct ids need none.
-    pub(super) fn new_roster(&self, spellings: Spellings) -> Option<Roster> {
+    pub(super) fn new_roster(&self) -> Option<Roster> {
         let (known, budget) = (self.known.as_ref()?, self.rules.import.memory / 8);
-        Some(Roster::new(&known.read(), budget, spellings))
+        Some(Roster::new(&known.read(), budget))
     }
 
     /// Gathers the rows whose users have a number, and returns the other rows.

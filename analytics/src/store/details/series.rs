@@ -242,10 +242,10 @@ impl Series {
     ) -> Result<()> {
         if is_measure {
             tx.create_values(key)?;
-            settings.claim(tx, key)?;
+            settings.declare(tx, key)?;
             tx.add_values(key, rows).map_err(too_large)?;
         } else {
-            settings.claim(tx, key)?;
+            settings.declare(tx, key)?;
             let offsets: Vec<u64> = rows.iter().map(|(offset, _)| *offset).collect();
             tx.set_many(key, &offsets)?;
         }

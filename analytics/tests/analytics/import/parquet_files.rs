@@ -183,14 +183,19 @@ fn a_binary_id_that_was_stored_trimmed_keeps_its_history() {
     let shelf = Shelf::new();
     shelf
         .db
-        .transaction(|tx| tx.set_ids("e:2025-01-01", &[b"\x81\x92\xa3\xb4\xc5\xd6\xe7"]))
+        .transaction(|tx| {
+            tx.set_ids(
+                "e:2025-01-01",
+                &[&b"\x81\x92\xa3\xb4\xc5\xd6\xe7"[..], &[0xff; 8]],
+            )
+        })
         .unwrap();
     shelf.load(users(
         "fixed_len_byte_array(8) user",
         1,
         texts([b"\x81\x92\xa3\xb4\xc5\xd6\xe7\t"]),
     ));
-    assert_eq!(shelf.users("e"), 1);
+    assert_eq!(shelf.users("e"), 2);
 }
 
 #[test]

@@ -35,12 +35,19 @@ fn ids_that_became_floats_are_their_integers() {
 
 #[test]
 fn a_user_stored_as_a_float_keeps_their_history() {
-    let shelf = Shelf::new();
-    let stored = ["1.0", "2.0", "3.0", "3"];
-    shelf
-        .db
-        .transaction(|tx| tx.set_ids("e:2025-01-01", &stored))
-        .unwrap();
+    // Version 0.2 wrote it, with `set e:2025-01-01 --ids 1.0 2.0 3.0 3`.
+    let fixture = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/ids-with-fractions"
+    );
+    let (mut shelf, copy) = (Shelf::new(), tempfile::tempdir().unwrap());
+    for file in std::fs::read_dir(fixture)
+        .unwrap()
+        .map(|file| file.unwrap())
+    {
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    shelf.db = bitshelf::Db::open(&copy).unwrap();
     shelf.load(log(&[
         "1.0,2025-01-02,e",
         "2,2025-01-02,e",
@@ -54,6 +61,22 @@ fn a_user_stored_as_a_float_keeps_their_history() {
             "e:2025-01-02=1.0,2.0,3.0",
             "e:2025-01-03=3"
         ]
+    );
+}
+
+#[test]
+fn ids_that_were_stored_undecoded_or_trimmed_keep_their_history() {
+    let (shelf, whole) = (Shelf::new(), b"\xff0123456789abcd\t");
+    let stored = [&b"Jos\xe9"[..], &whole[..15], b"\xfe0123456789abcde"];
+    let earlier = |tx: &mut bitshelf::Transaction| tx.set_ids("e:2025-01-01", &stored);
+    shelf.db.transaction(earlier).unwrap();
+    let latin = with(|it| it.encoding = Some("latin1".into()));
+    let log = [HEADER.as_bytes(), b"Jos\xe9,2025-01-02,e"].concat();
+    shelf.import(&latin, log).unwrap();
+    assert_eq!(shelf.users("e"), 3);
+    assert_eq!(
+        shelf.db.snapshot().unwrap().offset_of(whole).unwrap(),
+        Some(1)
     );
 }
 

@@ -2,17 +2,19 @@
 
 use super::cell::Cell;
 use super::{
-    HEAP, IDS_PER_STEP, Id, Index, MAX_ID_BYTES, MAX_IDS, UNKNOWN, cells, key, split, upgrade,
+    Dictionary, HEAP, IDS_PER_STEP, Id, Index, MAX_ID_BYTES, MAX_IDS, UNKNOWN, cells, key, split,
+    upgrade,
 };
 use crate::apply::Op;
 use crate::base::error::check_limit;
-use crate::{Key, Result, Transaction};
+use crate::{Key, Result, Transaction, View};
 
 impl Transaction<'_> {
     /// The offset of each id. An id never seen gets the next free one, from 0 up.
     ///
-    /// An id is any bytes, up to 64 KiB, compared exactly. A database has one dictionary, of up to
-    /// 2³² ids. Large batches are fastest, and whole numbers below 2³² take the least room.
+    /// An id is any bytes, up to 64 KiB, compared exactly, except that `17.0` is
+    /// [`17`](crate::plain_id). A database has one dictionary, of up to 2³² ids. Large batches are
+    /// fastest, and whole numbers below 2³² take the least room.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -22,7 +24,7 @@ impl Transaction<'_> {
     /// ```
     pub fn allot(&mut self, ids: &[impl AsRef<[u8]>]) -> Result<Vec<u64>> {
         check_ids(ids)?;
-        self.allot_in_steps(ids.chunks(IDS_PER_STEP).map(Id::all))
+        self.allot_in_steps(ids, |view, ids| Dictionary::open(view)?.read(view, ids))
     }
 
     /// [`allot`](Self::allot) for ids that are the decimal digits of these numbers.
@@ -35,8 +37,9 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn allot_numbers(&mut self, ids: &[u64]) -> Result<Vec<u64>> {
-        let as_ids = |numbers: &[u64]| numbers.iter().copied().map(Id::Number).collect();
-        self.allot_in_steps(ids.chunks(IDS_PER_STEP).map(as_ids))
+        self.allot_in_steps(ids, |_, ids| {
+            Ok(ids.iter().copied().map(Id::Number).collect())
+        })
     }
 
     /// [`use_ids`](Self::use_ids), [`allot`](Self::allot) and [`set_many`](Self::set_many) in one.
@@ -59,9 +62,15 @@ impl Transaction<'_> {
         })
     }
 
-    fn allot_in_steps<'a>(&mut self, steps: impl Iterator<Item = Vec<Id<'a>>>) -> Result<Vec<u64>> {
+    fn allot_in_steps<'a, T>(
+        &mut self,
+        ids: &'a [T],
+        read: impl Fn(&View, &'a [T]) -> Result<Vec<Id<'a>>>,
+    ) -> Result<Vec<u64>> {
+        self.dictionary = None;
         self.as_one_call(|tx| {
-            let mut steps = steps.map(|ids| tx.allot_step(&ids));
+            let steps = ids.chunks(IDS_PER_STEP);
+            let mut steps = steps.map(|ids| tx.allot_step(&read(tx, ids)?));
             let mut offsets = steps.next().transpose()?.unwrap_or_default();
             for step in steps {
                 offsets.extend(step?);

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::cell::CELL_BYTES;
 use super::index::{self, LOW};
-use super::{Cells, Id, Index, SEED, UNKNOWN, cells, join, key, split, upgrade};
+use super::{Cells, Id, Index, SEED, UNKNOWN, cells, join, key, plain_id, split, upgrade};
 use crate::base::threads;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::sorted;
@@ -63,6 +63,22 @@ impl Dictionary {
         }
         bits.iter_mut().for_each(|bits| sorted::sort(bits));
         Ok(bits)
+    }
+
+    /// The ids that callers mean. `17.0` is `17`, unless an earlier version stored it as it stands.
+    pub fn read<'a>(&self, view: &View, given: &'a [impl AsRef<[u8]>]) -> Result<Vec<Id<'a>>> {
+        let mut ids = Id::all(given);
+        let mut floats = Vec::from_iter(ids.iter_mut().filter_map(|id| match *id {
+            Id::Bytes(bytes) if plain_id(bytes).len() < bytes.len() => Some((id, plain_id(bytes))),
+            _ => None,
+        }));
+        if !floats.is_empty() {
+            let (stored, _) = self.find(view, &Vec::from_iter(floats.iter().map(|it| *it.0)))?;
+            for ((id, plain), _) in floats.iter_mut().zip(stored).filter(|it| it.1 == UNKNOWN) {
+                **id = Id::new(plain);
+            }
+        }
+        Ok(ids)
     }
 
     /// Each id's offset, which for an alias is that of its user, or else [`UNKNOWN`]. Also the

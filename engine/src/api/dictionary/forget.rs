@@ -1,10 +1,11 @@
 //! Erasing users: their ids from the dictionary, and their data from every key.
 
-use super::{Cells, Dictionary, Index, cells};
+use super::id::direct_offset;
+use super::{Cells, Dictionary, FORGOTTEN, Index, cells, key};
 use crate::api::remap::scratch_key;
 use crate::apply::{Mapping, Op};
 use crate::bitmap::sorted;
-use crate::{IdKind, Key, Remapped, Result, Transaction};
+use crate::{IdMode, Key, Remapped, Result, Transaction};
 
 /// Ids are taken until they fill this much memory, and then looked up together.
 const BATCH_BYTES: usize = 8 << 20;
@@ -20,6 +21,8 @@ pub struct Forgotten {
     /// Which keys changed, and which may still hold these users.
     pub keys: Remapped,
 }
+
+type Note<'a, Tx> = &'a mut dyn FnMut(&mut Tx, &[&[u8]]) -> Result<()>;
 
 /// The scratch keys in which the users to erase are gathered.
 struct Users {
@@ -62,6 +65,26 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn forget_many(&mut self, ids: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Forgotten> {
+        self.forget_with(ids, |_, _| Ok(()))
+    }
+
+    /// [`forget_many`](Self::forget_many), which shows `note` the ids that it is about to erase, some
+    /// at a time: those given, known or not, and all other ids of the same users. An id may come twice.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let (mut tx, mut erased) = (db.begin()?, Vec::new());
+    /// tx.join_ids(&[("phone", "ada")])?;
+    /// tx.forget_with(["ada"], |_, ids| Ok(erased.extend(ids.iter().map(|id| id.to_vec()))))?;
+    /// assert!(erased.contains(&b"phone".to_vec()));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn forget_with(
+        &mut self,
+        ids: impl IntoIterator<Item: AsRef<[u8]>>,
+        mut note: impl FnMut(&mut Self, &[&[u8]]) -> Result<()>,
+    ) -> Result<Forgotten> {
         let users = Users {
             mapped: scratch_key("mapped"),
             direct: scratch_key("direct"),
@@ -73,23 +96,29 @@ impl Transaction<'_> {
                 bytes += id.as_ref().len() + BYTES_PER_ID;
                 batch.push(id);
                 if bytes >= BATCH_BYTES {
-                    tx.gather_users(&users, &batch)?;
+                    tx.gather_users(&users, &batch, &mut note)?;
                     batch.clear();
                     bytes = 0;
                 }
             }
-            tx.gather_users(&users, &batch)?;
+            tx.gather_users(&users, &batch, &mut note)?;
             drop(batch);
-            tx.erase(users)
+            tx.erase(users, &mut note)
         })
     }
 
     /// Adds the offsets of `ids` to `users`. The dictionary stays as it is until all are gathered,
     /// so an id that is given twice is counted once.
-    fn gather_users(&mut self, users: &Users, ids: &[impl AsRef<[u8]>]) -> Result<()> {
+    fn gather_users(
+        &mut self,
+        users: &Users,
+        ids: &[impl AsRef<[u8]>],
+        note: Note<'_, Self>,
+    ) -> Result<()> {
+        note(self, &Vec::from_iter(ids.iter().map(AsRef::as_ref)))?;
         let (mut mapped, mut direct, mut unseen) = (Vec::new(), Vec::new(), Vec::new());
         for (id, offset) in ids.iter().zip(self.offsets_of(ids)?) {
-            let number = whole_number(id.as_ref());
+            let number = direct_offset(id.as_ref());
             mapped.extend(offset);
             direct.extend(number);
             unseen.extend(number.filter(|_| offset.is_none()));
@@ -99,10 +128,10 @@ impl Transaction<'_> {
         self.gather(&users.unseen, &sorted::distinct(&unseen))
     }
 
-    fn erase(&mut self, users: Users) -> Result<Forgotten> {
+    fn erase(&mut self, users: Users, note: Note<'_, Self>) -> Result<Forgotten> {
         let candidates = self.count(&users.mapped)? + self.count(&users.unseen)?;
         self.unlink(&users.mapped)?;
-        self.remove_ids(&users.mapped)?;
+        self.remove_ids(&users.mapped, note)?;
         let removal = |sources, unseen| Mapping {
             sources,
             moves: &[],
@@ -110,8 +139,8 @@ impl Transaction<'_> {
         };
         let unseen = Some(users.unseen.clone());
         let keys = self.remap_all(&[
-            (IdKind::Mapped, removal(users.mapped, None)),
-            (IdKind::Direct, removal(users.direct, unseen)),
+            (IdMode::Mapped, removal(users.mapped, None)),
+            (IdMode::Direct, removal(users.direct, unseen)),
         ])?;
         let known = candidates - self.count(&users.unseen)?;
         self.run(&users.unseen, Op::Delete)?;
@@ -120,7 +149,7 @@ impl Transaction<'_> {
     }
 
     /// Takes the ids at the offsets in `mapped` out of the dictionary, and zeroes their bytes.
-    fn remove_ids(&mut self, mapped: &Key) -> Result<()> {
+    fn remove_ids(&mut self, mapped: &Key, note: Note<'_, Self>) -> Result<()> {
         const IDS_PER_STEP: usize = BATCH_BYTES / BYTES_PER_ID;
         let mut from = 0;
         loop {
@@ -130,6 +159,13 @@ impl Transaction<'_> {
                 return Ok(());
             };
             from = last + 1;
+            let ids = self.ids_of(&offsets)?;
+            note(
+                self,
+                &Vec::from_iter(ids.iter().flatten().map(Vec::as_slice)),
+            )?;
+            self.gather(&key(FORGOTTEN), &offsets)?;
+            self.dictionary = None;
 
             let bits = Dictionary::open(self)?.index_bits(&mut Cells::open(self)?, &offsets)?;
             for (index, bits) in Index::BOTH.into_iter().zip(bits) {
@@ -141,10 +177,4 @@ impl Transaction<'_> {
             Index::Numbers.remove(self, &strays)?;
         }
     }
-}
-
-/// The number that an id spells in decimal digits, with no sign.
-fn whole_number(id: &[u8]) -> Option<u64> {
-    let digits = str::from_utf8(id).ok().filter(|id| !id.starts_with('+'))?;
-    digits.parse().ok()
 }

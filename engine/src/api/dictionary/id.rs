@@ -28,6 +28,32 @@ impl<'a> Id<'a> {
     }
 }
 
+/// An id without a fraction of zeros: `17` for `17.0`, which is what a column of floats makes of
+/// it. Any other id is returned as it is. Every call that takes ids reads them so.
+///
+/// ```
+/// assert_eq!(bitshelf::plain_id(b"17.0"), b"17");
+/// assert_eq!(bitshelf::plain_id(b"17.50"), b"17.50");
+/// ```
+#[inline]
+pub fn plain_id(id: &[u8]) -> &[u8] {
+    let zeros = id.iter().rev().take_while(|&&byte| byte == b'0').count();
+    let (1.., [whole @ .., b'.']) = (zeros, &id[..id.len() - zeros]) else {
+        return id;
+    };
+    match whole.strip_prefix(b"-").unwrap_or(whole) {
+        [] | [b'0', _, ..] => id,
+        digits if digits.iter().all(u8::is_ascii_digit) => whole,
+        _ => id,
+    }
+}
+
+/// The offset that an id stands for in a key of direct ids.
+pub fn direct_offset(id: &[u8]) -> Option<u64> {
+    let digits = str::from_utf8(plain_id(id)).ok()?;
+    digits.parse().ok().filter(|_| !digits.starts_with('+'))
+}
+
 #[test]
 fn only_plain_decimal_digits_are_a_number() {
     for number in [0, 7, 10, u64::MAX] {

@@ -10,7 +10,7 @@ use super::{IDS_PER_STEP, UNKNOWN, key};
 use crate::apply::Op;
 use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
-use crate::{IdKind, Key, Remap, Result, Transaction, View};
+use crate::{IdMode, Key, Remap, Result, Transaction, View};
 
 pub(super) const LINKS: &str = "links";
 pub(super) const LINKED: &str = "linked";
@@ -58,7 +58,7 @@ impl Transaction<'_> {
                 moves.extend(links.into_iter().filter(|(alias, _)| *alias < first_new));
             }
             if !moves.is_empty() {
-                tx.remap(IdKind::Mapped, Remap::Move(&moves))?;
+                tx.remap(IdMode::Mapped, Remap::Move(&moves))?;
             }
             Ok(done)
         })
@@ -112,6 +112,13 @@ impl Transaction<'_> {
             tx.change(LINKED, Change::Clear, &owners(&links))?;
             tx.gather(users, &Vec::from_iter(links.iter().map(|link| link >> 32)))
         })
+    }
+}
+
+impl View {
+    /// Whether other ids have been [joined](Transaction::join_ids) to the user at this offset.
+    pub fn has_aliases(&self, offset: u64) -> Result<bool> {
+        self.get(key(LINKED), offset)
     }
 }
 

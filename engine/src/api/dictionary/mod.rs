@@ -24,6 +24,7 @@ mod id;
 pub(super) mod index;
 mod join;
 mod levels;
+mod members;
 #[cfg(test)]
 mod tests;
 mod unite;
@@ -33,9 +34,11 @@ use self::cells::Cells;
 use self::find::Dictionary;
 pub use self::forget::Forgotten;
 use self::id::Id;
+pub use self::id::plain_id;
 pub use self::join::Joined;
 use self::levels::Index;
 use crate::bitmap::sorted;
+use crate::runtime::DictionarySummary;
 use crate::{Key, Result, Space, View};
 
 const MAX_ID_BYTES: u64 = 64 << 10;
@@ -58,6 +61,27 @@ fn split(pair: u64) -> (u64, usize) {
 
 /// Ids handled at a time, which bounds the memory of a large call.
 const IDS_PER_STEP: usize = 1 << 20;
+
+/// What the checks of a write need to know, or `None` if there is no dictionary.
+pub(super) fn summary(view: &View) -> Result<Option<DictionarySummary>> {
+    if view.entry(&key(SEED))?.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(DictionarySummary {
+        allotted: cells::allotted(view)?,
+        has_forgotten: view.entry(&key(FORGOTTEN))?.is_some(),
+    }))
+}
+
+/// The first of `offsets` whose id has been forgotten.
+pub(super) fn first_forgotten(
+    view: &View,
+    offsets: impl Iterator<Item = u64>,
+) -> Result<Option<u64>> {
+    let offsets = Vec::from_iter(offsets);
+    let are_forgotten = view.get_many(key(FORGOTTEN), &offsets)?;
+    Ok((are_forgotten.iter().position(|it| *it)).map(|place| offsets[place]))
+}
 
 impl View {
     /// The offset of an id, if it has one. Asking never allots.
@@ -82,7 +106,7 @@ impl View {
         let dictionary = Dictionary::open(self)?;
         let mut offsets = Vec::with_capacity(ids.len());
         for ids in ids.chunks(IDS_PER_STEP) {
-            let (found, _) = dictionary.find(self, &Id::all(ids))?;
+            let (found, _) = dictionary.find(self, &dictionary.read(self, ids)?)?;
             offsets.extend(
                 found
                     .into_iter()

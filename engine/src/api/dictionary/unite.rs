@@ -6,7 +6,7 @@ use super::index::LOW;
 use super::join::{Joined, LINKED, LINKS};
 use super::{IDS_PER_STEP, key};
 use crate::bitmap::page::Change;
-use crate::{IdKind, Remap, Result, Transaction};
+use crate::{IdMode, Remap, Result, Transaction};
 
 impl Transaction<'_> {
     /// Makes one user of the two whom each pair of ids belongs to, with the aliases and the data of
@@ -73,7 +73,7 @@ impl Transaction<'_> {
             // An id that was allotted just now has no data to move.
             moves.retain(|(alias, _)| *alias < first_new);
             if !moves.is_empty() {
-                tx.remap(IdKind::Mapped, Remap::Move(&moves))?;
+                tx.remap(IdMode::Mapped, Remap::Move(&moves))?;
             }
             Ok(done)
         })

@@ -22,6 +22,7 @@ pub fn open_for_adding(tx: &mut Transaction) -> Result<Dictionary> {
         return Ok(dictionary);
     }
     if !dictionary.exists {
+        tx.dictionary = None;
         tx.run(&key(SEED), Op::Bytes(0, &fastrand::u64(..).to_le_bytes()))?;
     }
     tx.run(&key(SEED), Op::Bytes(SEED_BYTES, &[1]))?;

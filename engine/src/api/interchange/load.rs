@@ -5,10 +5,11 @@ use std::io::{BufReader, Read};
 use super::portable::BITSET_BYTES;
 use super::read::read;
 use super::{BUFFER_BYTES, Format};
+use crate::apply::Op;
 use crate::bitmap::chunk::{Builder, Chunk, Piece};
 use crate::bitmap::entry::{Entry, Slot};
-use crate::bitmap::page::{PAGE_WORDS, Page, bits};
-use crate::{Error, Key, Result, Transaction};
+use crate::bitmap::page::{Change, PAGE_WORDS, Page, bits};
+use crate::{Error, Key, PerUser, Result, Transaction};
 
 /// Up to this many offsets go through the log, if memory allows. More are cheaper to commit with a checkpoint.
 const MOST_LOGGED: u64 = 1 << 16;
@@ -31,6 +32,39 @@ impl Transaction<'_> {
     /// ```
     pub fn load(&mut self, key: impl Into<Key>, format: Format, input: impl Read) -> Result<u64> {
         let key = key.into().writable()?;
+        self.admit_whole(&key, None)?;
+        self.load_raw(key, format, input)
+    }
+
+    /// [`load`](Self::load) for a file whose offsets are this database's users, such as an export of
+    /// a key of ids. The key is [declared](Self::declare), and lacks those forgotten meanwhile.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let (mut tx, mut file, format) = (db.begin()?, Vec::new(), bitshelf::Format::Roaring32);
+    /// tx.set_ids("paid", &["ada", "bo"])?;
+    /// tx.export("paid", format, &mut file)?;
+    /// tx.forget("ada")?;
+    /// assert_eq!(tx.load_users("again", format, &file[..])?, 1);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn load_users(
+        &mut self,
+        key: impl Into<Key>,
+        format: Format,
+        input: impl Read,
+    ) -> Result<u64> {
+        let (key, per_user) = (key.into().writable()?, PerUser::bit(self.id_mode()?));
+        self.check_replace(&key, Some(per_user))?;
+        self.as_one_call(|tx| {
+            tx.load_raw(key.clone(), format, input)?;
+            tx.declare(&key, per_user)?;
+            tx.count(key)
+        })
+    }
+
+    fn load_raw(&mut self, key: Key, format: Format, input: impl Read) -> Result<u64> {
         let input = BufReader::with_capacity(BUFFER_BYTES, input);
         self.as_one_call(|tx| {
             let mut loader = Loader {
@@ -113,9 +147,10 @@ impl Loader<'_, '_> {
                 piece.append_between(0, u64::MAX, &mut offsets);
             }
             self.tx.delete(self.key)?;
-            self.tx.set_many(self.key, &offsets)?;
+            self.tx
+                .run(self.key, Op::Bits(Change::Set, offsets.into()))?;
         }
-        self.tx.grow(self.key, self.byte_len)?;
+        self.tx.run(self.key, Op::Grow(self.byte_len))?;
         self.tx.count(self.key)
     }
 }

@@ -29,6 +29,7 @@ pub struct KeyInfo {
     /// Grows with every change to the key, and is kept on disk. While it is the same, so is the key.
     pub version: u64,
     /// Whether its offsets come from the id dictionary.
+    #[deprecated = "use `is_mapped`"]
     pub uses_ids: bool,
     /// What it holds for each user, if that has been [declared](crate::Transaction::declare).
     pub per_user: Option<PerUser>,
@@ -37,7 +38,15 @@ pub struct KeyInfo {
     pub adds_up: bool,
 }
 
+impl KeyInfo {
+    /// Whether it is declared to hold a bit, or a value, for each mapped id.
+    pub fn is_mapped(&self) -> bool {
+        self.per_user == Some(PerUser::MAPPED_BIT)
+    }
+}
+
 impl From<&Entry> for KeyInfo {
+    #[expect(deprecated)]
     fn from(entry: &Entry) -> Self {
         Self {
             kind: entry.kind,
@@ -45,7 +54,7 @@ impl From<&Entry> for KeyInfo {
             byte_len: entry.byte_len,
             expires_at: entry.expires_at.map(from_millis),
             version: entry.version,
-            uses_ids: entry.uses_ids(),
+            uses_ids: entry.is_mapped(),
             per_user: entry.per_user,
             adds_up: entry.adds_up(),
         }
@@ -242,15 +251,8 @@ impl View {
         Ok(Some(keys))
     }
 
-    /// Whether any key in `expr` holds dictionary offsets, so that its result does too.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = bitshelf::Db::open(&dir)?;
-    /// db.transaction(|tx| tx.set_ids("paid", &["u-81"]))?;
-    /// assert!(db.snapshot()?.uses_ids("paid")?);
-    /// # Ok::<(), bitshelf::Error>(())
-    /// ```
+    /// Whether the result of `expr` is a set of mapped ids.
+    #[deprecated = "use `per_user`"]
     pub fn uses_ids(&self, expr: impl Into<Expr>) -> Result<bool> {
         Ok(self.per_user(expr)? == Some(PerUser::MAPPED_BIT))
     }
@@ -261,10 +263,10 @@ impl View {
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
     /// # let db = bitshelf::Db::open(&dir)?;
-    /// use bitshelf::{Expr, IdKind, PerUser};
-    /// db.transaction(|tx| tx.declare("paid", PerUser::bit(IdKind::Direct)))?;
+    /// use bitshelf::{Expr, IdMode, PerUser};
+    /// db.transaction(|tx| tx.declare("paid", PerUser::bit(IdMode::Direct)))?;
     /// let held = db.snapshot()?.per_user(Expr::key("paid") - "staff")?;
-    /// assert_eq!(held, Some(PerUser::bit(IdKind::Direct)));
+    /// assert_eq!(held, Some(PerUser::bit(IdMode::Direct)));
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn per_user(&self, expr: impl Into<Expr>) -> Result<Option<PerUser>> {

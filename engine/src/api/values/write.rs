@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::mem::take;
 
+use crate::api::write::Added;
 use crate::apply::Op;
 use crate::bitmap::entry::Entry;
 use crate::bitmap::sorted;
@@ -54,6 +55,7 @@ impl Transaction<'_> {
         let items = by_offset(items);
         let last_of_each = items.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
         let (offsets, values): (Vec<_>, Vec<_>) = last_of_each.copied().unzip();
+        self.admit(&key, Added::These(&offsets))?;
         self.run(&key, Op::SetValues(offsets.into(), values.into()))
     }
 
@@ -73,6 +75,7 @@ impl Transaction<'_> {
         let (offsets, values) = entry.values_plus(&self.state.settled, &by_offset(items))?;
         // Otherwise the write would have to copy the entry.
         drop(entry);
+        self.admit(&key, Added::These(&offsets))?;
         self.run(&key, Op::UpdateValues(offsets.into(), values.into()))
     }
 
@@ -106,6 +109,7 @@ impl Transaction<'_> {
     pub fn store_values(&mut self, dest: impl Into<Key>, values: impl Into<Values>) -> Result<u64> {
         let (dest, plan) = (dest.into().writable()?, self.plan_values(values)?);
         plan.check_totals_fit()?;
+        self.admit_whole(&dest, None)?;
         self.as_one_call(|tx| {
             tx.delete(&dest)?;
             tx.create_values(&dest)?;

@@ -2,14 +2,18 @@
 
 use std::ops::RangeBounds;
 
+use super::Added;
 use crate::apply::Op;
 use crate::base::bounds;
 use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
-use crate::{Key, Result, Transaction};
+use crate::{Expr, Key, Result, Transaction};
 
 impl Transaction<'_> {
     /// Sets a bit, and returns whether it was clear.
+    ///
+    /// This and every other write refuses to mix raw offsets with users: see
+    /// [`check_set`](crate::View::check_set).
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -44,10 +48,9 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn set_many(&mut self, key: impl Into<Key>, offsets: &[u64]) -> Result<u64> {
-        self.run(
-            &key.into().writable()?,
-            Op::Bits(Change::Set, sorted::distinct(offsets)),
-        )
+        let key = key.into().writable()?;
+        self.admit(&key, Added::These(offsets))?;
+        self.run(&key, Op::Bits(Change::Set, sorted::distinct(offsets)))
     }
 
     /// Clears bits given in any order, and returns how many were set.
@@ -101,6 +104,9 @@ impl Transaction<'_> {
         let Some(last) = offsets.last() else {
             return Ok(Vec::new());
         };
+        let ones = writes.iter().filter(|(_, value)| *value);
+        let ones = Vec::from_iter(ones.map(|(offset, _)| *offset));
+        self.admit(&key, Added::These(&ones))?;
         let before = self.get_many(&key, &offsets)?;
 
         let (mut previous, mut flips) =
@@ -180,10 +186,14 @@ impl Transaction<'_> {
         first_word: u64,
         words: &[u64],
     ) -> Result<u64> {
-        self.run(
-            &key.into().writable()?,
-            Op::Words(first_word, bytemuck::cast_slice(words)),
-        )
+        let key = key.into().writable()?;
+        let highest = || {
+            let last = words.iter().rposition(|word| *word != 0)?;
+            let start = first_word.saturating_add(last as u64).saturating_mul(64);
+            Some(start.saturating_add(words[last].ilog2().into()))
+        };
+        self.admit(&key, Added::UpTo(&highest))?;
+        self.run(&key, Op::Words(first_word, bytemuck::cast_slice(words)))
     }
 
     /// Overwrites bytes from `start` on, in Redis's order: offset 0 is the top bit of byte 0.
@@ -196,8 +206,32 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn write_bytes(&mut self, key: impl Into<Key>, start: u64, bytes: &[u8]) -> Result<()> {
-        self.run(&key.into().writable()?, Op::Bytes(start, bytes))
-            .map(drop)
+        let key = key.into().writable()?;
+        let highest = || {
+            let last = bytes.iter().rposition(|byte| *byte != 0)?;
+            let start = start.saturating_add(last as u64).saturating_mul(8);
+            Some(start.saturating_add((7 - bytes[last].trailing_zeros()).into()))
+        };
+        self.admit(&key, Added::UpTo(&highest))?;
+        self.run(&key, Op::Bytes(start, bytes)).map(drop)
+    }
+
+    /// Redis's `SET`: replaces the key, whatever it held, with these bytes and no expiry.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("text", 900)?;
+    /// db.transaction(|tx| tx.replace_bytes("text", b"X"))?;
+    /// assert_eq!(db.snapshot()?.info("text")?.unwrap().byte_len, 1);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn replace_bytes(&mut self, key: impl Into<Key>, bytes: &[u8]) -> Result<()> {
+        let key = key.into().writable()?;
+        self.admit_whole(&key, None)?;
+        // Unlike deleting the old value, storing over it does not look it up.
+        self.store_in(&key, Expr::empty())?;
+        self.run(&key, Op::Bytes(0, bytes)).map(drop)
     }
 
     /// Creates the key if it is missing, and makes its length in bytes at least `byte_len`.
@@ -210,13 +244,17 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn grow(&mut self, key: impl Into<Key>, byte_len: u64) -> Result<()> {
-        self.run(&key.into().writable()?, Op::Grow(byte_len))
-            .map(drop)
+        let key = key.into().writable()?;
+        self.admit(&key, Added::These(&[]))?;
+        self.run(&key, Op::Grow(byte_len)).map(drop)
     }
 
     fn change_range(&mut self, key: Key, change: Change, range: Option<(u64, u64)>) -> Result<u64> {
         let key = key.writable()?;
         range.map_or(Ok(0), |(first, last)| {
+            if change != Change::Clear {
+                self.admit(&key, Added::UpTo(&|| Some(last)))?;
+            }
             self.run(&key, Op::Range(change, first, last))
         })
     }

@@ -9,7 +9,7 @@ use crate::base::time::to_millis;
 use crate::bitmap::Span;
 use crate::bitmap::entry::Slot;
 use crate::query::Plan;
-use crate::{Expr, Key, Result, Transaction, View};
+use crate::{Expr, Key, KeyKind, Result, Transaction, View};
 
 /// An expression's result, computed ahead of the head. See [`View::prepare`].
 pub struct Prepared {
@@ -51,7 +51,8 @@ impl View {
 impl Transaction<'_> {
     /// Replaces `dest`, which may be an input, with the result of `expr`, and returns its count.
     ///
-    /// The result has no expiry. It is as long as the longest input, and uses ids if any input does.
+    /// The result has no expiry. It is as long as the longest input, and inherits the inputs'
+    /// [declaration](Self::declare). Beside mapped ids, a range adds only offsets that ids were given.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -61,12 +62,13 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn store(&mut self, dest: impl Into<Key>, expr: impl Into<Expr>) -> Result<u64> {
-        self.store_in(&dest.into().writable()?, expr.into())
+        self.store_in(&dest.into().writable()?, self.only_users(expr.into())?)
     }
 
     /// [`store`](Self::store), into any space.
     pub(crate) fn store_in(&mut self, dest: &Key, expr: Expr) -> Result<u64> {
         let plan = Plan::new(self, std::slice::from_ref(&expr))?.for_storing();
+        self.admit_result(dest, &plan)?;
         self.run_as(dest, &Op::Store(Cow::Owned(expr)), |editor| {
             editor.operation(|editor| editor.store(dest, &plan))
         })
@@ -80,13 +82,30 @@ impl Transaction<'_> {
             &prepared.plan.settled.checkpoint.cache,
             &self.state.settled.checkpoint.cache,
         );
-        let Some(slots) = prepared.slots.filter(|_| is_comparable) else {
+        let is_whole = self.only_users(prepared.expr.clone())? == prepared.expr;
+        let Some(slots) = prepared.slots.filter(|_| is_comparable && is_whole) else {
             return self.store(dest, prepared.expr);
         };
         let (dest, expr) = (dest.into().writable()?, prepared.expr);
         let plan = Plan::new(self, std::slice::from_ref(&expr))?.for_storing();
+        self.admit_result(&dest, &plan)?;
         self.run_as(&dest, &Op::Store(Cow::Owned(expr)), |editor| {
             editor.operation(|editor| editor.store_updated(&dest, slots, &prepared.plan, &plan))
+        })
+    }
+
+    fn admit_result(&mut self, dest: &Key, plan: &Plan) -> Result<()> {
+        match plan.per_user() {
+            // An empty key that is not declared mixes with anything.
+            None if plan.is_empty() => Ok(()),
+            per_user => self.admit_whole(dest, per_user),
+        }
+    }
+
+    fn admit_copy(&mut self, from: &Key, to: &Key) -> Result<()> {
+        self.entry(from)?.map_or(Ok(()), |source| {
+            let is_bitmap = source.kind == KeyKind::Bitmap;
+            self.admit_whole(to, source.per_user.filter(|_| is_bitmap))
         })
     }
 
@@ -114,10 +133,9 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn rename(&mut self, from: impl Into<Key>, to: impl Into<Key>) -> Result<bool> {
-        Ok(self.run(
-            &to.into().writable()?,
-            Op::RenameFrom(from.into().writable()?),
-        )? == 1)
+        let (from, to) = (from.into().writable()?, to.into().writable()?);
+        self.admit_copy(&from, &to)?;
+        Ok(self.run(&to, Op::RenameFrom(from))? == 1)
     }
 
     /// Copies `from`, with its expiry, in place of `to`. Returns `false` if `from` is missing.
@@ -131,7 +149,9 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn copy(&mut self, from: impl Into<Key>, to: impl Into<Key>) -> Result<bool> {
-        Ok(self.run(&to.into().writable()?, Op::CopyFrom(from.into()))? == 1)
+        let (from, to) = (from.into(), to.into().writable()?);
+        self.admit_copy(&from, &to)?;
+        Ok(self.run(&to, Op::CopyFrom(from))? == 1)
     }
 
     /// Sets the millisecond from which the key no longer exists, or with `None` keeps it for good.

@@ -16,6 +16,7 @@ impl View {
 impl Transaction<'_> {
     /// Creates the key, empty, if it is missing, and refuses one of another kind.
     pub(crate) fn create(&mut self, key: &Key, kind: KeyKind) -> Result<()> {
+        self.admit_whole(key, None)?;
         self.run(key, Op::Create(kind)).map(drop)
     }
 

@@ -1,7 +1,10 @@
 //! The calls of a [`Transaction`](crate::Transaction), each as one or more operations.
 
 mod bits;
+mod door;
 mod keys;
 mod kinds;
 
+pub(crate) use door::Added;
+pub use door::event_of;
 pub use keys::Prepared;

@@ -61,9 +61,9 @@ impl Entry {
         let inline = self.slots().first().and_then(Slot::in_memory);
         let warm = inline.is_none() && self.slots().iter().any(|slot| !slot.cold);
         let flag = |flag: u8, holds: bool| if holds { flag } else { 0 };
-        let per_user = self.per_user.filter(|_| !self.uses_ids());
+        let per_user = self.per_user.filter(|_| !self.is_mapped());
         out.push(
-            flag(USES_IDS, self.uses_ids())
+            flag(USES_IDS, self.is_mapped())
                 | flag(PER_USER, per_user.is_some())
                 | flag(INLINE, inline.is_some())
                 | flag(WARM, warm)

@@ -10,7 +10,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 pub use encoding::Due;
-pub use per_user::{IdKind, PerUser};
+pub use per_user::{IdMode, PerUser};
 pub use read::bytes_from_words;
 pub use slot::{Base, Recipe, Slot};
 
@@ -119,7 +119,7 @@ impl Entry {
     }
 
     /// Whether it is a set of mapped ids.
-    pub fn uses_ids(&self) -> bool {
+    pub fn is_mapped(&self) -> bool {
         self.per_user == Some(PerUser::MAPPED_BIT)
     }
 

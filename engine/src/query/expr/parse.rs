@@ -16,6 +16,10 @@ const OPERATORS: [(&str, Operator); 4] = [
 const PUNCTUATION: [char; 7] = ['(', ')', ',', '"', '|', '^', '&'];
 const OUTSIDE_FUNCTION: &str =
     "a glob belongs inside a function such as any(...); a key with * ? [ or {1..7} needs quotes";
+/// What other languages negate with. Taken as the start of a name, it would give an empty set.
+const NEGATIONS: [char; 3] = ['!', '~', '-'];
+const NO_NEGATION: &str = "nothing negates a key: write `a - b` for the offsets of a that are not in \
+                           b; a key that starts with ! ~ or - needs quotes";
 /// Characters shown on each side of an error.
 const CONTEXT: usize = 40;
 
@@ -101,9 +105,8 @@ impl<'a> Parser<'a> {
                     _ => Ok(Expr::key(name)),
                 }
             }
-            word if word.is_empty() || word == "-" || word.starts_with(PUNCTUATION) => {
-                Err(self.expected("a key"))
-            }
+            word if word.is_empty() || word.starts_with(PUNCTUATION) => Err(self.expected("a key")),
+            word if word.starts_with(NEGATIONS) => Err(self.error(NO_NEGATION)),
             word if is_glob(word) => Err(self.error(OUTSIDE_FUNCTION)),
             word => {
                 let start = self.at;
@@ -159,7 +162,9 @@ impl<'a> Parser<'a> {
     }
 
     fn argument(&mut self) -> Result<Expr> {
-        self.peek();
+        if self.peek().starts_with(NEGATIONS) {
+            return Err(self.error(NO_NEGATION));
+        }
         let start = self.at;
         let (pattern, is_open) = self.pattern()?;
         // A name in quotes that looks like a glob stays a pattern, to be checked against the keys.
@@ -315,6 +320,7 @@ mod tests {
             ),
             ("a - b - c|d", (key("a") - "b" - "c") | "d"),
             ("a-b", key("a-b")),
+            (r#""!a" & b!"#, key("!a") & "b!"),
             (r#""x \"y\"" & any"#, key(r#"x "y""#) & "any"),
             (
                 "ATLEAST(2, d[^1], e)",
@@ -339,6 +345,10 @@ mod tests {
             ("", 1),
             ("a b", 3),
             ("é -b", 3),
+            ("a & !b", 5),
+            ("a & ~b", 5),
+            ("a & -b", 5),
+            ("all(a, !b*)", 8),
             ("(a", 3),
             ("a & b*", 5),
             ("\"a b\"*", 6),

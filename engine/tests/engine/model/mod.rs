@@ -37,7 +37,7 @@ pub struct Entry {
     pub bits: Arc<BTreeSet<u64>>,
     pub byte_len: u64,
     pub expires_at: Option<SystemTime>,
-    pub uses_ids: bool,
+    pub is_mapped: bool,
 }
 
 impl Entry {
@@ -77,7 +77,7 @@ impl Model {
                 bits: Arc::new(offsets.into_iter().collect()),
                 byte_len: info.byte_len,
                 expires_at: info.expires_at,
-                uses_ids: info.uses_ids,
+                is_mapped: info.is_mapped(),
             };
             model.keys.insert(key, entry);
         }
@@ -112,7 +112,7 @@ impl Model {
                     entry.bits.len(),
                     entry.byte_len,
                     entry.expires_at,
-                    entry.uses_ids,
+                    entry.is_mapped,
                 ))
             });
             let [a, b] =
@@ -172,15 +172,15 @@ impl Model {
             ..Entry::default()
         };
         for leaf in formula.leaves(self) {
-            let (byte_len, uses_ids) = match leaf {
+            let (byte_len, is_mapped) = match leaf {
                 Formula::Range(range) if !range.is_empty() => (range.end() / 8 + 1, false),
                 Formula::Key(key) if let Some(input) = self.keys.get(&key) => {
-                    (input.byte_len, input.uses_ids)
+                    (input.byte_len, input.is_mapped)
                 }
                 _ => continue,
             };
             result.byte_len = result.byte_len.max(byte_len);
-            result.uses_ids |= uses_ids;
+            result.is_mapped |= is_mapped;
         }
         let count = result.bits.len() as u64;
         self.keys.insert(key.clone(), result);
@@ -223,7 +223,7 @@ impl Model {
             return false;
         };
         self.keys.retain(|_, entry| {
-            !(entry.uses_ids && entry.bits_mut().remove(&offset) && entry.bits.is_empty())
+            !(entry.is_mapped && entry.bits_mut().remove(&offset) && entry.bits.is_empty())
         });
         true
     }

@@ -291,15 +291,26 @@ fn many_counters(
 fn dictionary(tx: &mut Transaction, model: &mut Model, terrain: &mut Terrain) -> Result<()> {
     // No formula names these keys, since ids and raw offsets do not mix. `erasure.rs` combines them.
     let key = &Key::new(format!("ids:{}", terrain.rng.u8(..3)));
-    let (ids, form) = (terrain.ids(), terrain.rng.u8(..5));
+    let (ids, form) = (terrain.ids(), terrain.rng.u8(..7));
     trace!("dictionary, {} ids, {key}, form {form}", ids.len());
     match form {
         0 => assert_same(&tx.allot(&ids)?, &model.allot(&ids), &"allotted offsets"),
         1 | 2 => {
             let outcome = tx.set_ids(key, &ids);
-            model.keys.entry(key.clone()).or_default().uses_ids = true;
+            model.keys.entry(key.clone()).or_default().is_mapped = true;
             let offsets = model.allot(&ids);
             assert_eq!(outcome?, model.set(key, offsets));
+        }
+        5 if model.keys.contains_key(key) => {
+            let offset = terrain.rng.u64(..model.allotted + 2);
+            match model.ids.values().any(|own| *own == offset) {
+                true => assert_eq!(tx.set_many(key, &[offset])?, model.set(key, [offset])),
+                false => expect_refusal(tx.set_many(key, &[offset]))?,
+            }
+        }
+        5 | 6 => {
+            let offsets = Vec::from_iter(ids.iter().filter_map(|id| model.ids.get(id).copied()));
+            assert_eq!(tx.clear_ids(key, &ids)?, model.clear(key, offsets));
         }
         _ => {
             for id in ids.iter().take(3) {

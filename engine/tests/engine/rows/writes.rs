@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bitshelf::{IdKind, PerUser, Remap, Result, Transaction};
+use bitshelf::{IdMode, PerUser, Remap, Result, Transaction};
 
 use super::{Dice, Model, batch, read, sort};
 
@@ -18,7 +18,7 @@ pub fn write(tx: &mut Transaction, dice: &mut Dice, model: &mut Model) -> Result
                 .retain(|_, cells| cells.values.iter().any(|it| *it != i64::MIN));
             both.extend(&batch(&second))?;
             tx.add_rows(key, &both)?;
-            tx.declare(key, PerUser::bit(IdKind::Direct))?;
+            tx.declare(key, PerUser::bit(IdMode::Direct))?;
             let rows = model.entry(key).or_default();
             rows.extend(first.into_iter().chain(second));
             sort(rows);
@@ -52,7 +52,7 @@ pub fn write(tx: &mut Transaction, dice: &mut Dice, model: &mut Model) -> Result
         }
         _ => {
             let moves = Vec::from_iter(offsets.into_iter().zip(dice.offsets()));
-            tx.remap(IdKind::Direct, Remap::Move(&moves))?;
+            tx.remap(IdMode::Direct, Remap::Move(&moves))?;
             let (targets, found) = (BTreeMap::from_iter(moves), read(tx)?);
             // Nothing says which of two joined users' rows at one time comes first.
             for (key, rows) in model.iter_mut() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bitshelf::{Error, Expr, Field, IdKind, KeyKind, Overflow, Remap, Result, Values};
+use bitshelf::{Error, Expr, Field, IdMode, KeyKind, Overflow, Remap, Result, Values};
 
 use crate::support::Rig;
 
@@ -129,7 +129,7 @@ fn joining_adds_up_only_what_was_added_and_forgetting_clears() -> Result<()> {
     let db = rig.open()?;
     let mut tx = db.begin()?;
     tx.remap(
-        IdKind::Mapped,
+        IdMode::Mapped,
         Remap::Move(&[(1, 0), (2, 0), (3, 4), (4, 4_999), (6, 3), (7, 3)]),
     )?;
     tx.forget("5")?;

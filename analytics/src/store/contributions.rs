@@ -1,8 +1,8 @@
 //! Remembers which of the latest loads put a user into a segment, so that one can be taken back.
 //!
 //! A segment belongs to no day, so its own key cannot tell. Beside it, each of the latest loads has
-//! a *claim*: the users that it named. Load 0 stands for all that can no longer be taken back, and
-//! no other claim repeats its users, so claims stay small once a segment has settled.
+//! a *contribution*: the users that it named. Load 0 stands for all that can no longer be taken back, and
+//! no other contribution repeats its users, so contributions stay small once a segment has settled.
 
 use std::ops::Range;
 
@@ -11,10 +11,9 @@ use bitshelf::{Expr, Key, Transaction, View};
 use super::{Settings, keys};
 use crate::Result;
 
-/// How many of the latest loads keep their claims.
+/// How many of the latest loads keep their contributions.
 pub const KEPT_LOADS: u64 = 30;
 const SETTLED: u64 = 0;
-const KEYS_PER_STEP: usize = 1024;
 
 fn prefix(load: u64) -> String {
     format!("claim:{load:010}:")
@@ -27,12 +26,12 @@ pub fn key(load: u64, segment: &Key) -> Key {
     )
 }
 
-/// Matches every claim on the segments that match `glob`.
+/// Matches every contribution to the segments that match `glob`.
 pub fn glob(glob: &str) -> String {
     format!("claim:??????????:{glob}")
 }
 
-/// The loads before this one that may still have claims.
+/// The loads before this one that may still have contributions.
 fn before(load: u64) -> Range<u64> {
     load.saturating_sub(KEPT_LOADS).max(1)..load
 }
@@ -49,28 +48,28 @@ pub fn store_or_delete(tx: &mut Transaction, key: &Key, users: Expr) -> Result<(
     Ok(())
 }
 
-/// Whether the claim of `load` has a user whom its segment lacks.
+/// Whether the contribution of `load` has a user whom its segment lacks.
 pub fn adds_users(view: &View, load: u64, segment: &Key) -> Result<bool> {
     Ok(view.count(Expr::key(key(load, segment)) - segment)? > 0)
 }
 
-/// Adds the users in the claim of `load`, which is the newest, to its segment.
+/// Adds the users in the contribution of `load`, which is the newest, to its segment.
 pub fn grant(tx: &mut Transaction, settings: &Settings, load: u64, segment: &Key) -> Result<()> {
-    let (claim, settled) = (key(load, segment), key(SETTLED, segment));
+    let (contribution, settled) = (key(load, segment), key(SETTLED, segment));
     if tx.info(segment)?.is_none() {
         tx.delete(settled)?;
-        tx.store(segment, claim)?;
+        tx.store(segment, contribution)?;
         return Ok(());
     }
-    settings.claim(tx, segment)?;
+    settings.declare(tx, segment)?;
     // Users that were put there in any other way are settled too.
     let open = union(before(load), segment) - &settled;
     store_or_delete(tx, &settled, Expr::key(segment) - open)?;
-    keys::store_keeping_expiry(tx, segment, Expr::key(segment) | &claim)?;
-    store_or_delete(tx, &claim, Expr::key(&claim) - settled)
+    keys::store_keeping_expiry(tx, segment, Expr::key(segment) | &contribution)?;
+    store_or_delete(tx, &contribution, Expr::key(&contribution) - settled)
 }
 
-/// Whether the claims of `load` are still kept while `newest` runs.
+/// Whether the contributions of `load` are still kept while `newest` runs.
 pub fn are_kept(load: u64, newest: u64) -> bool {
     before(newest).contains(&load)
 }
@@ -79,9 +78,9 @@ pub fn are_kept(load: u64, newest: u64) -> bool {
 /// segments that were.
 pub fn take_back(tx: &mut Transaction, load: u64, newest: u64) -> Result<u64> {
     let mut removed = 0;
-    drain(tx, load, |tx, claim, segment| {
+    drain(tx, load, |tx, contribution, segment| {
         let others = before(newest).chain([newest, SETTLED]);
-        let alone = Expr::key(claim) - union(others.filter(|other| *other != load), segment);
+        let alone = Expr::key(contribution) - union(others.filter(|other| *other != load), segment);
         let count = tx.count(Expr::key(segment) & alone.clone())?;
         removed += count;
         match count {
@@ -92,31 +91,31 @@ pub fn take_back(tx: &mut Transaction, load: u64, newest: u64) -> Result<u64> {
     Ok(removed)
 }
 
-/// Settles the claims of the load that is no longer among the latest, now that `newest` is.
+/// Settles the contributions of the load that is no longer among the latest, now that `newest` is.
 pub fn settle_oldest(tx: &mut Transaction, newest: u64) -> Result<()> {
     let Some(oldest @ 1..) = newest.checked_sub(KEPT_LOADS) else {
         return Ok(());
     };
-    drain(tx, oldest, |tx, claim, segment| {
+    drain(tx, oldest, |tx, contribution, segment| {
         let settled = key(SETTLED, segment);
-        store_or_delete(tx, &settled, (Expr::key(claim) | &settled) & segment)
+        store_or_delete(tx, &settled, (Expr::key(contribution) | &settled) & segment)
     })
 }
 
-/// Deletes the claims on keys that are being deleted, whose names may be the reason for that.
+/// Deletes the contributions to keys that are being deleted, whose names may be the reason for that.
 pub fn delete_on(tx: &mut Transaction, segments: &[Key]) -> Result<()> {
-    // Only imports make claims, and a listing takes longer than the deletion itself.
+    // Only imports make contributions, and a listing takes longer than the deletion itself.
     if !Settings::is_fixed_in(tx)? {
         return Ok(());
     }
     let mut after = Vec::new();
-    while let Some((claim, _)) = tx
+    while let Some((contribution, _)) = tx
         .keys(keys::HIDDEN, glob("*"))
         .after(&after)
         .next()
         .transpose()?
     {
-        let prefix = &claim.name()[..prefix(SETTLED).len()];
+        let prefix = &contribution.name()[..prefix(SETTLED).len()];
         for segment in segments
             .iter()
             .filter(|key| key.space() == bitshelf::Space::MAIN)
@@ -126,29 +125,25 @@ pub fn delete_on(tx: &mut Transaction, segments: &[Key]) -> Result<()> {
                 [prefix, segment.name()].concat(),
             ))?;
         }
-        // This sorts after every claim of that load.
+        // This sorts after every contribution of that load.
         after = [&prefix[..prefix.len() - 1], b";"].concat();
     }
     Ok(())
 }
 
-/// Shows `visit` each claim of a load and its segment, and then deletes the claim.
+/// Shows `visit` each contribution of a load and its segment, and then deletes the contribution.
 pub fn drain(
     tx: &mut Transaction,
     load: u64,
     mut visit: impl FnMut(&mut Transaction, &Key, &Key) -> Result<()>,
 ) -> Result<()> {
-    let (prefix, mut after) = (prefix(load), Vec::new());
-    loop {
-        let listed = tx.keys(keys::HIDDEN, format!("{prefix}*")).after(&after);
-        let listed: Vec<_> = listed.take(KEYS_PER_STEP).collect::<Result<_, _>>()?;
-        let Some((last, _)) = listed.last() else {
-            return Ok(());
-        };
-        after = last.name().to_vec();
-        for (claim, _) in listed {
-            visit(tx, &claim, &Key::new(&claim.name()[prefix.len()..]))?;
-            tx.delete(claim)?;
+    let prefix = prefix(load);
+    keys::in_steps(tx, keys::HIDDEN, &format!("{prefix}*"), |tx, listed| {
+        for (contribution, _) in listed {
+            let segment = Key::new(&contribution.name()[prefix.len()..]);
+            visit(tx, &contribution, &segment)?;
+            tx.delete(contribution)?;
         }
-    }
+        Ok(())
+    })
 }
