@@ -50,6 +50,9 @@ pub struct Column {
     pub values: Values,
     /// Which rows have no value. It is empty if all have one, and an empty text says the same.
     pub nulls: Vec<bool>,
+    /// Which cells of text were numbers in the file, and so are spelled with a decimal point and
+    /// without grouping. It is empty if none were.
+    pub numbers: Vec<bool>,
     /// Whether its cells are arbitrary bytes, in which white space is not padding.
     pub is_binary: bool,
 }
@@ -99,6 +102,8 @@ pub enum Lines {
     },
     /// Rows are counted from this number.
     Counted(u64),
+    /// The number of each row.
+    Listed(Vec<u64>),
 }
 
 /// A record that could not be split into cells.
@@ -144,6 +149,11 @@ impl<'a> Text<'a> {
         Text { source, made }
     }
 
+    #[cfg(feature = "arrow")]
+    pub(crate) fn len(&self) -> usize {
+        self.source.len() + self.made.len()
+    }
+
     /// The bytes of a cell.
     #[inline(always)]
     pub fn get(&self, place: Place) -> &[u8] {
@@ -179,6 +189,7 @@ impl From<Values> for Column {
         Column {
             values,
             nulls: Vec::new(),
+            numbers: Vec::new(),
             is_binary: false,
         }
     }
@@ -189,6 +200,13 @@ impl Column {
     #[inline(always)]
     pub fn is_null(&self, row: usize) -> bool {
         self.nulls.get(row) == Some(&true)
+    }
+
+    /// Whether the file gives a cell the type of a number.
+    #[inline]
+    pub fn is_number(&self, row: usize) -> bool {
+        matches!(self.values, Values::Integers(_) | Values::Floats(..))
+            || self.numbers.get(row) == Some(&true)
     }
 
     /// A cell as a CSV file of the same table would hold it. Other types are spelled in `scratch`.
@@ -211,16 +229,9 @@ impl Column {
     }
 
     fn spell(&self, row: usize, out: &mut Vec<u8>) -> std::io::Result<()> {
-        let mut day = |days: i64| {
-            let later = jiff::SignedDuration::from_hours(days * 24);
-            match date(1970, 1, 1).checked_add(later) {
-                Ok(date) => write!(out, "{date}"),
-                Err(_) => write!(out, "{days} days since 1970"),
-            }
-        };
         match &self.values {
-            Values::Dates(days) => day(days[row].into()),
-            Values::Times { micros, .. } => day(micros[row].div_euclid(MICROS_PER_DAY)),
+            Values::Dates(days) => write_day(days[row].into(), out),
+            Values::Times { micros, .. } => write_day(micros[row].div_euclid(MICROS_PER_DAY), out),
             Values::Integers(values) => {
                 out.write_all(itoa::Buffer::new().format(values[row]).as_bytes())
             }
@@ -246,10 +257,11 @@ impl Batch<'_> {
         match &self.lines {
             Lines::Text { starts, .. } => self.line_at(starts[row]),
             Lines::Counted(first) => first + row as u64,
+            Lines::Listed(numbers) => numbers[row],
         }
     }
 
-    /// The line of a position in the source.
+    /// The line of a position in the source, which only text has.
     pub fn line_at(&self, position: u32) -> u64 {
         match self.lines {
             Lines::Text {
@@ -258,7 +270,32 @@ impl Batch<'_> {
                 let before = &self.text.source[..position as usize];
                 first + memchr::memchr_iter(line_end, before).count() as u64
             }
-            Lines::Counted(first) => first,
+            Lines::Counted(_) | Lines::Listed(_) => 0,
         }
+    }
+}
+
+/// Writes the date that is `days` after the start of 1970.
+pub(crate) fn write_day(days: i64, out: &mut Vec<u8>) -> std::io::Result<()> {
+    match date(1970, 1, 1).checked_add(jiff::SignedDuration::from_hours(days * 24)) {
+        Ok(date) => write!(out, "{date}"),
+        Err(_) => write!(out, "{days} days since 1970"),
+    }
+}
+
+/// Writes the time of day that is `micros` after midnight.
+#[cfg(any(feature = "arrow", feature = "xlsx"))]
+pub(crate) fn write_clock(micros: i64, out: &mut Vec<u8>) {
+    let (seconds, fraction) = (micros / 1_000_000, micros % 1_000_000);
+    // Writing to a vector cannot fail.
+    let _ = write!(
+        out,
+        "{:02}:{:02}:{:02}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    );
+    if fraction != 0 {
+        let _ = write!(out, ".{fraction:06}");
     }
 }

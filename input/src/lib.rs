@@ -51,6 +51,8 @@ mod pieces;
 mod schema;
 mod source;
 mod text;
+#[cfg(feature = "xlsx")]
+mod xlsx;
 
 pub use batch::{Batch, Column, Dictionary, Lines, Place, Refused, Text, Values};
 pub use cell::trim;
@@ -64,23 +66,37 @@ pub use text::json::field_of;
 use source::Kind;
 
 /// Finds the columns of a file, and prepares to read those that `chooser` selects. A blank file
-/// has none, and gives `None`.
+/// or a manifest has none, and gives `None`.
+#[allow(unused_variables, reason = "a build may have only the readers of text")]
 pub fn open<'a>(
     content: Content<'a>,
     options: &Options,
     chooser: &dyn Chooser,
-    #[allow(unused_variables, reason = "text counts its bytes as it is read")] watch: &'a Watch,
+    watch: &'a Watch,
 ) -> Result<Option<Pieces<'a>>, Failure> {
-    match content.0 {
-        Kind::Text(stream) => text::open(stream, options, chooser),
+    let lacking = |format: &str, feature: &str| {
+        let problem =
+            format!("this is {format}, and bitshelf was built without its `{feature}` feature");
+        Err(Failure::unreadable(problem))
+    };
+    #[allow(unreachable_patterns, reason = "a build may have every reader")]
+    let pieces = match content.0 {
+        Kind::Text(stream) => return text::open(stream, options, chooser),
+        Kind::Manifest => return Ok(None),
         #[cfg(feature = "parquet")]
-        Kind::Parquet(file) => parquet::open(file, chooser, watch).map(Some),
-        #[cfg(not(feature = "parquet"))]
-        Kind::Parquet(_file) => Err(Failure::unreadable(
-            "this is Parquet, and bitshelf was built without its `parquet` feature",
-        )),
+        Kind::Parquet(file) => parquet::open(file, chooser, watch),
         #[cfg(feature = "arrow")]
-        Kind::Arrow(batches) => arrow::open(batches, chooser, watch).map(Some),
+        Kind::Arrow(batches) => arrow::open(batches, chooser, watch),
+        #[cfg(feature = "arrow")]
+        Kind::Feather(file) => arrow::ipc::open_file(file, chooser, watch),
+        #[cfg(feature = "arrow")]
+        Kind::ArrowStream(stream) => arrow::ipc::open_stream(stream, chooser),
+        #[cfg(feature = "xlsx")]
+        Kind::Workbook(book) => xlsx::open(book, options, chooser, watch),
+        Kind::Parquet(_) => lacking("Parquet", "parquet"),
+        Kind::Feather(_) | Kind::ArrowStream(_) => lacking("an Arrow file", "parquet"),
+        Kind::Workbook(_) => lacking("an Excel workbook", "xlsx"),
         Kind::Zip(_) => unreachable!("`each_file` opens archives itself"),
-    }
+    };
+    pieces.map(Some)
 }

@@ -27,6 +27,9 @@ pub struct Selection {
     pub time: Option<usize>,
     /// How many cells a row of a table needs. Spreadsheets leave out empty ones at the end.
     pub least_cells: usize,
+    /// Whether times whose type does not name a clock are on a local one. Otherwise Parquet's INT96
+    /// times are in UTC.
+    pub has_local_times: bool,
     /// Whether to hash all of each record, with the columns that are not selected.
     pub hashes_records: bool,
 }

@@ -1,38 +1,35 @@
-//! Parquet. Row groups are decoded side by side, and columns that are not wanted never are.
+//! Parquet. Row groups are decoded side by side into Arrow arrays, and only the selected columns.
 
-mod column;
 mod file;
-mod pairs;
-mod texts;
+mod types;
 
 use std::fs::File;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use parquet::errors::ParquetError;
-use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
-use parquet::schema::types::SchemaDescriptor;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 
-use self::column::{Kind, Leaf};
 use self::file::SharedFile;
-use self::pairs::Pairs;
-use crate::batch::{Batch, Column, Lines, Text};
-use crate::{Chooser, Emit, Failure, Pieces, Schema, Watch};
+use crate::arrow::{BATCH_ROWS, Decoder, guarded};
+use crate::{Chooser, Emit, Failure, Pieces, Watch};
 
-/// A batch has as many rows as keep it in a core's cache.
-const MOST_ROWS: usize = 8192;
+const FORMAT: &str = "Parquet";
+/// A batch of wide rows has fewer of them, so that it stays in a core's cache.
 const BATCH_BYTES: u64 = 1 << 20;
-
-/// Where a wanted column's values lie.
-enum Wanted {
-    Leaf(usize),
-    /// Under this key in a map, or in a list of keys and values.
-    Pair(Pairs, String),
-}
 
 #[derive(Default)]
 struct Group {
     index: usize,
     first_row: u64,
+}
+
+struct Reader {
+    file: SharedFile,
+    metadata: ArrowReaderMetadata,
+    /// The file's columns to decode.
+    columns: Vec<usize>,
+    decoder: Decoder,
 }
 
 pub fn open<'a>(
@@ -41,120 +38,94 @@ pub fn open<'a>(
     watch: &'a Watch,
 ) -> Result<Pieces<'a>, Failure> {
     let file = SharedFile::new(file)?;
-    let file = guarded(|| SerializedFileReader::new(file))?;
-    let schema = file.metadata().file_metadata().schema_descr();
-    let lists = Pairs::among(schema);
-    let names = schema.columns().iter().map(|leaf| leaf.path().string());
-    let selection = chooser.select(&Schema {
-        open: lists.iter().map(|list| list.prefix.clone()).collect(),
-        ..Schema::closed("Parquet", names.collect())
+    let written = guarded(FORMAT, || {
+        ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
     })?;
-    let wanted = (selection.columns.iter()).map(|(at, name)| locate(schema, &lists, *at, name));
-    let wanted = wanted.collect::<Result<Vec<_>, _>>()?;
+    let footer = written.metadata().clone();
+    let retyped = |is_local| {
+        let schema = types::preferred(written.schema(), &footer, is_local);
+        let options = ArrowReaderOptions::new().with_schema(schema.into());
+        guarded(FORMAT, || {
+            ArrowReaderMetadata::try_new(footer.clone(), options)
+        })
+    };
+    let mut metadata = retyped(false)?;
+    let decoder = Decoder::new(FORMAT, metadata.schema(), chooser)?;
+    if decoder.selection.has_local_times {
+        metadata = retyped(true)?;
+    }
+    let columns = match decoder.selection.hashes_records {
+        true => (0..metadata.parquet_schema().num_columns()).collect(),
+        false => decoder
+            .wanted
+            .iter()
+            .flat_map(|(leaf, _)| leaf.primitives.clone())
+            .collect(),
+    };
+    let reader = Reader {
+        file,
+        metadata,
+        columns,
+        decoder,
+    };
 
-    let counts = file.metadata().row_groups().iter().map(|group| {
-        let sizes = group.columns().iter().map(|leaf| leaf.compressed_size());
-        let bytes = sizes.fold(0u64, |sum, size| sum.saturating_add(size.unsigned_abs()));
-        (group.num_rows().unsigned_abs(), bytes)
-    });
-    let (mut groups, mut rows_read) = (Vec::from_iter(counts).into_iter().enumerate(), 0u64);
+    let (mut groups, mut rows_read) = (0..footer.num_row_groups(), 0u64);
     let next = move |group: &mut Group| {
-        let Some((index, (rows, bytes))) = groups.next() else {
+        let Some(index) = groups.next() else {
             return Ok(false);
         };
         (group.index, group.first_row) = (index, rows_read.saturating_add(1));
-        rows_read = rows_read.saturating_add(rows);
-        watch.add(bytes);
+        rows_read = rows_read.saturating_add(footer.row_group(index).num_rows().unsigned_abs());
+        let sizes = footer
+            .row_group(index)
+            .columns()
+            .iter()
+            .map(|it| it.compressed_size());
+        sizes.for_each(|size| watch.add(size.unsigned_abs()));
         Ok(true)
     };
     Ok(Pieces::new(next, move |group, emit| {
-        let reader = guarded(|| file.get_row_group(group.index))?;
-        decode(&*reader, group.first_row, &wanted, emit)
+        reader.decode(group, emit)
     }))
 }
 
-fn locate(
-    schema: &SchemaDescriptor,
-    lists: &[Pairs],
-    position: Option<usize>,
-    name: &str,
-) -> Result<Wanted, Failure> {
-    let unusable = |what| Failure::Layout(format!("the column {name:?} holds {what}"), None);
-    let Some(position) = position else {
-        let pair = |list: &Pairs| {
-            Some(Wanted::Pair(
-                list.clone(),
-                name.strip_prefix(&list.prefix)?.into(),
+impl Reader {
+    fn decode(&self, group: &Group, emit: &mut Emit) -> Result<(), Failure> {
+        let counts = self.metadata.metadata().row_group(group.index);
+        let total = counts.num_rows().unsigned_abs();
+        let mut batches = guarded(FORMAT, || {
+            let sizes = self
+                .columns
+                .iter()
+                .map(|&at| counts.column(at).uncompressed_size());
+            let bytes = sizes.fold(1u64, |sum, size| sum.saturating_add(size.unsigned_abs()));
+            let rows = (BATCH_BYTES.saturating_mul(total) / bytes).clamp(16, BATCH_ROWS as u64);
+            let columns = self.columns.iter().copied();
+            ParquetRecordBatchReaderBuilder::new_with_metadata(
+                self.file.clone(),
+                self.metadata.clone(),
+            )
+            .with_row_groups(vec![group.index])
+            .with_projection(ProjectionMask::leaves(
+                self.metadata.parquet_schema(),
+                columns,
             ))
-        };
-        return lists
-            .iter()
-            .find_map(pair)
-            .ok_or_else(|| unusable("nothing"));
-    };
-    match schema.column(position) {
-        leaf if leaf.max_rep_level() > 0 => Err(unusable("lists")),
-        leaf if Kind::of(&leaf) == Kind::TimeOfDay => Err(unusable("times of day without dates")),
-        _ => Ok(Wanted::Leaf(position)),
-    }
-}
-
-fn decode(
-    group: &dyn RowGroupReader,
-    first_row: u64,
-    wanted: &[Wanted],
-    emit: &mut Emit,
-) -> Result<(), Failure> {
-    let (mut readers, mut bytes) = (Vec::new(), 0u64);
-    for wanted in wanted {
-        let positions = match wanted {
-            Wanted::Leaf(position) => std::slice::from_ref(position),
-            Wanted::Pair(list, _) => &list.leaves,
-        };
-        let open = |&position: &usize| {
-            let size = group.metadata().column(position).uncompressed_size();
-            bytes = bytes.saturating_add(size.unsigned_abs());
-            Leaf::open(group, position)
-        };
-        readers.push(guarded(|| {
-            positions.iter().map(open).collect::<Result<Vec<_>, _>>()
-        })?);
-    }
-    let total = group.metadata().num_rows().unsigned_abs();
-    let step = (BATCH_BYTES.saturating_mul(total) / bytes.max(1)).clamp(16, MOST_ROWS as u64);
-    for done in (0..total).step_by(step as usize) {
-        let (rows, mut text) = (step.min(total - done) as usize, Text::default());
-        let read = |(wanted, leaves): (&Wanted, &mut Vec<Leaf>)| match wanted {
-            Wanted::Leaf(_) => leaves[0].read(rows, &mut text),
-            Wanted::Pair(_, key) => pairs::read(leaves, key, rows, &mut text),
-        };
-        let columns: Vec<Column> = guarded(|| wanted.iter().zip(&mut readers).map(read).collect())?;
-        let batch = Batch {
-            text,
-            columns,
-            rows,
-            lines: Lines::Counted(first_row.saturating_add(done)),
-            hashes: Vec::new(),
-            refused: Vec::new(),
-        };
-        if !emit(batch) {
-            return Ok(());
+            .with_batch_size(rows as usize)
+            .build()
+        })?;
+        let (mut done, mut dictionaries) = (0, Vec::new());
+        while let Some(rows) = guarded(FORMAT, || batches.next().transpose())? {
+            let first_row = group.first_row.saturating_add(done);
+            if !emit(self.decoder.decode(&rows, first_row, &mut dictionaries)?) {
+                return Ok(());
+            }
+            done += rows.num_rows() as u64;
         }
-    }
-    guarded(|| readers.iter_mut().flatten().try_for_each(Leaf::finish))
-}
-
-/// The `parquet` crate panics on some damaged files.
-fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Failure> {
-    match catch_unwind(AssertUnwindSafe(read)) {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(error)) => {
-            let cause = error.to_string();
-            let cause = cause.trim_start_matches("Parquet error: ");
-            Err(Failure::unreadable(format!(
-                "cannot read the Parquet file: {cause}"
-            )))
+        match done == total {
+            true => Ok(()),
+            false => Err(Failure::unreadable(format!(
+                "the Parquet file is damaged: a row group has {done} rows, and should have {total}"
+            ))),
         }
-        Err(_) => Err(Failure::unreadable("the Parquet file is damaged")),
     }
 }

@@ -31,6 +31,8 @@ pub struct Input<'a> {
 
 enum Source<'a> {
     Path(PathBuf),
+    /// A workbook, and the name of one of its sheets.
+    Sheet(PathBuf, String),
     Reader(Stream<'a>),
     Stdin,
     #[cfg(feature = "arrow")]
@@ -42,13 +44,17 @@ type Visit<'a, E> = dyn FnMut(&str, Content) -> Result<(), E> + 'a;
 
 impl<'a> Input<'a> {
     /// A file, a zip archive, or a folder with all that is below it. Folders named `name=value`
-    /// give their files a column.
+    /// give their files a column. The path `book.xlsx/Orders` names one sheet of a workbook.
     pub fn file(path: impl Into<PathBuf>) -> Input<'a> {
         let path = path.into();
-        Input {
-            name: path.display().to_string(),
-            source: Source::Path(path),
-        }
+        let name = path.display().to_string();
+        let source = match (path.parent(), path.file_name()) {
+            (Some(book), Some(sheet)) if book.is_file() => {
+                Source::Sheet(book.into(), sheet.to_string_lossy().into())
+            }
+            _ => Source::Path(path),
+        };
+        Input { name, source }
     }
 
     /// A stream, with the name that messages give it.
@@ -105,16 +111,21 @@ pub fn each_file<E: From<Unreadable>>(
     watch: &Watch,
     visit: &mut Visit<E>,
 ) -> Result<(), E> {
+    let name = &*input.name;
     let open = || match input.source {
-        Source::Path(path) if path.is_file() => Kind::of_file(File::open(path)?, watch),
+        Source::Sheet(path, sheet) => match Kind::of_file(name, File::open(path)?, watch)? {
+            Kind::Zip(file) => Ok(Kind::Workbook((file, Some(sheet)))),
+            _ => Err(io::ErrorKind::NotADirectory.into()),
+        },
+        Source::Path(path) if path.is_file() => Kind::of_file(name, File::open(path)?, watch),
         // Even opening a named pipe waits for its writer.
-        Source::Path(path) => Kind::of_stream(watch.pipe(|| File::open(path)), watch),
-        Source::Stdin => Kind::of_stream(watch.pipe(|| Ok(io::stdin())), watch),
-        Source::Reader(reader) => Kind::of_stream(watch.counted(reader), watch),
+        Source::Path(path) => Kind::of_stream(name, watch.pipe(|| File::open(path)), watch),
+        Source::Stdin => Kind::of_stream(name, watch.pipe(|| Ok(io::stdin())), watch),
+        Source::Reader(reader) => Kind::of_stream(name, watch.counted(reader), watch),
         #[cfg(feature = "arrow")]
         Source::Arrow(batches) => Ok(Kind::Arrow(batches)),
     };
-    visit_content(&input.name, open(), 0, watch, visit)
+    visit_content(name, open(), 0, watch, visit)
 }
 
 fn list_path(
@@ -176,21 +187,30 @@ fn visit_archive<E: From<Unreadable>>(
         return Err(refused("zip archives are nested 4 deep").into());
     }
     let mut archive = zip::ZipArchive::new(io::BufReader::new(file)).map_err(damaged)?;
-    let mut members = Vec::new();
-    for (index, member) in archive.file_names().enumerate() {
-        let member = member.map_err(damaged)?;
-        if member == "[Content_Types].xml" || member == "mimetype" {
-            return Err(refused("this is a spreadsheet; save it as CSV").into());
+    let names = archive.file_names().map(|member| member.map(String::from));
+    let names = names.collect::<Result<Vec<_>, _>>().map_err(damaged)?;
+    let (mut members, mut is_document) = (Vec::new(), false);
+    for (index, member) in names.into_iter().enumerate() {
+        if member == "xl/workbook.xml" {
+            let file = archive.into_inner().into_inner();
+            return visit(name, Content(Kind::Workbook((file, None))));
         }
+        is_document |= member == "[Content_Types].xml" || member == "mimetype";
         if !member.ends_with(['/', '\\']) && !member.split(['/', '\\']).any(is_bookkeeping) {
             members.push((format!("{name}/{member}"), index));
         }
+    }
+    if is_document {
+        return Err(refused(
+            "this is a document or a spreadsheet other than xlsx; save it as xlsx or CSV",
+        )
+        .into());
     }
     members.sort();
     for (name, index) in members {
         let member = archive.by_index(index).map_err(damaged)?;
         let size = member.compressed_size();
-        let content = Kind::of_stream(Box::new(member), watch);
+        let content = Kind::of_stream(&name, Box::new(member), watch);
         visit_content(&name, content, depth + 1, watch, visit)?;
         watch.add(if depth == 0 { size } else { 0 });
     }

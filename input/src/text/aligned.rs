@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::MOST_COLUMNS;
 use super::chunks::{self, Cells};
-use super::table::{MOST_COLUMNS, Table};
+use super::table::Table;
 use crate::batch::Place;
 
 /// Where the header's names stand, in characters.

@@ -5,11 +5,10 @@ use std::ops::Range;
 use super::aligned::Ruler;
 use super::chunks;
 use super::separated::Dialect;
-use super::table::MOST_COLUMNS;
+use super::{LINES_SEARCHED, MOST_COLUMNS};
 use crate::{Chooser, Failure, Options, Remedy, Schema, Selection};
 
 const SEPARATORS: [u8; 4] = *b",\t;|";
-const LINES_SEARCHED: usize = 100;
 
 #[derive(Clone, Debug)]
 pub enum Shape {
@@ -110,6 +109,10 @@ pub fn find(head: &[u8], options: &Options, chooser: &dyn Chooser) -> Result<Hea
                 .select(&Schema::closed(header.shape.name(), header.names.clone()))?,
             ..header
         }),
+        // Its bytes would otherwise be listed as the names of columns.
+        _ if head.iter().take(256).any(|&byte| byte == 0) => Err(Failure::unreadable(
+            "this is in no format that an import reads, or is UTF-16 without a byte-order mark",
+        )),
         (_, Some(((..2, ..), _))) if starts_with_rows(head, &lines, options) => Err(no_header()),
         (_, Some((_, failure))) => Err(failure),
         (_, None) => Err(Failure::Layout("there is no header line".into(), None)),
@@ -123,7 +126,7 @@ impl Header {
     }
 }
 
-fn no_header() -> Failure {
+pub fn no_header() -> Failure {
     let problem = "the first line is a row with a time, not a header";
     Failure::Layout(problem.into(), Some(Remedy::NoHeader))
 }

@@ -7,9 +7,18 @@ mod header;
 pub mod json;
 mod separated;
 mod table;
+mod w3c;
 
 use crate::source::Stream;
 use crate::{Chooser, Failure, Options, Pieces};
+
+#[cfg(feature = "xlsx")]
+pub use header::no_header;
+
+/// As many as a spreadsheet has.
+pub const MOST_COLUMNS: usize = 16_384;
+/// A header is among this many lines at the start of a table.
+pub const LINES_SEARCHED: usize = 100;
 
 pub fn open<'a>(
     stream: Stream<'a>,
@@ -23,6 +32,9 @@ pub fn open<'a>(
         .strip_bom(true)
         .build(stream);
     let mut chunks = chunks::Chunks::new(Box::new(text))?;
+    if w3c::first_fields(chunks.head()).is_some() && !options.no_header {
+        return w3c::open(chunks, chooser).map(Some);
+    }
     let is_comment = |line: &[u8]| line.starts_with(b"#") || line.starts_with(b"//");
     let first =
         chunks::lines(chunks.head()).take_while(|line| is_comment(&chunks.head()[line.clone()]));

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
 
+use super::MOST_COLUMNS;
 use super::chunks::{self, Cells, Chunk};
-use super::table::{MOST_COLUMNS, Table};
+use super::table::Table;
 use crate::Quoting;
 use crate::batch::{Place, Text};
 use crate::{Failure, Remedy};

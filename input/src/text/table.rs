@@ -8,9 +8,6 @@ use super::header::{self, Header, Shape};
 use crate::batch::Place;
 use crate::{Chooser, Failure, Options, Pieces, Remedy};
 
-/// As many as a spreadsheet has.
-pub const MOST_COLUMNS: usize = 16_384;
-
 /// What is needed to pick the selected cells from a row.
 pub struct Table {
     pub names: Vec<String>,

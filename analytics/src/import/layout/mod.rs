@@ -98,6 +98,7 @@ impl Layout {
         Selection {
             columns: columns.collect(),
             time: position(self.time),
+            has_local_times: self.kind.source_zone.is_some(),
             hashes_records: self.hashes_records,
             least_cells: needed
                 .into_iter()

@@ -53,6 +53,20 @@ fn folders_and_archives_give_their_files_columns() {
 }
 
 #[test]
+fn a_manifest_is_passed_over_but_a_log_of_that_name_is_not() {
+    let row = r#"{"user":"b","day":"2025-01-01","event":"e"}"#;
+    let export = zip(&[
+        (
+            "2025-01-01-2025-01-02_manifest.json",
+            r#"{"files": ["1.csv"]}"#,
+        ),
+        ("1.csv", &format!("ORCID,{}", LOG.replace("\na", "\n0,a"))),
+        ("manifest.json", row),
+    ]);
+    assert_eq!(contents(&Import::default(), export), ["e:2025-01-01=a,b"]);
+}
+
+#[test]
 fn compressions_are_read_or_named() {
     let skippable = [
         &b"\x50\x2a\x4d\x18\x04\0\0\0size"[..],
@@ -67,6 +81,9 @@ fn compressions_are_read_or_named() {
         (&b"BZh91AY&SY\x01\x02"[..], "bzip2"),
         (b"\xfd7zXZ\0\0\x04", "xz"),
         (b"\x04\x22\x4d\x18\x64\x40", "LZ4"),
+        (b"ORC\x11\0\0\n\x06", "an ORC file"),
+        (b"REDIS0012\xfa\tredis-ver\x058.0.0\xfe\0", "a Redis dump"),
+        (b"\x08\x01\0\x12,\x07\0", "no format"),
         (&gzip(&[&[0; 257][..], b"ustar"].concat()), "tar archive"),
         (&zip(&[("[Content_Types].xml", "")]), "spreadsheet"),
         (&archive, "log/b.csv, line 2"),

@@ -1,5 +1,7 @@
 //! Import: its formats, the files that go wrong, vendors' exports and who is who.
 
+#[cfg(feature = "parquet")]
+mod arrow_files;
 mod basics;
 mod formats;
 mod identity;
@@ -12,6 +14,9 @@ mod rows;
 mod take_back;
 mod times;
 mod vendors;
+mod web_logs;
+#[cfg(feature = "xlsx")]
+mod workbooks;
 
 use bitshelf_analytics::{Import, ImportSummary, Result, Setting};
 

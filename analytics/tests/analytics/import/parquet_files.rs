@@ -282,7 +282,7 @@ fn ga4_keeps_its_parameters_in_a_list() {
 #[test]
 fn a_flipped_bit_fails_the_page_checksum() {
     // The Rust writer makes no checksums. pyarrow wrote this, with `write_page_checksum`.
-    let file = include_bytes!("checksums.parquet");
+    let file = include_bytes!("samples/checksums.parquet");
     assert_eq!(contents(&Import::default(), file), ["e:2025-01-02=ada,bo"]);
     let mut damaged = file.to_vec();
     damaged[file.windows(3).position(|bytes| bytes == b"ada").unwrap()] ^= 2;

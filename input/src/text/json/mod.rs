@@ -10,8 +10,8 @@ use std::ops::Range;
 use self::picker::{Picked, Picker};
 use self::scanner::Scanner;
 use self::template::Template;
+use super::MOST_COLUMNS;
 use super::chunks::{self, Cells, Chunk, Chunks};
-use super::table::MOST_COLUMNS;
 use crate::batch::{Batch, Column, Place, Text, Values};
 use crate::{Chooser, Failure, Pieces, Schema, Selection};
 
