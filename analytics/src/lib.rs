@@ -37,6 +37,7 @@ mod import;
 mod merge;
 mod old_ids;
 pub mod options;
+mod own_layout;
 mod page;
 mod report;
 mod request;
@@ -61,6 +62,7 @@ pub use import::{
 };
 pub use jiff;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
+pub use own_layout::{ForgottenInLayout, OwnLayout};
 pub use page::Page;
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution, Entry,

@@ -24,7 +24,7 @@ pub enum Shards {
 
 impl Shards {
     /// The shard and the bit of an offset.
-    pub(super) fn split(self, offset: u64) -> (u64, u64) {
+    pub(crate) fn split(self, offset: u64) -> (u64, u64) {
         match self {
             Shards::Modulo(n) => (offset % n, offset / n),
             Shards::Range(n) => (offset / n, offset % n),
@@ -32,7 +32,7 @@ impl Shards {
     }
 
     /// The offset that a bit of a shard stands for.
-    pub(super) fn join(self, shard: u64, bit: u64) -> Result<u64> {
+    pub(crate) fn join(self, shard: u64, bit: u64) -> Result<u64> {
         let (high, low, n) = match self {
             Shards::Modulo(n) => (bit, shard, n.get()),
             Shards::Range(n) => (shard, bit, n.get()),

@@ -165,7 +165,7 @@ pub fn stand_ins(view: &View, event: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
 }
 
 /// The day of which a `strftime` format makes exactly `text`. Parsing alone is too lenient.
-fn day_spelt(format: &str, text: &str) -> Option<Day> {
+pub fn day_spelt(format: &str, text: &str) -> Option<Day> {
     let date = Date::strptime(format, text).ok()?;
     supported(date).filter(|_| jiff::fmt::strtime::format(format, date).is_ok_and(|s| s == text))
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::erasure::{self, Declare};
 use super::input::{Bits, Ids, Input};
+use super::own_layout::LayoutArgs;
 use crate::database::Database;
 use crate::output::{FormatArg, Table};
 
@@ -25,13 +26,16 @@ pub enum Command {
     #[command(after_help = "\
 Examples:
   bitshelf forget ada@example.com
-  bitshelf forget - < requests.txt")]
+  bitshelf forget - < requests.txt
+  bitshelf forget bob --id-map user:offsets --keys 'login:%Y%m%d:{shard}' --shards mod:16")]
     Forget {
         #[command(flatten)]
         of: IdArgs,
         /// Keep no hash of the ids either, so that an import or a merge can bring these users back
         #[arg(long)]
         without_trace: bool,
+        #[command(flatten)]
+        layout: LayoutArgs,
     },
 }
 
@@ -94,9 +98,12 @@ impl Command {
             Self::Ids(Translate::At { offsets, output }) => at(database, &offsets, output),
             Self::Ids(Translate::Declare(declare)) => declare.run(database),
             Self::Ids(Translate::Undeclare { keys }) => erasure::undeclare(database, &keys),
-            Self::Forget { of, without_trace } => {
-                erasure::forget(&database.for_many_ids(), &of.ids, without_trace)
+            Self::Forget { of, layout, .. } if layout.is_given() => {
+                layout.forget(database, &of.ids)
             }
+            Self::Forget {
+                of, without_trace, ..
+            } => erasure::forget(&database.for_many_ids(), &of.ids, without_trace),
         }
     }
 }

@@ -11,6 +11,7 @@ mod ids;
 mod input;
 mod keys;
 mod listing;
+mod own_layout;
 mod query;
 mod upkeep;
 mod values;
