@@ -78,6 +78,39 @@ def check_tls(binary: str, folder: Path) -> None:
         expect(run(*shelf, "list", "bits"), "7")
 
 
+def check_self_signed(binary: str, folder: Path) -> None:
+    """Certificates as the shortest `openssl` commands make them, and Redis's default of asking for one."""
+    own, key, other, other_key, request, signed = (
+        folder / name for name in ("own", "key", "other", "key2", "request", "signed")
+    )
+    new = ("openssl", "req", "-noenc", "-newkey", "rsa:2048", "-subj")
+    run(*new, "/CN=redis", "-x509", "-out", own, "-keyout", key)
+    run(*new, "/CN=other", "-x509", "-out", other, "-keyout", other_key)
+    run("openssl", "req", "-new", "-subj", "/CN=me", "-key", other_key, "-out", request)
+    sign = ("openssl", "x509", "-req", "-CA", own, "-CAkey", key)
+    run(*sign, "-in", request, "-out", signed)
+
+    tls = ("--tls-cert-file", own, "--tls-key-file", key, "--tls-ca-cert-file", own)
+    ports = ("--port", "0", "--tls-port", "PORT")
+    with listening(*REDIS, "--dir", folder, *tls, *ports) as port:
+        url = f"rediss://{HOST}:{port}"
+        run(binary, "--db", folder / "there", "set", "bits", "7")
+        there = (binary, "--db", folder / "there", "migrate", "--to", url)
+        back = (binary, "--db", folder / "back", "migrate", url)
+
+        def showing(certificate: Path, its_key: Path) -> tuple[str | Path, ...]:
+            flags = ("--tls-client-cert", certificate, "--tls-client-key", its_key)
+            return ("--tls-ca", own, *flags)
+
+        assert "give --tls-ca" in fails(*back, "--tls-ca", other)
+        assert "give --tls-client-cert" in fails(*back, "--tls-ca", own)
+        assert "must trust" in fails(*back, *showing(other, other_key))
+        assert str(other_key) in fails(*back, *showing(own, other_key))
+        run(*there, *showing(own, key))
+        run(*back, *showing(signed, other_key))
+        expect(run(binary, "--db", folder / "back", "list", "bits"), "7")
+
+
 def check_standby_over_tls(binary: str, folder: Path) -> None:
     trusted, certificate, key = issue_certificate(folder, "standby")
     password = folder / "shared password"
@@ -112,7 +145,7 @@ def check_exporter(binary: str) -> None:
     with serving(binary) as served:
         address = ("redis-cli", "-h", HOST, "-p", str(served.port))
         requests = (
-            "CONFIG SET slowlog-log-slower-than 0\nSETBIT k 1 1\nHGET k f\nLPUSH l v"
+            "CONFIG SET slowlog-log-slower-than 0\nSETBIT k 1 1\nHGET k f\nLPUSH l v\nGET none"
         )
         run(*address, stdin=requests)
         source = f"--redis.addr=redis://{HOST}:{served.port}"
@@ -129,8 +162,11 @@ def check_exporter(binary: str) -> None:
             'redis_errors_total{err="WRONGTYPE"}',
             'redis_db_keys{db="db0"}',
             "redis_aof_last_write_status",
+            "redis_keyspace_misses_total",
         ]:
             expect((name, metrics.get(name)), (name, "1"))
+        assert float(metrics["redis_memory_used_rss_bytes"]) > 1e6
+        assert "redis_cpu_user_seconds_total" in metrics
         assert int(metrics["redis_slowlog_length"]) > 2
         unsupported = run(*address, "INFO", "unsupported").split()
         expect(unsupported, ["#", "Unsupported", "unsupported_lpush:count=1"])
@@ -142,8 +178,9 @@ def check_exporter(binary: str) -> None:
 
 def main() -> None:
     (binary,) = sys.argv[1:]
+    checks = (check_tls, check_self_signed, check_standby_over_tls, check_unit)
     with tempfile.TemporaryDirectory() as folder:
-        for check in (check_tls, check_standby_over_tls, check_unit):
+        for check in checks:
             check(binary, Path(folder))
     check_exporter(binary)
     print("operation: ok")

@@ -23,6 +23,7 @@ pub struct Config {
     pub(crate) max_clients: usize,
     pub(crate) client_memory: usize,
     pub(crate) spool_folder: PathBuf,
+    pub(crate) largest_offset: u64,
     password: Option<Vec<u8>>,
 }
 
@@ -51,6 +52,7 @@ impl Config {
             max_clients: Self::DEFAULT_MAX_CLIENTS,
             client_memory: Self::DEFAULT_CLIENT_MEMORY,
             spool_folder: std::env::temp_dir(),
+            largest_offset: u64::MAX,
             password: None,
         }
     }
@@ -108,6 +110,14 @@ impl Config {
     #[must_use]
     pub fn max_clients(mut self, clients: usize) -> Self {
         self.max_clients = clients;
+        self
+    }
+
+    /// Makes `SETBIT`, `GETBIT` and `BITFIELD` refuse offsets of 2^32 or more, as Redis does. Their
+    /// keys can then always be read with `GET`, and copied back to Redis.
+    #[must_use]
+    pub fn redis_offsets(mut self) -> Self {
+        self.largest_offset = u32::MAX.into();
         self
     }
 

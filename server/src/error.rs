@@ -38,12 +38,18 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// Another server's URL is malformed.
+    #[error("cannot use that URL: {0}")]
+    Url(String),
     /// A Redis database number with no counterpart here.
-    #[error("there is no database {0} to copy into: bitshelf has databases 0 to 15")]
+    #[error("there is no database {0} here: bitshelf has databases 0 to 15")]
     NoSuchDatabase(i64),
     /// The Redis being copied could not be reached, or refused a command.
     #[error("cannot read from Redis: {0}")]
     Source(String),
+    /// The Redis being copied to could not be reached, or refused a command.
+    #[error("cannot write to Redis: {0}")]
+    Target(String),
     /// The source is loading its data, or is a replica that is not in step with its master.
     #[error(
         "the source is loading, or is a replica that is not in step with its master, so it may \

@@ -1,5 +1,5 @@
 //! Serves a bitshelf database over the Redis protocol, keeps a standby of a served one, and copies
-//! keys out of a running Redis.
+//! keys to and from a running Redis.
 //!
 //! ```
 //! use bitshelf::Db;
@@ -37,8 +37,12 @@ mod limits;
 mod memory;
 mod migrate;
 mod net;
+mod payload;
+#[cfg(feature = "tls")]
+mod pem;
 mod pipeline;
 mod protocol;
+mod remote;
 #[cfg(feature = "lua")]
 mod scripts;
 mod server;
@@ -48,10 +52,13 @@ mod slowlog;
 mod standby;
 mod stats;
 mod upkeep;
+mod usage;
+mod waiters;
 mod watches;
 
 pub use config::Config;
 pub use error::Error;
-pub use migrate::{Migration, MigrationEvent, MigrationReport};
+pub use migrate::{Migration, MigrationEvent, MigrationReport, MigrationToRedis, ToRedisReport};
+pub use remote::Remote;
 pub use server::Server;
 pub use standby::{Standby, Upstream};

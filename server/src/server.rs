@@ -9,13 +9,14 @@ use bitshelf::Db;
 
 use crate::net::{self, Listeners};
 use crate::shared::Shared;
+use crate::standby::Updater;
 use crate::{Config, Error, Standby, upkeep};
 
 /// A database behind a listening socket. See the [crate's example](crate).
 pub struct Server {
     listeners: Listeners,
     shared: Shared,
-    standby: Option<Standby>,
+    updater: Option<Updater>,
 }
 
 impl Server {
@@ -33,20 +34,20 @@ impl Server {
         Ok(Self {
             listeners,
             shared,
-            standby: None,
+            updater: None,
         })
     }
 
     /// Like [`Server::bind`], for a copy that follows its source while it is served. Writes are
-    /// refused with `READONLY`.
+    /// refused with `READONLY`, until a client sends `REPLICAOF NO ONE`.
     ///
     /// # Errors
     ///
     /// As [`Server::bind`].
     pub fn bind_standby(standby: Standby, config: Config) -> Result<Self, Error> {
-        let mut server = Self::bind(standby.db.clone(), config)?;
-        server.shared.following = Some(standby.status());
-        server.standby = Some(standby);
+        let mut server = Self::bind(standby.db, config)?;
+        server.shared.standby = Some(Arc::clone(&standby.updater.following));
+        server.updater = Some(standby.updater);
         Ok(server)
     }
 
@@ -73,14 +74,15 @@ impl Server {
         let Self {
             listeners,
             shared,
-            standby,
+            updater,
         } = self;
         thread::scope(|scope| {
-            let background = scope.spawn(|| match standby {
-                Some(standby) => standby.run(&shared),
-                None => upkeep::run(&shared, upkeep::INTERVAL),
+            let background = scope.spawn(|| {
+                updater.into_iter().for_each(|updater| updater.run(&shared));
+                upkeep::run(&shared, upkeep::INTERVAL);
             });
             net::run(&shared, listeners);
+            shared.standby.iter().for_each(|link| link.hang_up());
             background.thread().unpark();
         });
         upkeep::purge_if_owed(&shared);

@@ -6,12 +6,13 @@ use std::time::Instant;
 use bitshelf::{Key, Space};
 
 use crate::clients::Client;
-use crate::commands::{Failure, Outcome};
+use crate::commands::{Failure, Outcome, parse};
 use crate::limits::{Allowance, STRANGER};
 use crate::memory::{Lease, Need};
 use crate::protocol::{Outbox, Reply, Requests};
 use crate::shared::Shared;
-use crate::standby::SharedFeed;
+use crate::standby::Follower;
+use crate::waiters::Waiter;
 use crate::watches::WatchList;
 
 pub struct Session<'a> {
@@ -24,11 +25,22 @@ pub struct Session<'a> {
     pub multi: Option<Multi>,
     pub watched: WatchList<'a>,
     /// Present if the client is a standby.
-    pub feed: Option<SharedFeed>,
+    pub follower: Option<Arc<Follower>>,
     /// No further request runs; the connection ends once the replies have gone.
     pub closing: bool,
     /// Since when the next request has waited for its turn to write.
     pub put_off_since: Option<Instant>,
+    pub written: Written,
+    /// Present while the next request is a `WAIT` that has begun.
+    pub waiting: Option<Waiter>,
+}
+
+/// How far the client's writes have come.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Written {
+    /// All of them were durable at this time, if it has made any.
+    Durable(Option<Instant>),
+    Pending,
 }
 
 /// The requests between `MULTI` and `EXEC`.
@@ -50,9 +62,11 @@ impl<'a> Session<'a> {
             stranger_since: server.config.has_password().then(Instant::now),
             multi: None,
             watched: WatchList::new(&server.watches, server.pool.empty_lease()),
-            feed: None,
+            follower: None,
             closing: false,
             put_off_since: None,
+            written: Written::Durable(None),
+            waiting: None,
         }
     }
 
@@ -77,7 +91,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn is_put_off(&self) -> bool {
-        self.put_off_since.is_some()
+        self.put_off_since.is_some() || self.waiting.is_some()
     }
 
     /// Memory that a command needs while it runs. A little comes with the thread.
@@ -94,6 +108,28 @@ impl<'a> Session<'a> {
 
     pub fn key(&self, name: &[u8]) -> Key {
         Key::in_space(self.space, name)
+    }
+
+    /// An offset of one of Redis's own commands, which the server may limit as Redis does.
+    pub fn offset(&self, word: &[u8]) -> Outcome<u64> {
+        self.check_offset(parse::offset(word)?)
+    }
+
+    pub fn check_offset(&self, offset: u64) -> Outcome<u64> {
+        match offset <= self.server.config.largest_offset {
+            true => Ok(offset),
+            false => Err(parse::BAD_OFFSET),
+        }
+    }
+
+    /// Records that keys were looked up in order to read them, and how many of them exist.
+    pub fn note_lookups(&self, keys: usize, found: usize) {
+        let totals = &self.server.stats.totals;
+        for (counter, count) in [(&totals.hits, found), (&totals.misses, keys - found)] {
+            if count > 0 {
+                counter.add(count);
+            }
+        }
     }
 
     /// Records `changes` to a key, for `WATCH` and `INFO`.

@@ -1,7 +1,8 @@
 //! What the server counts for `INFO`, all of which `CONFIG RESETSTAT` resets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -11,6 +12,8 @@ use crate::commands::{self, Command};
 /// Clients choose the names that are tallied, so only this many are told apart.
 const MOST_NAMES: usize = 128;
 const NAME_BYTES: usize = 40;
+/// The rate of commands is taken over this many ticks of a tenth of a second, as in Redis.
+const SAMPLES: usize = 16;
 
 pub struct Stats {
     pub totals: Totals,
@@ -19,6 +22,8 @@ pub struct Stats {
     pub errors: Tally,
     /// Requests for commands that are not served, by the command's name.
     pub unsupported: Tally,
+    /// The count of all calls at each of the last ticks, oldest first.
+    samples: Mutex<VecDeque<(Instant, u64)>>,
 }
 
 #[derive(Default)]
@@ -29,6 +34,8 @@ pub struct Totals {
     pub unsupported: Counter,
     pub input_bytes: Counter,
     pub output_bytes: Counter,
+    pub hits: Counter,
+    pub misses: Counter,
 }
 
 #[derive(Default)]
@@ -49,6 +56,7 @@ impl Default for Stats {
             commands: commands.collect(),
             errors: Tally::default(),
             unsupported: Tally::default(),
+            samples: Mutex::default(),
         }
     }
 }
@@ -62,14 +70,39 @@ impl Stats {
         &self.commands[command]
     }
 
+    pub fn calls(&self) -> u64 {
+        self.commands.values().map(|stats| stats.calls.get()).sum()
+    }
+
+    pub fn sample_calls(&self) {
+        let mut samples = self.samples.lock();
+        if samples.len() > SAMPLES {
+            samples.pop_front();
+        }
+        samples.push_back((Instant::now(), self.calls()));
+    }
+
+    pub fn calls_per_second(&self) -> u64 {
+        let samples = self.samples.lock();
+        match (samples.front(), samples.back()) {
+            (Some((start, before)), Some((end, after))) if end > start => {
+                (after.saturating_sub(*before) as f64 / (*end - *start).as_secs_f64()).round()
+                    as u64
+            }
+            _ => 0,
+        }
+    }
+
     /// The totals, each with its name in `INFO`.
-    pub fn named_totals(&self) -> [(&'static str, &Counter); 6] {
+    pub fn named_totals(&self) -> [(&'static str, &Counter); 8] {
         let totals = &self.totals;
         [
             ("total_connections_received", &totals.connections),
             ("total_net_input_bytes", &totals.input_bytes),
             ("total_net_output_bytes", &totals.output_bytes),
             ("rejected_connections", &totals.rejected_connections),
+            ("keyspace_hits", &totals.hits),
+            ("keyspace_misses", &totals.misses),
             ("total_error_replies", &totals.errors),
             ("bitshelf_unsupported_commands", &totals.unsupported),
         ]
@@ -94,6 +127,7 @@ impl Stats {
             .flat_map(|stats| [&stats.calls, &stats.nanos, &stats.rejected, &stats.failed]);
         let totals = self.named_totals().map(|(_, counter)| counter);
         by_command.chain(totals).for_each(Counter::reset);
+        self.samples.lock().clear();
         self.errors.0.lock().clear();
         self.unsupported.0.lock().clear();
     }

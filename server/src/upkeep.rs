@@ -11,7 +11,7 @@ pub const INTERVAL: Duration = Duration::from_secs(600);
 /// server that is restarted often would never have one.
 pub fn run(shared: &Shared, interval: Duration) {
     while !shared.is_stopping() {
-        if let Err(error) = bitshelf_analytics::upkeep(&shared.db) {
+        if let Err(error) = bitshelf_analytics::upkeep(&shared.db()) {
             log::warn!("cannot refresh roll-ups or apply keep policies: {error}");
         }
         thread::park_timeout(interval);
@@ -21,7 +21,7 @@ pub fn run(shared: &Shared, interval: Duration) {
 /// A purge waits a quarter of an hour for others to share it, but a server that has stopped may
 /// not be started again.
 pub fn purge_if_owed(shared: &Shared) {
-    let db = &shared.db;
+    let db = shared.db();
     let purged = (db.owes_purge()).and_then(|is_owed| if is_owed { db.purge() } else { Ok(()) });
     match purged {
         // A standby's replica purges its files as it closes.

@@ -1,9 +1,12 @@
 //! `migrate`.
 
 use anyhow::{Result, ensure};
-use bitshelf_server::{Migration, MigrationEvent, MigrationReport};
+use bitshelf_server::{
+    Migration, MigrationEvent, MigrationReport, MigrationToRedis, Remote, ToRedisReport,
+};
 use bytesize::ByteSize;
 
+use super::remote::RemoteTls;
 use crate::database::Database;
 use crate::output::{self, progress};
 
@@ -11,19 +14,23 @@ pub const EXAMPLES: &str = "\
 Examples:
   bitshelf migrate redis://localhost:6379
   bitshelf migrate redis://reader:password@cache:6379/2 --match 'login:*' --into 0
+  bitshelf migrate --to redis://localhost:6379
 
-Nothing is written to Redis. Run it again to catch up. Keys of the same name here are replaced,
-unless they were written here after the first run.";
+Without --to, nothing is written to Redis. Run it again to catch up. Keys of the same name here are
+replaced, unless they were written here after the first run.";
+
+const URL_VARIABLE: &str = "BITSHELF_REDIS_URL";
 
 #[derive(clap::Args)]
 pub struct Migrate {
     /// redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]; the variable hides a password from `ps`
     #[arg(
         value_name = "REDIS_URL",
-        env = "BITSHELF_REDIS_URL",
+        env = URL_VARIABLE,
+        required_unless_present = "to",
         hide_env_values = true
     )]
-    url: String,
+    url: Option<String>,
     /// Copy only the keys that match
     #[arg(long = "match", value_name = "GLOB", default_value = "*")]
     glob: String,
@@ -33,27 +40,82 @@ pub struct Migrate {
     /// Remove the keys that an earlier run copied and Redis has deleted since
     #[arg(long)]
     prune: bool,
-    /// Also replace the keys that were written here after the first run
+    /// Also replace the keys that were written here after the first run; with --to, those that
+    /// differ in Redis
     #[arg(long)]
     overwrite: bool,
-    /// For rediss://, trust the authorities in this PEM file instead of the system's
-    #[cfg(feature = "tls")]
-    #[arg(long, value_name = "FILE")]
-    tls_ca: Option<std::path::PathBuf>,
+    /// Copy the other way: from this database to the Redis at this URL
+    #[arg(long, value_name = "REDIS_URL", conflicts_with_all = ["into", "prune"])]
+    to: Option<String>,
+    #[command(flatten)]
+    tls: RemoteTls,
 }
 
 impl Migrate {
-    fn connect(&self) -> Result<Migration> {
-        #[cfg(feature = "tls")]
-        if let Some(authorities) = &self.tls_ca {
-            return Ok(Migration::connect_trusting(&self.url, authorities)?);
+    pub fn run(self, database: &Database) -> Result<()> {
+        match (&self.to, &self.url) {
+            (Some(target), source) => {
+                // The variable may still name the Redis that the keys once came from.
+                let is_typed = |url| std::env::var(URL_VARIABLE).ok().as_ref() != Some(url);
+                ensure!(
+                    !source.as_ref().is_some_and(is_typed),
+                    "give a Redis to copy from, or --to, but not both"
+                );
+                self.copy_to(&self.tls.remote(target)?, database)
+            }
+            (None, source) => {
+                let source = self.tls.remote(source.as_deref().unwrap_or_default())?;
+                self.copy_from(&source, database)
+            }
         }
-        Ok(Migration::connect(&self.url)?)
     }
 
-    pub fn run(self, database: &Database) -> Result<()> {
-        let mut migration = self
-            .connect()?
+    fn copy_to(&self, redis: &Remote, database: &Database) -> Result<()> {
+        let db = database.for_one_pass().open_read_only()?;
+        let migration = MigrationToRedis::connect(redis)?.matching(&*self.glob);
+        let summary = |report: &ToRedisReport| {
+            let (copied, unchanged) = (report.copied, report.unchanged);
+            let left = report.left.len() + report.differing.len();
+            format!("{copied} copied and checked, {unchanged} already up to date, {left} left")
+        };
+        let bar = progress::spinner("copying");
+        let report = (migration.overwrite(self.overwrite))
+            .run(&db, |report| bar.set_message(summary(report)))?;
+        drop(bar);
+        output::line(summary(&report))?;
+        for (key, reason) in &report.left {
+            output::note(format_args!("left here: {key} ({reason})"));
+        }
+        for key in &report.differing {
+            output::note(format_args!("different in Redis: {key}"));
+        }
+        for number in &report.other_databases {
+            output::note(format_args!(
+                "database {number} also has keys; end the URL with /{number} to copy them"
+            ));
+        }
+        if report.keys_of_ids > 0 {
+            output::note(format_args!(
+                "{} of the keys hold offsets from the id dictionary, which Redis does not get; \
+                 `bitshelf ids at` gives the id at each offset",
+                report.keys_of_ids
+            ));
+        }
+        let advice = match self.overwrite {
+            true => "stop Redis's other writers and run this again",
+            false => "--overwrite replaces them",
+        };
+        let (differing, left) = (report.differing.len(), report.left.len());
+        ensure!(
+            differing == 0,
+            "{differing} of the keys have other contents in Redis; {advice}"
+        );
+        ensure!(left == 0, "{left} of the keys cannot be stored in Redis");
+        Ok(())
+    }
+
+    fn copy_from(self, redis: &Remote, database: &Database) -> Result<()> {
+        let mut migration = Migration::from_remote(redis)?
             .matching(self.glob)
             .prune(self.prune)
             .overwrite(self.overwrite);

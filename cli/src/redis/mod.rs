@@ -1,6 +1,7 @@
 //! The commands for people who come from Redis.
 
 mod migrate;
+mod remote;
 mod serve;
 #[cfg(unix)]
 mod service;
@@ -14,7 +15,7 @@ pub enum Command {
     /// Serve the database to Redis clients
     #[command(after_help = serve::EXAMPLES)]
     Serve(serve::Serve),
-    /// Copy strings and hashes, with their expiry, from a running Redis
+    /// Copy strings and hashes, with their expiry, from a running Redis or back to one
     #[command(after_help = migrate::EXAMPLES)]
     Migrate(migrate::Migrate),
 }

@@ -3,11 +3,12 @@
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bitshelf_analytics::Setup;
-use bitshelf_server::{Config, Error, Server, Standby, Upstream};
+use bitshelf_server::{Config, Error, Server, Standby};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::remote::RemoteTls;
 use crate::allocator;
 use crate::database::Database;
 use crate::events::SetupArgs;
@@ -57,10 +58,11 @@ pub struct Serve {
     /// with no password there, this server's own is given
     #[arg(long, value_name = "URL", conflicts_with_all = ["tz", "ids"])]
     follow: Option<String>,
-    /// For --follow rediss://, trust the authorities in this PEM file instead of the system's
-    #[cfg(feature = "tls")]
-    #[arg(long, value_name = "FILE", requires = "follow")]
-    tls_ca: Option<PathBuf>,
+    /// Refuse offsets of 2^32 or more in SETBIT, GETBIT and BITFIELD, as Redis does
+    #[arg(long)]
+    redis_offsets: bool,
+    #[command(flatten)]
+    follow_tls: RemoteTls,
     #[command(flatten)]
     setup: SetupArgs,
 }
@@ -76,13 +78,17 @@ impl Serve {
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
         allocator::keep_within(lent_bytes.saturating_mul(CLIENTS_SHARE as usize));
         if let Some(url) = &self.follow {
-            let standby = Standby::open(self.upstream(url)?, &database.options(), &database.path)?;
+            let standby = self.standby(url, &database)?;
             return serve(
                 Server::bind_standby(standby, config)?,
                 &database,
                 &self.unix_socket,
             );
         }
+        ensure!(
+            !self.follow_tls.is_given(),
+            "--tls-ca and --tls-client-cert are for the link to a primary, so they need --follow"
+        );
         let setup = Setup::from(self.setup);
         database.write_until_stopped(|db| {
             let _only_server = match db.claim("serve") {
@@ -102,15 +108,19 @@ impl Serve {
         })
     }
 
-    fn upstream(&self, url: &str) -> Result<Upstream> {
-        let upstream = Upstream::new(url);
-        #[cfg(feature = "tls")]
-        let upstream =
-            (self.tls_ca.as_ref()).map_or(upstream, |file| Upstream::trusting(url, file));
-        Ok(match self.password()? {
-            Some(password) => upstream?.password(password),
-            None => upstream?,
-        })
+    fn standby(&self, url: &str, database: &Database) -> Result<Standby> {
+        let mut primary = self.follow_tls.remote(url)?;
+        if let Some(password) = self.password()? {
+            primary = primary.password(password);
+        }
+        match Standby::open(primary, &database.options(), &database.path) {
+            Err(Error::Database(refusal @ bitshelf::Error::NotADatabase { .. })) => bail!(
+                "{refusal}. If this server has been promoted, start it without --follow. If it is \
+                 to follow a new primary, move its folder aside and start again: it then gets a \
+                 whole copy, and the old folder keeps any writes that the new primary lacks"
+            ),
+            opened => Ok(opened?),
+        }
     }
 
     fn config(&self) -> Result<Config> {
@@ -127,6 +137,9 @@ impl Serve {
         #[cfg(feature = "tls")]
         if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
             config = config.tls(certificate, key);
+        }
+        if self.redis_offsets {
+            config = config.redis_offsets();
         }
         match config.check() {
             Err(error @ Error::Exposed(_)) => {

@@ -189,3 +189,64 @@ fn reports_read_an_applications_shards_and_id_map_while_it_is_served() {
     assert!(calendar.contains("2025-02-01 2025-02-02"), "{calendar}");
     shell.fails(&format!("active {login} --list"), 1, "--shards");
 }
+
+/// Sets bit n of `key` for n = 0, 1, …; returns how many of them a standby was confirmed to have.
+fn confirm_until_killed(mut client: Client, key: usize) -> u64 {
+    client.expect_a_kill();
+    let mut confirmed = 0;
+    loop {
+        let mut requests: String = (confirmed..confirmed + 10)
+            .map(|n| format!("SETBIT confirmed{key} {n} 1\n"))
+            .collect();
+        requests += "WAIT 1 0";
+        match client.exchange(&requests, 11) {
+            Some(replies) => assert_eq!(replies[10], ":1"),
+            None => return confirmed,
+        }
+        confirmed += 10;
+    }
+}
+
+#[test]
+fn a_promoted_standby_has_every_write_that_wait_confirmed() {
+    let shell = Shell::new();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let serve = |round: usize| format!("--db {round} serve --cache 8MiB");
+    let follow =
+        |round, primary: &Served| format!("{} --follow redis://{}", serve(round), primary.address);
+    let mut primary = Served::start(shell.command(&serve(0)));
+    // Each standby is the primary of the next round.
+    for round in 1..=6 {
+        let standby = Served::start(shell.command(&follow(round, &primary)));
+        let keys = [0, 1, 2].map(|writer| round * 3 + writer);
+        let writers = keys.map(|key| {
+            let client = primary.client();
+            thread::spawn(move || confirm_until_killed(client, key))
+        });
+        let (client, mut observer) = (primary.client(), primary.client());
+        let unconfirmed_load = thread::spawn(move || write_until_killed(client, 1, 0));
+        for key in keys {
+            eventually(|| observer.ask(&format!("GETBIT confirmed{key} 10")) == ":1");
+        }
+        if round % 2 == 0 {
+            observer.ask("SAVE");
+        }
+        thread::sleep(Duration::from_millis(rng.u64(..200)));
+        drop(std::mem::replace(&mut primary, standby));
+
+        let mut client = primary.client();
+        assert_eq!(client.ask("REPLICAOF NO ONE"), "+OK");
+        unconfirmed_load.join().unwrap();
+        for (key, writer) in keys.into_iter().zip(writers) {
+            let confirmed = writer.join().unwrap();
+            let kept = client.ask(&format!("SHELF.COUNT confirmed{key}&range(0..{confirmed})"));
+            assert!(
+                confirmed >= 10 && kept == format!(":{confirmed}"),
+                "{kept} of {confirmed}"
+            );
+        }
+    }
+    shell.fails(&format!("{} --port 0", serve(6)), 1, "already being served");
+    shell.fails(&follow(0, &primary), 1, "move its folder aside");
+    shell.ok("--db 6 verify");
+}

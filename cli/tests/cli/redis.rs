@@ -177,6 +177,28 @@ fn migrate_removes_and_overwrites_only_when_told_to() {
 }
 
 #[test]
+fn migrate_goes_back_and_overwrites_only_when_told_to() {
+    let shell = Shell::new();
+    let target = Served::start(shell.command("serve --db target"));
+    let migrate = format!("migrate --to redis://{}", target.address);
+    shell.fails(&migrate, 1, "bitshelf.db");
+    shell.ok("set day 7");
+    assert!(shell.ok(&migrate).starts_with("1 copied"));
+    shell.ok("set day 8");
+    let refused = shell.run(&migrate, "");
+    assert_eq!(refused.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("different in Redis: day"));
+    assert_eq!(target.client().ask("BITCOUNT day"), ":1");
+    shell.ok(&format!("{migrate} --overwrite"));
+    assert_eq!(target.client().ask("BITCOUNT day"), ":2");
+    shell.fails(
+        &format!("{migrate} redis://{}", target.address),
+        1,
+        "not both",
+    );
+}
+
+#[test]
 fn serve_fixes_the_zone_that_it_is_given() {
     let shell = Shell::new();
     let server = Served::start(shell.command("serve --tz Asia/Tokyo"));
@@ -477,4 +499,74 @@ fn reads_go_on_however_many_writers_wait_for_another_process() {
         assert!(writer.exchange("", 1).unwrap()[0].starts_with(":1"));
     }
     assert_eq!(server.client().exchange("GET n", 2).unwrap()[1], "1200");
+}
+
+/// An application's sharded days, some of them rolled up and some dropped, against a list of visits.
+#[test]
+fn forget_erases_exactly_its_users_from_an_applications_own_layout() {
+    for (rule, has_id_map) in [("mod:3", true), ("range:20", false)] {
+        let shell = Shell::new();
+        let place = |offset: u64| match has_id_map {
+            true => (offset % 3, offset / 3),
+            false => (offset / 20, offset % 20),
+        };
+        let name = |offset| format!("{}{offset}", if has_id_map { "zeb" } else { "" });
+        let (mut rng, mut visits) = (fastrand::Rng::with_seed(1), Vec::new());
+        let db = bitshelf::Db::open(shell.path("bitshelf.db")).unwrap();
+        let mut tx = db.begin().unwrap();
+        for offset in 0..60 {
+            (tx.hash_set("ids", &[(name(offset), offset.to_string())])).unwrap();
+            for day in (1..=28).filter(|_| rng.bool()) {
+                let (shard, bit) = place(offset);
+                tx.set(format!("login:202502{day:02}:{shard}"), bit)
+                    .unwrap();
+                visits.push((day, offset));
+            }
+        }
+        tx.commit().unwrap();
+        db.close().unwrap();
+        shell.ok("rollup login:%Y%m%d:1");
+        shell.ok("keep login:%Y%m%d:2 --days 1 --totals");
+
+        let map = if has_id_map { "--id-map ids" } else { "" };
+        let (gone, layout) = ([1, 22, 41], format!("--shards {rule} {map}"));
+        let ids = gone.map(name).join(" ");
+        assert_eq!(
+            shell.ok(&format!(
+                "forget {ids} --keys login:%Y%m%d:{{shard}} {layout}"
+            )),
+            "3"
+        );
+
+        let db = bitshelf::Db::open_read_only(shell.path("bitshelf.db")).unwrap();
+        let (view, mut derived) = (db.snapshot().unwrap(), std::collections::BTreeSet::new());
+        for (day, offset) in visits
+            .into_iter()
+            .filter(|(_, offset)| place(*offset).0 < 2)
+        {
+            let (shard, bit) = place(offset);
+            let is_set = view.get(format!("login:202502{day:02}:{shard}"), bit);
+            assert_eq!(is_set.unwrap(), !gone.contains(&offset));
+        }
+        for listed in ["rollup:*", "dropped:*"]
+            .into_iter()
+            .flat_map(|glob| view.keys(bitshelf::Space(128), glob))
+        {
+            let key = listed.unwrap().0;
+            let shard = u64::from(key.name()[key.name().len() - 1] - b'0');
+            let mut erased = gone.map(place).into_iter().filter(|place| place.0 == shard);
+            assert!(
+                erased.all(|(_, bit)| !view.get(&key, bit).unwrap()),
+                "{key}"
+            );
+            assert!(view.count(&key).unwrap() > 10, "{key}");
+            derived.insert(shard);
+        }
+        assert_eq!(Vec::from_iter(derived), [1, 2]);
+        assert_eq!(
+            view.hash("ids").unwrap().len(),
+            if has_id_map { 57 } else { 60 }
+        );
+        assert!(!db.owes_purge().unwrap());
+    }
 }

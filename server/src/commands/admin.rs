@@ -26,7 +26,7 @@ pub fn bgsave(session: &mut Session, args: Args) -> Outcome {
 }
 
 fn checkpoint(session: &Session) -> Outcome {
-    session.server.db.checkpoint()?;
+    session.server.db().checkpoint()?;
     session.server.changes.reset();
     *session.server.last_save.lock() = SystemTime::now();
     Ok(())

@@ -4,7 +4,8 @@ use bitshelf::{Key, Transaction};
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Failure, KEYS_AHEAD, Outcome, byte_len, parse};
+use super::{Failure, KEYS_AHEAD, Outcome, byte_len, parse, value};
+use crate::limits::STRING_BYTES;
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
@@ -21,13 +22,13 @@ pub fn setbit(
     tx: &mut Transaction,
 ) -> Outcome<usize> {
     if at + 1 < requests.len() {
-        return BitRun::gather(requests, at)?.set(session, tx);
+        return BitRun::gather(session, requests, at)?.set(session, tx);
     }
     // A lone request has nothing to be grouped with.
     let args = requests.get(at);
     let (key, bits) = (
         session.key(&args[1]),
-        [(parse::offset(&args[2])?, parse::bit(&args[3])?)],
+        [(session.offset(&args[2])?, parse::bit(&args[3])?)],
     );
     let previous = write_bits(session, tx, &key, &bits)?;
     session.reply.bit(previous[0]);
@@ -57,13 +58,13 @@ struct Group<'a> {
 
 impl<'a> BitRun<'a> {
     /// Takes the request at `first` and the valid ones like it that follow.
-    fn gather(requests: &'a Requests, first: usize) -> Outcome<Self> {
+    fn gather(session: &Session, requests: &'a Requests, first: usize) -> Outcome<Self> {
         let (mut run, leader) = (Self::default(), requests.get(first));
-        run.push(leader)?;
+        run.push(session, leader)?;
         for args in requests.iter_from(first + 1).take(LONGEST_RUN - 1) {
             let alike = args.len() == leader.len() && args[0] == leader[0];
             let fits = alike && args[1].len() <= Key::MAX_BYTES && run.groups.len() < MOST_KEYS;
-            if !fits || run.push(args).is_err() {
+            if !fits || run.push(session, args).is_err() {
                 break;
             }
         }
@@ -89,8 +90,8 @@ impl<'a> BitRun<'a> {
         self.reply(session, answers)
     }
 
-    fn push(&mut self, args: Args<'a>) -> Outcome {
-        let offset = parse::offset(&args[2])?;
+    fn push(&mut self, session: &Session, args: Args<'a>) -> Outcome {
+        let offset = session.offset(&args[2])?;
         let bit = parse::bit(&args[3])?;
         let group = self.group_of(args.get(1).unwrap_or_default());
         self.groups[group].bits.push((offset, bit));
@@ -176,6 +177,9 @@ pub fn write_bits(
     for (&(offset, bit), &was) in bits.iter().zip(&previous) {
         changes += usize::from((bit != was) | (offset / 8 >= len));
         len = len.max(offset / 8 + 1);
+    }
+    if has_zeros && (bits.iter()).any(|&(offset, bit)| !bit && offset / 8 >= STRING_BYTES) {
+        value::shorten_if_overlong(tx, key)?;
     }
     session.note_changes(key, changes);
     Ok(previous)

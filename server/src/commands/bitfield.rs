@@ -36,7 +36,7 @@ pub fn only_reads(args: Args) -> bool {
 }
 
 pub fn bitfield_ro(session: &mut Session, args: Args, view: Source) -> Outcome {
-    let steps = parse_steps(args)?;
+    let steps = parse_steps(session, args)?;
     if steps.iter().any(|step| step.action != Action::Get) {
         return refuse("ERR BITFIELD_RO only supports the GET subcommand");
     }
@@ -52,7 +52,7 @@ pub fn bitfield_ro(session: &mut Session, args: Args, view: Source) -> Outcome {
 }
 
 pub fn bitfield(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
-    let steps = parse_steps(args)?;
+    let steps = parse_steps(session, args)?;
     let key = session.key(&args[1]);
     // Redis lengthens the string first, even for writes that then fail.
     let writes = steps.iter().filter(|step| step.action != Action::Get);
@@ -117,7 +117,7 @@ impl Step {
     }
 }
 
-fn parse_steps(args: Args) -> Outcome<Vec<Step>> {
+fn parse_steps(session: &Session, args: Args) -> Outcome<Vec<Step>> {
     let (mut steps, mut overflow) = (Vec::new(), Overflow::Wrap);
     let mut words = args.iter_from(2);
     while let Some(word) = words.next() {
@@ -125,7 +125,7 @@ fn parse_steps(args: Args) -> Outcome<Vec<Step>> {
         match (&*name, words.len()) {
             (b"overflow", 1..) => overflow = parse_overflow(parse::value(&mut words)?)?,
             (b"get", 2..) | (b"set" | b"incrby", 3..) => {
-                steps.push(parse_step(&name, &mut words, overflow)?);
+                steps.push(parse_step(session, &name, &mut words, overflow)?);
             }
             _ => return Err(SYNTAX),
         }
@@ -143,6 +143,7 @@ fn parse_overflow(word: &[u8]) -> Outcome<Overflow> {
 }
 
 fn parse_step<'a>(
+    session: &Session,
     name: &[u8],
     words: &mut impl Iterator<Item = &'a [u8]>,
     overflow: Overflow,
@@ -153,7 +154,9 @@ fn parse_step<'a>(
         [b'#', index @ ..] => (field.offset_of(parse::offset(index)?)).or(Err(BAD_OFFSET))?,
         bits => parse::offset(bits)?,
     };
-    let last_bit = offset.checked_add(u64::from(field.bits()) - 1);
+    let last_bit = session
+        .check_offset(offset)?
+        .checked_add(u64::from(field.bits()) - 1);
     let byte_len = last_bit.ok_or(BAD_OFFSET)? / 8 + 1;
     let action = match name {
         b"get" => Action::Get,

@@ -21,6 +21,12 @@ pub struct Command {
     pub in_scripts: bool,
     /// Whether its arguments are kept out of the slow log.
     pub is_private: bool,
+    /// Outside a transaction, a request is put off until this is true.
+    pub is_ready: Option<fn(&mut Session, Args) -> bool>,
+    /// Whether it may replace the database's handle, so that later requests need a new batch.
+    pub ends_batch: bool,
+    /// Whether [`Command::read`] counts its keys as hits and misses.
+    counts_lookups: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -64,6 +70,9 @@ impl Command {
                 Handler::Local(_) | Handler::Exec | Handler::Family(_)
             ),
             is_private: false,
+            is_ready: None,
+            ends_batch: false,
+            counts_lookups: true,
         }
     }
 
@@ -96,6 +105,30 @@ impl Command {
         self
     }
 
+    pub const fn once(mut self, is_ready: fn(&mut Session, Args) -> bool) -> Self {
+        self.is_ready = Some(is_ready);
+        self
+    }
+
+    pub const fn ends_batch(mut self) -> Self {
+        self.ends_batch = true;
+        self
+    }
+
+    /// For a read whose handler counts its hits and misses, or whose lookups Redis does not count.
+    pub const fn uncounted(mut self) -> Self {
+        self.counts_lookups = false;
+        self
+    }
+
+    /// The command as a standby runs it: a script gets a snapshot, and fails only if it writes.
+    pub fn on_standby(&'static self) -> &'static Self {
+        (super::table::ON_STANDBY
+            .iter()
+            .find(|twin| twin.name == self.name))
+        .unwrap_or(self)
+    }
+
     /// Runs a command that does not write. Returns how many requests it answered.
     pub fn read(
         &self,
@@ -105,7 +138,14 @@ impl Command {
         source: Source,
     ) -> Outcome<usize> {
         match self.handler {
-            Handler::Read(handler) => handler(session, requests.get(index), source).map(|()| 1),
+            Handler::Read(handler) => {
+                let args = requests.get(index);
+                handler(session, args, source)?;
+                for name in self.keys(args).filter(|_| self.counts_lookups) {
+                    session.note_lookups(1, source.info(session.key(name))?.is_some().into());
+                }
+                Ok(1)
+            }
             Handler::ReadRun(handler) => handler(session, requests, index, source),
             _ => unreachable!("{} reads no key", self.name),
         }

@@ -34,10 +34,10 @@ pub fn set(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
     let mut allowed = true;
     for (condition, operand) in presence.into_iter().chain(comparison) {
-        allowed = allowed && condition.holds(tx, &key, operand)?;
+        allowed = allowed && condition.holds(session, tx, &key, operand)?;
     }
     if get {
-        value::send(&mut session.reply, Source::Transaction(tx), &key)?;
+        value::send(session, Source::Transaction(tx), &key)?;
     } else {
         (session.reply).optional(allowed.then_some("OK"), Reply::status);
     }
@@ -72,7 +72,7 @@ pub fn getex(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
         }
     }
     let key = session.key(&args[1]);
-    if value::send(&mut session.reply, Source::Transaction(tx), &key)? && lifetime.is_some() {
+    if value::send(session, Source::Transaction(tx), &key)? && lifetime.is_some() {
         match deadline(lifetime, args, tx)? {
             Some(deadline) => deadline.apply(session, tx, &key)?,
             None => expiry::remove(session, tx, &key)?,
@@ -95,7 +95,7 @@ pub fn delex(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
         let Some(condition) = Condition::comparison(&parse::keyword(&args[2])) else {
             return refuse("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
         };
-        doomed = condition.holds(tx, &key, &args[3])?;
+        doomed = condition.holds(session, tx, &key, &args[3])?;
     }
     if doomed {
         keys::delete(session, tx, &key)?;
@@ -178,10 +178,11 @@ impl Condition {
         }
     }
 
-    fn holds(self, view: &View, key: &Key, operand: &[u8]) -> Outcome<bool> {
+    fn holds(self, session: &Session, view: &View, key: &Key, operand: &[u8]) -> Outcome<bool> {
         let len = match self {
             Self::Missing | Self::Present => view.info(key)?.map(|info| info.byte_len),
-            _ => byte_len(view, key)?,
+            // Redis counts a comparison as a hit, but a missing key as no miss.
+            _ => byte_len(view, key)?.inspect(|_| session.note_lookups(1, 1)),
         };
         Ok(match (self, len) {
             (Self::Missing, len) => len.is_none(),

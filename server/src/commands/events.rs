@@ -1,6 +1,6 @@
 //! The `SHELF.` commands on events and their users. Events are in database 0, where reports read.
 
-use bitshelf::{Forgotten, Space, Transaction, View};
+use bitshelf::{Space, Transaction, View};
 use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::{Decimal, Error, Event, Reports, Time, User, UserActivity, track_all};
 
@@ -75,27 +75,6 @@ fn record(session: &mut Session, tx: &mut Transaction, events: &[Event]) -> Outc
     let firsts = track_all(tx, events).map_err(|error| Failure::from(error).during_write())?;
     (session.server.changes).add(firsts.iter().filter(|is_first| **is_first).count());
     (firsts.into_iter()).for_each(|is_first| session.reply.bit(is_first));
-    Ok(())
-}
-
-/// `SHELF.FORGET id...` erases users from every database. It names the keys that it had to leave.
-pub fn forget(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
-    let Forgotten { known, keys, .. } = bitshelf_analytics::forget(tx, args.iter_from(1))?;
-    session.server.changes.add(keys.changed_keys as usize);
-    // Earlier requests may have named these users.
-    session.server.slowlog.entries.lock().clear();
-    let reply = &mut session.reply;
-    reply.map(3);
-    for (name, count) in [
-        ("forgotten", known),
-        ("undeclared_keys", keys.undeclared_keys),
-    ] {
-        reply.bulk(name);
-        reply.unsigned(count);
-    }
-    reply.bulk("first_undeclared");
-    reply.array(keys.first_undeclared.len());
-    (keys.first_undeclared.iter()).for_each(|key| reply.bulk(key.name()));
     Ok(())
 }
 

@@ -35,6 +35,14 @@ impl Timing {
         }
     }
 
+    pub fn in_millis(absolute: bool) -> Self {
+        let unit_millis = 1;
+        Self {
+            unit_millis,
+            absolute,
+        }
+    }
+
     pub fn of_option(name: &[u8]) -> Option<Self> {
         matches!(name, b"ex" | b"px" | b"exat" | b"pxat").then(|| Self::of_command(name))
     }

@@ -33,6 +33,12 @@ pub fn select(session: &mut Session, args: Args) -> Outcome {
     Ok(())
 }
 
+/// `READONLY` and `READWRITE`, which clients send to a replica before they read from it.
+pub fn readonly(session: &mut Session, _: Args) -> Outcome {
+    session.reply.ok();
+    Ok(())
+}
+
 pub fn quit(session: &mut Session, _: Args) -> Outcome {
     session.closing = true;
     session.reply.ok();
@@ -118,7 +124,7 @@ pub fn hello(session: &mut Session, args: Args) -> Outcome {
     reply.integer(if resp3 { 3 } else { 2 });
     reply.bulk("id");
     reply.unsigned(session.client.id);
-    let role = (session.server.following.as_ref()).map_or("master", |_| "replica");
+    let role = session.server.following().map_or("master", |_| "replica");
     for word in ["mode", "standalone", "role", role, "modules"] {
         reply.bulk(word);
     }

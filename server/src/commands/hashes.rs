@@ -12,7 +12,7 @@ use crate::session::Session;
 const LONGEST_RUN: usize = 2048;
 const RUN_BYTES: usize = 128 * 1024;
 /// What the engine takes for each field that it writes, besides copies of its bytes.
-const PAIR_OVERHEAD_BYTES: usize = 160;
+pub const PAIR_OVERHEAD_BYTES: usize = 160;
 
 /// Opens a hash, with the memory for its longest value.
 pub fn open(session: &Session, name: &[u8], view: &View) -> Outcome<(HashView, Option<Lease>)> {
@@ -71,6 +71,7 @@ pub fn hget(session: &mut Session, requests: &Requests, at: usize, view: Source)
         }
         Ok::<_, Failure>(())
     })?;
+    session.note_lookups(fields.len(), fields.len() * usize::from(!hash.is_empty()));
     Ok(fields.len())
 }
 

@@ -12,16 +12,18 @@ use crate::protocol::Args;
 use crate::session::Session;
 use crate::shared::Shared;
 use crate::stats::Tally;
+use crate::usage;
 
 type Section = fn(&mut Text, &Shared, &View) -> Outcome;
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 12] = [
     ("Server", server),
     ("Clients", clients),
     ("Memory", memory),
     ("Persistence", persistence),
     ("Stats", stats),
     ("Replication", replication),
+    ("CPU", processor),
     ("Commandstats", commands),
     ("Errorstats", errors),
     ("Unsupported", unsupported),
@@ -60,6 +62,12 @@ impl Text {
         write!(self.0, "{name}:{value}\r\n").expect("a string takes any text");
     }
 
+    fn size(&mut self, name: &str, bytes: u64) {
+        let mebibytes = bytes as f64 / f64::from(1 << 20);
+        self.field(name, bytes);
+        self.field(format!("{name}_human"), format!("{mebibytes:.2}M"));
+    }
+
     fn tally(&mut self, prefix: &str, tally: &Tally) {
         for (name, count) in tally.counts() {
             self.field(format!("{prefix}_{name}"), format!("count={count}"));
@@ -86,18 +94,17 @@ fn server(text: &mut Text, server: &Shared, view: &View) -> Outcome {
 fn clients(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     text.field("connected_clients", server.clients.count());
     text.field("maxclients", server.config.max_clients);
-    text.field("blocked_clients", 0);
+    text.field("blocked_clients", server.waiters.count());
     Ok(())
 }
 
 fn memory(text: &mut Text, server: &Shared, _: &View) -> Outcome {
-    let stats = server.db.stats()?;
+    let stats = server.db().stats()?;
     let used = stats.cache_bytes + stats.unwritten_bytes + server.pool.used() as u64;
-    text.field("used_memory", used);
-    text.field(
-        "used_memory_human",
-        format!("{:.2}M", used as f64 / f64::from(1 << 20)),
-    );
+    text.size("used_memory", used);
+    if let Some(resident) = usage::resident_bytes() {
+        text.size("used_memory_rss", resident);
+    }
     text.field("maxmemory", 0);
     text.field("maxmemory_policy", "noeviction");
     text.field("bitshelf_cache_budget", stats.cache_budget);
@@ -109,7 +116,7 @@ fn memory(text: &mut Text, server: &Shared, _: &View) -> Outcome {
 }
 
 fn persistence(text: &mut Text, server: &Shared, _: &View) -> Outcome {
-    let stats = server.db.stats()?;
+    let stats = server.db().stats()?;
     text.field("loading", 0);
     text.field("rdb_changes_since_last_save", server.changes.get());
     text.field("rdb_bgsave_in_progress", 0);
@@ -130,12 +137,20 @@ fn persistence(text: &mut Text, server: &Shared, _: &View) -> Outcome {
 }
 
 fn stats(text: &mut Text, server: &Shared, _: &View) -> Outcome {
-    let calls = super::all().map(|command| server.stats.of(command).calls.get());
-    text.field("total_commands_processed", calls.sum::<u64>());
+    text.field("total_commands_processed", server.stats.calls());
+    text.field("instantaneous_ops_per_sec", server.stats.calls_per_second());
     for (name, counter) in server.stats.named_totals() {
         text.field(name, counter.get());
     }
     text.field("evicted_keys", 0);
+    Ok(())
+}
+
+fn processor(text: &mut Text, _: &Shared, _: &View) -> Outcome {
+    if let Some([user, system]) = usage::processor_seconds() {
+        text.field("used_cpu_sys", format!("{system:.6}"));
+        text.field("used_cpu_user", format!("{user:.6}"));
+    }
     Ok(())
 }
 
@@ -168,16 +183,16 @@ fn unsupported(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     Ok(())
 }
 
-fn replication(text: &mut Text, server: &Shared, _: &View) -> Outcome {
-    text.field(
-        "role",
-        server.following.as_ref().map_or("master", |_| "slave"),
-    );
-    if let Some(status) = &server.following {
-        let status = status.lock();
+fn replication(text: &mut Text, server: &Shared, view: &View) -> Outcome {
+    text.field("role", server.following().map_or("master", |_| "slave"));
+    if let Some(following) = server.following() {
+        let (status, (host, port)) = (
+            following.status.lock().clone(),
+            following.primary.host_and_port(),
+        );
         let lag = status.current_at.map(|time| time.elapsed());
-        text.field("master_host", &status.host);
-        text.field("master_port", status.port);
+        text.field("master_host", host);
+        text.field("master_port", port);
         text.field(
             "master_link_status",
             status.problem.as_ref().map_or("up", |_| "down"),
@@ -186,6 +201,7 @@ fn replication(text: &mut Text, server: &Shared, _: &View) -> Outcome {
             "master_last_io_seconds_ago",
             lag.map_or(-1, |lag| lag.as_secs() as i64),
         );
+        text.field("slave_repl_offset", view.version());
         text.field("slave_read_only", 1);
         text.field(
             "bitshelf_lag_ms",
@@ -198,7 +214,20 @@ fn replication(text: &mut Text, server: &Shared, _: &View) -> Outcome {
             );
         }
     }
-    text.field("connected_slaves", server.feeds.count());
+    let followers = server.followers.list();
+    text.field("connected_slaves", followers.len());
+    for (index, (host, progress)) in followers.into_iter().enumerate() {
+        let (port, offset) = (progress.port, progress.version);
+        let (state, lag) = match progress.current_at {
+            Some(time) => ("online", time.elapsed().as_secs()),
+            None => ("send_bulk", 0),
+        };
+        text.field(
+            format!("slave{index}"),
+            format!("ip={host},port={port},state={state},offset={offset},lag={lag}"),
+        );
+    }
+    text.field("master_repl_offset", view.version());
     Ok(())
 }
 

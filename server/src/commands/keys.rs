@@ -34,6 +34,7 @@ pub fn exists(session: &mut Session, args: Args, view: Source) -> Outcome {
     for name in args.iter_from(1) {
         found += i64::from(view.info(session.key(name))?.is_some());
     }
+    session.note_lookups(args.len() - 1, found as usize);
     session.reply.integer(found);
     Ok(())
 }
@@ -119,6 +120,7 @@ pub fn copy(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome 
     if from == to {
         return Err(SAME_KEY);
     }
+    session.note_lookups(1, tx.info(&from)?.is_some().into());
     let copied = (replaces || tx.info(&to)?.is_none()) && tx.copy(&from, &to)?;
     session.note_changes(&to, copied.into());
     session.reply.bit(copied);

@@ -36,7 +36,7 @@ pub fn getbit(
     let leader = requests.get(at);
     let on_its_key = (requests.iter_from(at).take(MOST_BITS))
         .take_while(|args| args.len() == 3 && args[0] == leader[0] && args[1] == leader[1]);
-    let offsets = on_its_key.map_while(|args| parse::offset(&args[2]).ok());
+    let offsets = on_its_key.map_while(|args| session.offset(&args[2]).ok());
     if let offsets @ [_, _, ..] = &offsets.collect::<SmallVec<[u64; 1]>>()[..] {
         match (view.get_many(session.key(&leader[1]), offsets)).map_err(Failure::from) {
             Ok(bits) => bits.into_iter().for_each(|bit| session.reply.bit(bit)),
@@ -46,15 +46,21 @@ pub fn getbit(
                 session.reply.relieve().ok();
             }),
         }
+        let exists = view.info(session.key(&leader[1]))?.is_some();
+        session.note_lookups(offsets.len(), offsets.len() * usize::from(exists));
         return Ok(offsets.len());
     }
+    let largest = session.server.config.largest_offset;
     let answer = |reply: &mut Reply, args: Args, found: Option<Found>| {
         let get = |offset| found.map_or(Ok(false), |found| found.get(offset)).ok();
-        let bit = parse::offset(&args[2]).ok().and_then(get);
+        let offset = parse::offset(&args[2]).ok();
+        let bit = offset.filter(|offset| *offset <= largest).and_then(get);
         bit.map(|bit| reply.bit(bit)).is_some()
     };
     let alone = |session: &mut Session, args: Args, view: Source| {
-        let bit = view.get(session.key(&args[1]), parse::offset(&args[2])?)?;
+        let key = session.key(&args[1]);
+        let bit = view.get(&key, session.offset(&args[2])?)?;
+        session.note_lookups(1, (bit || view.info(&key)?.is_some()).into());
         session.reply.bit(bit);
         Ok(())
     };
@@ -90,16 +96,17 @@ fn run(
         args.len() == words && args[0] == leader[0] && args[1].len() <= Key::MAX_BYTES
     });
     let keys: SmallVec<[Key; KEYS_AHEAD]> = alike.map(|args| session.key(&args[1])).collect();
-    let mut answered = 0;
+    let (mut answered, mut hits) = (0, 0);
     for found in view.find_each(if keys.len() > 1 { &keys } else { &[] }) {
-        let start = session.reply.mark();
+        let (start, is_hit) = (session.reply.mark(), matches!(found, Ok(Some(_))));
         if !found.is_ok_and(|found| answer(&mut session.reply, requests.get(at + answered), found))
         {
             session.reply.rewind(start);
             break;
         }
-        answered += 1;
+        (answered, hits) = (answered + 1, hits + usize::from(is_hit));
     }
+    session.note_lookups(answered, hits);
     match answered {
         0 => alone(session, leader, view).map(|()| 1),
         _ => Ok(answered),

@@ -8,9 +8,11 @@ mod client;
 mod command;
 mod conditional;
 mod counters;
+mod dump;
 mod events;
 mod expiry;
 mod failure;
+mod forget;
 mod handshake;
 mod hash_scan;
 mod hashes;
@@ -20,6 +22,7 @@ mod keys;
 mod lookups;
 mod multi;
 pub mod parse;
+mod replication;
 mod scan;
 #[cfg(feature = "lua")]
 mod scripts;
@@ -42,6 +45,7 @@ use foldhash::HashMap;
 #[cfg(feature = "lua")]
 pub use bit_run::write_bits;
 pub use command::{Command, Handler, InMulti};
+pub use expiry::unix_millis;
 pub use failure::{Failure, Outcome, refuse};
 pub use store::EarlyResult;
 use unsupported::Unknown;
@@ -91,7 +95,12 @@ pub fn find(args: Args) -> Outcome<&'static Command> {
 pub fn find_for(session: &Session, args: Args) -> Outcome<&'static Command> {
     let stats = &session.server.stats;
     match resolve(args) {
-        Ok(command) => check(command, args).inspect_err(|_| stats.of(command).rejected.add(1)),
+        Ok(mut command) => {
+            if session.server.following().is_some() {
+                command = command.on_standby();
+            }
+            check(command, args).inspect_err(|_| stats.of(command).rejected.add(1))
+        }
         Err(unknown) => {
             if !session.is_stranger() {
                 stats.note_unsupported(&unknown.name(args));

@@ -2,22 +2,30 @@
 
 use bitshelf::Transaction;
 
-use super::{Outcome, Source, parse, refuse};
+use super::{Failure, Outcome, Source, parse, refuse};
 use crate::protocol::Args;
 use crate::scripts::{Access, Invocation};
 use crate::session::Session;
 
+const READ_ONLY_SCRIPT: Failure =
+    Failure::fixed("ERR Write commands are not allowed from read-only scripts.");
+
 /// `EVAL` and `EVALSHA`.
 pub fn eval(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
-    run(session, args, Access::Write(tx))
+    run(session, args, Access::Write(tx), READ_ONLY_SCRIPT)
 }
 
 /// `EVAL_RO` and `EVALSHA_RO`.
 pub fn eval_ro(session: &mut Session, args: Args, view: Source) -> Outcome {
-    run(session, args, Access::Read(&view))
+    run(session, args, Access::Read(&view), READ_ONLY_SCRIPT)
 }
 
-fn run(session: &mut Session, args: Args, access: Access) -> Outcome {
+pub fn eval_on_standby(session: &mut Session, args: Args, view: Source) -> Outcome {
+    let refusal = bitshelf::Error::ReadOnly.into();
+    run(session, args, Access::Read(&view), refusal)
+}
+
+fn run(session: &mut Session, args: Args, access: Access, write_refusal: Failure) -> Outcome {
     let scripts = &session.server.scripts;
     let is_by_digest = parse::keyword(&args[0]).starts_with(b"evalsha");
     if is_by_digest && args[1].len() != 40 {
@@ -32,10 +40,12 @@ fn run(session: &mut Session, args: Args, access: Access) -> Outcome {
         true => scripts.find(&args[1])?,
         false => scripts.load(&args[1])?,
     };
+    let may_write = script.may_write && matches!(access, Access::Write(_));
     let invocation = Invocation {
         script: &script,
         words: args.skip(3),
         keys,
+        write_refusal: (!may_write).then_some(&write_refusal),
     };
     scripts.run(session, invocation, access)
 }

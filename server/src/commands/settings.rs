@@ -29,10 +29,10 @@ fn adjustable(server: &Shared) -> Vec<(&'static str, &AtomicI64, i64, i64)> {
 }
 
 /// The settings that tools ask about, with the values under which Redis would behave alike.
-pub fn get(session: &mut Session, args: Args) -> Outcome {
-    let (server, config) = (session.server, &session.server.config);
+fn fixed(server: &Shared) -> Vec<(&'static str, String)> {
+    let config = &server.config;
     let longest = (server.allowance.argument_bytes).min(server.allowance.request_bytes);
-    let mut settings = vec![
+    vec![
         ("appendfsync", "always".to_owned()),
         ("appendonly", "yes".to_owned()),
         ("bind", config.address.ip().to_string()),
@@ -48,7 +48,11 @@ pub fn get(session: &mut Session, args: Args) -> Outcome {
         ("proto-max-bulk-len", longest.to_string()),
         ("save", String::new()),
         ("timeout", "0".to_owned()),
-    ];
+    ]
+}
+
+pub fn get(session: &mut Session, args: Args) -> Outcome {
+    let (server, mut settings) = (session.server, fixed(session.server));
     settings.extend(
         adjustable(server)
             .into_iter()
@@ -76,6 +80,10 @@ pub fn set(session: &mut Session, args: Args) -> Outcome {
             format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {why}")
         };
         let is_named = |name: &str| args[at].eq_ignore_ascii_case(name.as_bytes());
+        let has_value = |value: &str| args[at + 1].eq_ignore_ascii_case(value.as_bytes());
+        if (fixed(session.server).iter()).any(|(name, value)| is_named(name) && has_value(value)) {
+            continue;
+        }
         let Some(&(_, setting, least, most)) = known.iter().find(|known| is_named(known.0)) else {
             session.server.stats.note_unsupported("config|set");
             return refuse(failed("bitshelf takes its settings from the command line"));

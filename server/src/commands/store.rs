@@ -16,6 +16,8 @@ pub struct Plan {
     destination: Key,
     expr: Expr,
     answer: Answer,
+    /// The keys that the command names as its sources, and how many of them exist.
+    lookups: (usize, usize),
     _lease: Option<Lease>,
 }
 
@@ -56,6 +58,7 @@ impl Plan {
         early: Option<EarlyResult>,
     ) -> Outcome {
         let key = &self.destination;
+        session.note_lookups(self.lookups.0, self.lookups.1);
         if self.answer == Answer::Length(0) {
             session.note_changes(key, tx.delete(key)?.into());
             session.reply.integer(0);
@@ -79,6 +82,7 @@ pub fn shelf_store(session: &Session, args: Args, _: &View) -> Outcome<Plan> {
         destination: session.key(&args[1]),
         expr: shelf::expression(session, &args[2])?,
         answer: Answer::Count,
+        lookups: (0, 0),
         _lease: None,
     })
 }
@@ -86,8 +90,12 @@ pub fn shelf_store(session: &Session, args: Args, _: &View) -> Outcome<Plan> {
 pub fn bitop(session: &Session, args: Args, view: &View) -> Outcome<Plan> {
     let _lease = session.lease(args.len() * SOURCE_BYTES)?;
     let keys: Vec<Key> = args.iter_from(3).map(|name| session.key(name)).collect();
-    let longest = |len: u64, key| Ok(len.max(byte_len(view, key)?.unwrap_or(0)));
-    let len: Outcome<u64> = keys.iter().try_fold(0, longest);
+    let mut found = 0;
+    let len: Outcome<u64> = keys.iter().try_fold(0, |longest: u64, key| {
+        let len = byte_len(view, key)?;
+        found += usize::from(len.is_some());
+        Ok(longest.max(len.unwrap_or(0)))
+    });
     let (first, others) = (Expr::key(&keys[0]), &keys[1..]);
     let expr = match (&*parse::keyword(&args[1]), others.is_empty()) {
         (b"and", _) => Expr::all(&keys),
@@ -115,6 +123,7 @@ pub fn bitop(session: &Session, args: Args, view: &View) -> Outcome<Plan> {
         destination: session.key(&args[2]),
         expr,
         answer: Answer::Length(len?),
+        lookups: (keys.len(), found),
         _lease,
     })
 }

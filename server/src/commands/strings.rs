@@ -10,15 +10,16 @@ use crate::session::Session;
 
 pub fn get(session: &mut Session, args: Args, view: Source) -> Outcome {
     let key = session.key(&args[1]);
-    value::send(&mut session.reply, view, &key).map(drop)
+    value::send(session, view, &key).map(drop)
 }
 
 pub fn mget(session: &mut Session, args: Args, view: Source) -> Outcome {
     session.reply.array(args.len() - 1);
     for name in args.iter_from(1) {
         let key = session.key(name);
-        match value::send(&mut session.reply, view, &key) {
+        match value::send(session, view, &key) {
             Err(_) if (view.info(&key)?).is_some_and(|info| info.kind != KeyKind::Bitmap) => {
+                session.note_lookups(1, 1);
                 session.reply.null();
             }
             sent => drop(sent?),
@@ -85,7 +86,7 @@ fn overwrite(session: &Session, tx: &mut Transaction, key: &Key, at: u64, new: &
 
 pub fn getdel(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
-    if value::send(&mut session.reply, Source::Transaction(tx), &key)? {
+    if value::send(session, Source::Transaction(tx), &key)? {
         keys::delete(session, tx, &key)?;
     }
     Ok(())
@@ -93,7 +94,7 @@ pub fn getdel(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
 
 pub fn getset(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
-    value::send(&mut session.reply, Source::Transaction(tx), &key)?;
+    value::send(session, Source::Transaction(tx), &key)?;
     replace_pairs(session, args, tx)
 }
 

@@ -8,9 +8,9 @@ use super::command::{Command, Handler, KeyPositions};
 #[cfg(feature = "lua")]
 use super::scripts;
 use super::{
-    admin, bit_run, bit_search, bitfield, client, conditional, counters, events, expiry, handshake,
-    hash_scan, hashes, info, introspection, keys, lookups, multi, scan, settings, shelf, slowlog,
-    store, strings, value, values,
+    admin, bit_run, bit_search, bitfield, client, conditional, counters, dump, events, expiry,
+    forget, handshake, hash_scan, hashes, info, introspection, keys, lookups, multi, replication,
+    scan, settings, shelf, slowlog, store, strings, value, values,
 };
 use crate::protocol::Args;
 use crate::session::Session;
@@ -38,7 +38,7 @@ pub static COMMANDS: &[Command] = &[
     on("bitop", -4, KeyPositions(2, -1, 1), Store(store::bitop)).long_if(sources_are_large),
 
     on("get", 2, KEY, ReadRun(lookups::get)).long_if(key_is_large),
-    on("mget", -2, KEYS, Read(strings::mget)).long_if(keys_are_large),
+    on("mget", -2, KEYS, Read(strings::mget)).uncounted().long_if(keys_are_large),
     on("getrange", 4, KEY, Read(strings::getrange)).long_if(key_is_large),
     on("substr", 4, KEY, Read(strings::getrange)).long_if(key_is_large),
     on("strlen", 2, KEY, Read(strings::strlen)),
@@ -82,12 +82,14 @@ pub static COMMANDS: &[Command] = &[
     on("del", -2, KEYS, Write(keys::del)),
     on("unlink", -2, KEYS, Write(keys::del)),
     on("exists", -2, KEYS, ReadRun(lookups::exists)),
-    on("touch", -2, KEYS, Read(keys::exists)),
+    on("touch", -2, KEYS, Read(keys::exists)).uncounted(),
     on("type", 2, KEY, Read(keys::type_of)),
     on("rename", 3, TWO_KEYS, Write(keys::rename)),
     on("renamenx", 3, TWO_KEYS, Write(keys::rename)),
     on("copy", -3, TWO_KEYS, Write(keys::copy)),
     on("move", 3, KEY, Write(keys::move_to_database)),
+    on("dump", 2, KEY, Read(dump::dump)).long_if(key_is_large),
+    on("restore", -4, KEY, Write(dump::restore)),
     on("flushdb", -1, NO_KEY, Write(keys::flush)),
     on("flushall", -1, NO_KEY, Write(keys::flush)),
     on("keys", 2, NO_KEY, Read(scan::keys)).long(),
@@ -95,7 +97,7 @@ pub static COMMANDS: &[Command] = &[
     on("dbsize", 1, NO_KEY, Read(scan::dbsize)).long(),
     on("randomkey", 1, NO_KEY, Read(scan::randomkey)).long(),
     on("memory", -2, NO_KEY, Family(&[
-        on("memory|usage", -3, KeyPositions(2, 2, 1), Read(keys::memory_usage)).long(),
+        on("memory|usage", -3, KeyPositions(2, 2, 1), Read(keys::memory_usage)).uncounted().long(),
         on("memory|help", 2, NO_KEY, Local(introspection::help)),
     ])),
 
@@ -112,7 +114,7 @@ pub static COMMANDS: &[Command] = &[
     on("multi", 1, NO_KEY, Local(multi::multi)).in_multi(Runs),
     on("exec", 1, NO_KEY, Exec).in_multi(Runs).private(),
     on("discard", 1, NO_KEY, Local(multi::discard)).in_multi(Runs),
-    on("watch", -2, KEYS, Read(multi::watch)).in_multi(Runs).in_scripts(false),
+    on("watch", -2, KEYS, Read(multi::watch)).uncounted().in_multi(Runs).in_scripts(false),
     on("unwatch", 1, NO_KEY, Local(multi::unwatch)),
 
     on("shelf.count", 2, NO_KEY, Read(shelf::count)).long(),
@@ -125,13 +127,22 @@ pub static COMMANDS: &[Command] = &[
     on("shelf.values", -2, NO_KEY, Family(values::COMMANDS)),
     on("shelf.track", -3, NO_KEY, WriteRun(events::track)),
     on("shelf.alias", -3, NO_KEY, Write(events::alias)),
-    on("shelf.forget", -2, NO_KEY, Write(events::forget)).private(),
+    on("shelf.forget", -2, NO_KEY, Write(forget::forget)).private(),
     on("shelf.declare", -2, KEY, Write(events::declare)),
     on("shelf.calendar", -3, NO_KEY, Read(events::calendar)).long(),
     on("shelf.streaks", -3, NO_KEY, Read(events::streaks)).long(),
     on("shelf.ship", 2, NO_KEY, Local(crate::standby::ship)).in_multi(Refused).private(),
+    on("shelf.ack", 3, NO_KEY, Local(crate::standby::acknowledge)).long().in_multi(Refused).private(),
     on("shelf.offsets", -2, NO_KEY, Read(shelf::offsets_of)).long_if(has_many_words),
     on("shelf.ids", -2, NO_KEY, Read(shelf::ids_of)).long_if(has_many_words),
+
+    on("role", 1, NO_KEY, Read(replication::role)).in_scripts(false),
+    on("replicaof", 3, NO_KEY, Local(replication::replicaof)).in_multi(Refused).ends_batch(),
+    on("slaveof", 3, NO_KEY, Local(replication::replicaof)).in_multi(Refused).ends_batch(),
+    on("wait", 3, NO_KEY, Local(replication::wait)).once(replication::is_wait_over),
+    on("waitaof", 4, NO_KEY, Local(replication::wait)).once(replication::is_wait_over),
+    on("readonly", 1, NO_KEY, Local(handshake::readonly)),
+    on("readwrite", 1, NO_KEY, Local(handshake::readonly)),
 
     on("hello", -1, NO_KEY, Local(handshake::hello)).before_auth().private(),
     on("auth", -2, NO_KEY, Local(handshake::auth)).before_auth().private(),
@@ -203,6 +214,15 @@ pub static COMMANDS: &[Command] = &[
         on("script|flush", -2, NO_KEY, Local(admin::script_flush)),
         on("script|help", 2, NO_KEY, Local(introspection::help)),
     ])),
+];
+
+/// See [`Command::on_standby`].
+#[rustfmt::skip]
+pub static ON_STANDBY: &[Command] = &[
+    #[cfg(feature = "lua")]
+    on("eval", -3, NO_KEY, Read(scripts::eval_on_standby)).in_scripts(false).long(),
+    #[cfg(feature = "lua")]
+    on("evalsha", -3, NO_KEY, Read(scripts::eval_on_standby)).in_scripts(false).long(),
 ];
 
 /// `COMMAND` with no subcommand.

@@ -44,13 +44,12 @@ const REASONS: &[(&str, &str)] = &[
         "monitor psubscribe publish pubsub punsubscribe spublish ssubscribe subscribe unsubscribe",
     ),
     (
-        "bitshelf has no cluster, and its standby is `bitshelf serve --follow`",
-        "asking cluster failover psync readonly readwrite replconf replicaof sentinel slaveof sync \
-         wait waitaof",
+        "bitshelf has no cluster or Sentinel, and its standby is `bitshelf serve --follow`",
+        "asking cluster failover psync replconf sentinel sync",
     ),
     (
-        "bitshelf has no RDB format; use `bitshelf migrate` or `bitshelf backup`",
-        "dump migrate restore",
+        "bitshelf connects to no server for a client; use `bitshelf migrate --to`, or DUMP",
+        "migrate",
     ),
     (
         "bitshelf takes its settings from the command line",
@@ -58,7 +57,7 @@ const REASONS: &[(&str, &str)] = &[
     ),
     (
         "bitshelf does not have this Redis command",
-        "bgrewriteaof debug increx lcs module msetex object role swapdb",
+        "bgrewriteaof debug increx lcs module msetex object swapdb",
     ),
 ];
 

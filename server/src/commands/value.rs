@@ -9,6 +9,7 @@ use super::failure::WRONG_TYPE;
 use super::{Failure, Outcome, Source, refuse};
 use crate::limits::STRING_BYTES;
 use crate::protocol::Reply;
+use crate::session::Session;
 
 /// Longer values are streamed from their snapshot and take no room among the replies.
 pub const BUFFERED_BYTES: u64 = 256 * 1024;
@@ -32,6 +33,31 @@ pub fn check_spellable(len: u64) -> Outcome {
     Ok(())
 }
 
+/// Cuts a key back to its last set bit, if it is too long to be spelled out and has no bit that
+/// makes it so. One stray offset would otherwise spoil `GET` for good.
+pub fn shorten_if_overlong(tx: &mut Transaction, key: &Key) -> Outcome {
+    const OFFSETS_AT_A_TIME: usize = 64 * 1024;
+    let Some(info) = tx.info(key)?.filter(|info| info.byte_len > STRING_BYTES) else {
+        return Ok(());
+    };
+    if tx.first_set(key, STRING_BYTES * 8)?.is_some() {
+        return Ok(());
+    }
+    let mut rewrite = || {
+        let mut offsets = tx.iter(key)?.peekable();
+        tx.delete(key)?;
+        tx.declare(key, info.per_user)?;
+        tx.grow(key, 0)?;
+        tx.expire_at(key, info.expires_at)?;
+        while offsets.peek().is_some() {
+            let some = offsets.by_ref().take(OFFSETS_AT_A_TIME);
+            tx.set_many(key, &some.collect::<Result<Vec<_>, _>>()?)?;
+        }
+        Ok(())
+    };
+    rewrite().map_err(Failure::of_lost_write)
+}
+
 /// Passes the value to `take` piece by piece.
 pub fn read(view: &View, key: &Key, len: u64, mut take: impl FnMut(&[u8])) -> Outcome {
     const PIECE_BYTES: u64 = 32 * 1024;
@@ -46,8 +72,10 @@ pub fn read(view: &View, key: &Key, len: u64, mut take: impl FnMut(&[u8])) -> Ou
 }
 
 /// Replies with the whole value or a null, and returns whether the key exists.
-pub fn send(reply: &mut Reply, source: Source, key: &Key) -> Outcome<bool> {
+pub fn send(session: &mut Session, source: Source, key: &Key) -> Outcome<bool> {
     let mut bitmap = source.bitmap(key)?;
+    session.note_lookups(1, bitmap.info().is_some().into());
+    let reply = &mut session.reply;
     let Some(info) = bitmap.info() else {
         reply.null();
         return Ok(false);

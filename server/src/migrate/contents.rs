@@ -1,5 +1,7 @@
 //! Comparing and copying what keys hold. The entries of one call are all of one kind.
 
+use std::time::Duration;
+
 use bitshelf::{Key, KeyKind, Space, Transaction, View};
 
 use super::source::{Entry, Source};
@@ -22,7 +24,7 @@ impl Contents<'_> {
     }
 
     /// Whether each entry, which has the right kind and length here, is equal in every byte.
-    pub fn are_equal(self, view: &View) -> Result<Vec<bool>, Error> {
+    fn are_equal(self, view: &View) -> Result<Vec<bool>, Error> {
         let keys = self.keys();
         let mut equal = vec![true; keys.len()];
         if self.are_hashes() {
@@ -91,4 +93,44 @@ impl Contents<'_> {
         }
         Ok(())
     }
+}
+
+/// Splits entries into those that differ in `view`, in length, expiry or any byte, and the rest.
+pub fn sort_out(
+    source: &mut Source,
+    view: &View,
+    space: Space,
+    entries: Vec<Entry>,
+) -> Result<(Vec<Entry>, Vec<Entry>), Error> {
+    let (mut stale, mut alike) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let key = Key::in_space(space, &entry.name[..]);
+        match looks_alike(view, &key, &entry, source.expiry_slack())? {
+            true => alike.push(entry),
+            false => stale.push(entry),
+        }
+    }
+    let contents = Contents {
+        source,
+        space,
+        entries: &alike,
+    };
+    let mut equal = contents.are_equal(view)?.into_iter();
+    stale.extend(alike.extract_if(.., |_| equal.next() != Some(true)));
+    Ok((stale, alike))
+}
+
+fn looks_alike(view: &View, key: &Key, theirs: &Entry, slack: Duration) -> Result<bool, Error> {
+    let Some(ours) = view.info(key)?.filter(|ours| ours.kind == theirs.kind) else {
+        return Ok(false);
+    };
+    let same_expiry = match (ours.expires_at, theirs.expires_at) {
+        (Some(a), Some(b)) => a.duration_since(b).unwrap_or_else(|early| early.duration()) <= slack,
+        (a, b) => a == b,
+    };
+    let len = match ours.kind {
+        KeyKind::Hash => view.hash(key)?.len(),
+        _ => ours.byte_len,
+    };
+    Ok(len == theirs.len && same_expiry)
 }

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use bitshelf::{Db, Key, KeyKind, Space, Transaction, View};
+use bitshelf::{Db, Key, KeyKind, Space, Transaction};
 
-use super::contents::Contents;
+use super::contents::{Contents, sort_out};
 use super::ledger::Ledger;
 use super::source::{Entry, Source, Typed, kind_named};
 use super::{MigrationEvent, MigrationReport};
@@ -48,6 +48,10 @@ impl Copier<'_> {
                     None => strings.push(name),
                 },
             }
+        }
+        let mut are_sketches = self.source.are_hyperloglogs(&strings)?.into_iter();
+        for name in strings.extract_if(.., |_| are_sketches.next() == Some(true)) {
+            self.leave(&name, "HyperLogLog");
         }
         self.copy_in_groups(KeyKind::Bitmap, strings)?;
         self.copy_in_groups(KeyKind::Hash, hashes)
@@ -151,38 +155,8 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// Splits entries into those that differ here, in length, expiry or any byte, and the rest.
     fn sort_out(&mut self, entries: Vec<Entry>) -> Result<(Vec<Entry>, Vec<Entry>), Error> {
-        let snapshot = self.db.snapshot()?;
-        let (mut stale, mut alike) = (Vec::new(), Vec::new());
-        for entry in entries {
-            match self.looks_alike(&snapshot, &entry)? {
-                true => alike.push(entry),
-                false => stale.push(entry),
-            }
-        }
-        let mut equal = self.contents(&alike).are_equal(&snapshot)?.into_iter();
-        stale.extend(alike.extract_if(.., |_| equal.next() != Some(true)));
-        Ok((stale, alike))
-    }
-
-    fn looks_alike(&self, view: &View, theirs: &Entry) -> Result<bool, Error> {
-        let key = self.key(theirs);
-        let Some(ours) = view.info(&key)?.filter(|ours| ours.kind == theirs.kind) else {
-            return Ok(false);
-        };
-        let same_expiry = match (ours.expires_at, theirs.expires_at) {
-            (Some(a), Some(b)) => {
-                a.duration_since(b).unwrap_or_else(|early| early.duration())
-                    <= self.source.expiry_slack()
-            }
-            (a, b) => a == b,
-        };
-        let len = match ours.kind {
-            KeyKind::Hash => view.hash(&key)?.len(),
-            _ => ours.byte_len,
-        };
-        Ok(len == theirs.len && same_expiry)
+        sort_out(self.source, &*self.db.snapshot()?, self.space, entries)
     }
 
     fn contents<'a>(&'a mut self, entries: &'a [Entry]) -> Contents<'a> {

@@ -1,11 +1,12 @@
 //! Who the source is, and whether a copy of its keys would be the whole truth.
 
 use bitshelf::View;
-use redis::{Connection, InfoDict};
+use redis::InfoDict;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ledger;
 use crate::Error;
+use crate::remote::Link;
 
 /// The field of `INFO` in which a bitshelf server reports [`has_hidden_state`].
 pub const HIDDEN_STATE_FIELD: &str = "bitshelf_has_ids_or_events";
@@ -45,7 +46,7 @@ impl Identity {
 
 /// Reads `INFO`, if the source allows that, and refuses a source whose keys are not all it has, or
 /// not all it should have.
-pub fn vet(connection: &mut Connection) -> Result<Option<InfoDict>, Error> {
+pub fn vet(connection: &mut Link) -> Result<Option<InfoDict>, Error> {
     let info: InfoDict = match redis::cmd("INFO").query(connection) {
         Ok(info) => info,
         Err(refusal) if refusal.code().is_some() => return Ok(None),
@@ -65,7 +66,7 @@ pub fn vet(connection: &mut Connection) -> Result<Option<InfoDict>, Error> {
 }
 
 /// Earlier bitshelf servers have no [`HIDDEN_STATE_FIELD`], but give ids their offsets from 0 up.
-fn has_ids(connection: &mut Connection) -> Result<bool, Error> {
+fn has_ids(connection: &mut Link) -> Result<bool, Error> {
     let offsets: Vec<u64> = (0..1000).collect();
     let ids: Vec<Option<Vec<u8>>> = redis::cmd("SHELF.IDS").arg(offsets).query(connection)?;
     Ok(ids.iter().any(Option::is_some))

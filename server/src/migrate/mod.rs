@@ -1,4 +1,4 @@
-//! Copies strings and hashes, with their expiry, out of a running Redis.
+//! Copies strings and hashes, with their expiry, out of a running Redis. `to_redis` is the way back.
 
 mod contents;
 mod copier;
@@ -7,15 +7,18 @@ mod identity;
 mod ledger;
 mod leftovers;
 mod source;
+mod to_redis;
+mod upload;
 
 use bitshelf::{Db, Key, Space};
 use copier::Copier;
 pub(crate) use identity::{HIDDEN_STATE_FIELD, has_hidden_state};
 use ledger::Ledger;
 use source::Source;
+pub use to_redis::{MigrationToRedis, ToRedisReport};
 
-use crate::Error;
 use crate::limits::DATABASES;
+use crate::{Error, Remote};
 
 /// A connection to a Redis whose strings and hashes are to be copied. Nothing is written to it.
 ///
@@ -94,7 +97,8 @@ impl Migration {
     /// [`Error::Source`] if the URL is malformed, or Redis is out of reach or refuses to be read.
     /// [`Error::SourceBehind`] or [`Error::SourceHasIds`] if a copy would be incomplete.
     pub fn connect(url: &str) -> Result<Self, Error> {
-        Self::connect_to(&redis::Client::open(url)?)
+        let redis = Remote::new(url).map_err(|error| Error::Source(error.to_string()))?;
+        Self::from_remote(&redis)
     }
 
     /// Like [`Migration::connect`] to a `rediss://` URL, trusting only the authorities in a PEM file.
@@ -104,12 +108,16 @@ impl Migration {
     /// As [`Migration::connect`], and [`Error::Tls`] if the file cannot be read.
     #[cfg(feature = "tls")]
     pub fn connect_trusting(url: &str, authorities: &std::path::Path) -> Result<Self, Error> {
-        let certificates = crate::net::trusting_only(authorities)?;
-        Self::connect_to(&redis::Client::build_with_tls(url, certificates)?)
+        Self::from_remote(&Remote::trusting(url, authorities)?)
     }
 
-    fn connect_to(client: &redis::Client) -> Result<Self, Error> {
-        let source = Source::connect(client)?;
+    /// Like [`Migration::connect`], with all the settings of a [`Remote`].
+    ///
+    /// # Errors
+    ///
+    /// As [`Migration::connect`].
+    pub fn from_remote(redis: &Remote) -> Result<Self, Error> {
+        let source = Source::connect(redis)?;
         Ok(Self {
             database: source.database,
             glob: b"*".to_vec(),

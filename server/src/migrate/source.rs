@@ -1,23 +1,23 @@
-//! The Redis being copied. It is sent only commands that read.
+//! Reads the keys of a Redis, to copy them or to check their copies.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bitshelf::KeyKind;
-use redis::{Client, Connection, InfoDict, RedisError};
+use redis::{InfoDict, RedisError};
 
 use super::identity::{Identity, vet};
-use crate::Error;
+use crate::remote::Link;
+use crate::{Error, Remote};
 
 /// Keeps each `GETRANGE` to about a millisecond of the source's time.
 const PIECE_BYTES: u64 = 1024 * 1024;
 /// Bounds what the source has to buffer for one round trip.
 const PIPELINE_BYTES: u64 = 4 * PIECE_BYTES;
 const KEYS_PER_SCAN: usize = 1000;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Source {
-    pub(super) connection: Connection,
+    pub(super) connection: Link,
     pub database: i64,
     pub identity: Identity,
     /// Missing if the source does not allow `INFO`.
@@ -44,14 +44,12 @@ impl From<RedisError> for Error {
 }
 
 impl Source {
-    pub fn connect(client: &Client) -> Result<Self, Error> {
-        let mut connection = client.get_connection_with_timeout(CONNECT_TIMEOUT)?;
-        connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    pub fn connect(redis: &Remote) -> Result<Self, Error> {
+        let mut connection = redis.connect(REPLY_TIMEOUT, drop)?;
         // Shows a missing password now, before the caller creates a database.
         redis::cmd("SCAN").arg(0).exec(&mut connection)?;
         let probe = redis::cmd("PEXPIRETIME").arg("").exec(&mut connection);
-        let (target, info) = (client.get_connection_info(), vet(&mut connection)?);
-        let database = target.redis_settings().db();
+        let (database, info) = (redis.database(), vet(&mut connection)?);
         let keyspace = info
             .as_ref()
             .and_then(|info| info.get::<String>(&format!("db{database}")));
@@ -66,7 +64,7 @@ impl Source {
             may_expire_fields: !(has_none || is_shelf) && field_probe.exec(&mut connection).is_ok(),
             connection,
             database,
-            identity: Identity::new(&format!("{}/{database}", target.addr()), info.as_ref()),
+            identity: Identity::new(&format!("{redis}/{database}"), info.as_ref()),
             info,
             has_deadlines: probe.is_ok(),
         })
@@ -141,6 +139,16 @@ impl Source {
         Ok((entries, gone))
     }
 
+    /// Whether each string is a HyperLogLog, which Redis calls a string too. Its header is `HYLL`, a
+    /// byte for the encoding, three zeros and a cached count.
+    pub fn are_hyperloglogs(&mut self, names: &[Vec<u8>]) -> Result<Vec<bool>, Error> {
+        let headers: Vec<Vec<u8>> = self.ask_each_with("GETRANGE", names, &[0, 15])?;
+        let is_one = |header: &Vec<u8>| {
+            header.len() == 16 && matches!(header[..8], [b'H', b'Y', b'L', b'L', 0 | 1, 0, 0, 0])
+        };
+        Ok(headers.iter().map(is_one).collect())
+    }
+
     /// Passes every piece of every entry to `take`, with the entry's index and the piece's start.
     pub fn read(
         &mut self,
@@ -177,12 +185,21 @@ impl Source {
         command: &str,
         names: &[Vec<u8>],
     ) -> Result<Vec<T>, Error> {
+        self.ask_each_with(command, names, &[])
+    }
+
+    fn ask_each_with<T: redis::FromRedisValue>(
+        &mut self,
+        command: &str,
+        names: &[Vec<u8>],
+        numbers: &[u64],
+    ) -> Result<Vec<T>, Error> {
         if names.is_empty() {
             return Ok(Vec::new());
         }
         let mut pipeline = redis::pipe();
         for name in names {
-            pipeline.cmd(command).arg(name);
+            pipeline.cmd(command).arg(name).arg(numbers);
         }
         Ok(pipeline.query(&mut self.connection)?)
     }

@@ -17,7 +17,7 @@ use crate::session::Session;
 use crate::shared::Shared;
 use crate::{limits, pipeline};
 
-/// How soon a request that waits for memory, or for its turn to write, tries again.
+/// How soon a request that waits for memory, for its turn to write or for standbys tries again.
 const RETRY: Duration = Duration::from_millis(20);
 /// What a client takes besides its [`Connection`]: its place in the lists, and its names.
 const CLIENT_OVERHEAD_BYTES: usize = 512;
@@ -82,6 +82,8 @@ impl<'a> Connection<'a> {
                 break;
             }
         }
+        // Nobody is left to hear the end of a `WAIT`, which may never come.
+        self.session.closing |= self.inbox.has_ended && self.session.waiting.is_some();
         let has_unsent = self.session.reply.unsent_bytes() > 0 || self.stream.has_unsent();
         let is_draining = self.draining_until.is_some() && !self.inbox.has_ended;
         let is_answered = self.inbox.has_ended && !self.has_requests();

@@ -15,4 +15,4 @@ pub use listener::{Listeners, most_clients};
 pub use socket::Socket;
 pub use switchboard::run;
 #[cfg(feature = "tls")]
-pub use tls::{Tls, trusting_only};
+pub use tls::Tls;

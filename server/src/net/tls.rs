@@ -1,19 +1,16 @@
 //! TLS for clients, with rustls.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection};
 
 use super::socket::unless_blocked;
 use super::stream::Stream;
-use crate::Error;
 use crate::clients::Client;
 use crate::config::TlsFiles;
+use crate::{Error, pem};
 
 /// About what a session's keys and its smallest buffers take.
 const SESSION_BYTES: usize = 10 * 1024;
@@ -50,28 +47,13 @@ impl Tls {
 }
 
 fn configure(files: &TlsFiles) -> Result<Arc<ServerConfig>, Error> {
-    let unusable = |path: &Path, problem: &dyn ToString| Error::Tls {
-        path: path.to_owned(),
-        problem: problem.to_string(),
-    };
-    let chain = CertificateDer::pem_file_iter(&files.certificate)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .map_err(|error| unusable(&files.certificate, &error))?;
-    if chain.is_empty() {
-        return Err(unusable(&files.certificate, &"it holds no PEM certificate"));
-    }
-    let key = PrivateKeyDer::from_pem_file(&files.key)
-        .map_err(|error| unusable(&files.key, &format!("no PEM private key: {error}")))?;
-    #[expect(
-        deprecated,
-        reason = "the post-quantum provider is a far larger C library"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    ServerConfig::builder_with_provider(Arc::new(provider))
+    let chain = pem::certificates(&files.certificate)?;
+    let key = pem::private_key(&files.key)?;
+    ServerConfig::builder_with_provider(pem::provider())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map(Arc::new)
-        .map_err(|error| unusable(&files.key, &error))
+        .map_err(|error| pem::unusable(&files.key, error))
 }
 
 pub(super) struct Encrypted {
@@ -146,16 +128,4 @@ impl Stream for Encrypted {
         self.session.send_close_notify();
         self.flush().ok();
     }
-}
-
-/// A client's settings that trust only the authorities in a PEM file.
-pub fn trusting_only(authorities: &std::path::Path) -> Result<redis::TlsCertificates, Error> {
-    let pem = std::fs::read(authorities).map_err(|error| Error::Tls {
-        path: authorities.to_owned(),
-        problem: error.to_string(),
-    })?;
-    Ok(redis::TlsCertificates {
-        client_tls: None,
-        root_cert: Some(pem),
-    })
 }

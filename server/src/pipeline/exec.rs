@@ -42,7 +42,11 @@ impl Runner<'_, '_> {
         self.session.reply.array(queue.len());
         let mut next = 0;
         while next < queue.len() {
-            let command = commands::find(queue.get(next))?;
+            let mut command = commands::find(queue.get(next))?;
+            // An `EVAL` that was queued on a standby only reads, even after a promotion.
+            if !writes {
+                command = command.on_standby();
+            }
             next += self.answer(command, queue, next)?;
         }
         Ok(())

@@ -11,6 +11,7 @@ mod meter;
 mod turn;
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use batch::Batch;
 use bitshelf::Key;
@@ -19,7 +20,7 @@ use turn::Turn;
 
 use crate::commands::{Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, Source};
 use crate::protocol::{Args, Mark, Requests};
-use crate::session::Session;
+use crate::session::{Session, Written};
 
 /// More keys of one request would leave the processor's cache before their turn.
 const MOST_PREFETCHED: usize = 1024;
@@ -30,8 +31,9 @@ pub fn run(session: &mut Session, requests: &Requests, first: usize) -> usize {
         reply: session.reply.mark(),
         request: first,
     };
+    let db = session.server.db();
     let mut runner = Runner {
-        batch: Batch::new(&session.server.db),
+        batch: Batch::new(&db),
         meter: Meter::new(&session.server.stats),
         current: start,
         first_open: start,
@@ -57,7 +59,7 @@ struct Place {
 
 struct Runner<'a, 'server> {
     session: &'a mut Session<'server>,
-    batch: Batch<'server>,
+    batch: Batch<'a>,
     meter: Meter<'server>,
     current: Place,
     /// The first request that has used the open transaction.
@@ -85,7 +87,7 @@ impl Runner<'_, '_> {
             self.next += 1;
             if let Some(command) = admission::admit(self.session, requests.get(index)) {
                 self.next = index + self.answer_in_turn(command, requests, index)?;
-                if self.next == index {
+                if self.next == index || command.ends_batch {
                     break;
                 }
             }
@@ -124,13 +126,20 @@ impl Runner<'_, '_> {
         self.session.reply_error(failure);
     }
 
-    /// Like [`Runner::answer`], but answers nothing if the request has to wait for its turn.
+    /// Like [`Runner::answer`], but answers nothing if the request has to wait.
     fn answer_in_turn(
         &mut self,
         command: &'static Command,
         requests: &Requests,
         index: usize,
     ) -> Outcome<usize> {
+        if let Some(is_ready) = command.is_ready {
+            self.settle()?;
+            if !is_ready(self.session, requests.get(index)) {
+                return Ok(0);
+            }
+            self.meter.clock = Instant::now();
+        }
         match self.take_turn(command)? {
             Turn::Go => self.answer(command, requests, index),
             Turn::PutOff => Ok(0),
@@ -184,6 +193,9 @@ impl Runner<'_, '_> {
         }
         self.look_ahead(command, requests, index)?;
         let Self { session, batch, .. } = self;
+        if command.writes() {
+            session.written = Written::Pending;
+        }
         match command.handler {
             Handler::Exec => self.exec().map(|()| 1),
             Handler::Local(handler) => handler(session, args).map(|()| 1),
@@ -243,6 +255,9 @@ impl Runner<'_, '_> {
 
     fn settle(&mut self) -> Outcome {
         self.batch.settle()?;
+        if self.session.written == Written::Pending {
+            self.session.written = Written::Durable(Some(Instant::now()));
+        }
         self.note_progress();
         Ok(())
     }

@@ -99,6 +99,24 @@ impl Reply {
         Ok(self.relieve()?)
     }
 
+    /// Adds a string whose length is known only once `write` has passed all its pieces on.
+    pub fn bulk_of_pieces<E: From<Overflow>>(
+        &mut self,
+        write: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<(), E>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (start, mut len) = (self.mark(), 0);
+        write(&mut |piece| {
+            len += piece.len();
+            piece.chunks(BLOCK_BYTES).try_for_each(|block| {
+                self.tail.extend_from_slice(block);
+                Ok(self.relieve()?)
+            })
+        })?;
+        self.insert_at(start, |reply| reply.number(b'$', len));
+        self.end_line();
+        Ok(())
+    }
+
     /// Adds some of a key's bytes as a string, to be read from `snapshot` when their turn comes.
     pub fn bulk_stream(
         &mut self,

@@ -33,7 +33,7 @@ pub struct Calls<'a, 'server, 'db> {
     client_reply: Reply,
     client_space: Space,
     access: Access<'a, 'db>,
-    may_write: bool,
+    write_refusal: Option<&'a Failure>,
     watchdog: &'a Watchdog,
     longest_reply: usize,
     pending: PendingBits,
@@ -45,7 +45,7 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
     pub fn new(
         session: &'a mut Session<'server>,
         access: Access<'a, 'db>,
-        may_write: bool,
+        write_refusal: Option<&'a Failure>,
         watchdog: &'a Watchdog,
         longest_reply: usize,
     ) -> Self {
@@ -53,7 +53,7 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
         Self {
             client_reply: std::mem::replace(&mut session.reply, own_reply),
             client_space: session.space,
-            may_write: may_write && matches!(access, Access::Write(_)),
+            write_refusal,
             session,
             access,
             watchdog,
@@ -116,7 +116,7 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
         let has_inexact_number = self.take_request(words)?;
         let (session, request) = (&mut *self.session, &self.request);
         if let Access::Write(tx) = &mut self.access
-            && self.may_write
+            && self.write_refusal.is_none()
         {
             if has_inexact_number {
                 self.pending.write(session, tx)?;
@@ -124,7 +124,7 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
                 return Ok(Some(bit));
             }
         }
-        let command = find(session, request, self.may_write)?;
+        let command = find(session, request, self.write_refusal)?;
         if has_inexact_number && takes_offsets(command) {
             return refuse("ERR a Lua number above 2^53 is not exact; pass the offset as a string");
         }
@@ -187,7 +187,11 @@ fn takes_offsets(command: &Command) -> bool {
     matches!(command.name, "setbit" | "getbit") || command.name.starts_with("shelf.")
 }
 
-fn find(session: &Session, request: &Requests, may_write: bool) -> Outcome<&'static Command> {
+fn find(
+    session: &Session,
+    request: &Requests,
+    write_refusal: Option<&Failure>,
+) -> Outcome<&'static Command> {
     let args = request.get(0);
     let command = commands::find_for(session, args).map_err(|failure| {
         match failure.to_string().as_bytes() {
@@ -204,8 +208,10 @@ fn find(session: &Session, request: &Requests, may_write: bool) -> Outcome<&'sta
         return refuse("ERR This Redis command is not allowed from script");
     }
     // Redis counts `BITFIELD` as a write even if it only reads.
-    if !may_write && (command.writes() || args[0].eq_ignore_ascii_case(b"bitfield")) {
-        return refuse("ERR Write commands are not allowed from read-only scripts.");
+    match write_refusal {
+        Some(refusal) if command.writes() || args[0].eq_ignore_ascii_case(b"bitfield") => {
+            Err(refusal.clone())
+        }
+        _ => Ok(command),
     }
-    Ok(command)
 }

@@ -125,11 +125,10 @@ impl Machine {
         }
         self.lua.set_memory_limit(0)?;
 
-        let may_write = invocation.script.may_write;
         let calls = RefCell::new(Calls::new(
             session,
             access,
-            may_write,
+            invocation.write_refusal,
             &self.watchdog,
             limit,
         ));

@@ -22,7 +22,7 @@ pub use self::calls::Access;
 use self::library::{Library, Script};
 use self::machine::Machine;
 use self::watchdog::Watchdog;
-use crate::commands::{Outcome, refuse};
+use crate::commands::{Failure, Outcome, refuse};
 use crate::protocol::Args;
 use crate::session::Session;
 
@@ -41,6 +41,8 @@ pub struct Invocation<'a> {
     pub words: Args<'a>,
     /// How many of the words are keys.
     pub keys: usize,
+    /// The error that a write gets, unless the script may write.
+    pub write_refusal: Option<&'a Failure>,
 }
 
 impl Scripts {

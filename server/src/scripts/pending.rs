@@ -52,7 +52,7 @@ impl PendingBits {
 
     /// Any failure is left for the usual path to meet and report.
     fn take(&mut self, session: &Session, tx: &Transaction, args: Args) -> Option<bool> {
-        let (offset, bit) = (parse::offset(&args[2]).ok()?, parse::bit(&args[3]).ok()?);
+        let (offset, bit) = (session.offset(&args[2]).ok()?, parse::bit(&args[3]).ok()?);
         let index = match self
             .keys
             .iter()

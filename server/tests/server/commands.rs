@@ -241,3 +241,47 @@ fn what_is_out_of_scope_says_so() {
         CONFIG GET append* => ["appendfsync" "always" "appendonly" "yes"]"#,
     );
 }
+
+#[test]
+fn clearing_a_stray_bit_mends_its_key() {
+    Shelf::start().client().check(
+        "SET day ab PXAT 99999999999123 => +OK
+        SETBIT day 4294967296 1 => :0
+        SETBIT day 8589934592 1 => :0
+        SETBIT day 4294967296 0 => :1
+        GET day => -ERR this would spell out...
+        SETBIT day 8589934592 0 => :1
+        GET day => \"ab\"
+        APPEND day c => :3
+        PEXPIRETIME day => :99999999999123",
+    );
+}
+
+#[test]
+fn a_server_can_keep_to_the_offsets_of_redis() {
+    let shelf = Shelf::with(bitshelf::Options::new(), |config| config.redis_offsets());
+    let mut client = shelf.client();
+    let wide = "SETBIT k 4294967296 1|GETBIT k 4294967296|BITFIELD k SET u8 #536870912 1";
+    for request in wide.split('|') {
+        let refused = format!("{request} => -ERR bit offset is not an integer or out of range\n");
+        client.check(&refused);
+        client.check(&format!(
+            "SETBIT k 1 0 => :0\nGETBIT k 1 => :0\n{}",
+            refused.repeat(3)
+        ));
+    }
+    client.check("SETBIT k 4294967295 1 => :0\nBITCOUNT k => :1");
+}
+
+#[test]
+fn a_dump_of_a_sparse_bitmap_is_small_and_restores_it() {
+    let shelf = Shelf::start();
+    let mut client = shelf.client();
+    client.check("SETBIT k 5 1 => :0\nSETBIT k 7000000 1 => :0\nSETBIT k 80000000 0 => :0");
+    let crate::support::Frame::Bulk(_, payload) = client.call(&["DUMP", "k"]) else {
+        panic!("no payload");
+    };
+    assert!(payload.len() < 10_000_000 / 80);
+    client.call(&[&b"RESTORE"[..], b"twin", b"5000000", &payload]);
+    client.check("SHELF.LIST twin => [:5 :7000000]\nSTRLEN twin => :10000001\nPERSIST twin => :1");
+}

@@ -12,6 +12,7 @@ mod monitoring;
 #[cfg(feature = "lua")]
 mod scripts;
 mod shelf;
+mod standby;
 mod support;
 mod transactions;
 mod values;

@@ -5,7 +5,9 @@ use std::time::SystemTime;
 
 use bitshelf::{Db, Key, Options};
 use bitshelf_analytics::{IdMode, Setup};
-use bitshelf_server::{Config, Error, Migration, MigrationEvent, MigrationReport};
+use bitshelf_server::{
+    Config, Error, Migration, MigrationEvent, MigrationReport, MigrationToRedis, Remote,
+};
 
 use crate::support::{Client, Redis, Shelf};
 
@@ -310,4 +312,80 @@ fn raw_days_are_not_copied_into_an_event_of_mapped_ids() {
         .check("SHELF.TRACK visit a AT 2025-01-01 => :1");
     let (report, _) = migrate(&format!("redis://{}", source.address), "*", &shelf);
     assert_eq!((report.copied, report.left), (0, 1));
+}
+
+fn goes_back(target: SocketAddr) {
+    let (shelf, mut rng) = (Shelf::start(), fastrand::Rng::with_seed(1));
+    let (mut ours, mut theirs) = (shelf.client(), Client::connect(target));
+    let big: Vec<u8> = (0..2_500_000).map(|_| rng.u8(..)).collect();
+    ours.call(&[&b"MSET"[..], b"big", &big, b"empty", b""]);
+    let ids = (0..40_000).map(|n| format!("{n}"));
+    ours.call(&Vec::from_iter(
+        ["HSET".into(), "ids".into()].into_iter().chain(ids),
+    ));
+    ours.check(&String::from_iter(
+        (0..1500).map(|n| format!("SETBIT day:{n} {n} 1 => :0\n")),
+    ));
+    ours.check(
+        "SETBIT zeros 30000000 0 => :0
+        PEXPIREAT zeros 99999999999123 => :1
+        HSET small f v => :1
+        PEXPIREAT small 99999999999123 => :1
+        SETBIT wide 4294967296 1 => :0
+        SELECT 3 => +OK
+        SET third 3 => +OK
+        SELECT 0 => +OK",
+    );
+    theirs.check("HSET small stale 1 => :1\nHSET big f v => :1\nSET own 1 => +OK");
+    let run = |overwrite| {
+        let redis = Remote::new(&format!("redis://{target}")).unwrap();
+        let migration = MigrationToRedis::connect(&redis).unwrap();
+        migration
+            .overwrite(overwrite)
+            .run(&shelf.db, |_| {})
+            .unwrap()
+    };
+
+    let report = run(false);
+    assert_eq!((report.copied, report.unchanged), (1503, 0));
+    assert_eq!(report.differing, ["big", "small"].map(Key::new));
+    assert_eq!(
+        (&report.left[0].0, report.other_databases),
+        (&Key::new("wide"), vec![3])
+    );
+    theirs.check("HGET big f => \"v\"");
+    let report = run(true);
+    assert_eq!(
+        (report.copied, report.unchanged, report.differing.len()),
+        (2, 1503, 0)
+    );
+    let questions = "GET big|GET empty|GET zeros|GET day:1499|HGETALL small|HLEN ids|\
+        HGET ids 39998|PEXPIRETIME big|PEXPIRETIME ids|PEXPIRETIME zeros|PEXPIRETIME small|DBSIZE";
+    for question in questions.split('|') {
+        assert!(ours.ask(question) == theirs.ask(question), "{question}");
+    }
+}
+
+#[test]
+fn keys_go_back_to_another_server() {
+    goes_back(Shelf::start().address);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn keys_go_back_to_redis() {
+    goes_back(Redis::start(&[]).address);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_hyperloglog_stays_in_redis() {
+    let (redis, shelf) = (Redis::start(&[]), Shelf::start());
+    let many: String = (0..5000).map(|n| format!(" {n}")).collect();
+    redis.client().check(&format!(
+        "PFADD sparse a => :1\nPFADD dense{many} => :1\nSET text HYLL-is-how-this-begins => +OK"
+    ));
+    let (report, left) = migrate(&format!("redis://{}", redis.address), "*", &shelf);
+    assert_eq!(left, ["HyperLogLog dense", "HyperLogLog sparse"]);
+    assert_eq!((report.copied, report.left), (1, 2));
 }

@@ -1,6 +1,6 @@
 //! What an operator can see.
 
-use crate::support::{Frame, Shelf};
+use crate::support::{Frame, Shelf, eventually};
 
 #[test]
 fn commands_and_errors_are_counted_by_name() {
@@ -46,6 +46,8 @@ fn the_slow_log_keeps_the_latest_requests_but_no_password() {
         CONFIG GET slowlog-max-len => [\"slowlog-max-len\" \"2\"]
         CONFIG SET slowlog-max-len 9999 => -ERR CONFIG SET failed...
         CONFIG SET maxmemory 1 => -ERR CONFIG SET failed...
+        CONFIG SET maxmemory-policy noeviction maxmemory 0 => +OK
+        CONFIG SET maxmemory-policy allkeys-lru => -ERR CONFIG SET failed...
         CLIENT SETNAME me => +OK",
     );
     client.call(&[vec!["DEL".to_owned()], vec!["k".repeat(130); 40]].concat());
@@ -62,4 +64,51 @@ fn the_slow_log_keeps_the_latest_requests_but_no_password() {
         SLOWLOG RESET => +OK
         SLOWLOG GET => []",
     );
+}
+
+#[test]
+fn dashboards_get_hits_misses_and_a_rate() {
+    let shelf = Shelf::start();
+    let mut client = shelf.client();
+    client.check("SET k v => +OK\nMGET k none k => [\"v\" $-1 \"v\"]\nHLEN none => :0");
+    let counts = ["keyspace_hits", "keyspace_misses"].map(|field| client.info(field));
+    assert_eq!(counts, ["2", "2"]);
+    eventually(|| {
+        client.check(&"PING => +PONG\n".repeat(100));
+        client
+            .info("instantaneous_ops_per_sec")
+            .parse::<u64>()
+            .unwrap()
+            > 1000
+    });
+    // Asking is at most 200 commands a second.
+    eventually(|| {
+        client
+            .info("instantaneous_ops_per_sec")
+            .parse::<u64>()
+            .unwrap()
+            < 250
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_memory_and_the_time_of_the_process_are_reported() {
+    let shelf = Shelf::start();
+    let mut client = shelf.client();
+    let mut read = |field| client.info(field).parse::<f64>().unwrap();
+    // The server runs in this process, so what this test uses shows there.
+    let touched = std::hint::black_box(vec![1u8; 256 << 20]);
+    assert!((touched.len() as f64..64e9).contains(&read("used_memory_rss")));
+    let (before, start) = (
+        read("used_cpu_user") + read("used_cpu_sys"),
+        std::time::Instant::now(),
+    );
+    let mut spent = 0.0;
+    while spent < 0.1 {
+        spent = read("used_cpu_user") + read("used_cpu_sys") - before;
+        assert!(start.elapsed().as_secs() < 60);
+    }
+    let cores = std::thread::available_parallelism().unwrap().get() as f64;
+    assert!(spent <= start.elapsed().as_secs_f64() * cores * 2.0 + 0.05);
 }

@@ -184,3 +184,31 @@ fn an_alias_joins_an_anonymous_id_to_one_user() {
         SHELF.ALIAS device3 ann device4 => -ERR wrong number...",
     );
 }
+
+#[test]
+fn a_user_of_an_applications_own_layout_is_erased_and_nobody_else() {
+    let shelf = Shelf::start();
+    let mut client = shelf.client();
+    client.check(
+        r#"SELECT 2 => +OK
+        HSET ids ada 2 bob 3 => :2
+        SHELF.SETBITS login:20250101:00 1 1 => :1
+        SHELF.SETBITS login:20250101:01 1 1 => :1
+        SHELF.SETBITS paying 1 2 3 => :2
+        SET revenue 1999 => +OK
+        SHELF.FORGET bob IDMAP ids => -ERR name the keys...
+        SHELF.FORGET bob IDMAP ids KEYS login:%Y%m%d:{shard} => -ERR say how the shards...
+        SHELF.FORGET bob IDMAP ids KEYS login:* SHARDS mod:2 => -ERR no pattern has {shard}...
+        SHELF.FORGET bob IDMAP ids KEYS login:*{shard}* SHARDS mod:2 => -ERR the patterns match...
+        SHELF.FORGET bob IDMAP ids KEYS login:*:{shard} SHARDS mod:1 => -ERR bit 0 of shard 1...
+        SHELF.FORGET bob IDMAP ids KEYS paying KEYS lgoin:* => -ERR no bitmap matches lgoin:*
+        SHELF.FORGET bob KEYS paying => -ERR bob is no offset...
+        SHELF.FORGET bob eve IDMAP ids KEYS login:%Y%m%d:{shard} KEYS paying SHARDS mod:2 => ["forgotten" :1 "undeclared_keys" :1 "first_undeclared" ["revenue"] "offsets" [:3]]
+        HKEYS ids => ["ada"]
+        SHELF.LIST paying => [:2]
+        BITCOUNT login:20250101:00 => :1
+        BITCOUNT login:20250101:01 => :0
+        GET revenue => "1999""#,
+    );
+    assert!(shelf.db.owes_purge().unwrap());
+}

@@ -4,6 +4,7 @@
 //! them. `BITSHELF_SEED` and `BITSHELF_COMMANDS` choose another or a longer run.
 
 mod generator;
+mod payloads;
 #[cfg(feature = "lua")]
 mod scripts;
 
@@ -71,6 +72,40 @@ fn replies_equal_those_of_redis() {
     }
     println!("{sent} replies equal, {errors} of them errors");
     assert!((sent / 20..sent / 3).contains(&errors));
+}
+
+/// Redis also counts the lookups of some requests that then fail, so those are left out.
+#[test]
+#[ignore = "needs redis-server"]
+fn hits_and_misses_equal_those_of_redis() {
+    let (redis, shelf) = (Redis::start(&[]), Shelf::start());
+    let (mut clients, mut rng) = ([redis.client(), shelf.client()], Rng::with_seed(1));
+    let (mut differences, mut counted) = (std::collections::BTreeSet::new(), 0);
+    let requests = std::iter::repeat_with(|| generator::request(&mut rng)).filter(is_comparable);
+    for (index, request) in requests
+        .filter(|it| name(it) != "MULTI")
+        .take(3000)
+        .enumerate()
+    {
+        // Like requests in a row take a path of their own.
+        let times = 1 + index % 2 * 2;
+        let [(failed, expected), (_, found)] = clients.each_mut().map(|client| {
+            client.ask("CONFIG RESETSTAT");
+            client.send(encode(&request).repeat(times));
+            let errors = (0..times).filter(|_| matches!(client.read(), Frame::Line('-', _)));
+            let failed = errors.count() > 0;
+            let info = client.ask("INFO stats");
+            let lines = info
+                .split("\\r\\n")
+                .filter(|line| line.starts_with("keyspace_"));
+            (failed, lines.collect::<Vec<_>>().join(" "))
+        });
+        counted += usize::from(expected != "keyspace_hits:0 keyspace_misses:0");
+        if !failed && expected != found {
+            differences.insert(format!("{}: {expected}, not {found}", name(&request)));
+        }
+    }
+    assert!(differences.is_empty() && counted > 500, "{differences:#?}");
 }
 
 /// Now and then has a script send the request, and return its reply or raise its error.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 
 use bitshelf::{Db, Options};
-use bitshelf_server::{Config, Server};
+use bitshelf_server::{Config, Remote, Server, Standby};
 use tempfile::TempDir;
 
 use super::Client;
@@ -38,7 +38,19 @@ impl Shelf {
     }
 
     pub fn listen(db: Db, config: Config, dir: Option<TempDir>) -> Self {
-        let server = Server::bind(db.clone(), config).unwrap();
+        Self::run(Server::bind(db.clone(), config).unwrap(), db, dir)
+    }
+
+    /// A standby. Its `db` is read-only.
+    pub fn following(primary: &Self) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let primary = Remote::new(&format!("redis://{}", primary.address)).unwrap();
+        let standby = Standby::open(primary, &Options::new(), &dir).unwrap();
+        let server = Server::bind_standby(standby, Config::new(ANY_PORT)).unwrap();
+        Self::run(server, Db::open_read_only(&dir).unwrap(), Some(dir))
+    }
+
+    fn run(server: Server, db: Db, dir: Option<TempDir>) -> Self {
         Self {
             db,
             address: server.address(),
