@@ -63,15 +63,15 @@ pub use import::{
 pub use jiff;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
 pub use own_layout::{ForgottenInLayout, OwnLayout};
-pub use page::Page;
+pub use page::{Page, PageRequest};
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution, Entry,
     EventSummary, FunnelStep, Lifecycle, Outline, Reports, Retention, RetentionCell,
     RetentionOptions, Shards, Stage, StepOrder, Streak, Total, UserActivity, Users, split_events,
 };
 pub use request::{
-    Cell, Column, ColumnKind, DaysOptions, FunnelOptions, Length, Partial, Report, Request, Scope,
-    Table,
+    Answer, Cell, Column, ColumnKind, DaysOptions, FunnelOptions, Length, Partial, Question,
+    Report, Request, Scope, Table,
 };
 pub use setting::Setting;
 pub use store::{BucketWidth, Measure, Policy, Setup, delete_keys, note_expiry, roll_up, upkeep};

@@ -5,7 +5,7 @@ use bitshelf_analytics::{BucketWidth, Decimal, Event, Policy, Result, Time, User
 
 use crate::Keywords;
 
-pub(crate) const BUCKETS: [(&str, BucketWidth); 2] = [
+const BUCKETS: [(&str, BucketWidth); 2] = [
     ("hour", BucketWidth::Hour),
     ("5min", BucketWidth::FiveMinutes),
 ];

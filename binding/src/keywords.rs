@@ -149,6 +149,6 @@ fn wrong(name: &str, value: &Value, why: impl Display) -> Error {
     Error::Invalid(format!("{name} cannot be {value}: {why}"))
 }
 
-pub(crate) fn missing(name: &str) -> Error {
+fn missing(name: &str) -> Error {
     Error::Invalid(format!("the option {name:?} is missing"))
 }

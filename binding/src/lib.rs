@@ -16,4 +16,4 @@ pub use keywords::Keywords;
 pub use members::Members;
 pub use merge::merge;
 pub use open::Opening;
-pub use report::{Answer, page, report};
+pub use report::question;

@@ -2,8 +2,9 @@
 
 use std::ffi::{CString, c_char};
 
-use bitshelf_analytics::track_all;
-use bitshelf_binding::{Answer, Details, Keywords, report};
+use bitshelf_analytics::options::Dialect;
+use bitshelf_analytics::{Answer, Question, track_all};
+use bitshelf_binding::{Details, Keywords, question};
 
 use crate::handle::{bitshelf, read, write};
 use crate::pointers::{bitshelf_bytes, clear, each, put, text};
@@ -77,10 +78,11 @@ pub unsafe extern "C" fn bitshelf_report(
 ) -> bitshelf_status {
     call(|| {
         clear(json)?;
-        let table = match Keywords::read(text(request, request_length)?, report)? {
-            (request, Answer::Table) => read(handle, |view| request.table(view))?,
-            (request, Answer::List) => read(handle, |view| request.list(view))?,
-            (request, Answer::Store(key)) => write(handle, |tx| request.store(tx, key))?,
+        let Question { request, answer } = question(text(request, request_length)?, Dialect::Json)?;
+        let table = match answer {
+            Answer::Table => read(handle, |view| request.table(view))?,
+            Answer::List => read(handle, |view| request.list(view))?,
+            Answer::Store(key) => write(handle, |tx| request.store(tx, key))?,
         };
         let rows = CString::new(table.to_json()).expect("JSON escapes a zero");
         put(json_length, rows.count_bytes())?;

@@ -17,8 +17,9 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 from . import _native, importing
 from ._keywords import encode
 from .errors import MisuseError
-from .importing import FileKeywords, ImportKeywords, ImportSummary, Log, Names, Progress
-from .reports import By, Entry, Id, Reports, Scope
+from .importing import ImportSummary, Log, Names, Progress
+from .keywords import ImportKeywords, ImportUsersKeywords, ReportKeywords
+from .reports import Id, Reports
 from .table import Table
 
 Time = date | str | int | float
@@ -48,22 +49,13 @@ class _Reading(Reports):
         self,
         *events: str,
         output: str | os.PathLike[str] | None = None,
-        funnel: Names = (),
-        window: int | None = None,
-        entry: Entry | None = None,
-        split: Names = (),
-        by: By | None = None,
-        week_start: str | None = None,
-        title: str | None = None,
-        **scope: Unpack[Scope],
+        **keywords: Unpack[ReportKeywords],
     ) -> str | None:
         """All reports as one HTML page, which is written to `output` or else returned.
 
         >>> shop.report(funnel="view,purchase", output="report.html")
         """
-        funnels = {"funnel": funnel, "window": window, "entry": entry}
-        looks = {"split": split, "by": by, "week_start": week_start, "title": title}
-        page = self._source.page(encode({"events": events, **funnels, **looks, **scope}))
+        page = self._source.page(encode({"events": events, **keywords}))
         if output is None:
             return page
         Path(output).write_text(page, encoding="utf-8")
@@ -210,7 +202,7 @@ class Database(_Writing):
         tables: Log | Sequence[Log],
         *,
         progress: Progress = True,
-        **keywords: Unpack[FileKeywords],
+        **keywords: Unpack[ImportUsersKeywords],
     ) -> ImportSummary:
         """Gives each listed user their present value of each column, and takes away the old one."""
         return importing.run(self._source, tables, keywords, progress, of_users=True)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import IO, Any, Literal, Protocol, TypedDict
+from typing import IO, Any, Protocol
 
 from . import _native
 from ._keywords import encode
@@ -24,49 +24,6 @@ class Frame(Protocol):
 Log = str | os.PathLike[str] | IO[bytes] | Frame
 Progress = bool | Callable[[int, int | None], object]
 Names = str | Sequence[str]
-
-
-class FileKeywords(TypedDict, total=False):
-    """The flags of `bitshelf import-users`. One that may be repeated takes a list too."""
-
-    user: str | None
-    segment: Names
-    filter: Names
-    no_header: bool
-    separator: str | None
-    quoting: Literal["rfc", "backslash", "none"] | None
-    encoding: str | None
-    allow_id: Names
-    skip_bad_rows: bool
-    dry_run: bool
-    tz: str | None
-    ids: Literal["mapped", "direct"] | None
-    memory: int | str | None
-
-
-class ImportKeywords(FileKeywords, total=False):
-    """The flags of `bitshelf import`, with `event_name` for `--as`."""
-
-    preset: str | None
-    anonymous: str | None
-    time: str | None
-    event: str | None
-    event_name: str | None
-    property: Names
-    count: bool
-    days_only: bool
-    event_id: str | None
-    guests: bool
-    force: bool
-    sum: Names
-    decimal_mark: Literal["point", "comma"] | None
-    time_format: str | None
-    date_order: Literal["dmy", "mdy"] | None
-    source_tz: str | None
-    allow_future: bool
-    allow_epoch: bool
-    replace: bool
-    append: bool
 
 
 @dataclass(frozen=True)

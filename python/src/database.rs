@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use bitshelf_analytics::PageRequest;
+use bitshelf_analytics::options::Dialect;
 use bitshelf_analytics::{self as analytics, Result};
 use bitshelf_binding::{Keywords, Opening};
 use pyo3::prelude::*;
@@ -53,11 +55,9 @@ impl Source {
     }
 
     fn page(&self, py: Python<'_>, keywords: &str) -> Outcome<String> {
-        self.read(
-            py,
-            Pace::Long,
-            Keywords::read(keywords, bitshelf_binding::page)?,
-        )
+        let options = &PageRequest::OPTIONS;
+        let page = Keywords::read(keywords, |it| it.options(options, Dialect::Python))?;
+        self.read(py, Pace::Long, |view| page.render(view))
     }
 
     /// Imports paths, Arrow streams, and pairs of a name and an open file. Returns a summary as JSON.

@@ -7,12 +7,15 @@ use arrow_array::{BooleanArray, Date32Array, Decimal128Array, Float64Array, Int6
 use arrow_schema::DataType;
 use bitshelf::View;
 use bitshelf_analytics::jiff::{Timestamp, civil::date};
-use bitshelf_analytics::{self as analytics, Cell, ColumnKind, Error, Request, Result, Users};
-use bitshelf_binding::{Answer, Keywords};
+use bitshelf_analytics::options::Dialect;
+use bitshelf_analytics::{
+    self as analytics, Answer, Cell, ColumnKind, Error, Question, Request, Result, Users,
+};
+use bitshelf_binding::question;
 use pyo3::prelude::*;
 
 use crate::arrays::Array;
-use crate::errors::{Outcome, invalid};
+use crate::errors::{self, Outcome, invalid};
 use crate::interrupt::long;
 use crate::source::{Pace, Source};
 
@@ -81,7 +84,10 @@ fn listed(view: &View, users: &Users) -> Result<(Columns, Option<String>)> {
 }
 
 pub fn report(py: Python<'_>, source: &Source, keywords: &str) -> Outcome<Py<PyAny>> {
-    let (request, answer) = Keywords::read(keywords, bitshelf_binding::report)?;
+    let Question { request, answer } = question(keywords, Dialect::Python)?;
+    for note in source.read(py, Pace::Long, |view| request.notes(view))? {
+        errors::warn(py, &note, 4)?;
+    }
     let (columns, heat_map) = match answer {
         Answer::Table => source.read(py, Pace::Long, |view| {
             Ok(drawn(&request, &request.table(view)?))
@@ -154,9 +160,10 @@ pub fn add_up(py: Python<'_>, keywords: &str, parts: Vec<String>) -> Outcome<Py<
 }
 
 fn request_for_shards(keywords: &str) -> Outcome<Request> {
-    match Keywords::read(keywords, bitshelf_binding::report)? {
-        (_, Answer::Store(_)) => Err(invalid("a report cannot store a key in shards")),
-        (request, _) => Ok(request),
+    let Question { request, answer } = question(keywords, Dialect::Python)?;
+    match answer {
+        Answer::Store(_) => Err(invalid("a report cannot store a key in shards")),
+        _ => Ok(request),
     }
 }
 

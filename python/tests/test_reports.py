@@ -81,12 +81,16 @@ def test_users_are_listed_and_stored(db: Database) -> None:
         (("active", ["logn"], {}), NotFoundError, 'did you mean "login"'),
         (("active", ["login"], {"by": "year"}), InvalidError, "one of day, week"),
         (("active", ["login"], {"form": "2025-01-01"}), InvalidError, '"form" is not an option'),
-        (("active", ["login"], {"period": "2025-01-06"}), InvalidError, '"period" is not'),
+        (
+            ("active", ["login"], {"period": "2025-01-06"}),
+            InvalidError,
+            "period needs list or store",
+        ),
         (("active", ["login"], {"window": 3, "by": "week"}), InvalidError, "takes no other by"),
         (("active", ["login"], {"to": datetime(2025, 1, 5, 9)}), InvalidError, "without a time"),
         (("active", ["login"], {"from_": "2025-01-01", "last": "1d"}), InvalidError, "both"),
         (("streaks", ["login"], {"last": "1h"}), InvalidError, "days, weeks or months"),
-        (("lifecycle", ["login"], {"list": True}), InvalidError, "a period and a stage"),
+        (("lifecycle", ["login"], {"list": True}), InvalidError, "list needs period"),
         (("total", ["buy"], {"sum": "tax"}), InvalidError, 'import with sum="tax"'),
     ],
 )

@@ -114,6 +114,11 @@ pub(crate) fn flag(name: &'static str, value_name: &'static str) -> Flag {
     }
 }
 
+/// An option that the command line takes by its position, and that must be given.
+pub(crate) fn argument(name: &'static str, value_name: &'static str) -> Flag {
+    flag(name, value_name).place(Place::Positional).required()
+}
+
 /// An option that is on or off.
 pub(crate) fn switch(name: &'static str) -> Flag {
     flag(name, "")
@@ -127,6 +132,11 @@ impl Flag {
 
     pub(crate) fn place(self, place: Place) -> Flag {
         Flag { place, ..self }
+    }
+
+    pub(crate) fn required(mut self) -> Flag {
+        self.is_required = true;
+        self
     }
 
     pub(crate) fn only_in(self, command: &'static str) -> Flag {

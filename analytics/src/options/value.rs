@@ -1,5 +1,7 @@
 //! The values of options, read from text.
 
+use std::num::NonZeroU32;
+
 /// What an option's value is, for help, completion and type annotations.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ValueKind {
@@ -54,3 +56,20 @@ impl Value for String {
         Ok(text.into())
     }
 }
+
+macro_rules! whole_numbers {
+    ($($type:ty),+) => {$(
+        impl Value for $type {
+            fn kind() -> ValueKind {
+                ValueKind::Integer
+            }
+
+            fn parse(text: &str) -> Result<Self, String> {
+                let range = |_| format!("it is a whole number from {} to {}", Self::MIN, Self::MAX);
+                text.parse().map_err(range)
+            }
+        }
+    )+};
+}
+
+whole_numbers!(u32, usize, NonZeroU32);

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::overview::Overview;
-use super::{Cards, Page, Tab, Width, retention, series, shares, totals};
+use super::{Cards, Page, Tab, Width, retention, series, shares, text, totals};
 use crate::{Period, Reports, Result};
 
 pub fn panel(page: &Page, reports: &Reports, tab: &Tab) -> Result<Markup> {
@@ -52,14 +52,15 @@ pub fn panel(page: &Page, reports: &Reports, tab: &Tab) -> Result<Markup> {
     }
     if repeats {
         series::lifecycle(&mut cards, periodic.lifecycle(event), by)?;
-        let about = "Users by the number of days on which they were active";
+        let range = text::shortened(reports, &[event]);
+        let about = &format!("Users by the number of days on which they were active{range}");
         cards.add(
             "Stickiness",
             about,
             Width::Half,
             stickiness.map(|days| shares::distribution(&days)),
         )?;
-        let about = "Users by their longest run of consecutive days";
+        let about = &format!("Users by their longest run of consecutive days{range}");
         let streaks = reports
             .streaks(event)
             .map(|days| shares::distribution(&days));

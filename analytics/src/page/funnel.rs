@@ -12,7 +12,8 @@ pub fn section(page: &Page, reports: &Reports, steps: &[String]) -> Result<Marku
     let name = steps.join(" → ");
     let mut cards = Cards::new(&name);
     let window = text::count(page.window.into(), "day");
-    let about = format!("Users who reached each step within {window} of the first");
+    let range = text::shortened(reports, steps);
+    let about = format!("Users who reached each step within {window} of the first{range}");
     cards.add("Funnel", &about, Width::Full, whole(page, reports, steps))?;
     for column in &page.split {
         let largest = match Largest::of(reports, &steps[0], column, MOST_SEGMENTS) {
@@ -28,7 +29,7 @@ pub fn section(page: &Page, reports: &Reports, steps: &[String]) -> Result<Marku
                 .map(|steps| table(&steps));
             cards.add(
                 &format!("Funnel by {column}: {value}"),
-                "",
+                range.trim_start_matches(". "),
                 Width::Half,
                 body,
             )?;

@@ -4,6 +4,7 @@ mod chart;
 mod event;
 mod funnel;
 mod notebook;
+mod options;
 mod overview;
 mod retention;
 mod series;
@@ -13,7 +14,10 @@ mod totals;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::request::options::DEFAULT_WINDOW;
 use crate::{Error, Period, Reports, Result};
+
+pub use options::PageRequest;
 
 /// Without a choice of events, the page has those with the most users.
 const MOST_EVENTS: usize = 12;
@@ -65,7 +69,7 @@ impl Default for Page {
             week: Period::WEEK,
             funnel: Vec::new(),
             more_funnels: Vec::new(),
-            window: 7,
+            window: DEFAULT_WINDOW,
             split: Vec::new(),
         }
     }

@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 
 pub(super) use crate::grouped;
-use crate::{Decimal, Period};
+use crate::{Decimal, Period, Reports};
 
 fn unit(number: f64) -> (f64, &'static str) {
     let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];
@@ -59,6 +59,16 @@ pub(super) fn percent(part: u64, whole: u64) -> String {
 
 pub(super) fn day(date: Date) -> String {
     date.strftime("%-d %b %Y").to_string()
+}
+
+/// A sentence to follow a card's description, if dropped days make its range shorter than the page's.
+/// A range that cannot be settled is left to the card's report, which gives the reason.
+pub(super) fn shortened(reports: &Reports, events: &[impl AsRef<str>]) -> String {
+    let Ok(Some((first, last))) = reports.shortened_range(events) else {
+        return String::new();
+    };
+    let (first, last) = (day(first), day(last));
+    format!(". Only {first} – {last}, since earlier days are no longer kept")
 }
 
 pub(super) fn period(start: Date, by: Period) -> String {

@@ -17,9 +17,9 @@ pub struct Active {
     pub period: Date,
     /// Distinct users on its days inside the range.
     pub users: u64,
-    /// Whether the period has ended, within the range and within the days that were loaded.
+    /// Whether the range has all of the period, and it has ended within the days that were loaded.
     pub complete: bool,
-    /// Whether it is complete, and the range does not cut its start either.
+    /// Whether it is complete, and does not start before the first day with data.
     pub whole: bool,
 }
 

@@ -25,11 +25,13 @@ impl Reports<'_> {
     }
 
     /// [`only`](Self::only) for an expression that a person typed: a missing key, or a glob that
-    /// matches none, is an error that suggests a similar name.
+    /// matches none, is an error that suggests a similar name. A day on which a known event has no
+    /// users is empty, unless it was dropped.
     pub fn only_known(self, users: impl Into<Expr>) -> Result<Self> {
         let users = users.into();
         let is_unknown = |name: &String| self.whole().is_none_or(|whole| !whole.has_key(name));
-        let Some(name) = self.view.unmatched(&users)?.into_iter().find(is_unknown) else {
+        let unmatched = self.view.unmatched(&users)?.into_iter().filter(is_unknown);
+        let Some(name) = self.first_that_is_no_quiet_day(unmatched)? else {
             return Ok(self.only(users));
         };
         let column = name.rfind(':').map_or("", |colon| &name[..=colon]);
@@ -110,6 +112,27 @@ impl Reports<'_> {
             return Ok(true);
         }
         Ok(self.count_in(&*self.select(events)?, Span::SUPPORTED)? > 0)
+    }
+
+    /// Of some missing keys, the first that is not a day on which a known event had no users.
+    fn first_that_is_no_quiet_day(
+        &self,
+        missing: impl Iterator<Item = String>,
+    ) -> Result<Option<String>> {
+        for name in missing {
+            let key = Key::from(name.as_str());
+            let Some((event, day)) = keys::event_and_day(&key) else {
+                return Ok(Some(name));
+            };
+            let events = match self.select(event) {
+                Err(Error::UnknownEvent { .. }) => return Ok(Some(name)),
+                events => events?,
+            };
+            for history in events.histories() {
+                history.days_in(Span::day(day))?;
+            }
+        }
+        Ok(None)
     }
 
     fn except(mut self, users: Expr) -> Self {

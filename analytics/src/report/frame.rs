@@ -14,7 +14,8 @@ pub(super) enum Lookback {
     Days(i32),
     /// Who was ever seen.
     Everyone,
-    /// Who was ever seen, and the period before the first.
+    /// Who was ever seen, and the period before the first. Such a report compares periods with each
+    /// other, so its range is widened to whole ones.
     OnePeriod,
 }
 
@@ -23,6 +24,8 @@ pub(super) struct Frame {
     pub by: Period,
     /// Whether the range would start earlier if no days had been dropped.
     pub is_shortened: bool,
+    /// Whether the range may leave out earlier days with data.
+    cuts_start: bool,
     /// The last day of the range that has both ended and been loaded.
     settled: Day,
 }
@@ -34,12 +37,14 @@ pub(super) struct Slot {
     pub start: Day,
     /// Its days inside the range.
     pub days: Span,
-    /// Whether it has ended, within the range and within the days that were loaded.
+    /// Whether the range leaves out days at its start that may have data.
+    pub is_cut: bool,
+    /// Whether it is not cut, and has ended within the range and within the days that were loaded.
     pub complete: bool,
 }
 
 impl Slot {
-    /// Whether it is complete, and the range does not cut its start either.
+    /// Whether it is complete, and does not start before the first day with data.
     pub fn is_whole(&self) -> bool {
         self.complete && self.start == self.days.first
     }
@@ -48,10 +53,12 @@ impl Slot {
 impl Frame {
     fn slot(&self, day: Day) -> Option<Slot> {
         let whole = self.by.around(day, self.range);
+        let is_cut = self.cuts_start && whole.first < self.range.first;
         Some(Slot {
             start: whole.first,
             days: whole.overlap(self.range)?,
-            complete: whole.last <= self.settled,
+            complete: !is_cut && whole.last <= self.settled,
+            is_cut,
         })
     }
 
@@ -112,12 +119,31 @@ impl Reports<'_> {
                 .filter(|day| *day <= last && day.0 - first.0 > 366);
             first = resumes.map_or(first, |day| by.around(day, Span::SUPPORTED).first);
         }
+        let mut range = Span::new(first, last);
+        if let Lookback::OnePeriod = back {
+            let end = by.around(last, range).last;
+            range = Span::new(
+                by.around(first, range).first,
+                end.min(last.max(self.settings().today)),
+            );
+        }
         Ok(Frame {
-            range: Span::new(first, last),
-            settled: self.settled(events, last)?,
+            settled: self.settled(events, range.last)?,
+            cuts_start: from.is_some() || is_shortened,
+            range,
             is_shortened,
             by,
         })
+    }
+
+    /// The range of a report that reads single days of `events`, if it starts later than their data
+    /// because days were dropped.
+    pub fn shortened_range(&self, events: &[impl AsRef<str>]) -> Result<Option<(Date, Date)>> {
+        let events = events.iter().map(|event| self.select(event.as_ref()));
+        let events = events.collect::<Result<Vec<_>>>()?;
+        let frame = self.daily_frame(&Vec::from_iter(events.iter().map(AsRef::as_ref)))?;
+        let Span { first, last } = frame.range;
+        Ok(frame.is_shortened.then(|| (first.date(), last.date())))
     }
 
     /// These reports, ending with today unless another end was asked for.

@@ -34,10 +34,10 @@ pub struct Lifecycle {
     pub resurrected: u64,
     /// Active in the previous period but not now.
     pub dormant: u64,
-    /// Whether the period has ended, within the range and within the days that were loaded. Until
-    /// then the dormant may still come.
+    /// Whether the period has ended within the days that were loaded. Until then the dormant may
+    /// still come.
     pub complete: bool,
-    /// Whether it is complete, and the range does not cut its start either.
+    /// The same as `complete`, since a lifecycle counts whole periods.
     pub whole: bool,
 }
 
@@ -58,7 +58,8 @@ pub enum Stage {
 const COUNTERS: usize = 3;
 
 impl Reports<'_> {
-    /// The lifecycle of each period. The first looks back at the whole period before the range.
+    /// The lifecycle of each period that the range touches. Periods count whole, with their days
+    /// outside the range, and the first looks back at the one before it.
     pub fn lifecycle(&self, event: &str) -> Result<Vec<Lifecycle>> {
         let events = self.select(event)?;
         let frame = self.frame(&[&events], self.by, Lookback::OnePeriod)?;

@@ -32,7 +32,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use parking_lot::Mutex;
 
-use crate::calendar::Day;
+use crate::calendar::{Day, Span};
 use crate::error::check_limit;
 use crate::store::Settings;
 use crate::{Error, Measure, Period, Result};
@@ -159,12 +159,19 @@ impl<'a> Reports<'a> {
     }
 
     /// Makes the range this many days, weeks, months or years. It ends where [`to`](Self::to) has
-    /// said, or else with today.
+    /// said, or else with today. After [`by`](Self::by) a week or month, it starts with the first
+    /// period that starts in those days, or with the one that holds them all.
     pub fn last(self, length: jiff::Span) -> Result<Self> {
         let to = self.to.unwrap_or(self.today());
         let from = to.tomorrow().and_then(|end| end.checked_sub(length));
         match from {
-            Ok(from) if from <= to => Ok(self.from(from).to(to)),
+            Ok(from) if from <= to => {
+                let range = Span::new(from.into(), to.into());
+                let period = self.by.around(range.first, range);
+                let skips = period.first < range.first && period.last < range.last;
+                let first = if skips { period.last + 1 } else { period.first };
+                Ok(self.from(first.date()).to(to))
+            }
             _ => Err(Error::Invalid(format!("a range cannot be {length:#} long"))),
         }
     }

@@ -1,6 +1,7 @@
 //! A report as data, and its result as a table. The command line and every binding ask in this way,
 //! so a report has the same options and columns everywhere.
 
+pub(crate) mod options;
 mod parts;
 mod rows;
 mod scope;
@@ -13,11 +14,13 @@ use bitshelf::View;
 use jiff::civil::Date;
 
 use crate::error::check_limit;
+use crate::options::Dialect;
 use crate::{
     BucketWidth, Confidence, Entry, Error, Measure, Period, Reports, Result, RetentionOptions,
     Stage, StepOrder,
 };
 
+pub use options::{Answer, Question};
 pub use parts::Partial;
 pub use scope::{Length, Scope};
 pub use table::{Cell, Column, ColumnKind, Table};
@@ -97,6 +100,7 @@ pub enum Report {
     Top {
         event: String,
         measure: Measure,
+        /// `usize::MAX` asks for all users.
         limit: usize,
     },
     Compare {
@@ -168,14 +172,17 @@ impl Request {
     /// Why its options do not go together, in the words of the command line's flags. A request with
     /// a conflict is refused.
     pub fn conflict(&self) -> Option<&'static str> {
-        let Report::Active {
-            buckets,
-            window,
-            period,
-            ..
-        } = &self.report
-        else {
-            return self.scope.conflict();
+        let (buckets, window, period) = match &self.report {
+            Report::Active {
+                buckets,
+                window,
+                period,
+                ..
+            } => (buckets, window, period),
+            Report::Stickiness(it) | Report::Streaks(it) if it.min.and(it.days).is_some() => {
+                return Some("--min and --days exclude each other");
+            }
+            _ => return self.scope.conflict(),
         };
         let is_daily = self.by == Period::Day && buckets.is_none();
         let names_days = !is_daily || window.is_some() || self.scope.to.or(*period).is_some();
@@ -184,8 +191,22 @@ impl Request {
         } else if self.recent().is_some() && names_days {
             Some("--last in hours or minutes takes no --by, --window, --to or --period")
         } else {
-            None
+            self.scope.two_starts()
         }
+    }
+
+    /// What a reader of the report must know and its table does not show, in sentences.
+    pub fn notes(&self, view: &View) -> Result<Vec<String>> {
+        let events = match &self.report {
+            Report::Stickiness(days) | Report::Streaks(days) => std::slice::from_ref(&days.event),
+            Report::Funnel { funnel, .. } => &funnel.steps,
+            Report::Compare { funnel, .. } if funnel.steps.len() > 1 => &funnel.steps,
+            _ => return Ok(Vec::new()),
+        };
+        let range = self.narrow(Reports::new(view)?)?.shortened_range(events)?;
+        Ok(Vec::from_iter(range.map(|(first, last)| {
+            format!("This covers {first} to {last}, since earlier days are no longer kept.")
+        })))
     }
 
     /// The whole table, of up to 10 million rows.
@@ -243,7 +264,7 @@ impl Request {
 
     fn narrow<'a>(&self, all: Reports<'a>) -> Result<Reports<'a>> {
         refuse(self.conflict())?;
-        let reports = self.scope.narrow_by_days(all)?.by(self.by);
+        let reports = self.scope.narrow_by_days(all.by(self.by))?;
         Ok(match &self.report {
             Report::Retention { sum, .. } => reports.summing(sum.clone().map(Measure::Sum)),
             Report::Funnel { funnel, .. } | Report::Compare { funnel, .. } => {
@@ -262,7 +283,6 @@ impl Request {
     }
 }
 
-/// Programs other than the command line have the flags' names without their dashes.
 fn refuse(conflict: Option<&str>) -> Result<()> {
-    conflict.map_or(Ok(()), |why| Err(Error::Invalid(why.replace("--", ""))))
+    Dialect::Rust.refuse(conflict)
 }

@@ -183,9 +183,15 @@ impl Request {
                 event,
                 measure,
                 limit,
-            } => each(reports.top(event, measure, *limit)?, |(user, sum)| {
-                vec![Cell::Text(user), total(measure, sum)]
-            }),
+            } => {
+                let limit = match *limit {
+                    usize::MAX => reports.distinct_users(event)? as usize,
+                    limit => limit,
+                };
+                each(reports.top(event, measure, limit)?, |(user, sum)| {
+                    vec![Cell::Text(user), total(measure, sum)]
+                })
+            }
             Report::Compare {
                 funnel,
                 control,

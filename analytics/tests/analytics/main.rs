@@ -10,6 +10,7 @@ mod keeping;
 mod merging;
 mod model;
 mod page;
+mod periods;
 mod properties;
 mod reports;
 mod rollups;

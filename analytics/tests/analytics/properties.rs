@@ -302,7 +302,8 @@ impl Check<'_> {
                 (index..periods.len()).take(options.periods.map_or(usize::MAX, |n| n as usize + 1));
             let cells = cells.map(|later| {
                 let last = periods[later].2;
-                let complete = q.start(last + 1.day()) > last && last <= self.settled;
+                let has_ended = q.start(last + 1.day()) > last && last <= self.settled;
+                let complete = has_ended && name >= q.from;
                 ((&cohort & &returners[later]).len() as u64, complete)
             });
             let row = found.next().unwrap();
@@ -335,7 +336,18 @@ impl Check<'_> {
             event,
             ..
         } = self;
-        let (found, expected) = (reports.lifecycle(event)?, model.lifecycle(q, event));
+        // Periods count whole, but for their days after both the range and today.
+        let mut whole = Question {
+            from: q.start(q.from),
+            ..(*q).clone()
+        };
+        while q.by != Period::Total
+            && whole.to < reports.today()
+            && q.start(whole.to + 1.day()) <= whole.to
+        {
+            whole.to += 1.day();
+        }
+        let (found, expected) = (reports.lifecycle(event)?, model.lifecycle(&whole, event));
         assert_eq!(found.len(), expected.len());
         let listed = rng.usize(..found.len());
         for (index, (row, stages)) in found.into_iter().zip(expected).enumerate() {

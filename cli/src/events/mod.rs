@@ -7,21 +7,16 @@ macro_rules! cells {
     };
 }
 
-mod active;
-mod catalog;
 mod compare;
 mod days;
 mod flags;
 mod funnel;
 mod import;
 mod keep;
-mod lifecycle;
 mod page;
-mod period;
+mod reports;
 mod retention;
-mod scope;
 mod table;
-mod totals;
 mod track;
 mod triangle;
 mod user;
@@ -43,17 +38,8 @@ pub enum Command {
     Imports(import::Imports),
     Alias(import::Alias),
     Track(track::Track),
-    Events(catalog::Events),
-    Active(active::Active),
-    Retention(retention::Retention),
-    Lifecycle(lifecycle::Lifecycle),
-    Stickiness(days::Stickiness),
-    Streaks(days::Streaks),
-    Funnel(funnel::Funnel),
-    Total(totals::Total),
-    Top(totals::Top),
-    Compare(compare::Compare),
-    User(user::User),
+    #[command(flatten)]
+    Reports(reports::ReportCommand),
     Report(page::Report),
     Keep(keep::Keep),
     Rollup(keep::Rollup),
@@ -67,17 +53,7 @@ impl Command {
             Self::Imports(command) => command.run(database),
             Self::Alias(command) => command.run(database),
             Self::Track(command) => command.run(database),
-            Self::Events(command) => command.run(database),
-            Self::Active(command) => command.run(database),
-            Self::Retention(command) => command.run(database),
-            Self::Lifecycle(command) => command.run(database),
-            Self::Stickiness(command) => command.run(database),
-            Self::Streaks(command) => command.run(database),
-            Self::Funnel(command) => command.run(database),
-            Self::Total(command) => command.run(database),
-            Self::Top(command) => command.run(database),
-            Self::Compare(command) => command.run(database),
-            Self::User(command) => command.run(database),
+            Self::Reports(command) => command.run(database),
             Self::Report(command) => command.run(database),
             Self::Keep(command) => command.run(database),
             Self::Rollup(command) => command.run(database),
@@ -91,12 +67,6 @@ pub fn with_advice(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref().and_then(advice) {
         Some(advice) => anyhow!("{} ({advice})", crate::output::describe(&error)),
         None => error,
-    }
-}
-
-fn refuse(conflict: Option<&str>) {
-    if let Some(message) = conflict {
-        wrong_usage(message)
     }
 }
 

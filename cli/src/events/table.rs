@@ -1,71 +1,38 @@
 //! Prints the table of a report.
 
 use anyhow::Result;
-use bitshelf_analytics::{self as analytics, Column, Period, Report, Request};
+use bitshelf::View;
+use bitshelf_analytics::{self as analytics, Column, Decimal, Request};
 
-use super::refuse;
-use super::scope::Scope;
-use crate::database::Database;
-use crate::output::{Cell, Format, FormatArg, Table};
+use crate::output::{Cell, Format, Table};
 
-/// The flags of every report that prints a table.
-#[derive(clap::Args)]
-pub struct TableArgs {
-    #[command(flatten)]
-    scope: Scope,
-    /// Repeat the report for each value of a column that `import --segment` or `--property` kept
-    #[arg(long, value_name = "COL")]
-    split: Option<String>,
-    #[command(flatten)]
-    format: FormatArg,
+pub fn print(view: &View, request: &Request, format: Format) -> Result<()> {
+    print_adapted(view, request, format, None, |row, print| print(row))
 }
 
-impl TableArgs {
-    pub fn format(&self) -> Format {
-        self.format.format
-    }
-
-    pub fn request(&self, report: Report, by: Period) -> Request {
-        let request = Request {
-            report,
-            by,
-            scope: self.scope.clone().into(),
-            split: self.split.clone(),
+/// Prints the rows as they come, each in the way that `adapt` says, with one more column if there
+/// is an `extra`.
+pub fn print_adapted(
+    view: &View,
+    request: &Request,
+    format: Format,
+    extra: Option<&str>,
+    mut adapt: impl FnMut(Row, &mut dyn FnMut(Row) -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    let start = |columns: &[Column]| {
+        let names = columns.iter().map(|column| column.name);
+        Table::new(format, names.chain(extra))
+    };
+    // Nothing is printed before the first row, so that a report which is refused has no header.
+    let mut started = None;
+    let columns = request.for_each_row(view, |columns, row| {
+        let table = match &mut started {
+            Some(table) => table,
+            none => none.insert(start(columns)?),
         };
-        refuse(request.conflict());
-        request
-    }
-
-    pub fn print(&self, database: &Database, request: &Request) -> Result<()> {
-        self.print_adapted(database, request, None, |row, print| print(row))
-    }
-
-    /// Prints the rows as they come, each in the way that `adapt` says, with one more column if
-    /// there is an `extra`.
-    pub fn print_adapted(
-        &self,
-        database: &Database,
-        request: &Request,
-        extra: Option<&str>,
-        mut adapt: impl FnMut(Row, &mut dyn FnMut(Row) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
-        let start = |columns: &[Column]| {
-            let names = columns.iter().map(|column| column.name);
-            Table::new(self.format(), names.chain(extra))
-        };
-        // Nothing is printed before the first row, so that a report which is refused has no header.
-        let mut started = None;
-        let columns = database.read(|view| {
-            request.for_each_row(view, |columns, row| {
-                let table = match &mut started {
-                    Some(table) => table,
-                    none => none.insert(start(columns)?),
-                };
-                adapt(row, &mut |row| table.row(row.into_iter().map(Cell::from)))
-            })
-        })?;
-        started.map_or_else(|| start(&columns), Ok)?.finish()
-    }
+        adapt(row, &mut |row| table.row(row.into_iter().map(Cell::from)))
+    })?;
+    started.map_or_else(|| start(&columns), Ok)?.finish()
 }
 
 pub type Row = Vec<analytics::Cell>;
@@ -94,6 +61,15 @@ impl From<analytics::Cell> for Cell {
             analytics::Cell::Amount(amount) => amount.into(),
             analytics::Cell::Share(share) => Cell::Decimal(format!("{share:.6}")),
             analytics::Cell::Flag(flag) => flag.into(),
+        }
+    }
+}
+
+impl From<Decimal> for Cell {
+    fn from(number: Decimal) -> Cell {
+        match number.places() {
+            0 => Cell::Integer(number.units()),
+            _ => Cell::Decimal(number.to_string()),
         }
     }
 }

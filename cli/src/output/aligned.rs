@@ -15,8 +15,9 @@ const MAX_WAITING_BYTES: usize = 2 << 20;
 #[derive(Default)]
 pub struct Aligned {
     columns: Vec<Column>,
-    waiting: Vec<Vec<String>>,
-    waiting_bytes: usize,
+    /// The rows not yet printed, as lines of cells that each end in a tab. No cell for a terminal has
+    /// a control character. A string for each would keep the allocator from reusing the space around it.
+    waiting: String,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,7 +28,6 @@ struct Column {
 
 impl Aligned {
     pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) -> Result<()> {
-        let mut texts = Vec::with_capacity(self.columns.len());
         for (index, cell) in cells.into_iter().enumerate() {
             if index == self.columns.len() {
                 self.columns.push(Column::default());
@@ -35,11 +35,10 @@ impl Aligned {
             let (column, text) = (&mut self.columns[index], cell.for_terminal());
             column.width = column.width.max(text.width());
             column.is_numeric |= cell.is_numeric();
-            self.waiting_bytes += size_of::<String>() + text.len();
-            texts.push(text);
+            self.waiting.extend([&text, "\t"]);
         }
-        self.waiting.push(texts);
-        if self.waiting_bytes > MAX_WAITING_BYTES {
+        self.waiting.push('\n');
+        if self.waiting.len() > MAX_WAITING_BYTES {
             self.flush()?;
         }
         Ok(())
@@ -48,22 +47,22 @@ impl Aligned {
     /// Prints the rows that are waiting.
     pub fn flush(&mut self) -> Result<()> {
         let (mut out, mut line) = (stdout(), String::new());
-        for texts in self.waiting.drain(..) {
+        for row in self.waiting.lines() {
             line.clear();
-            for (column, text) in self.columns.iter().zip(texts) {
+            for (column, text) in self.columns.iter().zip(row.split_terminator('\t')) {
                 let padding = std::iter::repeat_n(' ', column.width - text.width());
                 if column.is_numeric {
                     line.extend(padding);
-                    line += &text;
+                    line += text;
                 } else {
-                    line += &text;
+                    line += text;
                     line.extend(padding);
                 }
                 line += "  ";
             }
             writeln!(out, "{}", line.trim_end())?;
         }
-        self.waiting_bytes = 0;
+        self.waiting.clear();
         Ok(out.flush()?)
     }
 }

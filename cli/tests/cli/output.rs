@@ -69,3 +69,37 @@ fn completions_know_the_commands() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_long_split_takes_no_more_memory_in_columns_than_as_csv() {
+    use std::io::Read;
+
+    let (shell, first) = (Shell::new(), jiff::civil::date(2017, 1, 1));
+    let day = |user: i32| first + jiff::Span::new().days(user % 3000);
+    let row = |user| format!("u{user},{},e,v{:030}\n", day(user), user % 4000);
+    let rows = String::from_iter((0..120_000).map(row));
+    shell.pipe("import - --segment s", format!("user,day,event,s\n{rows}"));
+    // The output is more than a pipe holds, so the process is still there after its first byte.
+    let [columns, csv] = ["table", "csv"].map(|format| {
+        let line = format!("active e --by total --split s --format {format}");
+        let mut report = shell.command(&line).spawn().unwrap();
+        report
+            .stdout
+            .as_mut()
+            .unwrap()
+            .read_exact(&mut [0])
+            .unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", report.id())).unwrap();
+        report.kill().unwrap();
+        report.wait().unwrap();
+        let peak = status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next();
+        peak.unwrap().parse::<u64>().unwrap()
+    });
+    assert!(columns < csv + 4096, "{columns} KiB against {csv}");
+}

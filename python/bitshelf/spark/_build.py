@@ -19,7 +19,8 @@ from pyspark.sql import functions as F
 
 from .. import _native, database
 from ..errors import InputError, InvalidError, NothingReadError
-from ..importing import ImportKeywords, ImportSummary
+from ..importing import ImportSummary
+from ..keywords import ImportKeywords
 from ._store import Manifest, Store, executor_disk
 
 _MOST_SHARDS = 100_000

@@ -79,7 +79,8 @@ pub struct Cohort {
 pub struct RetentionCell {
     /// Those who came back.
     pub users: u64,
-    /// Whether the period has ended, within the range and within the days that were loaded.
+    /// Whether the range has all of this period and of the cohort's, and both have ended within the
+    /// days that were loaded.
     pub complete: bool,
     /// The cohort's total in this one period, if the reports are [`summing`](Reports::summing).
     pub total: Option<Decimal>,

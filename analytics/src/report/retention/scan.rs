@@ -44,7 +44,7 @@ pub(super) fn cohorts<E: From<Error>>(
             let cells = slots[row..].iter().zip(&counts[1..]);
             let cells = cells.map(|(slot, &users)| RetentionCell {
                 users,
-                complete: slot.complete,
+                complete: slot.complete && !slots[row].is_cut,
                 total: None,
             });
             // A cohort that is empty here may have users in another part.
