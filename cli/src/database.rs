@@ -42,7 +42,8 @@ pub struct Database {
 impl Database {
     /// The engine's options, as far as the global flags set them.
     pub fn options(&self) -> Options {
-        let options = Options::new().threads(self.threads);
+        // A command takes few snapshots, so it need not risk a bus error to make them quicker.
+        let options = Options::new().threads(self.threads).memory_map(false);
         match self.cache {
             Some(size) => options.cache_size(size.as_u64()),
             None if self.is_one_pass => options.cache_size(ONE_PASS_CACHE.as_u64()),

@@ -20,6 +20,7 @@
 mod error;
 mod frame;
 mod fs;
+pub mod host;
 mod log;
 mod recovery;
 mod segment;
@@ -29,7 +30,8 @@ mod tail;
 
 pub use error::Error;
 pub use fs::{
-    Access, Board, Dir, DirFile, File, FileSystem, Lock, LockTable, OsFileSystem, Process, Unforked,
+    Access, Board, Dir, DirFile, File, FileSystem, Lock, LockTable, MemoryFileSystem, OsFileSystem,
+    Process, Unforked,
 };
 pub use log::Log;
 pub use recovery::{Contents, Record};

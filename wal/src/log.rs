@@ -30,7 +30,8 @@ pub struct Log {
 impl Log {
     /// Starts an empty log, and returns its first position. `id` ties the segments to one owner.
     pub fn create(dir: &Dir, id: u64) -> Result<Position> {
-        let segment = Segment::create(dir, id, 1, segment::MIN_SIZE)?;
+        let blank = Segment::blank_file(dir, segment::MIN_SIZE)?;
+        let segment = Segment::recycle(dir, id, 1, segment::MIN_SIZE, &blank)?;
         Ok(Position {
             segment: segment.number,
             offset: segment::HEADER_LEN,
@@ -51,7 +52,7 @@ impl Log {
                 needed.push((*number, segment.size));
             } else if contents.torn {
                 // A leftover record could come back to life if a new one ended where it starts.
-                segment::write_zeros(&segment.file, end.offset, segment.size)?;
+                segment.file.write_zeros(end.offset..segment.size)?;
             }
             segment.file.sync()?;
         }
@@ -143,7 +144,8 @@ impl Log {
         tail.at(tail.written)
     }
 
-    /// Adds a record, in memory, and returns the position after it.
+    /// Adds a record, in memory, and returns the position after it. If the disk has no room for the
+    /// segment that the record needs, the log is as before and can still be used.
     ///
     /// # Panics
     ///
@@ -158,7 +160,13 @@ impl Log {
         tail.check()?;
         while tail.end().offset + room > tail.segment.size {
             let grown = tail.segment.size.saturating_mul(4).min(segment::FULL_SIZE);
-            self.start_segment(&mut tail, grown.max(segment::HEADER_LEN + room))?;
+            let least = (segment::HEADER_LEN + room).max(segment::MIN_SIZE);
+            match self.start_segment(&mut tail, grown.max(least)) {
+                Err(error) if error.is_out_of_space() && least < grown => {
+                    self.start_segment(&mut tail, least)?;
+                }
+                other => other?,
+            }
         }
         tail.push(header, payload);
         Ok(tail.end())
@@ -240,6 +248,11 @@ impl Log {
         )
     }
 
+    /// Whether any segments wait to be recycled.
+    pub fn has_spares(&self) -> bool {
+        !self.tail.lock().spare.is_empty()
+    }
+
     /// Whether the log has grown past one segment of the smallest size.
     pub fn has_grown(&self) -> bool {
         self.size() > segment::MIN_SIZE.into()
@@ -266,14 +279,16 @@ impl Log {
         if wait_for_sync(tail) {
             return Ok(());
         }
+        tail.check()?;
+        let current = Segment::open(&self.dir, self.id, tail.segment.number, Access::Read)?;
+        let (dir, number) = (&self.dir.creating_like(&current.file), current.number + 1);
+        let file = match tail.spare.pop_if(|_| size == segment::FULL_SIZE) {
+            Some(old) => segment::name_of(old),
+            None => Segment::blank_file(dir, size)?,
+        };
         tail.attempt(|tail| {
-            let current = Segment::open(&self.dir, self.id, tail.segment.number, Access::Read)?;
-            let (dir, number) = (&self.dir.creating_like(&current.file), current.number + 1);
             // The new segment is durable before anything points to it, so its absence is damage.
-            let next = match tail.spare.pop_if(|_| size == segment::FULL_SIZE) {
-                Some(old) => Segment::recycle(dir, self.id, number, size, &segment::name_of(old))?,
-                None => Segment::create(dir, self.id, number, size)?,
-            };
+            let next = Segment::recycle(dir, self.id, number, size, &file)?;
             tail.write_buffer()?;
             // A reader that finds `Next` can then take all before it for synced.
             if tail.synced < tail.written {

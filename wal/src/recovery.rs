@@ -77,6 +77,11 @@ impl Contents {
         contents
     }
 
+    /// Whether pieces of unfinished records lie past the end.
+    pub fn is_torn(&self) -> bool {
+        self.torn
+    }
+
     /// Whether a writer may have added to the log since it ended at `end`. Far cheaper than
     /// reading it.
     pub fn may_continue(dir: &Dir, id: u64, end: Position) -> bool {

@@ -45,13 +45,15 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Makes a new, zero-filled segment.
-    pub fn create(dir: &Dir, id: u64, number: u64, size: u32) -> Result<Self> {
-        write_zeros(&dir.open_empty(UNFINISHED)?, 0, size).inspect_err(|_| {
+    /// Writes a file of zeros for [`recycle`](Self::recycle), and returns its name. A failure leaves
+    /// the log as it was.
+    pub fn blank_file(dir: &Dir, size: u32) -> Result<String> {
+        let written = dir.open_empty(UNFINISHED)?.write_zeros(0..size);
+        written.inspect_err(|_| {
             // On a full disk, the room that it took may be what recovery needs.
             dir.remove(UNFINISHED).ok();
         })?;
-        Self::recycle(dir, id, number, size, UNFINISHED)
+        Ok(UNFINISHED.to_owned())
     }
 
     /// Turns the file `old` into a segment. Its old frames fail their checksums under the new salt.
@@ -101,16 +103,6 @@ impl Segment {
         self.file.read_at(from.into(), &mut bytes)?;
         Ok(bytes)
     }
-}
-
-pub fn write_zeros(file: &DirFile, from: u32, to: u32) -> Result<()> {
-    // Small writes: Linux caches a large write in large folios, and later syncs a whole folio for
-    // each short record.
-    const ZEROS: [u8; 16 << 10] = [0; _];
-    for at in (from..to).step_by(ZEROS.len()) {
-        file.write_at(at.into(), &ZEROS[..ZEROS.len().min((to - at) as usize)])?;
-    }
-    Ok(())
 }
 
 fn header(id: u64, number: u64, size: u32) -> ([u8; HEADER_LEN as usize], u32) {

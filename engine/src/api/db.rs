@@ -4,9 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bitshelf_wal::{Dir, MemoryFileSystem};
+
+use crate::blobs::Pace;
 use crate::runtime::upkeep::{Activity, Job};
-use crate::runtime::{Handle, Patience, Writer};
-use crate::{Cancel, Error, Options, Progress, Result, Snapshot, Transaction, View};
+use crate::runtime::{Handle, Patience, Writer, checkpoint};
+use crate::{Cancel, Durability, Error, Options, Progress, Result, Snapshot, Transaction, View};
 
 /// An open database. Clones share it, and it closes when the last of them and of its snapshots is
 /// dropped.
@@ -27,6 +30,7 @@ use crate::{Cancel, Error, Options, Progress, Result, Snapshot, Transaction, Vie
 pub struct Db {
     pub(super) handle: Arc<Handle>,
     cancel: Option<Cancel>,
+    is_in_memory: bool,
 }
 
 impl Db {
@@ -54,16 +58,45 @@ impl Db {
         Options::new().read_only(true).open(path)
     }
 
+    /// Makes an empty database that touches no file, and is gone once it has closed. Every call
+    /// works on it, and [`backup`](Self::backup) saves it to disk. It holds its data once in the
+    /// stored form, and what is in use once more in the [cache](Options::cache_size).
+    ///
+    /// ```
+    /// let db = bitshelf::Db::open_in_memory()?;
+    /// db.set("selected", 7)?;
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// db.backup(&dir)?;
+    /// assert!(db.is_in_memory() && bitshelf::Db::open(&dir)?.get("selected", 7)?);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn open_in_memory() -> Result<Self> {
+        Options::new().open_in_memory()
+    }
+
+    fn open_in(dir: Dir, options: &Options, is_in_memory: bool) -> Result<Self> {
+        Ok(Self {
+            handle: Arc::new(Handle::open(options, dir)?),
+            cancel: None,
+            is_in_memory,
+        })
+    }
+
+    /// Whether it was made by [`open_in_memory`](Self::open_in_memory), and so has no directory.
+    pub fn is_in_memory(&self) -> bool {
+        self.is_in_memory
+    }
+
     /// A handle on the same database whose queries, transactions and compactions stop once `cancel`
     /// is set. See [`Cancel`].
     pub fn cancellable(&self, cancel: &Cancel) -> Self {
         Self {
-            handle: self.handle.clone(),
             cancel: Some(cancel.clone()),
+            ..self.clone()
         }
     }
 
-    /// The database's directory, as it was given.
+    /// The database's directory, as it was given, or `:memory:`.
     pub fn path(&self) -> &Path {
         self.handle.dir.path()
     }
@@ -140,7 +173,7 @@ impl Db {
     }
 
     /// Writes all changes to the page file now, so that reopening has no log to replay. It
-    /// happens in the background anyway.
+    /// happens in the background once replaying them would take a few milliseconds, and on closing.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -151,7 +184,31 @@ impl Db {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn checkpoint(&self) -> Result<()> {
-        self.writer()?.checkpoint(self.patience())
+        checkpoint::write(self.job()?, Pace::Plain)
+    }
+
+    /// Gives back the memory that the database can do without, as when the system runs short or an
+    /// application goes to the background. It empties the cache, which fills again with use. Unwritten
+    /// changes of over 256 KiB are written first, and that waits for an open transaction.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// # db.set_many("mon", &[1, 2, 3])?;
+    /// db.release_memory()?;
+    /// assert_eq!(db.stats()?.cache_bytes, 0);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn release_memory(&self) -> Result<()> {
+        const WORTH_WRITING: u64 = 256 << 10;
+        let is_worth_writing = self.handle.latest()?.unwritten_bytes() > WORTH_WRITING;
+        let written = match self.writer() {
+            Ok(_) if is_worth_writing => self.checkpoint(),
+            _ => Ok(()),
+        };
+        self.handle.latest()?.settled.checkpoint.empty_caches();
+        bitshelf_wal::host::trim_heap();
+        written
     }
 
     /// Makes the files as small as they can be, now: drops expired keys, compresses every key and
@@ -236,7 +293,7 @@ impl Db {
     }
 
     /// Closes the database for all its clones. It fails only if a write that has returned may not
-    /// be durable, which dropping it would only log. Snapshots and iterators that are still around
+    /// be durable, as when the directory has been removed. Dropping it would only log that. Snapshots and iterators that are still around
     /// may fail from then on.
     pub fn close(self) -> Result<()> {
         self.handle.close()
@@ -269,10 +326,20 @@ impl Db {
 impl Options {
     /// Opens the database in the directory `path`.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Db> {
-        Ok(Db {
-            handle: Arc::new(Handle::open(self, path.as_ref())?),
-            cancel: None,
-        })
+        Db::open_in(self.dir(path.as_ref()), self, false)
+    }
+
+    /// Makes an empty database in memory. See [`Db::open_in_memory`].
+    pub fn open_in_memory(&self) -> Result<Db> {
+        if self.read_only {
+            return Err(Error::invalid(
+                "a database in memory starts empty, so it cannot be opened read-only",
+            ));
+        }
+        // A sync of memory costs nothing, and deferring it would take a thread.
+        let options = self.clone().create(true).durability(Durability::PowerLoss);
+        let dir = Dir::new(Arc::new(MemoryFileSystem::default()), ":memory:");
+        Db::open_in(dir, &options, true)
     }
 }
 

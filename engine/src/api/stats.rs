@@ -29,6 +29,8 @@ pub struct Stats {
     pub cache_misses: u64,
     /// Checkpoints in the database's whole life.
     pub checkpoints: u64,
+    /// The expired keys that this handle's upkeep has dropped. A key is hidden before that.
+    pub expired_keys: u64,
     /// What upkeep is doing in this process.
     pub upkeep: Option<Phase>,
     /// Why writes are refused, or else why upkeep last failed.
@@ -71,6 +73,7 @@ impl Db {
             cache_hits: checkpoint.cache.hits(),
             cache_misses: checkpoint.cache.misses(),
             checkpoints: checkpoint.root.serial,
+            expired_keys: status.expired_keys,
             upkeep: status.phase,
             last_error: refusal.or(status.last_error),
         })

@@ -56,6 +56,14 @@ impl Clock {
         }
     }
 
+    /// Takes the time from the reading `from` until `to` as having really passed, on the word of a
+    /// clock that cannot jump. That says nothing if this clock has not come as far as `from`.
+    pub fn vouch_for(&mut self, from: Millis, to: Millis) {
+        if from.saturating_sub(self.last_reading) <= LONGEST_STEP {
+            self.last_reading = self.last_reading.max(to);
+        }
+    }
+
     /// The time by which data may be destroyed: the last reading, less the doubted jumps.
     pub fn trusted(&self) -> Millis {
         self.last_reading.saturating_sub(self.doubt())

@@ -114,6 +114,10 @@ impl<T: Weighed> Cache<T> {
         self.resize();
     }
 
+    pub fn clear(&self) {
+        self.items.clear();
+    }
+
     pub fn remove(&self, id: BlobId) {
         self.items.remove(&id);
     }

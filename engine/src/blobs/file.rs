@@ -1,5 +1,6 @@
 //! A page file: finding it, reading it and checking it.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -8,18 +9,17 @@ use bitshelf_wal::{Access, Dir, DirFile};
 use parking_lot::Mutex;
 use redb::{ConcurrencyMode, ReadOnlyDatabase, ReadableDatabase};
 
-use super::backend::{Backend, Leniency, Purpose};
-use super::faults::guarded;
+use super::backend::{Backend, Purpose, ReadTrace};
+use super::faults::{guarded, of_file};
 use super::header::Header;
+use super::inspection::Commit;
 use super::locks::{LocalLocks, RangeLocks, has_range_locks};
 use super::names::{self, UNFINISHED_PAGE_FILE, name_of};
 use super::tables::{Blobs, Tables};
+use super::trees::Trees;
 use crate::{Error, Result};
 
-/// Enough for redb's branch pages and its write buffer. Chunks are cached above it, decoded.
-const REDB_CACHE_BYTES: usize = 2 << 20;
-
-/// Reads go through a redb handle of their own, also in the process that writes. A failed write
+/// Reads hold their commit through a redb handle of their own, also in the process that writes. A failed write
 /// then costs only the [`PageWriter`](super::PageWriter), and snapshots outlive it.
 pub struct PageFile {
     /// New files in it take after this one.
@@ -33,7 +33,8 @@ pub struct PageFile {
     local_locks: Option<LocalLocks>,
     /// Opened by the first read, and again after an I/O error, which redb never forgets.
     reader: Mutex<Option<Arc<ReadOnlyDatabase>>>,
-    leniency: Arc<Leniency>,
+    read_trace: Arc<ReadTrace>,
+    skips_unreadable: AtomicBool,
     pub(super) extent: AtomicU64,
 }
 
@@ -92,7 +93,8 @@ impl PageFile {
             is_unfinished: is_unfinished.into(),
             local_locks: (!has_range_locks(&file)).then(LocalLocks::default),
             reader: Mutex::default(),
-            leniency: Arc::default(),
+            read_trace: Arc::default(),
+            skips_unreadable: false.into(),
             extent: file.size()?.into(),
             file,
         }))
@@ -107,9 +109,27 @@ impl PageFile {
         dir.creating_like(&self.file)
     }
 
-    /// From now on, blobs in sectors that the disk cannot read are missing, as if they were damaged.
+    /// From now on, blobs in sectors that the disk cannot read count as damaged.
     pub fn skip_unreadable_pages(&self) {
-        self.leniency.skips_unreadable.store(true, Relaxed);
+        self.skips_unreadable.store(true, Relaxed);
+    }
+
+    /// What it means that a page could not be read.
+    pub(super) fn fault(&self, cause: io::Error) -> Error {
+        match self.skips_unreadable.load(Relaxed) {
+            true => Error::damaged(&self.path, cause.to_string()),
+            false => of_file(&self.path, cause),
+        }
+    }
+
+    /// Whether its last writer has closed it, which leaves nothing to recover.
+    pub fn was_closed_cleanly(&self) -> Result<bool> {
+        let header = self.header()?;
+        Ok(header.was_closed_cleanly() && header.file_bytes() == self.file.size()?)
+    }
+
+    fn header(&self) -> Result<Header> {
+        Header::read(&self.file).map_err(|cause| self.fault(cause))
     }
 
     /// The bytes of disk that the file takes.
@@ -130,60 +150,47 @@ impl PageFile {
     }
 
     pub(super) fn pin(&self, trust_unsynced: bool) -> Result<Tables> {
-        let mut reader = self.reader.lock();
-        self.leniency.trusts_unsynced.store(trust_unsynced, Relaxed);
-        let database = match reader.take() {
-            Some(database) => database,
-            None => Arc::new(self.open_reader(Purpose::Read(self.leniency.clone()), false)?),
-        };
-        let tables = guarded(&self.path, || {
-            Tables::open(&database.begin_read()?, database.clone())
-        })?;
-        *reader = Some(database);
-        Ok(tables)
+        self.pin_with(Trees::new(self.file.clone(), false), trust_unsynced)
     }
 
-    /// Has the next read open a handle anew, if `is_meant` picks the one in use.
-    pub(super) fn forget_reader(&self, is_meant: impl FnOnce(&mut Arc<ReadOnlyDatabase>) -> bool) {
-        self.reader.lock().take_if(is_meant);
+    fn pin_with(&self, trees: Trees, trust_unsynced: bool) -> Result<Tables> {
+        let (mut reader, trace) = (self.reader.lock(), &self.read_trace);
+        trace.trusts_unsynced.store(trust_unsynced, Relaxed);
+        let database = reader.take().map_or_else(|| self.open_reader(), Ok)?;
+        let transaction = guarded(&self.path, || Ok(database.begin_read()?))?;
+        let header = (trace.header.lock().take()).expect("redb reads the header to begin");
+        *reader = Some(database.clone());
+        drop(reader);
+        Tables::open(trees, &header, (transaction, database)).map_err(|cause| self.fault(cause))
     }
 
-    /// Has redb check the checksums of its own pages, which ordinary reads skip.
+    /// Has the next read open a handle anew.
+    pub(super) fn forget_reader(&self) {
+        self.reader.lock().take();
+    }
+
+    /// Checks the checksums of all of redb's pages, which ordinary reads skip.
     pub fn check_structure(&self) -> Result<()> {
-        self.open_reader(Purpose::Read(Arc::default()), true)?;
+        let tables = self.pin_with(Trees::new(self.file.clone(), true), false)?;
+        tables.read_all().map_err(|cause| self.fault(cause))?;
         self.check_bookkeeping()
     }
 
-    /// Checks redb's record of which pages are free, some 100 KB for each GB. redb trusts it, so a
-    /// flipped bit there could make a writer overwrite sound data or abort the process.
     pub(super) fn check_bookkeeping(&self) -> Result<()> {
-        let read_header = || guarded(&self.path, || Ok(Header::read(&self.file)?));
         loop {
-            let header = read_header()?;
-            let checked = guarded(&self.path, || {
-                // No lock could protect these pages, so the handle takes none that others see.
-                let backend = Backend {
-                    file: self.file.clone(),
-                    locks: RangeLocks::local(&LocalLocks::default()),
-                    purpose: Purpose::Check(header.clone().for_checking_bookkeeping()?.into()),
-                };
-                let mut builder = builder();
-                builder.set_check_integrity_on_open(true);
-                Ok(builder.open_read_only_with_backend(backend)?.close()?)
-            });
-            // A live writer reuses these pages once it has committed again.
-            if checked.is_ok() || read_header()? == header {
-                return checked;
+            let header = self.header()?;
+            let checked = Commit::check(&self.file, &header);
+            // No lock protects these pages, so a live writer reuses them once it has committed again.
+            if checked.is_ok() || self.header()? == header {
+                return checked.map(drop).map_err(|cause| self.fault(cause));
             }
         }
     }
 
-    fn open_reader(&self, purpose: Purpose, check: bool) -> Result<ReadOnlyDatabase> {
-        let backend = self.backend(Access::Read, purpose)?;
+    fn open_reader(&self) -> Result<Arc<ReadOnlyDatabase>> {
+        let backend = self.backend(Access::Read, Purpose::Read(self.read_trace.clone()))?;
         guarded(&self.path, || {
-            Ok(builder()
-                .set_check_integrity_on_open(check)
-                .open_read_only_with_backend(backend)?)
+            Ok(builder(0).open_read_only_with_backend(backend)?.into())
         })
     }
 
@@ -208,9 +215,9 @@ impl PageFile {
     }
 }
 
-pub(super) fn builder() -> redb::Builder {
+pub(super) fn builder(cache_bytes: usize) -> redb::Builder {
     let mut builder = redb::Builder::new();
-    builder.set_cache_size(REDB_CACHE_BYTES);
+    builder.set_cache_size(cache_bytes);
     builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
     builder
 }

@@ -1,15 +1,16 @@
-//! The header of a redb file, and the edits that show redb another file than the one on disk.
+//! The header of a redb file, and the edit that lets redb read the file of a crashed writer without
+//! repairing it.
 //!
-//! They do two things that redb's API does not: read the file of a crashed writer without repairing
-//! it, and check redb's own bookkeeping without checking all the data too. The offsets are those of
-//! redb's file format 3, which is checked here, and Cargo.toml names the one version of redb that
-//! was tested with them.
+//! The offsets are those of redb's file format 3, which is checked here. Cargo.toml names the one
+//! version of redb that was tested with them.
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 
 use bitshelf_wal::DirFile;
 use xxhash_rust::xxh3::xxh3_128;
+
+use super::page::{Link, PAGE_BYTES, PAGES_PER_REGION};
 
 const LEN: usize = 320;
 const FORMAT: u8 = 3;
@@ -22,14 +23,14 @@ const NEEDS_RECOVERY: u8 = 2;
 /// Set until the last commit is known to be synced. Readers take the one before it meanwhile.
 const UNSYNCED: u8 = 8;
 /// The file is one page for this header, and then regions of equal size, the last of them shorter.
-const PAGE_BYTES: u64 = 4096;
-const PAGES_PER_REGION: usize = 20;
+/// These numbers give the size of a page, and the pages of a region's header and of its data.
+const GEOMETRY: [(usize, u64); 3] = [(12, PAGE_BYTES), (16, 0), (20, PAGES_PER_REGION)];
 const FULL_REGIONS: usize = 24;
 const PAGES_IN_LAST_REGION: usize = 28;
 const SLOTS: [Range<usize>; 2] = [64..192, 192..320];
-/// Within a slot: whether each tree exists, and its root.
-const DATA_TREE: (usize, Range<usize>) = (1, 8..40);
-const SYSTEM_TREE: (usize, Range<usize>) = (2, 40..72);
+/// Within a slot: whether each list of tables exists, and its root.
+const DATA_TABLES: (usize, usize) = (1, 8);
+const SYSTEM_TABLES: (usize, usize) = (2, 40);
 const SLOT_CHECKSUM: usize = 112;
 
 /// redb locks this byte, far past the end of the file, for the length of a write transaction.
@@ -69,7 +70,7 @@ impl Header {
 
     /// The length that the file had when it was closed.
     pub fn file_bytes(&self) -> u64 {
-        let full_pages = self.number(FULL_REGIONS) * self.number(PAGES_PER_REGION);
+        let full_pages = self.number(FULL_REGIONS) * PAGES_PER_REGION;
         (full_pages.saturating_add(1).saturating_mul(PAGE_BYTES))
             .saturating_add(self.last_region_bytes())
     }
@@ -90,23 +91,38 @@ impl Header {
             let text = format!("its header names redb format {format}, and not {FORMAT}");
             return Err(io::Error::new(ErrorKind::InvalidData, text));
         }
+        if GEOMETRY.iter().any(|(at, size)| self.number(*at) != *size) {
+            return Err(damaged());
+        }
         self.0[FLAGS] &= !(NEEDS_RECOVERY | if trust_unsynced { UNSYNCED } else { 0 });
         Ok(self)
     }
 
-    /// Puts redb's allocator state and lists of freed pages in the place of the data.
-    pub fn for_checking_bookkeeping(self) -> io::Result<Self> {
-        let mut header = self.for_reading(true)?;
-        let slot = header.primary();
-        slot[DATA_TREE.0] = slot[SYSTEM_TREE.0];
-        slot.copy_within(SYSTEM_TREE.1, DATA_TREE.1.start);
-        let (fields, checksum) = slot.split_at_mut(SLOT_CHECKSUM);
-        checksum.copy_from_slice(&xxh3_128(fields).to_le_bytes());
-        Ok(header)
+    /// The roots of the list of our tables and of redb's own, in the commit that a reader takes.
+    pub fn roots(&self) -> io::Result<(Option<Link>, Option<Link>)> {
+        let slot = self.slot(self.primary_slot() ^ u8::from(self.is_marked_unsynced()));
+        let (fields, checksum) = slot.split_at(SLOT_CHECKSUM);
+        if xxh3_128(fields).to_le_bytes() != checksum {
+            return Err(damaged());
+        }
+        let root =
+            |(exists, at): (usize, usize)| Link::decode(&slot[at..]).filter(|_| slot[exists] != 0);
+        Ok((root(DATA_TABLES), root(SYSTEM_TABLES)))
     }
 
-    fn primary(&mut self) -> &mut [u8] {
-        let slot = SLOTS[usize::from(self.primary_slot())].clone();
-        &mut self.0[slot]
+    /// The description of the last commit.
+    pub fn primary(&self) -> &[u8] {
+        self.slot(self.primary_slot())
     }
+
+    fn slot(&self, index: u8) -> &[u8] {
+        &self.0[SLOTS[usize::from(index)].clone()]
+    }
+}
+
+fn damaged() -> io::Error {
+    io::Error::new(
+        ErrorKind::InvalidData,
+        "its header is not as it was written",
+    )
 }

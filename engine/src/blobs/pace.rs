@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use bitshelf_wal::DirFile;
+use bitshelf_wal::host::without_signals;
 use parking_lot::Mutex;
 
 const HURRIED_INTERVAL: Duration = Duration::from_millis(1);
@@ -75,9 +76,7 @@ impl Syncer {
         };
         thread::scope(|scope| {
             // Without the thread, the commit syncs it all.
-            thread::Builder::new()
-                .spawn_scoped(scope, sync_meanwhile)
-                .ok();
+            without_signals(|| thread::Builder::new().spawn_scoped(scope, sync_meanwhile)).ok();
             let _ends_the_thread = working;
             work()
         })

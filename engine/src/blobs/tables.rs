@@ -3,15 +3,18 @@
 //! redb rounds a leaf up to 4 KiB × 2ⁿ, which could double the file. So a blob is stored as parts
 //! that each fill a leaf exactly, and a short stub with the checksum, the length and what is left.
 
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use redb::{ReadOnlyDatabase, ReadOnlyTable, ReadableTable, TableDefinition};
+use redb::{ReadOnlyDatabase, ReadTransaction, ReadableTable, TableDefinition, TableHandle};
 
 use super::PageFile;
 use super::faults::guarded;
+use super::header::Header;
+use super::trees::{Tree, Trees};
 use crate::base::BlobId;
 use crate::{Error, Result};
 
@@ -75,42 +78,86 @@ impl Fingerprint {
     }
 }
 
-/// The two tables as of one commit. While they are open, no writer reuses that commit's pages.
+/// The two tables as of one commit.
 pub struct Tables {
-    stubs: ReadOnlyTable<u64, &'static [u8]>,
-    parts: ReadOnlyTable<u64, &'static [u8]>,
-    database: Arc<ReadOnlyDatabase>,
+    trees: Trees,
+    stubs: Tree,
+    parts: Tree,
+    /// While this transaction is open, no writer reuses the commit's pages.
+    _hold: (ReadTransaction, Arc<ReadOnlyDatabase>),
 }
 
 impl Tables {
     pub fn open(
-        transaction: &redb::ReadTransaction,
-        database: Arc<ReadOnlyDatabase>,
-    ) -> Result<Self, redb::Error> {
+        trees: Trees,
+        header: &Header,
+        hold: (ReadTransaction, Arc<ReadOnlyDatabase>),
+    ) -> io::Result<Self> {
+        let tables = trees.tables(header.roots()?.0, drop)?;
+        let tree_of = |table: Definition| {
+            let found = (tables.iter()).find(|(name, _)| name == table.name().as_bytes());
+            found.map_or_else(Tree::default, |(_, tree)| *tree)
+        };
         Ok(Self {
-            stubs: transaction.open_table(STUBS)?,
-            parts: transaction.open_table(PARTS)?,
-            database,
+            trees,
+            stubs: tree_of(STUBS),
+            parts: tree_of(PARTS),
+            _hold: hold,
         })
+    }
+
+    pub fn read_all(&self) -> io::Result<()> {
+        let read = |tree| self.trees.each_page(tree, |_, _| Some(()));
+        read(self.stubs).and_then(|()| read(self.parts))
+    }
+
+    /// What `read` makes of the first `most` stubs in `ids`.
+    fn stubs<T>(
+        &self,
+        ids: Range<BlobId>,
+        most: usize,
+        read: impl Fn(BlobId, &[u8]) -> T,
+    ) -> io::Result<Vec<T>> {
+        let mut found = Vec::new();
+        self.trees.each_row(self.stubs, ids, |id, stub| {
+            found.extend((found.len() < most).then(|| read(id, stub)));
+            found.len() < most
+        })?;
+        Ok(found)
+    }
+
+    /// A blob's stored checksum and length, and what there is of its bytes.
+    fn blob(&self, id: BlobId) -> io::Result<Option<(u32, usize, Vec<u8>)>> {
+        let stub = self.stubs(only(id), 1, |_, stub| stub.to_vec())?.pop();
+        let Some((crc, len, rest)) = stub.as_deref().and_then(split_stub) else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::with_capacity(len.min(1 << 20));
+        let first = id << PART_BITS;
+        let keys = first..first.saturating_add(parts(id, len).count() as u64);
+        self.trees.each_row(self.parts, keys, |_, part| {
+            bytes.extend_from_slice(part);
+            true
+        })?;
+        bytes.extend_from_slice(rest);
+        Ok(Some((crc, len, bytes)))
     }
 }
 
+fn only(id: BlobId) -> Range<BlobId> {
+    id..id.saturating_add(1)
+}
+
 /// The blobs of one commit.
-///
-/// They can let go of that commit, and must after an I/O error. Reading then goes on in the file's
-/// latest commit: a blob never changes, so any that is still there is the right one. The exception
-/// is a copy that has taken on other ids, which [`Blobs::go_on_only_if`] is for.
 pub struct Blobs {
     pin: RwLock<Pin>,
     file: Arc<PageFile>,
-    has_same_ids: Option<CommitTest>,
 }
-
-type CommitTest = Box<dyn Fn(&Blobs) -> Result<bool> + Send + Sync>;
 
 enum Pin {
     Own(Tables),
-    /// A later commit, or none until the next read.
+    /// After an I/O error in [`Blobs::unpinned`]: a later commit, or none until the next read. A blob
+    /// never changes, so any that is still there is the right one.
     Later(Option<Tables>),
     Closed,
 }
@@ -120,30 +167,12 @@ impl Blobs {
         Self {
             pin: RwLock::new(Pin::Own(tables)),
             file,
-            has_same_ids: None,
-        }
-    }
-
-    /// Says how to tell whether a later commit's ids mean the same blobs as this one's.
-    pub fn go_on_only_if(&mut self, test: impl Fn(&Self) -> Result<bool> + Send + Sync + 'static) {
-        self.has_same_ids = Some(Box::new(test));
-    }
-
-    fn pin_latest(&self) -> Result<Tables> {
-        let latest = self.file.read()?;
-        let has_same_ids = self
-            .has_same_ids
-            .as_ref()
-            .map_or(Ok(true), |test| test(&latest))?;
-        match latest.pin.into_inner() {
-            Pin::Own(tables) | Pin::Later(Some(tables)) if has_same_ids => Ok(tables),
-            _ => Err(self.lost_hold()),
         }
     }
 
     fn lost_hold(&self) -> Error {
         let text = "this snapshot lost its hold on the file after an I/O error; take a new one";
-        Error::io(self.file.path(), std::io::Error::other(text))
+        Error::io(self.file.path(), io::Error::other(text))
     }
 
     pub fn file(&self) -> &Arc<PageFile> {
@@ -174,37 +203,19 @@ impl Blobs {
     /// Lets go of the commit and of redb's handle for good.
     pub fn close(&self) {
         *self.pin.write() = Pin::Closed;
-        self.file.forget_reader(|_| true);
+        self.file.forget_reader();
     }
 
-    fn read<T>(&self, call: impl Fn(&Tables) -> Result<T, redb::Error>) -> Result<T> {
-        // The error may be only redb's memory of one that another snapshot has met.
-        match self.read_once(&call) {
-            Err(Error::Io { .. }) => self.read_once(&call),
-            outcome => outcome,
-        }
-    }
-
-    fn read_once<T>(&self, call: impl Fn(&Tables) -> Result<T, redb::Error>) -> Result<T> {
+    fn read<T>(&self, call: impl FnOnce(&Tables) -> io::Result<T>) -> Result<T> {
         loop {
-            let pin = self.pin.read();
-            let (Pin::Own(tables) | Pin::Later(Some(tables))) = &*pin else {
-                drop(pin);
-                match &mut *self.pin.write() {
-                    Pin::Later(tables @ None) => *tables = Some(self.pin_latest()?),
-                    Pin::Closed => return Err(Error::Closed),
-                    _ => {}
-                }
-                continue;
-            };
-            let outcome = guarded(self.file.path(), || call(tables));
-            if let Err(Error::Io { .. }) = outcome {
-                self.file
-                    .forget_reader(|reader| Arc::ptr_eq(reader, &tables.database));
-                drop(pin);
-                *self.pin.write() = Pin::Later(None);
+            if let Pin::Own(tables) | Pin::Later(Some(tables)) = &*self.pin.read() {
+                return call(tables).map_err(|cause| self.file.fault(cause));
             }
-            return outcome;
+            match &mut *self.pin.write() {
+                Pin::Later(tables @ None) => *tables = Some(self.file.pin(false)?),
+                Pin::Closed => return Err(Error::Closed),
+                _ => {}
+            }
         }
     }
 
@@ -217,23 +228,7 @@ impl Blobs {
     }
 
     pub fn get(&self, id: BlobId) -> Result<Vec<u8>> {
-        let found = self.read(|tables| {
-            let stub = tables.stubs.get(id)?;
-            let Some((crc, len, rest)) = stub.as_ref().and_then(|stub| split_stub(stub.value()))
-            else {
-                return Ok(None);
-            };
-            let mut bytes = Vec::with_capacity(len.min(1 << 20));
-            for (key, _) in parts(id, len) {
-                let Some(part) = tables.parts.get(key)? else {
-                    return Ok(None);
-                };
-                bytes.extend_from_slice(part.value());
-            }
-            bytes.extend_from_slice(rest);
-            Ok(Some((crc, len, bytes)))
-        })?;
-        match found {
+        match self.read(|tables| tables.blob(id))? {
             Some((crc, len, bytes)) if len == bytes.len() && crc == checksum(id, &bytes) => {
                 Ok(bytes)
             }
@@ -243,23 +238,18 @@ impl Blobs {
     }
 
     pub fn len_of(&self, id: BlobId) -> Result<u64> {
-        let stub = self.read(|tables| {
-            Ok(tables
-                .stubs
-                .get(id)?
-                .and_then(|stub| Some(split_stub(stub.value())?.1)))
-        });
-        Ok(stub?.ok_or_else(|| self.missing(id))? as u64)
+        let found = self.fingerprints(only(id), 1)?.pop();
+        Ok(found.ok_or_else(|| self.missing(id))?.blob_bytes())
     }
 
     pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
-        self.read(|tables| ids_in(&tables.stubs, range.clone()))
+        self.read(|tables| tables.stubs(range, usize::MAX, |id, _| id))
     }
 
     /// Those of the first `most` blobs in `range`.
     pub fn fingerprints(&self, range: Range<BlobId>, most: usize) -> Result<Vec<Fingerprint>> {
         self.read(|tables| {
-            heads_in(&tables.stubs, range.clone(), most, |id, stub| {
+            tables.stubs(range, most, |id, stub| {
                 let (crc, len, _) = split_stub(stub).unwrap_or_default();
                 Fingerprint::new(id, crc, len)
             })
@@ -269,34 +259,6 @@ impl Blobs {
     pub fn damaged(&self, id: BlobId, how: &str) -> Error {
         Error::damaged(self.file.path(), format!("blob {id} {how}"))
     }
-}
-
-fn ids_in(
-    table: &impl ReadableTable<u64, &'static [u8]>,
-    range: Range<BlobId>,
-) -> Result<Vec<BlobId>, redb::Error> {
-    heads_in(table, range, usize::MAX, |id, _| id)
-}
-
-/// What `read` makes of the first `most` stubs in `range`.
-fn heads_in<T>(
-    table: &impl ReadableTable<u64, &'static [u8]>,
-    range: Range<BlobId>,
-    most: usize,
-    read: impl Fn(BlobId, &[u8]) -> T,
-) -> Result<Vec<T>, redb::Error> {
-    let (mut found, mut next) = (Vec::new(), range.start);
-    for row in table.range(range.clone())?.take(most) {
-        let (id, stub) = row?;
-        let id = id.value();
-        // A damaged branch could lead in a circle.
-        if !(next..range.end).contains(&id) {
-            return Err(redb::Error::Corrupted(format!("blob {id} is out of order")));
-        }
-        found.push(read(id, stub.value()));
-        next = id + 1;
-    }
-    Ok(found)
 }
 
 pub struct BlobWriter<'a> {
@@ -348,6 +310,9 @@ impl<'a> BlobWriter<'a> {
     }
 
     pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
-        guarded(self.path, || ids_in(&self.stubs, range))
+        guarded(self.path, || {
+            let ids = self.stubs.range(range)?.map(|row| Ok(row?.0.value()));
+            ids.collect()
+        })
     }
 }

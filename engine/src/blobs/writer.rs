@@ -10,8 +10,11 @@ use super::faults::{guarded, guarded_drop};
 use super::file::builder;
 use super::header::Header;
 use super::tables::BlobWriter;
-use super::{Pace, PageFile};
+use super::{Pace, PageFile, Reserve};
 use crate::Result;
+
+/// Enough for redb's branch pages and its write buffer.
+const REDB_CACHE_BYTES: usize = 2 << 20;
 
 /// A handle that writes a page file. Several processes may each have one, but the caller sees to it
 /// that one is used at a time. After an error it is of no more use.
@@ -29,25 +32,41 @@ impl PageWriter {
     /// Opens `file`, as a new database if it is empty, and makes its last commit durable. If no
     /// other process has a writer on it, say so with `is_alone`.
     pub fn open(file: &Arc<PageFile>, is_alone: bool) -> Result<Self> {
+        Self::open_with(file, is_alone, None)
+    }
+
+    /// The same, with a reserve to draw on when the disk is full.
+    pub fn open_with(
+        file: &Arc<PageFile>,
+        is_alone: bool,
+        reserve: Option<&Arc<Reserve>>,
+    ) -> Result<Self> {
         if file.file.size()? == 0 {
             // Only a file that exists can be given the length it should have.
-            Self::open_unchecked(file, false)?.close()?;
+            Self::open_unchecked(file, false, reserve)?.close()?;
         } else {
             file.check_bookkeeping()?;
         }
-        Self::open_unchecked(file, is_alone)
+        Self::open_unchecked(file, is_alone, reserve)
     }
 
-    fn open_unchecked(file: &Arc<PageFile>, may_lengthen: bool) -> Result<Self> {
-        let trace = Arc::new(WriteTrace::default());
-        trace.extent.store(file.extent.load(Relaxed), Relaxed);
+    fn open_unchecked(
+        file: &Arc<PageFile>,
+        may_lengthen: bool,
+        reserve: Option<&Arc<Reserve>>,
+    ) -> Result<Self> {
+        let trace = Arc::new(WriteTrace {
+            extent: file.extent.load(Relaxed).into(),
+            reserve: reserve.cloned().into(),
+            ..WriteTrace::default()
+        });
         let backend = file.backend(Access::Write, Purpose::Write(trace.clone()))?;
         let handle = backend.file.clone();
         let database = guarded(file.path(), || {
             if handle.raw().size()? > 0 {
                 settle_length(&handle, may_lengthen)?;
             }
-            Ok(builder().create_with_backend(backend)?)
+            Ok(builder(REDB_CACHE_BYTES).create_with_backend(backend)?)
         })?;
         Ok(Self {
             database: Some(database),
@@ -59,6 +78,10 @@ impl PageWriter {
 
     pub fn file(&self) -> &Arc<PageFile> {
         &self.file
+    }
+
+    pub fn draw_on(&self, reserve: &Arc<Reserve>) {
+        *self.trace.reserve.lock() = Some(reserve.clone());
     }
 
     /// Runs `work` in one durable transaction. If that fails after the point from which the commit
@@ -90,13 +113,13 @@ impl PageWriter {
             let outcome = work(&mut blobs);
             guarded_drop(path, blobs).and(outcome)
         });
-        let slot = self.trace.primary_slot.load(Relaxed);
+        let slot = self.trace.inspection.lock().primary_slot();
         let ended = guarded(path, || match outcome {
             Ok(_) => Ok(transaction.commit()?),
             Err(_) => Ok(transaction.abort()?),
         });
         self.note_extent();
-        let may_be_stored = self.trace.primary_slot.load(Relaxed) != slot;
+        let may_be_stored = self.trace.inspection.lock().primary_slot() != slot;
         let value = outcome?;
         ended.map_err(|error| {
             if may_be_stored {
@@ -111,9 +134,18 @@ impl PageWriter {
     /// Moves everything to the front of the file and cuts off the rest, which takes next to no free
     /// disk. Returns `false`, having done nothing, if anything in any process is reading the file.
     pub fn shrink(&mut self) -> Result<bool> {
+        self.compact(redb::CompactionMode::Balanced)
+    }
+
+    /// Like [`shrink`](Self::shrink), but first packs half-empty leaves, which takes room for their copies.
+    pub fn squeeze(&mut self) -> Result<bool> {
+        self.compact(redb::CompactionMode::Maximum)
+    }
+
+    fn compact(&mut self, mode: redb::CompactionMode) -> Result<bool> {
         let shrunk = guarded(self.file.path(), || {
             let database = self.database.as_mut().ok_or(redb::Error::DatabaseClosed)?;
-            match database.compact(redb::CompactionMode::Maximum) {
+            match database.compact(mode) {
                 Err(redb::CompactionError::TransactionInProgress) => Ok(false),
                 other => Ok(other.map(|_| true)?),
             }

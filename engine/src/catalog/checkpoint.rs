@@ -76,11 +76,7 @@ impl Checkpoint {
         Ok(Self::new(Root::read(&blobs)?, blobs, cache, None))
     }
 
-    pub fn new(root: Root, mut blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
-        // Only a copy has a numbering, and only a copy's can change.
-        if let numbering @ 1.. = root.numbering {
-            blobs.go_on_only_if(move |later| Ok(Root::read(later)?.numbering == numbering));
-        }
+    pub fn new(root: Root, blobs: Blobs, cache: Arc<Cache>, staging: Option<Staging>) -> Self {
         Self {
             recent: Recent::new(cache.budget() / RECENT_SHARE),
             last_checked: usize::MAX.into(),
@@ -232,6 +228,11 @@ impl Checkpoint {
 
     pub fn cache_chunk(&self, id: BlobId, chunk: Arc<Chunk>) {
         self.cache.insert(id, Cached::Chunk(chunk));
+    }
+
+    pub fn empty_caches(&self) {
+        self.recent.clear();
+        self.cache.clear();
     }
 
     pub fn entries(&self, index: usize) -> Result<Vec<Arc<Entry>>> {

@@ -58,6 +58,18 @@ impl Recent {
         Ok(found)
     }
 
+    pub fn clear(&self) {
+        for set in &self.sets {
+            for (hash, place) in set.hashes.iter().zip(&set.entries) {
+                let mut place = place.lock();
+                if let Some(entry) = place.take() {
+                    hash.store(0, Relaxed);
+                    self.bytes.fetch_sub(entry.weight(), Relaxed);
+                }
+            }
+        }
+    }
+
     #[inline(never)]
     fn offer(&self, set: &Set, hash: u64, entry: &Arc<Entry>) {
         let misses = set.misses.load(Relaxed) + 1;

@@ -57,7 +57,11 @@ impl Rewrite {
 
     /// Brings the copy up to `latest` and returns it as the next checkpoint, still under its
     /// unfinished name, with its writer.
-    pub fn finish(mut self, latest: &Checkpoint, shrink: bool) -> Result<(Checkpoint, PageWriter)> {
+    pub fn finish(
+        mut self,
+        latest: &Checkpoint,
+        squeeze: bool,
+    ) -> Result<(Checkpoint, PageWriter)> {
         if latest.blobs.file().path() != self.source.blobs.file().path() {
             let cause = std::io::Error::other("another process has rewritten it meanwhile");
             return Err(Error::io(self.source.blobs.file().path(), cause));
@@ -89,8 +93,8 @@ impl Rewrite {
             ..latest.root.clone()
         };
         self.target.write(|writer| root.write(writer))?;
-        if shrink {
-            self.target.shrink()?;
+        if squeeze {
+            self.target.squeeze()?;
         }
         let checkpoint = Checkpoint::read(self.target.file().read()?, latest.cache.clone())?;
         Ok((checkpoint, self.target))

@@ -2,7 +2,7 @@
 //!
 //! Each thread of a walk holds one chunk of every input. If that is too much, the query takes fewer
 //! threads. If it is too much for one thread, each input is held as an excerpt of its chunk. A query
-//! that cannot hold even a page of each input is refused.
+//! exceeds its allowance only to hold one page of each input, and is refused if that is over the limit.
 
 use crate::base::error::check_limit;
 use crate::bitmap::chunk::TARGET_BYTES;
@@ -10,10 +10,10 @@ use crate::bitmap::entry::Entry;
 use crate::bitmap::page::PAGE_BYTES;
 use crate::{KeyKind, Result, View};
 
-/// What a query may take beyond its part of the cache budget.
+/// What a query may take beyond half the cache budget before it is refused.
 const SPARE_BYTES: u64 = 36 << 20;
-/// A query that takes no more than this runs as it likes. For the rest, the cache makes room.
-pub const UNCOUNTED_BYTES: u64 = 16 << 20;
+/// Under a tiny budget a query may still take this much, or it would read each chunk many times.
+const LEAST_ALLOWANCE: u64 = 1 << 20;
 /// About what a node of the plan and its stream take.
 const NODE_BYTES: u64 = 256;
 
@@ -101,16 +101,34 @@ impl Needs {
         let excerpt = || room.saturating_sub(self.fixed) / self.excerpts.max(1);
         Fit {
             threads: threads.clamp(1, 1 << 16) as usize,
-            excerpt_bytes: (threads == 0).then(|| excerpt() as usize),
+            excerpt_bytes: (threads == 0).then(|| excerpt().max(PAGE_BYTES) as usize),
         }
     }
 }
 
-/// The memory that one query may take, unless its snapshot has been given an amount of its own.
+/// The cache budget, unless the snapshot has been given an amount of its own.
+#[inline]
+fn budget(view: &View) -> u64 {
+    (view.budget).unwrap_or_else(|| view.state.settled.checkpoint.cache.budget())
+}
+
+/// The memory that one query stays within if it can: three quarters of a small budget.
 #[inline]
 pub fn allowance(view: &View) -> u64 {
-    let budget = || view.state.settled.checkpoint.cache.budget();
-    view.budget.unwrap_or_else(budget) / 2 + SPARE_BYTES
+    let budget = budget(view);
+    (budget / 2 + (budget / 4).min(SPARE_BYTES)).max(LEAST_ALLOWANCE)
+}
+
+/// The memory past which a query is refused.
+#[inline]
+pub fn limit(view: &View) -> u64 {
+    budget(view) / 2 + SPARE_BYTES
+}
+
+/// The part of an allowance that a query takes without the cache making room for it.
+#[inline]
+pub fn uncounted(allowance: u64) -> u64 {
+    (allowance / 6).min(16 << 20)
 }
 
 #[inline]
@@ -121,5 +139,5 @@ pub fn check(needed: u64, allowed: u64) -> Result<()> {
 
 /// The part of a query's allowance that it should use while its result takes memory too.
 pub fn while_storing(allowance: u64) -> u64 {
-    SPARE_BYTES / 2 + allowance.saturating_sub(SPARE_BYTES) / 4
+    allowance / 4 + (allowance / 4).min(SPARE_BYTES / 4)
 }

@@ -132,9 +132,10 @@ impl Plan {
     #[inline]
     fn fit_into(&mut self, bytes: u64) {
         let wanted = self.needs.most(threads::allowed(self.threads));
-        if wanted > memory::UNCOUNTED_BYTES {
+        let uncounted = memory::uncounted(self.allowance);
+        if wanted > uncounted {
             let cache = &self.settled.checkpoint.cache;
-            let lent = wanted.min(bytes).saturating_sub(memory::UNCOUNTED_BYTES);
+            let lent = wanted.min(bytes).saturating_sub(uncounted);
             (self.fit, self.loan) = (self.needs.fit(bytes), None);
             self.loan = Some(cache.lend(lent.min(cache.budget() / 4 * 3)));
         }
@@ -193,7 +194,7 @@ impl Plan {
             users: InputUsers::default(),
             needs: Needs::default(),
             allowance,
-            memory_limit: allowance,
+            memory_limit: memory::limit(view),
             fit: Fit::ROOMY,
             loan: None,
             listing_nanos: 0,

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use bitshelf_wal::Position;
 
 use super::files::Files;
+use super::handover::offer_turn;
 use super::head::Head;
-use super::{Patience, Writer};
+use super::room::Claim;
+use super::upkeep::Job;
 use crate::apply::{Payload, Stager};
 use crate::base::threads;
 use crate::blobs::Pace;
@@ -16,88 +18,85 @@ use crate::{Error, Result};
 /// Runs once a checkpoint is durable, and may put another in its place.
 type Sequel<'a> = &'a mut dyn FnMut(&mut CheckpointWriter, Checkpoint) -> Result<Checkpoint>;
 
-impl Writer {
-    /// Returns once every commit so far is in the page file.
-    pub fn checkpoint(self: &Arc<Self>, patience: Patience<'_>) -> Result<()> {
-        self.checkpoint_at(Pace::Plain, patience)
-    }
+/// Returns once every commit so far is in the page file.
+pub fn write(job: Job<'_>, pace: Pace) -> Result<()> {
+    let (head, files) = job.writer.lock(job.patience)?;
+    write_from(job, head, &files, pace, None)
+}
 
-    pub fn checkpoint_at(self: &Arc<Self>, pace: Pace, patience: Patience<'_>) -> Result<()> {
-        let (head, files) = self.lock(patience)?;
-        self.checkpoint_from(head, &files, pace, None, patience)
-    }
-
-    /// A failure of this takes no commit back, so its error never speaks of an unknown outcome.
-    pub fn checkpoint_from(
-        self: &Arc<Self>,
-        mut head: Head,
-        files: &Files,
-        pace: Pace,
-        sequel: Option<Sequel<'_>>,
-        patience: Patience<'_>,
-    ) -> Result<()> {
-        // If another checkpoint is under way, this waits with the head held. Writers are then ahead
-        // of the disk, and have to wait too.
-        let mut pages = files.lock_pages()?;
-        if head.state().has_changes() || sequel.is_some() {
-            let mut state = State::clone(head.state());
-            let sealed = seal(&mut state, &mut pages);
-            let position = files.log.end();
-            head.advance(Arc::new(state));
-            // The process keeps the turn for as long as the page file's writer is locked.
-            drop(head);
-            let written =
-                files.write(|| files.write_durably(&mut pages, sealed, position, pace, sequel));
-            drop(pages);
-            let retaken = Head::take(self, patience);
-            written.map_err(Error::into_cause)?;
-            // The next checkpoint, or giving back the turn, does the rest if this cannot.
-            let Ok(retaken) = retaken else {
-                self.offer_turn();
-                return Ok(());
-            };
-            head = retaken;
-        } else {
-            drop(pages);
-        }
-        // Giving back the turn, which may have happened meanwhile, does the rest too.
-        let Some(files) = self.files.load_full().filter(|_| head.turn.is_held()) else {
+/// A failure of this takes no commit back, so its error never speaks of an unknown outcome.
+pub fn write_from(
+    Job { writer, patience }: Job<'_>,
+    mut head: Head,
+    files: &Files,
+    pace: Pace,
+    sequel: Option<Sequel<'_>>,
+) -> Result<()> {
+    // If another checkpoint is under way, this waits with the head held. Writers are then ahead
+    // of the disk, and have to wait too.
+    let mut pages = files.lock_pages()?;
+    if head.state().has_changes() || sequel.is_some() {
+        let mut state = State::clone(head.state());
+        let sealed = seal(&mut state, &mut pages);
+        let position = files.log.end();
+        head.advance(Arc::new(state));
+        // The process keeps the turn for as long as the page file's writer is locked.
+        drop(head);
+        let written =
+            files.write(|| files.write_durably(&mut pages, sealed, position, pace, sequel, 0));
+        drop(pages);
+        let retaken = Head::take(writer, patience);
+        written.map_err(Error::into_cause)?;
+        // The next checkpoint, or giving back the turn, does the rest if this cannot.
+        let Ok(retaken) = retaken else {
+            offer_turn(writer);
             return Ok(());
         };
-        head.thaw();
-        let state = head.state().clone();
-        drop(head);
-        let published = self.publish(&files, &state);
-        self.offer_turn();
-        published.map_err(Error::into_cause)
+        head = retaken;
+    } else {
+        drop(pages);
     }
+    // Giving back the turn, which may have happened meanwhile, does the rest too.
+    let Some(files) = writer.files.load_full().filter(|_| head.turn.is_held()) else {
+        return Ok(());
+    };
+    head.thaw();
+    let state = head.state().clone();
+    drop(head);
+    let published = writer.publish(&files, &state);
+    offer_turn(writer);
+    published.map_err(Error::into_cause)
+}
 
+impl Head {
     /// Leaves nothing to replay. With `restart_log`, it also leaves the log as one fresh segment.
-    pub fn empty_log(&self, head: &mut Head, files: &Files, restart_log: bool) -> Result<()> {
+    pub fn empty_log(&mut self, files: &Files, restart_log: bool) -> Result<()> {
+        // The reserve can be cut back only after a checkpoint that is under way.
+        drop(files.lock_pages()?);
+        self.thaw();
         if restart_log {
-            files.write(|| Ok(files.log.restart_small()?))?;
+            files.write(|| Ok(files.room.reserve.draw_for(|| files.log.restart_small())?))?;
         }
-        if restart_log || head.state().has_changes() {
-            let mut state = State::clone(head.state());
-            files
-                .commit_by_checkpoint(&mut state)
-                .map_err(Error::into_cause)?;
-            head.advance(Arc::new(state));
-            self.publish(files, head.state())
-                .map_err(Error::into_cause)?;
+        if restart_log || self.state().has_changes() {
+            let mut state = State::clone(self.state());
+            (files.commit_by_checkpoint(&mut state, 0)).map_err(Error::into_cause)?;
+            self.advance(Arc::new(state));
         }
-        files.write(|| Ok(files.log.remove_unneeded()?))
+        (self.writer.publish(files, self.state())).map_err(Error::into_cause)?;
+        files.write(|| Ok(files.log.remove_unneeded()?))?;
+        files.room.settle(self.state())
     }
 }
 
 impl Files {
-    /// Makes `state` the checkpoint. The caller holds the head throughout.
-    pub fn commit_by_checkpoint(&self, state: &mut State) -> Result<()> {
+    /// Makes `state` the checkpoint. The caller holds the head throughout. On a full disk it leaves
+    /// `floor` bytes of the reserve.
+    pub fn commit_by_checkpoint(&self, state: &mut State, floor: u64) -> Result<()> {
         let mut pages = self.lock_pages()?;
         self.write(|| {
             let sealed = seal(state, &mut pages);
             let pace = self.pace_for(&sealed.1);
-            self.write_durably(&mut pages, sealed, self.log.end(), pace, None)?;
+            self.write_durably(&mut pages, sealed, self.log.end(), pace, None, floor)?;
             state.thaw();
             // Only the record of this checkpoint can show that an older page file lacks the commit.
             state.log_position = self.log.end();
@@ -120,10 +119,13 @@ impl Files {
         position: Position,
         pace: Pace,
         sequel: Option<Sequel<'_>>,
+        floor: u64,
     ) -> Result<()> {
         // Recovery starts at `position`, so the log must reach it whatever happens.
         self.log.sync(position)?;
-        let mut checkpoint = pages.write(&base, &frozen, Some(position), pace)?;
+        let reserve = &self.room.reserve;
+        let write = || pages.write(&base, &frozen, Some(position), pace);
+        let mut checkpoint = reserve.keeping(floor, write)?;
         if let Some(sequel) = sequel {
             checkpoint = sequel(pages, checkpoint)?;
         }
@@ -131,7 +133,7 @@ impl Files {
         log::debug!("checkpoint {serial} wrote {} bytes", pages.last_written);
         frozen.written.get_or_init(|| Arc::new(checkpoint));
         self.use_log(|log| {
-            log.write(log.append(&Payload::checkpoint(serial))?)?;
+            log.write(reserve.draw_for(|| log.append(&Payload::checkpoint(serial)))?)?;
             log.release(position)
         })
     }
@@ -148,10 +150,11 @@ impl Stager for Files {
 
     fn stage(&self, state: &mut State) -> Result<()> {
         let mut pages = self.lock_pages()?;
+        let floor = self.room.floor_for(state, Claim::Cover)?;
         let staged = self.write(|| {
-            self.keep_reserve(pages.pages.file().disk_bytes())?;
             let (base, frozen) = seal(state, &mut pages);
-            pages.write(&base, &frozen, None, self.pace_for(&frozen))
+            let write = || pages.write(&base, &frozen, None, self.pace_for(&frozen));
+            self.room.reserve.keeping(floor, write)
         });
         // No root reaches what is staged, so nothing has changed however far that got.
         state.settled = Settled::new(Arc::new(staged.map_err(Error::into_cause)?));

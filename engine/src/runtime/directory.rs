@@ -4,7 +4,7 @@ use bitshelf_wal::{Access, Dir, DirFile, Log};
 
 use super::turn::{BOARD_FILE, SYNCING_LOCK, TURN_LOCK};
 use crate::base::clock::Clock;
-use crate::blobs::{PageFile, PageWriter, UNFINISHED_PAGE_FILE, is_page_file};
+use crate::blobs::{PageFile, PageWriter, RESERVE_FILE, UNFINISHED_PAGE_FILE, is_page_file};
 use crate::catalog::{CheckpointWriter, Notes};
 use crate::{Error, Options, Result};
 
@@ -89,13 +89,24 @@ pub fn unusable(dir: &Dir, reason: impl Into<String>) -> Error {
 /// Whether a directory with this name in it still counts as empty. Locks can outlive a creation
 /// that a power cut has undone.
 fn is_harmless(name: &str) -> bool {
-    let own = [WRITER_LOCK, TURN_LOCK, SYNCING_LOCK, BOARD_FILE];
+    let own = [
+        WRITER_LOCK,
+        TURN_LOCK,
+        SYNCING_LOCK,
+        BOARD_FILE,
+        RESERVE_FILE,
+    ];
     // Format 1 had the first of these.
     own.contains(&name) || ["recovery.lock", "lost+found", ".DS_Store"].contains(&name)
 }
 
 fn is_data_file(name: &str) -> bool {
     is_page_file(name) || name == UNFINISHED_PAGE_FILE || bitshelf_wal::is_log_file(name)
+}
+
+/// Whether `dir` has other data files than one page file and one segment of the log.
+pub fn has_leftovers(dir: &Dir) -> Result<bool> {
+    Ok(dir.list()?.iter().filter(|name| is_data_file(name)).count() > 2)
 }
 
 /// The format of the database in `dir`, or nothing if one can be created there.

@@ -4,43 +4,37 @@
 //! bytes that are gone. So the first failure ends the life of these handles. The next writer to need
 //! them recovers from what is on disk, as after a crash, and gets new ones.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use bitshelf_wal::{Dir, Log, Position};
+use bitshelf_wal::{Log, Position};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::limits::Limits;
+use super::room::Room;
 use crate::base::error::catch_panic;
-use crate::catalog::CheckpointWriter;
+use crate::catalog::{CheckpointWriter, State};
 use crate::{Durability, Error, Options, Result};
 
-/// Holds some disk back while a transaction stages. If the transaction fills the disk, taking its
-/// blobs out again needs a little room.
-pub const RESERVE_FILE: &str = "reserve";
-
 pub struct Files {
-    dir: Dir,
     pub log: Log,
     /// Locked after the head, and for the whole of a checkpoint. Empty once handed on or closed.
     pub pages: Mutex<Option<CheckpointWriter>>,
+    pub room: Room,
     pub limits: Limits,
     pub threads: usize,
     durability: Durability,
-    has_reserve: AtomicBool,
     failure: OnceLock<Error>,
 }
 
 impl Files {
-    pub fn new(dir: &Dir, options: &Options, log: Log, pages: CheckpointWriter) -> Arc<Self> {
+    pub fn new(options: &Options, log: Log, pages: CheckpointWriter, room: Room) -> Arc<Self> {
         Arc::new(Self {
-            dir: dir.clone(),
             log,
             pages: Mutex::new(Some(pages)),
             limits: Limits::new(options.cache_size),
             threads: options.threads,
             durability: options.durability,
-            has_reserve: AtomicBool::new(false),
+            room,
             failure: OnceLock::new(),
         })
     }
@@ -95,24 +89,19 @@ impl Files {
         outcome.inspect_err(|error| self.fail(error))
     }
 
-    /// Sets disk aside for undoing a transaction in a page file of `file_bytes`.
-    pub fn keep_reserve(&self, file_bytes: u64) -> Result<()> {
-        if !self.has_reserve.swap(true, Relaxed) {
-            // redb writes its map of free pages with each commit, and that grows with the file.
-            let bytes = (256 << 10) + file_bytes / 1024;
-            self.dir
-                .open_empty(RESERVE_FILE)?
-                .write_at(0, &vec![0; bytes as usize])?;
-        }
-        Ok(())
-    }
-
-    /// After a failure the reserve stays, for the recovery.
+    /// Appends the record of the commit that led to `state`, or says that the disk has no room.
     #[inline]
-    pub fn drop_reserve(&self) {
-        if self.has_reserve.load(Relaxed) && self.failure().is_none() {
-            self.has_reserve.store(false, Relaxed);
-            self.dir.remove(RESERVE_FILE).ok();
-        }
+    pub fn log_commit(&self, state: &mut State, record: &[u8]) -> Result<bool> {
+        self.write(|| match self.log.append(record) {
+            Err(error) if error.is_out_of_space() => {
+                self.room.note_shortage();
+                Ok(false)
+            }
+            appended => {
+                state.log_position = appended?;
+                state.backlog.log_bytes += record.len() as u64;
+                Ok(true)
+            }
+        })
     }
 }

@@ -1,10 +1,11 @@
 //! What all clones of a `Db` share.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use bitshelf_wal::{Dir, Process};
 
+use super::background::Background;
+use super::keeper::Keeper;
 use super::reader::Reader;
 use super::{Presence, Writer};
 use crate::catalog::State;
@@ -24,8 +25,7 @@ enum Role {
 }
 
 impl Handle {
-    pub fn open(options: &Options, path: &Path) -> Result<Self> {
-        let dir = options.dir(path);
+    pub fn open(options: &Options, dir: Dir) -> Result<Self> {
         let role = if options.read_only {
             Role::Reader(Reader::open(&dir, options)?.into())
         } else {
@@ -44,8 +44,8 @@ impl Handle {
         if let Ok(writer) = handle.writer()
             && options.background
         {
-            writer.start_background()?;
-            writer.start_keeper()?;
+            Background::start(writer)?;
+            Keeper::start(writer)?;
         }
         Ok(handle)
     }

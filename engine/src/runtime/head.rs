@@ -6,8 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::baton::Baton;
+use super::files::Files;
+use super::handover::offer_turn;
+use super::room::Claim;
 use super::turn::Turn;
 use super::{Patience, Writer};
+use crate::base::time::Millis;
 use crate::catalog::State;
 use crate::{Error, Result};
 
@@ -29,6 +33,20 @@ pub struct Guarded {
     /// Present while this process has the turn.
     state: Option<Arc<State>>,
     pub turn: Turn,
+    /// Whether this handle has committed a change, which begins its epoch.
+    pub has_epoch: bool,
+    /// When a transaction last checked that the directory is still there.
+    pub checked_at: Millis,
+}
+
+/// How a commit becomes durable.
+pub enum Commit<'a> {
+    /// By this record in the log.
+    Logged(&'a [u8]),
+    /// By a checkpoint, since no record describes it.
+    ByCheckpoint,
+    /// It need not, since it changes only how bits are arranged.
+    InMemory,
 }
 
 /// The right to use the head. Dropping it may give back the turn as well.
@@ -43,7 +61,12 @@ pub struct Head {
 impl HeadLock {
     pub fn new(turn: Turn) -> Self {
         Self {
-            baton: Baton::new(Guarded { state: None, turn }),
+            baton: Baton::new(Guarded {
+                state: None,
+                turn,
+                has_epoch: false,
+                checked_at: 0,
+            }),
             holder: AtomicUsize::new(0),
         }
     }
@@ -121,9 +144,36 @@ impl Head {
         self.state = state;
     }
 
+    /// Makes a transaction's `state` the newest. One that the disk has no room to log, or to write
+    /// later, is written by a checkpoint now: then it either fits or fails whole.
+    pub fn commit(
+        &mut self,
+        files: &Files,
+        mut state: Arc<State>,
+        how: Commit<'_>,
+        claim: Claim,
+    ) -> Result<()> {
+        let next = Arc::make_mut(&mut state);
+        files.check()?;
+        let is_accepted = match how {
+            Commit::ByCheckpoint => false,
+            Commit::InMemory => files.room.cover(next)?,
+            Commit::Logged(record) => files.room.cover(next)? && files.log_commit(next, record)?,
+        };
+        if !is_accepted {
+            let floor = files.room.floor_for(next, claim)?;
+            files.commit_by_checkpoint(next, floor)?;
+        }
+        self.advance(state);
+        if self.writer.options.defers_syncs() {
+            self.writer.keeper.sync_later();
+        }
+        Ok(())
+    }
+
     /// Makes `state` the newest.
     pub fn advance(&mut self, mut state: Arc<State>) {
-        let sequence = self.writer.next_sequence();
+        let sequence = self.writer.published.next_sequence();
         let before = self
             .state
             .as_ref()
@@ -166,7 +216,7 @@ impl DerefMut for Head {
 impl Drop for Head {
     fn drop(&mut self) {
         let guarded = self.guarded.take().expect("held until dropped");
-        if !self.writer.process.is_current() {
+        if !self.writer.life.process.is_current() {
             return std::mem::forget(guarded);
         }
         self.writer.head.holder.store(0, Relaxed);
@@ -175,7 +225,7 @@ impl Drop for Head {
             .baton
             .put_back(guarded, self.goes_to_waiter);
         if self.offers_turn {
-            self.writer.offer_turn();
+            offer_turn(&self.writer);
         }
     }
 }

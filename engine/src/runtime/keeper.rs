@@ -1,7 +1,7 @@
 //! The keeper: a thread for the short jobs that must not wait behind a checkpoint or a transaction.
 //!
 //! It syncs for commits that are awaited or that have deferred their sync, and it gives back the
-//! turn once this process is idle or another wants it.
+//! turn when a burst of writes has ended. With none of these at hand it sleeps until it is woken.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,27 +10,42 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Writer;
-use super::head::Head;
+use super::handover::offer_turn;
 use super::pending::Awaited;
 use super::worker::Worker;
 use crate::Result;
 
-/// How often it looks for a waiting process, while this one has the turn.
-const TICK: Duration = Duration::from_millis(10);
-/// A process that has not written for this long gives back the turn.
-const IDLE: Duration = Duration::from_millis(100);
-const SYNC_INTERVAL: Duration = Duration::from_millis(250);
+/// A burst has ended once a whole such interval has passed without a transaction.
+const IDLE: Duration = Duration::from_millis(10);
+/// The same where giving back the turn takes a sync, and no other process has written lately.
+const PATIENT_IDLE: Duration = Duration::from_millis(100);
+/// The longest that a deferred sync is put off.
+const SYNC_DELAY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Keeper {
     worker: Worker,
     /// Present while the thread runs.
     awaited: Mutex<Option<Vec<Awaited>>>,
+    keeps_turn: AtomicBool,
+    is_patient: AtomicBool,
+    /// Whether a transaction has begun since the thread last looked.
     was_used: AtomicBool,
-    is_ticking: AtomicBool,
+    owes_sync: AtomicBool,
 }
 
 impl Keeper {
+    pub fn start(writer: &Arc<Writer>) -> Result<()> {
+        let (keeper, own) = (&writer.keeper, writer.clone());
+        (keeper.worker).start("bitshelf-keeper", &writer.dir, move || run(&own))?;
+        *keeper.awaited.lock() = Some(Vec::new());
+        Ok(())
+    }
+
+    pub fn stop(&self) {
+        self.worker.stop();
+    }
+
     /// Has the thread wait for a commit, or gives it back if there is no thread.
     pub fn finish(&self, commit: Awaited) -> Result<(), Awaited> {
         match &mut *self.awaited.lock() {
@@ -41,84 +56,77 @@ impl Keeper {
         Ok(())
     }
 
+    /// Has the thread sync a commit that is in the log already.
     #[inline]
-    pub fn note_use(&self) {
-        self.was_used.store(true, Relaxed);
-    }
-
-    /// For when the process has taken the turn.
-    pub fn wake(&self) {
-        if !self.is_ticking.swap(true, Relaxed) {
+    pub fn sync_later(&self) {
+        if !self.owes_sync.load(Relaxed) {
+            self.owes_sync.store(true, Relaxed);
             self.worker.wake();
         }
     }
 
-    pub fn stop(&self) {
-        self.worker.stop();
+    pub fn keep_turn(&self, is_patient: bool) {
+        self.is_patient.store(is_patient, Relaxed);
+        self.keeps_turn.store(true, Relaxed);
+        self.worker.wake();
+    }
+
+    pub fn stop_keeping_turn(&self) {
+        self.keeps_turn.store(false, Relaxed);
+    }
+
+    #[inline]
+    pub fn keeps_turn(&self) -> bool {
+        self.keeps_turn.load(Relaxed)
+    }
+
+    /// Notes that the burst goes on, and says whether the turn is being kept for it.
+    #[inline]
+    pub fn note_use(&self) -> bool {
+        self.was_used.store(true, Relaxed);
+        self.keeps_turn()
     }
 }
 
-impl Writer {
-    pub fn start_keeper(self: &Arc<Self>) -> Result<()> {
-        let writer = self.clone();
-        self.keeper
-            .worker
-            .start("bitshelf-keeper", &self.dir, move || writer.keep())?;
-        *self.keeper.awaited.lock() = Some(Vec::new());
-        Ok(())
-    }
+fn run(writer: &Arc<Writer>) {
+    let keeper = &writer.keeper;
+    let (mut sync_at, mut look_at) = (None, None);
+    while (keeper.worker).sleep_until(sync_at.into_iter().chain(look_at).min()) {
+        let awaited = keeper.awaited.lock().as_mut().map(std::mem::take);
+        // The sync of the latest covers the others.
+        (awaited.into_iter().flatten().rev()).for_each(Awaited::finish);
 
-    fn keep(self: &Arc<Self>) {
-        let keeper = &self.keeper;
-        let (mut used, mut synced, mut pause) = (Instant::now(), Instant::now(), TICK);
-        while keeper.worker.sleep(pause) {
-            let awaited = keeper.awaited.lock().as_mut().map(std::mem::take);
-            // The sync of the latest covers the others.
-            awaited
-                .into_iter()
-                .flatten()
-                .rev()
-                .for_each(Awaited::finish);
-            if self.options.defers_syncs() && synced.elapsed() >= SYNC_INTERVAL {
-                synced = Instant::now();
-                // A failure is remembered, and reported by the next write.
-                self.try_flush().ok();
-            }
-            if keeper.was_used.swap(false, Relaxed) {
-                used = Instant::now();
-            }
-            pause = if self.is_exclusive {
-                SYNC_INTERVAL
-            } else {
-                self.tend_turn(used.elapsed() >= IDLE)
-            };
+        let now = Instant::now();
+        if sync_at.take_if(|at| *at <= now).is_some() {
+            // The log's lock orders the two: a commit that this sync misses finds the flag cleared.
+            keeper.owes_sync.store(false, Relaxed);
+            // A failure is remembered, and reported by the next write.
+            writer.try_flush().ok();
         }
-        let awaited = keeper.awaited.lock().take();
-        awaited.into_iter().flatten().for_each(Awaited::finish);
-    }
+        if look_at.take_if(|at| *at <= now).is_some() && end_burst_if_idle(writer) {
+            look_at = Some(now + IDLE);
+        }
 
-    /// Gives back the turn if it is time to, and returns how long to sleep.
-    fn tend_turn(self: &Arc<Self>, is_idle: bool) -> Duration {
-        if !is_idle && self.board.waiter().is_none() {
-            return TICK;
+        if keeper.owes_sync.load(Relaxed) {
+            sync_at.get_or_insert(now + SYNC_DELAY);
         }
-        // A thread that has the head gives back the turn itself, before its next transaction.
-        let Some(mut head) = Head::try_take(self) else {
-            return TICK;
-        };
-        let is_checkpointing = self
-            .files
-            .load()
-            .as_ref()
-            .is_some_and(|files| files.pages.is_locked());
-        if !is_checkpointing && (is_idle || head.turn.is_owed(&self.board)) {
-            self.give_back_turn(&mut head).ok();
+        if keeper.keeps_turn() {
+            let is_patient = keeper.is_patient.load(Relaxed);
+            look_at.get_or_insert(now + if is_patient { PATIENT_IDLE } else { IDLE });
         }
-        if head.turn.is_held() || !is_idle {
-            return TICK;
-        }
-        // The turn is taken only with the head, so this cannot miss the call to wake.
-        self.keeper.is_ticking.store(false, Relaxed);
-        Duration::from_hours(1)
     }
+    let awaited = keeper.awaited.lock().take();
+    awaited.into_iter().flatten().for_each(Awaited::finish);
+}
+
+/// If a transaction or a checkpoint is still under way, its own thread gives back the turn in the
+/// end. One that ends at this very moment may not know that yet, so this then asks for a second look.
+fn end_burst_if_idle(writer: &Arc<Writer>) -> bool {
+    let keeper = &writer.keeper;
+    if keeper.was_used.swap(false, Relaxed) && keeper.keeps_turn() {
+        return false;
+    }
+    let was_keeping = keeper.keeps_turn.swap(false, Relaxed);
+    offer_turn(writer);
+    was_keeping && writer.published.has_turn()
 }

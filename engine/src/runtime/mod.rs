@@ -6,22 +6,25 @@
 
 mod background;
 mod baton;
-mod checkpoint;
-mod close;
+pub mod checkpoint;
+mod clock_watch;
 pub mod directory;
 mod files;
 mod handle;
 mod handover;
 mod head;
 mod keeper;
+mod life;
 mod limits;
 mod lock_file;
 mod options;
 mod pending;
 mod presence;
+mod published;
 pub mod reader;
 mod recovery;
 mod rewrite;
+mod room;
 pub mod shipping;
 mod sweep;
 mod transaction;

@@ -55,6 +55,7 @@ pub struct Options {
     pub(crate) cold_after: Duration,
     pub(crate) lock_timeout: Duration,
     pub(crate) background: bool,
+    pub(crate) memory_map: bool,
     clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
     file_system: Arc<dyn FileSystem>,
 }
@@ -71,6 +72,7 @@ impl Default for Options {
             cold_after: Duration::from_hours(32 * 24),
             lock_timeout: Duration::from_secs(5),
             background: true,
+            memory_map: true,
             clock: Arc::new(SystemTime::now),
             file_system: Arc::new(OsFileSystem),
         }
@@ -138,6 +140,13 @@ impl Options {
     /// checkpoint when they must, awaiting a commit blocks, and the rest waits for [`Db::maintain`](crate::Db::maintain).
     pub fn background(self, background: bool) -> Self {
         Self { background, ..self }
+    }
+
+    /// Whether a writer maps the few bytes of the file `turn` into memory, as it does by default. That
+    /// saves a system call for each snapshot and transaction. As with any mapped file, the process
+    /// dies of a bus error if another program empties it. Without the mapping, calls fail instead.
+    pub fn memory_map(self, memory_map: bool) -> Self {
+        Self { memory_map, ..self }
     }
 
     /// The clock for expiry and for the age of keys.

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::Writer;
 use super::files::Files;
+use super::handover::offer_turn;
 use crate::catalog::State;
 use crate::{Error, Result};
 
@@ -64,7 +65,7 @@ impl Future for Pending {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
         let wanted = Outcome::Wanted(context.waker().clone());
         let outcome = match std::mem::replace(&mut self.0, Stage::Done) {
-            Stage::Submitted(commit) if commit.writer.process.is_current() => {
+            Stage::Submitted(commit) if commit.writer.life.process.is_current() => {
                 let (writer, outcome) = (commit.writer.clone(), Arc::new(Mutex::new(wanted)));
                 if let Err(Awaited(commit, _)) =
                     writer.keeper.finish(Awaited(commit, outcome.clone()))
@@ -97,11 +98,11 @@ impl Drop for Pending {
 
 impl Submitted {
     fn finish(&self) -> Result<()> {
-        if !self.writer.process.is_current() {
+        if !self.writer.life.process.is_current() {
             return Err(Error::Forked);
         }
         let outcome = self.writer.publish(&self.files, &self.state);
-        self.writer.offer_turn();
+        offer_turn(&self.writer);
         outcome
     }
 }

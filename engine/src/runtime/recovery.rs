@@ -8,17 +8,39 @@
 
 use std::sync::Arc;
 
-use bitshelf_wal::{Contents, Log, Record};
+use bitshelf_wal::{Contents, Dir, Log, Record};
 
-use super::files::{Files, RESERVE_FILE};
+use super::files::Files;
 use super::head::Head;
 use super::rewrite::remove_abandoned_copy;
-use super::writer::Commit;
+use super::room::Room;
 use super::{Writer, directory, reader};
 use crate::apply::{Editor, Payload, check_log_continues, replay};
-use crate::blobs::{PageFile, PageWriter};
-use crate::catalog::{Checkpoint, CheckpointWriter, Root, State};
-use crate::{Error, Result};
+use crate::blobs::{PageFile, PageWriter, Reserve};
+use crate::catalog::{Cache, Checkpoint, CheckpointWriter, State};
+use crate::{Error, Options, Result};
+
+/// The state of the last checkpoint, and whether the files were closed on it. They then hold nothing
+/// else and nothing unsynced, so they need no recovery until the first write. The caller is alone.
+pub fn state_if_tidy(dir: &Dir, options: &Options) -> Result<(Arc<State>, bool)> {
+    let file = PageFile::current(dir, None)?;
+    let checkpoint = Checkpoint::read(file.read()?, Cache::new(options.cache_size))?;
+    let mut state = State::new(checkpoint);
+    if !file.was_closed_cleanly()? || directory::has_leftovers(dir)? {
+        return Ok((Arc::new(state), false));
+    }
+    let checkpoint = &state.settled.checkpoint;
+    let log = Contents::read(dir, checkpoint.root.database_id, state.log_position);
+    let is_notice =
+        |it: &Record| matches!(Payload::decode(&it.payload), Ok(Payload::Checkpoint(_)));
+    let is_tidy = check_log_continues(checkpoint, &log).is_ok()
+        && !log.is_torn()
+        && log.records.iter().all(is_notice);
+    if is_tidy {
+        state.log_position = log.end;
+    }
+    Ok((Arc::new(state), is_tidy))
+}
 
 pub struct Recovery<'a> {
     pub writer: &'a Arc<Writer>,
@@ -35,11 +57,12 @@ pub struct Recovery<'a> {
 impl Recovery<'_> {
     /// Gives `head` the state that the files hold, and publishes it.
     pub fn run(self, head: &mut Head) -> Result<Arc<Files>> {
-        let published = self.writer.published.load_full();
+        let published = self.writer.published.state.load_full();
         if let Some(files) = self.old.filter(|_| self.is_orderly) {
             let is_commit = |record: &Record| {
                 matches!(Payload::decode(&record.payload), Ok(Payload::Commit(..)))
             };
+            files.room.reserve.refresh()?;
             match files.log.rejoin()? {
                 Some(records) if records.iter().all(is_commit) => {
                     return self
@@ -54,26 +77,18 @@ impl Recovery<'_> {
     }
 
     fn reopen(&self, head: &mut Head, published: Arc<State>) -> Result<Arc<Files>> {
-        let Writer {
-            dir,
-            options,
-            board,
-            ..
-        } = &**self.writer;
-        if !board.is_in(dir)? {
-            return Err(directory::unusable(
-                dir,
-                "it has been moved or replaced since it was opened",
-            ));
-        }
+        let Writer { dir, options, .. } = &**self.writer;
+        self.writer.check_in_place()?;
+        let reserve = Reserve::open(dir)?;
         let known = &*published.settled.checkpoint;
         let file = PageFile::current(dir, Some(known.blobs.file()))?;
         let old_pages = self.old.and_then(|old| old.pages.lock().take());
         let pages =
             match old_pages.filter(|old| self.is_orderly && Arc::ptr_eq(old.pages.file(), &file)) {
                 Some(old) => old.pages,
-                None => self.recover_page_file(&file, known)?,
+                None => self.recover_page_file(&file, known, &reserve)?,
             };
+        pages.draw_on(&reserve);
         let checkpoint = reader::next_checkpoint(
             file.read()?,
             options,
@@ -88,12 +103,13 @@ impl Recovery<'_> {
         // The last writer may have died between a checkpoint and its record, which readers need.
         let notice = Payload::checkpoint(root.serial);
         if root.serial > 0 && !contents.records.iter().any(|found| found.payload == notice) {
-            log.write(log.append(&notice)?)?;
+            log.write(reserve.draw_for(|| log.append(&notice))?)?;
         }
         // Resuming the log has synced the directory. Windows refuses this while a reader lingers.
         file.remove_predecessors().ok();
 
-        let files = Files::new(dir, options, log, CheckpointWriter::new(pages, root));
+        let room = Room::new(reserve, self.follows_full_disk());
+        let files = Files::new(options, log, CheckpointWriter::new(pages, root), room);
         // Replaying the log as a reader has done most of the work already.
         let is_followed =
             Arc::ptr_eq(&known.cache, &checkpoint.cache) && known.root.serial == root.serial;
@@ -110,22 +126,31 @@ impl Recovery<'_> {
         Ok(files)
     }
 
+    fn follows_full_disk(&self) -> bool {
+        let failure = self.old.and_then(|old| old.failure());
+        failure.is_some_and(Error::is_out_of_space)
+    }
+
     /// Opens the page file for writing, and clears away what an unfinished job has left.
-    fn recover_page_file(&self, file: &Arc<PageFile>, known: &Checkpoint) -> Result<PageWriter> {
+    fn recover_page_file(
+        &self,
+        file: &Arc<PageFile>,
+        known: &Checkpoint,
+        reserve: &Arc<Reserve>,
+    ) -> Result<PageWriter> {
         let dir = &self.writer.dir;
-        let names = dir.list()?;
-        remove_abandoned_copy(dir, &names)?;
-        let was_staging = names.iter().any(|name| name == RESERVE_FILE);
-        let mut pages = PageWriter::open(file, self.is_alone)?;
-        if !was_staging {
+        remove_abandoned_copy(dir, &dir.list()?)?;
+        let mut pages = PageWriter::open_with(file, self.is_alone, Some(reserve))?;
+        let found = Checkpoint::read(file.read()?, Cache::new(0))?;
+        // Damage to the last blobs must not keep the others from being written.
+        if !found.has_staged_blobs().unwrap_or(false) {
             return Ok(pages);
         }
-        dir.remove(RESERVE_FILE)?;
-        let root = Root::read(&file.read()?)?;
-        let failure = self.old.and_then(|old| old.failure());
+        let Checkpoint { root, blobs, .. } = found;
+        drop(blobs);
         let mut give_space_back = || -> Result<()> {
             CheckpointWriter::drop_uncommitted(&pages, &root)?;
-            if failure.is_some_and(Error::is_out_of_space) {
+            if self.follows_full_disk() {
                 pages.shrink()?;
             }
             Ok(())
@@ -139,7 +164,7 @@ impl Recovery<'_> {
         if let Err(error) = outcome {
             log::warn!("the space of a transaction that failed is not free yet: {error}");
             drop(pages);
-            return PageWriter::open(file, false);
+            return PageWriter::open_with(file, false, Some(reserve));
         }
         Ok(pages)
     }
@@ -157,13 +182,10 @@ impl Recovery<'_> {
         for record in records.iter().filter(|record| record.end > position) {
             replay(&mut editor, record, writer.dir.path())?;
         }
-        let how = if editor.unlogged {
-            Commit::ByCheckpoint
-        } else {
-            Commit::InMemory
-        };
-        writer.commit(head, files, editor.view.state, how)?;
-        files.drop_reserve();
+        if editor.unlogged {
+            files.commit_by_checkpoint(editor.state(), 0)?;
+        }
+        head.advance(editor.view.state);
         writer.publish(files, head.state())
     }
 }

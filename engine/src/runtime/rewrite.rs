@@ -1,12 +1,12 @@
 //! Gives free space back, and purges deleted data, by copying the page file and switching to the copy.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bitshelf_wal::{Dir, Lock};
 
+use super::limits::Limits;
 use super::upkeep::{Activity, Job, Phase, Upkeep};
-use super::{LockFile, Patience, Writer};
+use super::{LockFile, Writer, checkpoint};
 use crate::blobs::{Pace, UNFINISHED_PAGE_FILE};
 use crate::catalog::{Checkpoint, CheckpointWriter, Notes, Rewrite};
 use crate::{Error, Result};
@@ -29,14 +29,10 @@ pub struct Rewriting {
 impl Upkeep {
     /// Before closing, rewrites a wasteful file that is no larger than a checkpoint may be, and so
     /// takes no longer. Random writes can leave a small file mostly free space.
-    pub fn rewrite_if_quick(&mut self, writer: &Arc<Writer>) -> Result<()> {
-        let job = Job {
-            writer,
-            patience: Patience::default(),
-        };
-        writer.checkpoint(job.patience)?;
-        let checkpoint = job.checkpoint()?;
-        if checkpoint.root.live_bytes <= writer.limits.memory_bytes
+    pub fn rewrite_if_quick(&mut self, job: Job<'_>) -> Result<()> {
+        checkpoint::write(job, Pace::Plain)?;
+        let (writer, checkpoint) = (job.writer, job.checkpoint()?);
+        if checkpoint.root.live_bytes <= Limits::new(writer.options.cache_size).memory_bytes
             && is_wasteful(writer, &checkpoint, Activity::Leaving)
         {
             drop(checkpoint);
@@ -91,7 +87,7 @@ impl Upkeep {
             let purges = notes.owes_purge().then_some(notes.purges_asked);
             if is_thorough || purges.is_some() {
                 // The log holds deleted data too, as do the segments that wait to be used again.
-                job.writer.empty_log(&mut head, &files, true)?;
+                head.empty_log(&files, true)?;
             }
             let source = head.state().settled.checkpoint.clone();
             drop(head);
@@ -164,29 +160,25 @@ pub fn remove_abandoned_copy(dir: &Dir, names: &[String]) -> Result<()> {
     Ok(())
 }
 
+/// The bytes of the page file that a rewrite would win back.
+pub fn free_bytes(checkpoint: &Checkpoint) -> u64 {
+    let needed = checkpoint.root.live_bytes + checkpoint.root.overhead_bytes;
+    checkpoint.blobs.file().disk_bytes().saturating_sub(needed)
+}
+
 /// A rewrite copies all live data, so it waits until it wins back a share of that.
 pub fn is_wasteful(writer: &Writer, checkpoint: &Checkpoint, activity: Activity) -> bool {
     let root = &checkpoint.root;
-    let free = (checkpoint.blobs.file().disk_bytes())
-        .saturating_sub(root.live_bytes + root.overhead_bytes);
     let most_written = || {
-        Some(
-            writer
-                .files
-                .load()
-                .as_ref()?
-                .pages
-                .lock()
-                .as_ref()?
-                .most_written,
-        )
+        let files = writer.files.load_full()?;
+        files.pages.lock().as_ref().map(|pages| pages.most_written)
     };
     let tolerated = match activity {
         Activity::Idle => root.live_bytes / 10,
         Activity::Busy => root.live_bytes / 10 + 3 * most_written().unwrap_or(0),
         Activity::Leaving => root.live_bytes / 2,
     };
-    free > tolerated + TOLERATED_BYTES
+    free_bytes(checkpoint) > tolerated + TOLERATED_BYTES
 }
 
 /// Shrinks the page file without a copy, for a disk that has no room for one. Writes wait
@@ -211,13 +203,8 @@ pub fn shrink_in_place(job: Job<'_>) -> Result<bool> {
     let disk_bytes = checkpoint.blobs.file().disk_bytes();
     pages.overhead_bytes = Some(disk_bytes.saturating_sub(checkpoint.root.live_bytes));
     drop(pages);
-    job.writer.checkpoint_from(
-        head,
-        &files,
-        Pace::Plain,
-        Some(&mut |_, latest| Ok(latest)),
-        job.patience,
-    )?;
+    files.room.settle(head.state())?;
+    checkpoint::write_from(job, head, &files, Pace::Plain, Some(&mut |_, it| Ok(it)))?;
     Ok(true)
 }
 
@@ -239,13 +226,13 @@ fn switch_to(job: Job<'_>, rewriting: Rewriting) -> Result<()> {
         };
         let file = writer.file().clone();
         file.install()?;
+        writer.draw_on(&files.room.reserve);
         let (before, after) = (pages.pages.file().disk_bytes(), file.disk_bytes());
         log::info!("rewrote the page file from {before} to {after} bytes");
         (pages.pages, pages.most_written, installed) = (writer, 0, Some(Ok(file)));
         Ok(checkpoint)
     };
-    job.writer
-        .checkpoint_from(head, &files, Pace::Plain, Some(&mut switch), job.patience)?;
+    checkpoint::write_from(job, head, &files, Pace::Plain, Some(&mut switch))?;
     let removed = installed
         .expect("the switch has run")?
         .remove_predecessors();

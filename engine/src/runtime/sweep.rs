@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::checkpoint;
 use super::upkeep::Job;
 use crate::apply::Op;
 use crate::base::time::Millis;
@@ -43,16 +44,18 @@ pub fn drop_expired(job: Job<'_>) -> Result<()> {
     let expired = expired
         .take(EXPIRED_KEYS_PER_STEP)
         .collect::<Result<Vec<_>>>()?;
-    let mut tx = job.begin()?;
+    let (mut tx, mut dropped) = (job.begin()?, 0);
     for entry in &expired {
         // It may have been written again since the checkpoint.
         let found = tx.state.entry(&entry.key)?;
         if found.is_some_and(|found| !found.is_live(tx.trusted_millis())) {
             tx.run(&entry.key, Op::Delete)?;
+            dropped += 1;
         }
     }
     tx.commit()?;
-    job.writer.checkpoint(job.patience)
+    job.writer.background.count_expired(dropped);
+    checkpoint::write(job, Pace::Plain)
 }
 
 /// Compresses some keys from `place` on, moves `place`, and returns the bytes gone through.
@@ -105,5 +108,5 @@ pub fn compress(
             page = span.last + 1;
         }
     }
-    job.writer.checkpoint_at(pace, job.patience).map(|()| bytes)
+    checkpoint::write(job, pace).map(|()| bytes)
 }

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use super::files::Files;
-use super::head::Head;
+use super::head::{Commit, Head};
+use super::room::Claim;
 use super::shipping::epochs;
-use super::writer::Commit;
 use super::{Handle, Patience, Pending, Writer};
 use crate::apply::{Editor, Op, Payload};
 use crate::base::clock::Clock;
@@ -19,6 +18,11 @@ use crate::{Error, Key, Result, View};
 
 /// Room for a few small operations, so that most records never have to grow.
 const USUAL_RECORD_BYTES: usize = 128;
+/// How often transactions check that the database has not been removed.
+const CHECK_INTERVAL: Millis = 500;
+/// What a transaction may add, in all and for each key that it deletes, and still count as a deletion.
+const BYTES_BESIDE_DELETIONS: u64 = 16 << 10;
+const BYTES_PER_DELETION: u64 = 256;
 
 /// Changes to any number of keys that take effect together or not at all.
 ///
@@ -54,7 +58,10 @@ pub struct Transaction<'db> {
     failure: Option<Box<Error>>,
     /// The calls that have begun and not returned. Between calls, only a panic leaves any.
     open_calls: u32,
-    hold: Hold,
+    /// The keys that it has deleted.
+    deletions: u64,
+    files: Arc<Files>,
+    head: Head,
     /// Keeps the database open. It is dropped last, since closing waits for the head.
     handle: Option<Cow<'db, Arc<Handle>>>,
 }
@@ -64,11 +71,6 @@ pub struct Transaction<'db> {
 pub struct DictionarySummary {
     pub allotted: u64,
     pub has_forgotten: bool,
-}
-
-struct Hold {
-    files: Arc<Files>,
-    head: Head,
 }
 
 impl<'db> Transaction<'db> {
@@ -86,18 +88,25 @@ impl<'db> Transaction<'db> {
         handle: Option<&'db Arc<Handle>>,
         patience: Patience<'_>,
     ) -> Result<Self> {
-        let (head, files) = writer.lock_with_room(patience)?;
+        let (mut head, files) = writer.lock_with_room(patience)?;
         let mut view = writer.options.view(head.state().clone());
         view.cancel = patience.cancel.cloned();
+        if view.now.abs_diff(head.checked_at) >= CHECK_INTERVAL {
+            check_files_are_there(writer, &files)?;
+            head.checked_at = view.now;
+            writer.background.notice_time(view.now);
+        }
         Ok(Self {
-            clock: writer.read_clock(&view.state, view.now),
+            clock: writer.clock.read(&view.state.notes.clock, view.now),
             editor: Editor::new(view, Some(files.clone())),
             dictionary: None,
             record: Vec::new(),
             changed: false,
             failure: None,
             open_calls: 0,
-            hold: Hold { files, head },
+            deletions: 0,
+            files,
+            head,
             handle: handle.map(Cow::Borrowed),
         })
     }
@@ -115,7 +124,7 @@ impl<'db> Transaction<'db> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn into_owned(self) -> Transaction<'static> {
-        self.hold.head.allow_moving();
+        self.head.allow_moving();
         let Self {
             editor,
             dictionary,
@@ -124,7 +133,9 @@ impl<'db> Transaction<'db> {
             clock,
             failure,
             open_calls,
-            hold,
+            deletions,
+            files,
+            head,
             handle,
         } = self;
         let handle = handle.map(|handle| Cow::Owned(handle.into_owned()));
@@ -136,7 +147,9 @@ impl<'db> Transaction<'db> {
             clock,
             failure,
             open_calls,
-            hold,
+            deletions,
+            files,
+            head,
             handle,
         }
     }
@@ -164,16 +177,16 @@ impl<'db> Transaction<'db> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn submit(mut self) -> Result<Pending> {
-        let writer = self.hold.head.writer.clone();
-        writer.check_open()?;
+        let writer = self.head.writer.clone();
+        writer.life.check_open()?;
         self.check_cancelled()?;
         self.check_intact()?;
         if self.open_calls > 0 {
             let message = "a call of this transaction did not return, so it cannot commit".into();
             return Err(Error::Panicked { message });
         }
-        let after_version = self.hold.head.state().version;
-        let begins_epoch = !writer.has_epoch.load(Relaxed) && self.state.version != after_version;
+        let after_version = self.head.state().version;
+        let begins_epoch = !self.head.has_epoch && self.state.version != after_version;
         if begins_epoch {
             epochs::begin(
                 &mut self,
@@ -182,27 +195,40 @@ impl<'db> Transaction<'db> {
             )?;
         }
         let stored = self.state.notes.clock;
-        if self.clock.has_news_for(&stored) || (self.changed && self.clock.has_moved_from(&stored))
+        let has_news = self.clock.has_news_for(&stored);
+        if (has_news && writer.clock.is_relied_on())
+            || (self.changed && (has_news || self.clock.has_moved_from(&stored)))
         {
             self.note(Notes {
                 clock: self.clock,
                 ..self.state.notes
             });
         }
-        let Hold { files, head } = &mut self.hold;
+        let claim = self.claim_on_reserve();
+        let (files, head) = (&self.files, &mut self.head);
         if self.changed {
             let how = match &self.record[..] {
                 _ if self.editor.unlogged => Commit::ByCheckpoint,
                 [] => Commit::InMemory,
                 record => Commit::Logged(record),
             };
-            writer.commit(head, files, self.editor.view.state, how)?;
-            if begins_epoch {
-                writer.has_epoch.store(true, Relaxed);
-            }
+            head.commit(files, self.editor.view.state, how, claim)?;
+            head.has_epoch |= begins_epoch;
         }
         // Even with nothing written, what was read has to be durable before the caller acts on it.
         Ok(Pending::new(writer, files.clone(), head.state().clone()))
+    }
+
+    #[inline]
+    fn claim_on_reserve(&self) -> Claim {
+        let allowed = BYTES_BESIDE_DELETIONS + self.deletions * BYTES_PER_DELETION;
+        let only_deletes = self.deletions > 0
+            && !self.editor.unlogged
+            && self.state.changed.weight() <= self.head.state().changed.weight() + allowed;
+        match only_deletes {
+            true => Claim::Everything,
+            false => Claim::Cover,
+        }
     }
 
     /// The time by which data may be destroyed, as a keep policy does.
@@ -219,6 +245,7 @@ impl<'db> Transaction<'db> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn trusted_now(&self) -> SystemTime {
+        self.head.writer.clock.rely();
         from_millis(self.trusted_millis())
     }
 
@@ -289,6 +316,7 @@ impl<'db> Transaction<'db> {
         });
         self.changed = changed || self.state.version != version;
         if outcome.is_ok() && self.state.version != version {
+            self.deletions += u64::from(matches!(op, Op::Delete));
             self.log(key, op);
         }
         outcome
@@ -321,7 +349,7 @@ impl<'db> Transaction<'db> {
             return;
         }
         op.encode(key, &mut self.record);
-        if self.record.len() as u64 > self.hold.files.limits.record_bytes {
+        if self.record.len() as u64 > self.files.limits.record_bytes {
             (self.editor.unlogged, self.record) = (true, Vec::new());
         }
     }
@@ -346,7 +374,7 @@ impl<'db> Transaction<'db> {
         steps: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         self.check_intact()?;
-        if !self.hold.head.writer.process.is_current() {
+        if !self.head.writer.life.process.is_current() {
             return Err(Error::Forked);
         }
         let version = self.state.version;
@@ -369,10 +397,12 @@ impl Deref for Transaction<'_> {
     }
 }
 
-impl Drop for Hold {
-    fn drop(&mut self) {
-        if self.head.writer.process.is_current() {
-            self.files.drop_reserve();
-        }
-    }
+/// Fails if the directory has been removed, or only its log.
+#[cold]
+fn check_files_are_there(writer: &Writer, files: &Files) -> Result<()> {
+    let log = match files.log.check_in_place().map_err(Error::from) {
+        Err(error @ Error::Damaged { .. }) => Err(error),
+        _ => Ok(()),
+    };
+    (writer.check_in_place().and(log)).inspect_err(|error| files.fail(error))
 }

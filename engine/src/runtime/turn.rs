@@ -2,13 +2,19 @@
 //!
 //! The turn is a file lock, and only that decides who writes. Beside it is a board of a few numbers,
 //! from which a process learns without a system call whether another has written or is waiting.
+//!
+//! The board's count is odd while a write is possible, and changes whenever another process has to
+//! know of one. A process that is alone leaves it odd between its turns, so that a rare write does
+//! not cost the board's page as well.
 
+use std::io::ErrorKind;
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bitshelf_wal::{Access, Board, Dir, Lock};
 
 use super::{LockFile, Patience};
-use crate::{Error, Result};
+use crate::{Error, Options, Result};
 
 pub const TURN_LOCK: &str = "turn.lock";
 pub const BOARD_FILE: &str = "turn";
@@ -16,38 +22,49 @@ pub const BOARD_FILE: &str = "turn";
 /// then leave out the commits that are not.
 pub const SYNCING_LOCK: &str = "syncing.lock";
 
-/// The places on the board. The count goes up whenever the turn is taken or given back in good
-/// order. So it is odd while a process has the turn, and stays odd if that process dies or fails.
+/// The places on the board. The count goes up when the turn is taken, and when it is given back in
+/// good order. It stays odd if the holder dies, fails, or knows of no other process.
 const COUNT: usize = 0;
 const HOLDER: usize = 1;
 /// When the process that has waited longest began to, and when it last said so, in microseconds.
 const WAITING_SINCE: usize = 2;
 const WAITER_SEEN: usize = 3;
+/// An odd count that some process has seen with the turn free, and relies on to change.
+const WATCHED: usize = 4;
 
 /// How long a process may go on writing while others wait. Changing hands after every commit would
 /// leave the disk idle for as long as it is busy.
 const SLICE: Duration = Duration::from_millis(25);
 /// How long a process counts on company after the turn has changed hands.
 const COMPANY: Duration = Duration::from_secs(10);
-/// A transaction that follows the last one this closely is part of a burst.
-const BURST_GAP: Duration = Duration::from_micros(100);
+/// How long it goes on writing to the board after any sign of another process.
+const ACQUAINTANCE: Duration = Duration::from_hours(1);
+/// A transaction that follows the last one this closely is part of a burst. In company, keeping the
+/// turn through a pause makes another process wait.
+const BURST_GAP: Duration = Duration::from_millis(1);
+const BURST_GAP_IN_COMPANY: Duration = Duration::from_micros(100);
 /// A waiter that has been silent this long has died or been stopped, and loses its place.
 const SILENCE_MICROS: u64 = 50_000;
 /// Far longer than a reader holds the syncing lock, which is only to test it.
 const PATIENCE_WITH_READERS: Duration = Duration::from_millis(200);
 
 /// What any thread may know of the turn.
-pub struct TurnBoard(Board<4>);
+pub struct TurnBoard(Board<5>);
 
 impl TurnBoard {
-    pub fn open(dir: &Dir) -> Result<Self> {
-        Ok(Self(Board::new(dir.open(BOARD_FILE, Access::Create)?)?))
+    pub fn open(dir: &Dir, options: &Options) -> Result<Arc<Self>> {
+        let file = dir.open(BOARD_FILE, Access::Create)?;
+        Ok(Arc::new(Self(Board::new(file, options.memory_map)?)))
     }
 
-    /// While it stays the same even number, nothing is written.
     #[inline]
     pub fn count(&self) -> Result<u64> {
-        Ok(self.0.get(COUNT)?)
+        self.0.get(COUNT).map_err(|error| match Error::from(error) {
+            Error::Io { path, cause } if cause.kind() == ErrorKind::UnexpectedEof => {
+                Error::damaged(path, "it has been emptied; open the database again")
+            }
+            other => other,
+        })
     }
 
     /// When the process that is next in line began to wait, if one is.
@@ -58,13 +75,12 @@ impl TurnBoard {
         is_there.then(|| self.0.get(WAITING_SINCE).ok())?
     }
 
-    /// Whether `dir` still leads to this board, which the caller's process has just written.
+    /// Whether `dir` still leads to this board.
     pub fn is_in(&self, dir: &Dir) -> Result<bool> {
-        let found = match dir.open(BOARD_FILE, Access::Read) {
-            Err(error) if error.is_not_found() => return Ok(false),
-            other => Board::<2>::new(other?)?,
-        };
-        Ok(found.get(COUNT)? == self.count()? && found.get(HOLDER)? == self.0.get(HOLDER)?)
+        match dir.open(BOARD_FILE, Access::Read) {
+            Err(error) if error.is_not_found() => Ok(false),
+            found => Ok(self.0.is_kept_in(&found?)?),
+        }
     }
 
     /// The error for a waiter that gives up.
@@ -77,13 +93,40 @@ impl TurnBoard {
     }
 }
 
+/// Learns from the board that no process is writing, for a handle that lacks the turn.
+pub struct Watcher(LockFile);
+
+impl Watcher {
+    pub fn new(dir: &Dir) -> Self {
+        Self(LockFile::new(dir, TURN_LOCK))
+    }
+
+    /// The count, if nothing will be written until it has changed.
+    pub fn count_while_quiet(&mut self, board: &TurnBoard) -> Result<Option<u64>> {
+        let count = board.count()?;
+        if count.is_multiple_of(2) {
+            return Ok(Some(count));
+        }
+        // If any of this fails, the next snapshot reads the log again.
+        if board.waiter().is_some() || !self.0.try_lock(Lock::Exclusive).unwrap_or(false) {
+            return Ok(None);
+        }
+        let count = board.count().ok();
+        let watched = count.filter(|count| board.0.set(WATCHED, [*count]).is_ok());
+        self.0.unlock();
+        Ok(watched)
+    }
+}
+
 /// Who had the turn last.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Predecessor {
     ThisHandle,
     /// Another handle, which left the files in order.
     Orderly,
-    /// One that died or failed, or no one is known to have.
+    /// No handle that is still open.
+    Nobody,
+    /// One that died, failed or thought itself alone, or no one is known to have.
     Unknown,
 }
 
@@ -93,22 +136,27 @@ pub struct Turn {
     syncing_lock: LockFile,
     /// The count as this handle last set it.
     count: Option<u64>,
-    /// When it last got the turn from another handle.
+    /// The count when it opened the database, if no other writer had it open then.
+    opened_alone_at: Option<u64>,
+    /// When it last got the turn from another handle, and when it last had any sign of one.
     changed_hands: Option<Instant>,
-    /// When it last gave the turn back, and whether it then asked for it again at once.
+    noticed_other: Option<Instant>,
     released: Option<Instant>,
-    is_in_burst: bool,
+    /// Set on closing, when it has to leave the board as the next process expects it.
+    pub is_leaving: bool,
 }
 
 impl Turn {
-    pub fn new(dir: &Dir) -> Self {
+    pub fn new(dir: &Dir, opened_alone_at: Option<u64>) -> Self {
         Self {
             lock: LockFile::new(dir, TURN_LOCK),
             syncing_lock: LockFile::new(dir, SYNCING_LOCK),
             count: None,
+            opened_alone_at,
             changed_hands: None,
+            noticed_other: None,
             released: None,
-            is_in_burst: false,
+            is_leaving: false,
         }
     }
 
@@ -122,13 +170,12 @@ impl Turn {
     }
 
     /// Whether this handle is writing without a pause, and so will want the turn again at once.
-    pub fn is_in_burst(&self) -> bool {
-        self.is_in_burst
-    }
-
-    /// Notes that a transaction is about to wait for the turn.
-    pub fn note_request(&mut self) {
-        self.is_in_burst = self.released.is_some_and(|at| at.elapsed() < BURST_GAP);
+    pub fn was_just_released(&self) -> bool {
+        let gap = match self.has_company() {
+            true => BURST_GAP_IN_COMPANY,
+            false => BURST_GAP,
+        };
+        self.released.is_some_and(|at| at.elapsed() < gap)
     }
 
     fn changed_hands_within(&self, time: Duration) -> bool {
@@ -177,23 +224,27 @@ impl Turn {
 
     /// Tells the board that this handle has the turn, before it writes anything. Returns the count
     /// before and after, and who had the turn.
-    pub fn announce(
-        &mut self,
-        board: &TurnBoard,
-        is_alone: bool,
-    ) -> Result<(u64, u64, Predecessor)> {
+    pub fn announce(&mut self, board: &TurnBoard) -> Result<(u64, u64, Predecessor)> {
         let before = board.count()?;
-        let after = before.wrapping_add(1) | 1;
-        board.0.set(COUNT, [after, std::process::id().into()])?;
-        let own = self.count.replace(after);
-        if own != Some(before) && !is_alone {
-            self.changed_hands = Some(Instant::now());
-        }
-        let predecessor = match own {
-            Some(own) if before.is_multiple_of(2) && own == before => Predecessor::ThisHandle,
+        let predecessor = match self.count {
+            Some(own) if own == before => Predecessor::ThisHandle,
             Some(_) if before.is_multiple_of(2) => Predecessor::Orderly,
+            None if self.opened_alone_at == Some(before) => Predecessor::Nobody,
             _ => Predecessor::Unknown,
         };
+        let is_still_announced = predecessor == Predecessor::ThisHandle && before % 2 == 1;
+        if is_still_announced && board.0.get(WATCHED)? != before {
+            return Ok((before, before, predecessor));
+        }
+        let after = before.wrapping_add(1) | 1;
+        board.0.set(COUNT, [after, std::process::id().into()])?;
+        self.count = Some(after);
+        if matches!(predecessor, Predecessor::Orderly | Predecessor::Unknown) {
+            self.changed_hands = Some(Instant::now());
+            self.noticed_other = self.changed_hands;
+        } else if is_still_announced {
+            self.noticed_other = Some(Instant::now());
+        }
         Ok((before, after, predecessor))
     }
 
@@ -212,8 +263,10 @@ impl Turn {
     /// the next holder recovers them as after a crash.
     pub fn release(&mut self, board: &TurnBoard, in_order: bool) -> Option<u64> {
         self.syncing_lock.unlock();
+        let is_alone = (self.noticed_other).is_none_or(|at| at.elapsed() > ACQUAINTANCE);
         if let Some(next) = self.count.map(|count| count.wrapping_add(1))
             && in_order
+            && (self.is_leaving || !is_alone || board.waiter().is_some())
             && board.0.set(COUNT, [next, 0]).is_ok()
         {
             self.count = Some(next);

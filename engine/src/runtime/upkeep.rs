@@ -7,7 +7,7 @@ use bitshelf_wal::Dir;
 
 use super::rewrite::{Rewriting, UPKEEP_LOCK, is_wasteful};
 use super::sweep::{compress, drop_expired};
-use super::{LockFile, Patience, Writer};
+use super::{LockFile, Patience, Writer, checkpoint};
 use crate::base::time::Millis;
 use crate::bitmap::entry::Due;
 use crate::blobs::Pace;
@@ -109,7 +109,7 @@ impl Upkeep {
         let due = checkpoint.root.due();
         // A process that is leaving finishes only a rewrite that it would have begun itself.
         let goes_on = self.rewriting.is_some() && activity != Activity::Leaving;
-        Ok(if goes_on || job.is_purge_due()? {
+        Ok(if goes_on || job.until_purge()? == 0 {
             Some(Phase::Rewriting)
         } else if due.expiry <= job.trusted_now()? {
             Some(Phase::Expiring)
@@ -152,29 +152,36 @@ impl<'a> Job<'a> {
 
     /// The time by which data may be destroyed.
     pub fn trusted_now(self) -> Result<Millis> {
-        let state = self.writer.latest()?;
-        Ok(self
-            .writer
-            .read_clock(&state, self.writer.options.now())
-            .trusted())
+        let (stored, now) = (self.writer.latest()?.notes.clock, self.writer.options.now());
+        Ok(self.writer.clock.read(&stored, now).trusted())
     }
 
-    /// Reads the clock, and stores what the next process has to know of it.
+    /// Reads the clock. If a jump of it keeps some data from being destroyed, it stores that.
     pub fn store_clock(self) -> Result<()> {
-        let state = self.writer.latest()?;
-        let clock = self.writer.read_clock(&state, self.writer.options.now());
-        if clock.has_news_for(&state.notes.clock) {
-            self.begin()?.commit()?;
+        let (state, now) = (self.writer.latest()?, self.writer.options.now());
+        let (watch, stored) = (&self.writer.clock, state.notes.clock);
+        if !watch.read(&stored, now).has_news_for(&stored) {
+            return Ok(());
         }
-        Ok(())
+        if state.settled.checkpoint.root.due().expiry <= now
+            || state.backlog.released_from.is_some_and(|from| from <= now)
+        {
+            watch.rely();
+        }
+        drop(state);
+        match watch.is_relied_on() {
+            true => self.begin()?.commit(),
+            false => Ok(()),
+        }
     }
 
     /// How long it is until the clock alone makes something due.
     pub fn until_due(self) -> Result<Duration> {
         let (due, now) = (self.checkpoint()?.root.due(), self.writer.options.now());
-        let until_cold = self.until_cold(due, now);
         let until_expiry = due.expiry.saturating_sub(self.trusted_now()?);
-        Ok(Duration::from_millis(until_cold.min(until_expiry)))
+        let until_purge = self.until_purge()?;
+        let millis = self.until_cold(due, now).min(until_expiry).min(until_purge);
+        Ok(Duration::from_millis(millis))
     }
 
     /// Does one short step of the upkeep that is due, and returns `false` if there was none.
@@ -182,7 +189,9 @@ impl<'a> Job<'a> {
         let mut upkeep = self.lock_upkeep()?;
         self.store_clock()?;
         let had_changes = self.writer.latest()?.has_changes();
-        self.writer.checkpoint(self.patience)?;
+        if had_changes || self.writer.check_writable().is_err() {
+            checkpoint::write(self, Pace::Plain)?;
+        }
         Ok(upkeep.step(self, activity)? || had_changes)
     }
 
@@ -226,9 +235,9 @@ impl<'a> Job<'a> {
 
     /// Drops every expired key, and compresses every other.
     fn tidy_keys(self, upkeep: &mut Upkeep, report: &mut impl FnMut(Progress)) -> Result<()> {
-        let (writer, background) = (self.writer, &self.writer.background);
+        let background = &self.writer.background;
         self.store_clock()?;
-        writer.checkpoint(self.patience)?;
+        checkpoint::write(self, Pace::Plain)?;
         // Keys that expire meanwhile are left, or this might never end.
         let start = self.trusted_now()?;
         while self.checkpoint()?.root.due().expiry <= start.min(self.trusted_now()?) {
@@ -250,7 +259,7 @@ impl<'a> Job<'a> {
     }
 
     fn lock_upkeep(self) -> Result<parking_lot::MutexGuard<'a, Upkeep>> {
-        self.writer.check_open()?;
+        self.writer.life.check_open()?;
         let Writer {
             head,
             options,
@@ -267,11 +276,14 @@ impl<'a> Job<'a> {
         locked.ok_or_else(|| self.writer.board.busy(&self.writer.dir))
     }
 
-    fn is_purge_due(self) -> Result<bool> {
+    fn until_purge(self) -> Result<Millis> {
         let notes = self.writer.latest()?.notes;
         // A clock that has been put back must not put it off.
-        Ok(notes.owes_purge()
-            && self.writer.options.now().abs_diff(notes.purge_asked_at) >= PURGE_DELAY)
+        let waited = self.writer.options.now().abs_diff(notes.purge_asked_at);
+        Ok(match notes.owes_purge() {
+            true => PURGE_DELAY.saturating_sub(waited),
+            false => Millis::MAX,
+        })
     }
 
     /// Nothing is compressed while a key has expired by the clock alone: it would stay due, since no

@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 use std::thread::{self, JoinHandle, Thread};
-use std::time::Duration;
+use std::time::Instant;
 
 use bitshelf_wal::Dir;
+use bitshelf_wal::host::without_signals;
 use parking_lot::Mutex;
 
 use crate::{Cancel, Error, Result};
@@ -20,7 +21,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(&self, name: &str, dir: &Dir, work: impl FnOnce() + Send + 'static) -> Result<()> {
-        let spawned = thread::Builder::new().name(name.into()).spawn(work);
+        let spawned = without_signals(|| thread::Builder::new().name(name.into()).spawn(work));
         let running = spawned.map_err(|cause| Error::io(dir.path(), cause))?;
         self.thread.get_or_init(|| running.thread().clone());
         *self.running.lock() = Some(running);
@@ -34,10 +35,13 @@ impl Worker {
         }
     }
 
-    /// For the thread itself. Returns `false` when it is time to stop.
-    pub fn sleep(&self, time: Duration) -> bool {
-        if self.stop.check().is_ok() {
-            thread::park_timeout(time);
+    /// For the thread itself. Without a time, it sleeps until it is woken. Returns `false` when it
+    /// is time to stop.
+    pub fn sleep_until(&self, time: Option<Instant>) -> bool {
+        match time {
+            _ if self.stop.check().is_err() => {}
+            Some(time) => thread::park_timeout(time.saturating_duration_since(Instant::now())),
+            None => thread::park(),
         }
         self.stop.check().is_ok()
     }

@@ -1,201 +1,144 @@
-//! A handle that writes: its commits, and making them visible.
+//! A handle that writes, and the parts that it is made of.
 //!
 //! There are two current states. The head includes every commit that has a place in the log, and
 //! transactions build on it. The published one trails it until those commits are durable, and
-//! snapshots see it. While another process has the turn, the published state follows that
-//! process's commits as a reader's would.
-//!
-//! The rest of [`Writer`] is in `handover`, `checkpoint` and `close`, and its two threads are in
-//! `background` and `keeper`.
+//! snapshots see it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use arc_swap::{ArcSwap, ArcSwapOption};
-use bitshelf_wal::{Dir, Process};
+use arc_swap::ArcSwapOption;
+use bitshelf_wal::Dir;
 use parking_lot::Mutex;
 
 use super::background::Background;
+use super::clock_watch::ClockWatch;
 use super::files::Files;
-use super::handover::Standing;
 use super::head::{Head, HeadLock};
 use super::keeper::Keeper;
-use super::limits::Limits;
+use super::life::{self, Life};
+use super::published::Published;
+use super::recovery::state_if_tidy;
+use super::room::make_room;
 use super::turn::{Turn, TurnBoard};
-use super::upkeep::Upkeep;
-use super::{Patience, Presence, directory, reader};
-use crate::base::clock::Clock;
-use crate::base::time::Millis;
-use crate::blobs::{Pace, PageFile};
-use crate::catalog::{Cache, Checkpoint, State};
+use super::upkeep::{Job, Upkeep};
+use super::{Patience, Presence, checkpoint, directory, reader};
+use crate::blobs::Pace;
+use crate::catalog::State;
 use crate::{Error, Options, Result};
 
-/// Locks are taken in this order: `upkeep`, the head, the turn, `standing`, the page file's writer.
+/// Locks are taken in this order: `upkeep`, the head, the turn, `published`, the page file's writer.
 pub struct Writer {
     pub dir: Dir,
     pub options: Options,
-    pub limits: Limits,
-    pub process: Process,
-    /// Given up on closing.
-    pub presence: Mutex<Option<Presence>>,
-    pub is_exclusive: bool,
-    pub upkeep: Mutex<Upkeep>,
+    pub life: Life,
     pub head: HeadLock,
-    pub board: TurnBoard,
-    pub standing: Standing,
+    pub published: Published,
+    pub board: Arc<TurnBoard>,
     /// Replaced only by a holder of the head and the turn. Empty before the first turn and after closing.
     pub files: ArcSwapOption<Files>,
-    pub published: ArcSwap<State>,
-    pub background: Background,
+    pub clock: ClockWatch,
+    pub upkeep: Mutex<Upkeep>,
+    pub background: Arc<Background>,
     pub keeper: Keeper,
-    pub is_closed: AtomicBool,
-    /// Whether it has committed a change, which begins its epoch.
-    pub has_epoch: AtomicBool,
-    last_sequence: AtomicU64,
-    /// The clock as last stored, and the same with this process's later readings.
-    clock: Mutex<(Clock, Clock)>,
-}
-
-/// How a commit becomes durable.
-pub enum Commit<'a> {
-    /// By this record in the log.
-    Logged(&'a [u8]),
-    /// By a checkpoint, since no record describes it.
-    ByCheckpoint,
-    /// It need not: the log describes it already, or it changes only how bits are arranged.
-    InMemory,
 }
 
 impl Writer {
-    /// A writer that is alone recovers the files at once. One that joins others starts as a reader,
-    /// so that opening never waits for a transaction.
+    /// It starts as a reader, so that opening writes nothing and never waits for a transaction. Only
+    /// a writer that is alone after a crash takes the turn, to recover at once.
     pub fn open(dir: &Dir, options: &Options, mut presence: Presence) -> Result<Arc<Self>> {
         let (dir, is_alone) = (directory::with_permissions(dir)?, presence.is_alone());
-        let state = if is_alone {
-            let blobs = PageFile::current(&dir, None)?.read()?;
-            Arc::new(State::new(Checkpoint::read(
-                blobs,
-                Cache::new(options.cache_size),
-            )?))
-        } else {
-            reader::load(&dir, options, None)?
+        let (state, can_wait) = match is_alone {
+            true => state_if_tidy(&dir, options)?,
+            false => (reader::load(&dir, options, None)?, true),
         };
+        let (board, background) = (TurnBoard::open(&dir, options)?, Background::new(options));
         let writer = Arc::new(Self {
             options: options.clone(),
-            limits: Limits::new(options.cache_size),
-            process: Process::current(),
-            presence: Mutex::default(),
-            is_exclusive: presence.is_exclusive,
-            upkeep: Mutex::new(Upkeep::new(&dir)),
-            head: HeadLock::new(Turn::new(&dir)),
-            board: TurnBoard::open(&dir)?,
-            standing: Standing::default(),
+            life: Life::new(presence.is_exclusive),
+            head: HeadLock::new(Turn::new(&dir, is_alone.then_some(board.count()?))),
+            published: Published::new(state, (&dir, options), board.clone(), background.clone()),
+            board,
             files: ArcSwapOption::empty(),
-            published: ArcSwap::new(state),
-            background: Background::default(),
+            clock: ClockWatch::default(),
+            upkeep: Mutex::new(Upkeep::new(&dir)),
+            background,
             keeper: Keeper::default(),
-            is_closed: AtomicBool::new(false),
-            has_epoch: AtomicBool::new(false),
-            last_sequence: AtomicU64::new(0),
-            clock: Mutex::default(),
             dir,
         });
-        if is_alone {
+        if !can_wait {
             let mut head = Head::take(&writer, Patience::default())?;
-            writer.take_first_turn_alone(&mut head)?;
-            if !writer.is_exclusive {
+            (head.take_turn(Patience::default())).map_err(Error::into_cause)?;
+            if !presence.is_exclusive {
                 // Another process may be alone in the moment between the two locks, and need the turn.
-                writer.give_back_turn(&mut head)?;
-                presence.share()?;
+                head.give_back_turn()?;
             }
         }
-        *writer.presence.lock() = Some(presence);
+        if is_alone {
+            presence.share()?;
+        }
+        *writer.life.presence.lock() = Some(presence);
+        // Time that passes from here on is known not to be a jump of the clock.
+        (writer.clock).read(&writer.latest()?.notes.clock, options.now());
         Ok(writer)
+    }
+
+    pub fn close(self: &Arc<Self>) -> Result<()> {
+        life::close(self)
     }
 
     /// The state that snapshots see.
     #[inline]
     pub fn latest(&self) -> Result<Arc<State>> {
-        self.check_open()?;
-        if !self.is_published_current() {
-            self.follow()?;
-        }
-        Ok(self.published.load_full())
+        self.life.check_open()?;
+        self.published.latest()
     }
 
     /// Takes the head and the turn, recovering from an earlier failure if need be.
     #[inline(always)]
     pub fn lock(self: &Arc<Self>, patience: Patience<'_>) -> Result<(Head, Arc<Files>)> {
-        self.check_open()?;
+        self.life.check_open()?;
         patience.check_cancelled()?;
         let mut head = Head::take(self, patience)?;
-        self.check_open()?;
-        let files = self.ensure_turn(&mut head, patience)?;
+        self.life.check_open()?;
+        let files = head.ensure_turn(patience)?;
         Ok((head, files))
     }
 
-    /// Like [`lock`](Self::lock), first making room if the background has fallen behind.
+    /// Like [`lock`](Self::lock), first making room if checkpoints have fallen behind or the disk is full.
     #[inline(always)]
     pub fn lock_with_room(self: &Arc<Self>, patience: Patience<'_>) -> Result<(Head, Arc<Files>)> {
+        let (writer, mut has_made_room) = (self, false);
+        let job = Job { writer, patience };
         loop {
             let (head, files) = self.lock(patience)?;
-            if !self.limits.is_full(head.state()) {
+            if files.room.is_short() && !std::mem::replace(&mut has_made_room, true) {
+                drop(head);
+                // Whether or not this helps, the transaction may be the one that deletes something.
+                make_room(job).ok();
+            } else if files.limits.is_full(head.state()) && !files.room.is_short() {
+                checkpoint::write_from(job, head, &files, Pace::Plain, None)?;
+            } else {
                 return Ok((head, files));
             }
-            self.checkpoint_from(head, &files, Pace::Plain, None, patience)?;
         }
-    }
-
-    /// Makes `state` the head.
-    pub fn commit(
-        &self,
-        head: &mut Head,
-        files: &Files,
-        mut state: Arc<State>,
-        how: Commit<'_>,
-    ) -> Result<()> {
-        let next = Arc::make_mut(&mut state);
-        match how {
-            Commit::InMemory => files.check()?,
-            Commit::Logged(record) => {
-                next.log_position = files.write(|| Ok(files.log.append(record)?))?;
-                next.backlog.log_bytes += record.len() as u64;
-            }
-            Commit::ByCheckpoint => files.commit_by_checkpoint(next)?,
-        }
-        head.advance(state);
-        Ok(())
     }
 
     /// Waits until `state` is as durable as the options ask, and shows it to snapshots.
     pub fn publish(&self, files: &Files, state: &Arc<State>) -> Result<()> {
         files.persist(state.log_position)?;
-        self.show(state);
+        self.published.show(state);
         Ok(())
-    }
-
-    /// Shows `state` to snapshots, unless they see a later one.
-    pub fn show(&self, state: &Arc<State>) {
-        let mut current = self.published.load();
-        while current.sequence < state.sequence {
-            let previous = self.published.compare_and_swap(&current, state.clone());
-            if Arc::ptr_eq(&previous, &current) {
-                return self.background.notice(&self.limits, &previous, state);
-            }
-            current = previous;
-        }
     }
 
     /// Makes every commit of this handle durable.
     pub fn flush(self: &Arc<Self>, patience: Patience<'_>) -> Result<()> {
-        self.check_open()?;
+        self.life.check_open()?;
         // Without the turn, commits that are not deferred have all been synced or reported.
         if !self.try_flush()? && self.options.defers_syncs() {
             let (_head, files) = self.lock(patience)?;
             files.use_log(|log| log.sync(log.end()))?;
         }
-        self.standing.take_loss()
+        self.life.take_loss()
     }
 
     /// Does the same without the head, so that a long transaction does not hold it up. Returns
@@ -208,38 +151,24 @@ impl Writer {
         }
     }
 
-    /// The clock that `state` has stored, after all of this process's readings up to `now`.
-    #[inline]
-    pub fn read_clock(&self, state: &State, now: Millis) -> Clock {
-        let (stored, own) = &mut *self.clock.lock();
-        if *stored != state.notes.clock {
-            (*stored, *own) = (state.notes.clock, state.notes.clock);
-        }
-        own.read(now);
-        *own
-    }
-
-    pub fn next_sequence(&self) -> u64 {
-        self.last_sequence.fetch_add(1, Relaxed) + 1
-    }
-
     /// Fails if the last write did, and no recovery has succeeded since.
     pub fn check_writable(&self) -> Result<()> {
-        self.check_open()?;
-        self.files
-            .load()
-            .as_ref()
-            .map_or(Ok(()), |files| files.check())
+        self.life.check_open()?;
+        match &*self.files.load() {
+            Some(files) => files.check(),
+            None => {
+                (self.life.first_failure.lock().clone()).map_or(Ok(()), |it| Err(it.poisoning()))
+            }
+        }
     }
 
-    #[inline]
-    pub fn check_open(&self) -> Result<()> {
-        if !self.process.is_current() {
-            Err(Error::Forked)
-        } else if self.is_closed.load(Acquire) {
-            Err(Error::Closed)
-        } else {
-            Ok(())
+    /// Fails if the path no longer leads to the open files. A write to those would succeed, and be
+    /// found by nobody. It does not fail if that cannot be told, as for lack of descriptors.
+    pub fn check_in_place(&self) -> Result<()> {
+        if self.board.is_in(&self.dir).unwrap_or(true) {
+            return Ok(());
         }
+        let reason = "it has been removed, moved or replaced since it was opened";
+        Err(directory::unusable(&self.dir, reason))
     }
 }

@@ -72,13 +72,8 @@ impl Victim {
                     };
                     read.and(verified).and(written)
                 });
-            match &outcome {
-                // Once a writer's redb has been led past the end of its file, it only says that.
-                Err(Error::Io { path, .. }) if !read_only && noticed => {
-                    assert!(path.ends_with(name))
-                }
-                Err(error) => assert_blames(error, name),
-                Ok(()) => {}
+            if let Err(error) = &outcome {
+                assert_blames(error, name);
             }
             noticed |= outcome.is_err();
         }
@@ -142,8 +137,10 @@ fn assert_blames(error: &Error, name: &str) {
         name
     };
     let names_file = error.to_string().contains(name) || matches!(error, Error::NewerFormat { .. });
+    // A program that is built to abort on a panic would have ended there.
+    let is_from_panic = error.to_string().contains("redb could not follow");
     assert!(
-        is_damage && names_file,
+        is_damage && names_file && !is_from_panic,
         "{name} is damaged, but the error is: {error}"
     );
 }
@@ -212,7 +209,7 @@ fn a_cut_or_missing_file() {
     for_seeds(2, |seed| {
         let (victim, mut rng) = (Victim::new(seed)?, fastrand::Rng::with_seed(seed));
         for (name, bytes) in victim.rig.files() {
-            let matters = !name.ends_with(".lock") && name != "turn";
+            let matters = !name.ends_with(".lock") && name != "turn" && name != "reserve";
             assert_eq!(victim.with_file(&name, None)?, matters, "without {name}");
             let cuts = (0..12)
                 .map(|round| rng.usize(..=bytes.len()) >> (round / 2) & !(4095 * (round % 2)));

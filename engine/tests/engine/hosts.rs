@@ -13,28 +13,7 @@ use bitshelf::{Access, Cancel, Db, Durability, Error, File, FileSystem, Lock, Re
 use parking_lot::Mutex;
 
 use crate::crash::scenarios::noise;
-use crate::support::{Rig, eventually, verify};
-
-/// Runs `test` in a process of its own, since it changes something that all threads share.
-fn alone(name: &str, test: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    const VARIABLE: &str = "BITSHELF_TEST_ALONE";
-    if let Some(dir) = std::env::var_os(VARIABLE) {
-        return test(dir.as_ref());
-    }
-    let dir = tempfile::tempdir().unwrap();
-    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    let output = command
-        .args(["--exact", name])
-        .env(VARIABLE, dir.path())
-        .output()
-        .unwrap();
-    let text = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        output.status.success() && text.contains("1 passed"),
-        "{text}"
-    );
-    Ok(())
-}
+use crate::support::{Clock, Rig, alone, eventually, verify};
 
 #[test]
 fn the_working_directory_can_change() -> Result<()> {
@@ -79,6 +58,47 @@ fn a_database_that_takes_the_place_of_an_open_one_is_left_alone() -> Result<()> 
         (written as u64, 0)
     );
     verify(&own).and(verify(&newcomer))
+}
+
+#[cfg(unix)]
+#[test]
+fn writes_to_a_database_that_has_been_removed_fail_and_so_does_closing() -> Result<()> {
+    for (exclusive, writes_again) in [(false, false), (false, true), (true, true)] {
+        let (dir, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+        let (path, now) = (dir.path().join("db"), clock.clone());
+        let options = bitshelf::Options::new().exclusive(exclusive);
+        let db = options.clock(move || now.now()).open(&path)?;
+        db.set("seen", 1)?;
+        std::fs::remove_dir_all(&path).unwrap();
+        clock.advance(1);
+        let mut errors = Vec::from_iter(
+            (2..5)
+                .filter(|_| writes_again)
+                .map(|offset| db.set("seen", offset).unwrap_err()),
+        );
+        errors.push(db.close().unwrap_err());
+        for error in errors {
+            assert!(error.to_string().contains("has been removed"), "{error}");
+        }
+        assert!(!path.exists());
+    }
+    Ok(())
+}
+
+#[test]
+fn without_the_mapping_an_emptied_turn_file_is_an_error() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let options = bitshelf::Options::new().memory_map(false).background(false);
+    let db = options.open(&dir)?;
+    db.set("seen", 1)?;
+    std::fs::write(dir.path().join("turn"), "").unwrap();
+    for outcome in [db.set("seen", 2).map(drop), db.count("seen").map(drop)] {
+        let error = outcome.unwrap_err();
+        assert!(error.to_string().contains("emptied"), "{error}");
+    }
+    drop(db);
+    assert_eq!(options.open(&dir)?.count("seen")?, 1);
+    Ok(())
 }
 
 #[cfg(unix)]

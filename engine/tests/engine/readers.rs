@@ -117,6 +117,8 @@ fn a_reader_sees_what_a_new_writer_recovered() -> Result<()> {
     };
     let (db, reader) = (rig.open()?, rig.open_read_only()?);
     let offsets: Vec<_> = (0..5_000).map(|n| n << 20).collect();
+    // The first transaction writes to the log too, as it readies the files.
+    drop(db.begin()?);
     rig.disk.intercept(|_, step| {
         let is_log = step.path.to_string_lossy().contains("log.");
         (step.action == Action::Write && is_log).then_some(Fault::Io)

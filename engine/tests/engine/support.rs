@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -170,4 +171,25 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
         );
         std::thread::sleep(Duration::from_millis(2));
     }
+}
+
+/// Runs `test` in a process of its own, since it changes something that all threads share.
+pub fn alone(name: &str, test: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    const VARIABLE: &str = "BITSHELF_TEST_ALONE";
+    if let Some(dir) = std::env::var_os(VARIABLE) {
+        return test(dir.as_ref());
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = command
+        .args(["--exact", name])
+        .env(VARIABLE, dir.path())
+        .output()
+        .unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && text.contains("1 passed"),
+        "{text}"
+    );
+    Ok(())
 }

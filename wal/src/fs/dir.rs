@@ -83,8 +83,11 @@ impl Dir {
         Ok(())
     }
 
-    /// Gives the directory the owner and permissions of `model`.
+    /// Gives the directory the owner and permissions of `model`, if both are on one [`FileSystem`].
     pub fn make_like(&self, model: &Self) -> Result<()> {
+        if !Arc::ptr_eq(&self.fs, &model.fs) {
+            return Ok(());
+        }
         at(&self.path, self.fs.make_dir_like(&self.place, &model.place))
     }
 
@@ -170,6 +173,16 @@ impl DirFile {
     /// See [`File::resize`].
     pub fn resize(&self, size: u64) -> Result<()> {
         at(&self.path, self.file.resize(size))
+    }
+
+    /// See [`File::allocate`].
+    pub fn allocate(&self, size: u64) -> Result<()> {
+        at(&self.path, self.file.allocate(size))
+    }
+
+    pub(crate) fn write_zeros(&self, bytes: std::ops::Range<u32>) -> Result<()> {
+        let bytes = bytes.start.into()..bytes.end.into();
+        at(&self.path, super::write_zeros(self.raw(), bytes))
     }
 
     /// See [`File::sync`].

@@ -1,20 +1,23 @@
 //! The one door to the disk. A simulated disk implements the same two traits.
 
+pub(crate) mod blocks;
 mod board;
 mod dir;
 mod fork;
 mod lock_table;
+mod memory;
 mod os;
 
 use std::fmt::Debug;
 use std::io;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 pub use board::Board;
 pub use dir::{Dir, DirFile};
 pub use fork::{Process, Unforked};
 pub use lock_table::LockTable;
+pub use memory::MemoryFileSystem;
 pub use os::OsFileSystem;
 
 /// How to open a file.
@@ -80,6 +83,15 @@ pub trait File: Debug + Send + Sync {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     /// Cuts the file, or extends it with zeros.
     fn resize(&self, size: u64) -> io::Result<()>;
+    /// Lengthens the file to `size` with zeros that take room on the disk. After a failure the file
+    /// may have any length in between.
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        write_zeros(self, self.size()?..size)
+    }
+    /// A number that no other file has while this one is open, if the system has such numbers.
+    fn identity(&self) -> Option<u128> {
+        None
+    }
     /// Makes every earlier write and resize durable.
     fn sync(&self) -> io::Result<()>;
     /// Takes a lock that lasts until this handle is dropped; `false` if another handle is in the way.
@@ -106,4 +118,14 @@ pub trait File: Debug + Send + Sync {
     fn are_bytes_locked(&self, _bytes: RangeInclusive<u64>) -> io::Result<bool> {
         Err(io::ErrorKind::Unsupported.into())
     }
+}
+
+/// The writes are small: Linux caches a large write in large folios, and would later sync a whole
+/// folio for each short record.
+fn write_zeros(file: &(impl File + ?Sized), bytes: Range<u64>) -> io::Result<()> {
+    const ZEROS: [u8; 16 << 10] = [0; _];
+    bytes.clone().step_by(ZEROS.len()).try_for_each(|at| {
+        let len = (bytes.end - at).min(ZEROS.len() as u64);
+        file.write_at(at, &ZEROS[..len as usize])
+    })
 }

@@ -56,12 +56,7 @@ impl File for Handle {
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         self.disk.perform(Action::Read, &self.path, |volume| {
-            let bytes = volume.file(self.id).cached();
-            if out.len() as u64 > (bytes.len() as u64).saturating_sub(offset) {
-                return Err(ErrorKind::UnexpectedEof.into());
-            }
-            bytes.read(offset as usize, out);
-            Ok(())
+            volume.file(self.id).cached().read_exact(offset, out)
         })
     }
 
@@ -90,6 +85,23 @@ impl File for Handle {
             volume.file_mut(self.id).resize(size as usize);
             Ok(())
         })
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.check_may_reach(size)?;
+        self.disk.perform(Action::Resize, &self.path, |volume| {
+            let blocks = volume.file(self.id).cached();
+            let added = (size as usize).saturating_sub(blocks.len());
+            if blocks.fitting(blocks.len(), added, volume.free()) < added {
+                return Fault::Full.outcome();
+            }
+            volume.file_mut(self.id).allocate(size as usize);
+            Ok(())
+        })
+    }
+
+    fn identity(&self) -> Option<u128> {
+        Some(self.disk.0.volume.lock().node(self.id).into())
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::blocks::{Blocks, pieces};
 use super::luck::Luck;
+use crate::fs::blocks::{Blocks, pieces};
 
 pub const SECTOR: usize = 512;
 
@@ -38,6 +38,11 @@ impl Inode {
     pub fn resize(&mut self, len: usize) {
         self.cached.resize(len);
         self.unsynced.push(Change::Resize(len));
+    }
+
+    pub fn allocate(&mut self, len: usize) {
+        self.cached.allocate(len);
+        self.unsynced.push(Change::Resize(self.cached.len()));
     }
 
     pub fn sync(&mut self) {

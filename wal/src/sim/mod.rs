@@ -19,7 +19,6 @@
 //! # Ok::<(), bitshelf_wal::Error>(())
 //! ```
 
-mod blocks;
 mod directory;
 mod handle;
 mod inode;

@@ -159,6 +159,10 @@ impl Volume {
         self.locks.entry(self.handles[&handle]).or_default()
     }
 
+    pub fn node(&self, handle: HandleId) -> NodeId {
+        self.handles[&handle]
+    }
+
     pub fn file(&self, handle: HandleId) -> &Inode {
         &self.files[&self.handles[&handle]]
     }

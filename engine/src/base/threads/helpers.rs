@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bitshelf_wal::host::without_signals;
 use parking_lot::Mutex;
 
 /// About twice what it takes to start a thread or to wake one.
@@ -73,7 +74,7 @@ impl<'a> Helpers<'a> {
                 return;
             }
         }
-        thread::Builder::new().spawn(|| help(offer)).ok();
+        without_signals(|| thread::Builder::new().spawn(|| help(offer))).ok();
     }
 }
 

@@ -55,6 +55,7 @@ struct Totals {
     count: u64,
     bytes: u64,
     unwritten: u64,
+    to_write: u64,
 }
 
 impl Totals {
@@ -62,12 +63,14 @@ impl Totals {
         self.count += slot.count;
         self.bytes += u64::from(slot.bytes);
         self.unwritten += slot.unwritten();
+        self.to_write += slot.blob().map_or(slot.bytes.into(), |_| 0);
     }
 
     fn remove(&mut self, slot: &Slot) {
         self.count -= slot.count;
         self.bytes -= u64::from(slot.bytes);
         self.unwritten -= slot.unwritten();
+        self.to_write -= slot.blob().map_or(slot.bytes.into(), |_| 0);
     }
 }
 
@@ -108,6 +111,11 @@ impl SlotList {
     /// About the memory that all chunks take once loaded.
     pub fn bytes(&self) -> u64 {
         self.totals.bytes
+    }
+
+    /// About what a checkpoint will write of its chunks: a flip has the whole chunk written again.
+    pub fn bytes_to_write(&self) -> u64 {
+        self.totals.to_write
     }
 
     /// The memory of the chunks and flips that no checkpoint has.

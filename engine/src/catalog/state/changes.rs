@@ -9,7 +9,7 @@ use super::merge::{Body, Layer, Row, merge};
 use super::pack::Pack;
 use crate::Key;
 use crate::bitmap::entry::Entry;
-use crate::catalog::rows;
+use crate::catalog::{Root, rows};
 
 /// Packs are not merged past this size, since other writers wait meanwhile.
 const MAX_PACK_BYTES: u64 = 2 << 20;
@@ -25,7 +25,28 @@ pub struct Changes {
     packs: Vec<Arc<Pack>>,
     /// How many keys the last packing left in the map.
     large_keys: usize,
+    sizes: Sizes,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sizes {
     weight: u64,
+    /// The bytes of the chunks that a checkpoint will write.
+    chunk_bytes: u64,
+}
+
+impl Sizes {
+    #[inline]
+    fn add(&mut self, key_len: usize, entry: &Option<Arc<Entry>>) {
+        self.weight += weight(key_len, entry);
+        self.chunk_bytes += entry.as_ref().map_or(0, |entry| entry.bytes_to_write());
+    }
+
+    #[inline]
+    fn remove(&mut self, key_len: usize, entry: &Option<Arc<Entry>>) {
+        self.weight -= weight(key_len, entry);
+        self.chunk_bytes -= entry.as_ref().map_or(0, |entry| entry.bytes_to_write());
+    }
 }
 
 impl Changes {
@@ -35,7 +56,30 @@ impl Changes {
 
     /// The memory that they hold outside the cache.
     pub fn weight(&self) -> u64 {
-        self.weight
+        self.sizes.weight
+    }
+
+    /// About the most disk that their checkpoint takes, on top of `root`.
+    #[inline]
+    pub fn disk_bytes(&self, root: &Root) -> u64 {
+        /// A section at its largest, and the leaf that holds its stub.
+        const BYTES_PER_SECTION: u64 = 16 << 10;
+        /// A new blob's stub can take a leaf to itself, and removing the old one copies another.
+        const LEAF_BYTES: u64 = 4 << 10;
+        /// A packed key weighs more than this.
+        const LEAST_KEY_BYTES: u64 = 16;
+        let Sizes {
+            weight,
+            chunk_bytes,
+        } = self.sizes;
+        let unpacked = self.map.len() as u64;
+        let keys = match self.packs.is_empty() {
+            true => unpacked,
+            false => weight / LEAST_KEY_BYTES,
+        };
+        let (bytes, leaves) = (weight.max(chunk_bytes), unpacked * LEAF_BYTES);
+        let in_leaves = leaves.min(bytes) + leaves.min(2 * root.live_bytes);
+        bytes / 8 * 9 + in_leaves + keys.min(root.sections.len() as u64) * BYTES_PER_SECTION
     }
 
     /// The key's entry, or that it has none, if the key has changed.
@@ -61,9 +105,9 @@ impl Changes {
 
     pub fn put(&mut self, key: Key, entry: Option<Arc<Entry>>) {
         let len = key.bytes().len();
-        self.weight += weight(len, &entry);
+        self.sizes.add(len, &entry);
         if let Some(old) = self.map.insert(key, entry) {
-            self.weight -= weight(len, &old);
+            self.sizes.remove(len, &old);
         }
     }
 
@@ -72,7 +116,7 @@ impl Changes {
         if let Some(Some(_)) = self.get_packed(key) {
             self.put(key.clone(), None);
         } else if let Some(old) = self.map.remove(key) {
-            self.weight -= weight(key.bytes().len(), &old);
+            self.sizes.remove(key.bytes().len(), &old);
         }
     }
 
@@ -84,9 +128,9 @@ impl Changes {
         let Some(entry) = self.map.get_mut(key) else {
             return Err(edit);
         };
-        self.weight -= weight(key.bytes().len(), entry);
+        self.sizes.remove(key.bytes().len(), entry);
         let outcome = edit(entry);
-        self.weight += weight(key.bytes().len(), entry);
+        self.sizes.add(key.bytes().len(), entry);
         Ok(outcome)
     }
 
@@ -130,7 +174,7 @@ impl Changes {
         while small.peek().is_some() {
             self.push(Pack::new(small.by_ref().take(MAX_NEW_PACK_KEYS).map(row)));
         }
-        self.weight += self.packs.iter().map(|pack| pack.weight()).sum::<u64>();
+        self.sizes.weight += self.packs.iter().map(|pack| pack.weight()).sum::<u64>();
     }
 
     /// Merges the newest packs while they are of one size, so that a lookup has few to ask.

@@ -20,6 +20,7 @@ pub use merge::Row;
 pub use settled::{Frozen, Settled};
 
 use crate::base::BlobId;
+use crate::base::time::Millis;
 use crate::bitmap::entry::{Base, Entry, Slot};
 use crate::catalog::{Checkpoint, KEYS_TOGETHER, Notes};
 use crate::{Key, Result};
@@ -48,6 +49,19 @@ pub struct Backlog {
     pub log_bytes: u64,
     /// About how long replay would take.
     pub replay_nanos: u64,
+    /// The bytes of the stored keys that have been removed.
+    pub removed_bytes: u64,
+    /// The bytes of the keys that have been removed or given an expiry, and the earliest time from
+    /// which a checkpoint could free some of them.
+    pub released_bytes: u64,
+    pub released_from: Option<Millis>,
+}
+
+impl Backlog {
+    fn release(&mut self, entry: &Entry, from: Millis) {
+        self.released_bytes += entry.bytes();
+        self.released_from = Some(self.released_from.map_or(from, |other| other.min(from)));
+    }
 }
 
 impl State {
@@ -75,6 +89,14 @@ impl State {
         self.changed.weight() + frozen.map_or(0, |frozen| frozen.memory_bytes)
     }
 
+    /// About the most disk that checkpoints will take to write all that is unwritten.
+    #[inline]
+    pub fn unwritten_disk_bytes(&self) -> u64 {
+        let frozen = self.settled.frozen.as_ref();
+        self.changed.disk_bytes(&self.settled.checkpoint.root)
+            + frozen.map_or(0, |frozen| frozen.disk_bytes)
+    }
+
     /// The key's entry, expired or not.
     #[inline]
     pub fn entry(&self, key: &Key) -> Result<Option<Arc<Entry>>> {
@@ -97,6 +119,9 @@ impl State {
     }
 
     pub fn insert(&mut self, entry: Arc<Entry>) {
+        if let Some(expiry) = entry.expires_at {
+            self.backlog.release(&entry, expiry);
+        }
         self.changed.put(entry.key.clone(), Some(entry));
     }
 
@@ -104,6 +129,10 @@ impl State {
     pub fn remove(&mut self, key: &Key) -> Result<Option<Arc<Entry>>> {
         let settled = self.settled.entry(key)?;
         let is_stored = settled.is_some();
+        if let Some(stored) = &settled {
+            self.backlog.removed_bytes += stored.bytes();
+            self.backlog.release(stored, 0);
+        }
         let entry = self.changed.get(key).unwrap_or(settled);
         match entry {
             Some(_) if is_stored => self.changed.put(key.clone(), None),
@@ -143,6 +172,7 @@ impl State {
         let mut changed = std::mem::take(&mut self.changed);
         let (first_blob, mut chunks) = (*next_blob, Vec::new());
         let memory_bytes = changed.weight();
+        let disk_bytes = changed.disk_bytes(&self.settled.checkpoint.root);
         self.backlog = Backlog::default();
         let unwritten = changed
             .unpacked()
@@ -176,6 +206,7 @@ impl State {
             removed_at: self.removed_at,
             notes: self.notes,
             memory_bytes,
+            disk_bytes,
             written: OnceLock::new(),
         });
         let base = self.settled.clone();

@@ -25,6 +25,7 @@ pub struct Frozen {
     pub removed_at: u64,
     pub notes: Notes,
     pub(super) memory_bytes: u64,
+    pub(super) disk_bytes: u64,
     /// The finished checkpoint, left here for whoever next holds the head.
     pub written: OnceLock<Arc<Checkpoint>>,
 }

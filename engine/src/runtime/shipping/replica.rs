@@ -93,9 +93,17 @@ impl Replica {
         Ok(())
     }
 
-    /// Cuts the unused end off the page file. Dropping the replica loses nothing either.
-    pub fn close(self) -> Result<()> {
-        self.session.map_or(Ok(()), |session| session.store.close())
+    /// Does a purge that is owed, however recent the last, and cuts the unused end off the page file.
+    /// Dropping the replica is quicker and loses nothing: the purge is then still owed, by the next
+    /// replica or writer.
+    pub fn close(mut self) -> Result<()> {
+        let Some(mut session) = self.session.take() else {
+            return Ok(());
+        };
+        if session.owes_purge() {
+            self.rewrite(&mut session)?;
+        }
+        session.store.close()
     }
 
     /// Checks the source before any file is changed, and makes the first update.
@@ -156,16 +164,19 @@ impl Replica {
     fn rewrite_if_due(&mut self, session: &mut Session) -> Result<()> {
         let now = self.options.now();
         let is_rested = (self.rewritten_at).is_none_or(|last| now.abs_diff(last) >= PURGE_DELAY);
-        let owes_purge = session.purges.is_some_and(|purges| purges.owes_purge());
-        if is_rested && (owes_purge || session.store.is_wasteful()) {
-            self.rewritten_at = Some(now);
-            session.store.rewrite()?;
-            if let Some(purges) = &mut session.purges {
-                purges.purges_done = purges.purges_asked;
-            }
-            session.store.append(&self.labelled(session, &[]))?;
+        if is_rested && (session.owes_purge() || session.store.is_wasteful()) {
+            self.rewrite(session)?;
         }
         Ok(())
+    }
+
+    fn rewrite(&mut self, session: &mut Session) -> Result<()> {
+        self.rewritten_at = Some(self.options.now());
+        session.store.rewrite()?;
+        if let Some(purges) = &mut session.purges {
+            purges.purges_done = purges.purges_asked;
+        }
+        session.store.append(&self.labelled(session, &[]))
     }
 
     fn labelled(&self, session: &Session, commits: &[u8]) -> Vec<u8> {
@@ -177,6 +188,10 @@ impl Replica {
 }
 
 impl Session {
+    fn owes_purge(&self) -> bool {
+        self.purges.is_some_and(|purges| purges.owes_purge())
+    }
+
     /// A request is known by its number and its time. The number alone may be that of one which was
     /// made of the copy itself, or of another source.
     fn learn_of_purges(&mut self, source: Notes) {

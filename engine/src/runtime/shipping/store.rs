@@ -10,10 +10,9 @@ use super::feed::add_commits;
 use crate::Result;
 use crate::apply::{Payload, check_log_continues};
 use crate::base::error::check_limit;
-use crate::blobs::{BlobWriter, Pace, PageFile, PageWriter, UNFINISHED_PAGE_FILE};
+use crate::blobs::{BlobWriter, Pace, PageFile, PageWriter, RESERVE_FILE, UNFINISHED_PAGE_FILE};
 use crate::catalog::{Cache, Checkpoint, Rewrite, Root};
 use crate::runtime::directory;
-use crate::runtime::files::RESERVE_FILE;
 
 /// Below the longest record that a log takes, and far above the longest log between checkpoints.
 const MOST_DELIVERED_BYTES: u64 = 512 << 20;

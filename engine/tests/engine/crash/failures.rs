@@ -147,14 +147,14 @@ fn compaction_without_room_for_its_copy_shrinks_the_file_in_place() -> Result<()
         db.transaction(|tx| tx.write_bytes(key, 0, &noise(2 << 20)))?;
     }
     db.compact(|_| {})?;
-    db.delete("dropped")?;
     let (count, used) = (db.count("large")?, rig.disk.used());
-    rig.disk.set_capacity(Some(used + (1 << 20)));
     // A purge has no way but a copy.
     let elsewhere = rig.on(rig.disk.after_kill());
     elsewhere.disk.set_capacity(Some(used + (1 << 20)));
     assert!(matches!(elsewhere.open()?.purge(), Err(Error::Io { .. })));
 
+    rig.disk.set_capacity(Some(used + (1 << 20)));
+    db.delete("dropped")?;
     db.compact(|_| {})?;
     assert!(rig.disk.used() < 5 << 19, "{} bytes", rig.disk.used());
     db.set("still writable", 1)?;

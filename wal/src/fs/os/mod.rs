@@ -105,6 +105,19 @@ impl File for OsFile {
         self.0.get()?.set_len(size)
     }
 
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        match platform::allocate(self.0.get()?, size) {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                super::write_zeros(self, self.size()?..size)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn identity(&self) -> Option<u128> {
+        platform::identity(&self.0.get().ok()?.metadata().ok()?)
+    }
+
     fn sync(&self) -> io::Result<()> {
         platform::sync(self.0.get()?, fs::File::sync_data)
     }

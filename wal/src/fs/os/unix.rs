@@ -24,6 +24,30 @@ pub fn allocated(metadata: &Metadata) -> Option<u64> {
     Some(metadata.blocks() * 512)
 }
 
+pub fn identity(metadata: &Metadata) -> Option<u128> {
+    Some(u128::from(metadata.dev()) << 64 | u128::from(metadata.ino()))
+}
+
+/// Takes the room without writing to it.
+#[cfg(any(target_os = "linux", target_os = "android"))]
+#[allow(unsafe_code)]
+pub fn allocate(file: &File, size: u64) -> io::Result<()> {
+    let size = size.try_into().map_err(|_| ErrorKind::FileTooLarge)?;
+    // SAFETY: The call takes only numbers and a descriptor, which `file` keeps open.
+    match outcome(unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, size) }) {
+        // On tmpfs a signal undoes the whole call, so a frequent one could keep it from ever ending.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::EINTR)) => {
+            Err(ErrorKind::Unsupported.into())
+        }
+        other => other,
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+pub fn allocate(_: &File, _: u64) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
+
 /// Runs the standard library's `sync`. On macOS that asks the drive to empty its cache, which a
 /// network share cannot do. A plain `fsync` is all that such a share offers.
 #[allow(unsafe_code)]

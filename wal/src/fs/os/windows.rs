@@ -43,6 +43,15 @@ pub fn allocated(_: &Metadata) -> Option<u64> {
     None
 }
 
+pub fn identity(_: &Metadata) -> Option<u128> {
+    None
+}
+
+/// A file that is not marked as sparse has no holes.
+pub fn allocate(file: &File, size: u64) -> io::Result<()> {
+    file.set_len(size)
+}
+
 pub fn sync(file: &File, sync: fn(&File) -> io::Result<()>) -> io::Result<()> {
     sync(file)
 }

@@ -1,5 +1,6 @@
-//! The bytes of a file, in blocks that copies of the disk share.
+//! The bytes of a file in memory, in blocks that its clones share.
 
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ impl Blocks {
     }
 
     /// How many of `len` bytes at `offset` can be written with `free` bytes left on the disk.
+    #[cfg(feature = "testing")]
     pub fn fitting(&self, offset: usize, len: usize, free: u64) -> usize {
         let mut needed = 0;
         let fitting = pieces(offset..offset + len, BLOCK).take_while(|piece| {
@@ -41,7 +43,22 @@ impl Blocks {
         fitting.map(|piece| piece.len()).sum()
     }
 
-    pub fn read(&self, offset: usize, out: &mut [u8]) {
+    /// Lengthens the file with blocks that count as allocated.
+    #[cfg(feature = "testing")]
+    pub fn allocate(&mut self, len: usize) {
+        let (first, zeros) = (self.len / BLOCK, Arc::new([0; BLOCK]));
+        self.grow(len);
+        for hole in self.blocks[first..].iter_mut().filter(|it| it.is_none()) {
+            *hole = Some(zeros.clone());
+            self.allocated += 1;
+        }
+    }
+
+    pub fn read_exact(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        if out.len() as u64 > (self.len as u64).saturating_sub(offset) {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        let offset = offset as usize;
         for piece in pieces(offset..offset + out.len(), BLOCK) {
             let out = &mut out[piece.start - offset..piece.end - offset];
             match &self.blocks[piece.start / BLOCK] {
@@ -49,6 +66,7 @@ impl Blocks {
                 None => out.fill(0),
             }
         }
+        Ok(())
     }
 
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {

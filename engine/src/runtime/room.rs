@@ -1,0 +1,153 @@
+//! Keeps a database on a full disk able to delete, and then to write again.
+//!
+//! The reserve always holds a base, which is for deleting. On top of that it covers the checkpoint of
+//! all logged commits, so the log never accepts what the page file could not take.
+//!
+//! | When the disk has no room for | Then |
+//! |---|---|
+//! | A commit's cover or its record | The commit is written by a checkpoint, which may take the cover |
+//! | That checkpoint | The commit fails. One that only deletes may take the base too |
+//! | Either | The next transaction first empties the log, and shrinks the page file in place |
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::rewrite::{free_bytes, shrink_in_place};
+use super::upkeep::Job;
+use crate::Result;
+use crate::blobs::Reserve;
+use crate::catalog::State;
+
+/// Cover that is held in advance, so that small commits never have to touch the reserve.
+const HEADROOM_BYTES: u64 = 64 << 10;
+
+/// How much of the reserve a commit may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Cover,
+    /// For a commit that deletes keys, and adds next to nothing.
+    Everything,
+}
+
+pub struct Room {
+    pub reserve: Arc<Reserve>,
+    /// Whether the disk has been found full since room was last made.
+    is_short: AtomicBool,
+    was_ever_short: AtomicBool,
+}
+
+/// What deleting a few keys takes. Each commit of redb's writes the root twice and a map of the file's
+/// free pages, and removing a blob copies the leaf that it shares with others.
+#[inline]
+fn least_bytes(state: &State) -> u64 {
+    let root = &state.settled.checkpoint.root;
+    let for_leaves = (root.live_bytes / 128).min(8 << 20);
+    (48 << 10) + root.sections.len() as u64 * 96 + root.live_bytes / 1024 + for_leaves
+}
+
+/// The same with room to delete a few hundred keys that lie far apart.
+#[inline]
+fn base_bytes(state: &State) -> u64 {
+    least_bytes(state) + (state.settled.checkpoint.root.live_bytes / 8).clamp(96 << 10, 1 << 20)
+}
+
+/// What the logged commits will take. Deletions count for more than they need, so that on a disk
+/// which is nearly full they are written at once, and their space is free for the next commit.
+#[inline]
+fn cover_bytes(state: &State) -> u64 {
+    let removed = state.backlog.removed_bytes;
+    state.unwritten_disk_bytes() + (removed * 8).min((16 << 20) + removed / 16)
+}
+
+/// The size that the reserve is given for `state`, which leaves room for later commits.
+fn ample_bytes(state: &State) -> u64 {
+    base_bytes(state) + (cover_bytes(state) / 2 * 3).max(HEADROOM_BYTES)
+}
+
+impl Room {
+    pub fn new(reserve: Arc<Reserve>, is_short: bool) -> Self {
+        Self {
+            reserve,
+            is_short: is_short.into(),
+            was_ever_short: is_short.into(),
+        }
+    }
+
+    /// Sets aside the disk that checkpoints will take for `state`, or says that there is too little.
+    #[inline]
+    pub fn cover(&self, state: &State) -> Result<bool> {
+        let needed = base_bytes(state) + cover_bytes(state);
+        if needed <= self.reserve.bytes() || self.reserve.grow_to(ample_bytes(state))? {
+            return Ok(true);
+        }
+        self.note_shortage();
+        self.reserve.grow_to(needed)
+    }
+
+    /// What the checkpoint of a transaction that has reached `state` must leave of the reserve. It
+    /// fails if the checkpoint could use up the last room for deleting.
+    pub fn floor_for(&self, state: &State, claim: Claim) -> Result<u64> {
+        let base = base_bytes(state);
+        if claim == Claim::Everything {
+            return Ok(0);
+        }
+        if !self.reserve.grow_to(base)? {
+            self.note_shortage();
+            if free_bytes(&state.settled.checkpoint) < base + state.unwritten_disk_bytes() {
+                return Err(self.reserve.refusal());
+            }
+        }
+        Ok(base)
+    }
+
+    /// Whether the reserve is far larger than `state` needs.
+    pub fn has_surplus(&self, state: &State) -> bool {
+        self.reserve.bytes() > 2 * ample_bytes(state)
+    }
+
+    /// Gives the reserve the size that `state` calls for, as far as the disk allows.
+    pub fn settle(&self, state: &State) -> Result<()> {
+        self.reserve.shrink_to(ample_bytes(state))?;
+        if !self.reserve.grow_to(ample_bytes(state))? {
+            self.reserve.grow_to(base_bytes(state))?;
+        }
+        Ok(())
+    }
+
+    /// A closed database keeps only the least, unless the disk is so full that it may need more.
+    pub fn settle_for_closing(&self, state: &State) -> Result<()> {
+        match self.was_ever_short.load(Relaxed) {
+            true => Ok(()),
+            false => self.reserve.shrink_to(least_bytes(state)),
+        }
+    }
+
+    pub fn note_shortage(&self) {
+        self.is_short.store(true, Relaxed);
+        self.was_ever_short.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        self.is_short.load(Relaxed)
+    }
+}
+
+/// Returns to the file system what the log and the page file can do without.
+#[cold]
+pub fn make_room(job: Job<'_>) -> Result<()> {
+    let (mut head, files) = job.writer.lock(job.patience)?;
+    files.room.is_short.store(false, Relaxed);
+    head.empty_log(&files, files.log.has_grown())?;
+    let (state, reserve) = (head.state(), &files.room.reserve);
+    // Shrinking goes through the whole file, so it has to be worth that, or be the only way on.
+    let worthwhile = match reserve.bytes() < base_bytes(state) {
+        true => HEADROOM_BYTES,
+        false => base_bytes(state) + state.settled.checkpoint.root.live_bytes / 64,
+    };
+    if free_bytes(&state.settled.checkpoint) > worthwhile {
+        drop(head);
+        shrink_in_place(job)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! A database on a full disk can always delete, and then write again.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bitshelf::{Db, Options, Result};
+use fastrand::Rng;
+
+use crate::crash::scenarios::noise;
+use crate::support::{Rig, for_seeds, verify};
+
+/// Writes keys of about one size until the disk is full, and knows what each must hold.
+struct Filler {
+    rng: Rng,
+    key_bytes: usize,
+    counts: BTreeMap<u64, u64>,
+    next_key: u64,
+}
+
+impl Filler {
+    fn new(seed: u64) -> Self {
+        Self {
+            rng: Rng::with_seed(seed),
+            key_bytes: [1_500, 20_000, 150_000, 700_000][seed as usize % 4],
+            counts: BTreeMap::new(),
+            next_key: 0,
+        }
+    }
+
+    /// Adds a key. It also sets a bit in an old one, for which a checkpoint copies a whole chunk.
+    fn write(&mut self, db: &Db) -> Result<()> {
+        let bytes = noise(self.rng.usize(self.key_bytes / 2..self.key_bytes));
+        let (key, old) = (self.next_key, self.rng.choice(self.counts.keys()).copied());
+        let offset = self.rng.u64(..self.key_bytes as u64 * 4);
+        let was_new = db.transaction(|tx| {
+            tx.write_bytes(key.to_string(), 0, &bytes)?;
+            old.map_or(Ok(false), |old| tx.set(old.to_string(), offset))
+        })?;
+        let ones = bytes.iter().map(|byte| u64::from(byte.count_ones())).sum();
+        self.counts.insert(key, ones);
+        *self.counts.entry(old.unwrap_or(key)).or_default() += u64::from(was_new);
+        self.next_key += 1;
+        Ok(())
+    }
+
+    /// Like an application, it does not give up at the first error.
+    fn fill(&mut self, db: &Db) {
+        for _ in 0..4 {
+            let error = std::iter::repeat_with(|| self.write(db)).find_map(Result::err);
+            let error = error.unwrap().to_string().to_lowercase();
+            let is_full = error.contains("no storage space") || error.contains("no space left");
+            assert!(is_full && !error.contains("cannot be known"), "{error}");
+        }
+    }
+
+    /// Deletes about half of the keys, in up to twenty transactions.
+    fn delete_half(&mut self, db: &Db) -> Result<()> {
+        let half = self.counts.len().div_ceil(2);
+        let doomed = match self.rng.bool() {
+            true => Vec::from_iter(self.counts.keys().copied().take(half)),
+            false => Vec::from_iter(self.counts.keys().copied().step_by(2)),
+        };
+        for keys in doomed.chunks(half.div_ceil(20)) {
+            db.transaction(|tx| {
+                keys.iter()
+                    .try_for_each(|it| tx.delete(it.to_string()).map(drop))
+            })?;
+            keys.iter().for_each(|key| _ = self.counts.insert(*key, 0));
+        }
+        self.check(db)?;
+        self.counts.retain(|_, count| *count > 0);
+        Ok(())
+    }
+
+    fn check(&self, db: &Db) -> Result<()> {
+        for (key, count) in &self.counts {
+            assert_eq!(db.count(key.to_string())?, *count, "key {key}");
+        }
+        verify(db)
+    }
+}
+
+/// `take_the_rest` stands for another program that uses up whatever room is left.
+fn fill_delete_and_write_again(
+    seed: u64,
+    disk_bytes: usize,
+    open: impl Fn() -> Result<Db>,
+    take_the_rest: impl Fn(),
+) -> Result<()> {
+    let (mut filler, mut db) = (Filler::new(seed), open()?);
+    for round in 0..2 {
+        filler.fill(&db);
+        let stored = filler.counts.values().sum::<u64>() as usize / 4;
+        assert!(stored > disk_bytes / 3, "{stored} bytes fill the disk");
+        if filler.rng.bool() {
+            db.close()?;
+            take_the_rest();
+            db = open()?;
+        }
+        take_the_rest();
+        filler.delete_half(&db)?;
+        if (seed / 4 + round).is_multiple_of(2) {
+            db.compact(|_| {})?;
+        }
+        for _ in 0..(stored / 4 / filler.key_bytes).max(1) {
+            filler.write(&db)?;
+        }
+        filler.check(&db)?;
+    }
+    db.close()?;
+    filler.check(&open()?)
+}
+
+#[test]
+fn on_the_simulated_disk() {
+    for_seeds(12, |seed| {
+        let rig = Rig {
+            cache_size: [512 << 20, 8 << 20, 1 << 20][seed as usize % 3],
+            ..Rig::default()
+        };
+        let disk_bytes = [3, 4, 6, 8][seed as usize % 4] << 20;
+        rig.disk.set_capacity(Some(disk_bytes as u64));
+        let take_the_rest = || rig.disk.set_capacity(Some(rig.disk.used()));
+        fill_delete_and_write_again(seed, disk_bytes, || rig.open(), take_the_rest)
+    });
+}
+
+/// The disk fills for another reason, while the log holds commits that the page file lacks.
+#[test]
+fn logged_commits_always_have_room_for_their_checkpoint() {
+    for_seeds(8, |seed| {
+        let (rig, mut filler) = (Rig::default(), Filler::new(seed));
+        let db = rig.open()?;
+        for round in 0..3 {
+            (0..(1 << 20) / filler.key_bytes).try_for_each(|_| filler.write(&db))?;
+            if round < 2 {
+                db.checkpoint()?;
+            }
+        }
+        let rig = rig.on(rig.disk.after_kill());
+        rig.disk.set_capacity(Some(rig.disk.used()));
+        let db = rig.open()?;
+        db.checkpoint()?;
+        filler.check(&db)
+    });
+}
+
+#[test]
+#[ignore = "needs BITSHELF_TEST_SMALL_DISK, a directory on an empty file system of 24 MiB"]
+fn on_a_real_disk() {
+    let disk = std::env::var_os("BITSHELF_TEST_SMALL_DISK").unwrap();
+    for_seeds(12, |seed| {
+        let dir = tempfile::tempdir_in(&disk).unwrap();
+        let options = Options::new()
+            .cache_size([512 << 20, 8 << 20, 1 << 20][seed as usize % 3])
+            .lock_timeout(Duration::MAX);
+        let take_the_rest = || {
+            let ballast = tempfile::NamedTempFile::new_in(&dir)
+                .unwrap()
+                .keep()
+                .unwrap();
+            assert!(std::fs::write(ballast.1, vec![1; 24 << 20]).is_err());
+        };
+        let open = || options.open(dir.path().join("db"));
+        fill_delete_and_write_again(seed, 24 << 20, open, take_the_rest)
+    });
+}
