@@ -79,9 +79,9 @@ impl Reserve {
         }
         match file.allocate(bytes) {
             Ok(()) => self.bytes.store(bytes, Relaxed),
-            Err(error) if error.is_out_of_space() || is_too_large(&error) => {
-                file.resize(self.bytes())?;
-            }
+            Err(error) if error.is_out_of_space() => file.resize(self.bytes())?,
+            // A limit on the size of one file says nothing about the disk.
+            Err(error) if is_too_large(&error) => return Ok(true),
             Err(error) => return Err(error.into()),
         }
         Ok(bytes == self.bytes())
