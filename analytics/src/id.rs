@@ -1,5 +1,7 @@
 //! What counts as a user id or an event name.
 
+pub(crate) use bitshelf_input::trim;
+
 /// Why a value was refused, worded to follow the value in a sentence.
 pub(crate) type Reason = &'static str;
 
@@ -7,19 +9,6 @@ pub(crate) type Reason = &'static str;
 pub(crate) const LONGEST_TEXT: usize = 4096;
 pub(crate) const MISSING: Reason = "is a missing user id";
 const TOO_LONG: Reason = "is longer than 4096 bytes";
-
-/// `text` without the white space around it.
-#[inline]
-pub(crate) fn trim(text: &[u8]) -> &[u8] {
-    #[cold]
-    fn padded(text: &[u8]) -> &[u8] {
-        str::from_utf8(text).map_or(text.trim_ascii(), |text| text.trim().as_bytes())
-    }
-    match (text.first(), text.last()) {
-        (Some(first), Some(last)) if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
-        _ => padded(text),
-    }
-}
 
 /// The number that `text` spells in decimal digits.
 #[inline]
@@ -52,9 +41,10 @@ pub(crate) fn direct(id: &[u8]) -> Result<u64, Reason> {
 
 /// What languages, databases and trackers write where there is no id.
 #[rustfmt::skip]
-pub(crate) const PLACEHOLDERS: [&str; 22] = [
+pub(crate) const PLACEHOLDERS: [&str; 33] = [
     "NULL", "null", "Null", "(null)", "\\N", "NaN", "nan", "#N/A", "N/A", "n/a", "NA", "<NA>",
     "None", "(none)", "<nil>", "undefined", "(not set)", "-", "[object Object]", "\"\"",
+    "NONE", "none", "(None)", "Undefined", "UNDEFINED", "NAN", "NaT", "nil", "(NULL)", "<null>", "<NULL>",
     "00000000000000000000000000000000", "00000000-0000-0000-0000-000000000000",
 ];
 

@@ -14,7 +14,7 @@ const JOBS: [(&str, &[&str]); 9] = [
     ("Write bits", &["set", "clear", "flip", "op"]),
     ("Ask about bits", &[
         "get", "count", "list", "sample", "min", "max", "first", "rank", "select", "overlaps",
-        "subset", "histogram", "pairwise",
+        "subset", "histogram", "pairwise", "facets", "runs",
     ]),
     ("Numbers, bytes and ids", &["values", "field", "bytes", "ids", "forget"]),
     ("Keys and files", &["keys", "delete", "rename", "copy", "expire", "load", "export"]),

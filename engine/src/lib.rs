@@ -50,8 +50,8 @@ pub mod testing;
 
 pub use api::{
     Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, Found, HashView, Joined, KeyInfo,
-    KeySize, Keys, Mean, Offsets, Overflow, Prepared, Query, Remap, Remapped, Salvage, Snapshot,
-    Stats, StoredRows, Verification, event_of, plain_id,
+    KeySize, Keys, Mean, Offsets, Order, Overflow, Prepared, Query, Remap, Remapped, Runs, Salvage,
+    Snapshot, Stats, StoredRows, Verification, event_of, plain_id,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};

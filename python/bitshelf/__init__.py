@@ -13,7 +13,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ._native import VERSION, Array, salvage
+from ._native import VERSION, Array, escape, salvage
 from .database import Database, Snapshot, Transaction, open
 from .errors import (
     BusyError,
@@ -51,6 +51,7 @@ __all__ = [
     "all_of",
     "any_of",
     "at_least",
+    "escape",
     "exactly",
     "key",
     "open",

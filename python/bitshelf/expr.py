@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import SupportsIndex
 
+from ._native import quote
+
 # From the loosest to the tightest, as in Python.
 _OPERATORS = ["|", "^", "&", "-"]
 
@@ -77,9 +79,9 @@ def _function(name: str, *arguments: object) -> Expr:
     return _bound(f"{name}({', '.join(map(str, arguments))})")
 
 
-def key(name: str) -> Expr:
+def key(name: str | bytes) -> Expr:
     """The key with exactly this name, whatever characters it has."""
-    return _bound('"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"')
+    return _bound(quote(name))
 
 
 def span(start: SupportsIndex, stop: SupportsIndex) -> Expr:

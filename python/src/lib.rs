@@ -42,7 +42,7 @@ mod _native {
         database::salvage,
         reports::{Outline, add_up},
         source::Source,
-        view::View,
+        view::{View, escape, quote},
         writer::Writer,
     };
 

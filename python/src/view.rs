@@ -5,12 +5,12 @@ use std::time::SystemTime;
 
 use arrow_array::builder::LargeBinaryBuilder;
 use arrow_array::{BooleanArray, Int64Array, UInt64Array};
-use bitshelf::{Expr, Field, Format, Space, Values};
+use bitshelf::{Expr, Field, Format, Order, Space, Values};
 use bitshelf_analytics::{Error, Result};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::{PyBytes, PyDict, PyString};
 
-use crate::arguments::{Expression, Id, Ids, Name, Offset, Offsets, Text, Totals};
+use crate::arguments::{Expression, Id, Ids, Integer, Name, Offset, Offsets, Text, Totals};
 use crate::arrays::{self, Array};
 use crate::errors::{Outcome, invalid};
 use crate::reports::{Columns, table};
@@ -216,15 +216,64 @@ impl View {
         })
     }
 
-    /// The names of the keys that match a glob, in order.
+    /// A table of each matching `key`, and the `count` of the expression's offsets that it has: largest
+    /// first, and without zeros.
+    ///
+    /// >>> db.facets("login:2025-01-01", "login:*").to_dicts()
+    /// [{'key': 'login:2025-01-01', 'count': 3}, {'key': 'login:2025-01-02', 'count': 2}]
+    #[pyo3(signature = (expr, pattern, *, limit=None))]
+    fn facets(
+        &self,
+        py: Python<'_>,
+        expr: Expression,
+        pattern: Text,
+        limit: Option<usize>,
+    ) -> Outcome<Py<PyAny>> {
+        let limit = limit.unwrap_or(usize::MAX);
+        let facets = self.read(py, |view| {
+            view.facets(expr.0, Space::MAIN, pattern.0, limit)
+        })?;
+        let mut names = LargeBinaryBuilder::new();
+        (facets.iter()).for_each(|(key, _)| names.append_value(key.name()));
+        let counts = UInt64Array::from_iter_values(facets.iter().map(|(_, count)| *count));
+        let columns = vec![("key", Array::of_text(names)), ("count", Array::of(counts))];
+        table(py, columns, None)
+    }
+
+    /// The start and the exclusive end of each stretch of set bits, or with `gaps` of clear ones, from
+    /// `start` up to but not including `stop`.
+    ///
+    /// >>> db.runs("login:2025-01-01"), db.runs("login:2025-01-01", 0, 10, gaps=True)
+    /// ([(1, 4)], [(0, 1), (4, 10)])
+    #[pyo3(signature = (expr, start=None, stop=None, *, gaps=false))]
+    fn runs(
+        &self,
+        py: Python<'_>,
+        expr: Expression,
+        start: Option<Offset>,
+        stop: Option<Offset>,
+        gaps: bool,
+    ) -> Outcome<Vec<(u64, u128)>> {
+        self.read(py, |view| {
+            let runs = match gaps {
+                true => view.gaps(expr.0, range(start, stop))?,
+                false => view.runs(expr.0, range(start, stop))?,
+            };
+            let ends = runs.map(|run| run.map(|run| (*run.start(), u128::from(*run.end()) + 1)));
+            ends.collect()
+        })
+    }
+
+    /// The names of the keys that match a pattern, in order.
     ///
     /// >>> db.keys("login:*")
     /// Array(['login:2025-01-01', 'login:2025-01-02'])
-    #[pyo3(signature = (glob="*"))]
-    fn keys(&self, py: Python<'_>, glob: &str) -> Outcome<Array> {
+    #[pyo3(signature = (glob=None))]
+    fn keys(&self, py: Python<'_>, glob: Option<Text>) -> Outcome<Array> {
+        let pattern = glob.map_or(b"*".into(), |glob| glob.0);
         self.read(py, |view| {
             let mut names = LargeBinaryBuilder::new();
-            for entry in view.keys(Space::MAIN, glob) {
+            for entry in view.keys(Space::MAIN, pattern) {
                 names.append_value(entry?.0.name());
             }
             Ok(Array::of_text(names))
@@ -328,6 +377,35 @@ impl View {
                 Ok(())
             })
         })?;
+        table(py, value_columns(offsets, values), None)
+    }
+
+    /// A table of up to `limit` offsets in order of value, `asc` or `desc`; equal values go by offset. For
+    /// the next page, pass the last row's `(value, offset)` as `after`.
+    ///
+    /// >>> db.page_of_values("score", 1, order="desc", after=(30, 2)).to_dicts()
+    /// [{'offset': 1, 'value': 10}]
+    #[pyo3(signature = (keys, limit, *, order="asc", r#where=None, after=None))]
+    fn page_of_values(
+        &self,
+        py: Python<'_>,
+        keys: Totals,
+        limit: usize,
+        order: &str,
+        r#where: Option<Expression>,
+        after: Option<(Integer<i64>, Offset)>,
+    ) -> Outcome<Py<PyAny>> {
+        let order = match order {
+            "asc" => Order::Ascending,
+            "desc" => Order::Descending,
+            _ => return Err(invalid("order is asc or desc")),
+        };
+        let (values, after) = (
+            narrow(keys, r#where),
+            after.map(|(value, at)| (at.0, value.0)),
+        );
+        let rows = self.read(py, |view| view.page_of_values(values, order, after, limit))?;
+        let (offsets, values) = rows.into_iter().unzip();
         table(py, value_columns(offsets, values), None)
     }
 
@@ -525,4 +603,23 @@ pub fn file_format(name: &str) -> Outcome<Format> {
         "redis" => Ok(Format::Redis),
         _ => Err(invalid("the format is roaring32, roaring64 or redis")),
     }
+}
+
+/// The text that names exactly this key in an expression.
+#[pyfunction]
+pub fn quote(name: Text) -> String {
+    Expr::quote(name.0)
+}
+
+/// The pattern that matches exactly this name, to build a longer one from. It has the name's type.
+///
+/// >>> db.keys(bitshelf.escape("login:") + "{2025-01-02..2025-01-31}")
+/// Array(['login:2025-01-02'])
+#[pyfunction]
+pub fn escape<'py>(name: &Bound<'py, PyAny>) -> Outcome<Bound<'py, PyAny>> {
+    let pattern = bitshelf::Glob::escape(name.extract::<Text>()?.0);
+    Ok(match name.is_instance_of::<PyBytes>() {
+        true => PyBytes::new(name.py(), &pattern).into_any(),
+        false => PyString::new(name.py(), &String::from_utf8_lossy(&pattern)).into_any(),
+    })
 }

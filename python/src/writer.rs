@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use arrow_array::{BooleanArray, UInt64Array};
-use bitshelf::{Field, Overflow, Transaction};
+use bitshelf::{Field, Overflow, Space, Transaction};
 use bitshelf_analytics::{self as analytics, Error, Result};
 use bitshelf_binding::{Details, Keywords, keep};
 use pyo3::prelude::*;
@@ -73,6 +73,26 @@ impl Writer {
     /// 2
     fn set_many(&self, py: Python<'_>, key: Name, offsets: Unordered) -> Outcome<u64> {
         self.write(py, |tx| Ok(offsets.0.set(tx, &key.0)?))
+    }
+
+    /// Sets bits given in any order, and says for each whether it was new.
+    ///
+    /// >>> db.set_each("login:2025-01-01", [3, 4, 4])
+    /// Array([False, True, False])
+    fn set_each(&self, py: Python<'_>, key: Name, offsets: Offsets) -> Outcome<Array> {
+        let are_new = self.write(py, |tx| Ok(tx.set_each(key.0, &offsets.0)?))?;
+        Ok(Array::of(BooleanArray::from(are_new)))
+    }
+
+    /// Clears offsets in every bitmap and key of values that matches a pattern, and returns how many bits
+    /// and values went.
+    ///
+    /// >>> db.clear_in("login:*", [2])
+    /// 2
+    fn clear_in(&self, py: Python<'_>, pattern: Text, offsets: Offsets) -> Outcome<u64> {
+        self.write(py, |tx| {
+            Ok(tx.clear_in(Space::MAIN, pattern.0, &offsets.0)?)
+        })
     }
 
     /// Clears bits given in any order, and returns how many were set.

@@ -1,7 +1,7 @@
 //! Commands that read and write single bits and ranges.
 
 use anyhow::{Result, ensure};
-use bitshelf::{Expr, Key, Transaction, View};
+use bitshelf::{Expr, Key, Space, Transaction, View};
 
 use super::expression::warn_of_mistakes;
 use super::input::{self, Batch, Bits, Ids, Input};
@@ -21,8 +21,15 @@ Examples:
   bitshelf set beta --ids ada@example.com")]
     Set(Change),
     /// Clear bits in one atomic, durable write, and print how many changed
-    #[command(after_help = "Example:\n  bitshelf clear login:2025-01-01 42 1500..2000")]
-    Clear(Change),
+    #[command(
+        override_usage = "bitshelf clear [OPTIONS] <KEY> <OFFSET>...\n       \
+                          bitshelf clear [OPTIONS] --in <PATTERN> <OFFSET>...",
+        after_help = "\
+Examples:
+  bitshelf clear login:2025-01-01 42 1500..2000
+  bitshelf clear --in 'tag:*' 17"
+    )]
+    Clear(Clear),
     /// Invert bits in one atomic, durable write, and print how many changed
     #[command(after_help = "Example:\n  bitshelf flip seats 0..300")]
     Flip(Target),
@@ -61,6 +68,38 @@ pub struct Change {
     ids: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Clear {
+    /// The bitmap's name, unless --in is given; then offsets and half-open ranges A..B, where `-` reads
+    /// them from standard input
+    #[arg(value_name = "OFFSET", required = true, allow_negative_numbers = true)]
+    words: Vec<String>,
+    /// Clear them in every bitmap and key of values that matches this pattern
+    #[arg(long = "in", value_name = "PATTERN", conflicts_with = "ids")]
+    pattern: Option<String>,
+    /// Take users' own ids in place of offsets; on standard input, one a line
+    #[arg(long)]
+    ids: bool,
+}
+
+impl Clear {
+    fn run(self, database: &Database) -> Result<()> {
+        let mut items = self.words;
+        if let Some(key) = self.pattern {
+            return Target { key, items }.apply(database, clear_in);
+        }
+        let key = items.remove(0);
+        ensure!(
+            !items.is_empty(),
+            "give the offsets to clear, after the key"
+        );
+        match self.ids {
+            true => Target { key, items }.apply(database, clear_ids),
+            false => Target { key, items }.apply(database, clear),
+        }
+    }
+}
+
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
@@ -68,8 +107,7 @@ impl Command {
             Self::Set(Change { target, ids: true }) => {
                 target.apply(&database.for_many_ids(), set_ids)
             }
-            Self::Clear(Change { target, ids: false }) => target.apply(database, clear),
-            Self::Clear(Change { target, ids: true }) => target.apply(database, clear_ids),
+            Self::Clear(clear) => clear.run(database),
             Self::Flip(target) => target.add(database, flip),
             Self::Get { key, offset, ids } => {
                 let bit = database.read(|view| get(view, &key.into(), &offset, ids))?;
@@ -127,6 +165,14 @@ fn clear(tx: &mut Transaction, key: &Key, bits: Bits) -> Result<u64> {
     let mut changed = tx.clear_many(key, &bits.offsets)?;
     for range in bits.ranges {
         changed += tx.clear_range(key, range)?;
+    }
+    Ok(changed)
+}
+
+fn clear_in(tx: &mut Transaction, pattern: &Key, bits: Bits) -> Result<u64> {
+    let mut changed = tx.clear_in(Space::MAIN, pattern.name(), &bits.offsets)?;
+    for range in bits.ranges {
+        changed += tx.clear_range_in(Space::MAIN, pattern.name(), range)?;
     }
     Ok(changed)
 }

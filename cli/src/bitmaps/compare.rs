@@ -1,9 +1,9 @@
 //! Commands that compare several bitmaps in one pass.
 
 use anyhow::Result;
-use bitshelf::{Expr, View};
+use bitshelf::{Expr, Key, Space, View};
 
-use super::expression::{Operand, spread, warn_of_mistakes};
+use super::expression::{ExprArg, Operand, spread, warn_of_mistakes};
 use crate::database::Database;
 use crate::output::{self, Cell, Format, FormatArg, Table};
 
@@ -15,6 +15,11 @@ pub enum Command {
     /// Count the offsets that each pair of inputs shares
     #[command(after_help = "Example:\n  bitshelf pairwise 'plan:*' 'any(login:2025-01-*)'")]
     Pairwise(Inputs),
+    /// Count how many of an expression's offsets each matching key has, largest first
+    #[command(
+        after_help = "Example:\n  bitshelf facets 'tag:beach - tag:private' 'tag:*' --limit 10"
+    )]
+    Facets(Facets),
     /// Print whether A and B share an offset, true or false
     #[command(after_help = "Example:\n  bitshelf overlaps staff banned")]
     Overlaps(Pair),
@@ -28,6 +33,19 @@ pub struct Inputs {
     /// Expressions and globs; each match of a glob is an input
     #[arg(value_name = "EXPR", required = true, value_parser = Operand::parse)]
     operands: Vec<Operand>,
+    #[command(flatten)]
+    output: FormatArg,
+}
+
+#[derive(clap::Args)]
+pub struct Facets {
+    #[command(flatten)]
+    of: ExprArg,
+    /// The keys to count, as a pattern with *, ?, [a-z] and {1..7}
+    pattern: String,
+    /// Print only the N largest counts
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
     #[command(flatten)]
     output: FormatArg,
 }
@@ -47,6 +65,7 @@ impl Command {
         database.for_one_pass().read(|view| match self {
             Self::Histogram(inputs) => histogram(view, inputs),
             Self::Pairwise(inputs) => pairwise(view, inputs),
+            Self::Facets(facets) => facets.print(view),
             Self::Overlaps(pair) => pair.test(view, |a, b| view.overlaps(a, b)),
             Self::Subset(pair) => pair.test(view, |a, b| view.is_subset(a, b)),
         })
@@ -57,6 +76,25 @@ impl Inputs {
     fn warn_of_mistakes(&self, view: &View) -> Result<()> {
         let mut exprs = self.operands.iter().map(|operand| &operand.expr);
         exprs.try_for_each(|expr| warn_of_mistakes(view, expr))
+    }
+}
+
+impl Facets {
+    fn print(self, view: &View) -> Result<()> {
+        warn_of_mistakes(view, &self.of.expr)?;
+        if view.keys(Space::MAIN, &self.pattern).next().is_none() {
+            output::note(format_args!(
+                "warning: no key matches {}",
+                Key::new(&self.pattern)
+            ));
+        }
+        let limit = self.limit.unwrap_or(usize::MAX);
+        let facets = view.facets(self.of.expr, Space::MAIN, self.pattern, limit)?;
+        let mut table = Table::new(self.output.format, ["key", "count"])?;
+        for (key, count) in facets {
+            table.row([key.name().into(), count.into()])?;
+        }
+        table.finish()
     }
 }
 

@@ -12,7 +12,7 @@ const KEYS_PER_STEP: usize = 1024;
 
 #[derive(clap::Args)]
 pub struct Declare {
-    /// Keys, or patterns with *, ? and [a-z]
+    /// Keys, or patterns with *, ?, [a-z] and {1..7}
     #[arg(value_name = "KEY", required = true)]
     keys: Vec<String>,
     /// Each user has a counter of this type, such as u6, instead of one bit

@@ -75,7 +75,7 @@ Examples:
     /// Take declarations back, and print how many keys changed
     #[command(after_help = "Example:\n  bitshelf ids undeclare seats")]
     Undeclare {
-        /// Keys, or patterns with *, ? and [a-z]
+        /// Keys, or patterns with *, ?, [a-z] and {1..7}
         #[arg(value_name = "KEY", required = true)]
         keys: Vec<String>,
     },

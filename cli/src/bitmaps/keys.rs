@@ -16,7 +16,7 @@ pub enum Command {
     /// Print key names in order, one a line
     #[command(after_help = "Example:\n  bitshelf keys 'login:2025-01-*' --long")]
     Keys {
-        /// A pattern with *, ? and [a-z]
+        /// A pattern with *, ?, [a-z] and {1..7}
         #[arg(default_value = "*")]
         glob: String,
         /// Add each key's count and expiry, as CSV and JSON always do

@@ -7,8 +7,9 @@ use anyhow::Result;
 use bitshelf::{Expr, IdMode, View};
 
 use super::expression::ExprArg;
+use super::input::{self, Range};
 use crate::database::Database;
-use crate::output::{self, Format, FormatArg, Stdout, Table};
+use crate::output::{self, Cell, Format, FormatArg, Stdout, Table};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -35,6 +36,23 @@ Examples:
         reverse: bool,
         #[command(flatten)]
         style: Style,
+    },
+    /// Print the start and the exclusive end of each stretch of set bits
+    #[command(after_help = "\
+Examples:
+  bitshelf runs door:open
+  bitshelf runs sensor:alive --gaps --range 0..1440")]
+    Runs {
+        #[command(flatten)]
+        of: ExprArg,
+        /// Print the stretches of clear bits instead
+        #[arg(long)]
+        gaps: bool,
+        /// Look only at this half-open range
+        #[arg(long, value_name = "A..B", value_parser = input::range, default_value = "0..")]
+        range: Range,
+        #[command(flatten)]
+        output: FormatArg,
     },
     /// Print a uniform random sample of the set offsets, without repeats
     #[command(after_help = "Example:\n  bitshelf sample 'customers - staff' 10 --ids")]
@@ -88,6 +106,23 @@ impl Command {
                     wanted -= taken;
                 }
                 printer.finish()
+            }),
+            Self::Runs {
+                of,
+                gaps,
+                range,
+                output,
+            } => of.read(database, |view, expr| {
+                let runs = match gaps {
+                    true => view.gaps(expr, range)?,
+                    false => view.runs(expr, range)?,
+                };
+                let mut table = Table::new(output.format, ["start", "end"])?;
+                for run in runs {
+                    let (start, last) = run?.into_inner();
+                    table.row([start.into(), Cell::Integer(i128::from(last) + 1)])?;
+                }
+                table.finish()
             }),
             Self::Sample { of, n, seed, style } => of.read(database, |view, expr| {
                 let seed = seed.unwrap_or_else(|| fastrand::u64(..));

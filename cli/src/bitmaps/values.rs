@@ -1,7 +1,7 @@
 //! Commands on keys of values.
 
 use anyhow::{Context, Result, bail};
-use bitshelf::{Expr, IdMode, Key, Snapshot, Transaction, Values, View};
+use bitshelf::{Expr, IdMode, Key, Order, Snapshot, Transaction, Values, View};
 
 use super::expression::warn_of_mistakes;
 use super::input::{self, Batch, Bits, Ids, Input};
@@ -82,11 +82,16 @@ Examples:
         #[command(flatten)]
         rows: Rows,
     },
-    /// Print every offset and its value, by offset
-    #[command(after_help = "Example:\n  bitshelf values list balance --format csv")]
+    /// Print offsets and their values, by offset or in order of value
+    #[command(after_help = "\
+Examples:
+  bitshelf values list balance --format csv
+  bitshelf values list taken --order desc --where tag:beach --limit 50 --after 1735689600,17")]
     List {
         #[command(flatten)]
         of: Source,
+        #[command(flatten)]
+        paging: Paging,
         #[command(flatten)]
         rows: Rows,
     },
@@ -123,6 +128,36 @@ pub struct Source {
     /// Only these offsets
     #[arg(long = "where", value_name = "EXPR", value_parser = Expr::parse)]
     filter: Option<Expr>,
+}
+
+#[derive(clap::Args)]
+pub struct Paging {
+    /// Go by value; equal values go by offset
+    #[arg(long, value_enum, ignore_case = true)]
+    order: Option<Direction>,
+    /// Stop after this many
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Go on after this row, the last of the page before
+    #[arg(
+        long,
+        value_name = "VALUE,OFFSET",
+        requires = "order",
+        allow_hyphen_values = true
+    )]
+    #[arg(value_parser = parse_cursor)]
+    after: Option<(u64, i64)>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Direction {
+    Asc,
+    Desc,
+}
+
+fn parse_cursor(text: &str) -> Result<(u64, i64)> {
+    let (value, offset) = text.split_once(',').context("expected VALUE,OFFSET")?;
+    Ok((input::offset(offset)?, value.parse()?))
 }
 
 #[derive(clap::Args)]
@@ -180,10 +215,10 @@ impl Command {
                 printer.add(&offsets, &numbers)?;
                 printer.table.finish()
             }),
-            Self::List { of, rows } => database.for_one_pass().read(|view| {
+            Self::List { of, paging, rows } => database.for_one_pass().read(|view| {
                 let values = of.checked(view)?;
                 let mut printer = rows.start(view, &values)?;
-                view.for_each_value(values, |offsets, numbers| printer.add(offsets, numbers))?;
+                paging.print(view, values, &mut printer)?;
                 printer.table.finish()
             }),
             Self::Store { dest, of } => output::line(database.transaction(|tx| {
@@ -210,6 +245,36 @@ impl Source {
             .for_one_pass()
             .read(|view| Ok(ask(view, self.checked(view)?)?))?;
         output::line(answer.context(NO_VALUES)?)
+    }
+}
+
+impl Paging {
+    fn print(self, view: &View, mut values: Values, printer: &mut Printer) -> Result<()> {
+        let order = match self.order {
+            Some(Direction::Asc) => Order::Ascending,
+            Some(Direction::Desc) => Order::Descending,
+            None => {
+                if let Some(limit) = self.limit
+                    && let Some(end) = view.select(values.within(..), limit as u64)?
+                {
+                    values = values.only(Expr::range(..end));
+                }
+                return view
+                    .for_each_value(values, |offsets, numbers| printer.add(offsets, numbers));
+            }
+        };
+        let (mut after, mut wanted) = (self.after, self.limit.unwrap_or(usize::MAX));
+        while wanted > 0 {
+            let len = wanted.min(View::MAX_PAGE_LEN);
+            let page = view.page_of_values(&values, order, after, len)?;
+            (after, wanted) = (
+                page.last().copied(),
+                if page.len() < len { 0 } else { wanted - len },
+            );
+            let (offsets, numbers): (Vec<_>, Vec<_>) = page.into_iter().unzip();
+            printer.add(&offsets, &numbers)?;
+        }
+        Ok(())
     }
 }
 

@@ -24,11 +24,13 @@ pub use dictionary::{Forgotten, Joined, plain_id};
 pub use field::{Field, Overflow};
 pub use hash::HashView;
 pub use interchange::Format;
-pub use read::{Bitmap, Block, Census, Found, KeyInfo, KeySize, Keys, Offsets, Query, Snapshot};
+pub use read::{
+    Bitmap, Block, Census, Found, KeyInfo, KeySize, Keys, Offsets, Query, Runs, Snapshot,
+};
 pub use remap::{Remap, Remapped};
 pub use rows::StoredRows;
 pub use salvage::Salvage;
 pub use stats::Stats;
-pub use values::Mean;
+pub use values::{Mean, Order};
 pub use verify::Verification;
 pub use write::{Prepared, event_of};

@@ -45,8 +45,14 @@ impl Glob {
         &self.0
     }
 
-    /// The pattern that matches `name` and nothing else.
-    pub(crate) fn escape(name: &[u8]) -> Vec<u8> {
+    /// The pattern that matches `name` and nothing else, to build a longer one from.
+    ///
+    /// ```
+    /// use bitshelf::Glob;
+    /// let pattern = [&Glob::escape("album:[2025]?")[..], b":*"].concat();
+    /// assert!(Glob::new(pattern).matches(b"album:[2025]?:cover"));
+    /// ```
+    pub fn escape(name: impl AsRef<[u8]>) -> Vec<u8> {
         let escaped = |byte: &u8| {
             b"*?[\\{"
                 .contains(byte)
@@ -54,7 +60,7 @@ impl Glob {
                 .into_iter()
                 .chain([*byte])
         };
-        name.iter().flat_map(escaped).collect()
+        name.as_ref().iter().flat_map(escaped).collect()
     }
 
     /// The bytes that every match starts with.

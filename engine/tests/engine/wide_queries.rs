@@ -157,3 +157,37 @@ fn long_calls_notice_a_cancel() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn facets_of_any_number_of_keys_fit_a_small_budget() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let db = bitshelf::Options::new().cache_size(1 << 20).open(&dir)?;
+    // The filter is too large for one sieve, and the keys are too many for one batch.
+    let chosen = Vec::from_iter((0..20_000_000).step_by(200));
+    let members =
+        |tag: u64| Vec::from_iter((0..20).map(|n| (n * 1_000_000 + tag * 200) + n % (tag % 7 + 1)));
+    db.transaction(|tx| {
+        (0..5000).try_for_each(|tag| {
+            tx.set_many(format!("tag:{tag:04}"), &members(tag))
+                .map(drop)
+        })?;
+        tx.set_values("tag:values", &[(0, 1)])?;
+        tx.set_many("chosen", &chosen)
+    })?;
+    let count = |tag| members(tag).iter().filter(|it| *it % 200 == 0).count() as u64;
+    let mut truth =
+        Vec::from_iter((0..5000).map(|tag| (format!("tag:{tag:04}").into(), count(tag))));
+    truth.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let facets = |limit| {
+        db.snapshot()?
+            .facets("chosen", bitshelf::Space::MAIN, "tag:*", limit)
+    };
+    assert!(facets(usize::MAX)? == truth && facets(800)? == truth[..800]);
+
+    let cleared =
+        db.transaction(|tx| tx.clear_in(bitshelf::Space::MAIN, "tag:*", &[0, 200 * 4999]))?;
+    assert_eq!(cleared, 3);
+    db.transaction(|tx| tx.set_ids("tag:users", &["ada"]))?;
+    assert!(facets(1).unwrap_err().to_string().contains("mapped ids"));
+    Ok(())
+}

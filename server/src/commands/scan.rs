@@ -11,7 +11,7 @@ use crate::session::Session;
 pub const DEFAULT_COUNT: usize = 10;
 
 pub fn keys(session: &mut Session, args: Args, view: Source) -> Outcome {
-    let found = view.keys(session.space, &args[1]);
+    let found = view.keys_matching(session.space, bitshelf::Glob::new(&args[1]));
     send_names(&mut session.reply, found.map(|entry| Ok(entry?.0))).map(drop)
 }
 
@@ -39,7 +39,7 @@ pub fn scan(session: &mut Session, args: Args, view: Source) -> Outcome {
             _ => return Err(SYNTAX),
         }
     }
-    let mut entries = view.keys(session.space, glob);
+    let mut entries = view.keys_matching(session.space, bitshelf::Glob::new(glob));
     if let Some(name) = session.server.cursors.lock().resume(cursor) {
         entries = entries.after(name);
     }

@@ -12,7 +12,11 @@ impl Copier<'_> {
     /// Asks the source about each untouched copy that came from its address and matches `glob`.
     pub fn find_leftovers(&mut self, glob: &[u8], prune: bool) -> Result<(), Error> {
         let identity = self.source.identity;
-        let mut entries = self.db.snapshot()?.keys(self.space, glob).peekable();
+        let mut entries = self
+            .db
+            .snapshot()?
+            .keys_matching(self.space, bitshelf::Glob::new(glob))
+            .peekable();
         let mut deleted = Vec::new();
         while entries.peek().is_some() {
             let mut copies: Vec<(Key, KeyInfo)> =

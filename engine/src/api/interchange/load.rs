@@ -84,6 +84,15 @@ impl Transaction<'_> {
     }
 }
 
+/// A dump starts with a name and a version, which take nine bytes, and then an opcode.
+fn is_redis_dump(bytes: &[u8]) -> bool {
+    let Some((header, [0xf0..=0xff, ..])) = bytes.split_at_checked(9) else {
+        return false;
+    };
+    let version = (header.strip_prefix(b"REDIS")).or_else(|| header.strip_prefix(b"VALKEY"));
+    version.is_some_and(|digits| digits.iter().all(u8::is_ascii_digit))
+}
+
 struct Loader<'a, 'db> {
     tx: &'a mut Transaction<'db>,
     key: &'a Key,
@@ -100,6 +109,12 @@ impl Loader<'_, '_> {
             let mut page = input.by_ref().take(BITSET_BYTES as u64);
             if page.read_to_end(&mut bytes).map_err(Error::stream)? == 0 {
                 break;
+            }
+            if number == 0 && is_redis_dump(&bytes) {
+                return Err(Error::invalid(
+                    "this is a Redis dump (RDB) of a whole database, not the bytes of one key: start \
+                     a Redis on it and use migrate, or save one key's GET",
+                ));
             }
             self.byte_len += bytes.len() as u64;
             bytes.resize(BITSET_BYTES, 0);

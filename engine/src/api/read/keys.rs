@@ -7,9 +7,9 @@ use crate::base::error::check_limit;
 use crate::base::time::from_millis;
 use crate::bitmap::entry::{Base, Entry};
 use crate::catalog::Entries;
-use crate::query::expr::Kind;
+use crate::query::expr::{Kind, Spellings};
 use crate::query::{Match, Plan};
-use crate::{Expr, Glob, Key, KeyKind, PerUser, Result, Space, View};
+use crate::{Error, Expr, Glob, Key, KeyKind, PerUser, Result, Space, View};
 
 const MAX_UNMATCHED: usize = 10;
 const MAX_SPREAD: u64 = 1 << 16;
@@ -76,7 +76,11 @@ pub struct Keys {
     view: View,
     space: Space,
     entries: Entries,
-    is_cancelled: bool,
+    /// The pattern, if it has sequences. The entries match it with `*` in their place.
+    sequences: Option<Spellings>,
+    /// Why the pattern is wrong.
+    refusal: Option<Error>,
+    has_failed: bool,
 }
 
 impl View {
@@ -169,7 +173,11 @@ impl View {
         Ok(Some(size))
     }
 
-    /// Lists the keys of `space` that match a [`Glob`], reading only those that share its plain start.
+    /// Lists the keys of `space` that match a pattern, reading only those that share its plain start.
+    ///
+    /// Every call takes the same patterns: a [`Glob`], in which `{1..7}`, `{01..12}` and
+    /// `{2025-01-28..2025-02-03}` stand for each of those numbers or dates. [`Glob::escape`] makes any
+    /// bytes plain.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -182,14 +190,27 @@ impl View {
     /// assert!(keys.next().is_none());
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
-    pub fn keys(&self, space: Space, glob: impl AsRef<[u8]>) -> Keys {
-        let glob = Glob::new(glob);
+    pub fn keys(&self, space: Space, pattern: impl AsRef<[u8]>) -> Keys {
+        let parsed = Spellings::of(pattern.as_ref());
+        let glob = (parsed.as_ref()).map_or_else(|_| Glob::new(""), Spellings::widened);
+        let mut keys = self.keys_matching(space, glob);
+        match parsed {
+            Ok(parsed) => keys.sequences = Some(parsed).filter(Spellings::has_sequences),
+            Err(error) => keys.refusal = Some(error),
+        }
+        keys
+    }
+
+    /// [`keys`](Self::keys) exactly as Redis's `KEYS` has it, where braces are plain.
+    pub fn keys_matching(&self, space: Space, glob: Glob) -> Keys {
         let prefix = Key::in_space(space, glob.prefix());
         Keys {
             view: self.duplicate(),
             space,
             entries: Entries::new(self.state.clone(), prefix, Some(glob)),
-            is_cancelled: false,
+            sequences: None,
+            refusal: None,
+            has_failed: false,
         }
     }
 
@@ -287,18 +308,18 @@ impl Keys {
         self
     }
 
-    fn next_entry(&mut self) -> Result<Option<Arc<Entry>>> {
-        // A cancelled listing ends after its one error.
-        if let Err(error) = self.view.check_cancelled() {
-            return match std::mem::replace(&mut self.is_cancelled, true) {
+    pub(crate) fn next_entry(&mut self) -> Result<Option<Arc<Entry>>> {
+        // A listing that is refused or cancelled ends after its one error.
+        if let Some(error) = (self.refusal.clone()).or_else(|| self.view.check_cancelled().err()) {
+            return match std::mem::replace(&mut self.has_failed, true) {
                 true => Ok(None),
                 false => Err(error),
             };
         }
-        let is_listed = |entry: &Result<Arc<Entry>>| {
-            entry
-                .as_ref()
-                .map_or(true, |entry| entry.is_live(self.view.now))
+        let is_named = |name: &[u8]| self.sequences.as_ref().is_none_or(|it| it.matches(name));
+        let is_listed = |entry: &Result<Arc<Entry>>| match entry {
+            Ok(entry) => entry.is_live(self.view.now) && is_named(entry.key.name()),
+            Err(_) => true,
         };
         self.entries.find(is_listed).transpose()
     }

@@ -3,6 +3,7 @@
 mod bitmap;
 mod census;
 mod count;
+mod facets;
 mod keys;
 mod many;
 mod matrix;
@@ -10,6 +11,7 @@ mod offsets;
 mod order;
 mod pairs;
 mod query;
+mod runs;
 mod sample;
 mod scan;
 
@@ -19,6 +21,7 @@ pub use keys::{KeyInfo, KeySize, Keys};
 pub use many::Found;
 pub use offsets::Offsets;
 pub use query::Query;
+pub use runs::Runs;
 pub use scan::Block;
 
 use crate::View;

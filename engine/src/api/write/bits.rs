@@ -53,6 +53,22 @@ impl Transaction<'_> {
         self.run(&key, Op::Bits(Change::Set, sorted::distinct(offsets)))
     }
 
+    /// [`set_many`](Self::set_many), which says for each offset whether it was new. Of an offset that is
+    /// given twice, only the first can be.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", 1)?;
+    /// assert_eq!(db.transaction(|tx| tx.set_each("seen", &[9, 1, 9]))?, [true, false, false]);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn set_each(&mut self, key: impl Into<Key>, offsets: &[u64]) -> Result<Vec<bool>> {
+        let writes = Vec::from_iter(offsets.iter().map(|offset| (*offset, true)));
+        let were_set = self.put_many(key, &writes)?;
+        Ok(were_set.into_iter().map(|was_set| !was_set).collect())
+    }
+
     /// Clears bits given in any order, and returns how many were set.
     ///
     /// ```

@@ -4,6 +4,7 @@ mod bits;
 mod door;
 mod keys;
 mod kinds;
+mod many_keys;
 
 pub(crate) use door::Added;
 pub use door::event_of;

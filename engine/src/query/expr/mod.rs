@@ -93,6 +93,19 @@ impl Expr {
         parse::parse_input(text)
     }
 
+    /// The text that names exactly this key in an expression, whatever its bytes. In Rust,
+    /// [`Expr::key`] needs no text at all.
+    ///
+    /// ```
+    /// use bitshelf::Expr;
+    /// let text = format!("{} - hidden", Expr::quote(b"tag:\"a & b\"\xff"));
+    /// assert_eq!(Expr::parse(&text)?, Expr::key(b"tag:\"a & b\"\xff") - "hidden");
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn quote(name: impl AsRef<[u8]>) -> String {
+        parse::quote(name.as_ref())
+    }
+
     /// Like [`parse`](Self::parse), with further `functions` that are compared with a number.
     /// `evaluate` says what each such [`Condition`] stands for.
     ///

@@ -45,6 +45,21 @@ pub fn parse_with<'a>(text: &'a str, functions: Functions<'a>) -> Result<Expr> {
     Parser::new(text, functions).whole(|parser| parser.expression(0))
 }
 
+pub fn quote(name: &[u8]) -> String {
+    let mut text = String::from('"');
+    for chunk in name.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character {
+                '"' | '\\' => text.extend(['\\', character]),
+                _ if character.is_ascii_control() => text += &format!("\\x{:02x}", character as u8),
+                _ => text.push(character),
+            }
+        }
+        (chunk.invalid().iter()).for_each(|byte| text += &format!("\\x{byte:02x}"));
+    }
+    text + "\""
+}
+
 /// Runs a parser that has no functions of the caller's own.
 fn parse_plain<T>(text: &str, read: impl FnOnce(&mut Parser<'_>) -> Result<T>) -> Result<T> {
     let (names, evaluate) = (&[], &mut |_: Condition<'_>| Ok(Expr::empty()));
@@ -188,7 +203,7 @@ impl<'a> Parser<'a> {
         let (mut pattern, mut is_open) = (Vec::new(), false);
         loop {
             match self.adjoining() {
-                "\"" => pattern.extend(Glob::escape(self.quoted()?.as_bytes())),
+                "\"" => pattern.extend(Glob::escape(self.quoted()?)),
                 word if word.is_empty() || word.starts_with(PUNCTUATION) => {
                     return Ok((pattern, is_open));
                 }
@@ -234,17 +249,26 @@ impl<'a> Parser<'a> {
         Ok(range)
     }
 
-    fn quoted(&mut self) -> Result<String> {
-        let mut name = String::new();
-        let mut characters = self.text[self.at..].char_indices().skip(1).peekable();
-        while let Some((index, character)) = characters.next() {
-            if character == '"' {
-                self.at += index + 1;
-                return Ok(name);
-            }
-            let escaped =
-                characters.next_if(|(_, next)| character == '\\' && matches!(next, '"' | '\\'));
-            name.push(escaped.map_or(character, |(_, next)| next));
+    /// Reads what [`quote`] writes. Any other backslash stands for itself.
+    fn quoted(&mut self) -> Result<Vec<u8>> {
+        let (mut name, mut rest) = (Vec::new(), &self.text.as_bytes()[self.at + 1..]);
+        let digit = |byte: &u8| char::from(*byte).to_digit(16);
+        loop {
+            let (byte, later) = match rest {
+                [] => break,
+                [b'"', later @ ..] => {
+                    self.at = self.text.len() - later.len();
+                    return Ok(name);
+                }
+                [b'\\', b'x', high, low, later @ ..]
+                    if let Some((high, low)) = digit(high).zip(digit(low)) =>
+                {
+                    ((high << 4 | low) as u8, later)
+                }
+                [b'\\', byte @ (b'"' | b'\\'), later @ ..] | [byte, later @ ..] => (*byte, later),
+            };
+            name.push(byte);
+            rest = later;
         }
         Err(self.error("this quote is never closed"))
     }
@@ -335,6 +359,21 @@ mod tests {
         ];
         for (text, expected) in cases {
             assert_eq!(parse(text).unwrap(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn any_bytes_can_be_quoted() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let bytes = b"\"\\x41*{ \0\n\xc3\xa9\xff";
+        for _ in 0..2000 {
+            let name = Vec::from_iter((0..rng.usize(..8)).map(|_| bytes[rng.usize(..bytes.len())]));
+            assert_eq!(parse(&quote(&name)).unwrap(), Expr::key(&name));
+            let pattern = [&Glob::escape(&name)[..], b"*"].concat();
+            assert_eq!(
+                parse_input(&(quote(&name) + "*")).unwrap(),
+                Expr::glob(pattern)
+            );
         }
     }
 

@@ -43,6 +43,39 @@ impl Spellings {
         Ok(Self { parts, tail, count })
     }
 
+    pub fn has_sequences(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
+    /// A glob that matches all that the pattern does, and more.
+    pub fn widened(&self) -> Glob {
+        let texts = self.parts.iter().map(|(before, _)| &before[..]);
+        Glob::new(Vec::from_iter(texts.chain([&self.tail[..]])).join(&b'*'))
+    }
+
+    /// Whether any of its [`globs`](Self::globs) matches `name`, without spelling them.
+    pub fn matches(&self, name: &[u8]) -> bool {
+        // The places in the name at which the parts so far can end.
+        let mut ends = vec![0];
+        for (before, sequence) in &self.parts {
+            let before = Glob::new(before);
+            let reaches = |start: usize| {
+                let mut earlier = ends.iter().take_while(|end| **end <= start);
+                earlier.any(|end| before.matches(&name[*end..start]))
+            };
+            let mut next = Vec::new();
+            for start in (0..name.len()).filter(|at| name[*at].is_ascii_digit() && reaches(*at)) {
+                let possible = start + 1..=name.len().min(start + sequence.longest());
+                next.extend(possible.filter(|end| sequence.holds(&name[start..*end])));
+            }
+            next.sort_unstable();
+            next.dedup();
+            ends = next;
+        }
+        let tail = Glob::new(&self.tail);
+        ends.iter().any(|end| tail.matches(&name[*end..]))
+    }
+
     /// A glob for each choice from the sequences, with the last sequence changing fastest.
     pub fn globs(self) -> impl Iterator<Item = Glob> {
         (0..self.count).map(move |index| {
@@ -98,6 +131,20 @@ impl Sequence {
         Some(Self { first, len, width })
     }
 
+    /// The length of its last member.
+    fn longest(self) -> usize {
+        self.spell(self.len - 1).len()
+    }
+
+    fn holds(self, text: &[u8]) -> bool {
+        let number = str::from_utf8(text).ok().and_then(|text| match self.width {
+            Some(_) => text.parse().ok(),
+            None => day_number(text),
+        });
+        let index = number.and_then(|number| number.checked_sub(self.first));
+        index.is_some_and(|index| index < self.len && self.spell(index).as_bytes() == text)
+    }
+
     fn spell(self, index: u64) -> String {
         match self.width {
             Some(width) => format!("{:0width$}", self.first + index),
@@ -146,6 +193,34 @@ mod tests {
         let globs = Spellings::of(pattern.as_bytes())?.globs();
         let texts = globs.map(|glob| String::from_utf8(glob.pattern().to_vec()).unwrap());
         Ok(texts.collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn matching_agrees_with_spelling() {
+        let (mut rng, mut matched) = (fastrand::Rng::with_seed(1), 0);
+        let pieces = [
+            "{1..12}",
+            "{08..10}",
+            "{2024-02-28..2024-03-01}",
+            "*",
+            "?",
+            "1",
+            "a",
+        ];
+        let texts = ["1", "2", "09", "10", "2024-02-29", "2024-03-02", "a"];
+        for _ in 0..5000 {
+            let [pattern, name] = [pieces, texts]
+                .map(|all| String::from_iter((0..rng.usize(..4)).map(|_| all[rng.usize(..7)])));
+            let (parsed, name) = (Spellings::of(pattern.as_bytes()).unwrap(), name.as_bytes());
+            let found = parsed.widened().matches(name) && parsed.matches(name);
+            assert_eq!(
+                found,
+                parsed.globs().any(|glob| glob.matches(name)),
+                "{pattern}"
+            );
+            matched += u32::from(found);
+        }
+        assert!(matched > 500);
     }
 
     #[test]

@@ -20,6 +20,8 @@ pub enum End {
 /// The best items so far, some of which may yet be displaced.
 struct Leaders {
     end: End,
+    /// Only items that rank behind this one count.
+    after: Option<(u64, i64)>,
     wanted: usize,
     items: Vec<(u64, i64)>,
     /// An item that `wanted` items are at least as good as.
@@ -49,13 +51,22 @@ impl Leaders {
             };
             chosen.choice.keep_within(&chosen.items, &better);
         }
+        if let Some((_, value)) = self.after {
+            let later = match self.end {
+                End::Highest => i128::MIN..=value.into(),
+                End::Lowest => value.into()..=i128::MAX,
+            };
+            chosen.choice.keep_within(&chosen.items, &later);
+        }
         chosen.unpack(&mut self.offsets, &mut self.values);
         let items = self
             .offsets
             .iter()
             .copied()
             .zip(self.values.iter().copied());
-        self.items.extend(items);
+        let after = self.after.map(|item| self.end.rank(item));
+        self.items
+            .extend(items.filter(|item| Some(self.end.rank(*item)) > after));
         if self.items.len() > self.wanted + self.wanted / 4 {
             let (end, last) = (self.end, self.wanted - 1);
             let (_, bar, _) = self
@@ -80,8 +91,19 @@ impl Plan {
 
     /// The first `wanted` offsets from one end, at least one, with their values.
     pub fn leading_values(&self, end: End, wanted: usize) -> Result<Vec<(u64, i64)>> {
+        self.values_after(end, None, wanted)
+    }
+
+    /// The same, of the offsets that come after this one with this value.
+    pub fn values_after(
+        &self,
+        end: End,
+        after: Option<(u64, i64)>,
+        wanted: usize,
+    ) -> Result<Vec<(u64, i64)>> {
         let init = || Leaders {
             end,
+            after,
             wanted,
             items: Vec::new(),
             bar: None,

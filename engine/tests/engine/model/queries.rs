@@ -1,6 +1,8 @@
 //! Asks a view random questions, and compares its answers with the model's.
 
-use bitshelf::{Expr, Offsets, Result, Space, View};
+use std::ops::RangeInclusive;
+
+use bitshelf::{Expr, Key, Offsets, Result, Space, View};
 
 use super::formula::holders;
 use super::{Counter, Formula, Model, Terrain, assert_same};
@@ -71,6 +73,7 @@ fn ask_of_a_formula(view: &View, model: &Model, terrain: &mut Terrain) -> Result
             inside.len() as u64,
             "{about:?}"
         );
+        ask_for_runs(view, expr, &window, &inside)?;
         let forward: Result<Vec<_>> = view.iter_range(expr, window.clone())?.collect();
         assert_same(&forward?, &inside, &about);
         inside.reverse();
@@ -111,6 +114,21 @@ fn ask_of_a_formula(view: &View, model: &Model, terrain: &mut Terrain) -> Result
         assert_eq!(view.rank(expr, at)?, rank as u64, "{about:?}");
     }
 
+    let (pattern, limit) = ("k{0..6}*", terrain.size(12) as usize);
+    let is_named =
+        |key: &Key| key.space() == Space::MAIN && matches!(key.name(), [b'k', b'0'..=b'6', ..]);
+    let keys = model.keys.keys().filter(|key| is_named(key));
+    let mut facets =
+        Vec::from_iter(keys.map(|key| (key.clone(), common(&truth, &model.offsets(key)))));
+    facets.retain(|(_, count)| *count > 0);
+    facets.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    facets.truncate(limit);
+    assert_eq!(
+        view.facets(expr, Space::MAIN, pattern, limit)?,
+        facets,
+        "{formula:?}"
+    );
+
     let wanted = terrain.size(200) as usize;
     let mut sample = view.sample(expr, wanted, terrain.rng.u64(..))?;
     sample.sort();
@@ -125,6 +143,27 @@ fn ask_of_a_formula(view: &View, model: &Model, terrain: &mut Terrain) -> Result
             .iter()
             .all(|offset| truth.binary_search(offset).is_ok())
     );
+    Ok(())
+}
+
+fn ask_for_runs(
+    view: &View,
+    expr: &Expr,
+    window: &RangeInclusive<u64>,
+    inside: &[u64],
+) -> Result<()> {
+    let runs = inside.chunk_by(|a, b| a + 1 == *b);
+    let runs = Vec::from_iter(runs.map(|run| run[0]..=run[run.len() - 1]));
+    let found: Result<Vec<_>> = view.runs(expr, window.clone())?.collect();
+    assert_same(&found?, &runs, &(expr, window));
+
+    let (first, last) = (i128::from(*window.start()), i128::from(*window.end()));
+    let members = inside.iter().map(|offset| i128::from(*offset));
+    let posts = Vec::from_iter([first - 1].into_iter().chain(members).chain([last + 1]));
+    let apart = posts.array_windows().filter(|[a, b]| a + 1 < *b);
+    let gaps = Vec::from_iter(apart.map(|[a, b]| (a + 1) as u64..=(b - 1) as u64));
+    let found: Result<Vec<_>> = view.gaps(expr, window.clone())?.collect();
+    assert_same(&found?, &gaps, &(expr, window));
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bitshelf::{Error, Format, Key, Result, Transaction};
+use bitshelf::{Error, Format, Key, Result, Space, Transaction};
 
 use super::{Counter, Entry, Formula, Model, Terrain, assert_same, trace};
 
@@ -69,7 +69,28 @@ fn many_bits(
         offsets.first()
     );
     match form {
-        0..7 => assert_eq!(tx.set_many(key, &offsets)?, model.set(key, offsets)),
+        0..6 => assert_eq!(tx.set_many(key, &offsets)?, model.set(key, offsets)),
+        6 => {
+            let are_new = Vec::from_iter(offsets.iter().map(|at| !model.put(key, *at, true)));
+            assert_same(&tx.set_each(key, &offsets)?, &are_new, key);
+        }
+        7 if terrain.rng.bool() => {
+            let is_named = |key: &&Key| key.space() == Space::MAIN && key.name().starts_with(b"k");
+            let keys = Vec::from_iter(model.keys.keys().filter(is_named).cloned());
+            let (range, mut cleared) = (terrain.range(), 0);
+            for key in &keys {
+                let within = model
+                    .offsets(key)
+                    .into_iter()
+                    .filter(|it| range.contains(it));
+                cleared += model.clear(key, within.chain(offsets.iter().copied()));
+            }
+            let listed = tx.clear_in(Space::MAIN, "k*", &offsets)?;
+            assert_eq!(
+                listed + tx.clear_range_in(Space::MAIN, "k*", range)?,
+                cleared
+            );
+        }
         7 | 8 => assert_eq!(tx.clear_many(key, &offsets)?, model.clear(key, offsets)),
         _ => {
             let bits: Vec<_> = offsets

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use bitshelf::{Expr, Membership, Result, Values, View};
+use bitshelf::{Expr, Membership, Order, Result, Values, View};
 
 use super::writes::narrowed;
 use super::{Dice, FILTER, Model, list};
@@ -100,6 +100,13 @@ pub fn ask(view: &View, dice: &mut Dice, model: &Model) -> Result<()> {
     rows.sort_by_key(|(_, value)| Reverse(*value));
     let n = dice.rng.choice([0, 1, 7, 1000]).unwrap();
     assert_eq!(view.top_values(values, n)?, rows[..n.min(rows.len())]);
+    for (order, sign) in [(Order::Ascending, 1), (Order::Descending, -1)] {
+        let mut sorted = rows.clone();
+        sorted.sort_by_key(|(offset, value)| (sign * i128::from(*value), *offset));
+        let (earlier, later) = sorted.split_at(dice.rng.usize(..=sorted.len()));
+        let page = view.page_of_values(values, order, earlier.last().copied(), n)?;
+        assert_eq!(page, later[..n.min(later.len())]);
+    }
     let ascending: Vec<_> = rows.iter().rev().map(|(_, value)| *value).collect();
     assert_eq!(view.min_value(values)?, ascending.first().copied());
     assert_eq!(view.max_value(values)?, ascending.last().copied());
