@@ -36,6 +36,7 @@ impl Error {
             Error::Dropped { .. } => "--from sets the first day",
             Error::NoBuckets { .. } => "`keep` with --buckets makes it record shorter times",
             Error::NoShardRule => "{--shards mod:N} or {--shards range:N} gives it",
+            Error::WrittenDirectly { .. } => "importing its log with {--replace} mends that",
             Error::RawOffsets { .. } => "{--ids direct} writes offsets",
             Error::RawKeys { .. } => {
                 "{--raw-keys skip} leaves them out, and {--raw-keys or} adds their bits as they are"
@@ -90,8 +91,10 @@ impl Setting {
         Setting::Sum => "choose one with {--sum COL}",
         Setting::DecimalMark => "say which with {--decimal-mark point} or {--decimal-mark comma}",
         Setting::Append => {
-            "{--replace} makes these files the whole truth for their days, and {--append} adds their rows"
+            "{--append} adds them as further rows, and {--replace} makes these files the whole truth for their days"
         }
+        Setting::Force => "give all files of that day, or add {--force}",
+        Setting::Guests => "{--guests} counts such rows in totals",
         Setting::Filter => "choose one with {--filter COL=VALUE}",
         Setting::NoHeader => {
             "with {--no-header} the columns are named 1, 2 and so on, as in {--user 1}"

@@ -77,10 +77,49 @@ pub enum Error {
         last: Option<Date>,
     },
 
-    /// An import with counts or sums has rows that may have been counted already.
+    /// A report needs the rows of a day whose bitmap has been changed without them.
+    #[error("{key} has been written to directly, so it no longer has the users of that day's rows")]
+    WrittenDirectly {
+        /// The day's key.
+        key: String,
+    },
+
+    /// Some of a file's rows with a bare date are there already and others are not, so the first may
+    /// be further events that look the same.
     #[error(
-        "{file}: its rows of {event:?} on {day} overlap {}, and could count twice; nothing was imported",
-        .earlier.as_ref().map_or("events that were tracked".into(), |name| format!("the earlier import of {name}"))
+        "{file}: some of its rows of {event:?} on {day} look like rows that are there already, and bare \
+         dates cannot tell whether they are the same; nothing was imported"
+    )]
+    PartlyThere {
+        /// The file's name.
+        file: String,
+        /// The event.
+        event: String,
+        /// The first such day.
+        day: Date,
+    },
+
+    /// A replacement would remove mostly what its files do not cover.
+    #[error(
+        "replacing {event:?} on {day} would remove {} rows and {} users, mostly of times that these files \
+         do not cover; nothing was imported",
+        crate::grouped(*.rows), crate::grouped(*.users)
+    )]
+    ReplacesMore {
+        /// The event.
+        event: String,
+        /// The first such day.
+        day: Date,
+        /// The rows that would go, as far as the day keeps any.
+        rows: u64,
+        /// The users who would go.
+        users: u64,
+    },
+
+    /// An import has rows for a day that keeps only their totals, which may have counted them already.
+    #[error(
+        "{file}: its rows of {event:?} on {day} overlap {}, of which only totals are kept, and could count twice; nothing was imported",
+        .earlier.as_ref().map_or("events that were tracked or merged".into(), |name| format!("the earlier import of {name}"))
     )]
     Overlap {
         /// The file's name.
@@ -218,7 +257,8 @@ impl Error {
             Error::Columns { setting, .. } => *setting,
             Error::BadRow(row) => row.setting,
             Error::NothingRead { skipped, .. } => skipped.first()?.setting,
-            Error::Overlap { .. } => Some(Setting::Append),
+            Error::Overlap { .. } | Error::PartlyThere { .. } => Some(Setting::Append),
+            Error::ReplacesMore { .. } => Some(Setting::Force),
             Error::DateOrder(_) => Some(Setting::DateOrder),
             _ => None,
         }

@@ -6,8 +6,8 @@ use bitshelf::{Forgotten, IdMode, Key, KeyInfo, KeyKind, PerUser, Space, Transac
 use jiff::Timestamp;
 
 use crate::forgotten::Erasures;
-use crate::import::loads::{self, FileNames};
-use crate::store::{EventRecord, History, Settings, event_of, keys, rollup};
+use crate::store::loads::{self, FileNames};
+use crate::store::{EventRecord, History, Settings, event_of, keys, removal, rollup};
 use crate::{Policy, Result, id};
 
 /// Ids are looked up this many at a time.
@@ -149,9 +149,7 @@ fn erase(
         let history = History::load(tx, &event)?;
         rollup::refresh(tx, history, settings.today)?;
     }
-    for event in keys::events_with(tx, keys::POLICY)? {
-        History::load(tx, &event)?.clear_if_unused(tx)?;
-    }
+    removal::erase_unused_events(tx)?;
     if forgotten.keys.deleted_keys > 0 {
         loads::erase_gone_events(tx)?;
     }

@@ -71,6 +71,15 @@ impl Erasures {
         self.lists.is_empty()
     }
 
+    /// The time of the latest erasure, if there is any.
+    pub fn latest(&self, view: &View) -> Result<Option<Timestamp>> {
+        let mut latest = None;
+        for list in &self.lists {
+            latest = latest.max(view.max_value(list.key())?);
+        }
+        Ok(latest.and_then(|micros| Timestamp::from_microsecond(micros).ok()))
+    }
+
     /// When each id was last erased, if it ever was. A direct id is given as its decimal digits.
     pub fn erased_at(
         &self,

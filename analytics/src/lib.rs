@@ -45,6 +45,7 @@ mod setting;
 mod store;
 mod time;
 mod track;
+mod write;
 
 pub use bitshelf::IdMode;
 pub use bitshelf_input::{Input, Quoting};
@@ -57,8 +58,7 @@ pub use error::{BadRow, Error, Result};
 pub use forget::{forget, forget_without_trace};
 pub use identity::alias;
 pub use import::{
-    EventName, FileSummary, Filter, Import, ImportMode, ImportSummary, Load, LoadKind, LoadedEvent,
-    LoadedFile, Progress, Replaced, SampleRow, Skipped, loads,
+    EventName, FileSummary, Filter, Import, ImportSummary, Progress, Replaced, SampleRow, Skipped,
 };
 pub use jiff;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
@@ -74,6 +74,10 @@ pub use request::{
     Report, Request, Scope, Table,
 };
 pub use setting::Setting;
-pub use store::{BucketWidth, Measure, Policy, Setup, delete_keys, note_expiry, roll_up, upkeep};
+pub use store::{
+    BucketWidth, Load, LoadKind, LoadedEvent, LoadedFile, Measure, Policy, Setup, delete_keys,
+    loads, note_expiry, roll_up, upkeep,
+};
 pub use time::{DateOrder, Time};
 pub use track::{Event, IntoId, Tracker, User, track, track_all};
+pub use write::{ImportMode, Removed};

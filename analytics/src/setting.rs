@@ -26,6 +26,10 @@ pub enum Setting {
     DecimalMark,
     /// `mode`.
     Append,
+    /// `force`, in `mode`.
+    Force,
+    /// `guests`.
+    Guests,
     /// `filters`.
     Filter,
     /// `no_header`.

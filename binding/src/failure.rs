@@ -40,6 +40,8 @@ impl Failure {
             | Error::BadRow(_)
             | Error::NothingRead { .. }
             | Error::DateOrder(_)
+            | Error::PartlyThere { .. }
+            | Error::ReplacesMore { .. }
             | Error::Overlap { .. } => Failure::Input,
             Error::Scratch(_) => Failure::Storage,
             Error::Record { .. } => Failure::Damaged,

@@ -100,6 +100,14 @@ fn report(summary: &MergeSummary) -> Result<()> {
             "days of events had been dropped by a source, and count as dropped here",
         ),
         (
+            summary.erased_users,
+            "users had been forgotten by a source, and are forgotten here",
+        ),
+        (
+            summary.forgotten_users,
+            "users have been forgotten here, and their earlier data was left out",
+        ),
+        (
             summary.shared_ids,
             "joined ids belong to another user in a source, and stay with their user here",
         ),

@@ -41,6 +41,15 @@ class ImportSummary:
     """How many anonymous ids were newly joined to their users."""
     repeat: bool
     """Whether the same rows had all been imported before."""
+    repeated: int
+    """How many of the rows were there already, or came twice."""
+    guests: int
+    forgotten: int
+    """How many rows were left out because their users have been forgotten since."""
+    removed_rows: int
+    """How many rows `replace` removed that the files do not have."""
+    removed_users: int
+    """How many users it removed, counted for each event and day."""
     date_forms: list[str] = field(repr=False)
     files: list[dict[str, Any]] = field(repr=False)
     """Each input's name, format and preset, and its columns of user, anonymous, time and event."""

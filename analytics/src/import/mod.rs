@@ -8,15 +8,13 @@
 //! | 4 | `map` | Turns a batch into users and the numbers of the bitmaps they go into |
 //! | 5 | `write` | Gathers the bits, and puts them into one transaction |
 //!
-//! Properties, counts and sums take the same way, through `details`.
+//! The rows that are kept wait in `rows`, which hands every day to the crate's one writer.
 //! The `pipeline` runs steps 3 and 4 on all cores, and `run` holds it all together. `memory` and `loads`
 //! are what an import leaves for the next, and `take_back` undoes a load that is replaced.
 
-mod details;
 mod fault;
 mod ids;
 mod layout;
-pub(crate) mod loads;
 mod lookalikes;
 mod map;
 mod memory;
@@ -25,6 +23,7 @@ mod pipeline;
 mod read;
 mod records;
 mod relay;
+mod rows;
 mod run;
 mod summary;
 mod take_back;
@@ -37,9 +36,8 @@ use bitshelf_input::Input;
 use self::layout::Purpose;
 use crate::Result;
 
-pub use loads::{Load, LoadKind, LoadedEvent, LoadedFile, loads};
 pub(crate) use memory::has_bare_anonymous_ids;
-pub use options::{EventName, Filter, Import, ImportMode};
+pub use options::{EventName, Filter, Import};
 pub use summary::{FileSummary, ImportSummary, Progress, Replaced, SampleRow, Skipped};
 
 impl Import {

@@ -11,7 +11,7 @@ use crate::options::{
     Choice, Dialect, Flag, Given, Options, Place, Value, ValueKind, flag, options, switch,
 };
 use crate::time::{self, Zone};
-use crate::{DateOrder, DecimalMark, Error, IdMode, Result, Setup, id};
+use crate::{DateOrder, DecimalMark, Error, IdMode, ImportMode, Result, Setup, id};
 
 const MOST_SEGMENTS: usize = 1000;
 const DEFAULT_MEMORY: usize = 256 << 20;
@@ -109,21 +109,6 @@ impl<T: Into<String>> From<T> for EventName {
     fn from(column: T) -> EventName {
         EventName::Column(column.into())
     }
-}
-
-/// What an import does about the rows that its days have already.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ImportMode {
-    /// Adds the rows that are new, and fails where it cannot tell which those are.
-    #[default]
-    Add,
-    /// Like `Add`, but takes rows for new where it cannot tell.
-    Append,
-    /// Makes the files the whole truth for each event and day that they have rows for.
-    Replace {
-        /// Goes ahead even if most of what goes lies outside the times that the files cover.
-        force: bool,
-    },
 }
 
 /// A condition on a row. It parses from `COLUMN=VALUE` and `COLUMN!=VALUE`.
@@ -315,10 +300,6 @@ impl Import {
 
     pub(super) fn replaces(&self) -> bool {
         matches!(self.mode, ImportMode::Replace { .. })
-    }
-
-    pub(super) fn appends(&self) -> bool {
-        self.mode == ImportMode::Append
     }
 
     /// The names that `preset` takes.

@@ -99,6 +99,7 @@ fn hand_over(mut mapped: Mapped, tally: Option<&Tally>) -> Result<(Mapped, usize
     // Gathered bits count too, since only the writer can empty them.
     let gathered = mapped.rows.targets.len() * size_of::<u64>();
     if let Some(tally) = tally {
+        tally.place_guests(&std::mem::take(&mut mapped.guests), mapped.rows.kept_words)?;
         mapped.rows = tally.place(&mapped.rows)?;
     }
     let bytes = gathered.max(mapped.rows.bytes()) + mapped.links.bytes() + mapped.notes.bytes();

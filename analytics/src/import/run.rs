@@ -3,19 +3,18 @@
 use bitshelf::{Db, Transaction};
 use bitshelf_input::{Input, folder_columns};
 
-use super::details::{self, Loaded, Wanted};
-use super::layout::{self, Chooser, Layout, Purpose};
-use super::loads::{Load, LoadKind};
-use super::map::{Mapped, Rules, Targets};
+use super::layout::{Chooser, Layout, Purpose};
+use super::map::{Erased, Mapped, Rules, Targets};
 use super::memory::Memory;
 use super::pipeline::Job;
 use super::read::Watch;
+use super::rows::{self, Plan, Reading};
 use super::take_back::{Parted, take_back};
 use super::totals::Totals;
 use super::write::{Attributes, Tally, Writer, Written};
 use super::{Import, ImportSummary, Progress, read};
 use crate::identity;
-use crate::store::{Settings, contributions, upkeep};
+use crate::store::{Load, LoadKind, Settings, contributions, upkeep};
 use crate::{IdMode, Result, id, old_ids};
 
 pub(super) fn run<'a>(
@@ -56,7 +55,10 @@ pub(super) fn run<'a>(
         import,
         settings: &settings,
         targets: Targets::new(&tx, import.memory)?,
-        details: Wanted::new(import)?.filter(|_| purpose == Purpose::Events),
+        plan: (purpose == Purpose::Events && !import.days_only)
+            .then(|| Plan::new(import, &tx, settings.ids))
+            .transpose()?,
+        erased: Erased::load(&tx, &settings.zone)?,
         encoding: import.encoding()?,
         real_ids: real_ids.map(str::as_bytes).collect(),
         seed: memory.seed,
@@ -66,16 +68,14 @@ pub(super) fn run<'a>(
     let (tally, mut totals) = (Tally::new(&rules, db.path()), Totals::new(&rules));
     let mut events = Writer::new(&rules, &tally);
     let mut attributes = Attributes::new(&rules);
-    let columns = rules.details.iter().flat_map(|details| &details.columns);
-    let wanted = Vec::from_iter(columns.map(|(name, setting)| layout::Wanted {
-        name: name.clone(),
-        source: name.clone(),
-        is_sum: *setting == crate::Setting::Sum,
-        is_optional: false,
-    }));
+    let has_several_inputs = inputs.len() > 1;
     for input in inputs {
+        let name = input.name().to_owned();
         read::each_file(input, &watch, &mut |file, content| {
-            let mut accept = |layout: &Layout, Mapped { rows, links, notes }| {
+            let mut accept = |layout: &Layout,
+                              Mapped {
+                                  rows, links, notes, ..
+                              }| {
                 totals.add(notes)?;
                 events.order = totals.order;
                 match purpose {
@@ -93,9 +93,10 @@ pub(super) fn run<'a>(
                     purpose,
                     ids: settings.ids,
                     kinds: &memory.kinds,
-                    wanted: &wanted,
-                    keeps_all: false,
-                    hashes_records: false,
+                    wanted: rules.plan.as_ref().map_or(&[], |plan| &plan.wanted),
+                    keeps_all: rules.plan.as_ref().is_some_and(|plan| plan.keeps_all),
+                    // A file with another name than its input is one of an archive's.
+                    hashes_records: rules.plan.is_some() && (has_several_inputs || file != name),
                     folders: folder_columns(file),
                 },
                 rules: &rules,
@@ -105,7 +106,7 @@ pub(super) fn run<'a>(
             };
             if let Some(layout) = read::read(content, job)? {
                 totals.end_file(file, &layout);
-                (rules.details.iter()).try_for_each(|details| details.end_file(file))?;
+                (rules.plan.iter()).try_for_each(|plan| plan.end_file(file, &layout))?;
                 if purpose == Purpose::Events {
                     memory.kinds.remember(layout.kind);
                 }
@@ -125,23 +126,30 @@ pub(super) fn run<'a>(
         Purpose::Events => LoadKind::Add,
         Purpose::Users => LoadKind::Users,
     };
-    let mut is_loaded = kind == LoadKind::Add;
+    let mut are_listed = true;
     for file in &files {
-        is_loaded &= file.is_loaded(&tx)?;
+        are_listed &= file.is_loaded(&tx)?;
     }
 
-    events.write_all(&mut tx)?;
-    let names: Vec<&str> = days.keys().map(String::as_str).collect();
-    (names.iter()).try_for_each(|event| settings.check_event(&tx, event))?;
+    let rowless = events.write_all(&mut tx, &days)?;
     settings.fix(&mut tx)?;
-    let loaded = Loaded {
-        files: &files,
-        days: &days,
-        order: totals.order.map_or(0, |it| it as usize),
-        before: events.events_before(),
-        rows: tally.details.as_ref(),
-    };
-    let settled = details::settle(&mut tx, &rules, loaded, &events.renumbering())?;
+    let order = totals.order.map_or(0, |it| it as usize);
+    let (gathered, renumber) = (tally.rows.as_ref(), events.renumbering());
+    let loaded = rows::load(
+        &mut tx,
+        &rules,
+        &Reading {
+            files: &files,
+            rowless,
+            gathered,
+            renumber: &renumber,
+            order,
+        },
+    )?;
+    drop(renumber);
+    // Where no row shows whether an event was new, only the list of files does.
+    let has_same_rows = are_listed || !(loaded.has_changed || loaded.has_rowless);
+    let mut is_loaded = kind == LoadKind::Add && has_same_rows;
     let segments = fill_segments(&mut tx, &rules, &events, is_loaded)?;
     let replaced = match kind {
         LoadKind::Replace => take_back(&mut tx, rules.load, (&files, &days), parted)?,
@@ -151,13 +159,19 @@ pub(super) fn run<'a>(
         Purpose::Events => events.finish(&mut tx)?,
         Purpose::Users => attributes.finish(&mut tx)?,
     };
-    upkeep::after_write(&mut tx, &settings, &names)?;
+    upkeep::after_write(
+        &mut tx,
+        &settings,
+        &Vec::from_iter(days.keys().map(String::as_str)),
+    )?;
 
-    // Rows that were loaded before can still add ids: those of users who have been forgotten since.
+    // Rows that were loaded before can still add ids: those that were forgotten without a trace.
     is_loaded &= segments == 0 && written.joined == 0 && tx.allotted()? == first_offset;
     let summary = ImportSummary {
-        is_repeat: is_loaded && !settled.has_changed,
-        incomplete: settled.incomplete,
+        is_repeat: is_loaded && !loaded.has_changed,
+        incomplete: loaded.incomplete.into_iter().collect(),
+        repeated: loaded.repeated,
+        removed: loaded.removed,
         replaced,
         ..totals.summarise(&tx, written)?
     };

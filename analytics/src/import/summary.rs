@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::civil::Date;
 
+use crate::Removed;
 use crate::{BadRow, IdMode, Setting, grouped};
 
 /// How far an import has come.
@@ -30,6 +31,10 @@ pub struct ImportSummary {
     pub ids: IdMode,
     /// Rows imported.
     pub rows: u64,
+    /// Those of them that were there already, or came twice. Only rows that are kept can tell.
+    pub repeated: u64,
+    /// Those of them that have no user.
+    pub guests: u64,
     /// Distinct users in them, after anonymous ids were joined.
     pub users: u64,
     /// Ids that were newly joined to their users.
@@ -45,6 +50,8 @@ pub struct ImportSummary {
     pub range: Option<(Date, Date)>,
     /// Rows that the filters left out.
     pub filtered: u64,
+    /// Rows left out because their users have been forgotten since.
+    pub forgotten: u64,
     /// Other rows left out.
     pub skipped: u64,
     /// The same by reason, the most frequent first.
@@ -58,6 +65,8 @@ pub struct ImportSummary {
     /// The events that keep a property, count or sum which some of these days now lack. Reports
     /// that need it there are refused.
     pub incomplete: Vec<String>,
+    /// What a replacement removed, and its files do not have.
+    pub removed: Option<Removed>,
     /// The earlier loads of which days were replaced.
     pub replaced: Vec<Replaced>,
     /// In a dry run, the first few rows as they were understood.

@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 use bitshelf::Transaction;
 
 use super::Replaced;
-use super::loads::{self, Load, LoadedFile};
 use crate::Result;
-use crate::calendar::{Day, Span};
-use crate::store::details::Days;
+use crate::calendar::Day;
+use crate::store::loads::{self, Load, LoadedFile};
 use crate::store::{History, contributions};
 
 /// The joins of the last load, undone on trial.
@@ -88,24 +87,17 @@ fn days_left(
 ) -> Result<Vec<(Day, String)>> {
     let (mut left, mut histories) = (Vec::new(), BTreeMap::new());
     for loaded in load.files.iter_mut().flat_map(|file| &mut file.events) {
-        let (event, span) = (
-            &loaded.event,
-            Span::new(loaded.first.date().into(), loaded.last.date().into()),
-        );
-        if !histories.contains_key(event) {
-            histories.insert(event.clone(), History::load(tx, event)?);
+        let event = loaded.event.clone();
+        if !histories.contains_key(&event) {
+            histories.insert(event.clone(), History::load(tx, &event)?);
         }
-        let stays = |day: &Day| {
-            !histories[event].lacks(*day)
-                && replaced.get(event).is_none_or(|it| !it.contains_key(day))
+        let is_replaced = |day: Day| {
+            replaced
+                .get(&event)
+                .is_some_and(|days| days.contains_key(&day))
         };
-        let before = loaded.days.take().unwrap_or(Days::from_iter([span]));
-        let days = before
-            .within(span)
-            .flat_map(|span| (span.first.0..=span.last.0).map(Day));
-        let days = Vec::from_iter(days.filter(stays));
-        left.extend(days.iter().map(|day| (*day, event.clone())));
-        loaded.days = Some(days.into_iter().map(Span::day).collect());
+        loaded.keep_days(|day| !histories[&event].lacks(day) && !is_replaced(day));
+        left.extend(loaded.days().map(|day| (day, event.clone())));
     }
     left.sort_unstable();
     left.dedup();

@@ -8,16 +8,15 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::details;
 use super::fault::{Failure, Setting};
 use super::ids::mix;
 use super::layout::{Kinds, Layout, NO_PRESET};
-use super::loads::{LoadedEvent, LoadedFile};
 use super::map::{Cover, EXAMPLES, Notes, Rules, Target};
+use super::rows::Plan;
 use super::write::Written;
 use super::{FileSummary, ImportSummary, SampleRow, Skipped, lookalikes};
 use crate::calendar::{Day, Span};
-use crate::store::keys;
+use crate::store::{EventRecord, LoadedEvent, LoadedFile, keys};
 use crate::time::Form;
 use crate::{DateOrder, Error, Result};
 
@@ -39,6 +38,7 @@ pub(super) struct Totals<'a> {
 #[derive(Default)]
 struct Reading {
     rows: u64,
+    forgotten: u64,
     covers: HashMap<u32, Cover>,
     has_ambiguous_dates: bool,
     forms: u16,
@@ -69,6 +69,7 @@ impl<'a> Totals<'a> {
         }
         let (all, file) = (&mut self.notes, &mut self.reading);
         file.rows += notes.rows;
+        file.forgotten += notes.forgotten;
         file.forms |= notes.forms;
         file.has_ambiguous_dates |= notes.evidence.has_ambiguous();
         for (target, cover) in notes.covers {
@@ -76,6 +77,8 @@ impl<'a> Totals<'a> {
         }
         all.rows += notes.rows;
         all.filtered += notes.filtered;
+        all.forgotten += notes.forgotten;
+        all.guests += notes.guests;
         all.forms |= notes.forms;
         notes
             .skipped
@@ -150,14 +153,15 @@ impl<'a> Totals<'a> {
             let was_kept = setting == Setting::Segment
                 && view.keys(bitshelf::Space::MAIN, glob).next().is_some();
             let is_found = exists || was_kept || found.contains(name);
-            if !(is_found || details::may_lack(view, name, setting, events.keys())?) {
+            let may_lack = |plan: &Plan| plan.may_lack(name, setting, |it| events.contains_key(it));
+            if !(is_found || self.rules.plan.as_ref().is_some_and(may_lack)) {
                 let problem = format!("no row has a field named {name:?}");
                 return Err(
                     Failure::Layout(problem, Some(setting)).in_file(&self.files[0].summary.name)
                 );
             }
         }
-        if notes.rows == 0 && !notes.skipped.is_empty() {
+        if notes.rows + notes.forgotten == 0 && !notes.skipped.is_empty() {
             return Err(Error::NothingRead {
                 skipped: skipped(notes),
                 first: notes.bad_rows.first().cloned().map(Box::new),
@@ -212,11 +216,12 @@ impl<'a> Totals<'a> {
     /// The rows of each event and day.
     pub fn days(&self) -> BTreeMap<String, BTreeMap<Day, u64>> {
         let mut events: BTreeMap<String, BTreeMap<Day, u64>> = BTreeMap::new();
-        for (event, day, cover) in self.files.iter().flat_map(|file| self.covers(file)) {
+        let covers = self.files.iter().flat_map(|file| self.covers(file));
+        for (event, day, cover) in covers.filter(|(.., cover)| cover.rows > cover.forgotten) {
             let days = events
                 .entry(self.rules.targets.event_name(event))
                 .or_default();
-            *days.entry(day).or_default() += cover.rows;
+            *days.entry(day).or_default() += cover.rows - cover.forgotten;
         }
         events
     }
@@ -227,13 +232,17 @@ impl<'a> Totals<'a> {
             days: Some(days.into_iter().map(Span::day).collect()),
             ..event
         };
-        let loaded = |file: &File| {
-            let (mut events, mut digest) = (BTreeMap::new(), file.read.rows);
+        let loaded = |(number, file): (usize, &File)| {
+            // The digest takes in forgotten users' rows, so that the file is still known without them.
+            let (mut events, mut digest) = (BTreeMap::new(), file.read.rows + file.read.forgotten);
             for (event, day, cover) in self.covers(file) {
                 let event = self.rules.targets.event_name(event);
                 // A day may have several covers, so it enters as a factor that distributes over them.
                 let factor = mix(xxh3_64(event.as_bytes()), day.0 as u64) | 1;
                 digest = digest.wrapping_add(cover.digest.wrapping_mul(factor));
+                if cover.rows == cover.forgotten {
+                    continue;
+                }
                 let [first, last] = [cover.first, cover.last].map(|second| {
                     DateTime::from(day.date())
                         .saturating_add(SignedDuration::from_secs(second.into()))
@@ -248,7 +257,7 @@ impl<'a> Totals<'a> {
                 let (all, days) = events.entry(event).or_insert((new, BTreeSet::new()));
                 days.insert(day);
                 (all.rows, all.first, all.last) = (
-                    all.rows + cover.rows,
+                    all.rows + cover.rows - cover.forgotten,
                     all.first.min(first),
                     all.last.max(last),
                 );
@@ -264,10 +273,16 @@ impl<'a> Totals<'a> {
                 rows: file.read.rows,
                 digest,
                 is_replaced: false,
+                amounts: self
+                    .rules
+                    .plan
+                    .iter()
+                    .flat_map(|plan| plan.amount_digests(number))
+                    .collect(),
                 events: events.into_values().map(with_days).collect(),
             }
         };
-        self.files.iter().map(loaded).collect()
+        self.files.iter().enumerate().map(loaded).collect()
     }
 
     /// Sums up. Policies must have been applied, so that a day which they dropped is gone.
@@ -275,10 +290,10 @@ impl<'a> Totals<'a> {
         let (events, targets, order) = (self.days(), &self.rules.targets, self.index_of_order());
         let (mut all_days, mut too_old) = (BTreeSet::new(), Vec::new());
         for (event, days) in &events {
-            let mut dropped = 0;
+            let (mut dropped, first_kept) = (0, EventRecord::load(view, event)?.swept_to);
             for (&day, rows) in days {
                 all_days.insert(day.date());
-                dropped += view.info(keys::day(event, day))?.map_or(*rows, |_| 0);
+                dropped += if Some(day) < first_kept { *rows } else { 0 };
             }
             too_old.extend((dropped > 0).then(|| (event.clone(), dropped)));
         }
@@ -307,6 +322,10 @@ impl<'a> Totals<'a> {
             days: all_days.len(),
             range: all_days.first().copied().zip(all_days.last().copied()),
             filtered: self.notes.filtered,
+            forgotten: self.notes.forgotten,
+            guests: self.notes.guests,
+            repeated: 0,
+            removed: None,
             skipped: skipped_by_reason.iter().map(|skipped| skipped.rows).sum(),
             skipped_by_reason,
             bad_rows: self.notes.bad_rows,

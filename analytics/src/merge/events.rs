@@ -1,336 +1,294 @@
-//! Carries one event: its days, buckets and details, and what remains of the days that it dropped.
+//! Carries one event: its days and buckets, and what remains of the days that it dropped.
 //!
-//! A day that the source has dropped is whole here if it was merged in time. Otherwise it counts as
-//! dropped here too, and the source's archive says who was seen.
+//! A day whose rows tell everything is carried as rows, by origin. Any other is carried as a bitmap,
+//! which becomes the source's share of the day.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use bitshelf::{Key, Transaction, View};
+use bitshelf::{Cells, Rows, StoredRows, Transaction};
 use serde::{Deserialize, Serialize};
 
-use super::carrier::{Amounts, Carrier};
-use crate::calendar::{Day, Span};
-use crate::decimal::MOST_PLACES;
-use crate::store::details::{Details, Family, Held, Part, Series, places_of, widen_places};
-use crate::store::{History, keys};
-use crate::{Measure, Result};
-
-/// The users of a dropped day that other sources may have too. No key that comes back has as many,
-/// so none is taken for the whole day.
-const BEYOND_COUNTING: u64 = 1 << 62;
+use super::carrier::Carrier;
+use super::dropped;
+use crate::Result;
+use crate::calendar::{Day, SECONDS_PER_DAY};
+use crate::store::origins::{Origin, Stamp};
+use crate::store::rows::{EventRows, Holding, NO_TIME, Who, amount, column, spans};
+use crate::store::{DayKey, History, fingerprint, keys, shares};
+use crate::time::{Clock, MICROS_PER_SECOND};
+use crate::write::{DayWriter, EventWriter};
 
 /// What has been merged of one event of one source.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SeenEvent {
-    /// The number of each day's users.
-    users: BTreeMap<Day, u64>,
-    /// The days whose counts and sums are here with no share to tell them by: those that came with
-    /// the archive, and those whose shares were no longer needed.
-    unshared: BTreeSet<Day>,
-    totals: Totals,
+    /// The most users that each day has had.
+    pub users: BTreeMap<Day, u64>,
+    /// The [`fingerprint`] of each day's users when it was last merged.
+    #[serde(default)]
+    pub fingerprints: BTreeMap<Day, u32>,
 }
 
-/// An event's counts and sums, all added up. They show whether a day has grown.
-#[derive(Default, Serialize, Deserialize)]
-struct Totals {
-    days: BTreeMap<Day, i128>,
-    archive: i128,
+/// One event of the source.
+pub struct Theirs {
+    pub history: History,
+    pub rows: Arc<EventRows>,
+    stamps: BTreeMap<Day, Vec<State>>,
 }
 
-/// The source's dropped days.
-struct Dropped {
-    /// Those with users who have not been merged.
-    unseen: Vec<Day>,
-    /// Those that may have rows of known users which have not been.
-    doubtful: Vec<Day>,
-    /// Whether none was merged before, so that all the archive's counts and sums are new here.
-    are_all_new: bool,
+/// The source's state of one origin's rows on one day.
+#[derive(Clone, Copy)]
+pub struct State {
+    /// The origin as the source names it, and as this database does.
+    there: Origin,
+    pub origin: Origin,
+    pub stamp: Stamp,
+    /// Whether an older format stored the rows, so that the stamp says nothing of how new they are.
+    pub is_inherited: bool,
+}
+
+impl Theirs {
+    fn load(tx: &Transaction, carrier: &Carrier, event: &str) -> Result<Theirs> {
+        let history = History::load(carrier.source, event)?;
+        let (rows, mut stamps) = (EventRows::load(carrier.source, &history)?, BTreeMap::new());
+        let own = Origin::load_own(tx)?.map(|own| own.origin);
+        for ((day, there), stamp) in rows.stamps(&history)? {
+            let is_inherited = stamp == Stamp::INHERITED;
+            let (origin, stamp) = match there {
+                Origin::OWN => (
+                    carrier.record.origin,
+                    stamp.in_generation(carrier.record.generation),
+                ),
+                other => (other, stamp),
+            };
+            // This database's own rows may come back through another, and are newest here.
+            if Some(origin) != own {
+                let of_day: &mut Vec<_> = stamps.entry(day).or_default();
+                of_day.push(State {
+                    there,
+                    origin,
+                    stamp,
+                    is_inherited,
+                });
+            }
+        }
+        Ok(Theirs {
+            history,
+            rows,
+            stamps,
+        })
+    }
+
+    pub fn states(&self, day: Day) -> &[State] {
+        self.stamps.get(&day).map_or(&[], Vec::as_slice)
+    }
 }
 
 /// Returns how many days have come to count as dropped.
 pub fn carry(
     tx: &mut Transaction,
     carrier: &mut Carrier,
-    event: &str,
+    name: &str,
     seen: &mut SeenEvent,
 ) -> Result<u64> {
-    carrier.settings.check_event(tx, event)?;
-    let (theirs, mut ours) = (
-        History::load(carrier.source, event)?,
-        History::load(tx, event)?,
-    );
-    let their_details = Details::load(carrier.source, event)?;
-    let totals = Totals::of(carrier.source, &theirs.event, &their_details)?;
-    let dropped = seen.dropped_of(&theirs, &totals);
-    carry_details(
-        tx,
-        carrier,
-        [&ours, &theirs],
-        &their_details,
-        &dropped,
-        seen,
-    )?;
-
-    let record_before = ours.record.clone();
-    carry_buckets(tx, carrier, &mut ours, &theirs)?;
-    for day in &theirs.days {
-        carrier.bits(tx, &day.key, &keys::day(event, day.day))?;
+    carrier.settings.check_event(tx, name)?;
+    let theirs = Theirs::load(tx, carrier, name)?;
+    let is_new = !History::load(tx, name)?.exists();
+    let mut event = EventWriter::open(tx, carrier.settings, name)?;
+    if let Some(kept) = &theirs.rows.kept {
+        event.keep_rows().extend(kept)?;
+        event.save(tx)?;
+        for name in kept.amounts.keys() {
+            amount::note_places(tx, name, amount::places_of(carrier.source, name)?)?;
+        }
     }
-    if !dropped.unseen.is_empty() {
-        carry_archive(tx, carrier, &mut ours, &theirs, &dropped.unseen)?;
+    carry_buckets(tx, carrier, &mut event, &theirs.history, is_new)?;
+    let unseen = dropped::carry(tx, carrier, &mut event, &theirs, seen)?;
+    for stored in &theirs.history.days {
+        let mut day = event.day(tx, stored.day)?;
+        day.begin_merge(tx)?;
+        carry_day(tx, carrier, &mut day, (&theirs, stored), seen)?;
+        day.end_merge(tx)?;
     }
-    if ours.record != record_before {
-        ours.record.save(tx, event)?;
-    }
-    seen.update(&theirs, &dropped.unseen, totals);
-    Ok(dropped.unseen.len() as u64)
+    Ok(unseen)
 }
 
 fn carry_buckets(
     tx: &mut Transaction,
     carrier: &mut Carrier,
-    ours: &mut History,
+    event: &mut EventWriter,
     theirs: &History,
+    is_new: bool,
 ) -> Result<()> {
-    if !ours.exists() {
-        ours.record.policy.buckets = theirs.record.policy.buckets;
+    let (record, before) = (&mut event.record, theirs.record.policy.buckets);
+    if is_new {
+        record.policy.buckets = before;
     }
-    if ours.record.policy.buckets.is_none() {
+    if record.policy.buckets.is_none() {
         return Ok(());
     }
     // Reports check that the buckets of days before this second hold all of the day's users.
     let mut since = theirs
         .span()
         .map_or(0, |span| (span.last + 2).first_second());
-    if ours.record.policy.buckets == theirs.record.policy.buckets {
+    if record.policy.buckets == before {
         since = theirs.record.buckets_since;
-        for (_, key, _) in keys::buckets(carrier.source, &theirs.event)? {
-            carrier.bits(tx, &key, &key)?;
+        for (start, key, _) in keys::buckets(carrier.source, &theirs.event)? {
+            carrier.bits(tx, &key, &key, Some(start * MICROS_PER_SECOND))?;
         }
     }
-    ours.record.buckets_since = ours.record.buckets_since.max(since);
-    Ok(())
+    record.buckets_since = record.buckets_since.max(since);
+    record.save(tx, event.name)
 }
 
-fn carry_archive(
+fn carry_day(
     tx: &mut Transaction,
     carrier: &mut Carrier,
-    ours: &mut History,
-    theirs: &History,
-    unseen: &[Day],
+    day: &mut DayWriter,
+    (theirs, stored): (&Theirs, &DayKey),
+    seen: &mut SeenEvent,
 ) -> Result<()> {
-    let (archive, own) = (&theirs.record.archive, &mut ours.record.archive);
-    for key in archive.keys(&theirs.event) {
-        if carrier.source.count(&key)? > 0 {
-            carrier.bits(tx, &key, &key)?;
-        }
-    }
-    let hull = |a: Option<Span>, b| a.into_iter().chain(b).reduce(Span::hull);
-    (own.merged, own.totals) = (
-        hull(own.merged, archive.merged),
-        hull(own.totals, archive.totals),
+    let (history, rows) = (&theirs.history, &theirs.rows);
+    let is_late = history.lost.holds(day.day);
+    let is_whole = rows.state(day.day).is_whole && !is_late && rows.is_in_step(history, stored)?;
+    let users = fingerprint(carrier.source, (&stored.key).into())?;
+    let has_same_users = seen.fingerprints.get(&day.day).map_or_else(
+        || seen.users.get(&day.day) >= Some(&stored.info.count),
+        |before| *before == users,
     );
-    own.uses_ids |= archive.uses_ids;
-    unseen
+    let (mut newer, mut outdated) = (Vec::new(), Vec::new());
+    for state in theirs
+        .states(day.day)
         .iter()
-        .for_each(|day| ours.lost.insert(*day, BEYOND_COUNTING));
-    ours.lost.save(tx, &ours.event)
-}
-
-/// `ours` is the history from before this source's days are added.
-fn carry_details(
-    tx: &mut Transaction,
-    carrier: &mut Carrier,
-    [ours, theirs]: [&History; 2],
-    their_details: &Details,
-    dropped: &Dropped,
-    seen: &mut SeenEvent,
-) -> Result<()> {
-    let before = Details::load(tx, &ours.event)?;
-    let mut details = before.clone();
-    details.keep(their_details.families().cloned().collect(), ours.span())?;
-    if details.is_empty() {
-        return Ok(());
-    }
-    let days = theirs
-        .days
-        .iter()
-        .map(|day| day.day)
-        .chain(dropped.unseen.iter().copied());
-    let days = BTreeSet::from_iter(days);
-    let new_days = Vec::from_iter(days.iter().copied().filter(|day| ours.lacks(*day)));
-    if !new_days.is_empty() {
-        details.clear(tx, &new_days, |_| true)?;
-    }
-    for &day in &days {
-        let is_new = ours.lacks(day);
-        details.set_covered(day, |family, was| {
-            (is_new || was) && their_details.covers(family, day)
-        });
-        // Nothing is known of the times of these rows, so an import must not take its own for others.
-        details.tracked.put(day, true);
-    }
-    let is_back = |day: &Day| theirs.lost.users_on(*day).is_none() && !theirs.lacks(*day);
-    // The source has imported these anew, so their rows are about to count twice.
-    let mut doubled = Vec::from_iter(seen.unshared.extract_if(.., is_back));
-    doubled.retain(|day| !ours.lacks(*day));
-    for day in doubled.iter().chain(&dropped.doubtful) {
-        details.set_covered(*day, |_, _| false);
-    }
-    let has_news = !dropped.unseen.is_empty();
-    if has_news && (!dropped.are_all_new || their_details.has_stale_archive()) {
-        details.spoil_archive();
-    }
-
-    let mut changed = BTreeSet::new();
-    for family in before.families().filter(|it| it.measure.is_some()) {
-        for series in Series::all(tx, &ours.event, family)? {
-            changed.extend(review_shares(tx, carrier, [ours, theirs], &series, seen)?);
+        .filter(|it| is_whole || it.there == Origin::OWN)
+    {
+        let had = day.stamp_of(tx, state.origin)?;
+        let is_newer = match state.is_inherited {
+            true if day.is_lost => !has_same_users,
+            true => had <= Some(state.stamp),
+            false => had < Some(state.stamp),
+        };
+        // An import has replaced some of the origin's rows, and nothing tells which of its later ones.
+        let mut both = had.into_iter().chain([state.stamp]);
+        if had.is_some_and(|had| had.version != state.stamp.version)
+            && both.clone().min().is_some_and(|older| older.is_overruled)
+            && !both.all(|stamp| stamp.is_overruled)
+        {
+            day.lack_rows();
+        }
+        if is_newer {
+            newer.push(*state);
+            outdated.extend(had.map(|_| state.origin));
+            state.stamp.save(tx, day.event, day.day, state.origin)?;
         }
     }
-    for family in their_details.families() {
-        let takes_archive = has_news && (dropped.are_all_new || family.measure.is_none());
-        changed.extend(carry_family(tx, carrier, theirs, family, takes_archive)?);
+    let start = Some(start_of(carrier, day.day));
+    let was_seen = seen.users.contains_key(&day.day);
+    if is_late || (day.is_lost && (!is_whole || !outdated.is_empty() || was_seen)) {
+        // The archive cannot give up what the source had before.
+        if is_late || !newer.is_empty() || !(is_whole || has_same_users) {
+            let late = carrier.translated(tx, &stored.key, start)?;
+            day.add_late_users(tx, &late)?;
+        }
+    } else if is_whole {
+        day.withdraw(tx, &outdated)?;
+        day.set_share(tx, carrier.number, None)?;
+        let held = rows.open(history, Holding::Day(day.day))?;
+        for who in Who::BOTH.into_iter().filter(|_| !newer.is_empty()) {
+            carry_rows(tx, carrier, day, (who, held.of(who)), &newer)?;
+        }
+        if let Some(segment) = carrier.segment.clone() {
+            carrier.bits(tx, &stored.key, &segment, start)?;
+        }
+    } else if !has_same_users
+        || !newer.is_empty()
+        || tx
+            .info(shares::of_source(carrier.number, &day.key))?
+            .is_none()
+        || carrier.segment.is_some()
+    {
+        day.withdraw(tx, &outdated)?;
+        let share = carrier.translated(tx, &stored.key, start)?;
+        day.set_share(tx, carrier.number, Some(&share))?;
     }
-    details.unroll(tx, |month| {
-        changed.range(month.first..=month.last).next().is_some()
-    })?;
-    if details != before {
-        details.save(tx)?;
+    if !is_late {
+        let most = seen.users.entry(day.day).or_default();
+        *most = stored.info.count.max(*most);
+        seen.fingerprints.insert(day.day, users);
     }
     Ok(())
 }
 
-/// Takes off the source's shares that it has corrected to nothing, and returns their days. Deletes
-/// those of days that are over: the source no longer has them, and one of the two has dropped them.
-fn review_shares(
+/// The first microsecond of a day.
+fn start_of(carrier: &Carrier, day: Day) -> i64 {
+    let second = carrier.settings.zone.second(day, Clock::Local(0));
+    second.unwrap_or(day.first_second() - SECONDS_PER_DAY) * MICROS_PER_SECOND
+}
+
+/// Carries the rows of some origins.
+fn carry_rows(
     tx: &mut Transaction,
     carrier: &mut Carrier,
-    [ours, theirs]: [&History; 2],
-    series: &Series,
-    seen: &mut SeenEvent,
-) -> Result<Vec<Day>> {
-    let (own, mut changed) = (carrier.origin, Vec::new());
-    for (_, day) in series.shares(tx)?.into_iter().filter(|(it, _)| *it == own) {
-        let (key, share) = (
-            series.key(Part::Day(day)),
-            series.key(Part::Share(own, day)),
-        );
-        let is_dropped_by = |history: &History| history.lost.users_on(day).is_some();
-        if theirs.kept_in(Span::day(day)).is_empty() {
-            if is_dropped_by(theirs) || is_dropped_by(ours) {
-                tx.delete(share)?;
-                seen.unshared.insert(day);
+    day: &mut DayWriter,
+    (who, stored): (Who, &StoredRows),
+    origins: &[State],
+) -> Result<()> {
+    let names = Arc::new(Vec::from_iter(
+        origins.iter().map(|state| state.origin.to_string()),
+    ));
+    let number = |there: Option<Origin>| {
+        let found = origins.iter().position(|state| Some(state.there) == there);
+        found.map_or(Cells::MISSING, |number| number as i64)
+    };
+    let start = start_of(carrier, day.day);
+    carrier.keys += u64::from(!stored.is_empty());
+    for span in spans([stored]) {
+        let mut rows = stored.read(span)?;
+        let own = number(Some(Origin::OWN));
+        let values = match rows.columns.remove(column::ORIGIN) {
+            Some(Cells {
+                values,
+                texts: Some(texts),
+            }) => {
+                let numbers = Vec::from_iter(texts.iter().map(|text| number(Origin::parse(text))));
+                let of_row =
+                    |value: i64| usize::try_from(value).map_or(own, |value| numbers[value]);
+                values.into_iter().map(of_row).collect()
             }
-        } else if carrier.source.info(&key)?.is_none() {
-            let share = Some(share);
-            carrier.values(tx, &key, &Amounts { share, factor: 1 })?;
-            changed.push(day);
-        }
-    }
-    Ok(changed)
-}
-
-/// Returns the days that changed.
-fn carry_family(
-    tx: &mut Transaction,
-    carrier: &mut Carrier,
-    theirs: &History,
-    family: &Family,
-    takes_archive: bool,
-) -> Result<BTreeSet<Day>> {
-    let (mut factor, mut changed) = (1, BTreeSet::new());
-    if let Some(Measure::Sum(column)) = &family.measure {
-        let places = places_of(carrier.source, column)?;
-        factor = 10i64.pow((widen_places(tx, column, places)? - places).into());
-    }
-    for series in Series::all(carrier.source, &theirs.event, family)? {
-        for (key, held) in series.held(carrier.source)? {
-            let day = match held {
-                Held::Day(day) if !theirs.kept_in(Span::day(day)).is_empty() => Some(day),
-                Held::Archive { .. } if takes_archive => None,
-                _ => continue,
-            };
-            let amounts = Amounts {
-                share: day.map(|day| series.key(Part::Share(carrier.origin, day))),
-                factor,
-            };
-            let has_changed = match series.is_measure {
-                true => carrier.values(tx, &key, &amounts)?,
-                false => carrier.bits(tx, &key, &key)?,
-            };
-            changed.extend(day.filter(|_| has_changed));
-        }
-    }
-    Ok(changed)
-}
-
-impl SeenEvent {
-    fn dropped_of(&self, theirs: &History, totals: &Totals) -> Dropped {
-        let all = Vec::from_iter(dropped_days(theirs));
-        let days = || all.iter().map(|(day, _)| *day);
-        let are_all_new = !days().any(|day| self.users.contains_key(&day));
-        let is_unseen = |(day, users): &&(Day, u64)| self.users.get(day) < Some(users);
-        let unseen = Vec::from_iter(all.iter().filter(is_unseen).map(|(day, _)| *day));
-
-        let has_moved = |day: &Day| !totals.days.contains_key(day);
-        let moved = days()
-            .filter(has_moved)
-            .filter_map(|day| self.totals.days.get_key_value(&day));
-        let (moved_days, moved_totals): (Vec<Day>, Vec<i128>) = moved.unzip();
-        let expected = self.totals.archive + moved_totals.iter().sum::<i128>();
-        let doubtful = match moved_days.is_empty() {
-            _ if are_all_new || totals.archive <= expected => Vec::new(),
-            true if unseen.is_empty() => days().collect(),
-            _ => moved_days,
+            _ => vec![own; rows.len()],
         };
-        Dropped {
-            unseen,
-            doubtful,
-            are_all_new,
-        }
+        let is_wanted = Vec::from_iter(values.iter().map(|value| *value != Cells::MISSING));
+        let texts = Some(names.clone());
+        rows.columns
+            .insert(column::ORIGIN.into(), Cells { values, texts });
+        let rows = translated(tx, carrier, (who, rows), start, |row| is_wanted[row])?;
+        day.add_merged(tx, who, rows)?;
     }
-
-    fn update(&mut self, theirs: &History, archived: &[Day], totals: Totals) {
-        let kept = theirs.days.iter().map(|day| (day.day, day.info.count));
-        for (day, users) in kept.chain(dropped_days(theirs)) {
-            let most = self.users.entry(day).or_default();
-            *most = users.max(*most);
-        }
-        self.unshared.extend(archived);
-        self.totals = totals;
-    }
+    Ok(())
 }
 
-/// Each with the number of its users.
-fn dropped_days(history: &History) -> impl Iterator<Item = (Day, u64)> {
-    let days = history
-        .record
-        .archive
-        .span()
-        .into_iter()
-        .flat_map(Span::days);
-    days.filter_map(|day| Some((day, history.lost.users_on(day)?)))
-}
-
-impl Totals {
-    fn of(view: &View, event: &str, details: &Details) -> Result<Totals> {
-        let mut totals = Totals::default();
-        for family in details.families().filter(|it| it.property.is_empty()) {
-            let places = match &family.measure {
-                Some(Measure::Sum(column)) => places_of(view, column)?,
-                _ => 0,
-            };
-            let unit = 10i128.pow(MOST_PLACES.saturating_sub(places).into());
-            let total = |key: &Key| view.sum_values(key).map(|sum| sum * unit);
-            for (key, held) in Series::new(event, family, &[""; 0]).held(view)? {
-                match held {
-                    Held::Day(day) => *totals.days.entry(day).or_default() += total(&key)?,
-                    Held::Archive { is_week: false } => totals.archive += total(&key)?,
-                    Held::Archive { is_week: true } => {}
-                }
-            }
-        }
-        Ok(totals)
-    }
+/// Those of `rows` that are `wanted` and whose users are not forgotten, with this database's offsets.
+/// A row without a time counts as having happened at `start`.
+pub fn translated(
+    tx: &mut Transaction,
+    carrier: &mut Carrier,
+    (who, mut rows): (Who, Rows),
+    start: i64,
+    wanted: impl Fn(usize) -> bool,
+) -> Result<Rows> {
+    let time = |row: usize| match rows.times[row] {
+        _ if !wanted(row) => NO_TIME,
+        NO_TIME => start,
+        time => time,
+    };
+    let own = match who {
+        Who::Users => carrier.translation.apply(tx, &rows.offsets, time)?,
+        Who::Guests => vec![Some(0); rows.len()],
+    };
+    rows.offsets = own.iter().map(|offset| offset.unwrap_or(0)).collect();
+    let is_kept = |row: usize| own[row].is_some() && wanted(row);
+    Ok(match (0..rows.len()).all(is_kept) {
+        true => rows,
+        false => crate::store::rows::filtered(&rows, is_kept),
+    })
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use bitshelf::{IdMode, Key, KeyInfo, KeyKind, PerUser, Space, Transaction, View};
+use bitshelf::{Expr, IdMode, Key, KeyInfo, KeyKind, PerUser, Space, Transaction, View};
 
-use super::carrier::{Amounts, Carrier};
-use super::{MergeSummary, RawKeys};
-use crate::store::{History, Settings, event_of, keys, record};
+use super::carrier::Carrier;
+use super::{MergeSummary, RawKeys, values};
+use crate::store::{History, Settings, event_of, keys, record, shares};
 use crate::{Error, Result};
 
 const MOST_NAMED_KEYS: usize = 5;
@@ -17,7 +17,8 @@ pub struct Survey {
     pub ids: Option<IdMode>,
     /// Its events whose offsets are those users.
     pub events: BTreeSet<String>,
-    pub has_values: bool,
+    /// Whether it has keys of values that add up.
+    pub adds_values: bool,
     raw_keys: u64,
     first_raw: Vec<Key>,
 }
@@ -36,7 +37,7 @@ impl Survey {
         let mut survey = Survey {
             ids: Some(kind),
             events: BTreeSet::new(),
-            has_values: false,
+            adds_values: false,
             raw_keys: 0,
             first_raw: Vec::new(),
         };
@@ -55,11 +56,8 @@ impl Survey {
                 note(key, &mut survey.raw_keys, &mut survey.first_raw);
             } else {
                 has_users = true;
-                survey.has_values |= info.kind == KeyKind::Values;
+                survey.adds_values |= info.kind == KeyKind::Values && info.adds_up;
             }
-        }
-        for listed in source.keys(keys::HIDDEN, "*") {
-            survey.has_values |= listed?.1.kind == KeyKind::Values;
         }
         survey.ids = has_users.then_some(kind);
         Ok(survey)
@@ -80,7 +78,10 @@ impl Survey {
         let event = event_of(key.name()).filter(|_| key.space() == Space::MAIN);
         if info.kind == KeyKind::Bitmap && event.is_some_and(|it| self.events.contains(it)) {
             Class::OfEvent
-        } else if info.per_user.is_some() && info.per_user == self.ids.map(PerUser::bit) {
+        } else if info.kind != KeyKind::Rows
+            && info.per_user.is_some()
+            && info.per_user == self.ids.map(PerUser::bit)
+        {
             Class::OfUsers
         } else {
             Class::Raw
@@ -104,13 +105,11 @@ fn note(key: Key, count: &mut u64, first: &mut Vec<Key>) {
     }
 }
 
-/// `origins` is the number of sources that this database has had.
 pub fn carry(
     tx: &mut Transaction,
     carrier: &mut Carrier,
     survey: &Survey,
     raw_keys: Option<RawKeys>,
-    origins: usize,
     summary: &mut MergeSummary,
 ) -> Result<()> {
     for name in keys::events_with(carrier.source, keys::DATED_SEGMENT)? {
@@ -120,13 +119,19 @@ pub fn carry(
         let (key, info) = listed?;
         let before = tx.info(&key)?;
         let is_plain = info.kind == KeyKind::Bitmap && info.per_user.is_none();
-        match survey.classify(&key, &info) {
+        let class = survey.classify(&key, &info);
+        // The key may have been deleted since, and the shares of all sources with it.
+        if before.is_none() && matches!(class, Class::OfUsers) {
+            shares::delete_of(tx, std::slice::from_ref(&key))?;
+        }
+        match class {
             Class::OfEvent => continue,
             Class::OfUsers if info.kind == KeyKind::Values => {
-                carry_values(tx, carrier, &key, origins)?;
+                values::carry(tx, carrier, &key, info.adds_up)?;
             }
             Class::OfUsers => {
-                carrier.bits(tx, &key, &key)?;
+                let users = carrier.translated(tx, &key, None)?;
+                set_share(tx, carrier, &key, Some(&users))?;
             }
             Class::Raw if is_plain && raw_keys == Some(RawKeys::Or) => {
                 if let Some(held) = before.and_then(|it| it.per_user).filter(is_not_raw) {
@@ -144,7 +149,7 @@ pub fn carry(
         let own_expiry = before.map_or(info.expires_at, |before| before.expires_at);
         tx.expire_at(&key, own_expiry.zip(info.expires_at).map(|(a, b)| a.max(b)))?;
     }
-    Ok(())
+    withdraw_old_values(tx, carrier)
 }
 
 /// Direct ids are offsets.
@@ -152,25 +157,54 @@ fn is_not_raw(held: &PerUser) -> bool {
     *held != PerUser::bit(IdMode::Direct)
 }
 
-fn carry_values(
+/// Makes `users`, a scratch key, the source's share of a bitmap, and takes out whoever was only in its
+/// old share.
+fn set_share(
     tx: &mut Transaction,
-    carrier: &mut Carrier,
+    carrier: &Carrier,
     key: &Key,
-    origins: usize,
+    users: Option<&Key>,
 ) -> Result<()> {
-    let share_of = |origin: usize| {
-        let prefix = format!("merged:{origin}:{}:", key.space().0);
-        Key::in_space(keys::HIDDEN, [prefix.as_bytes(), key.name()].concat())
-    };
-    // The key may have been deleted since, and the shares of all sources with it.
-    if tx.info(key)?.is_none() {
-        (0..origins).try_for_each(|origin| tx.delete(share_of(origin)).map(drop))?;
+    let (share, present) = (shares::of_source(carrier.number, key), Expr::any(users));
+    if !shares::is_shared(tx, key)? {
+        shares::add_own(tx, key, key.into())?;
     }
-    let amounts = Amounts {
-        share: Some(share_of(carrier.origin)),
-        factor: 1,
-    };
-    carrier.values(tx, key, &amounts).map(drop)
+    let mut gone = Expr::key(&share) - &present;
+    if tx.min(&gone)?.is_some() {
+        gone = gone
+            - Expr::any(
+                shares::all(tx, key)?
+                    .into_iter()
+                    .filter(|other| *other != share),
+            );
+    }
+    carrier.settings.declare(tx, key)?;
+    keys::store_or_delete(tx, key, (Expr::key(key) - gone) | &present)?;
+    keys::store_or_delete(tx, &share, present)?;
+    users
+        .into_iter()
+        .try_for_each(|users| Ok(tx.delete(users).map(drop)?))
+}
+
+/// Takes out the source's shares in the values of attributes that none of its users has any more. Any
+/// other key that it has deleted stays here.
+fn withdraw_old_values(tx: &mut Transaction, carrier: &Carrier) -> Result<()> {
+    for column in keys::events_with(carrier.source, keys::ATTRIBUTE)? {
+        let prefix = shares::prefix(carrier.number) + "0:";
+        for listed in tx.keys(
+            keys::HIDDEN,
+            keys::escaped(&format!("{prefix}{column}:")) + "*",
+        ) {
+            let (share, info) = listed?;
+            let key = Key::new(&share.name()[prefix.len()..]);
+            let is_day = keys::event_and_day(&key).is_some() && !keys::is_segment(tx, &column)?;
+            if info.kind == KeyKind::Bitmap && !is_day && carrier.source.info(&key)?.is_none() {
+                set_share(tx, carrier, &key, None)?;
+            }
+        }
+        record::write_bytes(tx, &keys::hidden(keys::ATTRIBUTE, column), &[])?;
+    }
+    Ok(())
 }
 
 /// Records that the keys `NAME:YYYY-MM-DD` are the values of a segment.

@@ -1,14 +1,16 @@
 //! Adds other databases to this one, matching their users by id.
 //!
 //! Each source is read from one snapshot. `origin` recognises one that has been merged before, and
-//! `users` translates its offsets. `events` and `keys` decide where each of its keys goes, and
-//! `carrier` takes it there.
+//! `users` translates its offsets. `events` and `dropped` hand its days to the one writer, and `keys`
+//! and `values` carry all else.
 
 mod carrier;
+mod dropped;
 mod events;
 mod keys;
 mod origin;
 mod users;
+mod values;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -17,8 +19,8 @@ use bitshelf::{Db, Key, Options, Transaction, View};
 
 use self::carrier::Carrier;
 use self::keys::Survey;
-use self::origin::Origins;
 use self::users::Translation;
+use crate::store::origins::Sources;
 use crate::store::{Settings, upkeep};
 use crate::{Error, IdMode, Result, Setup, id};
 
@@ -27,8 +29,8 @@ const SOURCE_CACHE_BYTES: u64 = 16 << 20;
 
 /// Adds the events, segments, values and other keys of users of some databases to another.
 ///
-/// Users are matched by id, and joined ids stay joined. Bits are added, and values add up. Merging
-/// a source again counts nothing twice: its values replace those that it gave before.
+/// Users are matched by id, and joined ids stay joined. Merging a source again counts nothing twice:
+/// its present state replaces what it gave before.
 ///
 /// ```
 /// use bitshelf_analytics::{Merge, Tracker, User, jiff::civil::date};
@@ -51,7 +53,7 @@ pub struct Merge {
     /// What to do with keys whose offsets are not known to be users. Without it, they are refused.
     pub raw_keys: Option<RawKeys>,
     /// How to take a source that was copied from the same database as an earlier one, and has
-    /// gone another way since. Without it, such a source is refused if it has counts, sums or values.
+    /// gone another way since. Without it, such a source is refused if a number depends on it.
     pub copies: Option<Copies>,
     /// The bytes to use besides the database's own budget; 128 MiB by default.
     pub memory: usize,
@@ -102,6 +104,10 @@ pub struct MergeSummary {
     pub shared_ids: u64,
     /// Days of events that a source had dropped before they were merged. They count as dropped here.
     pub dropped_days: u64,
+    /// Users who were forgotten here, because a source has forgotten them.
+    pub erased_users: u64,
+    /// Users of the sources whose earlier data was left out, because they have been forgotten here.
+    pub forgotten_users: u64,
     /// How many keys were left out; see [`RawKeys`].
     pub skipped_keys: u64,
     /// The first few of those.
@@ -137,7 +143,7 @@ impl Default for Merge {
 /// What one merge gathers from source to source.
 struct Run<'a> {
     merge: &'a Merge,
-    origins: Origins,
+    sources: Sources,
     events: BTreeSet<String>,
     /// The segment values given so far, each with the place of its source.
     folders: Vec<(String, PathBuf)>,
@@ -156,7 +162,7 @@ impl Merge {
             let allotted = tx.allotted()?;
             let mut run = Run {
                 merge: self,
-                origins: Origins::load(tx)?,
+                sources: Sources::load(tx)?,
                 events: BTreeSet::new(),
                 folders: Vec::new(),
                 summary: MergeSummary::default(),
@@ -186,43 +192,44 @@ impl Run<'_> {
         survey.check_raw_keys(self.merge.raw_keys)?;
         let settings = agree_on_settings(tx, source, &survey)?;
         let place = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let mut origin =
-            (self.origins).recognise(tx, source, &place, &survey, self.merge.copies)?;
-        crate::forget::adopt_erasures(tx, source)?;
-        let (translation, shared_ids) = match survey.ids {
-            Some(IdMode::Mapped) => Translation::learn(tx, source, self.merge.memory)?,
-            _ => (Translation::Identity, 0),
-        };
+        let (adds_values, copies) = (survey.adds_values, self.merge.copies);
+        let mut found =
+            origin::recognise(tx, &mut self.sources, (source, &place), adds_values, copies)?;
+        // Shares are found by the numbers of the sources that have a record.
+        self.sources.save(tx, found.number)?;
+        self.summary.erased_users += crate::forget::adopt_erasures(tx, source)?;
+        let is_mapped = survey.ids == Some(IdMode::Mapped);
+        let (translation, shared_ids) =
+            Translation::learn(tx, source, is_mapped, self.merge.memory)?;
         let mut carrier = Carrier {
             segment: self.segment(tx, &settings, &place)?,
             batch_len: (self.merge.memory / 256).clamp(16, 1 << 20),
-            origin: origin.number,
+            number: found.number,
+            record: self.sources.0[found.number].clone(),
             keys: 0,
             source,
             settings: &settings,
-            translation: &translation,
+            translation,
         };
         for event in &survey.events {
-            let seen = origin.seen.of(event);
-            self.summary.dropped_days += events::carry(tx, &mut carrier, event, seen)?;
+            self.summary.dropped_days +=
+                events::carry(tx, &mut carrier, event, found.seen.of(event))?;
         }
-        let origins = self.origins.count();
         keys::carry(
             tx,
             &mut carrier,
             &survey,
             self.merge.raw_keys,
-            origins,
             &mut self.summary,
         )?;
 
         self.summary.sources += 1;
-        self.summary.known_sources += u64::from(origin.is_known);
+        self.summary.known_sources += u64::from(found.is_known);
         self.summary.keys += carrier.keys;
         self.summary.shared_ids += shared_ids;
+        self.summary.forgotten_users += carrier.translation.finish(tx)?;
         self.events.extend(survey.events);
-        translation.finish(tx)?;
-        self.origins.save(tx, &origin)
+        found.save(tx)
     }
 
     /// The key of the segment that the users of the source at `place` go into, if there is one.

@@ -1,8 +1,9 @@
-//! What this database remembers of each source, by which it knows that source again.
+//! Recognises a source that has been merged before.
 //!
 //! A source is known by its [lineage](Lineage), wherever it lies, so a backup of it is the same
 //! source. One that has the same past and another present may be a device made from the same image,
-//! or the same device put back from a backup. If that decides a number, the caller has to say.
+//! or the same device put back from a backup. One that lies where another did may have been rebuilt
+//! from its log. If that decides a number, the caller has to say.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,26 +14,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Copies;
 use super::events::SeenEvent;
-use super::keys::Survey;
+use crate::store::origins::{Origin, OwnOrigin, Source, Sources};
+use crate::store::rows::Kept;
 use crate::store::{keys, record};
 use crate::{Error, Result};
 
-/// A source as it was when it was last merged.
-#[derive(Clone, Serialize, Deserialize)]
-struct Record {
-    place: String,
-    version: u64,
-    databases: Vec<(u64, u64)>,
-    epochs: (u64, u32),
-    /// The databases that had been merged into it.
-    includes: Vec<u64>,
-}
-
-/// All sources, by their numbers.
-pub struct Origins(Vec<Record>);
-
 /// The source that is being merged.
-pub struct Origin {
+pub struct Recognised {
     pub number: usize,
     pub is_known: bool,
     pub seen: Seen,
@@ -42,134 +30,164 @@ pub struct Origin {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Seen(BTreeMap<u64, SeenEvent>);
 
-fn record_key(number: usize) -> Key {
-    keys::hidden("origin:", number)
-}
-
 fn seen_key(number: usize) -> Key {
     keys::hidden("seen:", number)
 }
 
-impl Record {
-    fn lineage(&self) -> Lineage {
-        Lineage {
-            version: self.version,
-            databases: self.databases.clone(),
-            epochs: self.epochs,
-        }
-    }
-
-    fn ids(&self) -> impl Iterator<Item = u64> {
-        self.databases.iter().map(|(id, _)| *id)
-    }
-
-    /// Whether one has been merged into the other, or a third into both.
-    fn overlaps(&self, other: &Record) -> bool {
-        let holds = |a: &Record, b: &Record| b.ids().any(|id| a.includes.contains(&id));
-        holds(self, other)
-            || holds(other, self)
-            || other.includes.iter().any(|id| self.includes.contains(id))
-    }
-
-    fn of(view: &View, place: String) -> Result<Record> {
-        let Lineage {
-            version,
-            databases,
-            epochs,
-        } = view.lineage()?;
-        let merged = Origins::load(view)?.0;
-        let includes = merged
-            .iter()
-            .flat_map(|it| it.ids().chain(it.includes.clone()));
-        Ok(Record {
-            includes: includes.collect(),
-            place,
-            version,
-            databases,
-            epochs,
-        })
+impl Seen {
+    pub fn of(&mut self, event: &str) -> &mut SeenEvent {
+        self.0.entry(xxh3_64(event.as_bytes())).or_default()
     }
 }
 
-impl Origins {
-    pub fn load(view: &View) -> Result<Origins> {
-        let mut records = Vec::new();
-        while let Some(found) = record::read_json(view, &record_key(records.len()))? {
-            records.push(found);
-        }
-        Ok(Origins(records))
+impl Recognised {
+    pub fn save(&self, tx: &mut Transaction) -> Result<()> {
+        record::write_json(tx, &seen_key(self.number), &self.seen)
     }
+}
 
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
+/// Finds the source among the earlier ones, or gives it the next number. `adds_values` says whether it
+/// has keys of values that add up.
+pub fn recognise(
+    view: &View,
+    sources: &mut Sources,
+    (source, place): (&View, &Path),
+    adds_values: bool,
+    copies: Option<Copies>,
+) -> Result<Recognised> {
+    let (mut record, own) = (describe(source, place)?, Origin::load_own(view)?);
+    let theirs = origin_of(source)?;
+    // Rows know their origin, so they may arrive by two ways. These numbers do not.
+    let has_bare_totals = adds_values || theirs.as_ref().is_some_and(|it| it.is_inherited);
+    let origin = theirs.as_ref().map(|theirs| theirs.origin);
+    let is_copy_of_this = origin.is_some() && origin == own.as_ref().map(|own| own.origin);
 
-    /// Finds the source among the earlier ones, or gives it the next number.
-    pub fn recognise(
-        &mut self,
-        view: &View,
-        source: &View,
-        place: &Path,
-        survey: &Survey,
-        copies: Option<Copies>,
-    ) -> Result<Origin> {
-        let record = Record::of(source, place.display().to_string())?;
-        let known = match (self.nearest(source, &record)?, copies) {
-            (Some((number, true)), _) | (Some((number, _)), Some(Copies::Same)) => Some(number),
-            // Bits are the same however often they are added, and values are not.
-            (Some(_), None) if survey.has_values => return Err(copied()),
-            _ => None,
-        };
-        let number = known.unwrap_or(self.0.len());
-        let origin = Origin {
-            seen: record::read_json(view, &seen_key(number))?.unwrap_or_default(),
-            is_known: known.is_some(),
-            number,
-        };
-        if survey.has_values && copies != Some(Copies::Separate) {
-            self.check_counted_once(view, &record, &origin)?;
+    let relative = nearest(sources, source, &record)?;
+    let twin = origin.and_then(|origin| {
+        let is_twin = |it: &Source| it.origin == origin;
+        let is_in_place =
+            |it: &Source| it.place == record.place && (it.has_origin || has_bare_totals);
+        let by_origin = sources.0.iter().rposition(is_twin);
+        by_origin.or_else(|| sources.0.iter().rposition(is_in_place))
+    });
+    let known = match (relative, copies) {
+        (Some((number, true)), _) => Some(number),
+        (_, Some(Copies::Same)) => relative.map(|(number, _)| number).or(twin),
+        (_, None)
+            if twin.is_some() || is_copy_of_this || (relative.is_some() && has_bare_totals) =>
+        {
+            return Err(copied());
         }
-        match self.0.get_mut(origin.number) {
-            Some(earlier) => *earlier = record,
-            None => self.0.push(record),
-        }
-        Ok(origin)
+        _ => None,
+    };
+    if let Some(earlier) = known.map(|number| &sources.0[number]) {
+        let has_gone_back = !matches!(relative, Some((_, true)));
+        (record.origin, record.has_origin) = (earlier.origin, earlier.has_origin);
+        record.generation = earlier.generation.saturating_add(has_gone_back.into());
     }
-
-    pub fn save(&self, tx: &mut Transaction, origin: &Origin) -> Result<()> {
-        record::write_json(tx, &record_key(origin.number), &self.0[origin.number])?;
-        record::write_json(tx, &seen_key(origin.number), &origin.seen)
-    }
-
-    /// The relative that a source is most likely to be, and whether it surely is.
-    fn nearest(&self, source: &View, record: &Record) -> Result<Option<(usize, bool)>> {
-        let (lineage, mut ranked) = (record.lineage(), Vec::new());
-        for (number, earlier) in self.0.iter().enumerate() {
-            if lineage.is_related_to(&earlier.lineage()) {
-                // Before format 3 there were no epochs, and only its place told one from its clones.
-                let is_in_place = earlier.place == record.place;
-                let can_tell = earlier.epochs.0 > 0 || is_in_place;
-                let is_sure = can_tell && source.continues(&earlier.lineage())?;
-                ranked.push((is_sure, is_in_place, number));
-            }
+    let number = known.unwrap_or(sources.0.len());
+    if let Some(theirs) = theirs.filter(|_| !record.has_origin) {
+        let mut others = sources
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(other, _)| *other != number);
+        let is_taken = others.any(|(_, other)| other.origin == theirs.origin)
+            || (is_copy_of_this && copies != Some(Copies::Same));
+        // The shares that an older format kept of a known source are under the origin that it has here.
+        if !(is_taken || (theirs.is_inherited && known.is_some())) {
+            record.origin = theirs.origin;
         }
-        Ok(ranked
-            .into_iter()
-            .max()
-            .map(|(is_sure, _, number)| (number, is_sure)))
+        record.has_origin = true;
     }
+    if has_bare_totals && copies != Some(Copies::Separate) {
+        check_counted_once(view, sources, &record, known)?;
+    }
+    sources
+        .0
+        .splice(number..known.map_or(number, |it| it + 1), [record]);
+    Ok(Recognised {
+        seen: record::read_json(view, &seen_key(number))?.unwrap_or_default(),
+        is_known: known.is_some(),
+        number,
+    })
+}
 
-    /// Refuses a source whose rows may be here already by another way: as this database's own, or
-    /// through a third.
-    fn check_counted_once(&self, view: &View, source: &Record, origin: &Origin) -> Result<()> {
-        let own = view.lineage()?;
-        let includes_this = (own.databases.iter()).any(|(id, _)| source.includes.contains(id));
-        let is_copy_of_this = !origin.is_known && own.is_related_to(&source.lineage());
-        let mut others = (self.0.iter().enumerate()).filter(|(it, _)| *it != origin.number);
-        match includes_this || is_copy_of_this || others.any(|(_, other)| other.overlaps(source)) {
-            true => Err(copied()),
-            false => Ok(()),
+/// The origin that a database gives its own rows, if it has any.
+fn origin_of(view: &View) -> Result<Option<OwnOrigin>> {
+    match Origin::load_own(view)? {
+        None if Kept::is_any_inherited(view)? => Ok(Some(OwnOrigin {
+            origin: Origin::inherited(&view.lineage()?),
+            is_inherited: true,
+        })),
+        own => Ok(own),
+    }
+}
+
+fn describe(view: &View, place: &Path) -> Result<Source> {
+    let Lineage {
+        version,
+        databases,
+        epochs,
+    } = view.lineage()?;
+    let merged = Sources::load(view)?.0;
+    let includes = merged
+        .iter()
+        .flat_map(|it| ids(it).chain(it.includes.clone()));
+    Ok(Source {
+        includes: includes.collect(),
+        place: place.display().to_string(),
+        origin: Origin::random(),
+        has_origin: false,
+        generation: 0,
+        version,
+        databases,
+        epochs,
+    })
+}
+
+fn ids(source: &Source) -> impl Iterator<Item = u64> {
+    source.databases.iter().map(|(id, _)| *id)
+}
+
+/// The relative that a source is most likely to be, and whether it surely is.
+fn nearest(sources: &Sources, source: &View, record: &Source) -> Result<Option<(usize, bool)>> {
+    let (lineage, mut ranked) = (record.lineage(), Vec::new());
+    for (number, earlier) in sources.0.iter().enumerate() {
+        if lineage.is_related_to(&earlier.lineage()) {
+            // Before format 3 there were no epochs, and only its place told one from its clones.
+            let is_in_place = earlier.place == record.place;
+            let can_tell = earlier.epochs.0 > 0 || is_in_place;
+            let is_sure = can_tell && source.continues(&earlier.lineage())?;
+            ranked.push((is_sure, is_in_place, number));
         }
+    }
+    Ok(ranked
+        .into_iter()
+        .max()
+        .map(|(is_sure, _, number)| (number, is_sure)))
+}
+
+/// Refuses a source whose totals may be here already by another way: as this database's own, or
+/// through a third.
+fn check_counted_once(
+    view: &View,
+    sources: &Sources,
+    source: &Source,
+    known: Option<usize>,
+) -> Result<()> {
+    let own = view.lineage()?;
+    let includes_this = (own.databases.iter()).any(|(id, _)| source.includes.contains(id));
+    let is_copy_of_this = known.is_none() && own.is_related_to(&source.lineage());
+    let holds = |a: &Source, b: &Source| ids(b).any(|id| a.includes.contains(&id));
+    let overlaps = |other: &Source| {
+        let shares_a_third = other.includes.iter().any(|id| source.includes.contains(id));
+        holds(source, other) || holds(other, source) || shares_a_third
+    };
+    let mut others = (sources.0.iter().enumerate()).filter(|(number, _)| Some(*number) != known);
+    match includes_this || is_copy_of_this || others.any(|(_, other)| overlaps(other)) {
+        true => Err(copied()),
+        false => Ok(()),
     }
 }
 
@@ -177,10 +195,4 @@ impl Origins {
 fn copied() -> Error {
     let database = String::new();
     Error::Copied { database }
-}
-
-impl Seen {
-    pub fn of(&mut self, event: &str) -> &mut SeenEvent {
-        self.0.entry(xxh3_64(event.as_bytes())).or_default()
-    }
 }

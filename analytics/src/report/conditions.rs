@@ -8,7 +8,8 @@ use super::frame::Lookback;
 use super::part::Audience;
 use super::selection::Selection;
 use crate::calendar::Span;
-use crate::store::{History, keys};
+use crate::store::keys;
+use crate::store::rows::amount;
 use crate::{Decimal, Error, Measure, Result};
 
 const FUNCTIONS: [&str; 2] = ["times", "sum"];
@@ -78,35 +79,42 @@ impl Reports<'_> {
             }
         };
         let counted = self.select(unquoted(event))?;
-        let measured = self.measured(&counted, &measure)?;
-        let totals = measured.over(self.frame(reported, self.by, Lookback::Days(0))?.range)?;
-
-        let number: Decimal = condition.number.parse()?;
-        let (floor, exact) = number.units_at(measured.places).unwrap_or_default();
-        // A number with more places than the totals lies between two of them.
-        let passing = match (condition.relation, exact) {
-            (Relation::Less, true) => i128::MIN..=floor - 1,
-            (Relation::Less | Relation::AtMost, _) => i128::MIN..=floor,
-            (Relation::AtLeast, true) => floor..=i128::MAX,
-            (Relation::AtLeast | Relation::Greater, _) => floor + 1..=i128::MAX,
-            (Relation::Equal | Relation::Unequal, _) => floor + i128::from(!exact)..=floor,
-        };
-        let (low, high) = (*passing.start(), *passing.end());
-        let inside = totals.within(passing.clone());
-        let outside = totals.within(..low) | totals.within(high.saturating_add(1)..);
-        let (chosen, others) = match condition.relation {
-            Relation::Unequal => (outside, inside),
-            _ => (inside, outside),
-        };
-        if passing.contains(&0) == (condition.relation == Relation::Unequal) {
-            return Ok(chosen);
+        let range = self.frame(reported, self.by, Lookback::Days(0))?.range;
+        let (number, relation): (Decimal, _) = (condition.number.parse()?, condition.relation);
+        // Those without a total have 0. If that passes, the users who fail are the ones to find.
+        let passes_zero =
+            amount::passing(relation, number, 0).contains(&0) != (relation == Relation::Unequal);
+        let mut found = Vec::new();
+        for shard in counted.shards() {
+            let measured = self.measured(counted.in_shard(shard), &measure)?;
+            let (totals, passing) = (
+                measured.over(range)?,
+                amount::passing(relation, number, measured.places),
+            );
+            let users = match passing.contains(&0) {
+                true => {
+                    totals.within(..*passing.start())
+                        | totals.within(passing.end().saturating_add(1)..)
+                }
+                false => totals.within(passing),
+            };
+            found.push(self.whole_offsets(shard.as_deref(), users)?);
         }
-        // Those without a total pass too, and only the report's own users can matter.
+        if !passes_zero {
+            return Ok(keys::union(found));
+        }
+        // Only the report's own users can matter.
         let mut everyone = Vec::new();
-        for history in reported.iter().flat_map(|events| events.histories()) {
-            everyone.extend(History::load(self.view, &history.event)?.cover(Span::SUPPORTED)?);
+        for (events, shard) in reported
+            .iter()
+            .flat_map(|it| it.shards().map(move |shard| (it, shard)))
+        {
+            for history in &events.in_shard(shard).0 {
+                let users = keys::union(history.unnarrowed_cover(Span::SUPPORTED)?);
+                everyone.push(self.whole_offsets(shard.as_deref(), users)?);
+            }
         }
-        Ok(keys::union(everyone) - others)
+        Ok(keys::union(everyone) - keys::union(found))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bitshelf::Expr;
 
 use super::frame::Frame;
-use super::part::{Part, add_up, positions};
+use super::part::{Part, add_up};
 use super::selection::Selection;
 use super::{Reports, Users};
 use crate::Result;
@@ -100,24 +100,8 @@ impl Reports<'_> {
     /// At each index, the users of the audience who are in that many of `days`.
     fn histogram(&self, part: &Part, days: Vec<Expr>) -> Result<Vec<u64>> {
         self.view.check_cancelled()?;
-        let narrowed = days.iter().map(|day| part.narrow(day.clone()));
-        if let Some(narrowed) = narrowed.collect::<Option<Vec<Expr>>>() {
-            return Ok(self.view.histogram(&narrowed)?);
-        }
-        let inputs = days.len();
-        part.tally(
-            self.view,
-            days,
-            inputs + 1,
-            |counts, active: &mut Vec<u32>, block, counted| {
-                active.clear();
-                active.resize(block.words() * 64, 0);
-                for input in 0..inputs {
-                    positions(block.input(input)).for_each(|user| active[user] += 1);
-                }
-                positions(counted).for_each(|user| counts[active[user] as usize] += 1);
-            },
-        )
+        let narrowed = Vec::from_iter(days.into_iter().map(|day| part.narrow(day)));
+        Ok(self.view.histogram(&narrowed)?)
     }
 }
 

@@ -20,6 +20,7 @@ mod selector;
 mod shards;
 mod spelling;
 mod streaks;
+mod term;
 mod totals;
 mod user;
 mod users;
@@ -35,6 +36,7 @@ use parking_lot::Mutex;
 use crate::calendar::{Day, Span};
 use crate::error::check_limit;
 use crate::store::Settings;
+use crate::store::rows::EventRows;
 use crate::{Error, Measure, Period, Result};
 
 pub use active::Active;
@@ -47,8 +49,8 @@ pub use lifecycle::{Lifecycle, Stage};
 pub use outline::Outline;
 pub(crate) use part::add_up;
 pub use retention::{Cohort, CohortRule, Retention, RetentionCell, RetentionOptions};
-pub use selector::split_events;
 pub use shards::Shards;
+pub use term::split_events;
 pub use totals::Total;
 pub use user::{Streak, UserActivity};
 pub use users::Users;
@@ -62,6 +64,7 @@ pub use users::Users;
 /// |---|---|
 /// | `login\|purchase`, `*`, `checkout_*` | Any of them |
 /// | `purchase[country=DE,AT]` | Its rows with one of these values in a property |
+/// | `purchase[amount>100][page=/docs/*][device!=web]` | Its rows that meet all of these |
 /// | `login:stat:%Y%m%d` | Keys that were written in other ways, by a `strftime` pattern |
 /// | `login:stat:%Y%m%d:{shard}` | Such keys, split by user; see [`Shards`] |
 ///
@@ -104,6 +107,8 @@ struct Shared {
     /// Set if the view holds only some of the users: the outline of all their databases.
     whole: Option<Arc<Outline>>,
     selections: Mutex<HashMap<String, Arc<selection::Selection>>>,
+    /// By event.
+    rows: Mutex<HashMap<String, Arc<EventRows>>>,
     /// Whether a split by a column narrows an event, by event and column.
     splits: Mutex<HashMap<(String, String), bool>>,
     /// The last day, up to today, on which any event has users.
@@ -130,6 +135,7 @@ impl<'a> Reports<'a> {
                 settings,
                 whole,
                 selections: Mutex::default(),
+                rows: Mutex::default(),
                 splits: Mutex::default(),
                 last_day: OnceLock::new(),
             }),

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use bitshelf::{Glob, KeyKind, Space, View};
 use serde::{Deserialize, Serialize};
 
-use super::properties::stored_values;
 use crate::Result;
 use crate::calendar::Day;
-use crate::store::details::Details;
-use crate::store::keys;
+use crate::store::rows::EventRows;
+use crate::store::{History, keys};
 
 /// The events, days, segments and values of properties that some databases have, without their
 /// users. It settles a report's range and rows alike in each. See [`Partial`](crate::Partial).
@@ -35,10 +34,10 @@ impl Outline {
             events.entry(event.into()).or_default().days.insert(day);
         })?;
         for (name, event) in &mut events {
-            let details = Details::load(view, name)?;
-            let columns = details.families().flat_map(|family| &family.property);
-            for column in BTreeSet::from_iter(columns) {
-                let values = stored_values(view, name, column)?;
+            let history = History::load(view, name)?;
+            let rows = EventRows::load(view, &history)?;
+            for column in rows.kept.iter().flat_map(|kept| kept.properties.keys()) {
+                let values = rows.values(&history, column, usize::MAX)?;
                 event.values.insert(column.clone(), values);
             }
         }

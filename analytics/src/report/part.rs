@@ -6,11 +6,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{AddAssign, RangeInclusive};
 
-use bitshelf::{Block, Expr, View, words};
+use bitshelf::{Block, Expr, Values, View};
 use roaring::RoaringTreemap;
 
 use super::selection::{Events, Selection};
 use super::{Reports, Shards};
+use crate::store::rows::Who;
 use crate::{Error, Result};
 
 static EVERYONE: [u64; 1024] = [!0; 1024];
@@ -27,14 +28,6 @@ pub(super) struct Audience {
 pub(super) struct Part {
     shard: Option<String>,
     audience: Audience,
-    /// In a shard this takes the place of `audience`, whose keys number users in another way.
-    members: Option<Members>,
-}
-
-struct Members {
-    bits: RoaringTreemap,
-    /// Whether `bits` are those who count, or those who do not.
-    are_counted: bool,
 }
 
 impl Audience {
@@ -72,26 +65,69 @@ impl Reports<'_> {
         let shards = selections.iter().flat_map(|events| events.shards());
         let shards: BTreeSet<&Option<String>> = shards.collect();
         let is_sharded = shards.iter().any(|shard| shard.is_some());
-        let part = |shard: &Option<String>, audience, members| Part {
+        let part = |shard: &Option<String>, audience| Part {
             shard: shard.clone(),
             audience,
-            members,
         };
         let audience = self.audience_of(selections)?;
         let Some((chosen, are_counted)) = audience.as_one().filter(|_| is_sharded) else {
-            let whole = |shard| part(shard, audience.clone(), None);
-            return Ok(shards.into_iter().map(whole).collect());
+            return Ok(shards
+                .into_iter()
+                .map(|shard| part(shard, audience.clone()))
+                .collect());
         };
+        // The audience's keys number users as the application does, and each shard in its own way.
         let rule = self.shards.ok_or(Error::NoShardRule)?;
         let mut bits = split(self.view, chosen, rule)?;
         let narrowed = |shard: &Option<String>| {
             let number = rule.number(shard.as_deref().unwrap_or_default())?;
-            let bits = bits.remove(&number).unwrap_or_default();
-            let members = Some(Members { bits, are_counted });
-            Ok(part(shard, Audience::default(), members))
+            let bits = Some(as_input(
+                self.view,
+                bits.remove(&number).unwrap_or_default(),
+            )?);
+            let (only, except) = if are_counted {
+                (bits, None)
+            } else {
+                (None, bits)
+            };
+            Ok(part(shard, Audience { only, except }))
         };
         shards.into_iter().map(narrowed).collect()
     }
+
+    /// The offset, as the application numbers its users, of a bit of a shard or of keys without one.
+    pub(super) fn whole_offset(&self, shard: Option<&str>, bit: u64) -> Result<u64> {
+        let Some(shard) = shard else { return Ok(bit) };
+        let rule = self.shards.ok_or(Error::NoShardRule)?;
+        rule.join(rule.number(shard)?, bit)
+    }
+
+    /// [`whole_offset`](Self::whole_offset) for a set of users.
+    pub(super) fn whole_offsets(&self, shard: Option<&str>, bits: Expr) -> Result<Expr> {
+        if shard.is_none() {
+            return Ok(bits);
+        }
+        let offsets = self
+            .view
+            .iter(bits)?
+            .map(|bit| self.whole_offset(shard, bit?));
+        as_input(self.view, offsets.collect::<Result<_>>()?)
+    }
+}
+
+fn as_input(view: &View, offsets: RoaringTreemap) -> Result<Expr> {
+    const SPAN: u64 = 1 << 22;
+    let mut starts = Vec::new();
+    for start in offsets.iter().map(|offset| offset / SPAN * SPAN) {
+        starts.extend((starts.last() != Some(&start)).then_some(start));
+    }
+    let spans = Vec::from_iter(starts.into_iter().map(|start| start..=start + (SPAN - 1)));
+    Ok(view.computed_offsets(None, &spans, move |span, out| {
+        let mut listed = offsets.iter();
+        listed.advance_to(*span.start());
+        out.extend(listed.take_while(|offset| offset <= span.end()));
+        Ok(())
+    })?)
 }
 
 /// The bits that the offsets of `users` have in each shard.
@@ -128,33 +164,40 @@ impl Part {
         selection.in_shard(&self.shard)
     }
 
-    /// Those of `users` who are in the audience, if an expression can say that.
-    pub fn narrow(&self, users: Expr) -> Option<Expr> {
-        self.members.is_none().then(|| self.audience.narrow(users))
+    /// Those of `users` who are in the audience.
+    pub fn narrow(&self, users: Expr) -> Expr {
+        self.audience.narrow(users)
+    }
+
+    /// The values of those who are in the audience.
+    pub fn narrow_values(&self, values: Values) -> Values {
+        match (&self.audience.only, &self.audience.except) {
+            (None, None) => values,
+            (Some(only), None) => values.only(only),
+            // As a mask on the values, a range may be of any size.
+            _ => values.only(self.narrow(Expr::range(..))),
+        }
+    }
+
+    /// Whose rows it counts without looking at their users. Guests are nobody, so only a choice of
+    /// users that names those to leave out takes them.
+    pub fn counts_all_of(&self) -> &'static [Who] {
+        match (&self.audience.only, &self.audience.except) {
+            (None, None) => &Who::BOTH,
+            (None, Some(_)) => &[Who::Guests],
+            (Some(_), _) => &[],
+        }
     }
 
     /// How many of `users` are in the audience.
     pub fn count(&self, view: &View, users: Expr) -> Result<u64> {
         view.check_cancelled()?;
-        if let Some(users) = self.narrow(users.clone()) {
-            return Ok(view.count(users)?);
-        }
-        let counts = self.tally(
-            view,
-            vec![users],
-            1,
-            |counts, (): &mut (), block, counted| {
-                words::intersections(&[block.input(0)], &[counted], counts);
-            },
-        )?;
-        Ok(counts[0])
+        Ok(view.count(self.narrow(users))?)
     }
 
     /// Whether a bit of `users` is set, and is in the audience.
     pub fn holds(&self, view: &View, users: Expr, bit: u64) -> Result<bool> {
-        let is_member = |members: &Members| members.bits.contains(bit) == members.are_counted;
-        let found = view.count_range(self.audience.narrow(users), bit..=bit)?;
-        Ok(found > 0 && self.members.as_ref().is_none_or(is_member))
+        Ok(view.count_range(self.narrow(users), bit..=bit)? > 0)
     }
 
     /// Scans `inputs` and adds up `length` counters. `visit` is given its thread's counters and
@@ -201,12 +244,11 @@ impl Part {
                 return;
             }
             mask.clear();
-            let counted = match (&self.members, are_counted) {
-                (Some(members), _) => members.mask(block, own, mask),
-                (None, None) => &EVERYONE[..block.words()],
-                (None, Some(true)) if block.is_empty(own) => return,
-                (None, Some(true)) => block.input(own),
-                (None, Some(false)) => {
+            let counted = match are_counted {
+                None => &EVERYONE[..block.words()],
+                Some(true) if block.is_empty(own) => return,
+                Some(true) => block.input(own),
+                Some(false) => {
                     mask.extend(block.input(own).iter().map(|word| !word));
                     mask
                 }
@@ -215,22 +257,6 @@ impl Part {
         })?;
         view.check_cancelled()?;
         Ok(threads.into_iter().map(|(state, _)| state).collect())
-    }
-}
-
-impl Members {
-    /// Of the positions that any of the block's `inputs` holds, those that count.
-    fn mask<'a>(&self, block: &Block, inputs: usize, mask: &'a mut Vec<u64>) -> &'a [u64] {
-        mask.resize(block.words(), 0);
-        (0..inputs).for_each(|input| unite(mask, block.input(input)));
-        for (index, word) in mask.iter_mut().enumerate() {
-            for bit in positions(&[*word]) {
-                if self.bits.contains(block.offset(index * 64 + bit)) != self.are_counted {
-                    *word &= !(1 << bit);
-                }
-            }
-        }
-        mask
     }
 }
 

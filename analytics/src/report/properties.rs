@@ -1,92 +1,149 @@
-//! Narrows events to the rows that have some values in their properties.
+//! Narrows events to the rows that pass a filter, or that have one value of a split.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use bitshelf::View;
+use bitshelf::PerUser;
 
+use super::Reports;
 use super::audience::MOST_VALUES;
 use super::spelling::nearest;
-use super::{Reports, check_limit};
+use super::term::Written;
+use crate::error::check_limit;
 use crate::id::NO_VALUE;
 use crate::store::History;
-use crate::store::details::{Details, Family, Series, not_kept};
+use crate::store::rows::{Condition, EventRows, Filter, Narrowed, Test, Text};
 use crate::{Error, Result};
 
-/// A column, and the values that rows may have in it.
-pub(super) type Filter<'a> = (&'a str, Vec<&'a str>);
-
-/// The value as it is stored.
-fn stored(value: &str) -> &str {
-    if value == NO_VALUE { "" } else { value }
-}
+/// A filter with lists of values becomes at most this many filters with one value each.
+const MOST_COMBINATIONS: usize = 16;
 
 impl Reports<'_> {
-    /// Hands `take` the histories that hold the rows of an event which pass `filters`, and this report's split.
+    /// The rows of an event. All reports on this view share them.
+    pub(super) fn rows_of(&self, history: &History) -> Result<Arc<EventRows>> {
+        if let Some(known) = self.shared.rows.lock().get(&history.event) {
+            return Ok(known.clone());
+        }
+        let rows = EventRows::load(self.view, history)?;
+        self.shared
+            .rows
+            .lock()
+            .insert(history.event.clone(), rows.clone());
+        Ok(rows)
+    }
+
+    /// What the keys of this database's events hold for each user.
+    pub(super) fn per_user(&self) -> PerUser {
+        PerUser::bit(self.settings().ids)
+    }
+
+    /// The filter that some conditions stand for in these events. `city=Washington, DC` is one value if
+    /// a row has it, and otherwise two.
+    pub(super) fn filter_of(&self, events: &[History], written: &[Written]) -> Result<Filter> {
+        let mut conditions = Vec::new();
+        for Written { condition, as_one } in written {
+            let mut condition = condition.clone();
+            if let Some(one) = as_one
+                && (one.contains(", ") || self.unknown_value(events, &condition)?.is_some())
+                && self.has_value(events, &condition.column, one)?
+                && let Test::Among(texts) | Test::Outside(texts) = &mut condition.test
+            {
+                *texts = vec![Text::Exact(one.clone())];
+            }
+            conditions.push(condition);
+        }
+        conditions.sort();
+        Ok(Filter(conditions))
+    }
+
+    /// Hands `take` the histories that hold the rows of an event which pass `filter` and this report's split.
     pub(super) fn narrow_rows(
         &self,
         whole: History,
-        filters: &[Filter],
+        filter: &Filter,
         mut take: impl FnMut(History) -> Result<()>,
     ) -> Result<()> {
-        let mut filters = filters.to_vec();
+        let mut filter = filter.clone();
         if let Some((column, value)) = &self.property
-            && self.splits(&whole.event, column)?
+            && self.splits(&whole, column)?
         {
-            filters.push((column, vec![value]));
+            let value = if value == NO_VALUE { "" } else { value };
+            filter.0.push(Condition::equals(column, value));
         }
         // An event that only other parts have has no rows here to narrow.
-        if filters.is_empty() || !whole.exists() {
+        if filter.0.is_empty() || !whole.exists() {
             return take(whole);
         }
-        let details = Details::load(self.view, &whole.event)?;
-        let family = family_for(
-            &details,
-            &whole.event,
-            filters.iter().map(|(column, _)| *column),
-        )?;
-        let place = |column: &str| {
-            family
-                .property
-                .iter()
-                .position(|own| own == column)
-                .unwrap_or(0)
-        };
-        let mut all = match &filters[..] {
-            // Listing all values for each of a split's would take their number squared.
-            [(_, wanted)] if family.property.len() == 1 => wanted
-                .iter()
-                .map(|it| vec![stored(it).to_owned()])
-                .collect(),
-            _ => Series::values(self.view, &whole.event, &family)?,
-        };
-        all.retain(|values| {
-            let mut each = filters.iter();
-            each.all(|(column, wanted)| wanted.iter().any(|it| stored(it) == values[place(column)]))
-        });
-        if all.is_empty() {
-            // No row passes. A series without values has no keys, but still has the event's range.
-            all.push(Vec::new());
-        }
-        all.into_iter().try_for_each(|values| {
-            let reader = details.reader(self.view, &whole, family.clone(), values)?;
-            take(whole.narrowed_to(reader))
+        let rows = self.rows_of(&whole)?;
+        one_value_each(filter).into_iter().try_for_each(|filter| {
+            take(whole.narrowed_to(Narrowed::new(rows.clone(), filter, self.per_user())?))
         })
     }
 
     /// Refuses a value that none of `events` has, which is most likely a typing error.
-    pub(super) fn check_values(&self, events: &[String], filters: &[Filter]) -> Result<()> {
-        for (column, wanted) in filters.iter().filter(|_| !events.is_empty()) {
-            let known = self.values_of(events, column)?;
-            let is_unknown = |value: &&&str| !stored(value).is_empty() && !known.contains(**value);
-            if let Some(value) = wanted.iter().find(is_unknown) {
+    pub(super) fn check_values(&self, events: &[History], filter: &Filter) -> Result<()> {
+        for condition in filter
+            .0
+            .iter()
+            .filter(|it| matches!(it.test, Test::Among(_)))
+        {
+            if let Some(value) = self.unknown_value(events, condition)? {
                 return Err(Error::UnknownValue {
-                    column: (*column).to_owned(),
-                    value: (*value).to_owned(),
-                    nearest: nearest(value, known),
+                    nearest: nearest(
+                        value,
+                        self.values_of(events, &condition.column, MOST_VALUES)?,
+                    ),
+                    column: condition.column.clone(),
+                    value: value.to_owned(),
                 });
             }
         }
         Ok(())
+    }
+
+    fn unknown_value<'c>(
+        &self,
+        events: &[History],
+        condition: &'c Condition,
+    ) -> Result<Option<&'c str>> {
+        let (Test::Among(texts) | Test::Outside(texts)) = &condition.test else {
+            return Ok(None);
+        };
+        for history in events {
+            let rows = self.rows_of(history)?;
+            if rows
+                .kept
+                .as_ref()
+                .is_some_and(|kept| condition.is_on_amount(kept))
+            {
+                return Ok(None);
+            }
+        }
+        // A part without these events cannot tell a property from an amount.
+        let is_here = events.iter().any(History::exists);
+        for value in texts
+            .iter()
+            .filter_map(Text::exact)
+            .filter(|it| !it.is_empty() && is_here)
+        {
+            if !self.has_value(events, &condition.column, value)? {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_value(&self, events: &[History], column: &str, value: &str) -> Result<bool> {
+        for history in events {
+            let has_it = match self.whole() {
+                Some(whole) => whole.values(&history.event, column).any(|it| it == value),
+                None => self.rows_of(history)?.has_value(history, column, value)?,
+            };
+            if has_it {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Each value that `column` has as a property of the events that `selectors` name, with these
@@ -96,25 +153,23 @@ impl Reports<'_> {
         selectors: &[impl AsRef<str>],
         column: &str,
     ) -> Result<Vec<(String, Self)>> {
-        let mut events = Vec::new();
+        let mut values = BTreeSet::new();
         for selector in selectors {
-            events.extend(self.event_names(selector.as_ref())?);
+            for history in self.select(selector.as_ref())?.histories() {
+                values.extend(self.values_of(
+                    std::slice::from_ref(history),
+                    column,
+                    MOST_VALUES,
+                )?);
+                check_limit(
+                    "the number of values to split by",
+                    values.len(),
+                    MOST_VALUES,
+                )?;
+            }
         }
-        let mut values = Vec::from_iter(self.values_of(&events, column)?);
-        check_limit(
-            "the number of values to split by",
-            values.len(),
-            MOST_VALUES,
-        )?;
-        if values.first().is_some_and(String::is_empty) {
-            values.rotate_left(1);
-        }
-        let narrowed = |value: String| {
-            let name = if value.is_empty() {
-                NO_VALUE.into()
-            } else {
-                value
-            };
+        let none = values.take("").map(|_| NO_VALUE.to_owned());
+        let narrowed = |name: String| {
             let property = Some((column.to_owned(), name.clone()));
             (
                 name,
@@ -124,30 +179,30 @@ impl Reports<'_> {
                 },
             )
         };
-        Ok(values.into_iter().map(narrowed).collect())
+        Ok(values.into_iter().chain(none).map(narrowed).collect())
     }
 
     /// Whether a split by `column` narrows an event. It leaves alone one that never had a value
     /// there, such as a sign-up in a funnel that is split by the currency of the purchase.
-    fn splits(&self, event: &str, column: &str) -> Result<bool> {
-        let key = (event.to_owned(), column.to_owned());
+    pub(super) fn splits(&self, history: &History, column: &str) -> Result<bool> {
+        let key = (history.event.clone(), column.to_owned());
         if let Some(known) = self.shared.splits.lock().get(&key) {
             return Ok(*known);
         }
         let splits = !self
-            .values_of(std::slice::from_ref(&key.0), column)?
+            .values_of(std::slice::from_ref(history), column, 1)?
             .is_empty();
         self.shared.splits.lock().insert(key, splits);
         Ok(splits)
     }
 
-    /// The stored values of `column` in those of `events` that ever had one.
-    fn values_of(&self, events: &[String], column: &str) -> Result<BTreeSet<String>> {
+    /// The values of `column` in those of `events` that ever had one, or more than `most` of them.
+    fn values_of(&self, events: &[History], column: &str, most: usize) -> Result<BTreeSet<String>> {
         let mut all = BTreeSet::new();
-        for event in events {
+        for history in events {
             let values = match self.whole() {
-                Some(whole) => whole.values(event, column).cloned().collect(),
-                None => stored_values(self.view, event, column)?,
+                Some(whole) => whole.values(&history.event, column).cloned().collect(),
+                None => self.rows_of(history)?.values(history, column, most)?,
             };
             if values.iter().any(|value| !value.is_empty()) {
                 all.extend(values);
@@ -157,41 +212,25 @@ impl Reports<'_> {
     }
 }
 
-/// The values that the rows of an event have in a property. Rows without one have the empty text.
-pub(super) fn stored_values(view: &View, event: &str, column: &str) -> Result<BTreeSet<String>> {
-    let details = Details::load(view, event)?;
-    let Ok(family) = family_for(&details, event, [column].into_iter()) else {
-        return Ok(BTreeSet::new());
-    };
-    let place = family.property.iter().position(|own| own == column);
-    let values = Series::values(view, event, &family)?.into_iter();
-    Ok(values
-        .map(|mut values| values.swap_remove(place.unwrap_or(0)))
-        .collect())
-}
-
-/// The family of users with the fewest columns that include all of `columns`.
-fn family_for<'a>(
-    details: &Details,
-    event: &str,
-    columns: impl Iterator<Item = &'a str>,
-) -> Result<Family> {
-    let property = Vec::from_iter(columns.map(str::to_owned).collect::<BTreeSet<_>>());
-    let fitting = details.families().filter(|family| {
-        family.measure.is_none()
-            && property
+/// Makes `[page=cart,pay]` a filter for each page, by which a funnel on days can tell their rows apart.
+fn one_value_each(filter: Filter) -> Vec<Filter> {
+    let mut filters = vec![Filter::default()];
+    for condition in filter.0 {
+        let tests = match &condition.test {
+            Test::Among(texts) if filters.len() * texts.len() <= MOST_COMBINATIONS => texts
                 .iter()
-                .all(|column| family.property.contains(column))
-    });
-    let fewest = fitting.min_by_key(|family| family.property.len());
-    fewest.cloned().ok_or_else(|| {
-        not_kept(
-            event,
-            &Family {
-                measure: None,
-                property,
-            },
-            None,
-        )
-    })
+                .map(|text| Test::Among(vec![text.clone()]))
+                .collect(),
+            other => vec![other.clone()],
+        };
+        let with = |filter: &Filter, test: &Test| {
+            let (column, test) = (condition.column.clone(), test.clone());
+            Filter([&filter.0[..], &[Condition { column, test }]].concat())
+        };
+        let each = filters
+            .iter()
+            .flat_map(|filter| tests.iter().map(move |test| (filter, test)));
+        filters = each.map(|(filter, test)| with(filter, test)).collect();
+    }
+    filters
 }

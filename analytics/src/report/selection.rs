@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use bitshelf::{Expr, Key};
+use bitshelf::Expr;
 
 use crate::calendar::{Day, Span};
-use crate::store::details::Series;
+use crate::store::rows::Filter;
 use crate::store::{History, keys};
 use crate::{Error, Result};
 
-/// A history's shard, its event, and the series that it is narrowed to.
-pub(super) type Place = (Option<String>, String, Option<Series>);
+/// A history's shard, its event, and the filter that it is narrowed to.
+pub(super) type Place = (Option<String>, String, Option<Filter>);
 
 /// What one selector resolves to.
 pub(super) struct Selection {
@@ -30,7 +30,11 @@ impl Selection {
     pub fn new(text: &str, found: BTreeMap<Place, History>) -> Result<Self> {
         let mut shards: BTreeMap<Option<String>, Events> = BTreeMap::new();
         for ((shard, ..), history) in found {
-            let with_ids = |wanted| history.days.iter().find(|d| d.info.is_mapped() == wanted);
+            let with_ids = |wanted| {
+                history
+                    .days_with_users()
+                    .find(|d| d.info.is_mapped() == wanted)
+            };
             if let (Some(mapped), Some(raw)) = (with_ids(true), with_ids(false)) {
                 return Err(mixed(&mapped.key, &raw.key));
             }
@@ -96,10 +100,10 @@ impl Events {
 
     /// The days of `span` that have users, oldest first, or an error if some were dropped.
     pub fn days_in(&self, span: Span) -> Result<Vec<(Day, Expr)>> {
-        let mut days: BTreeMap<Day, Vec<Key>> = BTreeMap::new();
+        let mut days: BTreeMap<Day, Vec<Expr>> = BTreeMap::new();
         for history in &self.0 {
-            for day in history.days_in(span)? {
-                days.entry(day.day).or_default().push(day.key.clone());
+            for (day, users) in history.users_by_day(span)? {
+                days.entry(day).or_default().push(users);
             }
         }
         let union = |(day, of_day)| (day, keys::union(of_day));

@@ -6,55 +6,15 @@ use std::sync::Arc;
 use bitshelf::Glob;
 
 use super::Reports;
-use super::properties::Filter;
 use super::selection::{Place, Selection};
 use super::spelling::nearest;
+use super::term::{Term, split_events};
+use crate::store::rows::Filter;
 use crate::store::{History, keys};
 use crate::{Error, Result};
 
 /// The most day keys that one selector may name.
 const MOST_KEYS: usize = 400_000;
-
-/// One of the alternatives in `login|checkout_*|purchase[country=DE,AT]`.
-#[derive(Debug, PartialEq)]
-struct Term<'a> {
-    /// An event, a glob over events, or a key pattern.
-    name: &'a str,
-    /// Each property that rows must have, with the values that it may take.
-    filters: Vec<Filter<'a>>,
-}
-
-impl<'a> Term<'a> {
-    /// Brackets without `=` in them are part of the name, as in the glob `step[1-3]`.
-    fn parse(mut name: &'a str) -> Term<'a> {
-        let mut filters = Vec::new();
-        while let Some((before, inside)) = name.strip_suffix(']').and_then(|s| s.rsplit_once('['))
-            && let Some((column, values)) = inside.split_once('=')
-        {
-            filters.insert(
-                0,
-                (column.trim(), values.split(',').map(str::trim).collect()),
-            );
-            name = before;
-        }
-        Term { name, filters }
-    }
-}
-
-/// Splits a list of events at each `separator` that is outside square brackets.
-///
-/// ```
-/// let steps = bitshelf_analytics::split_events("view,buy[country=DE,AT]", ',');
-/// assert_eq!(steps, ["view", "buy[country=DE,AT]"]);
-/// ```
-pub fn split_events(text: &str, separator: char) -> Vec<&str> {
-    let mut inside = false;
-    let is_border = |character| {
-        inside = (inside || character == '[') && character != ']';
-        character == separator && !inside
-    };
-    text.split(is_border).collect()
-}
 
 impl Reports<'_> {
     /// The events or key patterns that a report on `events` reads, sorted.
@@ -90,35 +50,62 @@ impl Reports<'_> {
     }
 
     fn add_term(&self, found: &mut Found, term: &Term) -> Result<()> {
-        let mut is_known = false;
-        if term.name.contains(keys::SHARD) && term.filters.is_empty() {
-            is_known = found.add_shards(self, term.name)?;
-        } else {
-            let events = self.events_named(term.name)?;
-            for event in &events {
-                is_known = true;
-                let whole = History::load(self.view, event)?;
-                self.narrow_rows(whole, &term.filters, |history| found.add(None, history))?;
-            }
-            self.check_values(&events, &term.filters)?;
+        let (shards, events): (Vec<_>, Vec<_>) =
+            match term.name.contains(keys::SHARD) && !term.is_quoted {
+                true => self.shards_named(&term.name)?.into_iter().unzip(),
+                false => self
+                    .events_named(term)?
+                    .into_iter()
+                    .map(|event| (None, event))
+                    .unzip(),
+            };
+        if events.is_empty() {
+            return Err(Error::UnknownEvent {
+                name: term.name.clone(),
+                nearest: nearest(&term.name, self.all_events()?),
+            });
         }
-        if is_known {
-            return Ok(());
+        let filter = self.filter_of(&events, &term.conditions)?;
+        for (shard, whole) in shards.into_iter().zip(&events) {
+            self.narrow_rows(whole.clone(), &filter, |history| {
+                found.add(shard.clone(), history)
+            })?;
         }
-        Err(Error::UnknownEvent {
-            name: term.name.to_owned(),
-            nearest: nearest(term.name, self.all_events()?),
-        })
+        self.check_values(&events, &filter)
     }
 
-    /// The event with exactly this name, or else those that it matches as a glob.
-    fn events_named(&self, name: &str) -> Result<Vec<String>> {
-        if self.exists(&History::load(self.view, name)?) {
-            return Ok(vec![name.to_owned()]);
+    /// The event with exactly the term's name, or else those that it matches as a glob.
+    fn events_named(&self, term: &Term) -> Result<Vec<History>> {
+        let exact = History::load(self.view, &term.name)?;
+        if self.exists(&exact) {
+            return Ok(vec![exact]);
         }
-        let (glob, mut events) = (Glob::new(name), self.all_events()?);
-        events.retain(|event| glob.matches(event.as_bytes()));
+        let (glob, mut events, mut keys) = (Glob::new(&term.name), Vec::new(), 0);
+        for name in self.all_events()? {
+            if !term.is_quoted && glob.matches(name.as_bytes()) {
+                events.push(History::load(self.view, &name)?);
+                keys += events.last().map_or(0, |event: &History| event.days.len());
+                check_keys(keys)?;
+            }
+        }
         Ok(events)
+    }
+
+    /// Each shard, as the event or key pattern that has its name in place of `{shard}`.
+    fn shards_named(&self, name: &str) -> Result<Vec<(Option<String>, History)>> {
+        let date = if name.contains('%') { "" } else { ":%Y-%m-%d" };
+        let pattern = format!("{name}{date}");
+        let mut shards: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for (count, found) in (1..).zip(keys::days_of_shards(self.view, &pattern)) {
+            let ((shard, day), key, info) = found?;
+            check_keys(count)?;
+            shards.entry(shard).or_default().push((day, key, info));
+        }
+        let load = |(shard, days): (String, _)| {
+            let history = History::of_days(self.view, &name.replace(keys::SHARD, &shard), days)?;
+            Ok((Some(shard), history))
+        };
+        shards.into_iter().map(load).collect()
     }
 
     /// The name of every event, sorted.
@@ -145,9 +132,9 @@ impl Found {
     fn add(&mut self, shard: Option<String>, history: History) -> Result<()> {
         self.keys += history.days.len();
         check_keys(self.keys)?;
-        let series = history.narrowed.as_ref().map(|it| it.series().clone());
+        let filter = history.narrowed.as_ref().map(|it| it.filter.clone());
         self.histories
-            .insert((shard, history.event.clone(), series), history);
+            .insert((shard, history.event.clone(), filter), history);
         Ok(())
     }
 
@@ -156,25 +143,9 @@ impl Found {
         let history = History::load(reports.view, name)?;
         let exists = reports.exists(&history);
         if exists {
-            reports.narrow_rows(history, &[], |history| self.add(None, history))?;
-        }
-        Ok(exists)
-    }
-
-    /// Adds each shard as the event or key pattern that has its name in place of `{shard}`.
-    fn add_shards(&mut self, reports: &Reports, name: &str) -> Result<bool> {
-        let date = if name.contains('%') { "" } else { ":%Y-%m-%d" };
-        let pattern = format!("{name}{date}");
-        let mut shards: BTreeMap<String, Vec<_>> = BTreeMap::new();
-        for (count, found) in (1..).zip(keys::days_of_shards(reports.view, &pattern)) {
-            let ((shard, day), key, info) = found?;
-            check_keys(count)?;
-            shards.entry(shard).or_default().push((day, key, info));
-        }
-        let exists = !shards.is_empty();
-        for (shard, days) in shards {
-            let event = name.replace(keys::SHARD, &shard);
-            self.add(Some(shard), History::of_days(reports.view, &event, days)?)?;
+            reports.narrow_rows(history, &Filter::default(), |history| {
+                self.add(None, history)
+            })?;
         }
         Ok(exists)
     }
@@ -182,20 +153,4 @@ impl Found {
 
 fn check_keys(count: usize) -> Result<()> {
     super::check_limit("the number of day keys in one report", count, MOST_KEYS)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn filters_are_told_from_the_classes_of_a_glob() {
-        let term = Term::parse("step[1-3][country=DE, AT][platform=ios]");
-        assert_eq!(term.name, "step[1-3]");
-        assert_eq!(
-            term.filters,
-            [("country", vec!["DE", "AT"]), ("platform", vec!["ios"])]
-        );
-        assert_eq!(split_events("a[x=1|2]|b", '|'), ["a[x=1|2]", "b"]);
-    }
 }

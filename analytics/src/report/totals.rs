@@ -1,15 +1,14 @@
 //! How often and how much: totals by period, and the top users.
 
-use bitshelf::{Expr, Values};
 use jiff::civil::Date;
 
 use super::Reports;
 use super::frame::Lookback;
-use super::selection::Selection;
-use crate::calendar::{Period, Span};
-use crate::store::History;
-use crate::store::details::{Details, Family, Reader, places_of};
-use crate::{Decimal, Error, Measure, Result};
+use super::part::add_up;
+use super::selection::Events;
+use crate::calendar::Period;
+use crate::store::rows::{Filter, Kept, Measured, Who};
+use crate::{Decimal, Measure, Result};
 
 /// The users and the total of one period.
 ///
@@ -45,47 +44,42 @@ pub struct Total {
     pub whole: bool,
 }
 
-/// The series that hold one measure of some events, each row once.
-pub(super) struct Measured<'a> {
-    series: Vec<(&'a History, Reader)>,
-    pub places: u8,
-}
-
-impl Measured<'_> {
-    /// Each user's total over `span`.
-    pub fn over(&self, span: Span) -> Result<Values> {
-        let mut keys = Vec::new();
-        for (history, reader) in &self.series {
-            keys.extend(reader.cover(history, span)?);
-        }
-        Ok(Values::keys(keys))
-    }
-}
-
 impl Reports<'_> {
     /// The total of each period, zeros included. See [`Total`].
     pub fn totals(&self, event: &str, measure: &Measure) -> Result<Vec<Total>> {
         let events = self.select(event)?;
-        let measured = self.measured(&events, measure)?;
         let slots = self.frame(&[&events], self.by, Lookback::Days(0))?.slots();
-        let periods = slots.iter().map(|slot| measured.over(slot.days));
-        let periods = periods.collect::<Result<Vec<_>>>()?;
-        let in_audience = self.in_audience(&events)?;
-        let total = |(values, active): (Values, super::Active)| {
-            let sum = self.view.sum_values(in_audience(values))?;
-            Ok(Total {
-                period: active.period,
-                users: active.users,
-                total: Decimal::new(sum, measured.places),
-                complete: active.complete,
-                whole: active.whole,
-            })
+        let (spans, mut places) = (Vec::from_iter(slots.iter().map(|slot| slot.days)), 0);
+        let sums = add_up(self.parts(&[&events])?, spans.len(), |part| {
+            let (measured, whole) = (
+                self.measured(part.of(&events), measure)?,
+                part.counts_all_of(),
+            );
+            let mut sums = measured.totals(&spans, whole)?;
+            for (sum, span) in sums
+                .iter_mut()
+                .zip(&spans)
+                .filter(|_| !whole.contains(&Who::Users))
+            {
+                *sum += self
+                    .view
+                    .sum_values(part.narrow_values(measured.over(*span)?))?;
+            }
+            places = measured.places;
+            Ok(sums)
+        })?;
+        let total = |(sum, active): (i128, super::Active)| Total {
+            period: active.period,
+            users: active.users,
+            total: Decimal::new(sum, places),
+            complete: active.complete,
+            whole: active.whole,
         };
-        periods
+        Ok(sums
             .into_iter()
             .zip(self.active(event)?)
             .map(total)
-            .collect()
+            .collect())
     }
 
     /// The ids of the `limit` users with the highest totals over the range, up to a million, and
@@ -97,13 +91,22 @@ impl Reports<'_> {
         limit: usize,
     ) -> Result<Vec<(Vec<u8>, Decimal)>> {
         let events = self.select(event)?;
-        let measured = self.measured(&events, measure)?;
         let range = self
             .frame(&[&events], Period::Total, Lookback::Days(0))?
             .range;
-        let rows = self
-            .view
-            .top_values(self.in_audience(&events)?(measured.over(range)?), limit)?;
+        let (mut rows, mut places) = (Vec::new(), 0);
+        for part in self.parts(&[&events])? {
+            let measured = self.measured(part.of(&events), measure)?;
+            for (bit, total) in self
+                .view
+                .top_values(part.narrow_values(measured.over(range)?), limit)?
+            {
+                rows.push((self.whole_offset(part.shard(), bit)?, total));
+            }
+            rows.sort_by_key(|(offset, total)| (std::cmp::Reverse(*total), *offset));
+            rows.truncate(limit);
+            places = measured.places;
+        }
         let offsets: Vec<u64> = rows.iter().map(|(offset, _)| *offset).collect();
         let ids = match self.id_map_for(&[&events])? {
             Some(map) => map.ids_of(self.view, &offsets)?,
@@ -112,7 +115,7 @@ impl Reports<'_> {
         };
         let named = |((offset, total), id): ((u64, i64), Option<Vec<u8>>)| {
             let id = id.unwrap_or_else(|| offset.to_string().into());
-            (id, Decimal::new(total.into(), measured.places))
+            (id, Decimal::new(total.into(), places))
         };
         Ok(rows.into_iter().zip(ids).map(named).collect())
     }
@@ -121,11 +124,11 @@ impl Reports<'_> {
     pub fn measures(&self, event: &str) -> Result<Vec<Measure>> {
         let mut shared: Option<Vec<Measure>> = None;
         for history in self.select(event)?.histories() {
-            let details = Details::load(self.view, &history.event)?;
-            let whole = details
-                .families()
-                .filter(|family| family.property.is_empty());
-            let own: Vec<Measure> = whole.filter_map(|family| family.measure.clone()).collect();
+            let own = self
+                .rows_of(history)?
+                .kept
+                .as_ref()
+                .map_or_else(Vec::new, Kept::measures);
             shared
                 .get_or_insert_with(|| own.clone())
                 .retain(|measure| own.contains(measure));
@@ -135,62 +138,24 @@ impl Reports<'_> {
 
     /// Rows are counted once, however many alternatives of the selector they match.
     pub(super) fn measured<'h>(
-        &self,
-        events: &'h Selection,
+        &'h self,
+        events: &'h Events,
         measure: &Measure,
     ) -> Result<Measured<'h>> {
-        let mut series: Vec<(&History, Reader)> = Vec::new();
-        // An event as a whole comes before its narrower histories.
-        for history in events.histories().filter(|history| history.exists()) {
-            let (property, values) = match &history.narrowed {
-                Some(users) => (&users.family.property[..], &users.values[..]),
-                None => (&[][..], &[][..]),
-            };
-            if let Some((_, earlier)) = series
-                .last()
-                .filter(|(last, _)| last.event == history.event)
-            {
-                match &earlier.family.property[..] {
-                    [] => continue,
-                    columns if columns == property => {}
-                    columns => {
-                        let mut property = [columns, property].concat();
-                        property.sort_unstable();
-                        property.dedup();
-                        return Err(Error::Invalid(format!(
-                            "a row of {:?} could match two of these filters and count twice; filter each by {}",
-                            history.event,
-                            property.join(" and ")
-                        )));
-                    }
-                }
-            }
-            let family = Family {
-                measure: Some(measure.clone()),
-                property: property.to_vec(),
-            };
-            let details = Details::load(self.view, &history.event)?;
-            series.push((
-                history,
-                details.reader(self.view, history, family, values.to_vec())?,
-            ));
+        let (mut measured, all) = (
+            Measured::new(self.view, self.per_user(), measure)?,
+            Filter::default(),
+        );
+        for same in events
+            .0
+            .chunk_by(|a, b| a.event == b.event)
+            .filter(|same| same[0].exists())
+        {
+            let filters = same
+                .iter()
+                .map(|it| it.narrowed.as_ref().map_or(&all, |it| &it.filter));
+            measured.add(&same[0], self.rows_of(&same[0])?, &Vec::from_iter(filters))?;
         }
-        let places = match measure {
-            Measure::Count => 0,
-            Measure::Sum(column) => places_of(self.view, column)?,
-        };
-        Ok(Measured { series, places })
-    }
-
-    fn in_audience(&self, events: &Selection) -> Result<impl Fn(Values) -> Values> {
-        let audience = self.audience_of(&[events])?;
-        Ok(
-            move |values: Values| match (&audience.only, &audience.except) {
-                (None, None) => values,
-                (Some(only), None) => values.only(only),
-                // As a mask on the values, a range may be of any size.
-                _ => values.only(audience.narrow(Expr::range(..))),
-            },
-        )
+        Ok(measured)
     }
 }

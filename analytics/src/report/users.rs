@@ -69,7 +69,7 @@ impl Set {
 
     fn as_expr(&self, part: &Part) -> Option<Expr> {
         match self.pick {
-            None => part.narrow(self.inputs[0].clone()),
+            None => Some(part.narrow(self.inputs[0].clone())),
             Some(_) => None,
         }
     }

@@ -1,4 +1,4 @@
-//! What remains of dropped days: one bitmap of everyone seen on them, or week and month totals.
+//! What remains of dropped days: everyone seen on them as one, or by week and month.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,13 @@ use bitshelf::{Key, Transaction};
 use serde::{Deserialize, Serialize};
 
 use super::keys;
+use super::rows::{Holding, Kept, summary};
 use crate::Result;
 use crate::calendar::{Day, Period, Span};
 
 const TOTALS: [Period; 2] = [Period::Month, Period::WEEK];
 
-/// Each span runs from the first to the last day that went into its kind of bitmap.
+/// Each span runs from the first to the last day that went into its kind of holding.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Archive {
     pub merged: Option<Span>,
@@ -19,24 +20,22 @@ pub(crate) struct Archive {
     pub uses_ids: bool,
 }
 
-fn merged_key(event: &str) -> Key {
-    keys::hidden("dropped:all:", event)
+/// A day on its way into the archive.
+pub(super) struct Dropping {
+    pub day: Day,
+    pub users: Key,
+    /// Whether its rows are to be summarised.
+    pub has_rows: bool,
 }
 
-fn total(event: &str, period: Period, day: Day) -> (Span, Key) {
+/// The week or month around a day.
+fn total(period: Period, day: Day) -> (Span, Holding) {
     let span = period.around(day, Span::SUPPORTED);
-    let name = format!("{}:{}:{event}", period.noun(), span.first);
-    (span, keys::hidden("dropped:", name))
+    (span, Holding::dropped(period, span.first))
 }
 
-fn widen(span: &mut Option<Span>, by: Span) {
-    *span = Some(span.map_or(by, |span| span.hull(by)));
-}
-
-fn merge_into(tx: &mut Transaction, into: Key, mut sources: Vec<Key>) -> Result<()> {
-    sources.push(into.clone());
-    tx.store(into, keys::union(sources))?;
-    Ok(())
+fn widen(span: &mut Option<Span>, by: Option<Span>) {
+    *span = span.iter().copied().chain(by).reduce(Span::hull);
 }
 
 impl Archive {
@@ -47,84 +46,138 @@ impl Archive {
             .reduce(Span::hull)
     }
 
-    /// Moves the users of day keys into the archive. The caller deletes the keys.
-    pub fn absorb<'a>(
+    /// Whether a day lies between the first and the last that were dropped.
+    pub fn holds(&self, day: Day) -> bool {
+        self.span().is_some_and(|span| span.holds(day))
+    }
+
+    pub fn widen_by(&mut self, other: &Archive) {
+        widen(&mut self.merged, other.merged);
+        widen(&mut self.totals, other.totals);
+        self.uses_ids |= other.uses_ids;
+    }
+
+    /// Adds the users and the summaries of some days. The caller deletes their keys.
+    pub(super) fn absorb(
         &mut self,
         tx: &mut Transaction,
-        event: &str,
-        days: impl Iterator<Item = (Day, &'a Key)>,
+        (event, kept): (&str, Option<&Kept>),
+        days: &[Dropping],
         totals: bool,
     ) -> Result<()> {
-        let mut sources: BTreeMap<Key, Vec<Key>> = BTreeMap::new();
-        for (day, key) in days {
-            let mut add = |into| sources.entry(into).or_default().push(key.clone());
-            if totals {
-                widen(&mut self.totals, Span::day(day));
-                for period in TOTALS {
-                    add(total(event, period, day).1);
-                }
-            } else {
-                widen(&mut self.merged, Span::day(day));
-                add(merged_key(event));
+        let mut sources: BTreeMap<Holding, Vec<&Dropping>> = BTreeMap::new();
+        for dropping in days {
+            let (span, holdings) = match totals {
+                true => (
+                    &mut self.totals,
+                    TOTALS.map(|period| total(period, dropping.day).1).into(),
+                ),
+                false => (&mut self.merged, vec![Holding::AllDropped]),
+            };
+            widen(span, Some(Span::day(dropping.day)));
+            (holdings.into_iter()).for_each(|into| sources.entry(into).or_default().push(dropping));
+        }
+        for (into, days) in sources {
+            let users = days
+                .iter()
+                .map(|day| day.users.clone())
+                .chain([into.bitmap(event)]);
+            keys::store_or_delete(tx, &into.bitmap(event), keys::union(users.collect()))?;
+            if let Some(kept) = kept {
+                let days = days
+                    .iter()
+                    .filter(|day| day.has_rows)
+                    .map(|day| Holding::Day(day.day));
+                summary::absorb(tx, (event, kept), &Vec::from_iter(days), into)?;
             }
         }
-        sources
-            .into_iter()
-            .try_for_each(|(into, keys)| merge_into(tx, into, keys))
+        Ok(())
+    }
+
+    /// Every holding that it may have, with the days that can be in it.
+    pub fn holdings(&self) -> Vec<(Span, Holding)> {
+        let mut all = Vec::from_iter(self.merged.map(|span| (span, Holding::AllDropped)));
+        for (period, span) in TOTALS.into_iter().zip([self.totals; 2]) {
+            let mut rest = span;
+            while let Some(Span { first, last }) = rest {
+                let (whole, holding) = total(period, first);
+                all.push((Span::new(first, whole.last.min(last)), holding));
+                rest = Span::new(whole.last + 1, last).overlap(Span::SUPPORTED);
+            }
+        }
+        all
     }
 
     /// Every bitmap that it may have.
     pub fn keys(&self, event: &str) -> Vec<Key> {
-        let mut keys = Vec::from_iter(self.merged.map(|_| merged_key(event)));
-        let Some(span) = self.totals else {
-            return keys;
-        };
-        for period in TOTALS {
-            let mut day = span.first;
-            while day <= span.last {
-                let (whole, key) = total(event, period, day);
-                keys.push(key);
-                day = whole.last + 1;
-            }
-        }
-        keys
+        (self.holdings().into_iter())
+            .map(|(_, holding)| holding.bitmap(event))
+            .collect()
     }
 
-    /// Gives up the week and month totals, remembering only who was in them.
-    pub fn merge_totals(&mut self, tx: &mut Transaction, event: &str) -> Result<()> {
-        let all = self.keys(event);
+    /// Gives up the week and month totals, and keeps what was in them as one.
+    pub fn merge_totals(
+        &mut self,
+        tx: &mut Transaction,
+        event: &str,
+        kept: Option<&Kept>,
+    ) -> Result<()> {
+        let (users, mut periods) = (keys::union(self.keys(event)), self.holdings());
         let Some(span) = self.totals.take() else {
             return Ok(());
         };
-        let merged = merged_key(event);
-        tx.store(&merged, keys::union(all.clone()))?;
-        for key in all.into_iter().filter(|key| *key != merged) {
-            tx.delete(key)?;
+        periods.retain(|(_, holding)| *holding != Holding::AllDropped);
+        keys::store_or_delete(tx, &Holding::AllDropped.bitmap(event), users)?;
+        if let Some(kept) = kept {
+            // The weeks hold the same rows as the months.
+            let months = periods.iter().map(|(_, holding)| *holding);
+            let months = Vec::from_iter(months.filter(|it| matches!(it, Holding::DroppedMonth(_))));
+            summary::absorb(tx, (event, kept), &months, Holding::AllDropped)?;
         }
-        widen(&mut self.merged, span);
+        for (_, holding) in periods {
+            tx.delete(holding.bitmap(event))?;
+            holding.delete_rows(tx, event)?;
+        }
+        widen(&mut self.merged, Some(span));
         Ok(())
     }
 
-    /// Bitmaps that hold exactly the users of the dropped days in `wanted`, if there are such.
-    pub fn cover(&self, event: &str, wanted: Span) -> Option<Vec<Key>> {
-        let mut cover = Vec::new();
+    /// Holdings that have exactly the dropped days in `wanted`, if there are such. Two may share a day.
+    pub fn cover(&self, wanted: Span) -> Option<Vec<Holding>> {
+        self.holdings_of(wanted, &TOTALS, false)
+    }
+
+    /// Like [`cover`](Self::cover), with each day in only one of them.
+    pub fn tiles(&self, wanted: Span) -> Option<Vec<Holding>> {
+        let weeks = || self.holdings_of(wanted, &[Period::WEEK], true);
+        self.holdings_of(wanted, &TOTALS, true).or_else(weeks)
+    }
+
+    fn holdings_of(
+        &self,
+        wanted: Span,
+        periods: &[Period],
+        are_apart: bool,
+    ) -> Option<Vec<Holding>> {
+        let mut found = Vec::new();
         if let Some(merged) = self.merged.filter(|span| span.overlap(wanted).is_some()) {
-            cover.push(wanted.contains(merged).then(|| merged_key(event))?);
+            found.push(wanted.contains(merged).then_some(Holding::AllDropped)?);
         }
         let Some(totals) = self.totals else {
-            return Some(cover);
+            return Some(found);
         };
         let mut rest = totals.overlap(wanted);
         while let Some(Span { first, last }) = rest {
-            let fitting = TOTALS.into_iter().filter_map(|period| {
-                let (span, key) = total(event, period, first);
+            let fitting = periods.iter().filter_map(|period| {
+                let (span, holding) = total(*period, first);
                 let held = span.overlap(totals)?;
-                wanted.contains(held).then_some((held.last, key))
+                let fits = wanted.contains(held) && (held.first == first || !are_apart);
+                fits.then_some((held.last, holding))
             });
-            let (reach, key) = fitting.max()?;
-            cover.push(key);
+            let (reach, holding) = fitting.max()?;
+            found.push(holding);
             rest = (reach < last).then(|| Span::new(reach + 1, last));
         }
-        Some(cover)
+        Some(found)
     }
 }

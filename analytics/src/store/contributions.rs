@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use bitshelf::{Expr, Key, Transaction, View};
 
-use super::{Settings, keys};
+use super::keys::{self, store_or_delete};
+use super::{Settings, shares};
 use crate::Result;
 
 /// How many of the latest loads keep their contributions.
@@ -40,14 +41,6 @@ fn union(loads: impl Iterator<Item = u64>, segment: &Key) -> Expr {
     Expr::any(loads.map(|load| key(load, segment)))
 }
 
-/// Replaces a key's users, and deletes it if there are none, since its name may be a user's data.
-pub fn store_or_delete(tx: &mut Transaction, key: &Key, users: Expr) -> Result<()> {
-    if keys::store_keeping_expiry(tx, key, users)? == 0 {
-        tx.delete(key)?;
-    }
-    Ok(())
-}
-
 /// Whether the contribution of `load` has a user whom its segment lacks.
 pub fn adds_users(view: &View, load: u64, segment: &Key) -> Result<bool> {
     Ok(view.count(Expr::key(key(load, segment)) - segment)? > 0)
@@ -62,6 +55,9 @@ pub fn grant(tx: &mut Transaction, settings: &Settings, load: u64, segment: &Key
         return Ok(());
     }
     settings.declare(tx, segment)?;
+    if shares::is_shared(tx, segment)? {
+        shares::add_own(tx, segment, key(load, segment).into())?;
+    }
     // Users that were put there in any other way are settled too.
     let open = union(before(load), segment) - &settled;
     store_or_delete(tx, &settled, Expr::key(segment) - open)?;

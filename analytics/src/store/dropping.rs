@@ -1,10 +1,12 @@
 //! Moves days into an event's archive, and takes them out again when they have been imported anew.
 
-use bitshelf::{Expr, Transaction};
+use bitshelf::{Expr, Transaction, View};
 
+use super::archive::Dropping;
 use super::history::DayKey;
-use super::lost::LostDays;
-use super::{History, details, keys};
+use super::lost::{LostDay, LostDays, fingerprint};
+use super::rows::{Holding, Kept, Who, have_same_users};
+use super::{DayState, History, keys, shares};
 use crate::Result;
 use crate::calendar::{Day, Span};
 
@@ -15,85 +17,141 @@ impl History {
         tx: &mut Transaction,
         due: impl Fn(&DayKey) -> bool,
     ) -> Result<()> {
-        let old: Vec<DayKey> = self.days.extract_if(.., |day| due(day)).collect();
-        if old.is_empty() {
+        if !self.days.iter().any(&due) {
             return Ok(());
         }
-        for day in &old {
-            let users = match self.lost.users_on(day.day) {
-                None => day.info.count,
-                // These are late events. Only those never seen before are surely new to the day.
-                Some(known) => {
-                    let strangers = tx.count(Expr::key(&day.key) - self.archived_users())?;
-                    known.saturating_add(strangers).max(day.info.count)
-                }
+        let (event, kept) = (self.event.clone(), Kept::load_to_write(tx, &self.event)?);
+        let (old, mut dropping) = (
+            Vec::from_iter(self.days.extract_if(.., |day| due(day))),
+            Vec::new(),
+        );
+        for stored in &old {
+            let (day, was) = (stored.day, DayState::load(tx, &event, stored.day)?);
+            let rows = tx.rows(Holding::Day(day).rows(&event, Who::Users))?;
+            let is_whole = was.is_whole
+                && (was.has_summaries || !self.lost.holds(day))
+                && (was.checked == stored.info.version || have_same_users(tx, &rows, &stored.key)?);
+            // Rows that were kept only for their times are worth nothing without them.
+            let has_summaries = is_whole && kept.as_ref().is_some_and(Kept::keeps_untimed);
+            let state = DayState {
+                is_whole,
+                has_summaries,
+                has_unfiled: was.has_unfiled,
+                ..DayState::default()
             };
-            self.lost.insert(day.day, users);
+            if state != was {
+                state.save(tx, &event, day)?;
+            }
+            self.lost.insert(day, self.remains_of(tx, stored)?);
+            let users = stored.key.clone();
+            dropping.push(Dropping {
+                day,
+                users,
+                has_rows: has_summaries,
+            });
         }
         let (archive, totals) = (&mut self.record.archive, self.record.policy.totals);
         archive.uses_ids |= old.iter().any(|day| day.info.is_mapped());
-        let days = old.iter().map(|day| (day.day, &day.key));
-        archive.absorb(tx, &self.event, days, totals)?;
-        let days: Vec<Day> = old.iter().map(|day| day.day).collect();
-        details::archive(tx, &self.event, &days, totals)?;
+        archive.absorb(tx, (&event, kept.as_ref()), &dropping, totals)?;
+        shares::delete_of(
+            tx,
+            &Vec::from_iter(old.iter().map(|it| keys::day(&event, it.day))),
+        )?;
         for day in old {
             tx.delete(day.key)?;
-            tx.delete(keys::stand_in(&self.event, day.day))?;
+            tx.delete(keys::stand_in(&event, day.day))?;
+            Holding::Day(day.day).delete_rows(tx, &event)?;
         }
         self.save_archive(tx)
     }
 
-    /// Finds the dropped days whose keys hold as many of the remembered users as they once did.
-    /// If the archive has their counts and sums, those that would be dropped again `today` stay in it.
-    pub(super) fn restore_whole_days(&mut self, tx: &mut Transaction, today: Day) -> Result<()> {
-        if self.lost.is_empty() {
-            return Ok(());
-        }
-        let has_details = !details::Details::load(tx, &self.event)?.is_empty();
-        let horizon = self.record.horizon(today).filter(|_| has_details);
-        let is_lost =
-            |day: &&DayKey| self.lost.users_on(day.day).is_some() && horizon <= Some(day.day);
-        let returned: Vec<&DayKey> = self.days.iter().filter(is_lost).collect();
-        let (Some(first), Some(last)) = (returned.first(), returned.last()) else {
-            return Ok(());
+    /// What is remembered of a day's users once its key is dropped.
+    fn remains_of(&self, view: &View, stored: &DayKey) -> Result<LostDay> {
+        let (count, own) = (stored.info.count, fingerprint(view, (&stored.key).into())?);
+        let Some(earlier) = self.lost.get(stored.day) else {
+            return Ok(LostDay::Fingerprinted(count, Some(own)));
         };
-        let archived = self.archived_users();
-        let mut whole = Vec::new();
-        for day in &returned {
-            let known = tx.count(Expr::key(&day.key) & archived.clone())?;
-            whole.extend((Some(known) >= self.lost.users_on(day.day)).then_some(day.day));
+        // These are late events. Only those never seen before are surely new to the day.
+        let strangers = view.count(Expr::key(&stored.key) - self.archived_users())?;
+        let users = |known: u64| known.saturating_add(strangers).max(count);
+        Ok(match earlier {
+            LostDay::Counted(known) => LostDay::Counted(users(known)),
+            LostDay::Fingerprinted(_, known) if known == Some(own) => earlier,
+            LostDay::Fingerprinted(known, sum) => {
+                let sum = sum
+                    .filter(|_| strangers == count)
+                    .map(|sum| sum.wrapping_add(own));
+                LostDay::Fingerprinted(users(known), sum)
+            }
+        })
+    }
+
+    /// Those of some dropped days whose keys have all their users again.
+    pub fn with_all_users(&self, view: &View, days: &[Day]) -> Result<Vec<Day>> {
+        let (archived, mut whole) = (self.archived_users(), Vec::new());
+        let returned = Vec::from_iter(self.days.iter().filter(|day| self.lost.holds(day.day)));
+        for stored in returned.iter().filter(|stored| days.contains(&stored.day)) {
+            let known = Expr::key(&stored.key) & archived.clone();
+            let is_whole = match self.lost.get(stored.day) {
+                Some(LostDay::Counted(users)) => view.count(known)? >= users,
+                Some(LostDay::Fingerprinted(_, Some(sum))) => fingerprint(view, known)? == sum,
+                _ => false,
+            };
+            whole.extend(is_whole.then_some(stored.day));
         }
         // Without counts, all must be back at once: both ends, and everyone who was seen.
-        let span = Span::new(first.day, last.day);
-        if self.lost.has_uncounted() && self.record.archive.span() == Some(span) {
-            let everyone = Expr::any(returned.iter().map(|day| &day.key));
-            if tx.is_subset(archived, everyone)? {
-                whole = span.days().collect();
+        if let (Some(first), Some(last)) = (returned.first(), returned.last())
+            && let span = Span::new(first.day, last.day)
+            && self.lost.has_uncounted()
+            && self.record.archive.span() == Some(span)
+            && view.is_subset(archived, Expr::any(returned.iter().map(|day| &day.key)))?
+        {
+            whole = span.days().collect();
+        }
+        Ok(whole)
+    }
+
+    /// Notes that the rows of some days no longer tell everything.
+    pub fn lose_rows(&self, tx: &mut Transaction, days: &[Day]) -> Result<()> {
+        for day in days {
+            let was = DayState::load(tx, &self.event, *day)?;
+            if was.is_whole {
+                DayState {
+                    is_whole: false,
+                    has_summaries: false,
+                    checked: 0,
+                    ..was
+                }
+                .save(tx, &self.event, *day)?;
             }
         }
-        self.restore(tx, &whole)
+        Ok(())
     }
 
     /// Takes the keys of `days` as the whole truth about them.
     pub fn restore(&mut self, tx: &mut Transaction, days: &[Day]) -> Result<()> {
-        let mut days = days.to_vec();
-        days.retain(|day| self.lost.users_on(*day).is_some());
-        if days.is_empty() {
+        if !days.iter().any(|day| self.lost.holds(*day)) {
             return Ok(());
         }
-        details::restore(tx, &self.event, &days)?;
         days.iter().for_each(|day| self.lost.remove(*day));
         if self.lost.is_empty() {
             return self.clear_archive(tx);
+        }
+        // The summaries cannot give up the counts and sums of single days.
+        if Kept::load_to_write(tx, &self.event)?.is_some_and(|kept| kept.has_totals()) {
+            self.lose_rows(tx, &Vec::from_iter(self.lost.days_in(Span::SUPPORTED)))?;
+            for (_, holding) in self.record.archive.holdings() {
+                holding.delete_rows(tx, &self.event)?;
+            }
         }
         self.save_archive(tx)
     }
 
     pub(super) fn clear_archive(&mut self, tx: &mut Transaction) -> Result<()> {
-        for key in std::mem::take(&mut self.record.archive).keys(&self.event) {
-            tx.delete(key)?;
+        for (_, holding) in std::mem::take(&mut self.record.archive).holdings() {
+            tx.delete(holding.bitmap(&self.event))?;
+            holding.delete_rows(tx, &self.event)?;
         }
-        details::forget_archive(tx, &self.event)?;
         self.lost = LostDays::default();
         self.save_archive(tx)
     }
@@ -103,7 +161,7 @@ impl History {
         keys::union(self.record.archive.keys(&self.event))
     }
 
-    fn save_archive(&self, tx: &mut Transaction) -> Result<()> {
+    pub fn save_archive(&self, tx: &mut Transaction) -> Result<()> {
         self.lost.save(tx, &self.event)?;
         self.record.save(tx, &self.event)
     }

@@ -1,14 +1,17 @@
 //! Everything stored about one event, and the fewest bitmaps that answer for a range of its days.
 
-use bitshelf::{Key, KeyInfo, Space, View};
+use std::sync::Arc;
 
-use super::details::Reader;
+use bitshelf::{Expr, Key, KeyInfo, Space, View};
+
 use super::lost::LostDays;
 use super::manifest::{Manifest, within};
+use super::rows::Narrowed;
 use super::{EventRecord, keys};
 use crate::calendar::{Day, Span};
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub(crate) struct DayKey {
     pub day: Day,
     pub key: Key,
@@ -22,16 +25,17 @@ impl DayKey {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct History {
     pub event: String,
-    /// The days with users, oldest first.
+    /// The days with users or guests, oldest first.
     pub days: Vec<DayKey>,
     pub record: EventRecord,
     pub lost: LostDays,
     /// The roll-ups that are exact in this view.
     pub(super) rollups: Vec<Span>,
-    /// Set if it holds only the rows with some values of a property. Its days may then be empty.
-    pub narrowed: Option<Box<Reader>>,
+    /// Set if it holds only the rows that pass a filter. Its days may then have no such row.
+    pub narrowed: Option<Arc<Narrowed>>,
 }
 
 impl History {
@@ -42,7 +46,15 @@ impl History {
         if found.is_empty() && event.contains('%') {
             found = keys::days_of_pattern(view, event)?;
         }
-        History::of_days(view, event, found)
+        let mut history = History::of_days(view, event, found)?;
+        for (day, _, mut info) in keys::guest_days(view, event)? {
+            if let Err(place) = history.days.binary_search_by_key(&day, |it| it.day) {
+                info.count = 0;
+                let key = keys::day(event, day);
+                history.days.insert(place, DayKey { day, key, info });
+            }
+        }
+        Ok(history)
     }
 
     /// The history of an event whose keys have been found. Of two keys for a day, the first counts.
@@ -70,30 +82,23 @@ impl History {
         })
     }
 
-    /// The same days, with the users of one series of the event.
-    pub fn narrowed_to(&self, reader: Reader) -> History {
-        let narrow = |whole: &DayKey| {
-            let (day, key, mut info) = (whole.day, reader.day(whole.day), whole.info);
-            info.count = key.1;
-            DayKey {
-                day,
-                key: key.0,
-                info,
-            }
-        };
+    /// The same days, with only some of their rows.
+    pub fn narrowed_to(&self, rows: Narrowed) -> History {
+        let narrowed = Some(Arc::new(rows));
         History {
-            event: self.event.clone(),
-            days: self.days.iter().map(narrow).collect(),
-            record: self.record.clone(),
-            lost: self.lost.clone(),
-            rollups: Vec::new(),
-            narrowed: Some(Box::new(reader)),
+            narrowed,
+            ..self.clone()
         }
+    }
+
+    /// Its days, without those that have only guests.
+    pub fn days_with_users(&self) -> impl Iterator<Item = &DayKey> {
+        self.days.iter().filter(|day| day.info.count > 0)
     }
 
     /// Whether the event has never had rows on `day`.
     pub fn lacks(&self, day: Day) -> bool {
-        self.kept_in(Span::day(day)).is_empty() && self.lost.users_on(day).is_none()
+        self.kept_in(Span::day(day)).is_empty() && !self.lost.holds(day)
     }
 
     /// Whether the event has data, or a policy that awaits some.
@@ -117,16 +122,13 @@ impl History {
     /// Whether some of its days hold mapped ids and others do not, so that they cannot be merged.
     pub fn is_mixed(&self) -> bool {
         let archive = &self.record.archive;
-        let days = self.days.iter().map(|day| day.info.is_mapped());
+        let days = self.days_with_users().map(|day| day.info.is_mapped());
         let mut kinds = days.chain(archive.span().map(|_| archive.uses_ids));
         self.uses_ids() && kinds.any(|uses_ids| !uses_ids)
     }
 
     /// The day keys in `span`, or an error if some of its days were dropped.
     pub fn days_in(&self, span: Span) -> Result<&[DayKey]> {
-        if let Some(reader) = &self.narrowed {
-            reader.check(self, span)?;
-        }
         match self.lost.last_in(span) {
             Some(_) => Err(self.dropped()),
             None => Ok(self.kept_in(span)),
@@ -138,17 +140,35 @@ impl History {
         within(&self.days, span, |day| day.day)
     }
 
-    /// Bitmaps whose union is exactly the users of `span`.
-    pub fn cover(&self, span: Span) -> Result<Vec<Key>> {
-        if let Some(reader) = &self.narrowed {
-            return reader.cover(self, span);
+    /// The users of each day in `span`, oldest first, or an error if some of its days were dropped.
+    pub fn users_by_day(&self, span: Span) -> Result<Vec<(Day, Expr)>> {
+        let days = self.days_in(span)?.iter();
+        Ok(match &self.narrowed {
+            Some(rows) => days.map(|it| it.day).zip(rows.cover(self, span)?).collect(),
+            None => days.map(|it| (it.day, (&it.key).into())).collect(),
+        })
+    }
+
+    /// Sets whose union is exactly the users of `span`.
+    pub fn cover(&self, span: Span) -> Result<Vec<Expr>> {
+        match &self.narrowed {
+            Some(rows) => rows.cover(self, span),
+            None => self.unnarrowed_cover(span),
         }
+    }
+
+    /// Like [`cover`](Self::cover), for all of the event's rows.
+    pub fn unnarrowed_cover(&self, span: Span) -> Result<Vec<Expr>> {
         let mut cover = self.cover_kept(span);
         if self.lost.last_in(span).is_some() {
-            let archived = self.record.archive.cover(&self.event, span);
-            cover.extend(archived.ok_or_else(|| self.dropped())?);
+            let archived = self
+                .record
+                .archive
+                .cover(span)
+                .ok_or_else(|| self.dropped())?;
+            cover.extend(archived.iter().map(|holding| holding.bitmap(&self.event)));
         }
-        Ok(cover)
+        Ok(cover.into_iter().map(Expr::key).collect())
     }
 
     /// A union may count a day twice, so the roll-up that reaches furthest is always a best choice.

@@ -16,10 +16,14 @@ const BUCKET_FORMAT: &str = "%Y-%m-%dT%H:%MZ";
 
 const STAND_IN: &str = "dropped:day:";
 
+const GUESTS: &str = "guests:";
+
 pub const POLICY: &str = "policy:";
 pub const MANIFEST: &str = "rollups:";
 /// Marks a segment column whose values are dates, so that its keys are not taken for an event's.
 pub const DATED_SEGMENT: &str = "segment:";
+/// Marks a segment column that `import-users` keeps, in which each user has only their present value.
+pub const ATTRIBUTE: &str = "attribute:";
 /// Stands in a key pattern for the part of the name that tells one shard from another.
 pub const SHARD: &str = "{shard}";
 
@@ -58,10 +62,10 @@ pub fn rollup(event: &str, span: Span) -> Key {
 }
 
 /// Everyone in any of `keys`. One key stays a key, whose count needs no reading.
-pub fn union(keys: Vec<Key>) -> Expr {
-    match <[Key; 1]>::try_from(keys) {
-        Ok([key]) => Expr::key(key),
-        Err(keys) => Expr::any(keys.into_iter().map(Expr::key)),
+pub fn union<T: Into<Expr>>(keys: Vec<T>) -> Expr {
+    match <[T; 1]>::try_from(keys) {
+        Ok([key]) => key.into(),
+        Err(keys) => Expr::any(keys),
     }
 }
 
@@ -73,6 +77,14 @@ pub fn store_keeping_expiry(tx: &mut Transaction, key: &Key, bits: Expr) -> Resu
     Ok(count)
 }
 
+/// Replaces a key's users, and deletes it if there are none, since its name may be a user's data.
+pub fn store_or_delete(tx: &mut Transaction, key: &Key, users: Expr) -> Result<()> {
+    if store_keeping_expiry(tx, key, users)? == 0 {
+        tx.delete(key)?;
+    }
+    Ok(())
+}
+
 /// The keys that are `prefix` and then `glob`, with what `read` makes of the part after the prefix.
 fn each<T>(
     view: &View,
@@ -82,7 +94,7 @@ fn each<T>(
 ) -> impl Iterator<Item = Result<(T, Key, KeyInfo)>> {
     let (keys, skipped) = (view.keys(space, escaped(prefix) + glob), prefix.len());
     keys.filter_map(move |entry| match entry {
-        Ok((_, info)) if info.kind != KeyKind::Bitmap => None,
+        Ok((_, info)) if info.kind != KeyKind::Bitmap && space == Space::MAIN => None,
         Ok((key, info)) => {
             let value = read(str::from_utf8(&key.name()[skipped..]).ok()?)?;
             Some(Ok((value, key, info)))
@@ -162,6 +174,11 @@ pub fn days(view: &View, event: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
 /// The [`stand_in`]s of an event, oldest first.
 pub fn stand_ins(view: &View, event: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
     dated(view, HIDDEN, &format!("{STAND_IN}{event}:"))
+}
+
+/// The keys of an event's rows without a user, oldest first.
+pub fn guest_days(view: &View, event: &str) -> Result<Vec<(Day, Key, KeyInfo)>> {
+    dated(view, HIDDEN, &format!("{GUESTS}{event}:"))
 }
 
 /// The day of which a `strftime` format makes exactly `text`. Parsing alone is too lenient.
@@ -252,8 +269,8 @@ pub fn for_each_day(view: &View, mut visit: impl FnMut(&str, Day)) -> Result<()>
 /// Every event with a day or a policy, sorted.
 pub fn events(view: &View) -> Result<Vec<String>> {
     let mut events = BTreeSet::from_iter(events_with(view, POLICY)?);
-    for stand_in in events_with(view, STAND_IN)? {
-        events.extend(stand_in.rsplit_once(':').map(|(event, _)| event.to_owned()));
+    for day in [events_with(view, STAND_IN)?, events_with(view, GUESTS)?].concat() {
+        events.extend(day.rsplit_once(':').map(|(event, _)| event.to_owned()));
     }
     for_each_day(view, |event, _| {
         if !events.contains(event) {

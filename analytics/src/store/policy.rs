@@ -4,7 +4,8 @@ use bitshelf::{Transaction, View};
 use serde::{Deserialize, Serialize};
 
 use super::archive::Archive;
-use super::{Settings, details, keys, record, upkeep};
+use super::rows::Kept;
+use super::{Settings, keys, record, upkeep};
 use crate::calendar::Day;
 use crate::{Error, Result, id};
 
@@ -61,6 +62,7 @@ impl Policy {
         id::name(event.as_bytes())
             .map_err(|reason| Error::Invalid(format!("the event {event:?} {reason}")))?;
         let settings = Settings::load(tx)?;
+        let kept = Kept::load_to_write(tx, event)?;
         let mut record = EventRecord::load(tx, event)?;
         if self.buckets != record.policy.buckets {
             // Buckets of two widths would share names.
@@ -70,8 +72,7 @@ impl Policy {
             record.buckets_since = settings.now.as_second();
         }
         if !self.totals {
-            record.archive.merge_totals(tx, event)?;
-            details::merge_totals(tx, event)?;
+            record.archive.merge_totals(tx, event, kept.as_ref())?;
         }
         record.policy = self;
         record.save(tx, event)?;

@@ -9,7 +9,11 @@ use std::time::SystemTime;
 use bitshelf::{Expr, Key, Space, Transaction};
 
 use super::history::DayKey;
-use super::{History, Policy, Settings, contributions, details, keys, record, upkeep};
+use super::origins::Stamp;
+use super::rows::{Holding, Kept, Who};
+use super::{
+    DayState, History, Policy, Settings, contributions, keys, loads, record, shares, state, upkeep,
+};
 use crate::Result;
 use crate::calendar::Day;
 
@@ -33,30 +37,95 @@ use crate::calendar::Day;
 pub fn delete_keys(tx: &mut Transaction, keys: &[Key]) -> Result<u64> {
     let mut deleted = 0;
     for (event, days) in days_among(tx, keys)? {
+        Kept::load_to_write(tx, event)?;
         let mut history = History::load(tx, event)?;
         let stays = |day: &&DayKey| !day.has_expired() && !days.contains(&day.day);
         let oldest_kept = history.days.iter().find(stays).map(|day| day.day);
         if oldest_kept.is_none() && history.record.policy == Policy::default() {
-            history.clear_archive(tx)?;
-            details::delete_event(tx, event)?;
-            for (_, stand_in, _) in keys::stand_ins(tx, event)? {
-                tx.delete(stand_in)?;
-            }
-            tx.delete(expiries_key(event))?;
+            erase_event(tx, &mut history)?;
             continue;
         }
-        history.drop_days(tx, |day| oldest_kept.is_none_or(|kept| day.day < kept))?;
-        details::delete_days(tx, event, &Vec::from_iter(days.iter().copied()))?;
-        for day in days {
-            deleted += u64::from(tx.info(keys::day(event, day))?.is_none());
-            tx.delete(keys::stand_in(event, day))?;
+        // The archive cannot give up the users of a day that it has had.
+        let archive = history.record.archive.clone();
+        let is_old = |day: Day| oldest_kept.is_none_or(|kept| day < kept);
+        history.drop_days(tx, |it| {
+            is_old(it.day) || (days.contains(&it.day) && archive.holds(it.day))
+        })?;
+        let (dropped, taken_back): (Vec<Day>, Vec<Day>) =
+            days.iter().partition(|day| history.lost.holds(**day));
+        deleted += dropped.len() as u64;
+        for day in &taken_back {
+            deleted += u64::from(tx.info(keys::day(event, *day))?.is_none());
+            tx.delete(keys::stand_in(event, *day))?;
+            erase_day(tx, event, *day)?;
         }
+        loads::take_out(tx, event, |day| taken_back.contains(&day))?;
     }
     for key in keys {
         deleted += u64::from(tx.delete(key)?);
     }
     contributions::delete_on(tx, keys)?;
+    shares::delete_of(tx, keys)?;
     Ok(deleted)
+}
+
+/// Deletes all that is stored of a day besides its bitmaps.
+pub fn erase_day(tx: &mut Transaction, event: &str, day: Day) -> Result<()> {
+    Holding::Day(day).delete_rows(tx, event)?;
+    DayState::default().save(tx, event, day)?;
+    Stamp::delete_day(tx, event, day)?;
+    shares::delete_of(tx, &[keys::day(event, day)])
+}
+
+/// Deletes all that is stored of an event besides its visible keys and its policy.
+fn erase_event(tx: &mut Transaction, history: &mut History) -> Result<()> {
+    let event = &history.event.clone();
+    history.clear_archive(tx)?;
+    for (_, stand_in, _) in keys::stand_ins(tx, event)? {
+        tx.delete(stand_in)?;
+    }
+    for who in Who::BOTH {
+        let glob = keys::escaped(&format!("{}:{event}:", who.noun())) + keys::DATE_GLOB;
+        for listed in tx.keys(keys::HIDDEN, glob) {
+            tx.delete(listed?.0)?;
+        }
+    }
+    tx.delete(expiries_key(event))?;
+    Kept::delete(tx, event)?;
+    DayState::delete_all(tx, event)?;
+    Stamp::delete_all(tx, event)?;
+    loads::take_out(tx, event, |_| true)
+}
+
+/// Deletes the records of the events that have neither a user nor a policy left. An event's name can
+/// be a user's data, such as the path of their profile page.
+pub fn erase_unused_events(tx: &mut Transaction) -> Result<()> {
+    let mut events = BTreeSet::from_iter(Kept::events(tx)?);
+    for kind in [keys::POLICY, state::RECORD, super::origins::STAMPS] {
+        events.extend(keys::events_with(tx, kind)?);
+    }
+    for event in events {
+        let any_day = keys::escaped(&event) + ":" + keys::DATE_GLOB;
+        if tx
+            .keys(Space::MAIN, any_day)
+            .any(|day| day.is_ok_and(|(_, info)| info.count > 0))
+        {
+            continue;
+        }
+        let mut history = History::load(tx, &event)?;
+        let mut guests = history.record.archive.holdings().into_iter();
+        let has_guests = guests.any(|(_, it)| {
+            tx.info(it.rows(&event, Who::Guests))
+                .is_ok_and(|it| it.is_some())
+        });
+        let is_unused =
+            history.days.is_empty() && history.record.policy == Policy::default() && !has_guests;
+        if is_unused && tx.min(history.archived_users())?.is_none() {
+            Kept::load_to_write(tx, &event)?;
+            erase_event(tx, &mut history)?;
+        }
+    }
+    Ok(())
 }
 
 /// To be called after setting the expiry of a key, in case it is the day of an event. Its users are
@@ -75,7 +144,10 @@ fn days_among<'a>(tx: &Transaction, keys: &'a [Key]) -> Result<BTreeMap<&'a str,
     let mut events: BTreeMap<&str, BTreeSet<Day>> = BTreeMap::new();
     for key in keys.iter().filter(|key| key.space() == Space::MAIN) {
         if let Some((event, day)) = keys::event_and_day(key)
-            && tx.info(key)?.is_some()
+            && (tx.info(key)?.is_some()
+                || tx
+                    .info(Holding::Day(day).rows(event, Who::Guests))?
+                    .is_some())
         {
             events.entry(event).or_default().insert(day);
         }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use bitshelf::{Db, Transaction};
 use jiff::Timestamp;
 
-use super::{EventRecord, History, Settings, details, keys, removal, rollup};
-use crate::calendar::Day;
+use super::rows::{Holding, Kept, Who, have_same_users};
+use super::{DayState, EventRecord, History, Settings, keys, removal, rollup};
+use crate::calendar::{Day, Span};
 use crate::{Error, Reports, Result};
 
 /// Applies every keep policy and refreshes the roll-ups of every event.
@@ -26,6 +27,7 @@ pub fn upkeep(db: &Db) -> Result<()> {
     let snapshot = db.snapshot()?;
     let mut events = BTreeSet::from_iter(keys::events(&snapshot)?);
     events.extend(keys::events_with(&snapshot, keys::MANIFEST)?);
+    events.extend(Kept::events(&snapshot)?);
     drop(snapshot);
     events.iter().try_for_each(|event| tend_alone(db, event))
 }
@@ -75,15 +77,36 @@ pub(crate) fn trusted_today(tx: &Transaction, settings: &Settings) -> Day {
 }
 
 pub(super) fn tend(tx: &mut Transaction, settings: &Settings, event: &str) -> Result<()> {
+    let keeps_rows = Kept::load_to_write(tx, event)?.is_some();
     let mut history = History::load(tx, event)?;
-    let today = trusted_today(tx, settings);
-    history.restore_whole_days(tx, today)?;
     sweep(tx, settings, &mut history)?;
     if Settings::is_fixed_in(tx)? {
         removal::refresh_stand_ins(tx, &mut history)?;
     }
-    details::refresh_rollups(tx, &history, settings.today)?;
+    if keeps_rows {
+        check_rows(tx, &history)?;
+    }
     rollup::refresh(tx, history, settings.today)
+}
+
+/// Looks at the days whose bitmaps have changed without the writer. It deletes the rows of those that
+/// are gone, and notes those that still have the users of their rows, so that reports need not compare.
+fn check_rows(tx: &mut Transaction, history: &History) -> Result<()> {
+    let event = &history.event;
+    for (day, state) in DayState::all(tx, event)? {
+        match history.kept_in(Span::day(day)) {
+            [] if !history.lost.holds(day) => removal::erase_day(tx, event, day)?,
+            [stored] if state.is_whole && state.checked != stored.info.version => {
+                let rows = tx.rows(Holding::Day(day).rows(event, Who::Users))?;
+                if have_same_users(tx, &rows, &stored.key)? {
+                    let checked = stored.info.version;
+                    DayState { checked, ..state }.save(tx, event, day)?;
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Drops the days and buckets that are past the policy's horizon.

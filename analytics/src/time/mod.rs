@@ -145,6 +145,16 @@ impl Written {
 }
 
 impl Time {
+    /// The microseconds past its second.
+    pub(crate) fn fraction(self, now: Timestamp) -> i64 {
+        match self {
+            Time::Now => Time::Instant(now).fraction(now),
+            Time::Instant(instant) => instant.as_microsecond().rem_euclid(MICROS_PER_SECOND),
+            Time::Local(local) => (local.subsec_nanosecond() / 1000).into(),
+            Time::Day(_) => 0,
+        }
+    }
+
     pub(crate) fn written(self, now: Timestamp) -> (Day, Clock) {
         match self {
             Time::Now => Time::Instant(now).written(now),

@@ -53,6 +53,11 @@ impl Zone {
         Day::of_second(second + self.offset_at(second))
     }
 
+    /// What this zone's clock shows at a second since the epoch, as seconds since its own 1970.
+    pub fn local_second(&self, second: i64) -> i64 {
+        second + self.offset_at(second)
+    }
+
     /// The day in this zone of a written date and clock.
     #[inline]
     pub fn day(&self, date: Day, clock: Clock) -> Result<Day, Reason> {

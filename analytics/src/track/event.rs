@@ -94,24 +94,24 @@ impl<'a> Event<'a> {
         self
     }
 
-    /// Also keeps some properties together, from now on. With `country+platform`, a report can ask
-    /// for `purchase[country=DE][platform=ios]`.
+    /// Keeps properties, written as `country+platform`, even where this event is not given them.
+    /// A report can filter by any properties together without it.
     #[must_use]
     pub fn together(mut self, properties: impl Into<Cow<'a, str>>) -> Self {
         self.together.push(properties.into());
         self
     }
 
-    /// Adds an amount to the user's sum of this name for the day. Each call adds, so do not repeat
-    /// one that has succeeded. See [`Total`](crate::Total).
+    /// Gives it an amount of this name. Each tracked event is one more row, so do not repeat a call
+    /// that has succeeded. See [`Total`](crate::Total).
     #[must_use]
     pub fn amount(mut self, name: impl Into<Cow<'a, str>>, amount: impl Into<Decimal>) -> Self {
         self.amounts.push((name.into(), amount.into()));
         self
     }
 
-    /// Counts how often each user does this each day. Once one event of a name has been counted,
-    /// by this call or by an import, all later ones that are tracked are too.
+    /// Keeps it as a row with its time, for counts and exact funnels. Once an event of this name keeps
+    /// rows, by this call or by an import, all later ones that are tracked are kept too.
     #[must_use]
     pub fn counted(mut self) -> Self {
         self.counted = true;

@@ -1,6 +1,6 @@
 //! Records events as they happen, and answers an application's questions about one user.
 
-mod details;
+mod cells;
 mod event;
 mod write;
 

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use bitshelf::{Key, KeyInfo, Transaction};
+use bitshelf::{Key, Transaction};
 
-use super::details::{Additions, Tracked};
-use super::{Event, User};
+use super::{Event, User, cells};
 use crate::calendar::Day;
 use crate::error::excerpt;
-use crate::store::{EventRecord, Settings, keys, removal, rollup, upkeep};
-use crate::time::Clock;
+use crate::store::rows::{NO_TIME, amount};
+use crate::store::{Settings, keys, upkeep};
+use crate::time::{Clock, MICROS_PER_SECOND};
+use crate::write::EventWriter;
 use crate::{Error, IdMode, Result, Time, id, identity};
 
 /// Records that `user` did `event`, and returns whether the day's bitmap lacked them. It is
@@ -48,58 +49,50 @@ pub fn track_all(tx: &mut Transaction, events: &[Event]) -> Result<Vec<bool>> {
         return Ok(Vec::new());
     }
     let settings = Settings::load(tx)?;
-    let batch = Batch::check(tx, &settings, events)?;
-    let mut additions = Additions::default();
-    for (&(event, day), target) in &batch.days {
-        let (is_new, members) = (target.before.is_none(), &*target.members);
-        additions.add(
-            tx,
-            events,
-            Tracked {
-                event,
-                day,
-                is_new,
-                members,
-            },
-        )?;
+    let mut batch = Batch::check(tx, &settings, events)?;
+    let mut rows = Vec::with_capacity(batch.days.len());
+    for ((name, _), target) in &mut batch.days {
+        let members = || Vec::from_iter(target.members.iter().map(|index| &events[*index]));
+        let (kept, times) = (
+            batch.events[name].kept.as_ref(),
+            std::mem::take(&mut target.times),
+        );
+        rows.push(
+            kept.map(|kept| cells::rows(kept, &members(), times))
+                .transpose()?,
+        );
     }
+
+    // From here on nothing is refused.
     settings.fix(tx)?;
     let offsets = match settings.ids {
         IdMode::Mapped => tx.allot(&batch.ids)?,
         IdMode::Direct => batch.direct_offsets,
     };
-    additions.write(tx, &settings, &offsets)?;
-
+    let users_of = |members: &[usize]| Vec::from_iter(members.iter().map(|index| offsets[*index]));
+    (batch.events.values_mut()).try_for_each(|event| event.save(tx))?;
+    for (name, places) in batch.places {
+        amount::note_places(tx, name, places)?;
+    }
     for (key, members) in &batch.buckets {
         settings.declare(tx, key)?;
-        let offsets: Vec<u64> = members.iter().map(|&index| offsets[index]).collect();
-        tx.set_many(key, &offsets)?;
+        tx.set_many(key, &users_of(members))?;
     }
-    let mut firsts = vec![false; events.len()];
-    let mut started = Vec::new();
-    for (&(event, day), target) in &batch.days {
-        if target.before.is_none() {
-            settings.declare(tx, &target.key)?;
-            started.push(event);
-        }
-        let members = target.members.iter().copied();
-        let writes: Vec<(u64, bool)> = members.clone().map(|i| (offsets[i], true)).collect();
-        let mut added = Vec::new();
-        for (index, was_set) in members.zip(set_each(tx, &target.key, &writes)?) {
-            firsts[index] = !was_set;
-            added.extend((!was_set).then_some(offsets[index]));
-        }
-        if let Some(before) = target.before
-            && !added.is_empty()
+    let (mut firsts, mut started) = (vec![false; events.len()], Vec::new());
+    for ((&(name, day), target), mut rows) in batch.days.iter().zip(rows) {
+        let (mut writer, users) = (batch.events[name].day(tx, day)?, users_of(&target.members));
+        started.extend(writer.had_no_users().then_some(name));
+        rows.iter_mut()
+            .for_each(|rows| rows.offsets.clone_from(&users));
+        for (index, is_first) in
+            target
+                .members
+                .iter()
+                .zip(writer.track(tx, &users, rows.as_ref())?)
         {
-            if day < settings.today {
-                let after = tx.info(&target.key)?.unwrap_or(before);
-                rollup::add(tx, event, (day, &added), (before.version, after.version))?;
-            }
-            if before.expires_at.is_some() {
-                removal::add(tx, event, day, &added)?;
-            }
+            firsts[*index] = is_first;
         }
+        writer.close(tx)?;
     }
     // With the first event of a day, earlier blocks of days may have finished.
     started.dedup();
@@ -109,14 +102,6 @@ pub fn track_all(tx: &mut Transaction, events: &[Event]) -> Result<Vec<bool>> {
     Ok(firsts)
 }
 
-/// Sets bits, and returns what each was before. A lone bit has a quicker call of its own.
-fn set_each(tx: &mut Transaction, key: &Key, writes: &[(u64, bool)]) -> Result<Vec<bool>> {
-    Ok(match writes {
-        [(offset, _)] => vec![!tx.set(key, *offset)?],
-        _ => tx.put_many(key, writes)?,
-    })
-}
-
 /// Events that have passed every check, grouped by the keys that they go into.
 #[derive(Default)]
 struct Batch<'a> {
@@ -124,34 +109,48 @@ struct Batch<'a> {
     ids: Vec<&'a [u8]>,
     /// The same as offsets, if ids are direct.
     direct_offsets: Vec<u64>,
+    events: BTreeMap<&'a str, EventWriter<'a>>,
     days: BTreeMap<(&'a str, Day), Target>,
     /// The indices of the events in each bucket.
     buckets: BTreeMap<Key, Vec<usize>>,
+    /// The most decimal places of the amounts of each name.
+    places: BTreeMap<&'a str, u8>,
 }
 
 /// One day of one event.
+#[derive(Default)]
 struct Target {
-    key: Key,
-    /// The key as it was, if it had users.
-    before: Option<KeyInfo>,
-    bucket_seconds: Option<i64>,
-    /// The indices of its events in the batch.
+    /// The indices of its events in the batch, and their times.
     members: Vec<usize>,
+    times: Vec<i64>,
 }
 
 impl<'a> Batch<'a> {
-    fn check(tx: &Transaction, settings: &Settings, events: &'a [Event]) -> Result<Batch<'a>> {
+    fn check(
+        tx: &mut Transaction,
+        settings: &'a Settings,
+        events: &'a [Event],
+    ) -> Result<Batch<'a>> {
         let mut batch = Batch::default();
         let now = Time::Now.written(settings.now);
         for (index, event) in events.iter().enumerate() {
             let name = id::name(id::trim(event.name.as_bytes()))
                 .map_err(|reason| Error::Invalid(format!("the event {:?} {reason}", event.name)))?;
             batch.add_user(tx, settings.ids, id::trim(&event.user.0))?;
+            let writer = match batch.events.entry(name) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(EventWriter::open(tx, settings, name)?),
+            };
+            event.widen(writer)?;
+            for (name, places) in event.places() {
+                let most = batch.places.entry(name).or_default();
+                *most = places.max(*most);
+            }
             let written = match event.at {
                 Time::Now => now,
                 at => at.written(settings.now),
             };
-            batch.place(tx, settings, index, name, written)?;
+            batch.place(tx, (index, name), written, event.at.fraction(settings.now))?;
         }
         for key in batch.buckets.keys() {
             if let Some(info) = tx.info(key)? {
@@ -169,45 +168,39 @@ impl<'a> Batch<'a> {
         checked.map_err(|reason| Error::Invalid(format!("{:?} {reason}", excerpt(user))))
     }
 
+    /// Puts an event into its day and its bucket. `fraction` is the microseconds past its second.
     fn place(
         &mut self,
         tx: &Transaction,
-        settings: &Settings,
-        index: usize,
-        event: &'a str,
+        (index, name): (usize, &'a str),
         (date, clock): (Day, Clock),
+        fraction: i64,
     ) -> Result<()> {
+        let EventWriter {
+            settings, record, ..
+        } = &self.events[name];
         let day = settings.zone.day(date, clock);
         let day = day.map_err(|reason| Error::Invalid(format!("{date} {reason}")))?;
-        let target = match self.days.entry((event, day)) {
+        let target = match self.days.entry((name, day)) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Target::check(tx, settings, event, day)?),
+            Entry::Vacant(new) => {
+                let key = keys::day(name, day);
+                match tx.info(&key)?.filter(|info| info.count > 0) {
+                    Some(info) => settings.check(&key, &info)?,
+                    None => settings.check_event(tx, name)?,
+                }
+                new.insert(Target::default())
+            }
         };
+        let second = settings.zone.second(date, clock);
         target.members.push(index);
-        if let Some(width) = target.bucket_seconds
-            && let Some(second) = settings.zone.second(date, clock)
-        {
-            let key = keys::bucket(event, settings.zone.bucket(second, width));
+        target
+            .times
+            .push(second.map_or(NO_TIME, |second| second * MICROS_PER_SECOND + fraction));
+        if let Some((width, second)) = record.policy.buckets.zip(second) {
+            let key = keys::bucket(name, settings.zone.bucket(second, width.seconds()));
             self.buckets.entry(key).or_default().push(index);
         }
         Ok(())
-    }
-}
-
-impl Target {
-    fn check(tx: &Transaction, settings: &Settings, event: &str, day: Day) -> Result<Target> {
-        let key = keys::day(event, day);
-        let before = tx.info(&key)?.filter(|info| info.count > 0);
-        match &before {
-            Some(info) => settings.check(&key, info)?,
-            None => settings.check_event(tx, event)?,
-        }
-        let buckets = EventRecord::load(tx, event)?.policy.buckets;
-        Ok(Target {
-            key,
-            before,
-            bucket_seconds: buckets.map(|width| width.seconds()),
-            members: Vec::new(),
-        })
     }
 }

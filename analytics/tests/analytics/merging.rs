@@ -2,9 +2,9 @@
 
 use bitshelf::{Db, Options};
 use bitshelf_analytics::{
-    BucketWidth, Copies, IdMode, Import, ImportMode, Measure, Merge, MergeSource, MergeSummary,
-    Period, Policy, RawKeys, Result, RetentionOptions, Setup, Tracker, User, alias, delete_keys,
-    forget,
+    BucketWidth, Copies, Error, IdMode, Import, ImportMode, Measure, Merge, MergeSource,
+    MergeSummary, Period, Policy, RawKeys, Result, RetentionOptions, Setup, Tracker, User, alias,
+    delete_keys, forget,
 };
 use fastrand::Rng;
 
@@ -129,7 +129,7 @@ fn rows_that_a_source_dropped_before_they_were_merged_are_never_left_out_unseen(
 }
 
 #[test]
-fn what_is_deleted_or_forgotten_here_comes_back_whole() {
+fn a_deleted_day_comes_back_and_a_forgotten_user_does_not() {
     let (office, north, south) = (Shelf::new(), Shelf::new(), Shelf::new());
     let sources = [("north", &north), ("south", &south)];
     for (till, user, on) in [
@@ -145,15 +145,15 @@ fn what_is_deleted_or_forgotten_here_comes_back_whole() {
         .transaction(|tx| delete_keys(tx, &["buy:2029-12-02".into()]))
         .unwrap();
     office.db.transaction(|tx| forget(tx, ["ada"])).unwrap();
-    assert!(office.hidden("detail:*").is_empty());
-    merge(&office, &sources).unwrap();
-    assert_eq!(purchases(&office).unwrap(), "3");
+    assert_eq!(merge(&office, &sources).unwrap().forgotten_users, 1);
+    assert_eq!(office.contents(), ["buy:2029-12-02=bo"]);
+    assert_eq!(purchases(&office).unwrap(), "1");
 
-    // A source that forgets a user takes their counts back.
-    north.db.transaction(|tx| forget(tx, ["ada"])).unwrap();
+    south.db.transaction(|tx| forget(tx, ["bo"])).unwrap();
     buy(&north, "cy", "2029-12-02");
-    merge(&office, &sources).unwrap();
-    assert_eq!(purchases(&office).unwrap(), "3");
+    assert_eq!(merge(&office, &sources).unwrap().erased_users, 1);
+    assert_eq!(office.db.snapshot().unwrap().offset_of("bo").unwrap(), None);
+    assert_eq!(purchases(&office).unwrap(), "1");
 }
 
 #[test]
@@ -196,9 +196,9 @@ fn values_add_up_once_and_follow_joined_ids() {
 #[test]
 fn a_backup_is_the_same_source_and_a_cloned_device_is_asked_about() {
     let (office, image) = (Shelf::new(), Shelf::new());
-    image.set_zone("UTC");
+    buy(&image, "bo", "2029-12-01");
     let (north, south) = (clone_of(&image), clone_of(&image));
-    for (night, expected) in [("/monday", "1"), ("/tuesday", "2")] {
+    for (night, expected) in [("/monday", "2"), ("/tuesday", "3")] {
         buy(&north, "ada", "2029-12-01");
         north.db.backup(night).unwrap();
         let options = Options::new().file_system(std::sync::Arc::new(north.disk.clone()));
@@ -219,27 +219,39 @@ fn a_backup_is_the_same_source_and_a_cloned_device_is_asked_about() {
     };
     merge_as(separate, &office, &[("south", &south)]).unwrap();
     merge(&office, &[("south", &south), ("elsewhere", &north)]).unwrap();
-    assert_eq!(purchases(&office).unwrap(), "7");
+    assert_eq!(purchases(&office).unwrap(), "9");
 }
 
 #[test]
-fn rows_that_would_arrive_by_two_ways_are_refused() {
+fn clones_of_an_image_without_events_need_no_question() {
+    let (office, image) = (Shelf::new(), Shelf::new());
+    image.set_zone("UTC");
+    let (north, south) = (clone_of(&image), clone_of(&image));
+    for till in [&north, &south] {
+        buy(till, "ada", "2029-12-01");
+    }
+    merge(&office, &[("north", &north), ("south", &south)]).unwrap();
+    assert_eq!(purchases(&office).unwrap(), "2");
+}
+
+#[test]
+fn rows_that_arrive_by_two_ways_count_once() {
     let (office, region, till) = (Shelf::new(), Shelf::new(), Shelf::new());
     buy(&till, "ada", "2029-12-01");
     merge(&region, &[("till", &till)]).unwrap();
     merge(&office, &[("region", &region)]).unwrap();
-    assert_fails(merge(&office, &[("till", &till)]), &["count twice"]);
-    assert_fails(merge(&till, &[("office", &office)]), &["count twice"]);
-    assert_fails(
-        merge(&office, &[("copy", &clone_of(&office))]),
-        &["count twice"],
-    );
+    merge(&office, &[("till", &till)]).unwrap();
+    merge(&till, &[("office", &office)]).unwrap();
+    assert_eq!(purchases(&till).unwrap(), "1");
     let counted = Import {
         count: true,
         ..Import::default()
     };
     let log = "user,time,event\nada,2029-12-01,buy\n";
-    assert_fails(office.import(&counted, log), &["count twice"]);
+    assert!(matches!(
+        office.import(&counted, log),
+        Err(Error::PartlyThere { .. })
+    ));
     assert_eq!(purchases(&office).unwrap(), "1");
 }
 
@@ -316,8 +328,10 @@ fn a_value_that_a_source_has_corrected_to_another_is_taken_off() {
         till.import(&import, log).unwrap();
         merge(&office, &[("till", &till)]).unwrap();
     }
-    let totals = office.report(|it| it.totals("buy[country=XX,DE]", &Measure::Count));
-    assert_eq!(totals.unwrap()[0].total.to_string(), "1");
+    let users = |filter| office.report(|it| it.distinct_users(filter));
+    assert_fails(users("buy[country=XX]"), &["XX"]);
+    assert_eq!(users("buy[country=DE]").unwrap(), 1);
+    assert_eq!(purchases(&office).unwrap(), "1");
 }
 
 #[test]
@@ -338,7 +352,7 @@ fn users_whom_a_source_has_united_become_one_with_their_devices() {
 }
 
 #[test]
-fn shares_go_with_the_sources_days_and_a_day_that_is_back_never_counts_twice() {
+fn a_day_that_a_source_drops_and_loads_again_counts_once() {
     let (office, till) = (Shelf::new(), Shelf::new());
     let import = Import {
         count: true,
@@ -347,14 +361,14 @@ fn shares_go_with_the_sources_days_and_a_day_that_is_back_never_counts_twice() {
     };
     let log = "user,time,event\nada,2029-06-01,buy\nada,2029-12-30,buy\n";
     till.import(&import, log).unwrap();
-    for (policy, shares) in [(Policy::default(), 2), (keep_days(30), 1)] {
+    for policy in [Policy::default(), keep_days(30)] {
         till.keep("buy", policy);
         merge(&office, &[("till", &till)]).unwrap();
-        assert_eq!(office.hidden("detail:*:merged:*").len(), shares);
+
         assert_eq!(purchases(&office).unwrap(), "2");
     }
     till.keep("buy", Policy::default());
     till.import(&import, log).unwrap();
     merge(&office, &[("till", &till)]).unwrap();
-    assert_fails(purchases(&office), &["without counts"]);
+    assert_eq!(purchases(&office).unwrap(), "2");
 }

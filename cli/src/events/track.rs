@@ -54,7 +54,7 @@ pub struct Track {
     /// The event's value in a property, for filters such as 'purchase[country=DE]'
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair::<String>)]
     property: Vec<(String, String)>,
-    /// Also keep these properties together, as country+platform, for filters on both
+    /// Keep these properties, as country+platform, even where this event has no value in them
     #[arg(long, value_name = "NAME+NAME")]
     together: Vec<String>,
     /// Count how often each user does this event, from now on

@@ -117,7 +117,7 @@ fn a_forgotten_user_is_in_no_file() {
 }
 
 #[test]
-fn an_import_that_brings_a_forgotten_user_back_is_listed_and_no_repeat() {
+fn an_old_log_does_not_bring_a_forgotten_user_back() {
     let shell = Shell::new();
     let log = "time,user,event,eur\n2025-01-01,ada,buy,1\n2025-01-01,bo,buy,2\n";
     let is_repeat = || {
@@ -126,13 +126,11 @@ fn an_import_that_brings_a_forgotten_user_back_is_listed_and_no_repeat() {
         lines.any(|line| line.starts_with("repeat") && line.ends_with("yes"))
     };
     assert!(!is_repeat() && is_repeat());
-    let listed = shell.ok("imports").lines().count();
     shell.ok("forget ada");
-    assert!(!is_repeat() && is_repeat());
-    assert_eq!(shell.ok("imports").lines().count(), listed + 1);
+    assert!(is_repeat());
     let totals = shell.words("top buy --sum eur --format csv");
     assert!(
-        totals.contains("bo,2") && totals.contains("ada,1"),
+        totals.contains("bo,2") && !totals.contains("ada"),
         "{totals}"
     );
 }

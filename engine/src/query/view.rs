@@ -103,7 +103,18 @@ impl View {
         checked.transpose()
     }
 
-    pub(crate) fn duplicate(&self) -> Self {
+    /// Another view of the same moment, which borrows nothing and can go to another thread.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let mut tx = db.begin()?;
+    /// let before = tx.duplicate();
+    /// tx.set("visitors", 7)?;
+    /// assert_eq!((before.count("visitors")?, tx.count("visitors")?), (0, 1));
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn duplicate(&self) -> Self {
         Self {
             state: self.state.clone(),
             cancel: self.cancel.clone(),

@@ -43,6 +43,11 @@ enum Source<'a> {
 type Visit<'a, E> = dyn FnMut(&str, Content) -> Result<(), E> + 'a;
 
 impl<'a> Input<'a> {
+    /// Its path, or the name that it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// A file, a zip archive, or a folder with all that is below it. Folders named `name=value`
     /// give their files a column. The path `book.xlsx/Orders` names one sheet of a workbook.
     pub fn file(path: impl Into<PathBuf>) -> Input<'a> {

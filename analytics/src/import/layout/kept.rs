@@ -17,7 +17,6 @@ pub struct Wanted {
 }
 
 /// A column that one file has for keeping.
-#[allow(dead_code, reason = "stored rows are about to use it")]
 pub struct Kept {
     pub name: String,
     pub is_sum: bool,
@@ -43,11 +42,21 @@ impl Choice<'_> {
                 true => self.scoped(source, setting)?,
                 false => Some(self.property(source, setting)?),
             };
-            kept.extend(column.map(|column| Kept {
-                name: name.clone(),
-                is_sum: *is_sum,
-                column,
-            }));
+            // A column that files have had under several names is read from the first that has a value.
+            let same = kept
+                .iter_mut()
+                .find(|it: &&mut Kept| it.name == *name && it.is_sum == *is_sum);
+            match (column, same) {
+                (Some(column), Some(same)) => {
+                    same.column = self.columns.either(vec![same.column, column])
+                }
+                (Some(column), None) => kept.push(Kept {
+                    name: name.clone(),
+                    is_sum: *is_sum,
+                    column,
+                }),
+                (None, _) => {}
+            }
         }
         Ok(kept)
     }

@@ -32,7 +32,7 @@ pub(super) struct Layout {
     pub event_id: Option<usize>,
     /// The properties and sums: those that were wanted, in their order, and then any others.
     pub kept: Vec<Kept>,
-    hashes_records: bool,
+    pub hashes_records: bool,
     pub filters: Vec<Test>,
     /// What kind of call a row is, in the preset's terms.
     pub call: Option<usize>,
@@ -114,6 +114,11 @@ impl Layout {
             Origin::Read(position) => position,
             _ => None,
         }
+    }
+
+    /// Whether a column is known to exist before any row is read.
+    pub fn is_listed(&self, column: usize) -> bool {
+        self.columns[column].is_listed
     }
 
     pub fn name(&self, column: usize) -> &str {

@@ -16,6 +16,8 @@ const MOST_REMEMBERED: usize = 1 << 16;
 #[derive(Clone, Copy)]
 pub struct Cover {
     pub rows: u64,
+    /// Those of them that are left out, since their users have been forgotten.
+    pub forgotten: u64,
     /// The earliest and the latest second of the day. A row without a clock spans the whole day.
     pub first: u32,
     pub last: u32,
@@ -27,6 +29,7 @@ impl Default for Cover {
     fn default() -> Cover {
         Cover {
             rows: 0,
+            forgotten: 0,
             first: u32::MAX,
             last: 0,
             digest: 0,
@@ -38,6 +41,7 @@ impl Cover {
     #[inline(always)]
     pub fn add(&mut self, other: Cover) {
         self.rows += other.rows;
+        self.forgotten += other.forgotten;
         self.first = self.first.min(other.first);
         self.last = self.last.max(other.last);
         self.digest = self.digest.wrapping_add(other.digest);
@@ -122,6 +126,7 @@ impl Days {
             let recent = &mut self.recent[place];
             recent.cover.add(Cover {
                 rows: 1,
+                forgotten: 0,
                 first: if moment.second == NO_CLOCK {
                     0
                 } else {

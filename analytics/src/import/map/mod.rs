@@ -3,7 +3,10 @@
 //! Each step takes a whole column, in a loop that suits its type. A step that finds a bad cell
 //! tells the [`Sieve`], and later steps pass over that row.
 
+mod amounts;
 mod days;
+mod erased;
+mod marks;
 mod names;
 mod notes;
 mod order;
@@ -14,28 +17,33 @@ mod times;
 mod users;
 
 use self::days::Days;
+use self::erased::Screen;
 use self::targets::Target::{Bucket, Segment};
-use self::times::{Moment, Times};
+use self::times::Times;
 use self::users::Users;
 use super::Import;
-use super::details::{DetailMapper, Wanted};
 use super::fault::{Failure, Setting};
 use super::ids::Ids;
 use super::layout::Layout;
 use super::records::Records;
+use super::rows::{CellMapper, Plan};
 use crate::calendar::{Day, Span};
 use crate::error::excerpt;
 use crate::id;
 use crate::store::{Settings, keys};
 use bitshelf_input::Batch;
 
+pub(super) use amounts::{Packed, amounts};
 pub(super) use days::Cover;
+pub(super) use erased::Erased;
+pub(super) use marks::Marks;
 pub(super) use names::Names;
 pub(super) use notes::{EXAMPLES, Notes};
 pub(super) use order::Evidence;
-pub(super) use short::Short;
+use short::Short;
 pub(super) use sieve::Sieve;
 pub(super) use targets::{NO_TARGET, Target, Targets};
+pub(super) use times::Moment;
 pub(super) use users::Link;
 
 /// What holds for all files of an import.
@@ -43,7 +51,10 @@ pub(super) struct Rules<'a> {
     pub import: &'a Import,
     pub settings: &'a Settings,
     pub targets: Targets,
-    pub details: Option<Wanted>,
+    /// Absent if no rows are kept.
+    pub plan: Option<Plan>,
+    /// Absent if nobody has been forgotten.
+    pub erased: Option<Erased>,
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// The placeholders that are real ids here.
     pub real_ids: Vec<&'a [u8]>,
@@ -58,14 +69,18 @@ pub(super) struct Rules<'a> {
 pub(super) struct Rows {
     pub ids: Ids,
     /// For each row `width` targets: its day, its bucket if any event keeps them, and its segments.
-    /// The words of its details, if any are wanted, come last.
+    /// Its pile and what is kept of it come last, if any row of its batch is kept.
     pub targets: Vec<u32>,
     pub width: usize,
+    /// How many of a row's words are those last ones.
+    pub kept_words: usize,
 }
 
 /// What one batch came to.
 pub(super) struct Mapped {
     pub rows: Rows,
+    /// The pile and the kept words of each row without a user.
+    pub guests: Vec<u32>,
     /// A [`Link`] for each row that names two ids of one user.
     pub links: Records,
     pub notes: Notes,
@@ -80,7 +95,8 @@ pub(super) struct Mapper<'a> {
     events: Names,
     days: Days,
     segments: Vec<Names>,
-    details: Option<DetailMapper<'a>>,
+    cells: Option<CellMapper<'a>>,
+    screen: Option<Screen<'a>>,
 }
 
 impl Rules<'_> {
@@ -94,9 +110,10 @@ impl Rules<'_> {
 }
 
 impl Rows {
-    pub fn new(width: usize) -> Rows {
+    pub fn new(width: usize, kept_words: usize) -> Rows {
         Rows {
             width,
+            kept_words,
             ..Rows::default()
         }
     }
@@ -128,8 +145,8 @@ impl<'a> Mapper<'a> {
             times: Times::new(layout, rules),
             events: Names::default(),
             days: Days::new(),
-            details: (rules.details.as_ref())
-                .map(|it| DetailMapper::new(it, rules.import.decimal_mark)),
+            cells: (rules.plan.as_ref()).map(|plan| CellMapper::new(plan, layout, rules)),
+            screen: rules.erased.as_ref().map(Screen::new),
             segments: layout.segments.iter().map(|_| Names::default()).collect(),
         }
     }
@@ -150,12 +167,17 @@ impl<'a> Mapper<'a> {
         };
         let (mut links, unions) = users.take_unions(&mut sieve);
         let mut ids = users.read(&mut sieve);
-        let moments = self.times.read(batch, &mut sieve, &mut notes.forms);
+        let (moments, instants) = match self.cells {
+            Some(_) => self.times.read_exact(batch, &mut sieve, &mut notes.forms),
+            None => (
+                self.times.read(batch, &mut sieve, &mut notes.forms),
+                Vec::new(),
+            ),
+        };
         let events = self.read_events(batch, &mut sieve)?;
         let segments = self.read_segments(batch, &mut sieve)?;
-        if let Some(details) = &mut self.details {
-            let columns = Vec::from_iter(layout.kept.iter().map(|kept| kept.column));
-            details.read(batch, &columns, &mut sieve)?;
+        if let Some(cells) = &mut self.cells {
+            cells.read(batch, &events, &mut sieve)?;
         }
 
         // From here on no row fails.
@@ -169,23 +191,66 @@ impl<'a> Mapper<'a> {
             notes.evidence = self.times.evidence(batch, &sieve, self.file);
         }
         columns.extend(segments);
-        if let Some(details) = &mut self.details {
-            columns.extend(details.words(&ids, &columns[0])?);
+        if let Some(cells) = &self.cells {
+            cells.note_columns(&ids, &columns[0]);
+        }
+        for row in
+            (self.screen.as_mut()).map_or(Ok(Vec::new()), |it| it.rows(&ids, &moments, &sieve))?
+        {
+            sieve.remove(row);
+            notes.forgotten += 1;
+            if layout.time.is_some() && columns[0][row] != NO_TARGET {
+                notes.covers.push((
+                    columns[0][row],
+                    Cover {
+                        forgotten: 1,
+                        ..Cover::default()
+                    },
+                ));
+            }
+        }
+        let targets = columns.len();
+        if let Some(cells) = &mut self.cells {
+            let piles = cells.piles((&events, &columns[0]), &instants, &sieve);
+            if piles.iter().any(|pile| *pile != NO_TARGET) {
+                let with_rows = self.days.number(Target::WithRows, &rules.targets)?;
+                for (day, pile) in columns[0].iter_mut().zip(&piles) {
+                    *day = if *pile == NO_TARGET { *day } else { with_rows };
+                }
+                columns.push(piles);
+                columns.extend(cells.words(batch, &moments, &instants));
+            }
+        }
+        let mut guests = Vec::new();
+        for row in std::mem::take(&mut sieve.guests) {
+            if sieve.remove(row) {
+                notes.guests += 1;
+                guests.extend(columns[targets..].iter().map(|column| column[row]));
+            }
         }
         if rules.import.dry_run {
             notes.take_samples((&ids, &events, &moments), &sieve);
         }
         users.add_links(&moments, &sieve, &mut links);
+        if let Some(screen) = &self.screen {
+            links = screen.links(links)?;
+        }
         sieve.keep(&mut ids.codes);
         columns.iter_mut().for_each(|column| sieve.keep(column));
-        notes.rows = ids.len() as u64 + unions;
+        notes.rows = ids.len() as u64 + unions + notes.guests;
         notes.count_faults(batch, sieve, layout, self.file);
         let rows = Rows {
             width: columns.len(),
+            kept_words: columns.len() - targets,
             targets: interleave(columns),
             ids,
         };
-        Ok(Mapped { rows, links, notes })
+        Ok(Mapped {
+            rows,
+            guests,
+            links,
+            notes,
+        })
     }
 
     fn check_late_user(&self, batch: &Batch) -> Result<(), Failure> {

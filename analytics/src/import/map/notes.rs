@@ -16,6 +16,8 @@ pub const EXAMPLES: usize = 10;
 pub struct Notes {
     pub rows: u64,
     pub filtered: u64,
+    pub forgotten: u64,
+    pub guests: u64,
     pub skipped: Vec<(Fault, u64)>,
     /// The first few rows that are skipped for a fault of their own.
     pub bad_rows: Vec<BadRow>,

@@ -12,6 +12,8 @@ pub struct Sieve {
     pub faults: Vec<(usize, usize, Fault)>,
     /// Rows that a vendor exports without any id.
     pub nameless: u64,
+    /// The rows that count without a user, in order.
+    pub guests: Vec<usize>,
 }
 
 impl Sieve {
@@ -21,6 +23,7 @@ impl Sieve {
             has_holes: false,
             faults: Vec::new(),
             nameless: 0,
+            guests: Vec::new(),
         }
     }
 

@@ -23,6 +23,8 @@ pub enum Target {
     Day(u32, [Day; 2]),
     Bucket(u32, [i64; 2]),
     Segment(Key),
+    /// The users of all rows that are kept. The writer puts them into their days.
+    WithRows,
 }
 
 /// Shared by all threads, each of which asks once for a number and then remembers it.
@@ -116,25 +118,5 @@ impl Targets {
 
     pub fn event_name(&self, number: u32) -> String {
         self.events.lock().items[number as usize].clone()
-    }
-
-    /// The key of a target when dates are read in the order with this index.
-    pub fn key(&self, target: &Target, order: usize) -> Key {
-        match target {
-            Target::Day(event, days) => keys::day(&self.event_name(*event), days[order]),
-            Target::Bucket(event, starts) => keys::bucket(&self.event_name(*event), starts[order]),
-            Target::Segment(key) => key.clone(),
-        }
-    }
-}
-
-impl Target {
-    /// Whether the order of day and month decides its key.
-    pub fn is_ambiguous(&self) -> bool {
-        match self {
-            Target::Day(_, [a, b]) => a != b,
-            Target::Bucket(_, [a, b]) => a != b,
-            Target::Segment(_) => false,
-        }
     }
 }

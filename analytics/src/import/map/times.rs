@@ -14,7 +14,7 @@ use bitshelf_input::{Batch, Values};
 /// The second of a row that has a date but no time.
 pub const NO_CLOCK: u32 = SECONDS_PER_DAY as u32;
 /// The instant of such a row.
-pub const NO_INSTANT: i64 = i64::MIN;
+const NO_INSTANT: i64 = crate::store::rows::NO_TIME;
 
 /// Where programs put a missing time: at second 0, in any zone, or soon after it on a clock that
 /// was reset or counts in another unit.
@@ -31,6 +31,13 @@ pub struct Moment {
     /// The day under each order of day and month.
     pub days: [Day; 2],
     pub second: u32,
+}
+
+impl Moment {
+    /// The earliest second since the clock's 1970 that it can stand for.
+    pub fn earliest_second(&self) -> i64 {
+        self.days[0].min(self.days[1]).first_second() + i64::from(self.second % NO_CLOCK)
+    }
 }
 
 pub struct Times<'a> {
@@ -62,7 +69,6 @@ impl<'a> Times<'a> {
     }
 
     /// Also returns each row's microseconds since 1970 in UTC, under each order of day and month.
-    #[allow(dead_code, reason = "stored rows are about to use it")]
     pub fn read_exact(
         &mut self,
         batch: &Batch,

@@ -158,11 +158,13 @@ impl Users<'_> {
                 prefixed.extend_from_slice(anonymous);
                 return ids.push(prefixed, self.rules.seed);
             }
+            Ok([None, None]) if self.rules.import.guests => sieve.guests.push(row),
             Ok([None, None]) => match id::trim(self.batch.cell(column, row, prefixed)) {
                 [] if self.layout.preset.has_nameless_rows => {
                     sieve.nameless += u64::from(sieve.remove(row));
                 }
-                [] => sieve.reject(row, column, id::MISSING.into()),
+                [] if self.layout.time.is_none() => sieve.reject(row, column, id::MISSING.into()),
+                [] => sieve.reject(row, column, Fault::new(id::MISSING, Setting::Guests)),
                 _ => sieve.reject(row, column, PLACEHOLDER),
             },
             Err((column, fault)) => sieve.reject(row, column, fault),

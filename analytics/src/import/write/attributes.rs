@@ -3,9 +3,8 @@
 use bitshelf::{Expr, Key, Space, Transaction};
 
 use super::{Written, scratch};
-use crate::import::loads;
-use crate::import::map::{NO_TARGET, Rows, Rules};
-use crate::store::{contributions, keys, record};
+use crate::import::map::{NO_TARGET, Rows, Rules, Target};
+use crate::store::{contributions, keys, loads, record, shares};
 use crate::{Error, IdMode, Result, old_ids};
 
 /// About what a row costs while it is written, apart from its id and targets.
@@ -42,7 +41,7 @@ impl<'a> Attributes<'a> {
             self.rows.bytes() + self.rows.ids.len() * ROW_BYTES > self.rules.import.memory / 2;
         if is_full || !names().eq(&self.columns) {
             self.write(tx)?;
-            (self.columns, self.rows) = (names().cloned().collect(), Rows::new(rows.width));
+            (self.columns, self.rows) = (names().cloned().collect(), Rows::new(rows.width, 0));
         }
         (0..rows.ids.len()).for_each(|row| self.rows.push_from(rows, row));
         Ok(())
@@ -70,6 +69,8 @@ impl<'a> Attributes<'a> {
             self.take_away(tx, (Space::MAIN, &glob), &listed)?;
             // No earlier load has a say in these users' values any more.
             self.take_away(tx, (keys::HIDDEN, &contributions::glob(&glob)), &listed)?;
+            self.take_away(tx, (keys::HIDDEN, &shares::own_glob(&glob)), &listed)?;
+            record::write_bytes(tx, &keys::hidden(keys::ATTRIBUTE, column), &[])?;
             let cells = last
                 .iter()
                 .map(|&row| (rows.targets_of(row)[index], offsets[row]));
@@ -77,10 +78,17 @@ impl<'a> Attributes<'a> {
             cells.sort_unstable();
             for same in cells.chunk_by(|a, b| a.0 == b.0) {
                 let (targets, number) = (&self.rules.targets, same[0].0 as usize);
-                let key = targets.key(&targets.target(number), 0);
+                let Target::Segment(key) = targets.target(number) else {
+                    continue;
+                };
                 mark_if_dated(tx, &key)?;
                 settings.declare(tx, &key)?;
-                tx.set_many(key, &Vec::from_iter(same.iter().map(|(_, offset)| *offset)))?;
+                let users = Vec::from_iter(same.iter().map(|(_, offset)| *offset));
+                if shares::is_shared(tx, &key)? {
+                    settings.declare(tx, &shares::own(&key))?;
+                    tx.set_many(shares::own(&key), &users)?;
+                }
+                tx.set_many(key, &users)?;
                 self.written[number] = true;
             }
         }
@@ -114,7 +122,7 @@ impl<'a> Attributes<'a> {
                 }
                 self.rules.settings.check(&key, &info)?;
                 if tx.overlaps(&key, listed)? {
-                    contributions::store_or_delete(tx, &key, Expr::key(&key) - listed)?;
+                    keys::store_or_delete(tx, &key, Expr::key(&key) - listed)?;
                 }
             }
         }

@@ -1,26 +1,23 @@
 //! Decides which key the bits of each target go to, and when.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bitshelf::{Expr, Key, Transaction};
 
 use super::bits::Bits;
-use super::{attributes, replace, scratch};
+use super::{attributes, scratch};
 use crate::Result;
+use crate::calendar::Day;
 use crate::import::map::{Rules, Target};
-use crate::store::{History, contributions, keys};
-
-/// Adding to a key rewrites it. From this many bits on, later ones are parked and added all at once.
-const LARGE_KEY_BITS: u64 = 10_000;
+use crate::store::{contributions, keys};
 
 pub struct Bitmaps<'a> {
     rules: &'a Rules<'a>,
     /// Which targets have had bits.
     pub written: Vec<bool>,
-    /// Targets whose bits wait in hidden keys until the end, and how many keys each has.
+    /// The days and buckets, whose bits wait in scratch keys until the end, and how many keys each has.
+    /// Adding to a key would rewrite it each time.
     parked: BTreeMap<usize, usize>,
-    /// If details are kept, each event as it was before the import, by its number.
-    pub before: BTreeMap<u32, History>,
 }
 
 fn parking_key(target: usize, place: usize) -> Key {
@@ -33,59 +30,78 @@ impl<'a> Bitmaps<'a> {
             rules,
             written: Vec::new(),
             parked: BTreeMap::new(),
-            before: BTreeMap::new(),
         }
     }
 
-    /// Adds offsets to the target with this number. `order` is that of dates, once it is settled.
+    /// Adds offsets to the target with this number.
     pub fn add(
         &mut self,
         tx: &mut Transaction,
         (number, target): (usize, &Target),
         bits: Bits,
-        order: Option<usize>,
     ) -> Result<()> {
-        let rules = self.rules;
         self.written
             .resize(self.written.len().max(number + 1), false);
         let was_written = std::mem::replace(&mut self.written[number], true);
-        if let Target::Day(event, _) = *target
-            && rules.details.is_some()
-            && !self.before.contains_key(&event)
-        {
-            let history = History::load(tx, &rules.targets.event_name(event))?;
-            self.before.insert(event, history);
-        }
-        let mut key = rules.targets.key(target, order.unwrap_or(0));
-        if let Target::Segment(segment) = target {
-            if !was_written {
-                attributes::mark_if_dated(tx, segment)?;
+        let key = match target {
+            Target::WithRows => return Ok(()),
+            Target::Segment(segment) => {
+                if !was_written {
+                    attributes::mark_if_dated(tx, segment)?;
+                }
+                contributions::key(self.rules.load, segment)
             }
-            key = contributions::key(rules.load, segment);
-        } else if rules.import.replaces()
-            || (order.is_none() && target.is_ambiguous())
-            || (was_written && tx.count(&key)? >= LARGE_KEY_BITS)
-        {
-            let places = self.parked.entry(number).or_default();
-            key = parking_key(number, std::mem::replace(places, *places + 1));
-        }
-        rules.settings.declare(tx, &key)?;
+            Target::Day(..) | Target::Bucket(..) => {
+                let places = self.parked.entry(number).or_default();
+                parking_key(number, std::mem::replace(places, *places + 1))
+            }
+        };
+        self.rules.settings.declare(tx, &key)?;
         bits.write(tx, &key)
     }
 
-    /// Gives the parked bits to their keys.
-    pub fn finish(&self, tx: &mut Transaction, order: usize) -> Result<()> {
-        let rules = self.rules;
-        if rules.import.replaces() {
-            replace::clear_days(tx, rules, self.parked.keys().copied(), order)?;
-        }
+    /// Gives the buckets their bits, and returns a scratch key with the users of each event and day.
+    /// `order` is that of day and month.
+    pub fn finish(
+        &self,
+        tx: &mut Transaction,
+        order: usize,
+    ) -> Result<BTreeMap<(String, Day), Key>> {
+        let (targets, mut days) = (&self.rules.targets, BTreeMap::new());
         for (&number, &places) in &self.parked {
-            let key = rules.targets.key(&rules.targets.target(number), order);
-            rules.settings.declare(tx, &key)?;
+            let key = match targets.target(number) {
+                Target::Day(event, day) => {
+                    let day = days.entry((targets.event_name(event), day[order]));
+                    day.or_insert(parking_key(number, 0)).clone()
+                }
+                Target::Bucket(event, starts) => {
+                    keys::bucket(&targets.event_name(event), starts[order])
+                }
+                Target::Segment(_) | Target::WithRows => continue,
+            };
             let parts = (0..places).map(|place| parking_key(number, place));
-            keys::store_keeping_expiry(tx, &key, Expr::any(parts.clone().chain([key.clone()])))?;
-            for part in parts {
-                tx.delete(part)?;
+            let parts = Vec::from_iter(parts.filter(|part| *part != key));
+            if !parts.is_empty() {
+                self.rules.settings.declare(tx, &key)?;
+                keys::store_keeping_expiry(tx, &key, Expr::any(&parts) | &key)?;
+                parts
+                    .iter()
+                    .try_for_each(|part| tx.delete(part).map(drop))?;
+            }
+        }
+        Ok(days)
+    }
+
+    /// Deletes the buckets of some days of an event, which are being replaced.
+    pub fn clear_buckets(
+        &self,
+        tx: &mut Transaction,
+        event: &str,
+        days: &BTreeSet<Day>,
+    ) -> Result<()> {
+        for (start, key, _) in keys::buckets(tx, event)? {
+            if days.contains(&self.rules.settings.zone.day_at(start)) {
+                tx.delete(key)?;
             }
         }
         Ok(())

@@ -9,7 +9,6 @@ mod bitmaps;
 mod bits;
 mod known;
 mod links;
-mod replace;
 mod roster;
 mod spill;
 mod table;
@@ -29,7 +28,8 @@ use self::spill::Spill;
 use super::map::{Rows, Rules, Target};
 use super::records::Records;
 use super::relay;
-use crate::store::{History, keys};
+use crate::calendar::Day;
+use crate::store::keys;
 use crate::{DateOrder, Result};
 
 pub(super) use attributes::Attributes;
@@ -43,8 +43,6 @@ pub(super) struct Writer<'a> {
     spill: Spill,
     links: Links,
     bitmaps: Bitmaps<'a>,
-    /// The number of targets in a row.
-    width: usize,
     /// The order of day and month, once it is settled.
     pub order: Option<DateOrder>,
 }
@@ -74,14 +72,12 @@ impl<'a> Writer<'a> {
             spill: Spill::new(scratch("spill"), memory / 32),
             links: Links::new(memory, rules.seed),
             bitmaps: Bitmaps::new(rules),
-            width: 0,
             order: rules.import.date_order,
         }
     }
 
     /// Takes the rows whose users have no number yet, and all links.
     pub fn accept(&mut self, tx: &mut Transaction, rows: &Rows, links: &Records) -> Result<()> {
-        self.width = rows.width;
         self.links.add(tx, links)?;
         self.admit(tx, rows)
     }
@@ -100,10 +96,15 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// A row is spilled as its targets, then a 0 and its integer id or a 1 and its text.
+    /// A row is spilled as its numbers of words and of kept words, its words, and then a 0 and its integer id or a 1 and its text.
     fn set_aside(&mut self, tx: &mut Transaction, rows: &Rows) -> Result<()> {
         for (row, &code) in rows.ids.codes.iter().enumerate() {
             self.spill.add(tx, rows.ids.word(code), |out| {
+                out.extend(
+                    [rows.width, rows.kept_words]
+                        .map(|it| (it as u16).to_le_bytes())
+                        .as_flattened(),
+                );
                 (rows.targets_of(row).iter()).for_each(|target| out.extend(target.to_le_bytes()));
                 let text = rows.ids.text(code);
                 out.push(text.is_some().into());
@@ -118,15 +119,21 @@ impl<'a> Writer<'a> {
         while let Some(part) = self.spill.next_part(tx)? {
             if self.tally.is_full() {
                 self.write(tx, self.tally.start_over())?;
-                if let Some(details) = &self.tally.details {
-                    details.renumber_all(&self.renumbering())?;
+                if let Some(rows) = &self.tally.rows {
+                    rows.renumber_all(&self.renumbering())?;
                 }
                 self.roster.iter_mut().for_each(Roster::clear);
             }
             for block in part {
-                let mut rows = Rows::new(self.width);
+                let mut rows = Rows::default();
                 for record in self.spill.read(tx, block)?.iter() {
-                    let (targets, id) = record.split_at(self.width * size_of::<u32>());
+                    let [width, kept_words] =
+                        [0, 1].map(|at| u16::from_le_bytes(record.as_chunks().0[at]).into());
+                    if (width, kept_words) != (rows.width, rows.kept_words) {
+                        let full = std::mem::replace(&mut rows, Rows::new(width, kept_words));
+                        self.admit(tx, &self.tally.place(&full)?)?;
+                    }
+                    let (targets, id) = record[4..].split_at(width * size_of::<u32>());
                     rows.targets.extend(
                         targets
                             .as_chunks()
@@ -152,7 +159,7 @@ impl<'a> Writer<'a> {
             roster.settle(tx)?;
             roster.settle_small(tx, gathered.everyone(Lane::Own))?;
         }
-        let (rules, order) = (self.rules, self.order.map(|order| order as usize));
+        let rules = self.rules;
         let renumber =
             |(number, lanes): (usize, [Bits; 2]),
              send: &mut dyn FnMut((usize, Bits), usize) -> Result<()>| {
@@ -167,10 +174,10 @@ impl<'a> Writer<'a> {
         let add = |(number, bits): (usize, Bits)| {
             tx.check_cancelled()?;
             let target = rules.targets.target(number);
-            if let Target::Day(..) = target {
+            if let Target::Day(..) | Target::WithRows = target {
                 everyone.absorb(&bits);
             }
-            self.bitmaps.add(tx, (number, &target), bits, order)
+            self.bitmaps.add(tx, (number, &target), bits)
         };
         let limits = (rules.import.workers(), rules.import.memory / 32);
         relay::share_out(gathered.into_targets(), limits, renumber, add)?;
@@ -179,9 +186,18 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes all bits that are left. The order of day and month must be settled, if it matters.
-    pub fn write_all(&mut self, tx: &mut Transaction) -> Result<()> {
+    /// Returns a scratch key with the users of each of the `days` that came without rows.
+    pub fn write_all(
+        &mut self,
+        tx: &mut Transaction,
+        days: &BTreeMap<String, BTreeMap<Day, u64>>,
+    ) -> Result<BTreeMap<(String, Day), Key>> {
         self.admit_spilled(tx)?;
         self.write(tx, self.tally.start_over())?;
+        for (event, days) in days.iter().filter(|_| self.rules.import.replaces()) {
+            self.bitmaps
+                .clear_buckets(tx, event, &days.keys().copied().collect())?;
+        }
         self.bitmaps
             .finish(tx, self.order.map_or(0, |order| order as usize))
     }
@@ -196,15 +212,10 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// Turns the numbers in rows of details into offsets.
+    /// Turns the numbers in kept rows into offsets.
     pub fn renumbering(&self) -> impl Fn(&mut [[u8; 4]], usize) + Sync + use<'_> {
         let roster = self.roster.as_ref();
         move |rows, width| roster.iter().for_each(|it| it.renumber_rows(rows, width))
-    }
-
-    /// If details are kept, each event as it was before the import, by its number.
-    pub fn events_before(&self) -> &BTreeMap<u32, History> {
-        &self.bitmaps.before
     }
 
     /// Joins ids to their users. That moves bits and values, so it comes after all are written.

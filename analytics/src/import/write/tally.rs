@@ -7,9 +7,9 @@ use parking_lot::{Mutex, RwLock};
 use super::bits::Gathered;
 use super::known::Known;
 use super::roster::Roster;
-use crate::import::details;
 use crate::import::map::{NO_TARGET, Rows, Rules};
 use crate::import::relay::lock_soon;
+use crate::import::rows;
 use crate::{IdMode, Result};
 
 pub struct Tally<'a> {
@@ -20,19 +20,19 @@ pub struct Tally<'a> {
     bits: Mutex<Gathered>,
     /// For both together.
     budget: usize,
-    pub details: Option<details::Gathered>,
+    pub rows: Option<rows::Gathered<'a>>,
 }
 
 impl<'a> Tally<'a> {
-    /// Details that outgrow memory wait in `folder`.
+    /// Rows that outgrow memory wait in `folder`.
     pub fn new(rules: &'a Rules<'a>, folder: &Path) -> Self {
         let budget = rules.import.memory / 4 * 3;
         let known = || RwLock::new(Known::new(budget / 4 * 3, rules.seed));
-        let details = |wanted| details::Gathered::new(rules, wanted, folder);
+        let rows = |plan| rows::Gathered::new(rules, plan, folder);
         Tally {
             known: (rules.settings.ids == IdMode::Mapped).then(known),
             bits: Mutex::default(),
-            details: rules.details.as_ref().map(details),
+            rows: rules.plan.as_ref().map(rows),
             budget,
             rules,
         }
@@ -46,7 +46,7 @@ impl<'a> Tally<'a> {
 
     /// Gathers the rows whose users have a number, and returns the other rows.
     pub fn place(&self, rows: &Rows) -> Result<Rows> {
-        let mut unknown = Rows::new(rows.width);
+        let mut unknown = Rows::new(rows.width, rows.kept_words);
         let Some(known) = &self.known else {
             self.gather(rows, rows.ids.codes.iter().copied().enumerate())?;
             return Ok(unknown);
@@ -77,6 +77,12 @@ impl<'a> Tally<'a> {
         Ok(unknown)
     }
 
+    /// Gathers rows that have no user, given as so many words each.
+    pub fn place_guests(&self, words: &[u32], width: usize) -> Result<()> {
+        let kept = self.rows.as_ref().filter(|_| !words.is_empty());
+        kept.map_or(Ok(()), |kept| kept.insert_guests(words.chunks(width)))
+    }
+
     /// Numbers the rows' users and gathers them.
     pub(super) fn enrol(&self, rows: &Rows, roster: &mut Roster) -> Result<()> {
         let Some(known) = self.known.as_ref().filter(|_| rows.ids.len() > 0) else {
@@ -92,7 +98,7 @@ impl<'a> Tally<'a> {
         rows: &Rows,
         numbered: impl Iterator<Item = (usize, u64)> + Clone,
     ) -> Result<()> {
-        let targets = rows.width - self.details.as_ref().map_or(0, details::Gathered::width);
+        let targets = rows.width - rows.kept_words;
         // A direct id takes all 64 bits, and has no lane.
         let lane_bits = u64::from(self.known.is_some());
         let mut bits = lock_soon(&self.bits);
@@ -106,8 +112,8 @@ impl<'a> Tally<'a> {
             }
         }
         drop(bits);
-        self.details.as_ref().map_or(Ok(()), |details| {
-            details.insert(numbered.map(|(row, number)| (number, &rows.targets_of(row)[targets..])))
+        (self.rows.as_ref().filter(|_| rows.kept_words > 0)).map_or(Ok(()), |kept| {
+            kept.insert(numbered.map(|(row, number)| (number, &rows.targets_of(row)[targets..])))
         })
     }
 

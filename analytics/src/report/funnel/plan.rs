@@ -8,7 +8,7 @@ use crate::Result;
 use crate::calendar::{Day, Span};
 use crate::error::check_limit;
 use crate::report::selection::Events;
-use crate::store::details::{Family, Series};
+use crate::store::rows::Filter;
 use crate::store::{History, keys};
 
 /// The most ways in which one step may compete with earlier ones for the events of a day.
@@ -54,10 +54,10 @@ struct Clash<'a> {
 
 /// Rows of two kinds are never the same row. A kind is an event, with the values of a property if
 /// all steps filter that event by the same one.
-type Kind<'a> = (&'a str, Option<&'a Series>);
+type Kind<'a> = (&'a str, Option<&'a Filter>);
 
 /// One of the histories that a step reads.
-type Source<'a> = (Kind<'a>, Option<&'a Series>);
+type Source<'a> = (Kind<'a>, Option<&'a Filter>);
 
 impl Plan {
     pub fn new(
@@ -81,10 +81,9 @@ impl Plan {
             let clashes = clashes(&steps[..=step])?;
             for (day, users) in events.days_in(Span::new(range.first, last))? {
                 let input = add(users);
-                let clashes = clashes
-                    .iter()
-                    .map(|clash| (clash.earliest, clash.enough(day).map(&mut add)));
-                let clashes = clashes.collect();
+                let clash_on_day =
+                    |clash: &Clash| Ok((clash.earliest, clash.enough(day)?.map(&mut add)));
+                let clashes = clashes.iter().map(clash_on_day).collect::<Result<_>>()?;
                 days.entry(day).or_default().push(StepPlan {
                     step,
                     input,
@@ -105,31 +104,39 @@ impl Plan {
 
 impl Clash<'_> {
     /// Those who have rows of enough kinds on `day`, if anyone can have.
-    fn enough(&self, day: Day) -> Option<Expr> {
-        let users = |histories: &Vec<&History>| {
-            let days = histories.iter().flat_map(|it| it.kept_in(Span::day(day)));
-            let keys = Vec::from_iter(days.map(|day| day.key.clone()));
-            (!keys.is_empty()).then(|| keys::union(keys))
-        };
-        let kinds = Vec::from_iter(self.kinds.values().filter_map(users));
-        (kinds.len() >= self.steps).then(|| Expr::at_least(self.steps, kinds))
+    fn enough(&self, day: Day) -> Result<Option<Expr>> {
+        let mut kinds = Vec::new();
+        for histories in self.kinds.values() {
+            let mut users = Vec::new();
+            for history in histories {
+                users.extend(
+                    history
+                        .users_by_day(Span::day(day))?
+                        .into_iter()
+                        .map(|(_, users)| users),
+                );
+            }
+            kinds.extend((!users.is_empty()).then(|| keys::union(users)));
+        }
+        Ok((kinds.len() >= self.steps).then(|| Expr::at_least(self.steps, kinds)))
     }
 }
 
 /// What each step reads.
 fn sources<'a>(steps: &[&'a Events]) -> Vec<BTreeMap<Source<'a>, &'a History>> {
-    let mut families: BTreeMap<&str, BTreeSet<Option<&Family>>> = BTreeMap::new();
+    let mut columns: BTreeMap<&str, BTreeSet<Option<Vec<&str>>>> = BTreeMap::new();
     for history in steps.iter().flat_map(|events| &events.0) {
-        let family = history.narrowed.as_ref().map(|reader| &reader.family);
-        families.entry(&history.event).or_default().insert(family);
+        let narrowed = history.narrowed.as_ref();
+        let own = narrowed.and_then(|it| it.filter.pinned_columns(it.rows.kept.as_ref()?));
+        columns.entry(&history.event).or_default().insert(own);
     }
     let source = |history: &'a History| {
-        let (event, series) = (
+        let (event, filter) = (
             &*history.event,
-            history.narrowed.as_ref().map(|it| it.series()),
+            history.narrowed.as_ref().map(|it| &it.filter),
         );
-        let kind = (event, series.filter(|_| families[event].len() == 1));
-        ((kind, series), history)
+        let are_apart = columns[event].len() == 1 && !columns[event].contains(&None);
+        (((event, filter.filter(|_| are_apart)), filter), history)
     };
     Vec::from_iter(
         steps

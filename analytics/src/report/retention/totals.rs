@@ -6,8 +6,8 @@ use super::{CohortRule, Question};
 use crate::calendar::Span;
 use crate::report::Reports;
 use crate::report::frame::Slot;
-use crate::report::part::Audience;
-use crate::report::totals::Measured;
+use crate::report::part::Part;
+use crate::store::rows::{Measured, amount};
 use crate::{Decimal, Measure, Result};
 
 /// The most sums that one pass over the values takes. Each thread holds them all.
@@ -17,8 +17,8 @@ const MOST_SUMS: usize = 1 << 18;
 pub(super) struct CohortTotals<'a> {
     reports: &'a Reports<'a>,
     question: &'a Question<'a>,
-    measured: Measured<'a>,
-    audience: Audience,
+    parts: Vec<(Part, Measured<'a>)>,
+    places: u8,
     slots: Vec<Slot>,
     /// The first cohort of the last pass. Its sums are by period from there on, and then by cohort.
     first: usize,
@@ -31,9 +31,17 @@ impl<'a> CohortTotals<'a> {
         question: &'a Question<'a>,
         measure: &Measure,
     ) -> Result<Self> {
+        let measure_part = |part: Part| {
+            let measured = reports.measured(part.of(&question.returning), measure)?;
+            Ok((part, measured))
+        };
+        let parts = reports
+            .parts(&question.events())?
+            .into_iter()
+            .map(measure_part);
         Ok(Self {
-            audience: reports.audience_of(&question.events())?,
-            measured: reports.measured(&question.returning, measure)?,
+            parts: parts.collect::<Result<_>>()?,
+            places: amount::places_of_measure(reports.view, measure)?,
             slots: question.frame.slots(),
             first: 0,
             sums: Vec::new(),
@@ -53,7 +61,7 @@ impl<'a> CohortTotals<'a> {
         }
         let place = index - self.first;
         for (cell, sums) in cohort.cells.iter_mut().zip(&self.sums[place..]) {
-            cell.total = Some(Decimal::new(sums[place + 1], self.measured.places));
+            cell.total = Some(Decimal::new(sums[place + 1], self.places));
         }
         Ok(())
     }
@@ -64,29 +72,28 @@ impl<'a> CohortTotals<'a> {
         let periods = options
             .periods
             .map_or(later.len(), |offset| cohorts.len() + offset as usize);
-        let values = later
-            .iter()
-            .take(periods)
-            .map(|slot| self.measured.over(slot.days));
-        let values = values.collect::<Result<Vec<_>>>()?;
-
-        let joining = self.question.joining.in_shard(&None);
-        let (earlier, membership) = match options.cohort {
-            CohortRule::First => (
-                joining.users(Span::before(later[0].days.first))?,
-                Membership::First,
-            ),
-            CohortRule::Any => (Expr::empty(), Membership::Every),
-        };
-        let mut groups = vec![earlier];
-        for slot in cohorts {
-            groups.push(self.audience.narrow(joining.users(slot.days)?));
+        let later = &later[..periods.min(later.len())];
+        let mut sums = vec![vec![0; cohorts.len() + 1]; later.len()];
+        for (part, measured) in &self.parts {
+            let values = later.iter().map(|slot| measured.over(slot.days));
+            let values = values.collect::<Result<Vec<_>>>()?;
+            let joining = part.of(&self.question.joining);
+            let (earlier, membership) = match options.cohort {
+                CohortRule::First => (
+                    joining.users(Span::before(later[0].days.first))?,
+                    Membership::First,
+                ),
+                CohortRule::Any => (Expr::empty(), Membership::Every),
+            };
+            let mut groups = vec![earlier];
+            for slot in cohorts {
+                groups.push(part.narrow(joining.users(slot.days)?));
+            }
+            let own = (self.reports.view).sums_by_group(&values, &groups, membership)?;
+            let both = sums.iter_mut().flatten().zip(own.into_iter().flatten());
+            both.for_each(|(sum, own)| *sum += own);
         }
-        self.sums = self
-            .reports
-            .view
-            .sums_by_group(&values, &groups, membership)?;
-        self.first = first;
+        (self.first, self.sums) = (first, sums);
         Ok(())
     }
 }

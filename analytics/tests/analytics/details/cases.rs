@@ -2,7 +2,7 @@
 
 use bitshelf_analytics::{
     Decimal, DecimalMark, Error, EventName, Import, ImportMode, Input, Measure, Policy, Result,
-    Setting, Tracker, User, delete_keys,
+    Setting, Time, Tracker, User, delete_keys,
 };
 
 use crate::shelf::{Shelf, assert_fails, day};
@@ -58,48 +58,42 @@ fn a_retried_or_overlapping_load_never_counts_twice() -> Result<()> {
     load(&shelf, &plain(), &[EVENING])?;
     assert_eq!(totals(&shelf, "buy")?, "5 18.50");
 
-    let corrected = MORNING.replace("10.50", "11.50");
-    for overlapping in [NOON, &corrected, &format!("{MORNING}{EVENING}")] {
-        assert!(matches!(
-            load(&shelf, &full(), &[overlapping]),
-            Err(Error::Overlap { .. })
-        ));
-    }
-    assert_eq!(totals(&shelf, "buy")?, "5 18.50");
-    load(
-        &shelf,
-        &Import {
-            mode: ImportMode::Append,
-            ..full()
-        },
-        &[NOON],
-    )?;
+    load(&shelf, &full(), &[&format!("{MORNING}{EVENING}"), NOON])?;
     assert_eq!(totals(&shelf, "buy[country=DE]")?, "3 115.50");
-    load(
-        &shelf,
-        &Import {
-            mode: ImportMode::Replace { force: false },
-            ..full()
-        },
-        &[&corrected],
-    )?;
+
+    let corrected = MORNING.replace("10.50", "11.50");
+    let replace = |force| Import {
+        mode: ImportMode::Replace { force },
+        ..full()
+    };
+    let late = load(&shelf, &replace(false), &[NOON]);
+    assert!(matches!(
+        late,
+        Err(Error::ReplacesMore {
+            rows: 5,
+            users: 1,
+            ..
+        })
+    ));
+    load(&shelf, &replace(true), &[&corrected])?;
     assert_eq!(totals(&shelf, "buy")?, "3 14.50");
-    assert_fails(load(&shelf, &full(), &[MORNING]), &["overlap"]);
     assert!(shelf.hidden("import:*").is_empty());
     Ok(())
 }
 
 #[test]
-fn a_log_of_tracked_events_is_refused() -> Result<()> {
+fn a_tracked_event_is_the_row_that_its_log_has() -> Result<()> {
     let shelf = Shelf::new();
-    let event = User::id("ada").did("buy").at(day("2029-12-03"));
+    let event = User::id("ada")
+        .did("buy")
+        .at("2029-12-03T10:30Z".parse::<Time>()?);
     Tracker::new(shelf.db.clone()).track(
         event
             .counted()
             .property("country", "DE")
             .amount("amount", 100),
     )?;
-    assert_fails(load(&shelf, &full(), &[NOON]), &["tracked"]);
+    load(&shelf, &full(), &[NOON])?;
     shelf.track("buy", "ada", "2029-12-03");
     assert_eq!(totals(&shelf, "buy")?, "2 100");
     assert_eq!(totals(&shelf, "buy[country=(none)]")?, "1 0");
@@ -109,7 +103,14 @@ fn a_log_of_tracked_events_is_refused() -> Result<()> {
 #[test]
 fn days_without_details_are_refused_until_their_logs_are_imported_again() -> Result<()> {
     let shelf = Shelf::new();
-    load(&shelf, &plain(), &[MORNING, EVENING])?;
+    load(
+        &shelf,
+        &Import {
+            days_only: true,
+            ..plain()
+        },
+        &[MORNING, EVENING],
+    )?;
     assert_fails(totals(&shelf, "buy"), &["does not keep counts"]);
     // The evening has every user of the day, but not every row.
     assert_eq!(load(&shelf, &full(), &[EVENING])?, ["buy"]);
@@ -118,7 +119,8 @@ fn days_without_details_are_refused_until_their_logs_are_imported_again() -> Res
     assert_eq!(totals(&shelf, "buy")?, "5 18.50");
 
     let next_day = MORNING.replace("12-03", "12-04");
-    assert_eq!(load(&shelf, &plain(), &[&next_day])?, ["buy"]);
+    let without_country = format!("user,time,place,amount\n{next_day}");
+    assert_eq!(shelf.import(&plain(), without_country)?.incomplete, ["buy"]);
     shelf.report(|reports| {
         assert_fails(
             reports.active("buy[country=DE]"),
@@ -133,17 +135,20 @@ fn days_without_details_are_refused_until_their_logs_are_imported_again() -> Res
             2
         );
     });
-    load(&shelf, &full(), &[&next_day])?;
+    load(&shelf, &plain(), &[&next_day])?;
     assert_eq!(totals(&shelf, "buy")?, "8 32.00");
 
     let offset = shelf.db.transaction(|tx| tx.allot(&["cy"]))?[0];
     shelf.db.set("buy:2029-12-04", offset)?;
-    assert_fails(totals(&shelf, "buy"), &["without counts"]);
+    assert!(matches!(
+        totals(&shelf, "buy"),
+        Err(Error::WrittenDirectly { .. })
+    ));
     Ok(())
 }
 
 #[test]
-fn questions_that_days_cannot_answer_are_refused() -> Result<()> {
+fn filters_combine_and_a_row_counts_once() -> Result<()> {
     let shelf = Shelf::new();
     let properties = vec!["country".into(), "amount".into()];
     load(
@@ -154,14 +159,8 @@ fn questions_that_days_cannot_answer_are_refused() -> Result<()> {
         },
         &[MORNING],
     )?;
-    assert_fails(
-        totals(&shelf, "buy[country=DE][amount=2]"),
-        &["by amount+country"],
-    );
-    assert_fails(
-        totals(&shelf, "buy[country=AT]|buy[amount=2]"),
-        &["count twice"],
-    );
+    assert_eq!(totals(&shelf, "buy[country=AT][amount=2]")?, "1 2.00");
+    assert_eq!(totals(&shelf, "buy[country=AT]|buy[amount=2]")?, "2 3.00");
     assert_fails(totals(&shelf, "buy[country=de]"), &["did you mean \"DE\""]);
     assert_eq!(totals(&shelf, "buy[country=DE][country=AT]")?, "0 0.00");
     Ok(())
@@ -197,7 +196,7 @@ fn deleted_and_dropped_days_can_be_imported_again() -> Result<()> {
 
     let all = ["buy:2029-12-03".into(), "buy:2029-12-30".into()];
     shelf.db.transaction(|tx| delete_keys(tx, &all))?;
-    assert!(shelf.hidden("detail*").is_empty());
+    assert!(shelf.hidden("rows:*").is_empty());
     Ok(())
 }
 
@@ -261,14 +260,14 @@ fn amounts_that_could_be_misread_are_refused() {
         sum(&["5", "free"], None),
         &["line 3", "amount", "not an amount"],
     );
-    assert_fails(
-        sum(&["90000000000", "0.000000001"], None),
-        &["one user's total"],
+    assert_eq!(
+        sum(&["90000000000", "0.000000001"], None).unwrap(),
+        "2 90000000000.000000001"
     );
 }
 
 #[test]
-fn a_total_that_gets_too_large_changes_nothing() -> Result<()> {
+fn a_total_may_be_larger_than_any_amount() -> Result<()> {
     let shelf = Shelf::new();
     let spend = |amount: Decimal| {
         User::id("ada")
@@ -278,30 +277,20 @@ fn a_total_that_gets_too_large_changes_nothing() -> Result<()> {
     };
     let mut tx = shelf.db.begin()?;
     bitshelf_analytics::track_all(&mut tx, &[spend(i64::MAX.into())])?;
-    for amount in [1.into(), Decimal::new(-1, 1)] {
-        assert_fails(
-            bitshelf_analytics::track_all(&mut tx, &[spend(amount)]),
-            &["total"],
-        );
-    }
+    bitshelf_analytics::track_all(&mut tx, &[spend(1.into())])?;
     tx.commit()?;
-    assert_eq!(totals(&shelf, "buy")?, format!("1 {}", i64::MAX));
+    assert_eq!(totals(&shelf, "buy")?, format!("2 {}", 1u64 << 63));
     Ok(())
 }
 
 #[test]
-fn a_property_with_very_many_values_is_refused() {
+fn a_property_may_have_very_many_values() {
     let shelf = Shelf::new();
     let rows: String = (0..=10_000)
         .map(|n| format!("ada,2029-12-03,c{n},1\n"))
         .collect();
-    assert_fails(load(&shelf, &full(), &[&rows]), &["country", "10,000"]);
-    let events = (0..=10_000).map(|n| User::id(1).did("buy").property("country", n.to_string()));
-    assert_fails(
-        Tracker::new(shelf.db.clone()).track_all(events),
-        &["10,000"],
-    );
-    assert!(shelf.contents().is_empty());
+    load(&shelf, &full(), &[&rows]).unwrap();
+    assert_eq!(totals(&shelf, "buy[country=c999*]").unwrap(), "11 11");
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn merging_again_and_again_equals_one_log() {
             buckets: None,
         };
         EVENTS.iter().for_each(|event| office.keep(event, shorter));
-        all.extend(record(&devices, &mut rng, 20, DAYS - 20..DAYS));
+        all.extend(record(&devices, &mut rng, 20, DAYS - 5..DAYS));
         merge(&office, &devices, seed);
         questions::ask_of_archive(&office, &mut rng, &all, true);
     }

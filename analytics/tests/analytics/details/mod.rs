@@ -53,9 +53,10 @@ fn track(shelf: &Shelf, rows: &[Row]) {
         let event = event
             .property("country", row.country)
             .property("platform", row.platform);
-        let event = event.together("country+platform");
-        // The first amount of an event would leave its earlier days without sums.
-        event.amount("amount", row.amount().unwrap_or_default())
+
+        row.amount()
+            .into_iter()
+            .fold(event, |event, it| event.amount("amount", it))
     });
     Tracker::new(shelf.db.clone()).track_all(events).unwrap();
 }
@@ -94,10 +95,12 @@ fn run(seed: u64) {
         .map(|_| Row::random(&mut rng, 0..DAYS, 1000))
         .collect();
     shelf.import(&import, log(&all)).unwrap();
+    let mut forgotten = Vec::new();
     for step in 0..6 {
         let (first, unit) = (rng.i32(0..DAYS - 9), [1000, 10, 1][step / 2]);
         let rows: Vec<Row> = (0..40)
             .map(|_| Row::random(&mut rng, first..first + 9, unit))
+            .filter(|row| !forgotten.contains(&row.user))
             .collect();
         match rng.u8(..4) {
             0 => track(&shelf, &rows),
@@ -112,7 +115,7 @@ fn run(seed: u64) {
             }
             2 => {
                 let replace = Import {
-                    mode: ImportMode::Replace { force: false },
+                    mode: ImportMode::Replace { force: true },
                     ..import.clone()
                 };
                 shelf.import(&replace, log(&rows)).unwrap();
@@ -129,6 +132,7 @@ fn run(seed: u64) {
                     .transaction(|tx| bitshelf_analytics::forget(tx, [user.to_string()]))
                     .unwrap();
                 all.retain(|row| row.user != user);
+                forgotten.push(user);
                 continue;
             }
         }
@@ -136,7 +140,6 @@ fn run(seed: u64) {
         questions::ask(&shelf, &mut rng, &all);
         questions::ask_funnels(&shelf, &mut rng, &all);
     }
-    assert!(!shelf.hidden("detail:*:rollup:*").is_empty());
 
     // Dropped days, and late events on them, are still in the totals of weeks and months.
     let keep = |totals| Policy {
@@ -155,7 +158,7 @@ fn run(seed: u64) {
         .iter()
         .for_each(|event| shelf.keep(event, keep(false)));
     questions::ask_of_archive(&shelf, &mut rng, &all, false);
-    assert!(shelf.hidden("detail:*:2029-10-0?").is_empty());
+    assert!(shelf.hidden("rows:*:2029-10-0?").is_empty());
 }
 
 #[test]

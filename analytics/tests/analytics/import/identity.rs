@@ -104,10 +104,17 @@ fn forgetting_a_user_forgets_their_devices() {
         [b"anonymous:d3".to_vec(), b"bo".to_vec()].into()
     );
     assert_eq!(view.id_count().unwrap(), 1);
-    shelf.load(format!("{HEADER},d1,2025-01-03,e\n,d3,2025-01-03,e"));
+    shelf.wait_until("2030-01-03T00:00Z");
+    shelf.load(format!(
+        "{HEADER},d1,2025-01-03,e\n,d3,2025-01-03,e\n,d1,2030-01-02,e"
+    ));
     assert_eq!(
         shelf.contents(),
-        ["e:2025-01-02=bo", "e:2025-01-03=anonymous:d1,bo"]
+        [
+            "e:2025-01-02=bo",
+            "e:2025-01-03=bo",
+            "e:2030-01-02=anonymous:d1"
+        ]
     );
 }
 

@@ -64,7 +64,7 @@ fn replacing_takes_back_the_days_that_the_files_have_rows_for() {
     shelf.load(wrong);
     for memory in [0, 1 << 26] {
         let replacing =
-            with(|it| (it.mode, it.memory) = (ImportMode::Replace { force: false }, memory));
+            with(|it| (it.mode, it.memory) = (ImportMode::Replace { force: true }, memory));
         let parts = [
             "user,time,event\na,2025-01-01 09:00,e",
             "user,time,event\nd,2025-01-01 09:10,e",

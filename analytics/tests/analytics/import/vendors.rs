@@ -64,6 +64,10 @@ impl Step {
         self.is_logged_in.then_some(&self.person)
     }
 
+    fn id(&self) -> String {
+        format!("{}-{}-{:?}", self.device, self.second, self.event)
+    }
+
     fn distinct_id(&self) -> &str {
         self.user().unwrap_or(&self.device)
     }
@@ -82,7 +86,7 @@ fn mixpanel(step: &Step) -> Option<Value> {
         .map_or(format!("$device:{}", step.device), str::to_owned);
     Some(json!({"event": step.event?, "properties": {
         "time": step.second, "distinct_id": distinct_id, "$device_id": step.device,
-        "$user_id": step.user(), "$insert_id": "x", "plan": step.plan,
+        "$user_id": step.user(), "$insert_id": step.id(), "plan": step.plan,
     }}))
 }
 
@@ -111,7 +115,7 @@ fn posthog(step: &Step) -> Option<Value> {
         properties["$anon_distinct_id"] = json!(step.device);
     }
     Some(json!({
-        "uuid": "x", "event": step.event.unwrap_or("$identify"), "distinct_id": step.distinct_id(),
+        "uuid": step.id(), "event": step.event.unwrap_or("$identify"), "distinct_id": step.distinct_id(),
         "timestamp": step.time("%F %T"), "created_at": "2025-06-01 00:00:00", "properties": properties,
     }))
 }
@@ -124,7 +128,7 @@ fn posthog_as_text(step: &Step) -> Option<Value> {
 
 fn segment(step: &Step) -> Option<Value> {
     let mut row = json!({
-        "anonymousId": step.device, "messageId": "x", "timestamp": step.time("%FT%T.000Z"),
+        "anonymousId": step.device, "messageId": step.id(), "timestamp": step.time("%FT%T.000Z"),
         "receivedAt": "2025-06-01T00:00:00.000Z", "context": {"traits": {"plan": step.plan}},
     });
     if let Some(user) = step.user() {

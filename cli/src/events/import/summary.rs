@@ -48,6 +48,12 @@ pub fn warnings(summary: &ImportSummary, dialect: Dialect) -> Vec<String> {
             rows(*count)
         ));
     }
+    if summary.forgotten > 0 {
+        lines.push(format!(
+            "left out: {} of users who have been forgotten since",
+            rows(summary.forgotten)
+        ));
+    }
     for [a, b] in &summary.lookalikes {
         lines.push(format!(
             "warning: {a:?} and {b:?} look alike, and are counted apart"
@@ -58,9 +64,16 @@ pub fn warnings(summary: &ImportSummary, dialect: Dialect) -> Vec<String> {
     }
     for event in &summary.incomplete {
         lines.push(format!(
-            "warning: {event:?} keeps a property, count or sum that some of these days lack; import \
-             all their files with its flag, or with that and {}",
+            "warning: some of these days of {event:?} lack rows or a column, so reports that need \
+             those refuse; import all their files again, or import them with {}",
             dialect.setting("replace", None)
+        ));
+    }
+    if let Some(removed) = summary.removed {
+        lines.push(format!(
+            "replaced: {} and {} of the days' users went",
+            rows(removed.rows),
+            grouped(removed.users)
         ));
     }
     (summary.replaced.iter()).for_each(|replaced| warn_of_leftovers(replaced, &mut lines));
@@ -151,6 +164,7 @@ fn fields(summary: &ImportSummary, rows: Rows, for_people: bool) -> Vec<(&'stati
         ("skipped", number(summary.skipped)),
         ("users", number(summary.users)),
     ];
+    let removed = summary.removed.unwrap_or_default();
     let filtered = ("filtered", rare(summary.filtered));
     let mut fields = vec![format, user];
     if rows == Rows::Users {
@@ -195,6 +209,11 @@ fn fields(summary: &ImportSummary, rows: Rows, for_people: bool) -> Vec<(&'stati
                 rare(summary.too_old.iter().map(|(_, rows)| rows).sum()),
             ),
             ("repeat", flag(summary.is_repeat)),
+            ("repeated", rare(summary.repeated)),
+            ("guests", rare(summary.guests)),
+            ("forgotten", rare(summary.forgotten)),
+            ("removed_rows", rare(removed.rows)),
+            ("removed_users", rare(removed.users)),
         ]);
     }
     fields.retain(|(_, cell)| !(for_people && matches!(cell, Cell::Empty)));

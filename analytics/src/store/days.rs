@@ -17,17 +17,6 @@ impl Days {
     pub fn within(&self, span: Span) -> impl DoubleEndedIterator<Item = Span> {
         self.0.iter().filter_map(move |own| own.overlap(span))
     }
-
-    pub fn put(&mut self, day: Day, held: bool) {
-        if self.holds(day) != held {
-            let before = self.within(Span::before(day));
-            let after = self.within(Span::new(day + 1, Day(i32::MAX)));
-            *self = before
-                .chain(held.then_some(Span::day(day)))
-                .chain(after)
-                .collect();
-        }
-    }
 }
 
 /// The spans must ascend.

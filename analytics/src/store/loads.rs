@@ -1,5 +1,8 @@
 //! The record of what was loaded when. It holds no id and no cell's text besides events' names.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
 use bitshelf::{Key, Transaction, View};
 use foldhash::HashSet;
 use jiff::Timestamp;
@@ -8,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Result;
-use crate::store::details::Days;
+use crate::calendar::{Day, Span};
+use crate::store::days::Days;
 use crate::store::{keys, record};
 
 const LOAD: &str = "load:";
@@ -67,6 +71,9 @@ pub struct LoadedFile {
     pub is_replaced: bool,
     /// Its events, sorted.
     pub events: Vec<LoadedEvent>,
+    /// A hash of each column of amounts that was asked for, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) amounts: BTreeMap<String, u64>,
 }
 
 /// The rows of one event in a [`LoadedFile`].
@@ -83,7 +90,7 @@ pub struct LoadedEvent {
     pub last: DateTime,
     /// Its days that have not been replaced. Without this, any day from the first to the last may be.
     #[serde(default)]
-    pub(super) days: Option<Days>,
+    pub(crate) days: Option<Days>,
 }
 
 fn key(number: u64) -> Key {
@@ -121,26 +128,134 @@ pub fn loads(view: &View) -> impl Iterator<Item = Result<Load>> {
 
 impl LoadedFile {
     /// Whether a file with the same rows is loaded, and none of it replaced.
-    pub(super) fn is_loaded(&self, view: &View) -> Result<bool> {
+    pub(crate) fn is_loaded(&self, view: &View) -> Result<bool> {
         Ok(view.get(digests(), self.digest)?)
     }
 
-    fn shares_a_day_with(&self, other: &LoadedFile) -> bool {
-        self.events.iter().any(|ours| {
-            let found = other
-                .events
-                .binary_search_by(|theirs| theirs.event.cmp(&ours.event));
-            found.is_ok_and(|index| {
-                let theirs = &other.events[index];
-                ours.first.date() <= theirs.last.date() && theirs.first.date() <= ours.last.date()
-            })
-        })
+    /// Whether both have the same users, times and events, and the same amounts as far as is known.
+    pub(crate) fn has_rows_of(&self, other: &LoadedFile) -> bool {
+        let agrees = |(name, digest)| other.amounts.get(name).is_none_or(|other| other == digest);
+        self.digest == other.digest && self.amounts.iter().all(agrees)
     }
+
+    pub(crate) fn event(&self, name: &str) -> Option<&LoadedEvent> {
+        let found = self
+            .events
+            .binary_search_by(|loaded| (*loaded.event).cmp(name));
+        found.ok().map(|index| &self.events[index])
+    }
+
+    /// From its first second to its last.
+    pub(crate) fn times(&self) -> Option<RangeInclusive<DateTime>> {
+        let first = self.events.iter().map(|loaded| loaded.first).min()?;
+        Some(first..=self.events.iter().map(|loaded| loaded.last).max()?)
+    }
+
+    /// Whether the times of an event in both overlap.
+    pub(crate) fn overlaps(&self, other: &LoadedFile, event: &str) -> bool {
+        let both = self.event(event).zip(other.event(event));
+        both.is_some_and(|(ours, theirs)| ours.first <= theirs.last && theirs.first <= ours.last)
+    }
+
+    fn shares_a_day_with(&self, other: &LoadedFile) -> bool {
+        let shares_a_day =
+            |ours: &LoadedEvent| other.event(&ours.event)?.span().overlap(ours.span());
+        self.events.iter().any(|ours| shares_a_day(ours).is_some())
+    }
+}
+
+impl LoadedEvent {
+    fn span(&self) -> Span {
+        Span::new(self.first.date().into(), self.last.date().into())
+    }
+
+    /// Its days that have not been replaced or deleted, oldest first.
+    pub(crate) fn days(&self) -> impl Iterator<Item = Day> + use<> {
+        let days = self.days.clone().unwrap_or(Days::from_iter([self.span()]));
+        Vec::from_iter(days.within(self.span()))
+            .into_iter()
+            .flat_map(Span::days)
+    }
+
+    pub(crate) fn keep_days(&mut self, stays: impl Fn(Day) -> bool) {
+        self.days = Some(
+            self.days()
+                .filter(|day| stays(*day))
+                .map(Span::day)
+                .collect(),
+        );
+    }
+
+    fn has_day(&self, day: Day) -> bool {
+        (self.days.as_ref()).map_or(self.span().holds(day), |days| days.holds(day))
+    }
+
+    /// Whether it runs from the start of a day to the end of one, as bare dates do.
+    pub(crate) fn is_of_whole_days(&self) -> bool {
+        self.first == self.first.start_of_day()
+            && self.last.time() == jiff::civil::time(23, 59, 59, 0)
+    }
+}
+
+/// The files that were loaded before an import. They are read only if a day has no rows to ask.
+pub(crate) struct Ledger {
+    view: View,
+    files: Option<Vec<LoadedFile>>,
+}
+
+impl Ledger {
+    pub fn new(view: &View) -> Ledger {
+        let (view, files) = (view.duplicate(), None);
+        Ledger { view, files }
+    }
+
+    /// The files that have rows of an event on a day. One that was loaded twice is listed once.
+    pub fn files_on(&mut self, event: &str, day: Day) -> Result<Vec<&LoadedFile>> {
+        if self.files.is_none() {
+            let all: Vec<Load> = loads(&self.view).collect::<Result<_>>()?;
+            self.files = Some(all.into_iter().flat_map(|load| load.files).collect());
+        }
+        let mut found: Vec<&LoadedFile> = Vec::new();
+        for file in self.files.iter().flatten() {
+            let is_on_day = file.event(event).is_some_and(|loaded| loaded.has_day(day));
+            if is_on_day
+                && !found
+                    .iter()
+                    .any(|it| it.name == file.name && it.has_rows_of(file))
+            {
+                found.push(file);
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Notes that some days of an event are gone, so that no file counts as loaded on them.
+pub(crate) fn take_out(
+    tx: &mut Transaction,
+    event: &str,
+    is_gone: impl Fn(Day) -> bool,
+) -> Result<()> {
+    change(tx, |tx, load| {
+        for file in &mut load.files {
+            for loaded in file
+                .events
+                .iter_mut()
+                .filter(|loaded| loaded.event == event)
+            {
+                if loaded.days().any(&is_gone) {
+                    loaded.keep_days(|day| !is_gone(day));
+                    tx.clear(digests(), file.digest)?;
+                }
+            }
+        }
+        Ok(())
+    })
 }
 
 impl Load {
     /// Marks its files that share a day with the `new` ones, and returns whether there are any.
-    pub(super) fn note_replacement(
+    pub(crate) fn note_replacement(
         &mut self,
         tx: &mut Transaction,
         new: &[LoadedFile],
@@ -156,7 +271,7 @@ impl Load {
         Ok(!replaced.is_empty())
     }
 
-    pub(super) fn save(&self, tx: &mut Transaction) -> Result<()> {
+    pub(crate) fn save(&self, tx: &mut Transaction) -> Result<()> {
         if self.kind != LoadKind::Users {
             tx.set_many(
                 digests(),
@@ -175,7 +290,7 @@ fn change_files(tx: &mut Transaction, mut change_file: impl FnMut(&mut LoadedFil
 }
 
 /// Saves what `change` makes of each load, oldest first.
-pub(super) fn change(
+pub(crate) fn change(
     tx: &mut Transaction,
     mut change: impl FnMut(&mut Transaction, &mut Load) -> Result<()>,
 ) -> Result<()> {
