@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use jiff::civil::Date;
 
-use crate::{Measure, Setting, Skipped};
+use crate::{Measure, Setting, grouped};
 
 /// The result of an analytics call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -103,7 +103,7 @@ pub enum Error {
     #[error(
         "replacing {event:?} on {day} would remove {} rows and {} users, mostly of times that these files \
          do not cover; nothing was imported",
-        crate::grouped(*.rows), crate::grouped(*.users)
+        grouped(*.rows), grouped(*.users)
     )]
     ReplacesMore {
         /// The event.
@@ -150,7 +150,7 @@ pub enum Error {
     #[error(
         "cannot merge {database}: {} of its keys cannot be matched by id, since they hold raw offsets, \
          counters or hashes: {}{}",
-        crate::grouped(*.count), .first.join(", "), if *.count > .first.len() as u64 { ", ..." } else { "" }
+        grouped(*.count), .first.join(", "), if *.count > .first.len() as u64 { ", ..." } else { "" }
     )]
     RawKeys {
         /// Its path.
@@ -176,7 +176,7 @@ pub enum Error {
     NoShardRule,
 
     /// A report is past one of the stated limits.
-    #[error("{what} is limited to {}", crate::grouped(*.limit))]
+    #[error("{what} is limited to {}", grouped(*.limit))]
     TooLarge {
         /// What there is too much of.
         what: &'static str,
@@ -334,6 +334,30 @@ impl fmt::Display for BadRow {
             write!(f, ", column {column:?}")?;
         }
         write!(f, ": {:?} {}", self.value, self.reason)
+    }
+}
+
+/// The rows that were left out for one reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// How many they are.
+    pub rows: u64,
+    /// What is wrong with each, worded to follow a cell or a row.
+    pub reason: &'static str,
+    /// What would let them in.
+    pub setting: Option<Setting>,
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = if self.rows == 1 { "row" } else { "rows" };
+        write!(
+            f,
+            "{} {rows} with text that {}",
+            grouped(self.rows),
+            self.reason
+        )
     }
 }
 

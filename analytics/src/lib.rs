@@ -24,6 +24,7 @@
 //! ```
 
 mod advice;
+mod alias;
 mod calendar;
 mod decimal;
 mod deprecated;
@@ -34,6 +35,7 @@ mod forgotten;
 mod id;
 mod identity;
 mod import;
+mod measure;
 mod merge;
 mod old_ids;
 pub mod options;
@@ -41,12 +43,14 @@ mod own_layout;
 mod page;
 mod report;
 mod request;
+mod roll_up;
 mod setting;
 mod store;
 mod time;
 mod track;
 mod write;
 
+pub use alias::alias;
 pub use bitshelf::IdMode;
 pub use bitshelf_input::{Input, Quoting};
 pub use calendar::Period;
@@ -54,13 +58,13 @@ pub use decimal::{Decimal, DecimalMark};
 #[expect(deprecated)]
 pub use deprecated::{check_offsets, id_kind};
 pub use digits::grouped;
-pub use error::{BadRow, Error, Result};
+pub use error::{BadRow, Error, Result, Skipped};
 pub use forget::{forget, forget_without_trace};
-pub use identity::alias;
 pub use import::{
-    EventName, FileSummary, Filter, Import, ImportSummary, Progress, Replaced, SampleRow, Skipped,
+    EventName, FileSummary, Filter, Import, ImportSummary, Progress, Replaced, SampleRow,
 };
 pub use jiff;
+pub use measure::Measure;
 pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
 pub use own_layout::{ForgottenInLayout, OwnLayout};
 pub use page::{Page, PageRequest};
@@ -73,10 +77,11 @@ pub use request::{
     Answer, Cell, Column, ColumnKind, DaysOptions, FunnelOptions, Length, Partial, Question,
     Report, Request, Scope, Table,
 };
+pub use roll_up::roll_up;
 pub use setting::Setting;
 pub use store::{
-    BucketWidth, Load, LoadKind, LoadedEvent, LoadedFile, Measure, Policy, Setup, delete_keys,
-    loads, note_expiry, roll_up, upkeep,
+    BucketWidth, Load, LoadKind, LoadedEvent, LoadedFile, Policy, Setup, delete_keys, loads,
+    note_expiry, upkeep,
 };
 pub use time::{DateOrder, Time};
 pub use track::{Event, IntoId, Tracker, User, track, track_all};

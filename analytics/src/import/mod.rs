@@ -34,11 +34,11 @@ use bitshelf::Db;
 use bitshelf_input::Input;
 
 use self::layout::Purpose;
-use crate::Result;
+use crate::{Result, Skipped};
 
 pub(crate) use memory::has_bare_anonymous_ids;
 pub use options::{EventName, Filter, Import};
-pub use summary::{FileSummary, ImportSummary, Progress, Replaced, SampleRow, Skipped};
+pub use summary::{FileSummary, ImportSummary, Progress, Replaced, SampleRow};
 
 impl Import {
     /// Imports all inputs in one transaction: after an error or a crash, nothing has changed.

@@ -1,11 +1,8 @@
 //! What an import tells its caller.
 
-use std::fmt;
-
 use jiff::civil::Date;
 
-use crate::Removed;
-use crate::{BadRow, IdMode, Setting, grouped};
+use crate::{BadRow, IdMode, Removed, Skipped};
 
 /// How far an import has come.
 #[derive(Clone, Copy, Debug)]
@@ -122,18 +119,6 @@ pub struct FileSummary {
     pub is_remembered: bool,
 }
 
-/// The rows that were left out for one reason.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Skipped {
-    /// How many they are.
-    pub rows: u64,
-    /// What is wrong with each, worded to follow a cell or a row.
-    pub reason: &'static str,
-    /// What would let them in.
-    pub setting: Option<Setting>,
-}
-
 /// A row as an import understood it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -144,16 +129,4 @@ pub struct SampleRow {
     pub day: Date,
     /// The event.
     pub event: String,
-}
-
-impl fmt::Display for Skipped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = if self.rows == 1 { "row" } else { "rows" };
-        write!(
-            f,
-            "{} {rows} with text that {}",
-            grouped(self.rows),
-            self.reason
-        )
-    }
 }

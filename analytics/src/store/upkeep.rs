@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use super::rows::{Holding, Kept, Who, have_same_users};
 use super::{DayState, EventRecord, History, Settings, keys, removal, rollup};
+use crate::Result;
 use crate::calendar::{Day, Span};
-use crate::{Error, Reports, Result};
 
 /// Applies every keep policy and refreshes the roll-ups of every event.
 ///
@@ -32,18 +32,8 @@ pub fn upkeep(db: &Db) -> Result<()> {
     events.iter().try_for_each(|event| tend_alone(db, event))
 }
 
-/// Does the [`upkeep`] of the events that a report on `events` would read. A key pattern such as
-/// `login:stat:%Y%m%d` has roll-ups from this call on.
-pub fn roll_up(db: &Db, events: &str) -> Result<()> {
-    let names = match Reports::new(&*db.snapshot()?)?.event_names(events) {
-        // Its days may all have been deleted, and their roll-ups not yet.
-        Err(Error::UnknownEvent { .. }) => vec![events.to_owned()],
-        names => names?,
-    };
-    names.iter().try_for_each(|event| tend_alone(db, event))
-}
-
-fn tend_alone(db: &Db, event: &str) -> Result<()> {
+/// The upkeep of one event, in a transaction of its own.
+pub(crate) fn tend_alone(db: &Db, event: &str) -> Result<()> {
     db.transaction(|tx| {
         let settings = Settings::load(tx)?;
         tend(tx, &settings, event)

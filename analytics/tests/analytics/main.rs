@@ -7,6 +7,7 @@ mod details;
 mod forgetting;
 mod import;
 mod keeping;
+mod layers;
 mod merging;
 mod model;
 mod page;

@@ -9,40 +9,10 @@ use super::inherited::{self, Inherited};
 use super::{amount, column, integers, same_text};
 use crate::error::check_limit;
 use crate::store::{keys, record};
-use crate::{Error, Result, id};
+use crate::{Error, Measure, Result, id};
 
 const RECORD: &str = "keeps:";
 const MOST_COLUMNS: usize = 1000;
-
-/// What a total adds up.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(into = "String", from = "String")]
-pub enum Measure {
-    /// How often users did it.
-    Count,
-    /// The sum of this column, or of the amounts of this name.
-    Sum(String),
-}
-
-impl From<Measure> for String {
-    fn from(measure: Measure) -> String {
-        match measure {
-            Measure::Count => String::new(),
-            Measure::Sum(column) => column,
-        }
-    }
-}
-
-/// The sum of a column. Without a column's name, it is the count.
-impl From<String> for Measure {
-    fn from(column: String) -> Measure {
-        if column.is_empty() {
-            Measure::Count
-        } else {
-            Measure::Sum(column)
-        }
-    }
-}
 
 /// What an event's rows have besides a user and a time. An event without this record keeps only days.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

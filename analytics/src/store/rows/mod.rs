@@ -31,14 +31,13 @@ use bitshelf::{Cells, Key, RowChunk, RowMask, Rows, StoredRows, Transaction};
 pub(crate) use event::{EventRows, Held, have_same_users};
 pub(crate) use filter::{Condition, Filter, Test, Text};
 pub(crate) use kept::Kept;
-pub use kept::Measure;
 pub(crate) use narrowed::Narrowed;
 pub(crate) use picker::{Need, Picker};
 pub(crate) use totals::Measured;
 
 use super::{Settings, keys};
-use crate::Result;
 use crate::calendar::{Day, Period};
+use crate::{Measure, Result};
 
 /// The time of a summary, and of a row with a bare date. Other times are microseconds since 1970.
 pub(crate) const NO_TIME: i64 = i64::MIN;
