@@ -33,6 +33,7 @@ impl Error {
                 let skip = dialect.spell("{--skip-bad-rows} leaves such rows out");
                 return Some(Vec::from_iter(of_setting.into_iter().chain([skip])).join("; "));
             }
+            Error::Currencies { .. } => "{--split COL} gives each currency its own rows",
             Error::Dropped { .. } => "--from sets the first day",
             Error::NoBuckets { .. } => "`keep` with --buckets makes it record shorter times",
             Error::NoShardRule => "{--shards mod:N} or {--shards range:N} gives it",

@@ -132,6 +132,21 @@ pub enum Error {
         earlier: Option<String>,
     },
 
+    /// A report would add up amounts in different currencies.
+    #[error(
+        "the amounts of {amount:?} are in {}, which do not add up; filter the event by its {property:?}, \
+         as in [{property}=VALUE]",
+        .currencies.join(" and ")
+    )]
+    Currencies {
+        /// The column of amounts.
+        amount: String,
+        /// The property that names their currency.
+        property: String,
+        /// The first few currencies, in upper case.
+        currencies: Vec<String>,
+    },
+
     /// A report on hours or minutes names an event that keeps no buckets.
     #[error("{event:?} keeps whole days only")]
     NoBuckets {

@@ -128,11 +128,22 @@ pub(crate) fn name(text: &[u8]) -> Result<&str, Reason> {
 /// How reports name the rows or users that have no value.
 pub(crate) const NO_VALUE: &str = "(none)";
 
+/// A value such as `7.0` without its fraction. That is how pandas writes `7` in a column with gaps.
+pub(crate) fn plain_value(value: &str) -> &str {
+    &value[..bitshelf::plain_id(value.as_bytes()).len()]
+}
+
 /// The value of a property as it is stored, which is empty for none.
 pub(crate) fn property(text: &[u8]) -> Result<&str, Reason> {
     match trim(text) {
         b"" | b"NULL" | b"null" | b"\\N" => Ok(""),
-        text => name(text).map(|value| if value == NO_VALUE { "" } else { value }),
+        text => name(text).map(|value| {
+            if value == NO_VALUE {
+                ""
+            } else {
+                plain_value(value)
+            }
+        }),
     }
 }
 

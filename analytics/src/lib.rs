@@ -26,6 +26,7 @@
 mod advice;
 mod alias;
 mod calendar;
+mod currency;
 mod decimal;
 mod deprecated;
 mod digits;

@@ -55,6 +55,8 @@ class ImportSummary:
     """Each input's name, format and preset, and its columns of user, anonymous, time and event."""
     samples: list[list[str]] = field(repr=False)
     """In a dry run, the user, event and day of the first rows."""
+    sample_columns: list[dict[str, str]] = field(repr=False, default_factory=list)
+    """For each of those rows, its properties and amounts as they were understood."""
 
 
 def run(

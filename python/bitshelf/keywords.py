@@ -13,7 +13,7 @@ from .expr import Expr
 class ImportKeywords(TypedDict, total=False):
     """The flags of `bitshelf import`."""
 
-    preset: Literal["mixpanel", "amplitude", "posthog", "segment", "ga4", "access-log", "none"] | None
+    preset: Literal["mixpanel", "mixpanel-pipeline", "amplitude", "posthog", "segment", "ga4", "snowplow", "access-log", "none"] | None
     user: str | None
     anonymous: str | None
     time: str | None

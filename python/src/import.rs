@@ -180,6 +180,13 @@ fn summary_as_json(summary: &ImportSummary) -> String {
         .samples
         .iter()
         .map(|it| (&it.user, &it.event, it.day));
+    let sample_columns = summary.samples.iter().map(|sample| {
+        let amounts = sample
+            .amounts
+            .iter()
+            .map(|(name, it)| (name.clone(), it.to_string()));
+        std::collections::BTreeMap::from_iter(sample.properties.iter().cloned().chain(amounts))
+    });
     let summary = json!({
         "rows": summary.rows,
         "users": summary.users,
@@ -198,6 +205,7 @@ fn summary_as_json(summary: &ImportSummary) -> String {
         "date_forms": summary.date_forms,
         "files": Vec::from_iter(summary.files.iter().map(file)),
         "samples": Vec::from_iter(samples),
+        "sample_columns": Vec::from_iter(sample_columns),
     });
     summary.to_string()
 }

@@ -106,8 +106,12 @@ impl FromStr for Decimal {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Decimal> {
-        let problem = match Written::read(text.as_bytes(), Some(DecimalMark::Point)) {
-            Ok(Some(written)) if written.currency.is_empty() && !text.contains(',') => {
+        let problem = match Written::read(text.as_bytes(), DecimalMark::Point) {
+            Ok(Some(written))
+                if written.currency.is_empty()
+                    && !text.contains(',')
+                    && written.hint != Some(Hint::Shows(DecimalMark::Comma)) =>
+            {
                 return Ok(written.amount);
             }
             Ok(_) => "is not a plain number, such as 12.50",

@@ -7,8 +7,16 @@ use crate::id::Reason;
 const USUAL_PLACES: u8 = 2;
 /// The digits that survive a trip through a 64-bit float.
 const FLOAT_DIGITS: u32 = 15;
+/// A number with too many places and at least this many digits was printed from a float.
+const LEAST_FLOAT_DIGITS: u32 = 12;
 /// With its places, an amount of this many digits packs into 64 bits.
 const MOST_DIGITS: u32 = 17;
+
+const DASHES: [char; 3] = ['-', '–', '—'];
+/// Currencies that are written with letters other than their code, with or without a point.
+const ABBREVIATIONS: [&str; 11] = [
+    "kr", "zł", "kč", "ft", "fr", "sfr", "rs", "rp", "lei", "руб", "円",
+];
 
 const NOT_A_NUMBER: Reason = "is not an amount";
 const TOO_LONG: Reason = "has more than 17 digits";
@@ -25,12 +33,9 @@ pub enum DecimalMark {
 /// What an amount shows of the decimal mark of its column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hint {
-    Point,
-    Comma,
-    /// Such as `1.234`, which was read as if the mark were a point.
-    EitherWithPoint,
-    /// Such as `1,234`, which was read as if the mark were a point.
-    EitherWithComma,
+    Shows(DecimalMark),
+    /// Such as `1.234` and `1,234`, whose one mark may group thousands or start the decimal places.
+    Either(DecimalMark),
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,12 +47,13 @@ pub(crate) struct Written<'a> {
 }
 
 impl<'a> Written<'a> {
-    /// Reads a trimmed cell, which may be one that stands for no amount.
+    /// Reads a trimmed cell, which may be one that stands for no amount. `mark` is the decimal mark
+    /// of a cell that does not show its own.
     #[inline]
-    pub fn read(cell: &'a [u8], mark: Option<DecimalMark>) -> Result<Option<Written<'a>>, Reason> {
-        match plain(cell).filter(|_| mark != Some(DecimalMark::Comma)) {
+    pub fn read(cell: &'a [u8], mark: DecimalMark) -> Result<Option<Written<'a>>, Reason> {
+        match plain(cell) {
             Some(amount) => Ok(Some(Written {
-                hint: (amount.places > 0).then_some(Hint::Point),
+                hint: (amount.places > 0).then_some(Hint::Shows(DecimalMark::Point)),
                 currency: "",
                 amount,
             })),
@@ -72,26 +78,45 @@ fn plain(cell: &[u8]) -> Option<Decimal> {
 }
 
 #[cold]
-fn read_slowly(cell: &str, mark: Option<DecimalMark>) -> Result<Option<Written<'_>>, Reason> {
+fn read_slowly(cell: &str, mark: DecimalMark) -> Result<Option<Written<'_>>, Reason> {
     let missing = [
         "", "-", "null", "\\n", "nan", "na", "n/a", "#n/a", "<na>", "none",
     ];
     if missing.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
         return Ok(None);
     }
-    let start = cell
-        .find(|c: char| c.is_ascii_digit())
-        .ok_or(NOT_A_NUMBER)?;
-    let start = start - usize::from(cell[..start].ends_with(['.', ',']));
+    let Some(start) = cell.find(|c: char| c.is_ascii_digit()) else {
+        return accounting_zero(cell).map(Some).ok_or(NOT_A_NUMBER);
+    };
+    // The point in `$.50` is a decimal mark, but that in `kr.50` ends an abbreviation.
+    let before_mark = cell[..start].strip_suffix(['.', ',']);
+    let start = before_mark
+        .filter(|it| !it.ends_with(char::is_alphabetic))
+        .map_or(start, str::len);
     let end = cell.rfind(|c: char| c.is_ascii_digit()).unwrap_or(start) + 1;
-    let (negative, currency) = surroundings(&cell[..start], &cell[end..]).ok_or(NOT_A_NUMBER)?;
+    // In `50,-` the dash stands for no cents, and shows the decimal mark.
+    let after_dash = cell[end..]
+        .strip_prefix(['.', ','])
+        .filter(|it| it.starts_with(DASHES));
+    let after = after_dash.map_or(&cell[end..], |it| it.trim_start_matches(DASHES));
+    let end = end + usize::from(after_dash.is_some());
+    let (negative, currency) = surroundings(&cell[..start], after).ok_or(NOT_A_NUMBER)?;
     let (number, exponent) = match cell[start..end].split_once(['e', 'E']) {
         Some((number, exponent)) => (number, exponent.parse::<i8>().map_err(|_| NOT_A_NUMBER)?),
         None => (&cell[start..end], 0),
     };
 
-    let hint = hint(number);
-    let has_comma = mark.map_or(hint == Some(Hint::Comma), |mark| mark == DecimalMark::Comma);
+    // Nobody groups the digits before an exponent.
+    let hint = match hint(number) {
+        Some(Hint::Either(mark)) if number.len() < end - start => Some(Hint::Shows(mark)),
+        hint => hint,
+    };
+    let has_comma = DecimalMark::Comma
+        == if let Some(Hint::Shows(shown)) = hint {
+            shown
+        } else {
+            mark
+        };
     let (mark, grouping) = if has_comma { (',', '.') } else { ('.', ',') };
     let (whole, fraction) = number.split_once(mark).unwrap_or((number, ""));
     let groups: Vec<_> = whole
@@ -127,6 +152,18 @@ fn read_slowly(cell: &str, mark: Option<DecimalMark>) -> Result<Option<Written<'
     }))
 }
 
+/// Excel's accounting format shows zero as a dash beside the currency, as in `$ -`.
+fn accounting_zero(cell: &str) -> Option<Written<'_>> {
+    let (before, after) = cell.split_once(DASHES)?;
+    let (_, currency) = surroundings(before, after).filter(|(is_negative, _)| !is_negative)?;
+    let (amount, hint) = (Decimal::default(), None);
+    Some(Written {
+        amount,
+        currency,
+        hint,
+    })
+}
+
 /// Whether what stands before and after the digits makes them negative, and the currency in it.
 fn surroundings<'a>(before: &'a str, after: &'a str) -> Option<(bool, &'a str)> {
     let is_sign = |c: char| matches!(c, '-' | '−' | '+' | '(' | ')');
@@ -149,7 +186,11 @@ fn surroundings<'a>(before: &'a str, after: &'a str) -> Option<(bool, &'a str)> 
     let letters = currency.trim_end_matches(is_symbol);
     let is_currency = letters.bytes().all(|letter| letter.is_ascii_uppercase())
         && (letters.len() < currency.len() || matches!(letters.len(), 0 | 3));
-    (is_currency || matches!(currency, "kr" | "zł" | "Kč" | "Ft")).then_some((negative, currency))
+    let abbreviation = currency.strip_suffix('.').unwrap_or(currency);
+    match ABBREVIATIONS.contains(&&*abbreviation.to_lowercase()) {
+        true => Some((negative, abbreviation)),
+        false => is_currency.then_some((negative, currency)),
+    }
 }
 
 fn hint(number: &str) -> Option<Hint> {
@@ -159,11 +200,16 @@ fn hint(number: &str) -> Option<Hint> {
         number.len() - last == 4 && (1..=3).contains(&whole.len()) && !whole.starts_with('0');
     // A character that repeats can only be grouping digits.
     let repeats = whole.contains(&number[last..=last]);
-    Some(match (could_group, is_point) {
-        (true, true) => Hint::EitherWithPoint,
-        (true, false) => Hint::EitherWithComma,
-        _ if is_point != repeats => Hint::Point,
-        _ => Hint::Comma,
+    let mark = |is_point| {
+        if is_point {
+            DecimalMark::Point
+        } else {
+            DecimalMark::Comma
+        }
+    };
+    Some(match could_group {
+        true => Hint::Either(mark(is_point)),
+        false => Hint::Shows(mark(is_point != repeats)),
     })
 }
 
@@ -176,12 +222,15 @@ fn scaled(units: i128, places: i32) -> Result<Decimal, Reason> {
     let places = u8::try_from(places.max(0)).map_err(|_| TOO_LONG)?;
     let mut amount = Decimal::new(units, places).trimmed_to(USUAL_PLACES);
     let digits = amount.units.checked_ilog10().map_or(0, |log| log + 1);
-    // A float prints 0.1 + 0.2 as 0.30000000000000004. What lies past its precision is noise.
-    if amount.places > MOST_PLACES && digits > FLOAT_DIGITS {
-        let noise = (digits - FLOAT_DIGITS).min(amount.places.into());
-        let unit = 10i128.pow(noise);
-        let rounded = amount.units / unit + i128::from(amount.units % unit >= unit / 2);
-        amount = Decimal::new(rounded, amount.places - noise as u8).trimmed_to(USUAL_PLACES);
+    // A float prints 0.1 + 0.2 as 0.30000000000000004, and 100 / 3 as 33.333333333333336.
+    if amount.places > MOST_PLACES && digits >= LEAST_FLOAT_DIGITS {
+        let noise = digits
+            .saturating_sub(FLOAT_DIGITS)
+            .min(amount.places.into());
+        let dropped = noise.max((amount.places - MOST_PLACES).into());
+        let round = |unit| amount.units / unit + i128::from(amount.units % unit >= unit / 2);
+        let rounded = 10i128.checked_pow(dropped).map_or(0, round);
+        amount = Decimal::new(rounded, amount.places - dropped as u8).trimmed_to(USUAL_PLACES);
     }
     if amount.places > MOST_PLACES {
         return Err("has more than 9 decimal places");
@@ -199,13 +248,16 @@ mod tests {
     type Parts<'a> = (String, &'a str, Option<Hint>);
 
     fn read(cell: &str) -> Result<Option<Parts<'_>>, Reason> {
-        let written = Written::read(cell.as_bytes(), None)?;
+        let written = Written::read(cell.as_bytes(), DecimalMark::Point)?;
         Ok(written.map(|it| (it.amount.to_string(), it.currency, it.hint)))
     }
 
     #[test]
     fn amounts_are_read_as_people_write_them() {
-        let (point, comma) = (Some(Hint::Point), Some(Hint::Comma));
+        let (point, comma) = (
+            Some(Hint::Shows(DecimalMark::Point)),
+            Some(Hint::Shows(DecimalMark::Comma)),
+        );
         for (cell, amount, currency, hint) in [
             ("7", "7", "", None),
             ("-0.05", "-0.05", "", point),
@@ -218,13 +270,25 @@ mod tests {
             ("1.234,5 €", "1234.5", "€", comma),
             ("1 234,567 EUR", "1234.567", "EUR", comma),
             ("0,125", "0.125", "", comma),
-            ("1,234", "1234", "", Some(Hint::EitherWithComma)),
-            ("1.234", "1.234", "", Some(Hint::EitherWithPoint)),
+            ("1,234", "1234", "", Some(Hint::Either(DecimalMark::Comma))),
+            ("1.234", "1.234", "", Some(Hint::Either(DecimalMark::Point))),
             ("12.340000000", "12.34", "", point),
             ("1.5E-2", "0.015", "", point),
             ("2e3", "2000", "", None),
             ("0.30000000000000004", "0.30", "", point),
             ("19.989999999999998", "19.99", "", point),
+            ("0.09999999999999432", "0.10", "", point),
+            ("-33.333333333333336", "-33.333333333", "", point),
+            ("5.551115123125783e-17", "0.00", "", point),
+            ("kr.50", "50", "kr", None),
+            ("Rs. 1,50,000.50", "150000.50", "Rs", point),
+            ("12,50 kr.", "12.50", "kr", comma),
+            ("$.50", "0.50", "$", point),
+            ("1.500,- €", "1500", "€", comma),
+            ("Fr. 20.–", "20", "Fr", point),
+            ("5.00-", "-5.00", "", point),
+            ("$ -", "0", "$", None),
+            ("- €", "0", "€", None),
         ] {
             assert_eq!(
                 read(cell),
@@ -240,6 +304,9 @@ mod tests {
         for cell in [
             "free",
             "5k",
+            "USD.50",
+            "to-do",
+            "--",
             "2 M",
             "15%",
             "1.2.3",

@@ -17,9 +17,14 @@ pub(super) fn simplified(name: &str) -> String {
 pub(super) fn among<'a>(names: impl Iterator<Item = &'a String>) -> Vec<[String; 2]> {
     let mut firsts = HashMap::new();
     let pairs = names.filter_map(|name| {
-        // Punctuation tells numbers apart, as in 1.11 and 11.1.
+        // Punctuation tells numbers apart, as in 1.11 and 11.1. But pandas writes 7 as 7.0.
         let simple = match name.contains(|c: char| c.is_ascii_digit()) {
-            true => name.nfkc().flat_map(char::to_lowercase).collect(),
+            true => name
+                .strip_suffix(".0")
+                .unwrap_or(name)
+                .nfkc()
+                .flat_map(char::to_lowercase)
+                .collect(),
             false => simplified(name),
         };
         let first = *firsts

@@ -25,6 +25,7 @@ mod records;
 mod relay;
 mod rows;
 mod run;
+mod scratch;
 mod summary;
 mod take_back;
 mod totals;

@@ -39,7 +39,7 @@ options! {
         pub user: Option<String> = flag("user", "COL"),
         /// The column of anonymous ids. A row that also has a user joins the two.
         pub anonymous: Option<String> = of_events(flag("anonymous", "COL")),
-        /// The column of dates or times.
+        /// The column of dates or times. `DATE+TIME` joins two columns.
         pub time: Option<String> = of_events(flag("time", "COL")),
         /// Where each row's event is named.
         pub event: Option<EventName> = read_event,
@@ -58,7 +58,7 @@ options! {
         pub days_only: bool = of_events(switch("days-only")),
         /// Count rows without a user in totals, as nobody's.
         pub guests: bool = of_events(switch("guests")),
-        /// How to read the amount 1,234, if no other settles it. `point` is as in 1,234.50.
+        /// How to read 1,234 and 1.234, if no other amount settles it. `point` is as in 1,234.50.
         pub decimal_mark: Option<DecimalMark> = of_events(flag("decimal-mark", "MARK")),
         /// Read only rows with one of the values given for a column, or with `COL!=VALUE` all others.
         pub filters: Vec<Filter> = flag("filter", "COL=VALUE"),

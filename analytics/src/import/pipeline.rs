@@ -3,15 +3,14 @@
 use std::sync::LazyLock;
 use std::thread;
 
-use bitshelf_input::{Batch, Piece, Pieces};
-use parking_lot::Mutex;
+use bitshelf_input::{Piece, Pieces};
 
 use super::Import;
 use super::fault::Failure;
 use super::layout::{Chooser, Layout};
 use super::map::{Mapped, Mapper, Rules};
 use super::read::Watch;
-use super::relay::{Relay, Sender, lock_soon};
+use super::relay;
 use super::write::Tally;
 use crate::Result;
 
@@ -43,53 +42,29 @@ impl Import {
 impl Job<'_> {
     /// Workers take turns to call `next`, which fills a piece or returns false at the end. Then
     /// they `decode` their pieces side by side, into batches of the columns that `layout` wants.
-    pub fn run(self, layout: &Layout, Pieces { next, decode }: Pieces) -> Result<(), Failure> {
+    pub fn run(self, layout: &Layout, Pieces { mut next, decode }: Pieces) -> Result<()> {
         let (file, rules, tally) = (self.file, self.rules, self.tally);
-        let relay = Relay::new(rules.import.memory / 8);
-        let source = Mutex::new(Some(next));
-
-        let work = |mut sender: Sender<Result<Mapped, Failure>>| {
-            let (mut mapper, mut piece) = (Mapper::new(file, layout, rules), Piece::default());
-            let mut is_wanted = true;
-            while is_wanted {
-                let mut turn = lock_soon(&source);
-                let Some(next) = &mut *turn else { return };
-                sender.begin_piece();
-                let filled = next(&mut piece);
-                if !matches!(filled, Ok(true)) {
-                    *turn = None;
-                }
-                drop(turn);
-                let mut emit = |batch: Batch| {
+        let failed = |failure| Failure::from(failure).in_file(file);
+        relay::run_workers(
+            || (Mapper::new(file, layout, rules), Piece::default()),
+            |(_, piece)| next(piece).map_err(failed),
+            (rules.import.workers(), rules.import.memory / 8),
+            |(mapper, piece), deliver| {
+                let mut delivered = Ok(());
+                let decoded = decode(piece, &mut |batch| {
                     let mapped = mapper.map(batch).and_then(|it| hand_over(it, tally));
-                    let bytes = mapped.as_ref().map_or(0, |(_, bytes)| *bytes);
-                    let mapped = mapped.map(|(mapped, _)| mapped);
-                    is_wanted &= sender.send(mapped, bytes);
-                    is_wanted
-                };
-                let decoded = filled.and_then(|filled| match filled {
-                    true => decode(&piece, &mut emit),
-                    false => Ok(()),
+                    delivered = mapped
+                        .map_err(|it| it.in_file(file))
+                        .and_then(|(it, bytes)| deliver(it, bytes));
+                    delivered.is_ok()
                 });
-                if let Err(failure) = decoded {
-                    is_wanted &= sender.send(Err(failure.into()), 0);
-                }
-                sender.end_piece();
-            }
-        };
-
-        thread::scope(|scope| {
-            let receiver = relay.receiver();
-            for _ in 0..rules.import.workers() {
-                let sender = relay.sender();
-                scope.spawn(|| work(sender));
-            }
-            for mapped in receiver {
+                delivered.and(decoded.map_err(failed))
+            },
+            |mapped| {
                 self.watch.check()?;
-                (self.accept)(layout, mapped?)?;
-            }
-            Ok(())
-        })
+                (self.accept)(layout, mapped)
+            },
+        )
     }
 }
 

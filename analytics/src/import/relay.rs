@@ -1,4 +1,4 @@
-//! Carries the results of workers to the one writer, in the order of the input.
+//! The one loop of worker threads. It carries their results to the writer, in the order of the input.
 //!
 //! It holds a bounded number of bytes. Up to that bound, workers go on while the writer is busy.
 
@@ -29,42 +29,71 @@ pub(super) fn lock_soon<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
     lock.lock()
 }
 
+/// Takes a result with its size. It fails once the writer has, with an error that nobody will see.
+pub(super) type Deliver<'a, R> = &'a mut dyn FnMut(R, usize) -> Result<()>;
+
 /// Has some helpers `work` on the tasks, and this thread `accept` their results in order. A helper
-/// sends each result with its size, and stays about `limit` bytes ahead at most.
+/// stays about `limit` bytes ahead at most.
 pub(super) fn share_out<T, R: Send>(
-    tasks: impl Iterator<Item = T> + Send,
-    (helpers, limit): (usize, usize),
-    work: impl Fn(T, &mut dyn FnMut(R, usize) -> Result<()>) -> Result<()> + Sync,
+    mut tasks: impl Iterator<Item = T> + Send,
+    limits: (usize, usize),
+    work: impl Fn(T, Deliver<R>) -> Result<()> + Sync,
+    accept: impl FnMut(R) -> Result<()>,
+) -> Result<()> {
+    let next = |task: &mut Option<T>| {
+        *task = tasks.next();
+        Ok(task.is_some())
+    };
+    let work =
+        |task: &mut Option<T>, send: Deliver<R>| task.take().map_or(Ok(()), |it| work(it, send));
+    run_workers(|| None, next, limits, work, accept)
+}
+
+/// The same for workers with a state of their own. They take turns to call `next`, which puts a task
+/// into that state or returns false at the end.
+pub(super) fn run_workers<S, R: Send>(
+    new_state: impl Fn() -> S + Sync,
+    next: impl FnMut(&mut S) -> Result<bool> + Send,
+    (workers, limit): (usize, usize),
+    work: impl Fn(&mut S, Deliver<R>) -> Result<()> + Sync,
     mut accept: impl FnMut(R) -> Result<()>,
 ) -> Result<()> {
-    let (relay, tasks) = (Relay::new(limit), Mutex::new(tasks));
-    let help = |mut sender: Sender<Result<R>>| loop {
-        let mut turn = tasks.lock();
-        let Some(task) = turn.next() else { return };
-        sender.begin_piece();
-        drop(turn);
-        let mut send = |result, bytes| match sender.send(Ok(result), bytes) {
-            true => Ok(()),
-            // The writer has failed, so nobody will see this error.
-            false => Err(Error::Invalid(String::new())),
-        };
-        if let Err(error) = work(task, &mut send) {
-            sender.send(Err(error), 0);
-            return;
+    let (relay, source) = (Relay::new(limit), Mutex::new(Some(next)));
+    let run = |mut sender: Sender<Result<R>>| {
+        let mut state = new_state();
+        loop {
+            let mut turn = lock_soon(&source);
+            let Some(next) = &mut *turn else { return };
+            sender.begin_piece();
+            let has_task = next(&mut state);
+            turn.take_if(|_| !matches!(has_task, Ok(true)));
+            drop(turn);
+            let mut send = |result, bytes| match sender.send(Ok(result), bytes) {
+                true => Ok(()),
+                false => Err(Error::Invalid(String::new())),
+            };
+            match has_task
+                .and_then(|has_task| has_task.then(|| work(&mut state, &mut send)).transpose())
+            {
+                Ok(_) => sender.end_piece(),
+                Err(error) => {
+                    sender.send(Err(error), 0);
+                    return;
+                }
+            }
         }
-        sender.end_piece();
     };
     thread::scope(|scope| {
         let mut receiver = relay.receiver();
-        for _ in 0..helpers {
+        for _ in 0..workers {
             let sender = relay.sender();
-            scope.spawn(|| help(sender));
+            scope.spawn(|| run(sender));
         }
         receiver.try_for_each(|result| accept(result?))
     })
 }
 
-pub(super) struct Relay<T> {
+struct Relay<T> {
     state: Mutex<State<T>>,
     arrived: Condvar,
     taken: Condvar,
@@ -87,16 +116,16 @@ struct Piece<T> {
 }
 
 /// A worker's end. The relay ends when all are dropped.
-pub(super) struct Sender<'a, T> {
+struct Sender<'a, T> {
     relay: &'a Relay<T>,
     piece: Option<usize>,
 }
 
 /// The writer's end. However the writer stops, no worker goes on waiting for it.
-pub(super) struct Receiver<'a, T>(&'a Relay<T>);
+struct Receiver<'a, T>(&'a Relay<T>);
 
 impl<T> Relay<T> {
-    pub fn new(limit: usize) -> Relay<T> {
+    fn new(limit: usize) -> Relay<T> {
         Relay {
             state: Mutex::new(State {
                 pieces: VecDeque::new(),
@@ -111,7 +140,7 @@ impl<T> Relay<T> {
         }
     }
 
-    pub fn sender(&self) -> Sender<'_, T> {
+    fn sender(&self) -> Sender<'_, T> {
         self.state.lock().senders += 1;
         let (relay, piece) = (self, None);
         Sender { relay, piece }
@@ -123,14 +152,14 @@ impl<T> Relay<T> {
         }
     }
 
-    pub fn receiver(&self) -> Receiver<'_, T> {
+    fn receiver(&self) -> Receiver<'_, T> {
         Receiver(self)
     }
 }
 
 impl<T> Sender<'_, T> {
     /// Takes the next place in the order.
-    pub fn begin_piece(&mut self) {
+    fn begin_piece(&mut self) {
         let mut state = self.relay.state.lock();
         self.piece = Some(state.first + state.pieces.len());
         state.pieces.push_back(Piece {
@@ -140,7 +169,7 @@ impl<T> Sender<'_, T> {
     }
 
     /// Adds a result to the piece that was begun. Returns whether anyone still listens.
-    pub fn send(&self, result: T, bytes: usize) -> bool {
+    fn send(&self, result: T, bytes: usize) -> bool {
         let (relay, piece) = (self.relay, self.piece.expect("a piece was begun"));
         let mut state = relay.state.lock();
         relay.taken.wait_while(&mut state, |state| {
@@ -155,7 +184,7 @@ impl<T> Sender<'_, T> {
         !state.is_closed
     }
 
-    pub fn end_piece(&mut self) {
+    fn end_piece(&mut self) {
         if let Some(piece) = self.piece.take() {
             let mut state = self.relay.state.lock();
             let index = piece - state.first;

@@ -12,7 +12,7 @@ use super::rows::{self, Plan, Reading};
 use super::take_back::{Parted, take_back};
 use super::totals::Totals;
 use super::write::{Attributes, Tally, Writer, Written};
-use super::{Import, ImportSummary, Progress, read};
+use super::{Import, ImportSummary, Progress, read, scratch};
 use crate::identity;
 use crate::store::{Load, LoadKind, Settings, contributions, upkeep};
 use crate::{IdMode, Result, id, old_ids};
@@ -65,8 +65,9 @@ pub(super) fn run<'a>(
         load: memory.loads + 1,
     };
 
-    let (tally, mut totals) = (Tally::new(&rules, db.path()), Totals::new(&rules));
-    let mut events = Writer::new(&rules, &tally);
+    let folder = scratch::folder_for(db);
+    let (tally, mut totals) = (Tally::new(&rules, &folder), Totals::new(&rules));
+    let mut events = Writer::new(&rules, &tally, &folder);
     let mut attributes = Attributes::new(&rules);
     let has_several_inputs = inputs.len() > 1;
     for input in inputs {
@@ -104,9 +105,9 @@ pub(super) fn run<'a>(
                 tally: (purpose == Purpose::Events).then_some(&tally),
                 accept: &mut accept,
             };
-            if let Some(layout) = read::read(content, job)? {
+            if let Some(mut layout) = read::read(content, job)? {
                 totals.end_file(file, &layout);
-                (rules.plan.iter()).try_for_each(|plan| plan.end_file(file, &layout))?;
+                (rules.plan.iter()).try_for_each(|plan| plan.end_file(file, &mut layout))?;
                 if purpose == Purpose::Events {
                     memory.kinds.remember(layout.kind);
                 }

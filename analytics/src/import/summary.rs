@@ -123,10 +123,14 @@ pub struct FileSummary {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SampleRow {
-    /// The user's id, or an anonymous id after `anonymous:`.
+    /// The user's id, or an anonymous id after `anonymous:`. It is empty for a guest.
     pub user: String,
     /// The day in the database's zone.
     pub day: Date,
     /// The event.
     pub event: String,
+    /// The name and value of each kept property that has one.
+    pub properties: Vec<(String, String)>,
+    /// The same for amounts.
+    pub amounts: Vec<(String, crate::Decimal)>,
 }

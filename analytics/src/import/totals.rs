@@ -308,6 +308,8 @@ impl<'a> Totals<'a> {
             user: sample.user,
             day: sample.days[order].date(),
             event: targets.event_name(sample.event),
+            properties: sample.properties,
+            amounts: sample.amounts,
         });
         Ok(ImportSummary {
             files: self.files.into_iter().map(|file| file.summary).collect(),

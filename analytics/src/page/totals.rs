@@ -21,8 +21,12 @@ pub fn add(cards: &mut Cards, reports: &Reports, event: &str, by: Period) -> Res
             Measure::Sum(column) => (format!("Total {column}"), format!("The sum in each {noun}")),
         };
         let totals = reports.totals(event, &measure);
-        // Some days of the range were loaded without it, so any total would be too low.
-        if matches!(totals, Err(Error::NotKept { .. })) {
+        // Some days of the range were loaded without it, so any total would be too low, or its
+        // amounts are in several currencies.
+        if matches!(
+            totals,
+            Err(Error::NotKept { .. } | Error::Currencies { .. })
+        ) {
             continue;
         }
         cards.add(

@@ -6,6 +6,7 @@ mod chunks;
 mod header;
 pub mod json;
 mod separated;
+mod snowplow;
 mod table;
 mod w3c;
 

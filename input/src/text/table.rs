@@ -29,7 +29,8 @@ pub fn open<'a>(
         names,
         selection,
         end,
-    } = header::find(chunks.head(), options, chooser)?;
+    } = super::snowplow::header(chunks.head(), options, chooser)
+        .unwrap_or_else(|| header::find(chunks.head(), options, chooser))?;
     chunks.skip(end);
     let table = Table {
         names,

@@ -50,7 +50,9 @@ pub fn open<'a>(mut chunks: Chunks<'a>, chooser: &dyn Chooser) -> Result<Pieces<
     let selection = chooser.select(&Schema::closed("W3C log", all.collect()))?;
 
     let next = move |(chunk, first): &mut Piece| {
-        let is_filled = chunks.next(chunk, |text, _| chunks::whole_lines(text))?;
+        if !chunks.next(chunk, |text, _| chunks::whole_lines(text))? {
+            return Ok(false);
+        }
         *first = fields.clone();
         let text = chunk.text();
         let is_line = |&at: &usize| at == 0 || b"\r\n".contains(&text[at - 1]);
@@ -60,7 +62,7 @@ pub fn open<'a>(mut chunks: Chunks<'a>, chooser: &dyn Chooser) -> Result<Pieces<
         {
             fields = first_fields(&text[at..]).unwrap_or_default().into();
         }
-        Ok(is_filled)
+        Ok(true)
     };
     Ok(Pieces::new(next, move |(chunk, fields), emit| {
         let (text, mut out) = (chunk.text(), Cells::new(chunk, &selection));

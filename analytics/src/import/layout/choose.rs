@@ -3,12 +3,12 @@
 
 use super::columns::Columns;
 use super::guess::{self, ANONYMOUS, EVENT, Role, TIME, USER};
-use super::presets::{PLAIN, Preset};
+use super::presets::{PLAIN, Person, Preset};
 use super::{Asked, Kind, Kinds, Layout, Origin, Schema, Test, Wanted};
 use crate::import::Import;
 use crate::import::fault::{Failure, Setting};
 use crate::time::{self, Zone};
-use crate::{IdMode, id};
+use crate::{DecimalMark, IdMode, id};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -44,7 +44,10 @@ impl Chooser<'_> {
     /// Of the user and the time, how many have a candidate among `names`. A header has both.
     pub fn recognised(&self, names: &[String]) -> usize {
         let found = |role: &Role, given: &Option<String>| match given {
-            Some(given) => !guess::named(names, given).is_empty(),
+            Some(given) => given
+                .split('+')
+                .chain([&**given])
+                .any(|it| !guess::named(names, it).is_empty()),
             None => !role.candidates(names).is_empty(),
         };
         let has_time = self.purpose == Purpose::Users || found(&TIME, &self.import.time);
@@ -95,6 +98,8 @@ impl Chooser<'_> {
             filters: Vec::new(),
             call: None,
             merges: Vec::new(),
+            person: None,
+            is_user: None,
             late_user: None,
             asked: Vec::new(),
             source_zone: None,
@@ -102,6 +107,12 @@ impl Chooser<'_> {
                 names,
                 preset: preset.map(|preset| preset.name.to_owned()),
                 orders: earlier.orders,
+                marks: match import.decimal_mark {
+                    Some(given) => {
+                        [DecimalMark::Point, DecimalMark::Comma].map(|mark| mark == given)
+                    }
+                    None => earlier.marks,
+                },
                 ..Kind::default()
             },
             is_recalled: recalled.is_some(),
@@ -124,6 +135,7 @@ impl Chooser<'_> {
         if self.keeps_all {
             layout.kept.extend(choice.all_others(self.wanted, roles));
         }
+        choice.add_currencies(&mut layout.kept)?;
         choice.filters(&mut layout)?;
         (layout.columns, layout.asked) = (choice.columns.sources, choice.asked);
         Ok(layout)
@@ -178,6 +190,19 @@ impl Choice<'_> {
             layout
                 .merges
                 .extend(both.map(|(earlier, user)| (merge, earlier, user)));
+        }
+
+        match preset.person.as_ref().filter(|_| joins) {
+            Some(Person::OneOfTheIds(names)) => {
+                layout.person = self.columns.first_of(names, Setting::User)?
+            }
+            Some(Person::Numbered {
+                column, is_user, ..
+            }) => {
+                layout.person = self.columns.find(column, Setting::User)?;
+                layout.is_user = self.columns.first_of(is_user, Setting::User)?;
+            }
+            None => {}
         }
 
         if has_anonymous && let Some(name) = named_user {
@@ -241,7 +266,13 @@ impl Choice<'_> {
             .clone()
             .or(remembered(&earlier.time_format));
         let zone = kind.source_zone.as_deref().or(preset.zone);
-        layout.source_zone = zone.map(Zone::named).transpose()?;
+        let stated = name.as_deref().and_then(|name| {
+            let (date, clock) = self.columns.two_parts(name).unwrap_or((name, name));
+            [clock, date]
+                .into_iter()
+                .find_map(|it| guess::without_zone(self.columns.header(it)).1)
+        });
+        layout.source_zone = zone.map(Zone::named).transpose()?.or(stated);
         (layout.time, kind.time) = (Some(time), name);
         Ok(())
     }
@@ -337,13 +368,23 @@ impl Choice<'_> {
             .scopes
             .iter()
             .map(|scope| format!("{scope}.{name}"));
-        let paths: Vec<String> = [name.to_owned()].into_iter().chain(scoped).collect();
-        let paths = if self.columns.lists(name) {
-            &paths[..1]
-        } else {
-            &paths
-        };
-        self.columns.first_of(paths, setting)
+        let is_own_object = self
+            .preset
+            .own_objects
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(name));
+        let top = (!is_own_object).then(|| name.to_owned());
+        let mut paths = Vec::from_iter(top.into_iter().chain(scoped));
+        // A vendor's column may be empty beside a property of the same name. But nobody's id or time
+        // is looked for in a second place.
+        let is_value = matches!(
+            setting,
+            Setting::Segment | Setting::Property | Setting::Sum | Setting::Filter
+        );
+        if self.columns.lists(name) && !is_value {
+            paths.truncate(1);
+        }
+        self.columns.first_of(&paths, setting)
     }
 
     /// Such a column that the caller named. Some rows or files may lack it.
@@ -379,6 +420,7 @@ impl Choice<'_> {
                 .map(|scope| format!("{scope}.{name}"));
             let is_open = |prefix: &String| !prefix.is_empty() && name.starts_with(prefix);
             self.columns.lists(name)
+                || (setting == Setting::Time && self.columns.two_parts(name).is_some())
                 || is_inside
                 || scoped.any(|path| self.columns.lists(&path))
                 || schema.open.iter().any(is_open)
@@ -398,7 +440,21 @@ impl Choice<'_> {
             }
             _ => self.guess(role, remembered)?,
         };
-        Ok((self.property(&name, setting)?, Some(name)))
+        let column = match self
+            .columns
+            .two_parts(&name)
+            .filter(|_| setting == Setting::Time)
+        {
+            Some((date, clock)) => {
+                let origin = Origin::DateAndClock(
+                    self.property(date, setting)?,
+                    self.property(clock, setting)?,
+                );
+                self.columns.add(&name, origin, true)
+            }
+            None => self.property(&name, setting)?,
+        };
+        Ok((column, Some(name)))
     }
 
     fn guess(&self, role: &Role, remembered: &Option<String>) -> Result<String, Failure> {
@@ -433,6 +489,9 @@ impl Choice<'_> {
                 Some(role.setting),
             )),
             ([name], _) => Ok((*name).clone()),
+            _ if let Some((date, clock)) = guess::date_and_clock(&found) => {
+                Ok(format!("{date}+{clock}"))
+            }
             _ => Err(guess::several(&wanted, found, role.setting)),
         }
     }

@@ -17,6 +17,22 @@ impl Columns<'_> {
         !named(&self.schema.names, name).is_empty() || self.folder(name).is_some()
     }
 
+    /// The two columns of a name such as `Date+Time`, unless one column has that name.
+    pub fn two_parts<'n>(&self, name: &'n str) -> Option<(&'n str, &'n str)> {
+        let mut splits = name
+            .match_indices('+')
+            .map(|(at, _)| (&name[..at], &name[at + 1..]));
+        let found = splits.find(|(first, second)| self.lists(first) && self.lists(second));
+        found.filter(|_| !self.schema.names.iter().any(|it| it == name))
+    }
+
+    /// A name as the file spells it.
+    pub fn header<'n>(&'n self, name: &'n str) -> &'n str {
+        named(&self.schema.names, name)
+            .first()
+            .map_or(name, |&at| &self.schema.names[at])
+    }
+
     fn folder(&self, name: &str) -> Option<&(String, String)> {
         let names: Vec<String> = self.folders.iter().map(|(name, _)| name.clone()).collect();
         named(&names, name)

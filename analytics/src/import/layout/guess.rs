@@ -3,6 +3,7 @@
 use crate::error::excerpt;
 use crate::import::fault::{Failure, Setting};
 use crate::import::lookalikes::simplified;
+use crate::time::Zone;
 
 /// What a column is for, and the names it goes by: without case, spaces or punctuation.
 pub struct Role {
@@ -44,9 +45,9 @@ pub const TIME: Role = Role {
             "time", "timestamp", "ts", "date", "datetime", "day", "eventtime", "eventtimestamp",
             "eventdate", "eventts", "occurredat",
         ],
-        &["*date", "*time", "*timestamp", "*edat", "paidat", "at", "when", "created", "dt"],
+        &["*date", "*time", "*timestamp", "*tstamp", "*edat", "paidat", "at", "when", "created", "dt"],
         // These say when a row was handled, not when its event happened.
-        &["updatedat", "modifiedat", "deletedat", "receivedat", "insertedat", "loadedat"],
+        &["lastupdate", "updatedat", "modifiedat", "deletedat", "receivedat", "insertedat", "loadedat"],
     ],
 };
 pub const EVENT: Role = Role {
@@ -58,15 +59,71 @@ pub const EVENT: Role = Role {
     ],
 };
 
+/// Words that end in `time` or `date`, and are neither.
+#[rustfmt::skip]
+const FALSE_ENDINGS: [&str; 12] = [
+    "quicktime", "lifetime", "runtime", "uptime", "downtime", "overtime", "realtime", "playtime",
+    "airtime", "candidate", "mandate", "validate",
+];
+
+/// Splits a header such as `Created date (UTC)` or `time_utc` into its name and the zone it states.
+pub fn without_zone(header: &str) -> (&str, Option<Zone>) {
+    let bracketed = || header.strip_suffix([')', ']'])?.rsplit_once(['(', '[']);
+    let last_word = || {
+        header
+            .rsplit_once([' ', '_', '-'])
+            .filter(|(_, word)| word.eq_ignore_ascii_case("utc"))
+    };
+    let stated = bracketed().or_else(last_word).and_then(|(name, zone)| {
+        let (zone, upper) = (zone.trim(), zone.trim().to_ascii_uppercase());
+        let zone = match upper
+            .strip_prefix("UTC")
+            .or(upper.strip_prefix("GMT"))
+            .map(str::trim)
+        {
+            Some("") => "UTC".to_owned(),
+            Some(offset) if offset.len() == 2 => {
+                format!("{}0{}", offset.get(..1)?, offset.get(1..)?)
+            }
+            Some(offset) => offset.to_owned(),
+            // Abbreviations such as EST stand for several zones.
+            None => zone.contains('/').then(|| zone.to_owned())?,
+        };
+        Some((name, Some(Zone::named(&zone).ok()?)))
+    });
+    stated.unwrap_or((header, None))
+}
+
+/// The date and the time of day among two names such as `Order Date` and `Order Time`.
+pub fn date_and_clock<'a>(names: &[&'a String]) -> Option<(&'a String, &'a String)> {
+    let stem = |name: &str, end| {
+        Some(
+            simplified(without_zone(name).0)
+                .strip_suffix(end)?
+                .to_owned(),
+        )
+    };
+    let &[a, b] = names else { return None };
+    [(a, b), (b, a)]
+        .into_iter()
+        .find(|(date, clock)| stem(date, "date").is_some_and(|it| Some(it) == stem(clock, "time")))
+}
+
 impl Role {
     /// How well a name fits, if at all; lower is better. A nested field is known by its last part.
     pub fn rank(&self, path: &str) -> Option<usize> {
+        let path = match self.setting {
+            Setting::Time => without_zone(path).0,
+            _ => path,
+        };
         let rank = |name: &str| {
+            let mut words = name.rsplit(|c: char| !c.is_alphanumeric());
+            let last_word = words.next().unwrap_or_default().to_lowercase();
             let name = simplified(name);
             let ends = |entry: &&str| {
                 entry
                     .strip_prefix('*')
-                    .is_some_and(|end| name.ends_with(end))
+                    .is_some_and(|end| name.ends_with(end) && !FALSE_ENDINGS.contains(&&*last_word))
             };
             let listed = self.ranks.iter().position(|rank| rank.contains(&&*name));
             listed.or_else(|| self.ranks.iter().position(|rank| rank.iter().any(ends)))

@@ -2,8 +2,8 @@
 
 use super::choose::Choice;
 use super::{Origin, guess};
-use crate::Setting;
 use crate::import::fault::Failure;
+use crate::{Setting, currency};
 
 /// A column to keep, before any file is seen.
 pub struct Wanted {
@@ -21,6 +21,19 @@ pub struct Kept {
     pub name: String,
     pub is_sum: bool,
     pub column: usize,
+    /// The sums whose currency it names.
+    pub currency_of: Vec<String>,
+}
+
+impl Kept {
+    fn new(name: &str, is_sum: bool, column: usize) -> Kept {
+        Kept {
+            name: name.to_owned(),
+            is_sum,
+            column,
+            currency_of: Vec::new(),
+        }
+    }
 }
 
 impl Choice<'_> {
@@ -50,11 +63,7 @@ impl Choice<'_> {
                 (Some(column), Some(same)) => {
                     same.column = self.columns.either(vec![same.column, column])
                 }
-                (Some(column), None) => kept.push(Kept {
-                    name: name.clone(),
-                    is_sum: *is_sum,
-                    column,
-                }),
+                (Some(column), None) => kept.push(Kept::new(name, *is_sum, column)),
                 (None, _) => {}
             }
         }
@@ -90,16 +99,49 @@ impl Choice<'_> {
             let is_taken = [path, name]
                 .iter()
                 .any(|it| !guess::named(&taken, it).is_empty());
-            if !(has_role || is_taken || name.is_empty()) {
+            let is_own_object = self
+                .preset
+                .own_objects
+                .contains(&path.split('.').next().unwrap_or_default());
+            if !(has_role || is_own_object || is_taken || name.is_empty()) {
                 others.push((name, scope, self.columns.add(path, origin, true)));
             }
         }
         others.sort_unstable();
-        let by_name = others.chunk_by(|a, b| a.0 == b.0).map(|same| Kept {
-            name: same[0].0.to_owned(),
-            is_sum: false,
-            column: self.columns.either(same.iter().map(|it| it.2).collect()),
+        let by_name = others.chunk_by(|a, b| a.0 == b.0).map(|same| {
+            let column = self.columns.either(same.iter().map(|it| it.2).collect());
+            Kept::new(same[0].0, false, column)
         });
         by_name.collect()
+    }
+
+    /// Also keeps the column that names the currency of each sum, where there is one.
+    pub fn add_currencies(&mut self, kept: &mut Vec<Kept>) -> Result<(), Failure> {
+        let (schema, folders, preset) = (self.columns.schema, self.columns.folders, self.preset);
+        let listed = schema
+            .names
+            .iter()
+            .chain(folders.iter().map(|(name, _)| name));
+        let listed = listed.map(|path| preset.without_scope(path).1);
+        for at in Vec::from_iter((0..kept.len()).filter(|&at| kept[at].is_sum)) {
+            let sum = kept[at].name.clone();
+            let properties = kept.iter().filter(|it| !it.is_sum).map(|it| &*it.name);
+            // Of two that fit equally well the last is taken, which is one that is kept already.
+            let known =
+                currency::column_of(&sum, listed.clone().map(|it| it as &str).chain(properties))
+                    .map(str::to_owned);
+            let Some(known) = known else { continue };
+            match kept.iter_mut().find(|it| !it.is_sum && it.name == known) {
+                Some(property) => property.currency_of.push(sum),
+                None if let Some(column) = self.scoped(&known, Setting::Property)? => {
+                    kept.push(Kept {
+                        currency_of: vec![sum],
+                        ..Kept::new(&known, false, column)
+                    });
+                }
+                None => {}
+            }
+        }
+        Ok(())
     }
 }

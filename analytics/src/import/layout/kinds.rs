@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Preset;
-use crate::DateOrder;
 use crate::import::lookalikes::simplified;
+use crate::{DateOrder, DecimalMark};
 
 const MOST_KINDS: usize = 200;
 const MOST_NAMES: usize = 200;
@@ -34,6 +34,8 @@ pub struct Kind {
     pub time_format: Option<String>,
     /// Whether such files have been seen with the day first, and with the month first.
     pub orders: [bool; 2],
+    /// Whether they have been seen with a decimal point, and with a decimal comma.
+    pub marks: [bool; 2],
 }
 
 fn hash(name: &str) -> u16 {
@@ -59,6 +61,15 @@ impl Kind {
         match self.orders {
             [true, false] => Some(DateOrder::DayFirst),
             [false, true] => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
+    }
+
+    /// The decimal mark, if all such files agreed.
+    pub fn mark(&self) -> Option<DecimalMark> {
+        match self.marks {
+            [true, false] => Some(DecimalMark::Point),
+            [false, true] => Some(DecimalMark::Comma),
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 mod choose;
 mod columns;
+mod derived;
 mod guess;
 mod kept;
 mod kinds;
@@ -9,12 +10,12 @@ mod presets;
 
 use crate::Setting;
 use crate::time::Zone;
-use bitshelf_input::{Batch, Column, Place, Schema, Selection, Values, field_of};
+use bitshelf_input::{Batch, Schema, Selection, Values, field_of};
 
 pub(super) use choose::{Chooser, Purpose};
 pub(super) use kept::{Kept, Wanted};
 pub(super) use kinds::{Kind, Kinds};
-pub(super) use presets::{ACCESS_LOG, Merge, NO_PRESET, PRESETS, Preset};
+pub(super) use presets::{ACCESS_LOG, Merge, NO_PRESET, PRESETS, Person, Preset, Rule};
 
 /// Roles are positions among the columns of a [completed](Layout::complete) batch.
 pub(super) struct Layout {
@@ -38,6 +39,9 @@ pub(super) struct Layout {
     pub call: Option<usize>,
     /// A kind of call, and its columns of an earlier id and of that id's user.
     pub merges: Vec<(&'static Merge, usize, usize)>,
+    /// The column of the preset's [`Person`], and the one that tells users from anonymous ids.
+    pub person: Option<usize>,
+    pub is_user: Option<usize>,
     /// A field that would have been taken for the user, had it occurred in the first records.
     pub late_user: Option<usize>,
     /// The columns that the caller asked for by name.
@@ -66,6 +70,8 @@ enum Origin {
     Inside(usize, String),
     /// In each row, the first of these that has a value.
     FirstOf(Vec<usize>),
+    /// A column of dates, and one of their times of day.
+    DateAndClock(usize, usize),
 }
 
 /// A row passes if its cell is among `allowed`, where there are any, and not among `excluded`.
@@ -112,6 +118,7 @@ impl Layout {
     fn position(&self, column: usize) -> Option<usize> {
         match self.columns[column].origin {
             Origin::Read(position) => position,
+            Origin::DateAndClock(date, _) => self.position(date),
             _ => None,
         }
     }
@@ -119,6 +126,15 @@ impl Layout {
     /// Whether a column is known to exist before any row is read.
     pub fn is_listed(&self, column: usize) -> bool {
         self.columns[column].is_listed
+    }
+
+    /// Whether a column's cells come from JSON, whose numbers have a decimal point.
+    pub fn is_json(&self, column: usize) -> bool {
+        match &self.columns[column].origin {
+            Origin::Inside(..) => true,
+            Origin::FirstOf(columns) => columns.iter().any(|it| self.is_json(*it)),
+            _ => self.format.starts_with("JSON"),
+        }
     }
 
     pub fn name(&self, column: usize) -> &str {
@@ -143,31 +159,12 @@ impl Layout {
                 Origin::Inside(objects, path) => {
                     field_of(&batch.columns[*objects], path, batch.rows, &mut batch.text)
                 }
-                Origin::FirstOf(columns) => first_of(batch, columns),
+                Origin::FirstOf(columns) => derived::first_of(batch, columns),
+                Origin::DateAndClock(date, clock) => {
+                    derived::date_and_clock(batch, [*date, *clock], self.kind.time_format.is_some())
+                }
             };
             batch.columns.push(column);
         }
     }
-}
-
-fn first_of(batch: &mut Batch, columns: &[usize]) -> Column {
-    let (mut cells, mut scratch, mut copy) = (vec![Place::default(); batch.rows], vec![], vec![]);
-    for column in columns.iter().map(|&column| &batch.columns[column]) {
-        for (row, cell) in cells
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, cell)| cell.is_empty())
-        {
-            *cell = match &column.values {
-                Values::Text(places) => places[row],
-                _ => {
-                    column
-                        .cell(&batch.text, row, &mut scratch)
-                        .clone_into(&mut copy);
-                    batch.text.add(&copy)
-                }
-            };
-        }
-    }
-    Values::Text(cells).into()
 }

@@ -5,7 +5,14 @@ use bitshelf_input::{Batch, Values};
 use super::marks::Marks;
 use super::{Short, Sieve};
 use crate::decimal::{Hint, MOST_PLACES, Written};
+use crate::import::fault::{Fault, Setting};
+use crate::import::layout::Layout;
 use crate::{Decimal, DecimalMark, id};
+
+const OTHER_MARK: Fault = Fault::new(
+    "is not an amount with the decimal mark that was given",
+    Setting::DecimalMark,
+);
 
 const POWERS_OF_TEN: [i64; MOST_PLACES as usize + 1] = {
     let (mut powers, mut places) = ([1; MOST_PLACES as usize + 1], 1);
@@ -47,22 +54,21 @@ impl Packed {
     }
 }
 
-/// The amount of each row that `is_kept` picks.
+/// The amount of each row that `is_kept` picks. `marks` learns what their spelling shows.
 pub fn amounts(
     batch: &Batch,
-    column: usize,
-    (mark, marks): (Option<DecimalMark>, &mut Marks),
+    (layout, column): (&Layout, usize),
+    (given, marks): (Option<DecimalMark>, &mut Marks),
     sieve: &mut Sieve,
     is_kept: impl Fn(usize) -> bool,
 ) -> Vec<Packed> {
     let (cells, mut scratch) = (&batch.columns[column], Vec::new());
-    // Numbers that have a type are spelt with a point, whatever the texts of the file have.
-    let mark = match cells.values {
-        Values::Floats(..) | Values::Integers(_) => Some(DecimalMark::Point),
-        _ => mark,
-    };
-    // Once the mark is known to be a point, a plain price has nothing more to tell.
-    let mut has_point = mark == Some(DecimalMark::Point);
+    let (assumed, is_json) = (
+        layout.kind.mark().unwrap_or(DecimalMark::Point),
+        layout.is_json(column),
+    );
+    // Once a point has been seen, a plain price has nothing more to tell.
+    let mut has_point = cells.numbers.iter().all(|it| *it) && !cells.numbers.is_empty();
     let amount = |row: usize| {
         if !sieve.holds(row) || cells.is_null(row) || !is_kept(row) {
             return Packed::NONE;
@@ -83,16 +89,27 @@ pub fn amounts(
             },
             _ => id::trim(cells.cell(&batch.text, row, &mut scratch)),
         };
-        match Written::read(cell, mark) {
+        // A number that has a type is spelled with a point, whatever the texts of the file have.
+        let is_number = cells.is_number(row);
+        match Written::read(
+            cell,
+            if is_number {
+                DecimalMark::Point
+            } else {
+                assumed
+            },
+        ) {
+            Ok(Some(written)) if is_number => Packed::new(written.amount),
+            Ok(Some(Written {
+                hint: Some(Hint::Shows(mark)),
+                ..
+            })) if given.is_some_and(|it| it != mark) => {
+                sieve.reject(row, column, OTHER_MARK);
+                Packed::NONE
+            }
             Ok(Some(written)) => {
-                has_point |= mark.is_none() && written.hint == Some(Hint::Point);
-                marks.note(
-                    &Written {
-                        hint: written.hint.filter(|_| mark.is_none()),
-                        ..written
-                    },
-                    cell,
-                );
+                has_point |= written.hint == Some(Hint::Shows(DecimalMark::Point));
+                marks.note(&written, cell, is_json);
                 Packed::new(written.amount)
             }
             Ok(None) => Packed::NONE,

@@ -3,9 +3,9 @@
 use bitshelf::View;
 use foldhash::HashSet;
 
+use super::links::Link;
 use super::sieve::Sieve;
 use super::times::Moment;
-use super::users::Link;
 use crate::Result;
 use crate::forgotten::Erasures;
 use crate::import::ids::Ids;
@@ -93,10 +93,7 @@ impl<'a> Screen<'a> {
 
     /// Leaves out the links that would bring a forgotten id back.
     pub fn links(&self, links: Records) -> Result<Records> {
-        let second = |link: &Link| match link.unites() {
-            true => i64::MIN,
-            false => link.seconds[0].min(link.seconds[1]).into(),
-        };
+        let second = |link: &Link| i64::from(link.seconds[0].min(link.seconds[1]));
         let is_early = |record: &&[u8]| second(&Link::read(record)) <= self.erased.latest;
         let ids = links
             .iter()

@@ -6,6 +6,7 @@
 mod amounts;
 mod days;
 mod erased;
+mod links;
 mod marks;
 mod names;
 mod notes;
@@ -36,15 +37,15 @@ use bitshelf_input::Batch;
 pub(super) use amounts::{Packed, amounts};
 pub(super) use days::Cover;
 pub(super) use erased::Erased;
+pub(super) use links::{Link, LinkKind};
 pub(super) use marks::Marks;
 pub(super) use names::Names;
-pub(super) use notes::{EXAMPLES, Notes};
+pub(super) use notes::{EXAMPLES, Notes, Sample};
 pub(super) use order::Evidence;
 use short::Short;
 pub(super) use sieve::Sieve;
 pub(super) use targets::{NO_TARGET, Target, Targets};
 pub(super) use times::Moment;
-pub(super) use users::Link;
 
 /// What holds for all files of an import.
 pub(super) struct Rules<'a> {
@@ -209,6 +210,13 @@ impl<'a> Mapper<'a> {
                 ));
             }
         }
+        if rules.import.dry_run {
+            notes.take_samples((&ids, &events, &moments), &sieve, |row, sample| {
+                self.cells
+                    .iter()
+                    .for_each(|cells| cells.describe(batch, row, sample));
+            });
+        }
         let targets = columns.len();
         if let Some(cells) = &mut self.cells {
             let piles = cells.piles((&events, &columns[0]), &instants, &sieve);
@@ -227,9 +235,6 @@ impl<'a> Mapper<'a> {
                 notes.guests += 1;
                 guests.extend(columns[targets..].iter().map(|column| column[row]));
             }
-        }
-        if rules.import.dry_run {
-            notes.take_samples((&ids, &events, &moments), &sieve);
         }
         users.add_links(&moments, &sieve, &mut links);
         if let Some(screen) = &self.screen {

@@ -2,11 +2,11 @@
 
 use super::sieve::Sieve;
 use super::{Columns, Cover, Evidence, NO_TARGET};
-use crate::BadRow;
 use crate::calendar::Day;
 use crate::error::excerpt;
 use crate::import::fault::Fault;
 use crate::import::layout::Layout;
+use crate::{BadRow, Decimal};
 use bitshelf_input::Batch;
 
 /// The most rows that are kept as examples.
@@ -36,6 +36,8 @@ pub struct Sample {
     pub user: String,
     pub days: [Day; 2],
     pub event: u32,
+    pub properties: Vec<(String, String)>,
+    pub amounts: Vec<(String, Decimal)>,
 }
 
 impl Notes {
@@ -52,12 +54,27 @@ impl Notes {
         }
     }
 
-    pub(super) fn take_samples(&mut self, (ids, events, moments): Columns, sieve: &Sieve) {
+    /// `describe` adds the kept columns of a row.
+    pub(super) fn take_samples(
+        &mut self,
+        (ids, events, moments): Columns,
+        sieve: &Sieve,
+        describe: impl Fn(usize, &mut Sample),
+    ) {
         let has_event = |&row: &usize| events.get(row).is_some_and(|&event| event != NO_TARGET);
-        let sample = |row: usize| Sample {
-            user: (ids.text(ids.codes[row])).map_or_else(|| ids.codes[row].to_string(), excerpt),
-            days: moments[row].days,
-            event: events[row],
+        let sample = |row: usize| {
+            let mut sample = Sample {
+                user: match ids.text(ids.codes[row]) {
+                    _ if sieve.guests.contains(&row) => String::new(),
+                    text => text.map_or_else(|| ids.codes[row].to_string(), excerpt),
+                },
+                days: moments[row].days,
+                event: events[row],
+                properties: Vec::new(),
+                amounts: Vec::new(),
+            };
+            describe(row, &mut sample);
+            sample
         };
         self.samples = sieve
             .rows()

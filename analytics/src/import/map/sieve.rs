@@ -1,5 +1,7 @@
 //! Which rows of a batch are still in, and why the others are out.
 
+use bitshelf::plain_id;
+
 use crate::id;
 use crate::import::fault::Fault;
 use crate::import::layout::Test;
@@ -56,8 +58,11 @@ impl Sieve {
         for test in tests {
             for row in 0..batch.rows {
                 let cell = id::trim(batch.cell(test.column, row, &mut scratch));
-                let is_among =
-                    |values: &[String]| values.iter().any(|value| value.as_bytes() == cell);
+                let is_among = |values: &[String]| {
+                    values
+                        .iter()
+                        .any(|value| plain_id(value.as_bytes()) == plain_id(cell))
+                };
                 if is_among(&test.excluded) || !(test.allowed.is_empty() || is_among(&test.allowed))
                 {
                     removed += u64::from(self.remove(row));

@@ -1,20 +1,28 @@
-//! Reads whose each row is, and which ids it links.
+//! Reads whose each row is.
 
 use super::Rules;
 use super::short::Short;
 use super::sieve::Sieve;
-use super::times::Moment;
-use crate::calendar::Day;
 use crate::identity::ANONYMOUS;
 use crate::import::fault::{Fault, Setting};
 use crate::import::ids::Ids;
 use crate::import::layout::Layout;
-use crate::import::records::Records;
 use crate::{IdMode, id};
 use bitshelf_input::{Batch, Place, Text, Values};
 
 const PLACEHOLDER: Fault = Fault::new(id::MISSING, Setting::AllowId);
 const UNDECODED: Fault = Fault::new("is not text in the given encoding", Setting::Encoding);
+const TOTALS: Fault = Fault::new(
+    "looks like a row of totals, and not a user",
+    Setting::AllowId,
+);
+
+/// What spreadsheets and their authors call the row below a table.
+#[rustfmt::skip]
+const WORDS_FOR_TOTALS: [&str; 12] = [
+    "total", "totals", "grand total", "subtotal", "total result", "sum", "summe", "gesamt",
+    "gesamtergebnis", "totaal", "totale", "合计",
+];
 
 pub struct Users<'a> {
     pub batch: &'a Batch<'a>,
@@ -24,50 +32,6 @@ pub struct Users<'a> {
 
 /// A row's user id and anonymous id, where it has them.
 type Who<'a> = [Option<&'a [u8]>; 2];
-
-/// That an id belongs to a user, as of some time.
-pub struct Link<'a> {
-    /// The second since 1970 under each order of day and month.
-    pub seconds: [u32; 2],
-    /// The length of the alias, the alias and the user: what makes two links the same.
-    pub pair: &'a [u8],
-}
-
-impl<'a> Link<'a> {
-    /// The second of a link that unites two users. Its time does not matter.
-    const UNITING: u32 = u32::MAX - 1;
-
-    fn seconds(moment: &Moment) -> [u32; 2] {
-        let second = |day: Day| day.first_second() + i64::from(moment.second);
-        (moment.days).map(|day| second(day).clamp(0, (Link::UNITING - 1).into()) as u32)
-    }
-
-    pub fn unites(&self) -> bool {
-        self.seconds[0] == Link::UNITING
-    }
-
-    fn push(links: &mut Records, seconds: [u32; 2], prefix: &[u8], alias: &[u8], user: &[u8]) {
-        links.push(|out| {
-            out.extend(seconds.map(u32::to_le_bytes).as_flattened());
-            out.extend(((prefix.len() + alias.len()) as u16).to_le_bytes());
-            [prefix, alias, user]
-                .iter()
-                .for_each(|part| out.extend_from_slice(part));
-        });
-    }
-
-    pub fn read(record: &'a [u8]) -> Link<'a> {
-        let (seconds, pair) = record.split_at(8);
-        let seconds = [0, 1].map(|order| u32::from_le_bytes(seconds.as_chunks().0[order]));
-        Link { seconds, pair }
-    }
-
-    /// The alias and the user.
-    pub fn ids(&self) -> (&'a [u8], &'a [u8]) {
-        let length = u16::from_le_bytes([self.pair[0], self.pair[1]]);
-        self.pair[2..].split_at(length.into())
-    }
-}
 
 impl Users<'_> {
     /// The id of each row. That of a row that is out means nothing.
@@ -96,7 +60,26 @@ impl Users<'_> {
             }),
             _ => self.fill(&mut ids, sieve, |_| None),
         }
+        if let (None, Some(column)) = (self.layout.time, self.layout.user) {
+            self.reject_totals(column, sieve);
+        }
         ids
+    }
+
+    /// In a log such a row has no time, but in a table of users only its name gives it away.
+    fn reject_totals(&self, column: usize, sieve: &mut Sieve) {
+        let mut scratch = Vec::new();
+        for row in 0..self.batch.rows {
+            let cell = id::trim(self.batch.cell(column, row, &mut scratch));
+            let word = cell.strip_suffix(b":").unwrap_or(cell);
+            if WORDS_FOR_TOTALS
+                .iter()
+                .any(|it| it.as_bytes().eq_ignore_ascii_case(word))
+                && !self.rules.real_ids.contains(&cell)
+            {
+                sieve.reject(row, column, TOTALS);
+            }
+        }
     }
 
     /// Takes a shortcut for short integers, and for ids that are plainly text.
@@ -173,7 +156,7 @@ impl Users<'_> {
     }
 
     #[inline(always)]
-    fn who<'a>(
+    pub fn who<'a>(
         &'a self,
         row: usize,
         scratch: &'a mut [Vec<u8>; 2],
@@ -195,7 +178,7 @@ impl Users<'_> {
 
     /// The id in a cell, unless that is empty or holds a placeholder.
     #[inline(always)]
-    fn id<'a>(
+    pub fn id<'a>(
         &'a self,
         column: Option<usize>,
         row: usize,
@@ -219,85 +202,5 @@ impl Users<'_> {
             }
         }
         Ok(Some(id))
-    }
-
-    /// The links of the calls that unite two users. Such a row may have no time and no user of its
-    /// own, so it is taken out before those are read. Also returns how many there were.
-    pub fn take_unions(&self, sieve: &mut Sieve) -> (Records, u64) {
-        let (mut links, mut rows) = (Records::default(), Vec::new());
-        self.each_merge(sieve, true, |row, one, other| {
-            let mut unite = |prefix, alias, user| {
-                Link::push(&mut links, [Link::UNITING; 2], prefix, alias, user)
-            };
-            // Of two new ids the second names the user, which a device should not.
-            match self.device(other) == other {
-                true => unite(b"", one, other),
-                false => unite(b"", other, one),
-            }
-            // The call does not say whether an id is anonymous, so it is that one too.
-            for id in [one, other]
-                .into_iter()
-                .filter(|_| self.layout.anonymous.is_some())
-            {
-                unite(ANONYMOUS, self.device(id), id);
-            }
-            rows.push(row);
-        });
-        rows.iter().for_each(|row| _ = sieve.remove(*row));
-        (links, rows.len() as u64)
-    }
-
-    /// Adds the links of all other rows.
-    pub fn add_links(&self, moments: &[Moment], sieve: &Sieve, links: &mut Records) {
-        let (has_anonymous, mut scratch) = (self.layout.anonymous.is_some(), Default::default());
-        for row in sieve.rows().take_while(|_| has_anonymous) {
-            if let Ok([Some(user), Some(anonymous)]) = self.who(row, &mut scratch) {
-                Link::push(
-                    links,
-                    Link::seconds(&moments[row]),
-                    ANONYMOUS,
-                    anonymous,
-                    user,
-                );
-            }
-        }
-        self.each_merge(sieve, false, |row, earlier, user| {
-            // The call does not say whether the earlier id was anonymous, so both are linked.
-            let (device, seconds) = (self.device(earlier), Link::seconds(&moments[row]));
-            if has_anonymous {
-                Link::push(links, seconds, ANONYMOUS, device, user);
-            }
-            if earlier != user && device == earlier {
-                Link::push(links, seconds, b"", earlier, user);
-            }
-        });
-    }
-
-    /// An id without the mark that the vendor gives a device.
-    fn device<'a>(&self, id: &'a [u8]) -> &'a [u8] {
-        let prefix = self.layout.preset.device_prefix.unwrap_or_default();
-        id.strip_prefix(prefix.as_bytes()).unwrap_or(id)
-    }
-
-    /// Shows `visit` each row that is a call which `unites` or not, with its earlier id and its user.
-    fn each_merge(&self, sieve: &Sieve, unites: bool, mut visit: impl FnMut(usize, &[u8], &[u8])) {
-        let merges = || (self.layout.merges.iter()).filter(|(merge, ..)| merge.unites == unites);
-        let Some(calls) = self.layout.call.filter(|_| merges().next().is_some()) else {
-            return;
-        };
-        let [mut call, mut a, mut b] = Default::default();
-        for row in sieve.rows() {
-            let call = id::trim(self.batch.cell(calls, row, &mut call));
-            for &(_, earlier, user) in merges().filter(|(merge, ..)| merge.call.as_bytes() == call)
-            {
-                let ids = (
-                    self.id(Some(earlier), row, &mut a),
-                    self.id(Some(user), row, &mut b),
-                );
-                if let (Ok(Some(earlier)), Ok(Some(user))) = ids {
-                    visit(row, earlier, user);
-                }
-            }
-        }
     }
 }

@@ -12,7 +12,7 @@ use crate::id;
 use crate::import::fault::Failure;
 use crate::import::ids::{Ids, mix};
 use crate::import::layout::Layout;
-use crate::import::map::{Marks, Moment, NO_TARGET, Names, Packed, Rules, Sieve, amounts};
+use crate::import::map::{Marks, Moment, NO_TARGET, Names, Packed, Rules, Sample, Sieve, amounts};
 use crate::store::rows::{NO_TIME, Who};
 use crate::time::MICROS_PER_SECOND;
 
@@ -121,7 +121,13 @@ impl<'a> CellMapper<'a> {
                 column.is_asked || event.is_some_and(|(_, columns)| columns[index])
             };
             let (mark, mut marks) = (self.rules.import.decimal_mark, Marks::default());
-            let read = amounts(batch, kept.column, (mark, &mut marks), sieve, is_kept);
+            let read = amounts(
+                batch,
+                (self.layout, kept.column),
+                (mark, &mut marks),
+                sieve,
+                is_kept,
+            );
             self.cells.push(Column::Amounts(read));
             let found = &mut self.plan.found.lock().marks;
             found.entry(column.name.clone()).or_default().merge(marks);
@@ -230,6 +236,28 @@ impl<'a> CellMapper<'a> {
             is_untimed,
         });
         self.piles[at][place]
+    }
+
+    /// Adds what is kept of a row to its sample.
+    pub fn describe(&self, batch: &Batch, row: usize, sample: &mut Sample) {
+        let Some((_, is_kept)) = &self.events[sample.event as usize] else {
+            return;
+        };
+        let columns = self.layout.kept.iter().zip(&self.cells).zip(is_kept);
+        for ((kept, cells), _) in columns.filter(|(_, is_kept)| **is_kept) {
+            let (name, mut scratch) = (kept.name.clone(), Vec::new());
+            match cells {
+                Column::Amounts(amounts) => sample
+                    .amounts
+                    .extend(amounts[row].amount().map(|it| (name, it))),
+                Column::Texts(_) => {
+                    match id::property(batch.cell(kept.column, row, &mut scratch)) {
+                        Ok("") | Err(_) => {}
+                        Ok(value) => sample.properties.push((name, value.to_owned())),
+                    }
+                }
+            }
+        }
     }
 
     /// The words of the batch's rows after their users, by column.

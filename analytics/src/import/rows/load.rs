@@ -232,13 +232,23 @@ impl<'a> Loading<'a> {
             for pile in piles {
                 let kept = event.keep_rows();
                 kept.has_guests |= who == Who::Guests;
-                for column in pile.shape.columns.iter().filter(|column| column.is_asked) {
+                for (column, _) in pile
+                    .shape
+                    .columns
+                    .iter()
+                    .zip(&pile.is_kept)
+                    .filter(|(_, it)| **it)
+                {
                     kept.keep(&column.name, column.is_amount)?;
                 }
             }
         }
         if let (Some(kept), Some(gathered)) = (&mut event.kept, self.reading.gathered) {
             kept.extend(&gathered.plan.asked)?;
+            for (amount, marks) in &gathered.plan.found.lock().marks {
+                (marks.symbol().into_iter())
+                    .try_for_each(|symbol| kept.note_symbol(name, amount, symbol))?;
+            }
         }
         event.save(tx)?;
         self.loader

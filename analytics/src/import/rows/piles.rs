@@ -1,15 +1,9 @@
 //! Numbered piles of words, of any size, in bounded memory.
-//!
-//! What outgrows memory goes to a file without a name. Nothing in it has to survive a crash, so it
-//! is never synced, and it leaves no holes in the database's own file.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use parking_lot::Mutex;
-
-use crate::{Error, Result};
+use crate::Result;
+use crate::import::scratch::Scratch;
 
 /// A little-endian `u32`.
 pub type Word = [u8; 4];
@@ -23,9 +17,7 @@ pub struct Piles {
     /// The words that are in memory, and how many there may be.
     held: usize,
     most_held: usize,
-    folder: PathBuf,
-    file: Option<Mutex<File>>,
-    file_bytes: u64,
+    file: Scratch,
 }
 
 #[derive(Default)]
@@ -49,15 +41,13 @@ impl Piles {
             piles: Vec::new(),
             held: 0,
             most_held: bytes.max(4 << 10) / size_of::<Word>(),
-            folder: folder.to_owned(),
-            file: None,
-            file_bytes: 0,
+            file: Scratch::new(folder),
         }
     }
 
     /// Takes all its piles, and leaves it empty.
     pub fn take(&mut self) -> Piles {
-        let empty = Piles::new(&self.folder, self.most_held * size_of::<Word>());
+        let empty = Piles::new(self.file.folder(), self.most_held * size_of::<Word>());
         std::mem::replace(self, empty)
     }
 
@@ -77,36 +67,31 @@ impl Piles {
     /// Empties memory into the file if it is full.
     pub fn relieve(&mut self) -> Result<()> {
         match self.held > self.most_held {
-            true => self.write().map_err(Error::Scratch),
+            true => self.write(),
             false => Ok(()),
         }
     }
 
-    fn write(&mut self) -> io::Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            // A database on a file system of the caller's own has no real folder.
-            None if !self.folder.is_dir() => self.file.insert(tempfile::tempfile()?.into()),
-            None => (self.file).insert(tempfile::tempfile_in(&self.folder)?.into()),
-        };
-        let mut out = BufWriter::with_capacity(256 << 10, file.get_mut());
-        out.seek(SeekFrom::Start(self.file_bytes))?;
-        for pile in &mut self.piles {
-            let words = pile.held.len();
-            if words > 0 {
-                let link = [pile.last.start, pile.last.words].map(u64::to_le_bytes);
-                out.write_all(link.as_flattened())?;
-                out.write_all(pile.held.as_flattened())?;
-                (pile.last.start, pile.last.words) = (self.file_bytes, words as u64);
-                pile.written += words as u64;
-                self.file_bytes += ((LINK_WORDS + words) * size_of::<Word>()) as u64;
-            }
-            // It will most likely get about as many words again.
-            pile.held.clear();
-            pile.held.shrink_to(words + words / 4);
-        }
+    fn write(&mut self) -> Result<()> {
+        let mut start = self.file.end();
         self.held = 0;
-        out.flush()
+        self.file.append(|out| {
+            for pile in &mut self.piles {
+                let words = pile.held.len();
+                if words > 0 {
+                    let link = [pile.last.start, pile.last.words].map(u64::to_le_bytes);
+                    out.write_all(link.as_flattened())?;
+                    out.write_all(pile.held.as_flattened())?;
+                    (pile.last.start, pile.last.words) = (start, words as u64);
+                    pile.written += words as u64;
+                    start += ((LINK_WORDS + words) * size_of::<Word>()) as u64;
+                }
+                // It will most likely get about as many words again.
+                pile.held.clear();
+                pile.held.shrink_to(words + words / 4);
+            }
+            Ok(())
+        })
     }
 
     /// One more than the number of the last pile.
@@ -129,13 +114,9 @@ impl Piles {
         };
         let (mut words, mut block) = (pile.held.clone(), pile.last);
         visit(&mut words)?;
-        while let Some(mut file) = (self.file.as_ref().filter(|_| block.words > 0)).map(Mutex::lock)
-        {
+        while block.words > 0 {
             words.resize(LINK_WORDS + block.words as usize, Word::default());
-            file.seek(SeekFrom::Start(block.start))
-                .and_then(|_| file.read_exact(words.as_flattened_mut()))
-                .map_err(Error::Scratch)?;
-            drop(file);
+            self.file.read(block.start, words.as_flattened_mut())?;
             [block.start, block.words] = [0, 2].map(|at| wide(&words[at..]));
             visit(&mut words[LINK_WORDS..])?;
         }

@@ -94,6 +94,8 @@ pub(super) struct ShapeColumn {
     pub is_asked: bool,
     /// Whether the file is known to have it, as a table's header says, even if all its cells are empty.
     pub is_listed: bool,
+    /// The amounts whose currency it names. An event that keeps one of those keeps it too.
+    pub currency_of: Vec<String>,
 }
 
 impl Shape {
@@ -180,7 +182,13 @@ impl Plan {
     pub(super) fn is_kept(&self, event: &str, column: &ShapeColumn) -> bool {
         let kept = self.earlier.get(event);
         column.is_asked
-            || kept.is_some_and(|it| it.columns(column.is_amount).contains_key(&column.name))
+            || kept.is_some_and(|it| {
+                it.columns(column.is_amount).contains_key(&column.name)
+                    || column
+                        .currency_of
+                        .iter()
+                        .any(|sum| it.amounts.contains_key(sum))
+            })
     }
 
     /// The number and the shape of the file that is being read.
@@ -191,7 +199,12 @@ impl Plan {
                 name: kept.name.clone(),
                 is_amount: kept.is_sum,
                 is_asked: (self.keeps_all && !kept.is_sum)
-                    || self.asked.columns(kept.is_sum).contains_key(&kept.name),
+                    || self.asked.columns(kept.is_sum).contains_key(&kept.name)
+                    || kept
+                        .currency_of
+                        .iter()
+                        .any(|sum| self.asked.amounts.contains_key(sum)),
+                currency_of: kept.currency_of.clone(),
                 is_listed: layout.is_listed(kept.column),
             };
             let kind = format!("{} {:?}", layout.format, layout.kind.names);
@@ -213,15 +226,24 @@ impl Plan {
         )
     }
 
-    /// Refuses a file whose amounts could be read in two ways. No worker may be running.
-    pub fn end_file(&self, file: &str, layout: &Layout) -> Result<()> {
+    /// Refuses a file whose amounts could be read in two ways, and notes their decimal mark in its kind.
+    /// No worker may be running.
+    pub fn end_file(&self, file: &str, layout: &mut Layout) -> Result<()> {
         self.open_file(layout);
         let found = &mut *self.found.lock();
         found.ended_files += 1;
         found.open_piles.clear();
-        let mut each = found.marks.iter_mut();
-        each.try_for_each(|(column, marks)| marks.end_file(column))
-            .map_err(|failure| failure.in_file(file))
+        let assumed = layout.kind.mark();
+        let mut check = |(column, marks): (&String, &mut Marks)| {
+            if !layout.kept.iter().any(|it| it.currency_of.contains(column)) {
+                marks.check_symbols(column)?;
+            }
+            if let Some(shown) = marks.end_file(column, assumed)? {
+                layout.kind.marks[shown as usize] = true;
+            }
+            Ok::<_, Failure>(())
+        };
+        (found.marks.iter_mut().try_for_each(&mut check)).map_err(|failure| failure.in_file(file))
     }
 
     /// For each column of amounts in a file, a hash of its cells.

@@ -2,15 +2,17 @@
 //!
 //! A device goes to its first user by the rows' times, so no link is sure before the end.
 
-use bitshelf::{Joined, Transaction};
+use std::path::Path;
+
+use bitshelf::Transaction;
 use foldhash::HashMap;
 
-use super::scratch;
 use super::spill::Spill;
 use super::table::Table;
 use crate::Result;
+use crate::identity::ANONYMOUS;
 use crate::import::ids::Fingerprint;
-use crate::import::map::Link;
+use crate::import::map::{Link, LinkKind};
 use crate::import::records::Records;
 
 /// About what a link costs while it is being joined, apart from its ids.
@@ -19,127 +21,184 @@ const JOINING_BYTES: usize = 160;
 pub struct Links {
     /// The earliest second of the links met lately. Most rows only repeat one of them.
     recent: Table,
-    spill: Spill,
-    /// The links that unite two users, of which every one counts.
+    joins: Spill,
     unions: Spill,
+    numbers: Spill,
+    /// How many links have been set aside. Each is stored with its place among them.
+    count: u64,
     memory: usize,
     seed: u64,
 }
 
-/// The earliest link of each of some ids.
-#[derive(Default)]
-struct Earliest {
-    /// In the order in which their ids were first met.
-    links: Vec<Box<[u8]>>,
-    places: HashMap<[u8; 16], u32>,
-    bytes: usize,
+/// A link that was set aside.
+struct Held(Box<[u8]>);
+
+impl Held {
+    fn link(&self) -> Link<'_> {
+        Link::read(&self.0[8..])
+    }
+
+    fn place(&self) -> u64 {
+        u64::from_le_bytes(self.0.as_chunks().0[0])
+    }
 }
 
 impl Links {
-    pub fn new(memory: usize, seed: u64) -> Links {
+    pub fn new(folder: &Path, memory: usize, seed: u64) -> Links {
         Links {
             recent: Table::new(),
-            spill: Spill::new(scratch("links"), memory / 32),
-            unions: Spill::new(scratch("unions"), memory / 32),
+            joins: Spill::new(folder, memory / 32),
+            unions: Spill::new(folder, memory / 64),
+            numbers: Spill::new(folder, memory / 64),
+            count: 0,
             memory,
             seed,
         }
     }
 
-    pub fn add(&mut self, tx: &mut Transaction, links: &Records) -> Result<()> {
+    pub fn add(&mut self, links: &Records) -> Result<()> {
         for record in links.iter() {
             let link = Link::read(record);
-            if link.unites() {
-                // With one id for all, they stay in order.
-                self.unions
-                    .add(tx, 0, |out| out.extend_from_slice(record))?;
-                continue;
-            }
-            let (pair, [second, other]) =
-                (Fingerprint::of_text(link.pair, self.seed), link.seconds);
+            let (claim, [second, other]) =
+                (Fingerprint::of_text(link.claim, self.seed), link.seconds);
             if second == other {
                 if self
                     .recent
-                    .get(pair)
+                    .get(claim)
                     .is_some_and(|earliest| earliest <= second)
                 {
                     continue;
                 }
-                if !self.recent.put(pair, second, self.memory / 16) {
+                if !self.recent.put(claim, second, self.memory / 16) {
                     self.recent = Table::new();
                 }
             }
-            self.set_aside(tx, record)?;
+            let spill = match link.kind() {
+                LinkKind::Joins => &mut self.joins,
+                LinkKind::Unites => &mut self.unions,
+                LinkKind::NumbersUser | LinkKind::NumbersVisitor => &mut self.numbers,
+            };
+            self.count += 1;
+            spill.add(
+                Fingerprint::of_text(link.ids().0, self.seed).hash(),
+                |out| {
+                    out.extend(self.count.to_le_bytes());
+                    out.extend_from_slice(record);
+                },
+            )?;
         }
         Ok(())
     }
 
-    fn alias(&self, record: &[u8]) -> Fingerprint {
-        Fingerprint::of_text(Link::read(record).ids().0, self.seed)
-    }
-
-    fn set_aside(&mut self, tx: &mut Transaction, record: &[u8]) -> Result<()> {
-        let alias = self.alias(record).hash();
-        self.spill
-            .add(tx, alias, |out| out.extend_from_slice(record))
-    }
-
-    /// Joins as many ids in one pass over the keys as memory holds. `order` is that of dates.
+    /// Joins as many ids in one pass over the keys as memory holds, and returns how many it joined.
+    /// `order` is that of dates.
     pub fn join(mut self, tx: &mut Transaction, order: usize) -> Result<u64> {
         self.recent = Table::new();
-        Ok(self.join_earliest(tx, order)? + self.unite(tx)?)
-    }
-
-    fn unite(&mut self, tx: &mut Transaction) -> Result<u64> {
-        let (mut joined, mut held) = (0, Records::default());
-        while let Some(part) = self.unions.next_part(tx)? {
-            let (last, mut bytes) = (part.len() - 1, 0);
-            for (index, block) in part.into_iter().enumerate() {
-                let block = self.unions.read(tx, block)?;
-                bytes += block.bytes() + block.iter().count() * JOINING_BYTES;
-                held.0.extend(block.0);
-                if index == last || bytes > self.memory {
-                    let pairs = held.iter().map(|record| Link::read(record).ids());
-                    joined += tx.unite_ids(&Vec::from_iter(pairs))?.joined;
-                    (held, bytes) = (Records::default(), 0);
-                }
+        let limits = (self.memory.max(64 << 10), self.seed);
+        let when = |held: &Held| (held.link().seconds[order], held.place());
+        let mut joined = 0;
+        while let Some(groups) = next_groups(&mut self.joins, limits, |group, link| {
+            // Only the earliest link of an id can join it.
+            if when(&link) < when(&group[0]) {
+                group[0] = link;
             }
+        })? {
+            // If an id goes to one that later goes to a third, the order decides.
+            let mut links = Vec::from_iter(groups.into_iter().flatten());
+            links.sort_unstable_by_key(when);
+            joined += tx.join_ids(&pairs(&links))?.joined;
+        }
+        while let Some(groups) = next_groups(&mut self.unions, limits, add_if_new)? {
+            let mut links = Vec::from_iter(groups.into_iter().flatten());
+            links.sort_unstable_by_key(Held::place);
+            joined += tx.unite_ids(&pairs(&links))?.joined;
+        }
+        while let Some(persons) = next_groups(&mut self.numbers, limits, add_if_new)? {
+            joined += join_persons(tx, persons)?;
         }
         Ok(joined)
     }
+}
 
-    fn join_earliest(&mut self, tx: &mut Transaction, order: usize) -> Result<u64> {
-        let second = |record: &[u8]| Link::read(record).seconds[order];
-        let (mut earliest, mut joined, budget) =
-            (Earliest::default(), 0, self.memory.max(64 << 10));
-        loop {
-            let part = self.spill.next_part(tx)?;
-            if part.is_none() || earliest.bytes > budget {
-                let mut links = std::mem::take(&mut earliest).links;
-                // If an id goes to one that later goes to a third, the order decides.
-                links.sort_by_key(|record| second(record));
-                let pairs = links.iter().map(|record| Link::read(record).ids());
-                let Joined { joined: more, .. } = tx.join_ids(&Vec::from_iter(pairs))?;
-                joined += more;
-            }
-            let Some(part) = part else { return Ok(joined) };
-            for block in part {
-                for record in self.spill.read(tx, block)?.iter() {
-                    let alias = self.alias(record).0;
-                    if let Some(&place) = earliest.places.get(&alias) {
-                        let held = &mut earliest.links[place as usize];
-                        if second(record) < second(held) {
-                            *held = record.into();
-                        }
-                    } else if earliest.bytes > budget {
-                        self.set_aside(tx, record)?;
-                    } else {
-                        earliest.places.insert(alias, earliest.links.len() as u32);
-                        earliest.links.push(record.into());
-                        earliest.bytes += record.len() + JOINING_BYTES;
-                    }
-                }
+fn pairs(links: &[Held]) -> Vec<(&[u8], &[u8])> {
+    links.iter().map(|held| held.link().ids()).collect()
+}
+
+/// Repeats are usually close together, and one that is missed does no harm.
+fn add_if_new(group: &mut Vec<Held>, link: Held) {
+    if group
+        .iter()
+        .rev()
+        .take(8)
+        .all(|held| held.link().claim != link.link().claim)
+    {
+        group.push(link);
+    }
+}
+
+/// Takes links out of `spill`, about `budget` bytes of them, in groups with the same first id. `add`
+/// puts each further link into its group.
+fn next_groups(
+    spill: &mut Spill,
+    (budget, seed): (usize, u64),
+    add: impl Fn(&mut Vec<Held>, Held),
+) -> Result<Option<Vec<Vec<Held>>>> {
+    let (mut groups, mut bytes) = (HashMap::<[u8; 16], Vec<Held>>::default(), 0);
+    while bytes <= budget
+        && let Some(part) = spill.next_part()
+    {
+        for block in part {
+            for record in spill.read(block)?.iter() {
+                let held = Held(record.into());
+                let first = Fingerprint::of_text(held.link().ids().0, seed);
+                let added = if let Some(group) = groups.get_mut(&first.0) {
+                    let before = group.len();
+                    add(group, held);
+                    group.len() - before
+                } else if bytes > budget {
+                    spill.add(first.hash(), |out| out.extend_from_slice(record))?;
+                    0
+                } else {
+                    groups.insert(first.0, vec![held]);
+                    1
+                };
+                bytes += added * (record.len() + JOINING_BYTES);
             }
         }
     }
+    Ok((!groups.is_empty()).then(|| groups.into_values().collect()))
+}
+
+/// Makes one user of the ids that a vendor has given one number, and returns how many it joined.
+///
+/// The number becomes an alias of that user, for later imports to find. A lone visitor does not get
+/// it, since an id that has an alias could no longer be joined to its user at a login.
+fn join_persons(tx: &mut Transaction, mut persons: Vec<Vec<Held>>) -> Result<u64> {
+    let is_user = |held: &Held| held.link().kind() == LinkKind::NumbersUser;
+    for links in &mut persons {
+        // The first id names the person. The ids that trackers make up are the long ones.
+        links
+            .sort_unstable_by_key(|held| (!is_user(held), held.link().ids().1.len(), held.place()));
+    }
+    persons.sort_unstable_by_key(|links| links[0].place());
+    let known = tx.offsets_of(&Vec::from_iter(
+        persons.iter().map(|links| links[0].link().ids().0),
+    ))?;
+    let (mut new_numbers, mut devices, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for (links, offset) in persons.iter().zip(known) {
+        let (all, is_new) = (pairs(links), offset.is_none());
+        if is_new && !is_user(&links[0]) && all.iter().all(|pair| *pair == all[0]) {
+            continue;
+        }
+        new_numbers.extend(is_new.then_some(all[0]));
+        for &(number, id) in &all[usize::from(is_new)..] {
+            // A shared device stays with its first user, and never merges two.
+            match id.starts_with(ANONYMOUS) {
+                true => devices.push((id, number)),
+                false => others.push((id, number)),
+            }
+        }
+    }
+    tx.join_ids(&new_numbers)?;
+    Ok(tx.unite_ids(&others)?.joined + tx.join_ids(&devices)?.joined)
 }

@@ -16,6 +16,7 @@ mod tally;
 mod zeros;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use bitshelf::{Key, Transaction};
 
@@ -63,14 +64,14 @@ fn scratch(name: impl std::fmt::Display) -> Key {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(rules: &'a Rules<'a>, tally: &'a Tally<'a>) -> Self {
+    pub fn new(rules: &'a Rules<'a>, tally: &'a Tally<'a>, folder: &Path) -> Self {
         let memory = rules.import.memory;
         Writer {
             rules,
             tally,
             roster: tally.new_roster(),
-            spill: Spill::new(scratch("spill"), memory / 32),
-            links: Links::new(memory, rules.seed),
+            spill: Spill::new(folder, memory / 32),
+            links: Links::new(folder, memory, rules.seed),
             bitmaps: Bitmaps::new(rules),
             order: rules.import.date_order,
         }
@@ -78,13 +79,13 @@ impl<'a> Writer<'a> {
 
     /// Takes the rows whose users have no number yet, and all links.
     pub fn accept(&mut self, tx: &mut Transaction, rows: &Rows, links: &Records) -> Result<()> {
-        self.links.add(tx, links)?;
+        self.links.add(links)?;
         self.admit(tx, rows)
     }
 
     fn admit(&mut self, tx: &mut Transaction, rows: &Rows) -> Result<()> {
         match &mut self.roster {
-            Some(_) if self.tally.is_full() => self.set_aside(tx, rows)?,
+            Some(_) if self.tally.is_full() => self.set_aside(rows)?,
             Some(roster) => self.tally.enrol(rows, roster)?,
             None => {}
         }
@@ -97,9 +98,9 @@ impl<'a> Writer<'a> {
     }
 
     /// A row is spilled as its numbers of words and of kept words, its words, and then a 0 and its integer id or a 1 and its text.
-    fn set_aside(&mut self, tx: &mut Transaction, rows: &Rows) -> Result<()> {
+    fn set_aside(&mut self, rows: &Rows) -> Result<()> {
         for (row, &code) in rows.ids.codes.iter().enumerate() {
-            self.spill.add(tx, rows.ids.word(code), |out| {
+            self.spill.add(rows.ids.word(code), |out| {
                 out.extend(
                     [rows.width, rows.kept_words]
                         .map(|it| (it as u16).to_le_bytes())
@@ -116,7 +117,7 @@ impl<'a> Writer<'a> {
 
     /// Goes through the rows that were set aside, making room for their users.
     fn admit_spilled(&mut self, tx: &mut Transaction) -> Result<()> {
-        while let Some(part) = self.spill.next_part(tx)? {
+        while let Some(part) = self.spill.next_part() {
             if self.tally.is_full() {
                 self.write(tx, self.tally.start_over())?;
                 if let Some(rows) = &self.tally.rows {
@@ -125,8 +126,9 @@ impl<'a> Writer<'a> {
                 self.roster.iter_mut().for_each(Roster::clear);
             }
             for block in part {
+                tx.check_cancelled()?;
                 let mut rows = Rows::default();
-                for record in self.spill.read(tx, block)?.iter() {
+                for record in self.spill.read(block)?.iter() {
                     let [width, kept_words] =
                         [0, 1].map(|at| u16::from_le_bytes(record.as_chunks().0[at]).into());
                     if (width, kept_words) != (rows.width, rows.kept_words) {

@@ -1,23 +1,19 @@
 //! Sets aside what memory has no room for, in parts that share no id.
 //!
-//! Read back a part at a time, each id takes the dictionary's time once, and not once for every
-//! row. The records lie in a scratch key, so the engine moves them to disk and clears up after a crash.
+//! Read back a part at a time, each id takes the dictionary's time once, and not once for every row.
 
 use std::ops::Range;
-
-use bitshelf::{Key, Transaction, View};
+use std::path::Path;
 
 use crate::Result;
 use crate::import::ids::mix;
 use crate::import::records::Records;
+use crate::import::scratch::Scratch;
 
 const PARTS: usize = 16;
-/// The engine appends soonest at the start of a page.
-const PAGE_BYTES: u64 = 8192;
 
 pub struct Spill {
-    key: Key,
-    len: u64,
+    file: Scratch,
     block_bytes: usize,
     /// Seeds the hash, so that a part which is still too large is cut another way.
     round: u64,
@@ -25,14 +21,18 @@ pub struct Spill {
     finished: Vec<Part>,
 }
 
-/// Where its blocks of records lie in the key.
-type Part = Vec<Range<u64>>;
+type Part = Vec<Block>;
+
+/// Some records. The last of a part never leave memory, so a small import makes no file.
+pub enum Block {
+    InFile(Range<u64>),
+    InMemory(Records),
+}
 
 impl Spill {
-    pub fn new(key: Key, memory: usize) -> Spill {
+    pub fn new(folder: &Path, memory: usize) -> Spill {
         Spill {
-            key,
-            len: 0,
+            file: Scratch::new(folder),
             block_bytes: (memory / PARTS).clamp(4 << 10, 256 << 10),
             round: 0,
             filling: Default::default(),
@@ -42,50 +42,41 @@ impl Spill {
 
     /// Adds the record that `write` appends. Those with one `id` stay together, and in order.
     #[inline]
-    pub fn add(
-        &mut self,
-        tx: &mut Transaction,
-        id: u64,
-        write: impl FnOnce(&mut Vec<u8>),
-    ) -> Result<()> {
+    pub fn add(&mut self, id: u64, write: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         let part = mix(mix(id, 0), self.round) as usize % PARTS;
         self.filling[part].1.push(write);
         match self.filling[part].1.bytes() >= self.block_bytes {
-            true => self.write_block(tx, part),
+            true => self.write_block(part),
             false => Ok(()),
         }
     }
 
-    fn write_block(&mut self, tx: &mut Transaction, part: usize) -> Result<()> {
-        let (part, Records(block)) = &mut self.filling[part];
-        if !block.is_empty() {
-            let start = self.len.next_multiple_of(PAGE_BYTES);
-            tx.write_bytes(&self.key, start, block)?;
-            self.len = start + block.len() as u64;
-            part.push(start..self.len);
-            block.clear();
-        }
+    fn write_block(&mut self, part: usize) -> Result<()> {
+        let ((part, Records(block)), start) = (&mut self.filling[part], self.file.end());
+        self.file.append(|out| out.write_all(block))?;
+        part.push(Block::InFile(start..self.file.end()));
+        block.clear();
         Ok(())
     }
 
-    /// Takes out a part. Records added from now on go to new ones. After the last, the key is gone.
-    pub fn next_part(&mut self, tx: &mut Transaction) -> Result<Option<Part>> {
-        for part in 0..PARTS {
-            self.write_block(tx, part)?;
-            let part = std::mem::take(&mut self.filling[part].0);
+    /// Takes out a part. Records added from now on go to new ones.
+    pub fn next_part(&mut self) -> Option<Part> {
+        for (mut part, rest) in std::mem::take(&mut self.filling) {
+            part.extend((rest.bytes() > 0).then_some(Block::InMemory(rest)));
             self.finished.extend((!part.is_empty()).then_some(part));
         }
         self.round += 1;
-        if self.finished.is_empty() {
-            tx.delete(&self.key)?;
-        }
-        Ok(self.finished.pop())
+        self.finished.pop()
     }
 
-    pub fn read(&self, view: &View, block: Range<u64>) -> Result<Records> {
-        view.check_cancelled()?;
-        let mut bytes = vec![0; (block.end - block.start) as usize];
-        view.read_bytes(&self.key, block.start, &mut bytes)?;
-        Ok(Records(bytes))
+    pub fn read(&self, block: Block) -> Result<Records> {
+        match block {
+            Block::InMemory(records) => Ok(records),
+            Block::InFile(place) => {
+                let mut bytes = vec![0; (place.end - place.start) as usize];
+                self.file.read(place.start, &mut bytes)?;
+                Ok(Records(bytes))
+            }
+        }
     }
 }

@@ -15,6 +15,7 @@ use super::{
     Holding, Kept, Measure, NO_TIME, ROWS_PER_SPAN, Who, amount, column, integers, same_text,
 };
 use crate::calendar::{Day, Span};
+use crate::id;
 use crate::store::days::Days;
 use crate::store::origins::{Origin, Sources, Stamp};
 use crate::store::{DayState, History, Settings, keys, record};
@@ -384,7 +385,10 @@ impl Set<'_> {
     ) -> Result<Rows> {
         let mut columns = BTreeMap::new();
         for (name, value) in self.properties.iter().zip(values) {
-            columns.insert(column::property(name), same_text(value, users.len()));
+            columns.insert(
+                column::property(name),
+                same_text(id::plain_value(value), users.len()),
+            );
         }
         for (measure, totals) in self.measures.iter().zip(totals) {
             let Measure::Sum(name) = measure else {

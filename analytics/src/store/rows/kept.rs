@@ -31,6 +31,9 @@ pub(crate) struct KeptColumn {
     /// Whether any row of the event has had a value in it. A `view` has none in `amount`, although
     /// it was imported from the same files as `purchase`.
     pub has_values: bool,
+    /// The currency symbol that imported amounts have had in their cells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
 }
 
 fn key(event: &str) -> Key {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bitshelf::{Cells, PerUser, RowChunk, RowMask, StoredRows, Values, View};
 
+use super::currencies::Currencies;
 use super::{EventRows, Filter, Measure, Need, Picker, Who, amount, column, page_spans};
 use crate::Result;
 use crate::calendar::Span;
@@ -20,6 +21,7 @@ pub(crate) struct Measured<'a> {
     per_user: PerUser,
     addend: Addend,
     events: Vec<(&'a History, Arc<EventRows>, Arc<Picker>)>,
+    currencies: Currencies,
     /// The decimal places of the totals.
     pub places: u8,
 }
@@ -40,6 +42,7 @@ impl<'a> Measured<'a> {
         Ok(Measured {
             addend: Addend { measure, places },
             events: Vec::new(),
+            currencies: Currencies::default(),
             view,
             per_user,
             places,
@@ -66,7 +69,13 @@ impl<'a> Measured<'a> {
                     .iter()
                     .map(|who| held.of(*who))
                     .filter(|it| !it.is_empty());
-                sources.extend(stored.map(|stored| (stored.clone(), picker.clone())));
+                for stored in stored {
+                    if let Some(kept) = &rows.kept {
+                        self.currencies
+                            .check(&self.addend.measure, kept, stored, picker)?;
+                    }
+                    sources.push((stored.clone(), picker.clone()));
+                }
             }
         }
         Ok(sources)

@@ -187,3 +187,84 @@ fn fields_are_found_inside_text_and_lists_of_pairs() {
         );
     }
 }
+
+#[test]
+fn a_date_and_a_time_of_day_in_two_columns_are_one_time() {
+    let in_tokyo = || with(|it| it.source_zone = some("Asia/Tokyo"));
+    let rows = "a,e,2025-01-02,08:30\nb,e,2025-01-02 00:00:00,9 PM\nc,e,2025-01-02,";
+    let expected = ["e:2025-01-01=a", "e:2025-01-02=b,c"];
+    for header in ["Date,Time", "order_date,Order Time"] {
+        assert_eq!(
+            contents(&in_tokyo(), format!("user,event,{header}\n{rows}")),
+            expected
+        );
+    }
+    let named = Import {
+        time: some("Tag+Uhrzeit"),
+        ..in_tokyo()
+    };
+    let shelf = Shelf::new();
+    shelf
+        .import(&named, format!("user,event,Tag,Uhrzeit\n{rows}"))
+        .unwrap();
+    assert_eq!(shelf.contents(), expected);
+    assert_eq!(
+        shelf
+            .load("user,event,Tag,Uhrzeit\nd,e,2025-01-02,01:00")
+            .files[0]
+            .time,
+        "Tag+Uhrzeit"
+    );
+    // A number of seconds is no hour.
+    let duration = Shelf::new().import(
+        &Import::default(),
+        "user,event,date,time\na,e,2025-01-02,12",
+    );
+    assert_asks(duration, Setting::TimeFormat, &["date+time"]);
+}
+
+#[test]
+fn a_header_may_state_its_zone() {
+    for (header, day) in [
+        ("Created date (UTC)", 1),
+        ("time_utc", 1),
+        ("Time [UTC-6]", 2),
+        ("Date (America/Chicago)", 2),
+        ("collector_tstamp", 2),
+    ] {
+        let shelf = Shelf::new();
+        shelf.set_zone("America/Chicago");
+        shelf.load(format!(
+            "user,event,{header},br_features_quicktime\na,e,2025-01-02 03:00,1"
+        ));
+        assert_eq!(
+            shelf.contents(),
+            [format!("e:2025-01-0{day}=a")],
+            "{header}"
+        );
+    }
+}
+
+#[test]
+fn a_row_of_totals_is_no_user() {
+    let run = |import: &Import| {
+        let table = "user,seats\nada,2\nbo,3\nTotal,5\n".as_bytes();
+        import.run_users(
+            &Shelf::new().db,
+            [bitshelf_analytics::Input::reader("users", table)],
+            |_| {},
+        )
+    };
+    assert_asks(
+        run(&Import::default()),
+        Setting::AllowId,
+        &["line 4", "totals"],
+    );
+    assert_eq!(run(&with(|it| it.skip_bad_rows = true)).unwrap().users, 2);
+    assert_eq!(
+        run(&with(|it| it.allow_ids = vec!["Total".into()]))
+            .unwrap()
+            .users,
+        3
+    );
+}

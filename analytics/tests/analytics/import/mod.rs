@@ -8,11 +8,13 @@ mod identity;
 mod inputs;
 mod layouts;
 mod loads;
+mod money;
 #[cfg(feature = "parquet")]
 mod parquet_files;
 mod rows;
 mod take_back;
 mod times;
+mod vendor_identity;
 mod vendors;
 mod web_logs;
 #[cfg(feature = "xlsx")]

@@ -103,7 +103,7 @@ fn mixpanel_original(step: &Step) -> Option<Value> {
 
 fn amplitude(step: &Step) -> Option<Value> {
     Some(json!({
-        "amplitude_id": 1, "user_id": step.user(), "device_id": step.device, "event_type": step.event?,
+        "amplitude_id": step.user().unwrap_or(&step.device), "user_id": step.user(), "device_id": step.device, "event_type": step.event?,
         "event_time": step.time("%F %T.000000"), "server_upload_time": "2025-06-01 00:00:00.000000",
         "event_properties": {}, "user_properties": {"plan": step.plan},
     }))

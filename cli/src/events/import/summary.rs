@@ -15,7 +15,16 @@ pub fn print(summary: &ImportSummary, rows: Rows, is_dry_run: bool, format: Form
         .for_each(output::note);
     for sample in &summary.samples {
         let (user, event, day) = (&sample.user, &sample.event, sample.day);
-        output::note(format_args!("read: {user:?} did {event:?} on {day}"));
+        let properties = sample
+            .properties
+            .iter()
+            .map(|(name, value)| format!(", {name:?} is {value:?}"));
+        let amounts = sample
+            .amounts
+            .iter()
+            .map(|(name, amount)| format!(", {name:?} is {amount}"));
+        let cells = String::from_iter(properties.chain(amounts));
+        output::note(format_args!("read: {user:?} did {event:?} on {day}{cells}"));
     }
     if is_dry_run {
         output::note("dry run: nothing was imported");
