@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// Each layer's name, its modules, and the layers that it is built on.
 #[rustfmt::skip]
 const LAYERS: [(&str, &[&str], &[&str]); 11] = [
-    ("basics", &["calendar", "decimal", "digits", "error", "id", "measure", "setting", "time"], &[]),
+    ("basics", &["calendar", "currency", "decimal", "digits", "error", "id", "measure", "setting", "time"], &[]),
     ("options", &["options", "advice"], &["basics"]),
     ("store", &["store"], &["basics"]),
     ("users", &["identity", "old_ids", "forget", "forgotten"], &["store"]),
