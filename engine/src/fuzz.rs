@@ -253,6 +253,7 @@ fn expressions() {
         match Expr::parse(&text).and_then(|expr| view.min(expr)) {
             Ok(_) | Err(Error::TooLarge { .. }) => return true,
             Err(Error::Invalid { reason }) if reason.contains("outside the quotes") => {}
+            Err(Error::WrongKind { .. }) => {}
             Err(Error::Syntax { column, .. }) => assert!(column <= text.chars().count() + 1),
             Err(error) => panic!("{text}: {error}"),
         }

@@ -88,8 +88,8 @@ impl StoredRows {
     /// The same rows as a key would hold them, but in memory and in no database.
     pub fn of(rows: &Rows) -> Result<Self> {
         rows.check()?;
-        let (mut entry, chunks) = (Entry::new(Key::new("")), chunks_of(rows, 1)?);
-        entry.append(chunks.into_iter().map(|chunk| Chunk::Rows(chunk).into()));
+        let mut entry = Entry::new(Key::new(""));
+        entry.add_rows(&chunks_of(rows, 1)?);
         Ok(Self {
             entry: Arc::new(entry),
             source: Source(None),
@@ -106,6 +106,11 @@ impl StoredRows {
         self.len() == 0
     }
 
+    /// Whether some row may have the time `i64::MIN`, which counts as missing. It reads no chunk.
+    pub fn may_lack_times(&self) -> bool {
+        self.entry.may_lack_times
+    }
+
     /// Each chunk's first and last offset, and its number of rows. It reads no chunk.
     pub fn outline(&self) -> impl Iterator<Item = (RangeInclusive<u64>, u64)> {
         let slots = self.entry.slots().iter();
@@ -117,6 +122,18 @@ impl StoredRows {
     pub fn chunks(&self, offsets: RangeInclusive<u64>) -> impl Iterator<Item = Result<RowChunk>> {
         let slots = self.entry.slots().iter();
         (slots.filter(move |slot| slot.overlaps(&offsets))).map(|slot| self.load(slot))
+    }
+
+    /// Like [`chunks`](Self::chunks), for a list of ascending offsets. Each chunk comes with those of
+    /// them that it may hold, of which there is at least one.
+    pub fn chunks_at<'a>(
+        &self,
+        offsets: &'a [u64],
+    ) -> impl Iterator<Item = Result<(RowChunk, &'a [u64])>> {
+        let slots = self.entry.slots().iter();
+        let slots = slots.map(|slot| (slot, slot.offsets_among(offsets)));
+        (slots.filter(|(_, offsets)| !offsets.is_empty()))
+            .map(|(slot, offsets)| Ok((self.load(slot)?, offsets)))
     }
 
     /// The rows of these offsets, sorted by offset and time, and then by age. A column that all of
@@ -136,11 +153,9 @@ impl StoredRows {
             return Err(Error::invalid("the offsets to read rows at must ascend"));
         }
         let mut gatherer = Gatherer::default();
-        for slot in self.entry.slots() {
-            if let offsets @ [_, ..] = slot.offsets_among(offsets) {
-                let chunk = self.load(slot)?;
-                gatherer.push(&chunk, &chunk.among(offsets))?;
-            }
+        for found in self.chunks_at(offsets) {
+            let (chunk, offsets) = found?;
+            gatherer.push(&chunk, &chunk.among(offsets))?;
         }
         Ok(sorted_rows(gatherer))
     }

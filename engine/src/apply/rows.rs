@@ -21,7 +21,7 @@ impl Editor {
         chunks.iter().try_for_each(|chunk| schema.admit(chunk))?;
         self.update(key, |entry, _| {
             (entry.kind, entry.schema) = (KeyKind::Rows, schema);
-            entry.append(chunks.iter().cloned().map(slot_of));
+            entry.add_rows(chunks);
         })?;
         self.merge_due_runs(key)?;
         Ok(chunks.iter().map(|chunk| chunk.len() as u64).sum())

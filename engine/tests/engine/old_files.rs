@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bitshelf::testing::Action;
-use bitshelf::{Db, Expr, Key, Options, Result, Space};
+use bitshelf::{Cells, Db, Expr, Key, Options, Result, Rows, Space};
 
 use crate::support::Rig;
 
@@ -60,8 +60,10 @@ fn write_fixture() -> Result<()> {
     db.transaction(|tx| tx.set_ids("users", &IDS))?;
     db.transaction(|tx| tx.allot(&more_ids()))?;
     write_other_kinds(&db, "cold")?;
+    write_rows(&db, "cold")?;
     db.compact(|_| {})?;
     write_shapes("warm")?;
+    write_rows(&db, "warm")?;
     db.set(Key::in_space(Space(3), "elsewhere"), 3)?;
     db.transaction(|tx| tx.expire_at("warm runs", Some(far_future())))?;
     db.checkpoint()?;
@@ -87,6 +89,7 @@ fn write_fixture() -> Result<()> {
         )
     })?;
     write_other_kinds(&db, "logged")?;
+    write_rows(&db, "logged")?;
     copy_files(dir.path(), &target);
     Ok(())
 }
@@ -124,12 +127,98 @@ fn write_other_kinds(db: &Db, state: &str) -> Result<()> {
     })
 }
 
+/// An offset, a time, an amount and a page.
+type Visit = (u64, i64, i64, Option<String>);
+
+fn visits() -> Vec<Visit> {
+    let visit = |n: i64| {
+        let amount = if n % 3 == 0 {
+            Cells::MISSING
+        } else {
+            n * 50 - 999
+        };
+        let page = (n % 5 > 0).then(|| format!("/página/{}", n % 7));
+        (n as u64 / 2 * 91, n * 1_000_000, amount, page)
+    };
+    (0..1_200).map(visit).collect()
+}
+
+/// What format 4 has added: rows in chunks that overlap, rows inline, and values that add up.
+fn write_rows(db: &Db, state: &str) -> Result<()> {
+    let key = |name| Key::in_space(Space(5), format!("{state} {name}"));
+    let visits = visits();
+    let texts = Vec::from_iter(visits.iter().map(|it| it.3.clone().unwrap_or_default()));
+    let pages = (0..)
+        .zip(&visits)
+        .map(|(index, it)| it.3.as_ref().map_or(Cells::MISSING, |_| index));
+    let amounts = visits.iter().map(|it| it.2).collect();
+    let columns = [
+        ("amount", amounts, None),
+        ("page", pages.collect(), Some(texts.into())),
+    ];
+    let rows = Rows {
+        offsets: visits.iter().map(|it| it.0).collect(),
+        times: visits.iter().map(|it| it.1).collect(),
+        columns: (columns.map(|(name, values, texts)| (name.into(), Cells { values, texts })))
+            .into(),
+    };
+    db.transaction(|tx| {
+        for first in 0..3 {
+            tx.add_rows(
+                key("rows"),
+                &rows.pick(&Vec::from_iter((first..1_200).step_by(3))),
+            )?;
+        }
+        tx.clear_rows(key("rows"), &[0])?;
+        tx.add_rows(key("one row"), &rows.pick(&[0]))?;
+        tx.add_values(key("added"), &[(7, 1)]).map(drop)
+    })
+}
+
+#[test]
+fn format_4_opens_whole() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    copy_files(&fixture(4), dir.path());
+    for read_only in [true, false, false] {
+        let view = Options::new().read_only(read_only).open(&dir)?.snapshot()?;
+        for state in ["cold", "warm", "logged"] {
+            let key = |name| Key::in_space(Space(5), format!("{state} {name}"));
+            let rows = view.rows(key("rows"))?.read(0..=u64::MAX)?;
+            let visit = |row: usize| {
+                let (amount, page) = (
+                    rows.columns["amount"].values[row],
+                    rows.columns["page"].text(row),
+                );
+                (
+                    rows.offsets[row],
+                    rows.times[row],
+                    amount,
+                    page.map(String::from),
+                )
+            };
+            assert!((0..rows.len()).map(visit).eq(visits().into_iter().skip(2)));
+            assert_eq!(view.rows(key("one row"))?.read_at(&[0])?.times, [0]);
+            assert!(view.info(key("added"))?.unwrap().adds_up);
+        }
+    }
+    check_format_3(dir.path(), false)
+}
+
 #[test]
 fn format_3_opens_whole() -> Result<()> {
     let dir = tempfile::tempdir().unwrap();
     copy_files(&fixture(3), dir.path());
-    check_all_kinds(dir.path())?;
-    let (view, ids) = (Db::open(&dir)?.snapshot()?, more_ids());
+    check_format_3(dir.path(), true)
+}
+
+/// Before format 4, values that had been set still added up.
+fn check_format_3(dir: &Path, set_values_add_up: bool) -> Result<()> {
+    check_all_kinds(dir)?;
+    let (view, ids) = (Db::open(dir)?.snapshot()?, more_ids());
+    for name in ["cold values", "logged values"] {
+        let info = view.info(Key::in_space(Space(4), name))?;
+        assert_eq!(info.unwrap().adds_up, set_values_add_up);
+    }
     let offsets = Vec::from_iter((IDS.len() as u64..).take(ids.len()));
     assert!(
         view.offsets_of(&ids)?

@@ -17,6 +17,7 @@ const KIND_SHIFT: u8 = 4;
 /// A byte says what the key holds for each user. A set of mapped ids has `USES_IDS` instead.
 const PER_USER: u8 = 8;
 const ASSIGNED: u8 = 64;
+const MAY_LACK_TIMES: u8 = 128;
 
 /// When some keys next need upkeep. `Millis::MAX` is never.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +69,7 @@ impl Entry {
                 | flag(INLINE, inline.is_some())
                 | flag(WARM, warm)
                 | flag(ASSIGNED, self.is_assigned)
+                | flag(MAY_LACK_TIMES, self.may_lack_times)
                 | (self.kind as u8) << KIND_SHIFT,
         );
         out.put_optional(self.expires_at);
@@ -106,6 +108,7 @@ impl Entry {
             kind: KeyKind::decode(flags >> KIND_SHIFT & 3)?,
             per_user: (flags & USES_IDS != 0).then_some(PerUser::MAPPED_BIT),
             is_assigned: flags & ASSIGNED != 0,
+            may_lack_times: flags & MAY_LACK_TIMES != 0,
             expires_at: input.optional()?,
             modified: input.number()?,
             version: input.number()?,

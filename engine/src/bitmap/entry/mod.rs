@@ -45,6 +45,8 @@ pub struct Entry {
     pub is_assigned: bool,
     /// In a key of rows, the types of its columns.
     pub schema: Schema,
+    /// In a key of rows, whether a row without a time has been added since it was last empty.
+    pub may_lack_times: bool,
     slot_list: SlotList,
 }
 
@@ -75,6 +77,7 @@ impl Entry {
             per_user: None,
             is_assigned: false,
             schema: Schema::default(),
+            may_lack_times: false,
             slot_list: SlotList::default(),
         }
     }
@@ -160,6 +163,13 @@ impl Entry {
             Chunk::Rows(rows) => Ok(rows.clone()),
             _ => Err(Error::damaged("", "a key of rows holds another chunk").in_key(&self.key)),
         }
+    }
+
+    /// Appends new chunks to a key of rows.
+    pub fn add_rows(&mut self, chunks: &[RowChunk]) {
+        self.may_lack_times &= self.count() > 0;
+        self.may_lack_times |= chunks.iter().any(RowChunk::lacks_times);
+        self.append(chunks.iter().map(|chunk| Chunk::Rows(chunk.clone()).into()));
     }
 
     /// Whether its values add up when two users are joined.

@@ -176,6 +176,10 @@ impl PackedColumn {
         self.quotients.len()
     }
 
+    pub fn has_missing(&self) -> bool {
+        self.present.is_some()
+    }
+
     pub fn bytes(&self) -> usize {
         let present = self.present.as_ref().map_or(0, RowMask::bytes);
         let texts = self.texts.as_ref().map_or(0, SortedTexts::bytes);

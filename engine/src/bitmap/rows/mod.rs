@@ -169,6 +169,14 @@ impl RowChunk {
         let room = &mut out[..];
         vectorized!(_ => for word in rows.start / 64..rows.end.div_ceil(64) {
             let (mut chosen, begun, before) = (mask.words()[word], starts[word], ranks[word]);
+            if chosen == u64::MAX && !DISTINCT {
+                let mut begun_so_far = before as usize;
+                for (row, offset) in room[len..len + 64].iter_mut().enumerate() {
+                    begun_so_far += (begun >> row & 1) as usize;
+                    *offset = members[begun_so_far - 1 - skipped];
+                }
+                (len, chosen) = (len + 64, 0);
+            }
             while chosen != 0 {
                 let up_to_row = chosen ^ (chosen - 1);
                 let rank = (before + (begun & up_to_row).count_ones()) as usize - 1;
@@ -208,6 +216,10 @@ impl RowChunk {
 
     pub(crate) fn members(&self) -> &Arc<Chunk> {
         &self.0.members
+    }
+
+    pub(crate) fn lacks_times(&self) -> bool {
+        self.0.times.has_missing()
     }
 
     /// Its first and last offset.

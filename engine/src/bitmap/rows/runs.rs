@@ -16,7 +16,8 @@ use crate::bitmap::entry::Slot;
 const FAN_IN: usize = 4;
 /// Runs that weigh this little in all are always merged, so that a tiny key is one chunk.
 const TINY: u64 = 128;
-/// A slot that weighs less ends its run. Otherwise small ascending writes would never be merged.
+/// The newest slots are each a run while they weigh less than this. Otherwise small ascending writes
+/// would never be merged.
 const SMALL: u64 = 2048;
 /// The most that one write merges, which takes a fraction of a second.
 const MAX_MERGED: u64 = 1 << 22;
@@ -29,7 +30,9 @@ fn weight(slot: &Slot) -> u64 {
 
 /// The index of the slot from which on all should now be merged, if any should.
 pub fn due_for_merging(slots: &[Slot]) -> Option<usize> {
-    let runs = slots.chunk_by(|a, b| a.last <= b.first && weight(a) >= SMALL);
+    let small = slots.iter().rev().take_while(|slot| weight(slot) < SMALL);
+    let (older, newest) = slots.split_at(slots.len() - small.count());
+    let runs = (older.chunk_by(|a, b| a.last <= b.first)).chain(newest.chunks(1));
     let (mut start, mut newer, mut due) = (slots.len(), 0, None);
     for (newer_runs, run) in runs.rev().enumerate() {
         let own: u64 = run.iter().map(weight).sum();

@@ -105,6 +105,28 @@ fn small_writes_leave_few_chunks() -> Result<()> {
 }
 
 #[test]
+fn one_long_text_does_not_make_each_write_copy_the_key() -> Result<()> {
+    let (db, long) = (
+        Rig::default().open()?,
+        |row| if row == 9 { 500_000 } else { 1 },
+    );
+    let rows = with_texts(
+        (0..50_000).collect(),
+        (0..50_000).map(|row| "x".repeat(long(row))),
+    );
+    let mut tx = db.begin()?;
+    tx.add_rows("r", &rows)?;
+    let before = Vec::from_iter(tx.rows("r")?.outline());
+    tx.add_rows("r", &rows.pick(&[20_000]))?;
+    assert!(
+        tx.rows("r")?
+            .outline()
+            .eq(before.into_iter().chain([(20_000..=20_000, 1)]))
+    );
+    Ok(())
+}
+
+#[test]
 fn chunks_of_long_texts_stay_small() -> Result<()> {
     let texts = (0..1_000).map(|number| format!("{number:4000}"));
     for chunk in StoredRows::of(&with_texts(vec![7; 1_000], texts))?.chunks(7..=7) {

@@ -16,6 +16,8 @@ pub fn ask(view: &View, dice: &mut Dice, model: &Model) -> Result<()> {
         rows.len() as u64
     );
 
+    assert!(stored.may_lack_times() || rows.iter().all(|row| row.time != i64::MIN));
+
     let offsets = dice.offsets_near(rows);
     let is_listed = |row: &Row| offsets.binary_search(&row.offset).is_ok();
     assert!(list(&stored.read_at(&offsets)?) == those(&is_listed));
