@@ -77,6 +77,15 @@ pub enum Error {
         last: Option<Date>,
     },
 
+    /// A report needs the order of events, and some day lacks a row with a time for each.
+    #[error(
+        "{event:?} does not have the time of each event on these days, so they cannot be put in order"
+    )]
+    NoTimes {
+        /// The event.
+        event: String,
+    },
+
     /// A report needs the rows of a day whose bitmap has been changed without them.
     #[error("{key} has been written to directly, so it no longer has the users of that day's rows")]
     WrittenDirectly {

@@ -70,9 +70,10 @@ pub use merge::{Copies, Merge, MergeSource, MergeSummary, RawKeys};
 pub use own_layout::{ForgottenInLayout, OwnLayout};
 pub use page::{Page, PageRequest};
 pub use report::{
-    Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution, Entry,
-    EventSummary, FunnelStep, Lifecycle, Outline, Reports, Retention, RetentionCell,
-    RetentionOptions, Shards, Stage, StepOrder, Streak, Total, UserActivity, Users, split_events,
+    Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution,
+    Durations, Entry, EventPath, EventSummary, ExactStep, FunnelPeriod, FunnelStep, Lifecycle,
+    Outline, PathOptions, Paths, Reports, Retention, RetentionCell, RetentionOptions, Shards,
+    Stage, StepOrder, Streak, Total, UserActivity, Users, Window, split_events,
 };
 pub use request::{
     Answer, Cell, Column, ColumnKind, DaysOptions, FunnelOptions, Length, Partial, Question,

@@ -142,13 +142,8 @@ impl Reports<'_> {
                     reports.distinct_users(event.as_ref())?,
                 ),
                 _ => {
-                    let found = reports
-                        .with_closed_windows(steps, window)?
-                        .funnel(steps, window)?;
-                    (
-                        found[0].same_day_or_later,
-                        found[steps.len() - 1].same_day_or_later,
-                    )
+                    let found = reports.finishers(steps, window.into())?;
+                    (found.entered, found.finished)
                 }
             };
             Ok(Conversion { users, converted })

@@ -7,12 +7,14 @@ mod catalog;
 mod comparison;
 mod conditions;
 mod distribution;
+mod entrants;
 mod frame;
 mod funnel;
 mod id_map;
 mod lifecycle;
 mod outline;
 mod part;
+mod paths;
 mod properties;
 mod retention;
 mod selection;
@@ -21,6 +23,7 @@ mod shards;
 mod spelling;
 mod streaks;
 mod term;
+mod timeline;
 mod totals;
 mod user;
 mod users;
@@ -44,10 +47,11 @@ pub use buckets::Bucket;
 pub use catalog::EventSummary;
 pub use comparison::{Comparison, Confidence, Conversion};
 pub use distribution::Distribution;
-pub use funnel::{Entry, FunnelStep, StepOrder};
+pub use funnel::{Durations, Entry, ExactStep, FunnelPeriod, FunnelStep, StepOrder, Window};
 pub use lifecycle::{Lifecycle, Stage};
 pub use outline::Outline;
 pub(crate) use part::add_up;
+pub use paths::{EventPath, PathOptions, Paths};
 pub use retention::{Cohort, CohortRule, Retention, RetentionCell, RetentionOptions};
 pub use shards::Shards;
 pub use term::split_events;
@@ -92,6 +96,7 @@ pub struct Reports<'a> {
     to: Option<Date>,
     by: Period,
     entry: Entry,
+    entering_in: Option<Date>,
     audience: part::Audience,
     /// Further choices of users, which depend on a report's range.
     conditions: Vec<conditions::Conditions>,
@@ -111,6 +116,8 @@ struct Shared {
     rows: Mutex<HashMap<String, Arc<EventRows>>>,
     /// Whether a split by a column narrows an event, by event and column.
     splits: Mutex<HashMap<(String, String), bool>>,
+    /// By selector and column.
+    first_values: Mutex<HashMap<(String, String), Arc<entrants::FirstValues>>>,
     /// The last day, up to today, on which any event has users.
     last_day: OnceLock<Option<Day>>,
 }
@@ -137,6 +144,7 @@ impl<'a> Reports<'a> {
                 selections: Mutex::default(),
                 rows: Mutex::default(),
                 splits: Mutex::default(),
+                first_values: Mutex::default(),
                 last_day: OnceLock::new(),
             }),
             id_map: None,
@@ -144,6 +152,7 @@ impl<'a> Reports<'a> {
             to: None,
             by: Period::Day,
             entry: Entry::First,
+            entering_in: None,
             audience: part::Audience::default(),
             conditions: Vec::new(),
             property: None,
@@ -188,9 +197,16 @@ impl<'a> Reports<'a> {
         self
     }
 
-    /// Says on which days users enter a funnel.
+    /// Says when users enter a funnel.
     pub fn entry(mut self, entry: Entry) -> Self {
         self.entry = entry;
+        self
+    }
+
+    /// Counts in a funnel only those who enter in the period that holds this day, as one period of
+    /// its [trend](Self::exact_funnel_trend) does.
+    pub fn entering_in(mut self, period: impl Into<Option<Date>>) -> Self {
+        self.entering_in = period.into();
         self
     }
 

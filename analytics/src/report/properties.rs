@@ -197,7 +197,12 @@ impl Reports<'_> {
     }
 
     /// The values of `column` in those of `events` that ever had one, or more than `most` of them.
-    fn values_of(&self, events: &[History], column: &str, most: usize) -> Result<BTreeSet<String>> {
+    pub(super) fn values_of(
+        &self,
+        events: &[History],
+        column: &str,
+        most: usize,
+    ) -> Result<BTreeSet<String>> {
         let mut all = BTreeSet::new();
         for history in events {
             let values = match self.whole() {

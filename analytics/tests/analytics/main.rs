@@ -10,6 +10,7 @@ mod keeping;
 mod layers;
 mod merging;
 mod model;
+mod ordered;
 mod page;
 mod periods;
 mod properties;

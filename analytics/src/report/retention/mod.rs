@@ -5,9 +5,11 @@ mod totals;
 
 use std::sync::Arc;
 
+use bitshelf::Expr;
 use jiff::civil::Date;
 
-use super::frame::{Frame, Lookback};
+use super::frame::{Frame, Lookback, Slot};
+use super::part::Part;
 use super::selection::Selection;
 use super::{Reports, Users, check_limit};
 use crate::calendar::Span;
@@ -170,11 +172,11 @@ impl Reports<'_> {
         });
         let back_in = back_in.transpose()?;
         self.users(&question.events(), |part| {
-            let joining = part.of(&question.joining);
-            let members = match options.cohort {
-                CohortRule::First => joining.first_timers(slots[index].days)?,
-                CohortRule::Any => joining.users(slots[index].days)?,
-            };
+            let mut members = self.joiners(&question, part, &slots, index)?;
+            if options.cohort == CohortRule::First {
+                let before = Span::before(slots[index].days.first);
+                members = members - part.of(&question.joining).users(before)?;
+            }
             Ok(match back_in {
                 Some(days) => members & part.of(&question.returning).users(days)?,
                 None => members,
@@ -182,13 +184,41 @@ impl Reports<'_> {
         })
     }
 
+    /// Those who have the cohorts' event in the period with this index. In a split by a property,
+    /// only those whose first row has its value: their first in the period, or where only
+    /// first-timers join, in all periods.
+    fn joiners(
+        &self,
+        question: &Question,
+        part: &Part,
+        slots: &[Slot],
+        index: usize,
+    ) -> Result<Expr> {
+        let users = part.of(&question.joining).users(slots[index].days)?;
+        let periods = match question.options.cohort {
+            CohortRule::First => slots,
+            CohortRule::Any => &slots[index..=index],
+        };
+        let entrants = self.entrants(
+            part,
+            &question.joining,
+            periods.iter().map(|slot| slot.days),
+        )?;
+        Ok(entrants
+            .into_iter()
+            .fold(users, |users, entrants| users & entrants))
+    }
+
     fn retention_question<'o>(
         &self,
         event: &str,
         options: &'o RetentionOptions,
     ) -> Result<Question<'o>> {
-        let joining = self.select(event)?;
-        let returning = self.select(options.returning.as_deref().unwrap_or(event))?;
+        // A split chooses who joins a cohort, and filters no rows: see `joiners`.
+        let joining = self.unsplit().select(event)?;
+        let returning = self
+            .unsplit()
+            .select(options.returning.as_deref().unwrap_or(event))?;
         let back = match options.cohort {
             CohortRule::First => Lookback::Everyone,
             CohortRule::Any => Lookback::Days(0),

@@ -114,7 +114,7 @@ impl Band<'_> {
             frame,
             options,
         } = self.question;
-        let is_same = Arc::ptr_eq(joining, returning);
+        let is_same = Arc::ptr_eq(joining, returning) && self.reports.property.is_none();
         let (joining, returning) = (part.of(joining), part.of(returning));
         let mut inputs = Vec::new();
         let mut add = |input: Result<Expr>| {
@@ -122,7 +122,7 @@ impl Band<'_> {
             Ok(inputs.len() - 1)
         };
         for row in self.rows.clone() {
-            add(joining.users(self.slots[row].days))?;
+            add(self.reports.joiners(self.question, part, self.slots, row))?;
         }
         let column_input = |column: usize| match is_same && self.rows.contains(&column) {
             true => Ok(column - self.rows.start),

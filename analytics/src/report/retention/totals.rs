@@ -86,8 +86,9 @@ impl<'a> CohortTotals<'a> {
                 CohortRule::Any => (Expr::empty(), Membership::Every),
             };
             let mut groups = vec![earlier];
-            for slot in cohorts {
-                groups.push(part.narrow(joining.users(slot.days)?));
+            for index in first..first + cohorts.len() {
+                let joiners = (self.reports).joiners(self.question, part, &self.slots, index)?;
+                groups.push(part.narrow(joiners));
             }
             let own = (self.reports.view).sums_by_group(&values, &groups, membership)?;
             let both = sums.iter_mut().flatten().zip(own.into_iter().flatten());

@@ -15,7 +15,6 @@ use crate::{Error, Result};
 pub(crate) enum Need {
     Total(Measure),
     /// The value of this property.
-    #[allow(dead_code, reason = "exact funnels are about to use it")]
     Property(String),
     /// The time of day. Summaries and rows with a bare date lack it.
     Time,
