@@ -1,5 +1,9 @@
 //! What counts as a user id or an event name.
 
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
 pub(crate) use bitshelf_input::trim;
 
 /// Why a value was refused, worded to follow the value in a sentence.
@@ -128,22 +132,22 @@ pub(crate) fn name(text: &[u8]) -> Result<&str, Reason> {
 /// How reports name the rows or users that have no value.
 pub(crate) const NO_VALUE: &str = "(none)";
 
-/// A value such as `7.0` without its fraction. That is how pandas writes `7` in a column with gaps.
-pub(crate) fn plain_value(value: &str) -> &str {
-    &value[..bitshelf::plain_id(value.as_bytes()).len()]
+/// A property's value in the one spelling that is stored. `7.0` is how pandas writes `7` in a column
+/// with gaps, and macOS may write `é` as two characters.
+#[inline]
+pub(crate) fn plain_value(value: &str) -> Cow<'_, str> {
+    match value.is_ascii() || unicode_normalization::is_nfc(value) {
+        true => value[..bitshelf::plain_id(value.as_bytes()).len()].into(),
+        false => value.nfc().collect(),
+    }
 }
 
 /// The value of a property as it is stored, which is empty for none.
-pub(crate) fn property(text: &[u8]) -> Result<&str, Reason> {
+pub(crate) fn property(text: &[u8]) -> Result<Cow<'_, str>, Reason> {
     match trim(text) {
-        b"" | b"NULL" | b"null" | b"\\N" => Ok(""),
-        text => name(text).map(|value| {
-            if value == NO_VALUE {
-                ""
-            } else {
-                plain_value(value)
-            }
-        }),
+        b"" | b"NULL" | b"null" | b"\\N" => Ok("".into()),
+        text if text == NO_VALUE.as_bytes() => Ok("".into()),
+        text => name(text).map(plain_value),
     }
 }
 

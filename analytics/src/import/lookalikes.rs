@@ -8,6 +8,13 @@ const MOST_PAIRS: usize = 10;
 
 /// A name without case, spaces or punctuation.
 pub(super) fn simplified(name: &str) -> String {
+    if name.is_ascii() {
+        return name
+            .chars()
+            .filter(char::is_ascii_alphanumeric)
+            .map(|c| c.to_ascii_lowercase())
+            .collect();
+    }
     name.nfkc()
         .filter(|c| c.is_alphanumeric())
         .flat_map(char::to_lowercase)

@@ -38,8 +38,8 @@ pub struct ImportSummary {
     pub joined: u64,
     /// The names of their events, sorted.
     pub events: Vec<String>,
-    /// Pairs of events, or of segment keys, that differ only in case, punctuation or the spelling of
-    /// a character in Unicode. They are counted apart, which may not be what was meant.
+    /// Pairs of events, segment keys or `PROPERTY=VALUE` that differ only in case, punctuation or the
+    /// spelling of a character in Unicode. They are counted apart, which may not be what was meant.
     pub lookalikes: Vec<[String; 2]>,
     /// Distinct days in them.
     pub days: usize,

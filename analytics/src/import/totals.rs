@@ -20,7 +20,7 @@ use crate::store::{EventRecord, LoadedEvent, LoadedFile, keys};
 use crate::time::Form;
 use crate::{DateOrder, Error, Result};
 
-/// The most segment keys that are compared for looking alike.
+/// The most segment keys, and the most values of properties, that are compared for looking alike.
 const MOST_COMPARED: usize = 20_000;
 
 pub(super) struct Totals<'a> {
@@ -31,6 +31,8 @@ pub(super) struct Totals<'a> {
     reading: Reading,
     /// The columns that were asked for: their setting, and whether some file has them.
     asked: BTreeMap<String, (Setting, bool)>,
+    /// Values of properties, to be compared for looking alike.
+    values: BTreeSet<String>,
     /// The order of day and month, once it is known.
     pub order: Option<DateOrder>,
 }
@@ -59,6 +61,7 @@ impl<'a> Totals<'a> {
             files: Vec::new(),
             reading: Reading::default(),
             asked: BTreeMap::new(),
+            values: BTreeSet::new(),
             order: rules.import.date_order,
         }
     }
@@ -143,6 +146,13 @@ impl<'a> Totals<'a> {
     /// Makes the checks that need all rows, and settles the order of day and month.
     pub fn conclude(&mut self, view: &View, kinds: &mut Kinds) -> Result<()> {
         let (events, found) = (self.days(), std::mem::take(&mut self.notes.found));
+        self.values = self
+            .rules
+            .plan
+            .iter()
+            .flat_map(Plan::few_values)
+            .take(MOST_COMPARED)
+            .collect();
         let notes = &mut self.notes;
         notes
             .skipped
@@ -319,7 +329,7 @@ impl<'a> Totals<'a> {
             rows: self.notes.rows,
             users: written.users,
             joined: written.joined,
-            lookalikes: lookalikes::among(events.keys().chain(&segments)),
+            lookalikes: lookalikes::among(events.keys().chain(&segments).chain(&self.values)),
             events: events.into_keys().collect(),
             days: all_days.len(),
             range: all_days.first().copied().zip(all_days.last().copied()),

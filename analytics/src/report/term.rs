@@ -102,7 +102,7 @@ fn test(text: &str) -> Option<(Test, Option<String>, &str)> {
             _ if !is_quoted && value.contains('*') => {
                 Text::Pieces(value.split('*').map(Into::into).collect())
             }
-            _ => Text::Exact(crate::id::plain_value(&value).to_owned()),
+            _ => Text::Exact(crate::id::plain_value(&value).into_owned()),
         });
         rest = after.strip_prefix(',').unwrap_or(after);
         if after.starts_with(']') {

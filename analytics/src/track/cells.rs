@@ -1,5 +1,6 @@
 //! Makes the rows of tracked events.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bitshelf::{Cells, Rows};
@@ -44,7 +45,7 @@ impl Event<'_> {
     }
 }
 
-fn property<'a>(name: &str, value: &'a str) -> Result<&'a str> {
+fn property<'a>(name: &str, value: &'a str) -> Result<Cow<'a, str>> {
     id::property(value.as_bytes())
         .map_err(|reason| Error::Invalid(format!("the {name} {value:.40?} {reason}")))
 }
@@ -72,8 +73,8 @@ pub(super) fn rows(kept: &Kept, events: &[&Event], times: Vec<i64>) -> Result<Ro
         for event in events {
             let given = event.properties.iter().rfind(|(own, _)| own.trim() == name);
             let text = property(name, given.map_or("", |(_, value)| value))?;
-            values.push(*numbers.entry(text).or_insert_with(|| {
-                texts.push(text.to_owned());
+            values.push(*numbers.entry(text).or_insert_with_key(|text| {
+                texts.push(text.to_string());
                 texts.len() as i64 - 1
             }));
         }

@@ -104,7 +104,7 @@ impl<'a> CellMapper<'a> {
         for (index, (column, kept)) in self.shape.columns.iter().zip(&self.layout.kept).enumerate()
         {
             if !column.is_amount {
-                let place = |text: &str| match id::property(text.as_bytes()) {
+                let place = |text: &str| match id::property(text.as_bytes()).as_deref() {
                     Ok("") | Err(_) => Ok(NO_TARGET),
                     Ok(text) => self.plan.text_place(&column.name, text),
                 };
@@ -251,7 +251,7 @@ impl<'a> CellMapper<'a> {
                     .amounts
                     .extend(amounts[row].amount().map(|it| (name, it))),
                 Column::Texts(_) => {
-                    match id::property(batch.cell(kept.column, row, &mut scratch)) {
+                    match id::property(batch.cell(kept.column, row, &mut scratch)).as_deref() {
                         Ok("") | Err(_) => {}
                         Ok(value) => sample.properties.push((name, value.to_owned())),
                     }

@@ -20,6 +20,8 @@ use crate::{Result, Setting, grouped};
 const TEXT_BYTES: usize = 96;
 /// The least room for the texts of all properties.
 const LEAST_TEXT_BYTES: usize = 16 << 20;
+/// A property with more values holds something like addresses, which may well look alike.
+const FEW_VALUES: usize = 250;
 
 pub(in crate::import) struct Plan {
     /// The columns that were asked for, and then those that any event remembers.
@@ -254,6 +256,21 @@ impl Plan {
         amounts
             .map(|(column, digest)| (column.name.clone(), *digest))
             .collect()
+    }
+
+    /// The values of the properties that have few, each as `NAME=VALUE`.
+    pub fn few_values(&self) -> Vec<String> {
+        let texts = &self.found.lock().texts;
+        let few = texts
+            .iter()
+            .filter(|(_, texts)| texts.list.len() <= FEW_VALUES);
+        let values = few.flat_map(|(name, texts)| {
+            texts
+                .list
+                .iter()
+                .map(move |value| format!("{name}={value}"))
+        });
+        values.collect()
     }
 
     pub(super) fn pile_number(&self, pile: Pile) -> u32 {

@@ -387,7 +387,7 @@ impl Set<'_> {
         for (name, value) in self.properties.iter().zip(values) {
             columns.insert(
                 column::property(name),
-                same_text(id::plain_value(value), users.len()),
+                same_text(&id::plain_value(value), users.len()),
             );
         }
         for (measure, totals) in self.measures.iter().zip(totals) {

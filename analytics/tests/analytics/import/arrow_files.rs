@@ -92,3 +92,22 @@ fn cut_and_mangled_files_never_panic() {
         assert!((10..300).contains(&failures.count()));
     }
 }
+
+#[test]
+fn every_readable_column_can_be_kept_and_a_second_copy_adds_nothing() {
+    let import = with(|it| (it.properties, it.dry_run) = (vec!["*".into()], true));
+    let twice = super::zip(&[("1", STREAM), ("2", STREAM)]);
+    let summary = Shelf::new().import(&import, twice).unwrap();
+    assert_eq!((summary.rows, summary.repeated), (2, 1));
+    assert_eq!(
+        summary.samples[0].properties,
+        [("clock".into(), "23:30:00".into())]
+    );
+
+    let import = Import {
+        skip_bad_rows: true,
+        ..import
+    };
+    let summary = Shelf::new().import(&import, super::zip(&[("1", INT96), ("2", INT96)]));
+    assert_eq!(summary.unwrap().repeated, 1);
+}

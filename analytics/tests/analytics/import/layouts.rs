@@ -268,3 +268,20 @@ fn a_row_of_totals_is_no_user() {
         3
     );
 }
+
+#[test]
+fn a_column_and_a_nested_field_can_have_one_name() {
+    let shelf = Shelf::new();
+    let keeping = |name: &str| with(|it| it.properties = vec![name.into()]);
+    shelf
+        .import(
+            &keeping("country"),
+            "user,day,event,country\na,2025-01-01,e,DE",
+        )
+        .unwrap();
+    let json = r#"{"user":"b","day":"2025-01-02","event":"e","props":{"country":"DE"}}"#;
+    shelf
+        .import(&keeping("country=props.country"), json)
+        .unwrap();
+    assert_eq!(shelf.users("e[country=DE]"), 2);
+}

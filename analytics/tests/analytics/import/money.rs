@@ -178,3 +178,14 @@ fn a_property_is_one_value_with_and_without_its_fraction() {
         [2, 2]
     );
 }
+
+#[test]
+fn values_that_look_alike_are_one_or_are_pointed_out() {
+    let (shelf, import) = (Shelf::new(), with(|it| it.properties = vec!["city".into()]));
+    let log = "user,time,event,city\na,2025-01-01,e,Liège\nb,2025-01-01,e,Lie\u{300}ge\nc,2025-01-01,e,liège";
+    assert_eq!(
+        shelf.import(&import, log).unwrap().lookalikes,
+        [["city=Liège", "city=liège"]]
+    );
+    assert_eq!(shelf.users("e[city=Lie\u{300}ge]"), 2);
+}
