@@ -11,5 +11,7 @@
  *           between threads, and takes one call at a time. No call on a handle may run during or
  *           after the call that ends it. A forked child opens the database again.
  * Failures  A write that fails changes nothing, unless its status is BITSHELF_UNKNOWN_OUTCOME. A
- *           transaction can go on after BITSHELF_INVALID; after any other failure, close it.
+ *           transaction can go on after BITSHELF_INVALID; after any other failure, close it. The
+ *           cause is kept for the thread, for bitshelf_message(), and for the handle, for
+ *           bitshelf_copy_message().
  */

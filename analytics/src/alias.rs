@@ -61,3 +61,11 @@ pub fn alias(
     tx.join_ids(&Vec::from_iter(bare.map(|((id, given, _), _)| (id, given))))?;
     Ok(done)
 }
+
+/// The ids whose data [`alias`] would move, for [`Db::transaction_for`](bitshelf::Db::transaction_for).
+pub fn ids_to_alias(pairs: &[(impl AsRef<[u8]>, impl AsRef<[u8]>)]) -> Vec<Vec<u8>> {
+    let given = pairs
+        .iter()
+        .map(|(anonymous, _)| id::trim(anonymous.as_ref()));
+    Vec::from_iter(given.flat_map(|id| [[ANONYMOUS, id].concat(), id.to_vec()]))
+}

@@ -145,8 +145,9 @@ fn erase(
     file_names.erase(tx)?;
 
     // This rebuilds the roll-ups of changed days, and drops the manifest of an event that is gone.
-    for event in rolled_up {
-        let history = History::load(tx, &event)?;
+    let has_changed = changed_events(forgotten.keys.changed());
+    for event in rolled_up.iter().filter(|event| has_changed(event)) {
+        let history = History::load(tx, event)?;
         rollup::refresh(tx, history, settings.today)?;
     }
     removal::erase_unused_events(tx)?;
@@ -161,6 +162,24 @@ fn erase(
         }
     }
     Ok(forgotten)
+}
+
+/// Tells whether one of these keys may be part of an event. `None` stands for any keys.
+fn changed_events(changed: Option<&[Key]>) -> impl Fn(&str) -> bool + use<> {
+    let (is_unknown, changed) = (changed.is_none(), changed.unwrap_or_default());
+    let mut events = BTreeSet::new();
+    for key in changed {
+        // The name of a hidden key ends with its event, or with that and a day.
+        for name in [event_of(key.name()), str::from_utf8(key.name()).ok()]
+            .into_iter()
+            .flatten()
+        {
+            let ends = name.match_indices(':').map(|(at, _)| &name[at + 1..]);
+            let ends = ends.filter(|_| key.space() == keys::HIDDEN);
+            events.extend(ends.chain([name]).map(str::to_owned));
+        }
+    }
+    move |event| is_unknown || event.contains('%') || events.contains(event)
 }
 
 /// In a database of direct ids, declares what was written by offset into an event that is known to be

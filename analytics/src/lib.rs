@@ -51,7 +51,7 @@ mod time;
 mod track;
 mod write;
 
-pub use alias::alias;
+pub use alias::{alias, ids_to_alias};
 pub use bitshelf::IdMode;
 pub use bitshelf_input::{Input, Quoting};
 pub use calendar::Period;

@@ -1,7 +1,23 @@
 //! Sorts errors by what a caller can do about them.
 
 use bitshelf::Error as Engine;
-use bitshelf_analytics::Error;
+#[cfg(feature = "analytics")]
+pub use bitshelf_analytics::Error;
+
+/// Those errors of analytics that a library without it can have.
+#[cfg(not(feature = "analytics"))]
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The database failed or refused.
+    #[error(transparent)]
+    Database(#[from] Engine),
+    /// An option makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// The result of a call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A class of errors: an exception in Python, and a status in C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +44,7 @@ pub enum Failure {
 
 impl Failure {
     /// The class of an error.
+    #[cfg(feature = "analytics")]
     pub fn of(error: &Error) -> Failure {
         match error {
             Error::Database(error) => Failure::of_engine(error),
@@ -46,6 +63,15 @@ impl Failure {
             Error::Scratch(_) => Failure::Storage,
             Error::Record { .. } => Failure::Damaged,
             _ => Failure::Invalid,
+        }
+    }
+
+    /// The class of an error.
+    #[cfg(not(feature = "analytics"))]
+    pub fn of(error: &Error) -> Failure {
+        match error {
+            Error::Database(error) => Failure::of_engine(error),
+            Error::Invalid(_) => Failure::Invalid,
         }
     }
 

@@ -3,9 +3,11 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+#[cfg(feature = "analytics")]
 use bitshelf_analytics::options::{Dialect, Flag, Options, ValueKind};
-use bitshelf_analytics::{Error, Result};
 use serde_json::{Map, Value};
+
+use crate::{Error, Result};
 
 /// A JSON object of options. `null` is the same as leaving one out. A name may end in `_`, since
 /// Python reserves `from` and `return`.
@@ -41,6 +43,7 @@ impl Keywords {
     }
 
     /// Takes the keywords of a command whose options the library defines.
+    #[cfg(feature = "analytics")]
     pub fn options<T>(&mut self, options: &Options<T>, dialect: Dialect) -> Result<T> {
         options.read(dialect, |flag: &Flag| {
             let name = &Dialect::Json.keyword(flag.name);

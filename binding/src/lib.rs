@@ -2,18 +2,30 @@
 //!
 //! Both pass options as one JSON object whose names are the command line's flags: the [`Keywords`].
 
+#![cfg_attr(
+    not(feature = "analytics"),
+    allow(dead_code, reason = "only the options of analytics are of every sort")
+)]
+
+#[cfg(feature = "analytics")]
 mod events;
 mod failure;
+pub mod keys;
 mod keywords;
 mod members;
+#[cfg(feature = "analytics")]
 mod merge;
 mod open;
+#[cfg(feature = "analytics")]
 mod report;
 
+#[cfg(feature = "analytics")]
 pub use events::{Details, keep};
-pub use failure::Failure;
+pub use failure::{Error, Failure, Result};
 pub use keywords::Keywords;
 pub use members::Members;
+#[cfg(feature = "analytics")]
 pub use merge::merge;
 pub use open::Opening;
+#[cfg(feature = "analytics")]
 pub use report::question;

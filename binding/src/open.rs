@@ -4,10 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bitshelf::{Db, Durability, Options};
-use bitshelf_analytics::{Error, IdMode, Result, Setup};
+#[cfg(feature = "analytics")]
+use bitshelf_analytics::Setup;
 use bytesize::ByteSize;
 
-use crate::Keywords;
+use crate::{Error, Keywords, Result};
+
+/// The path that stands for a new database without files, as in SQLite.
+const IN_MEMORY: &str = ":memory:";
 
 /// A database and how to open it.
 pub struct Opening {
@@ -15,6 +19,7 @@ pub struct Opening {
     pub path: PathBuf,
     options: Options,
     is_read_only: bool,
+    #[cfg(feature = "analytics")]
     setup: Setup,
 }
 
@@ -46,9 +51,13 @@ impl Opening {
         if let Some(timeout) = keywords.one_with("timeout", seconds)? {
             options = options.lock_timeout(timeout);
         }
-        let absolute = std::path::absolute(path);
+        let absolute = match path == Path::new(IN_MEMORY) {
+            true => Ok(path.to_owned()),
+            false => std::path::absolute(path),
+        };
         Ok(Opening {
             path: absolute.map_err(|error| Error::Invalid(format!("{path:?}: {error}")))?,
+            #[cfg(feature = "analytics")]
             setup: setup(keywords)?,
             options,
             is_read_only,
@@ -58,7 +67,11 @@ impl Opening {
     /// Opens it. A zone or an id mode that was given is fixed in a new database, and checked in an
     /// old one.
     pub fn open(&self) -> Result<Db> {
-        let db = self.options.open(&self.path)?;
+        let db = match self.is_in_memory() {
+            true => self.options.open_in_memory()?,
+            false => self.options.open(&self.path)?,
+        };
+        #[cfg(feature = "analytics")]
         if self.setup.zone.is_some() || self.setup.ids.is_some() {
             match self.is_read_only {
                 true => self.setup.check(&*db.snapshot()?)?,
@@ -68,16 +81,21 @@ impl Opening {
         Ok(db)
     }
 
+    /// Whether each opening gives a new database that has no files.
+    pub fn is_in_memory(&self) -> bool {
+        self.path == Path::new(IN_MEMORY)
+    }
+
     /// Copies what is sound to the new directory `to`.
     pub fn salvage(&self, to: &Path) -> Result<bitshelf::Salvage> {
         Ok(self.options.salvage(&self.path, to)?)
     }
 }
 
+#[cfg(feature = "analytics")]
 pub(crate) fn setup(keywords: &mut Keywords) -> Result<Setup> {
-    let modes = [("mapped", IdMode::Mapped), ("direct", IdMode::Direct)];
     Ok(Setup {
         zone: keywords.one("tz")?,
-        ids: keywords.choice("ids", &modes)?,
+        ids: keywords.one("ids")?,
     })
 }

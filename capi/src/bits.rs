@@ -1,16 +1,13 @@
-//! Bits, expressions and keys.
+//! Writing and reading the bits of one key.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
 use ::bitshelf::Space;
-use bitshelf_analytics::delete_keys;
 use bitshelf_binding::Members;
 
-use crate::handle::{bitshelf, read, write};
-use crate::pointers::{
-    bitshelf_visitor, bytes, check_length, expression, name, put, slice, visitor,
-};
-use crate::status::{bitshelf_status, call};
+use crate::handle::{bitshelf, on, read, write};
+use crate::pointers::{bytes, check_length, expression, fill, name, put, slice};
+use crate::status::bitshelf_status;
 
 /// Sets bits given in any order. `changed` is how many were clear.
 #[unsafe(no_mangle)]
@@ -22,7 +19,7 @@ pub unsafe extern "C" fn bitshelf_set(
     count: usize,
     changed: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let (key, offsets) = (name(key, key_length)?, slice(offsets, count)?);
         let mut members = Members::default();
         if !members.add_if_dense(offsets) {
@@ -42,7 +39,7 @@ pub unsafe extern "C" fn bitshelf_clear(
     count: usize,
     changed: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let (key, offsets) = (name(key, key_length)?, slice(offsets, count)?);
         put(
             changed,
@@ -61,7 +58,7 @@ pub unsafe extern "C" fn bitshelf_set_range(
     stop: u64,
     changed: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let key = name(key, key_length)?;
         put(
             changed,
@@ -79,50 +76,9 @@ pub unsafe extern "C" fn bitshelf_get(
     offset: u64,
     is_set: *mut bool,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let key = name(key, key_length)?;
         put(is_set, read(handle, |view| Ok(view.get(key, offset)?))?)
-    })
-}
-
-/// Counts the offsets of an expression, such as "any(login:*) - staff".
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn bitshelf_count(
-    handle: *mut bitshelf,
-    expr: *const c_char,
-    expr_length: usize,
-    count: *mut u64,
-) -> bitshelf_status {
-    call(|| {
-        let expr = expression(expr, expr_length)?;
-        put(count, read(handle, |view| Ok(view.count(expr)?))?)
-    })
-}
-
-/// Fills `offsets` with up to `capacity` offsets of an expression, ascending from `start`. `count` is
-/// how many it wrote. For more, call it again on a snapshot, from one past the last.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn bitshelf_list(
-    handle: *mut bitshelf,
-    expr: *const c_char,
-    expr_length: usize,
-    start: u64,
-    offsets: *mut u64,
-    capacity: usize,
-    count: *mut usize,
-) -> bitshelf_status {
-    call(|| {
-        let expr = expression(expr, expr_length)?;
-        check_length(offsets, capacity)?;
-        let found = read(handle, |view| {
-            let mut found = 0;
-            for offset in view.iter_range(expr, start..)?.take(capacity) {
-                offsets.add(found).write(offset?);
-                found += 1;
-            }
-            Ok(found)
-        })?;
-        put(count, found)
     })
 }
 
@@ -136,45 +92,105 @@ pub unsafe extern "C" fn bitshelf_store(
     expr_length: usize,
     count: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let key = name(key, key_length)?;
         let expr = expression(expr, expr_length)?;
         put(count, write(handle, |tx| Ok(tx.store(key, expr)?))?)
     })
 }
 
-/// Removes a key.
+/// Sets bits given in any order, and says in `are_new`, which has room for `count` answers, whether
+/// each was clear. Of an offset that is given twice, only the first can be.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn bitshelf_delete(
+pub unsafe extern "C" fn bitshelf_set_each(
     handle: *mut bitshelf,
     key: *const c_char,
     key_length: usize,
-    existed: *mut bool,
+    offsets: *const u64,
+    count: usize,
+    are_new: *mut bool,
 ) -> bitshelf_status {
-    call(|| {
-        let key = name(key, key_length)?;
-        put(existed, write(handle, |tx| delete_keys(tx, &[key]))? > 0)
+    on(handle, || {
+        let (key, offsets) = (name(key, key_length)?, slice(offsets, count)?);
+        check_length(are_new, count)?;
+        fill(are_new, write(handle, |tx| Ok(tx.set_each(key, offsets)?))?)
     })
 }
 
-/// Shows `visit` the name of each key that matches a glob, in order.
+/// Clears offsets in every bitmap and key of values that matches a pattern. `changed` is how many
+/// bits and values went.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn bitshelf_keys(
+pub unsafe extern "C" fn bitshelf_clear_in(
     handle: *mut bitshelf,
-    glob: *const c_char,
-    glob_length: usize,
-    visit: bitshelf_visitor,
-    context: *mut c_void,
+    pattern: *const c_char,
+    pattern_length: usize,
+    offsets: *const u64,
+    count: usize,
+    changed: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
-        let (glob, visit) = (bytes(glob, glob_length)?, visitor(visit, context)?);
-        read(handle, |view| {
-            for entry in view.keys(Space::MAIN, glob) {
-                if !visit(entry?.0.name()) {
-                    break;
-                }
-            }
-            Ok(())
+    on(handle, || {
+        let (pattern, offsets) = (bytes(pattern, pattern_length)?, slice(offsets, count)?);
+        put(
+            changed,
+            write(handle, |tx| {
+                Ok(tx.clear_in(Space::MAIN, pattern, offsets)?)
+            })?,
+        )
+    })
+}
+
+/// Clears the bits from `start` up to but not including `stop`. `changed` is how many were set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_clear_range(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+    start: u64,
+    stop: u64,
+    changed: *mut u64,
+) -> bitshelf_status {
+    on(handle, || {
+        let key = name(key, key_length)?;
+        put(
+            changed,
+            write(handle, |tx| Ok(tx.clear_range(key, start..stop)?))?,
+        )
+    })
+}
+
+/// Inverts the bits from `start` up to but not including `stop`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_flip_range(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+    start: u64,
+    stop: u64,
+) -> bitshelf_status {
+    on(handle, || {
+        let key = name(key, key_length)?;
+        write(handle, |tx| {
+            Ok(tx.flip_range(key, start..stop).map(drop)?)
         })
+    })
+}
+
+/// Reads `count` bits into `are_set`, much faster than a call for each.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_get_many(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+    offsets: *const u64,
+    count: usize,
+    are_set: *mut bool,
+) -> bitshelf_status {
+    on(handle, || {
+        let (key, offsets) = (name(key, key_length)?, slice(offsets, count)?);
+        check_length(are_set, count)?;
+        fill(
+            are_set,
+            read(handle, |view| Ok(view.get_many(key, offsets)?))?,
+        )
     })
 }

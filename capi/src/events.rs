@@ -3,12 +3,12 @@
 use std::ffi::{CString, c_char};
 
 use bitshelf_analytics::options::Dialect;
-use bitshelf_analytics::{Answer, Question, track_all};
+use bitshelf_analytics::{Answer, Question, alias, ids_to_alias, track_all};
 use bitshelf_binding::{Details, Keywords, question};
 
-use crate::handle::{bitshelf, read, write};
-use crate::pointers::{bitshelf_bytes, clear, each, put, text};
-use crate::status::{bitshelf_status, call};
+use crate::handle::{bitshelf, on, read, write, write_for};
+use crate::pointers::{bitshelf_bytes, clear, each, fill, put, text};
+use crate::status::bitshelf_status;
 
 /// Records that a user did an event. `details` is empty for an event that happens now, or a JSON
 /// object with any of at, property, together, count and sum. `is_first` says whether it was the
@@ -53,15 +53,12 @@ pub unsafe extern "C" fn bitshelf_track_many(
     details_length: usize,
     are_first: *mut bool,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let details = Keywords::read(text(details, details_length)?, Details::new)?;
         let (name, users) = (text(event, event_length)?, each(users, count)?);
         let events = Vec::from_iter(users.into_iter().map(|user| details.event(name, user)));
         let firsts = write(handle, |tx| track_all(tx, &events))?;
-        if !are_first.is_null() {
-            are_first.copy_from_nonoverlapping(firsts.as_ptr(), firsts.len());
-        }
-        Ok(())
+        fill(are_first, firsts)
     })
 }
 
@@ -76,7 +73,7 @@ pub unsafe extern "C" fn bitshelf_report(
     json: *mut *mut c_char,
     json_length: *mut usize,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         clear(json)?;
         let Question { request, answer } = question(text(request, request_length)?, Dialect::Json)?;
         let table = match answer {
@@ -96,4 +93,27 @@ pub unsafe extern "C" fn bitshelf_free(json: *mut c_char) {
     if !json.is_null() {
         drop(CString::from_raw(json));
     }
+}
+
+/// Counts all that each of `count` anonymous ids did, and will do, for the user at the same place.
+/// `joined` is how many ids were newly joined.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_alias(
+    handle: *mut bitshelf,
+    anonymous_ids: *const bitshelf_bytes,
+    users: *const bitshelf_bytes,
+    count: usize,
+    joined: *mut u64,
+) -> bitshelf_status {
+    on(handle, || {
+        let pairs = Vec::from_iter(
+            each(anonymous_ids, count)?
+                .into_iter()
+                .zip(each(users, count)?),
+        );
+        put(
+            joined,
+            write_for(handle, &ids_to_alias(&pairs), |tx| alias(tx, &pairs))?.joined,
+        )
+    })
 }

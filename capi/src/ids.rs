@@ -2,11 +2,15 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::handle::{bitshelf, read, write};
+use ::bitshelf::IdMode;
+use bitshelf_binding::keys::forget;
+
+use crate::handle::{bitshelf, on, read, write, write_for};
 use crate::pointers::{
-    bitshelf_bytes, bitshelf_visitor, bytes, check_length, each, expression, name, put, visitor,
+    bitshelf_bytes, bitshelf_visitor, bytes, check_length, each, expression, fill, name, put,
+    slice, text, visitor,
 };
-use crate::status::{bitshelf_status, call};
+use crate::status::bitshelf_status;
 
 /// Adds users to a key by their own ids. `changed` is how many were new to it.
 #[unsafe(no_mangle)]
@@ -18,7 +22,7 @@ pub unsafe extern "C" fn bitshelf_set_ids(
     count: usize,
     changed: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let (key, ids) = (name(key, key_length)?, each(ids, count)?);
         put(changed, write(handle, |tx| Ok(tx.set_ids(key, &ids)?))?)
     })
@@ -34,7 +38,7 @@ pub unsafe extern "C" fn bitshelf_clear_ids(
     count: usize,
     changed: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let (key, ids) = (name(key, key_length)?, each(ids, count)?);
         put(changed, write(handle, |tx| Ok(tx.clear_ids(key, &ids)?))?)
     })
@@ -50,7 +54,7 @@ pub unsafe extern "C" fn bitshelf_has_id(
     id_length: usize,
     is_held: *mut bool,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let (key, id) = (name(key, key_length)?, bytes(id, id_length)?);
         put(is_held, read(handle, |view| Ok(view.has_id(key, id)?))?)
     })
@@ -65,14 +69,11 @@ pub unsafe extern "C" fn bitshelf_list_ids(
     visit: bitshelf_visitor,
     context: *mut c_void,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let expr = expression(expr, expr_length)?;
         let visit = visitor(visit, context)?;
-        // An error of `None` only ends the listing.
-        let show = |id: &[u8]| visit(id).then_some(()).ok_or(None);
-        read(handle, |view| match view.for_each_id(expr, show) {
-            Err(Some(error)) => Err(error.into()),
-            _ => Ok(()),
+        read(handle, |view| {
+            until_stopped(view.for_each_id(expr, |id| go_on(visit(id))))
         })
     })
 }
@@ -86,13 +87,11 @@ pub unsafe extern "C" fn bitshelf_allot(
     count: usize,
     offsets: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         check_length(offsets, count)?;
         let ids = each(ids, count)?;
         let allotted = write(handle, |tx| Ok(tx.allot(&ids)?))?;
-        (0..)
-            .zip(allotted)
-            .try_for_each(|(at, offset)| put(offsets.add(at), offset))
+        fill(offsets, allotted)
     })
 }
 
@@ -104,7 +103,7 @@ pub unsafe extern "C" fn bitshelf_declare(
     key: *const c_char,
     key_length: usize,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let key = name(key, key_length)?;
         write(handle, |tx| {
             Ok(tx.declare_users(key, None, None).map(drop)?)
@@ -113,6 +112,7 @@ pub unsafe extern "C" fn bitshelf_declare(
 }
 
 /// Erases users from every key of ids. Within the hour, nothing of them is left in the files either.
+/// With analytics, a salted hash of each id keeps imports and merges from bringing the user back.
 /// `known` is how many of the ids were known. `undeclared` is how many keys were left as they are,
 /// since they are not declared to hold users; if some do, declare them and forget again.
 #[unsafe(no_mangle)]
@@ -123,10 +123,103 @@ pub unsafe extern "C" fn bitshelf_forget(
     known: *mut u64,
     undeclared: *mut u64,
 ) -> bitshelf_status {
-    call(|| {
+    on(handle, || {
         let ids = each(ids, count)?;
-        let forgotten = write(handle, |tx| bitshelf_analytics::forget(tx, ids))?;
+        let forgotten = write_for(handle, &ids, |tx| forget(tx, &ids, false))?;
         put(known, forgotten.known)?;
         put(undeclared, forgotten.keys.undeclared_keys)
     })
+}
+
+/// The same, keeping no hash.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_forget_without_trace(
+    handle: *mut bitshelf,
+    ids: *const bitshelf_bytes,
+    count: usize,
+    known: *mut u64,
+    undeclared: *mut u64,
+) -> bitshelf_status {
+    on(handle, || {
+        let ids = each(ids, count)?;
+        let forgotten = write_for(handle, &ids, |tx| forget(tx, &ids, true))?;
+        put(known, forgotten.known)?;
+        put(undeclared, forgotten.keys.undeclared_keys)
+    })
+}
+
+/// bitshelf_declare() in full. Unless `counter` is empty, each user has a packed counter of that
+/// kind. `ids` is "mapped", "direct", or empty for the database's own way.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_declare_as(
+    handle: *mut bitshelf,
+    key: *const c_char,
+    key_length: usize,
+    counter: *const c_char,
+    counter_length: usize,
+    ids: *const c_char,
+    ids_length: usize,
+) -> bitshelf_status {
+    on(handle, || {
+        let key = name(key, key_length)?;
+        let given =
+            |data, length| text(data, length).map(|text| Some(text).filter(|it| !it.is_empty()));
+        let counter = given(counter, counter_length)?
+            .map(str::parse)
+            .transpose()?;
+        let ids = given(ids, ids_length)?.map(str::parse).transpose()?;
+        write(handle, |tx| {
+            Ok(tx.declare_users(key, counter, ids).map(drop)?)
+        })
+    })
+}
+
+/// Writes the offset of each of `count` ids to `offsets`, or UINT64_MAX for one that was never seen.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_offsets_of(
+    handle: *mut bitshelf,
+    ids: *const bitshelf_bytes,
+    count: usize,
+    offsets: *mut u64,
+) -> bitshelf_status {
+    on(handle, || {
+        check_length(offsets, count)?;
+        let ids = each(ids, count)?;
+        let found = read(handle, |view| Ok(view.offsets_of(&ids)?))?;
+        fill(
+            offsets,
+            found.into_iter().map(|offset| offset.unwrap_or(u64::MAX)),
+        )
+    })
+}
+
+/// Shows `visit` the id of each of `count` offsets in turn. An offset that has none is a failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bitshelf_ids_of(
+    handle: *mut bitshelf,
+    offsets: *const u64,
+    count: usize,
+    visit: bitshelf_visitor,
+    context: *mut c_void,
+) -> bitshelf_status {
+    on(handle, || {
+        let (offsets, visit) = (slice(offsets, count)?, visitor(visit, context)?);
+        read(handle, |view| {
+            until_stopped(view.for_each_id_at(IdMode::Mapped, offsets, |id| go_on(visit(id))))
+        })
+    })
+}
+
+/// An error of `None` only ends a listing.
+type Listing = Result<(), Option<::bitshelf::Error>>;
+
+fn go_on(is_wanted: bool) -> Listing {
+    is_wanted.then_some(()).ok_or(None)
+}
+
+fn until_stopped(listing: Listing) -> bitshelf_binding::Result<()> {
+    listing
+        .err()
+        .flatten()
+        .map_or(Ok(()), |error| Err(error.into()))
 }

@@ -12,9 +12,14 @@
 #![allow(non_camel_case_types, reason = "these are the names in C")]
 
 mod bits;
+#[cfg(feature = "analytics")]
 mod events;
 mod handle;
 mod ids;
+mod keys;
 mod pointers;
+mod questions;
 mod status;
+mod strings;
+mod upkeep;
 mod values;

@@ -2,6 +2,7 @@
 //! given length until the call from C returns.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::path::Path;
 
 use bitshelf::{Expr, Key};
 
@@ -59,12 +60,68 @@ pub unsafe fn each<'a>(all: *const bitshelf_bytes, count: usize) -> Outcome<Vec<
     all.map(|one| bytes(one.data, one.length)).collect()
 }
 
+pub unsafe fn expressions(all: *const bitshelf_bytes, count: usize) -> Outcome<Vec<Expr>> {
+    let all = slice(all, count)?.iter();
+    all.map(|one| expression(one.data, one.length)).collect()
+}
+
+pub unsafe fn path<'a>(data: *const c_char, length: usize) -> Outcome<&'a Path> {
+    text(data, length).map(Path::new)
+}
+
 /// Stores a result, unless the caller does not want it.
 pub unsafe fn put<T>(out: *mut T, value: T) -> Outcome {
     if !out.is_null() {
         out.write(value);
     }
     Ok(())
+}
+
+/// Stores a result that may be missing, in which case it is zero.
+pub unsafe fn put_if_found<T: Default>(
+    out: *mut T,
+    is_found: *mut bool,
+    found: Option<T>,
+) -> Outcome {
+    put(is_found, found.is_some())?;
+    put(out, found.unwrap_or_default())
+}
+
+/// Stores results in an array that has room for them all, unless the caller does not want them.
+pub unsafe fn fill<T>(out: *mut T, items: impl IntoIterator<Item = T>) -> Outcome {
+    if !out.is_null() {
+        (0..)
+            .zip(items)
+            .for_each(|(at, item)| out.add(at).write(item));
+    }
+    Ok(())
+}
+
+/// Stores up to `capacity` results in an array whose length has been checked, and returns how many.
+pub unsafe fn fill_from<T>(
+    out: *mut T,
+    capacity: usize,
+    items: impl Iterator<Item = bitshelf::Result<T>>,
+) -> bitshelf::Result<usize> {
+    items.take(capacity).try_fold(0, |at, item| {
+        out.add(at).write(item?);
+        Ok(at + 1)
+    })
+}
+
+/// Stores a text and a zero, if there is room for both, and in any case the text's length.
+pub unsafe fn put_text(
+    text: &[u8],
+    out: *mut c_char,
+    capacity: usize,
+    length: *mut usize,
+) -> Outcome {
+    check_length(out, capacity)?;
+    put(length, text.len())?;
+    match text.len() < capacity {
+        true => fill(out.cast(), text.iter().copied().chain([0])),
+        false => Err(invalid("the text does not fit")),
+    }
 }
 
 /// Readies the place for a pointer that the caller will own. It stays NULL after a failure.

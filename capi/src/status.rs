@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bitshelf_analytics::Error;
-use bitshelf_analytics::options::Dialect;
-use bitshelf_binding::Failure;
+use bitshelf_binding::{Error, Failure};
+use parking_lot::Mutex;
 
 /// What became of a call. After a failure, bitshelf_message() names the cause.
 #[repr(C)]
@@ -17,7 +16,7 @@ pub enum bitshelf_status {
     BITSHELF_INVALID = 1,
     /// There is no such database, event or segment.
     BITSHELF_NOT_FOUND = 2,
-    /// Another writer did not finish in time. Try again.
+    /// Another writer did not finish in time, or this thread has a transaction open. Try again.
     BITSHELF_BUSY = 3,
     /// A pointer is NULL, or the handle cannot do that: it is read-only, of another kind, in use, or
     /// its database is closed or was opened before a fork.
@@ -38,6 +37,12 @@ pub struct Refusal(bitshelf_status, String);
 
 pub type Outcome<T = ()> = Result<T, Refusal>;
 
+/// Why the last call on a handle failed. Any thread can read it.
+pub type Message = Mutex<String>;
+
+/// The message of the calls that have no handle, or that end one.
+pub static UNOWNED: Message = Mutex::new(String::new());
+
 thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
 }
@@ -48,6 +53,14 @@ pub fn misuse(message: &str) -> Refusal {
 
 pub fn invalid(message: &str) -> Refusal {
     Refusal(BITSHELF_INVALID, message.into())
+}
+
+pub fn busy(message: &str) -> Refusal {
+    Refusal(BITSHELF_BUSY, message.into())
+}
+
+pub fn damaged(message: String) -> Refusal {
+    Refusal(BITSHELF_DAMAGED, message)
 }
 
 impl From<Error> for Refusal {
@@ -62,10 +75,11 @@ impl From<Error> for Refusal {
             Failure::UnknownOutcome => BITSHELF_UNKNOWN_OUTCOME,
             Failure::Internal => BITSHELF_INTERNAL,
         };
-        match error.advice(Dialect::Json) {
-            Some(advice) => Refusal(status, format!("{error} ({advice})")),
-            None => Refusal(status, error.to_string()),
+        #[cfg(feature = "analytics")]
+        if let Some(advice) = error.advice(bitshelf_analytics::options::Dialect::Json) {
+            return Refusal(status, format!("{error} ({advice})"));
         }
+        Refusal(status, error.to_string())
     }
 }
 
@@ -75,8 +89,14 @@ impl From<bitshelf::Error> for Refusal {
     }
 }
 
-/// Runs the body of a function. No panic gets past it.
+/// Runs the body of a function that has no handle.
 pub fn call(body: impl FnOnce() -> Outcome) -> bitshelf_status {
+    call_for(&UNOWNED, body)
+}
+
+/// Runs the body of a function. No panic gets past it. The cause of a failure goes to `owner`, and to
+/// the thread.
+pub fn call_for(owner: &Message, body: impl FnOnce() -> Outcome) -> bitshelf_status {
     let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
         Err(Refusal(
             BITSHELF_INTERNAL,
@@ -86,7 +106,9 @@ pub fn call(body: impl FnOnce() -> Outcome) -> bitshelf_status {
     let Err(Refusal(status, message)) = outcome else {
         return BITSHELF_OK;
     };
-    let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
+    let message = message.replace('\0', "\\0");
+    owner.lock().clone_from(&message);
+    let message = CString::new(message).unwrap_or_default();
     // A thread that is exiting may no longer have its message.
     let _ = MESSAGE.try_with(|last| last.replace(message));
     status

@@ -6,7 +6,12 @@ const MACROS: &str = "
 /* The length of a text that ends in a zero. */
 #define BITSHELF_STRLEN ((size_t)-1)
 /* Such a text and its length, as two arguments. */
-#define BITSHELF_TEXT(text) (text), BITSHELF_STRLEN";
+#define BITSHELF_TEXT(text) (text), BITSHELF_STRLEN
+
+/* For a library without analytics, its pkg-config file defines this. */
+#ifndef BITSHELF_NO_ANALYTICS
+#define BITSHELF_ANALYTICS 1
+#endif";
 
 #[test]
 fn the_header_is_current() {
@@ -17,6 +22,7 @@ fn the_header_is_current() {
         no_includes: true,
         sys_includes: ["stdbool.h", "stddef.h", "stdint.h"].map(Into::into).into(),
         after_includes: Some(MACROS.into()),
+        defines: [("feature = analytics".into(), "BITSHELF_ANALYTICS".into())].into(),
         cpp_compat: true,
         usize_is_size_t: true,
         style: Style::Type,

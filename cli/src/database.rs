@@ -94,6 +94,13 @@ impl Database {
         self.cache.unwrap_or(ByteSize::mib(512)).as_u64()
     }
 
+    fn open(&self) -> Result<Db> {
+        Ok(match self.path.as_os_str() == ":memory:" {
+            true => self.options().open_in_memory()?,
+            false => self.options().open(&self.path)?,
+        })
+    }
+
     /// Opens an existing database without changing it, even while another process writes it.
     pub fn open_read_only(&self) -> Result<Db> {
         Ok(self.options().read_only(true).open(&self.path)?)
@@ -108,13 +115,13 @@ impl Database {
     /// Opens or creates the database, runs `work` until it is done or interrupted, does upkeep and
     /// closes it.
     pub fn write<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        let db = self.options().open(&self.path)?;
+        let db = self.open()?;
         write_and_close(db.cancellable(&interrupt::watch()?), work)
     }
 
     /// The same for work that sees to Ctrl-C itself.
     pub fn write_until_stopped(&self, work: impl FnOnce(&Db) -> Result<()>) -> Result<()> {
-        write_and_close(self.options().open(&self.path)?, work)
+        write_and_close(self.open()?, work)
     }
 
     /// Runs `work` as one atomic, durable write.

@@ -252,6 +252,10 @@ class Database(_Writing):
         """Makes every write so far survive power loss, under a weaker `durability`."""
         self._source.flush()
 
+    def release_memory(self) -> None:
+        """Gives back as much memory as it can. Later reads fill the cache again."""
+        self._source.release_memory()
+
     def close(self) -> None:
         """Closes the database. Closing it again does nothing."""
         self._source.close()
@@ -263,6 +267,8 @@ class Database(_Writing):
         self.close()
 
     def __reduce__(self) -> tuple[object, ...]:
+        if str(self.path) == ":memory:":
+            raise MisuseError("a database in memory belongs to the process that opened it")
         return _reopen, (self.path, self._keywords)
 
     def __repr__(self) -> str:
@@ -284,6 +290,7 @@ def open(
 ) -> Database:
     """Opens the database in the directory `path`, creating it if there is none.
 
+    The path `":memory:"` gives a new database that has no files; `backup` can save it.
     `cache` is the memory budget, such as `"64MiB"`. `timeout` is how many seconds a write waits for
     another process. `tz` and `ids` are fixed in a new database, and checked in an old one.
     """

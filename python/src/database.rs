@@ -103,6 +103,10 @@ impl Source {
         self.change_database(py, |db| Ok(db.flush()?))
     }
 
+    fn release_memory(&self, py: Python<'_>) -> Outcome<()> {
+        self.change_database(py, |db| Ok(db.release_memory()?))
+    }
+
     fn compact(&self, py: Python<'_>) -> Outcome<()> {
         self.change_database(py, |db| Ok(db.compact(drop)?))
     }

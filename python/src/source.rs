@@ -75,6 +75,11 @@ impl Connection {
             match found {
                 None => return Err(misuse("the database is closed")),
                 Some(open) if open.process.is_current() => return Ok(open),
+                Some(_) if self.opening.is_in_memory() => {
+                    return Err(misuse(
+                        "a database in memory belongs to the process that opened it",
+                    ));
+                }
                 Some(_) => {
                     let mut anew = self.connect(py)?;
                     let mut open = self.open.lock();

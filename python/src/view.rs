@@ -301,7 +301,7 @@ impl View {
     /// An expression's result as a file of `roaring32`, `roaring64` or `redis`.
     #[pyo3(signature = (expr, format="roaring32"))]
     fn export(&self, py: Python<'_>, expr: Expression, format: &str) -> Outcome<Py<PyBytes>> {
-        let (format, mut file) = (file_format(format)?, Bounded(Vec::new()));
+        let (format, mut file) = (format.parse::<Format>()?, Bounded(Vec::new()));
         self.read(py, |view| view.export(expr.0, format, &mut file))?;
         Ok(PyBytes::new(py, &file.0).unbind())
     }
@@ -594,15 +594,6 @@ fn value_columns(offsets: Vec<u64>, values: Vec<i64>) -> Columns {
         ("offset", Array::of(UInt64Array::from(offsets))),
         ("value", Array::of(Int64Array::from(values))),
     ]
-}
-
-pub fn file_format(name: &str) -> Outcome<Format> {
-    match name {
-        "roaring32" => Ok(Format::Roaring32),
-        "roaring64" => Ok(Format::Roaring64),
-        "redis" => Ok(Format::Redis),
-        _ => Err(invalid("the format is roaring32, roaring64 or redis")),
-    }
 }
 
 /// The text that names exactly this key in an expression.

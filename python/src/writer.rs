@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow_array::{BooleanArray, UInt64Array};
 use bitshelf::{Field, Overflow, Space, Transaction};
 use bitshelf_analytics::{self as analytics, Error, Result};
-use bitshelf_binding::{Details, Keywords, keep};
+use bitshelf_binding::{Details, Keywords, keep, keys};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -16,7 +16,7 @@ use crate::arrays::Array;
 use crate::errors::{self, Outcome, invalid};
 use crate::reports::{columns, table};
 use crate::source::{Pace, Source};
-use crate::view::{View, file_format, narrow};
+use crate::view::{View, narrow};
 
 /// The calls that write. On a database each is atomic, and durable when it returns. Offsets and ids
 /// in bulk may be NumPy or Arrow arrays, pandas or Polars series, or any iterable.
@@ -32,6 +32,21 @@ impl Writer {
         work: impl FnOnce(&mut Transaction) -> Result<T> + Send,
     ) -> Outcome<T> {
         self.source.get().write(py, Pace::Long, work)
+    }
+
+    /// [`write`](Self::write), for work that forgets or joins these ids.
+    fn write_for<T: Send>(
+        &self,
+        py: Python<'_>,
+        ids: &[impl AsRef<[u8]> + Sync],
+        work: impl FnOnce(&mut Transaction) -> Result<T> + Send,
+    ) -> Outcome<T> {
+        match self.source.get() {
+            source if source.is_database() => {
+                source.change_database(py, |db| db.transaction_for(ids, work))
+            }
+            _ => self.write(py, work),
+        }
     }
 
     #[inline]
@@ -132,7 +147,7 @@ impl Writer {
     /// 3
     #[pyo3(signature = (key, file, format="roaring32"))]
     fn load(&self, py: Python<'_>, key: Name, file: &[u8], format: &str) -> Outcome<u64> {
-        let format = file_format(format)?;
+        let format = format.parse::<bitshelf::Format>()?;
         self.write(py, |tx| Ok(tx.load(key.0, format, file)?))
     }
 
@@ -166,8 +181,7 @@ impl Writer {
                 Some(Expiry::At(time)) => Some(time),
                 None => None,
             };
-            let exists = tx.expire_at(&key.0, time)?;
-            analytics::note_expiry(tx, &key.0).map(|()| exists)
+            keys::expire_at(tx, &key.0, time)
         })
     }
 
@@ -220,7 +234,9 @@ impl Writer {
             return Err(invalid("there must be as many anonymous ids as users"));
         }
         let pairs = Vec::from_iter(anonymous_ids.into_iter().zip(users));
-        self.write(py, |tx| Ok(analytics::alias(tx, &pairs)?.joined))
+        self.write_for(py, &analytics::ids_to_alias(&pairs), |tx| {
+            Ok(analytics::alias(tx, &pairs)?.joined)
+        })
     }
 
     /// Erases users from every key of ids, and returns how many were known. Called on a database,
@@ -231,10 +247,8 @@ impl Writer {
     /// (3, 1)
     #[pyo3(signature = (ids, *, without_trace=false))]
     fn forget(&self, py: Python<'_>, ids: Ids, without_trace: bool) -> Outcome<u64> {
-        let forgotten = self.write(py, |tx| match without_trace {
-            true => analytics::forget_without_trace(tx, ids.each()),
-            false => analytics::forget(tx, ids.each()),
-        })?;
+        let ids = ids.each();
+        let forgotten = self.write_for(py, &ids, |tx| keys::forget(tx, &ids, without_trace))?;
         if self.source.get().is_database() {
             self.source
                 .get()

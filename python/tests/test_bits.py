@@ -177,7 +177,7 @@ def test_ids_and_raw_offsets_never_mix(db: Database) -> None:
             call()
     with pytest.warns(UserWarning, match="such as raw"):
         db.forget(["ada"])
-    db.declare("raw")
+    db.declare("raw", ids="mapped")
     assert db.count("raw") == 0
 
 

@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -230,3 +231,16 @@ def test_ctrl_c_spares_a_snapshot_but_not_a_half_done_write(db: Database) -> Non
         with interrupted():
             tx.store("slow", ENDLESS)
     assert db.keys().to_list() == ["wide"]
+
+
+def test_a_database_in_memory_is_new_each_time_and_stays_in_its_process(tmp_path: Path) -> None:
+    with bitshelf.open(":memory:") as db, bitshelf.open(":memory:") as other:
+        db.set(b"a*\xff", 7)
+        db.release_memory()
+        assert (db.count(bitshelf.key(b"a*\xff")), len(other.keys())) == (1, 0)
+        assert len(db.keys(bitshelf.escape(b"a*") + b"?")) == 1
+        with pytest.raises(bitshelf.MisuseError, match="in memory"):
+            pickle.dumps(db)
+        db.backup(tmp_path / "saved.db")
+    with bitshelf.open(tmp_path / "saved.db") as saved:
+        assert saved.get(b"a*\xff", 7)

@@ -44,8 +44,8 @@ impl Survey {
         for event in keys::events(source)? {
             let history = History::load(source, &event)?;
             let holds_users = match kind {
-                IdMode::Mapped => history.uses_ids() && !history.is_mixed(),
-                IdMode::Direct => is_fixed && history.span().is_some() && !history.uses_ids(),
+                IdMode::Mapped => history.is_mapped() && !history.is_mixed(),
+                IdMode::Direct => is_fixed && history.span().is_some() && !history.is_mapped(),
             };
             survey.events.extend(holds_users.then_some(event));
         }

@@ -17,7 +17,7 @@ impl Reports<'_> {
     /// The id map that was given, unless the events take their ids from the database's dictionary.
     pub(super) fn id_map_for(&self, events: &[&Selection]) -> Result<Option<&IdMap>> {
         match &self.id_map {
-            Some(map) if events.iter().any(|events| events.uses_ids()) => {
+            Some(map) if events.iter().any(|events| events.is_mapped()) => {
                 Err(Error::Mismatch(format!(
                     "these events hold mapped ids, which the offsets in {} are not",
                     map.0

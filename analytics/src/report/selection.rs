@@ -56,8 +56,8 @@ impl Selection {
         self.shards.get(shard).unwrap_or(&NO_EVENTS)
     }
 
-    pub fn uses_ids(&self) -> bool {
-        self.histories().any(History::uses_ids)
+    pub fn is_mapped(&self) -> bool {
+        self.histories().any(History::is_mapped)
     }
 }
 
@@ -65,7 +65,7 @@ impl Selection {
 pub(super) fn check_compatible(selections: &[&Selection]) -> Result<()> {
     let histories = selections.iter().flat_map(|events| events.histories());
     let with_data = histories.filter(|history| history.span().is_some());
-    let with_ids = |wanted| with_data.clone().find(|event| event.uses_ids() == wanted);
+    let with_ids = |wanted| with_data.clone().find(|event| event.is_mapped() == wanted);
     if let (Some(mapped), Some(raw)) = (with_ids(true), with_ids(false)) {
         return Err(mixed(&mapped.event, &raw.event));
     }

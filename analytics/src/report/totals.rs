@@ -110,7 +110,7 @@ impl Reports<'_> {
         let offsets: Vec<u64> = rows.iter().map(|(offset, _)| *offset).collect();
         let ids = match self.id_map_for(&[&events])? {
             Some(map) => map.ids_of(self.view, &offsets)?,
-            None if events.uses_ids() => self.view.ids_of(&offsets)?,
+            None if events.is_mapped() => self.view.ids_of(&offsets)?,
             None => vec![None; rows.len()],
         };
         let named = |((offset, total), id): ((u64, i64), Option<Vec<u8>>)| {

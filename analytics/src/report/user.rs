@@ -116,7 +116,7 @@ impl Reports<'_> {
     fn locate(&self, events: &Selection, user: &[u8]) -> Result<Option<(Part, u64)>> {
         let offset = match self.id_map_for(&[events])? {
             Some(map) => map.offset_of(self.view, user)?,
-            None if events.uses_ids() => self.view.offset_of(user)?,
+            None if events.is_mapped() => self.view.offset_of(user)?,
             None => id::direct(user).ok(),
         };
         for part in self.parts(&[events])? {

@@ -117,7 +117,7 @@ impl Reports<'_> {
         let parts = self.parts(of)?.into_iter().map(with_set);
         Ok(Users {
             parts: parts.collect::<Result<_>>()?,
-            mapped: of.iter().any(|events| events.uses_ids()),
+            mapped: of.iter().any(|events| events.is_mapped()),
             shards: self.shards,
             id_map: self.id_map_for(of)?.cloned(),
         })

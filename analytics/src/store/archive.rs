@@ -17,7 +17,8 @@ const TOTALS: [Period; 2] = [Period::Month, Period::WEEK];
 pub(crate) struct Archive {
     pub merged: Option<Span>,
     pub totals: Option<Span>,
-    pub uses_ids: bool,
+    #[serde(rename = "uses_ids")]
+    pub is_mapped: bool,
 }
 
 /// A day on its way into the archive.
@@ -54,7 +55,7 @@ impl Archive {
     pub fn widen_by(&mut self, other: &Archive) {
         widen(&mut self.merged, other.merged);
         widen(&mut self.totals, other.totals);
-        self.uses_ids |= other.uses_ids;
+        self.is_mapped |= other.is_mapped;
     }
 
     /// Adds the users and the summaries of some days. The caller deletes their keys.

@@ -16,6 +16,7 @@ use crate::Result;
 pub const KEPT_LOADS: u64 = 30;
 const SETTLED: u64 = 0;
 
+/// Stored names call a contribution by its former name.
 fn prefix(load: u64) -> String {
     format!("claim:{load:010}:")
 }

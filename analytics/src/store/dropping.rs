@@ -51,7 +51,7 @@ impl History {
             });
         }
         let (archive, totals) = (&mut self.record.archive, self.record.policy.totals);
-        archive.uses_ids |= old.iter().any(|day| day.info.is_mapped());
+        archive.is_mapped |= old.iter().any(|day| day.info.is_mapped());
         archive.absorb(tx, (&event, kept.as_ref()), &dropping, totals)?;
         shares::delete_of(
             tx,

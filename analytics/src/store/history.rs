@@ -115,16 +115,16 @@ impl History {
             .reduce(Span::hull)
     }
 
-    pub fn uses_ids(&self) -> bool {
-        self.record.archive.uses_ids || self.days.iter().any(|day| day.info.is_mapped())
+    pub fn is_mapped(&self) -> bool {
+        self.record.archive.is_mapped || self.days.iter().any(|day| day.info.is_mapped())
     }
 
     /// Whether some of its days hold mapped ids and others do not, so that they cannot be merged.
     pub fn is_mixed(&self) -> bool {
         let archive = &self.record.archive;
         let days = self.days_with_users().map(|day| day.info.is_mapped());
-        let mut kinds = days.chain(archive.span().map(|_| archive.uses_ids));
-        self.uses_ids() && kinds.any(|uses_ids| !uses_ids)
+        let mut kinds = days.chain(archive.span().map(|_| archive.is_mapped));
+        self.is_mapped() && kinds.any(|is_mapped| !is_mapped)
     }
 
     /// The day keys in `span`, or an error if some of its days were dropped.

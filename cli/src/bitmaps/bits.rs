@@ -1,5 +1,7 @@
 //! Commands that read and write single bits and ranges.
 
+use std::io::{self, BufWriter, Seek, Write};
+
 use anyhow::{Result, ensure};
 use bitshelf::{Expr, Key, Space, Transaction, View};
 
@@ -66,6 +68,9 @@ pub struct Change {
     /// Take users' own ids in place of offsets; on standard input, one a line
     #[arg(long)]
     ids: bool,
+    /// Print the offsets that were clear, one a line, in place of their number
+    #[arg(long, conflicts_with = "ids")]
+    new: bool,
 }
 
 #[derive(clap::Args)]
@@ -103,10 +108,15 @@ impl Clear {
 impl Command {
     pub fn run(self, database: &Database) -> Result<()> {
         match self {
-            Self::Set(Change { target, ids: false }) => target.add(database, set),
-            Self::Set(Change { target, ids: true }) => {
-                target.apply(&database.for_many_ids(), set_ids)
-            }
+            Self::Set(Change {
+                target, new: true, ..
+            }) => target.print_new(database),
+            Self::Set(Change {
+                target, ids: false, ..
+            }) => target.add(database, set),
+            Self::Set(Change {
+                target, ids: true, ..
+            }) => target.apply(&database.for_many_ids(), set_ids),
             Self::Clear(clear) => clear.run(database),
             Self::Flip(target) => target.add(database, flip),
             Self::Get { key, offset, ids } => {
@@ -118,6 +128,25 @@ impl Command {
 }
 
 impl Target {
+    fn print_new(self, database: &Database) -> Result<()> {
+        let mut input = Input::new(&self.items)?;
+        // An offset is printed only once it is durable. Until then, a long list waits in a temporary
+        // file that has no name.
+        let mut waiting = BufWriter::new(tempfile::spooled_tempfile(1 << 20));
+        database.transaction(|tx| {
+            while let Some(Bits { offsets, ranges }) = input.next_batch()? {
+                ensure!(ranges.is_empty(), "--new takes offsets, not ranges");
+                let each = offsets.iter().zip(tx.set_each(&self.key, &offsets)?);
+                (each.filter(|(_, is_new)| *is_new))
+                    .try_for_each(|(it, _)| writeln!(waiting, "{it}"))?;
+            }
+            Ok(waiting.rewind()?)
+        })?;
+        let mut out = output::stdout();
+        io::copy(waiting.get_mut(), &mut out)?;
+        Ok(out.flush()?)
+    }
+
     /// Like [`apply`](Self::apply), for a change that can set bits.
     fn add(
         self,

@@ -78,7 +78,8 @@ pub fn forget(database: &Database, arguments: &[String], keeps_nothing: bool) ->
     // A mistyped path must not pass for a database in which nobody was known.
     database.open_read_only()?;
     let forgotten = database.write(|db| {
-        let forgotten = db.transaction(|tx| {
+        let first = input.peek().map_or(Vec::new(), |ids: &Ids| ids.0.clone());
+        let forgotten = db.transaction_for(&first, |tx| {
             let (before, mut failure) = (db.snapshot()?, None);
             let mut next_batch = move || {
                 let batch = input.next_batch()?;

@@ -158,6 +158,11 @@ impl<B: Batch> Input<B> {
         })
     }
 
+    /// The first batch, until it is taken.
+    pub fn peek(&self) -> Option<&B> {
+        self.ready.as_ref()
+    }
+
     pub fn next_batch(&mut self) -> Result<Option<B>> {
         if self.ready.is_none()
             && let Some(stdin) = self.stdin.as_mut().filter(|stdin| !stdin.ended)

@@ -68,6 +68,14 @@ fn offsets_are_cleared_in_many_keys() {
 }
 
 #[test]
+fn new_bits_are_listed() {
+    assert_eq!(photos().words("set tag:dog 9 4 1 9 --new"), "9 1");
+    let shell = Shell::new();
+    assert_eq!(shell.ok("--db :memory: set a 1 --new"), "1");
+    assert!(!shell.path(":memory:").exists());
+}
+
+#[test]
 fn every_command_knows_sequences() {
     let shell = Shell::new();
     for key in ["d1", "d2", "d3", "d10", "d{1..2}"] {

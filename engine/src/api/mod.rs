@@ -14,6 +14,7 @@ mod rows;
 mod salvage;
 mod shortcuts;
 mod stats;
+mod survey;
 mod values;
 mod verify;
 mod write;

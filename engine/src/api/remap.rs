@@ -1,6 +1,9 @@
 //! One pass over all keys that moves or removes some users' data. Erasing users and joining them
 //! are both made of it.
 
+use std::sync::Arc;
+
+use super::survey::FEW_USERS;
 use crate::apply::{Mapping, Op};
 use crate::bitmap::entry::Entry;
 use crate::bitmap::page::Change;
@@ -10,6 +13,7 @@ use crate::{Error, Expr, IdMode, Key, Result, Space, Transaction};
 /// would keep in memory what the transaction has since staged.
 const KEYS_PER_STEP: usize = 256;
 const MAX_NAMED_KEYS: usize = 20;
+const MAX_CHANGED_KEYS: usize = 10_000;
 
 /// What [`Transaction::remap`] does with some users.
 #[derive(Clone, Debug)]
@@ -35,6 +39,7 @@ pub struct Remapped {
     pub undeclared_keys: u64,
     /// The first 20 of those.
     pub first_undeclared: Vec<Key>,
+    pub(super) changed: Vec<Key>,
 }
 
 impl Transaction<'_> {
@@ -90,42 +95,50 @@ impl Transaction<'_> {
 
     /// Applies each mapping to the keys of its kind of ids, and then deletes its sources.
     pub(super) fn remap_all(&mut self, mappings: &[(IdMode, Mapping<'_>)]) -> Result<Remapped> {
-        for (_, Mapping { sources, .. }) in mappings {
+        let mut few = Vec::new();
+        for (mode, Mapping { sources, .. }) in mappings {
             // Storing folds the pending flips in, which every key's walk would otherwise do again.
             if self.entry(sources)?.is_some() {
                 self.store_in(sources, sources.into())?;
             }
+            let are_few = self.count(sources)? <= FEW_USERS as u64;
+            few.push((
+                *mode,
+                are_few.then(|| self.iter(sources)?.collect()).transpose()?,
+            ));
         }
-        let (mut done, mut next) = (Remapped::default(), Key::before_all());
-        loop {
-            let mut listing = self.all_entries();
-            listing.restart_at(next);
-            let entries: Vec<_> = listing.take(KEYS_PER_STEP).collect::<Result<_>>()?;
-            let Some(last) = entries.last() else { break };
-            next = last.key.successor();
-            self.check_cancelled()?;
-            for entry in entries.iter().filter(|it| it.key.space() != Space::ENGINE) {
-                let Some(per_user) = entry.per_user else {
-                    done.note_undeclared(entry);
-                    continue;
-                };
-                let Some((_, mapping)) = mappings.iter().find(|(ids, _)| *ids == per_user.ids())
-                else {
-                    continue;
-                };
-                if !self.remap_key(entry, per_user.bits(), mapping)? {
-                    continue;
-                }
-                done.changed_keys += 1;
-                let is_emptied = self
+        let visit = |tx: &mut Self, entry: &Arc<Entry>, done: &mut Remapped| -> Result<()> {
+            let Some(per_user) = entry.per_user else {
+                done.note_undeclared(entry);
+                return Ok(());
+            };
+            let Some(index) = mappings.iter().position(|(ids, _)| *ids == per_user.ids()) else {
+                return Ok(());
+            };
+            let may_hold = |offsets: &Vec<u64>| tx.may_hold(entry, offsets);
+            if few[index].1.as_ref().map_or(Ok(true), may_hold)?
+                && tx.remap_key(entry, per_user.bits(), &mappings[index].1)?
+            {
+                done.note_changed(&entry.key);
+                let is_emptied = tx
                     .state
                     .entry(&entry.key)?
                     .is_some_and(|it| it.count() == 0);
                 if is_emptied && per_user.bits() == 1 {
                     done.deleted_keys += 1;
-                    self.run(&entry.key, Op::Delete)?;
+                    tx.run(&entry.key, Op::Delete)?;
                 }
             }
+            Ok(())
+        };
+        let mut done = Remapped::default();
+        if let Some((keys, others)) = self.surveyed_keys(&few)? {
+            done = others;
+            for key in keys.iter().filter(|key| key.space() != Space::ENGINE) {
+                (self.state.entry(key)?).map_or(Ok(()), |entry| visit(self, &entry, &mut done))?;
+            }
+        } else {
+            self.each_entry(|tx, entry| visit(tx, entry, &mut done))?;
         }
         for (_, mapping) in mappings {
             self.run(&mapping.sources, Op::Delete)?;
@@ -133,10 +146,31 @@ impl Transaction<'_> {
         Ok(done)
     }
 
+    /// Shows `visit` every entry but the engine's own, expired or not. It may change them.
+    fn each_entry(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, &Arc<Entry>) -> Result<()>,
+    ) -> Result<()> {
+        let mut next = Key::before_all();
+        loop {
+            let mut listing = self.all_entries();
+            listing.restart_at(next);
+            let entries: Vec<_> = listing.take(KEYS_PER_STEP).collect::<Result<_>>()?;
+            let Some(last) = entries.last() else {
+                return Ok(());
+            };
+            next = last.key.successor();
+            self.check_cancelled()?;
+            for entry in entries.iter().filter(|it| it.key.space() != Space::ENGINE) {
+                visit(self, entry)?;
+            }
+        }
+    }
+
     /// Returns whether the key changed.
     pub(super) fn remap_key(
         &mut self,
-        entry: &std::sync::Arc<Entry>,
+        entry: &Arc<Entry>,
         bits: u32,
         mapping: &Mapping<'_>,
     ) -> Result<bool> {
@@ -148,8 +182,26 @@ impl Transaction<'_> {
 }
 
 impl Remapped {
-    fn note_undeclared(&mut self, entry: &Entry) {
-        if entry.count() > 0 && entry.key.space() != Space::BOOKKEEPING {
+    /// All keys that changed, unless they are over 10,000.
+    pub fn changed(&self) -> Option<&[Key]> {
+        Some(&self.changed[..]).filter(|keys| keys.len() as u64 == self.changed_keys)
+    }
+
+    fn note_changed(&mut self, key: &Key) {
+        self.changed_keys += 1;
+        if self.changed.len() < MAX_CHANGED_KEYS {
+            self.changed.push(key.clone());
+        }
+    }
+
+    /// Whether the key is one that a pass has to name as undeclared.
+    pub(super) fn names(entry: &Entry) -> bool {
+        let is_own = [Space::BOOKKEEPING, Space::ENGINE].contains(&entry.key.space());
+        entry.per_user.is_none() && entry.count() > 0 && !is_own
+    }
+
+    pub(super) fn note_undeclared(&mut self, entry: &Entry) {
+        if Self::names(entry) {
             self.undeclared_keys += 1;
             if self.first_undeclared.len() < MAX_NAMED_KEYS {
                 self.first_undeclared.push(entry.key.clone());

@@ -50,6 +50,7 @@ pub struct Transaction<'db> {
     /// Looked up by the first write, and again after the dictionary changes. The inner `None` says
     /// that there is no dictionary.
     pub(crate) dictionary: Option<Option<DictionarySummary>>,
+    pub(crate) survey: Option<Box<Survey>>,
     record: Vec<u8>,
     /// Whether there is anything to commit.
     changed: bool,
@@ -64,6 +65,16 @@ pub struct Transaction<'db> {
     head: Head,
     /// Keeps the database open. It is dropped last, since closing waits for the head.
     handle: Option<Cow<'db, Arc<Handle>>>,
+}
+
+/// Which keys held some users shortly before a transaction began. See [`Db::transaction_for`](crate::Db::transaction_for).
+pub struct Survey {
+    pub view: View,
+    /// The users' offsets, ascending, for each [`IdMode`](crate::IdMode).
+    pub offsets: [Vec<u64>; 2],
+    pub keys: Vec<Key>,
+    pub undeclared_keys: u64,
+    pub first_undeclared: Vec<Key>,
 }
 
 /// What the checks of a write need to know of the id dictionary.
@@ -100,6 +111,7 @@ impl<'db> Transaction<'db> {
             clock: writer.clock.read(&view.state.notes.clock, view.now),
             editor: Editor::new(view, Some(files.clone())),
             dictionary: None,
+            survey: None,
             record: Vec::new(),
             changed: false,
             failure: None,
@@ -128,6 +140,7 @@ impl<'db> Transaction<'db> {
         let Self {
             editor,
             dictionary,
+            survey,
             record,
             changed,
             clock,
@@ -142,6 +155,7 @@ impl<'db> Transaction<'db> {
         Transaction {
             editor,
             dictionary,
+            survey,
             record,
             changed,
             clock,

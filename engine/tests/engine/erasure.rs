@@ -232,3 +232,59 @@ fn a_running_program_purges_within_the_hour_across_a_restart() -> Result<()> {
     assert!(!is_stored());
     Ok(())
 }
+
+/// Writes slip in between the survey and the transaction, since another transaction is open meanwhile.
+#[test]
+fn a_survey_misses_no_key_that_is_written_after_it() -> Result<()> {
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    /// Tells when the survey has its snapshot, which is before it reads the ids.
+    struct Watched<'a>(&'a AtomicBool);
+    impl AsRef<[u8]> for Watched<'_> {
+        fn as_ref(&self) -> &[u8] {
+            self.0.store(true, SeqCst);
+            b"ada"
+        }
+    }
+
+    for is_checkpointed in [false, true] {
+        let db = bitshelf::Db::open_in_memory()?;
+        db.transaction(|tx| {
+            (0..3000).try_for_each(|n| tx.set_ids(format!("k{n:04}"), &["bo"]).map(drop))?;
+            tx.join_ids(&[("phone", "ada")])?;
+            tx.set_ids("k0007", &["ada"])?;
+            tx.set_ids("moved", &["ada"])?;
+            tx.set_many("later", &[0, 1])?;
+            tx.set("seats", 0)
+        })?;
+        db.checkpoint()?;
+        let (mut tx, has_snapshot) = (db.begin()?, AtomicBool::new(false));
+        let forgotten = std::thread::scope(|scope| {
+            let forget =
+                || db.transaction_for(&[Watched(&has_snapshot)], |tx| tx.forget_many(["ada"]));
+            let eraser = scope.spawn(forget);
+            while !has_snapshot.load(SeqCst) {
+                std::thread::yield_now();
+            }
+            tx.set_ids("k2500", &["ada"])?;
+            tx.rename("moved", "k1000x")?;
+            tx.declare("later", PerUser::bit(IdMode::Mapped))?;
+            tx.set("tables", 0)?;
+            if is_checkpointed {
+                // A transaction that moves users commits by writing a checkpoint.
+                tx.set_ids("k0001", &["tablet"])?;
+                tx.join_ids(&[("tablet", "bo")])?;
+            }
+            tx.commit()?;
+            eraser.join().unwrap()
+        })?;
+        let changed = ["k0007", "k1000x", "k2500", "later"].map(Key::new);
+        assert_eq!(forgotten.keys.changed(), Some(&changed[..]));
+        assert_eq!(forgotten.keys.undeclared_keys, 2);
+        assert_eq!(
+            forgotten.keys.first_undeclared,
+            ["seats", "tables"].map(Key::new)
+        );
+    }
+    Ok(())
+}

@@ -95,7 +95,9 @@ impl MigrationToRedis {
         let space = Space(space.ok_or(Error::NoSuchDatabase(number))?);
         let is_other = |&n: &u8| n != space.0 && view.keys(Space(n), "*").next().is_some();
         self.report.other_databases = (0..DATABASES).filter(is_other).collect();
-        let mut listing = view.keys(space, &self.glob).peekable();
+        let mut listing = view
+            .keys_matching(space, bitshelf::Glob::new(&self.glob))
+            .peekable();
         while listing.peek().is_some() {
             let keys = listing.by_ref().take(KEYS_AT_A_TIME);
             (self.copy(&view, space, keys.collect::<Result<_, _>>()?)).map_err(of_target)?;

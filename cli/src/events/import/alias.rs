@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use anyhow::{Result, bail};
 use bitshelf::Transaction;
-use bitshelf_analytics::{alias, grouped};
+use bitshelf_analytics::{alias, grouped, ids_to_alias};
 
 use crate::database::Database;
 use crate::events::wrong_usage;
@@ -38,7 +38,12 @@ impl Alias {
     pub fn run(self, database: &Database) -> Result<()> {
         let (database, memory) = database.share_memory();
         let [joined, shared] = match (self.anonymous_id.as_str(), &self.user) {
-            (id, Some(user)) => database.transaction(|tx| join(tx, &[(id, user)], [0; 2]))?,
+            (id, Some(user)) => {
+                let pair = [(id, user)];
+                database.write(|db| {
+                    db.transaction_for(&ids_to_alias(&pair), |tx| join(tx, &pair, [0; 2]))
+                })?
+            }
             ("-", None) => database.transaction(|tx| join_lines(tx, memory))?,
             _ => wrong_usage("give an anonymous id and a user, or - for pairs on standard input"),
         };

@@ -73,6 +73,23 @@ pub(super) fn summary(view: &View) -> Result<Option<DictionarySummary>> {
     }))
 }
 
+/// The offsets of these users and of their aliases, ascending, for each [`IdMode`](crate::IdMode).
+pub(super) fn all_offsets_of(view: &View, ids: &[impl AsRef<[u8]>]) -> Result<[Vec<u64>; 2]> {
+    let known = Vec::from_iter(view.offsets_of(ids)?.into_iter().flatten());
+    let (users, mut mapped) = (sorted::distinct(&known), known.clone());
+    if view.get_many(key(join::LINKED), &users)?.contains(&true) {
+        let mut links = view.iter(key(join::LINKS))?;
+        while let Some(links) = links.next_batch()? {
+            let own = links
+                .iter()
+                .filter(|link| users.binary_search(&(*link & index::LOW)).is_ok());
+            mapped.extend(own.map(|link| link >> 32));
+        }
+    }
+    let direct = Vec::from_iter(ids.iter().filter_map(|id| id::direct_offset(id.as_ref())));
+    Ok([mapped, direct].map(|offsets| sorted::distinct(&offsets).into_owned()))
+}
+
 /// The first of `offsets` whose id has been forgotten.
 pub(super) fn first_forgotten(
     view: &View,

@@ -36,3 +36,19 @@ pub enum Format {
 
 /// Files are read and written this much at a time.
 const BUFFER_BYTES: usize = 64 << 10;
+
+/// Reads `roaring32`, `roaring64` or `redis`.
+impl std::str::FromStr for Format {
+    type Err = crate::Error;
+
+    fn from_str(name: &str) -> crate::Result<Self> {
+        match name {
+            "roaring32" => Ok(Self::Roaring32),
+            "roaring64" => Ok(Self::Roaring64),
+            "redis" => Ok(Self::Redis),
+            _ => Err(crate::Error::invalid(
+                "the format is roaring32, roaring64 or redis",
+            )),
+        }
+    }
+}
