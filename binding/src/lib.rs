@@ -26,6 +26,6 @@ pub use keywords::Keywords;
 pub use members::Members;
 #[cfg(feature = "analytics")]
 pub use merge::merge;
-pub use open::Opening;
+pub use open::{Opening, close};
 #[cfg(feature = "analytics")]
 pub use report::question;

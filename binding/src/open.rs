@@ -99,3 +99,18 @@ pub(crate) fn setup(keywords: &mut Keywords) -> Result<Setup> {
         ids: keywords.one("ids")?,
     })
 }
+
+/// Closes a database. If a user was forgotten, it first removes their bytes from the files, since a
+/// program that ends now may not run again for a long time.
+pub fn close(db: Db) -> Result<()> {
+    let purged = match db.owes_purge() {
+        Ok(true) if !db.is_in_memory() => db.purge(),
+        _ => Ok(()),
+    };
+    db.close()?;
+    match purged {
+        // The process that writes has the purge to do.
+        Err(bitshelf::Error::ReadOnly | bitshelf::Error::Busy { .. }) => Ok(()),
+        purged => Ok(purged?),
+    }
+}

@@ -201,7 +201,7 @@ pub unsafe extern "C" fn bitshelf_commit(transaction: *mut bitshelf) -> bitshelf
 pub unsafe extern "C" fn bitshelf_close(handle: *mut bitshelf) -> bitshelf_status {
     call(
         || match (!handle.is_null()).then(|| Box::from_raw(handle).role) {
-            Some(Role::Database(db, _)) => Ok(db.close()?),
+            Some(Role::Database(db, _)) => Ok(bitshelf_binding::close(db)?),
             _ => Ok(()),
         },
     )

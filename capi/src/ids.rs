@@ -111,7 +111,7 @@ pub unsafe extern "C" fn bitshelf_declare(
     })
 }
 
-/// Erases users from every key of ids. Within the hour, nothing of them is left in the files either.
+/// Erases users from every key of ids. Their bytes leave the files within the hour, or on closing.
 /// With analytics, a salted hash of each id keeps imports and merges from bringing the user back.
 /// `known` is how many of the ids were known. `undeclared` is how many keys were left as they are,
 /// since they are not declared to hold users; if some do, declare them and forget again.

@@ -286,7 +286,7 @@ impl Source {
         }
         let open = self.connection.open.lock().take();
         long(py, || match open {
-            Some(open) => Ok(Db::clone(&open.db).close()?),
+            Some(open) => bitshelf_binding::close(Db::clone(&open.db)),
             None => Ok(()),
         })
     }

@@ -240,7 +240,7 @@ impl Writer {
     }
 
     /// Erases users from every key of ids, and returns how many were known. Called on a database,
-    /// it also leaves nothing of them in its files; after a transaction that takes up to an hour.
+    /// it also leaves nothing of them in its files; after a transaction, within the hour or on closing.
     /// A salted hash of each id keeps imports from bringing the user back, unless `without_trace`.
     ///
     /// >>> db.delete("login:2025-01-01", "login:2025-01-02", "score"), db.forget(["ada"])

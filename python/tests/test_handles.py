@@ -244,3 +244,15 @@ def test_a_database_in_memory_is_new_each_time_and_stays_in_its_process(tmp_path
         db.backup(tmp_path / "saved.db")
     with bitshelf.open(tmp_path / "saved.db") as saved:
         assert saved.get(b"a*\xff", 7)
+
+
+def test_closing_leaves_a_forgotten_user_in_no_file(tmp_path: Path) -> None:
+    def is_stored() -> bool:
+        return any(b"quirinus" in file.read_bytes() for file in (tmp_path / "db").iterdir())
+
+    with bitshelf.open(tmp_path / "db") as db:
+        db.set_ids("email:quirinus", ["quirinus"])
+        with db.transaction() as tx:
+            tx.forget(["quirinus"])
+        assert is_stored()
+    assert not is_stored()

@@ -8,9 +8,9 @@ from ctypes import byref, c_bool, c_char_p, c_int64, c_size_t, c_uint64, c_void_
 from pathlib import Path
 
 import pytest
+from support import ROOT
 
 import bitshelf
-from support import ROOT
 
 PARAGRAPHS = (ROOT / "cli/tests/refusals.txt").read_text().split("\n\n")[1:]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
