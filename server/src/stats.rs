@@ -24,6 +24,8 @@ pub struct Stats {
     pub unsupported: Tally,
     /// The count of all calls at each of the last ticks, oldest first.
     samples: Mutex<VecDeque<(Instant, u64)>>,
+    /// The database's count of expired keys at the last reset.
+    pub expired_before: AtomicU64,
 }
 
 #[derive(Default)]
@@ -57,6 +59,7 @@ impl Default for Stats {
             errors: Tally::default(),
             unsupported: Tally::default(),
             samples: Mutex::default(),
+            expired_before: AtomicU64::new(0),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `INFO`: Redis's field names where bitshelf has the same figure, and no field that it lacks.
 
 use std::fmt::{Display, Write};
+use std::sync::atomic::Ordering::Relaxed;
 
 use bitshelf::{Space, View};
 
@@ -142,6 +143,9 @@ fn stats(text: &mut Text, server: &Shared, _: &View) -> Outcome {
     for (name, counter) in server.stats.named_totals() {
         text.field(name, counter.get());
     }
+    let expired = server.db().stats()?.expired_keys;
+    let before = server.stats.expired_before.load(Relaxed);
+    text.field("expired_keys", expired.saturating_sub(before));
     text.field("evicted_keys", 0);
     Ok(())
 }

@@ -105,7 +105,12 @@ pub fn set(session: &mut Session, args: Args) -> Outcome {
 }
 
 pub fn resetstat(session: &mut Session, _: Args) -> Outcome {
-    session.server.stats.reset();
+    let (stats, expired) = (
+        &session.server.stats,
+        session.server.db().stats()?.expired_keys,
+    );
+    stats.reset();
+    stats.expired_before.store(expired, Relaxed);
     session.reply.ok();
     Ok(())
 }

@@ -112,3 +112,13 @@ fn the_memory_and_the_time_of_the_process_are_reported() {
     let cores = std::thread::available_parallelism().unwrap().get() as f64;
     assert!(spent <= start.elapsed().as_secs_f64() * cores * 2.0 + 0.05);
 }
+
+#[test]
+fn expired_keys_are_counted_once_they_are_dropped() {
+    let shelf = Shelf::start();
+    let mut client = shelf.client();
+    client.check("SET a 1 PX 1 => +OK\nSET b 1 PX 1 => +OK\nSET c 1 EX 9999 => +OK\nSAVE => +OK");
+    eventually(|| client.info("expired_keys") == "2");
+    client.check("CONFIG RESETSTAT => +OK");
+    assert_eq!(client.info("expired_keys"), "0");
+}
