@@ -250,3 +250,35 @@ fn a_promoted_standby_has_every_write_that_wait_confirmed() {
     shell.fails(&follow(0, &primary), 1, "move its folder aside");
     shell.ok("--db 6 verify");
 }
+
+#[test]
+fn a_standby_that_stops_has_purged_a_forgotten_user() {
+    let shell = Shell::new();
+    let is_in_a_file = || {
+        let files = std::fs::read_dir(shell.path("standby")).unwrap();
+        let mut contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap());
+        contents.any(|bytes| bytes.windows(9).any(|window| window == b"zeb77@x.y"))
+    };
+    let primary = Served::start(shell.command("serve"));
+    let follow = format!("--db standby serve --follow redis://{}", primary.address);
+    let mut standby = Served::start(shell.command(&follow));
+    // The first purge is made at once, and the second would wait a quarter of an hour.
+    for user in ["first", "zeb77@x.y"] {
+        for request in [
+            format!("SHELF.TRACK buy {user}"),
+            format!("SHELF.FORGET {user}"),
+        ] {
+            let mut client = primary.client();
+            let lines = if request.contains("TRACK") { 4 } else { 13 };
+            let replies = client.exchange(&format!("{request}\nSAVE\nDEL none\nWAIT 1 0"), lines);
+            assert_eq!(replies.unwrap().last().unwrap(), ":1");
+        }
+    }
+    let owes_purge = || bitshelf::Db::open_read_only(shell.path("standby"))?.owes_purge();
+    assert!(owes_purge().unwrap());
+    drop(primary);
+    eventually(|| replication_field(&mut standby.client(), "master_link_status") == "down");
+    assert_eq!(standby.client().exchange("SHUTDOWN", 1), None);
+    assert!(standby.process.wait().unwrap().success());
+    assert!(!owes_purge().unwrap() && !is_in_a_file());
+}

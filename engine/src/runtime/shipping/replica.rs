@@ -97,13 +97,34 @@ impl Replica {
     /// Dropping the replica is quicker and loses nothing: the purge is then still owed, by the next
     /// replica or writer.
     pub fn close(mut self) -> Result<()> {
-        let Some(mut session) = self.session.take() else {
+        let session = self.session.take();
+        let Some(mut session) =
+            session.map_or_else(|| self.resume_for_purge(), |it| Ok(Some(it)))?
+        else {
             return Ok(());
         };
         if session.owes_purge() {
             self.rewrite(&mut session)?;
         }
         session.store.close()
+    }
+
+    /// A session from the files alone, if they owe a purge. The source may be out of reach.
+    fn resume_for_purge(&self) -> Result<Option<Session>> {
+        let (notes, own) = load_unwritten(&self.dir, &self.options)?;
+        let source = own.databases.iter().find(|(_, last)| *last == own.version);
+        let Some(&(source_id, _)) = source.filter(|_| notes.owes_purge()) else {
+            return Ok(None);
+        };
+        // Until a checkpoint from after the request has arrived, the copy still needs the old bytes.
+        let store = Store::open(&self.dir)?;
+        let has_arrived = store.root.notes.purges_asked == notes.purges_asked;
+        Ok(has_arrived.then_some(Session {
+            store,
+            source_id,
+            source_numbering: None,
+            purges: Some(notes),
+        }))
     }
 
     /// Checks the source before any file is changed, and makes the first update.
