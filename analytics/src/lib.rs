@@ -82,8 +82,8 @@ pub use request::{
 pub use roll_up::roll_up;
 pub use setting::Setting;
 pub use store::{
-    BucketWidth, Load, LoadKind, LoadedEvent, LoadedFile, Policy, Setup, delete_keys, loads,
-    note_expiry, upkeep,
+    BucketWidth, Load, LoadKind, LoadedEvent, LoadedFile, Policy, Setup, delete_all_keys,
+    delete_keys, loads, note_expiry, upkeep,
 };
 pub use time::{DateOrder, Time};
 pub use track::{Event, IntoId, Tracker, User, track, track_all};

@@ -69,6 +69,37 @@ pub fn delete_keys(tx: &mut Transaction, keys: &[Key]) -> Result<u64> {
     Ok(deleted)
 }
 
+/// Deletes every key of the main space, and all that is stored of events besides their policies.
+/// Unlike [`delete_keys`], it remembers nobody. The id dictionary stays.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let db = bitshelf::Db::open(dir.path())?;
+/// db.set("seats", 7)?;
+/// db.transaction(bitshelf_analytics::delete_all_keys)?;
+/// assert_eq!(db.count("seats")?, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn delete_all_keys(tx: &mut Transaction) -> Result<()> {
+    for event in BTreeSet::from_iter(keys::events(tx)?.into_iter().chain(Kept::events(tx)?)) {
+        Kept::load_to_write(tx, &event)?;
+        let mut history = History::load(tx, &event)?;
+        erase_event(tx, &mut history)?;
+    }
+    keys::in_steps(tx, Space::MAIN, "*", |tx, listed| {
+        let keys = Vec::from_iter(listed.into_iter().map(|(key, _)| key));
+        keys.iter().try_for_each(|key| tx.delete(key).map(drop))?;
+        contributions::delete_on(tx, &keys)?;
+        shares::delete_of(tx, &keys)
+    })?;
+    let today = Settings::load(tx)?.today;
+    for event in keys::events_with(tx, keys::MANIFEST)? {
+        let history = History::load(tx, &event)?;
+        super::rollup::refresh(tx, history, today)?;
+    }
+    Ok(())
+}
+
 /// Deletes all that is stored of a day besides its bitmaps.
 pub fn erase_day(tx: &mut Transaction, event: &str, day: Day) -> Result<()> {
     Holding::Day(day).delete_rows(tx, event)?;

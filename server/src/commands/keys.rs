@@ -1,7 +1,7 @@
 //! Commands on whole keys, whatever they hold.
 
 use bitshelf::{Key, KeyKind, Space, Transaction};
-use bitshelf_analytics::delete_keys;
+use bitshelf_analytics::{delete_all_keys, delete_keys};
 
 use super::failure::SYNTAX;
 use super::{Failure, Outcome, Source, parse, refuse};
@@ -137,7 +137,11 @@ pub fn flush(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
         .map(Space)
         .filter(|&space| everywhere || space == session.space)
     {
-        for entry in tx.keys(space, "*") {
+        let listing = tx.keys(space, "*");
+        if space == Space::MAIN {
+            delete_all_keys(tx)?;
+        }
+        for entry in listing {
             let (key, _) = entry?;
             tx.delete(&key)?;
             session.note_changes(&key, 1);

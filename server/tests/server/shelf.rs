@@ -212,3 +212,29 @@ fn a_user_of_an_applications_own_layout_is_erased_and_nobody_else() {
     );
     assert!(shelf.db.owes_purge().unwrap());
 }
+
+#[test]
+fn a_flush_leaves_no_row_and_no_dropped_day_of_an_event() {
+    let shelf = Shelf::start();
+    let mut client = shelf.client();
+    let policy = bitshelf_analytics::Policy {
+        keep_days: Some(36_500),
+        ..Default::default()
+    };
+    shelf.db.transaction(|tx| policy.apply(tx, "buy")).unwrap();
+    client.check(
+        "SHELF.TRACK buy ada AT 2025-01-01 SUM amount 5 => :1
+        SHELF.TRACK buy bob AT 2025-01-02 SUM amount 7 => :1
+        DEL buy:2025-01-01 => :1",
+    );
+    let holding_users = || {
+        let hidden = shelf.db.snapshot().unwrap().keys(bitshelf::Space(128), "*");
+        let of_users = hidden
+            .map(Result::unwrap)
+            .filter(|(_, info)| info.is_mapped());
+        Vec::from_iter(of_users.map(|(key, _)| key.to_string()))
+    };
+    assert!(holding_users().len() >= 2, "{:?}", holding_users());
+    client.check("FLUSHALL => +OK\nDBSIZE => :0");
+    assert_eq!(holding_users(), [""; 0]);
+}
