@@ -97,14 +97,18 @@ pub fn forget(database: &Database, arguments: &[String], keeps_nothing: bool) ->
             };
             failure.map_or(Ok(forgotten), Err)
         })?;
-        db.purge().context(
-            "the users are forgotten, but their bytes are still in the database's files; run \
-             `forget` again to remove them",
-        )?;
+        purge(db)?;
         Ok(forgotten)
     })?;
     name_undeclared(&forgotten.keys);
     output::line(forgotten.known)
+}
+
+pub fn purge(db: &bitshelf::Db) -> Result<()> {
+    db.purge().context(
+        "the users are forgotten, but their bytes are still in the database's files; run \
+         `forget` again to remove them",
+    )
 }
 
 fn name_undeclared(keys: &Remapped) {

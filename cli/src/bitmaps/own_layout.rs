@@ -1,6 +1,6 @@
 //! `forget --keys`, for keys that an application writes itself.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bitshelf_analytics::{ForgottenInLayout, OwnLayout, Shards};
 
 use super::input::{Ids, Input};
@@ -40,10 +40,7 @@ impl LayoutArgs {
         let forgotten = database.write(|db| {
             let forgotten = db.transaction(|tx| layout.forget(tx, users))?;
             name_other_keys(&forgotten);
-            db.purge().context(
-                "the users are forgotten, but their bytes are still in the database's files; run \
-                 `forget` again to remove them",
-            )?;
+            super::erasure::purge(db)?;
             Ok(forgotten)
         })?;
         output::line(forgotten.offsets.len())
