@@ -5,7 +5,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 
-use memchr::{memchr, memchr2, memmem};
+use memchr::{memchr, memchr_iter, memchr2};
 
 use super::chunks::{self, Cells, Chunk, Chunks};
 use crate::batch::Place;
@@ -171,8 +171,11 @@ impl Rest<'_> {
         self.take(memchr(b' ', rest).unwrap_or(rest.len()), 1)
     }
 
-    fn until(&mut self, end: &[u8]) -> Option<Range<usize>> {
-        let length = memmem::find(&self.0[self.1..], end)?;
+    fn until(&mut self, end: &[u8; 2]) -> Option<Range<usize>> {
+        // Each end is a bracket and a space, and brackets are the rarer.
+        let (rest, at) = (&self.0[self.1..], usize::from(end[0] == b' '));
+        let mut starts = memchr_iter(end[at], rest).filter_map(|found| found.checked_sub(at));
+        let length = starts.find(|&start| rest[start..].starts_with(end))?;
         Some(self.take(length, end.len()))
     }
 

@@ -162,7 +162,9 @@ impl Users<'_> {
             if let [Some(user), Some(anonymous)] = who {
                 linker.join_device(anonymous, user);
             }
-            self.link_person(row, who, &mut linker);
+            if self.layout.person.is_some() {
+                self.link_person(row, who, &mut linker);
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use bitshelf::Transaction;
 use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::spill::Spill;
 use super::table::Table;
@@ -32,6 +33,9 @@ pub struct Links {
 
 /// A link that was set aside.
 struct Held(Box<[u8]>);
+
+/// Links with the same first id. Nearly all groups have one.
+type Group = SmallVec<[Held; 1]>;
 
 impl Held {
     fn link(&self) -> Link<'_> {
@@ -105,12 +109,12 @@ impl Links {
         })? {
             // If an id goes to one that later goes to a third, the order decides.
             let mut links = Vec::from_iter(groups.into_iter().flatten());
-            links.sort_unstable_by_key(when);
+            links.sort_by_cached_key(when);
             joined += tx.join_ids(&pairs(&links))?.joined;
         }
         while let Some(groups) = next_groups(&mut self.unions, limits, add_if_new)? {
             let mut links = Vec::from_iter(groups.into_iter().flatten());
-            links.sort_unstable_by_key(Held::place);
+            links.sort_by_cached_key(Held::place);
             joined += tx.unite_ids(&pairs(&links))?.joined;
         }
         while let Some(persons) = next_groups(&mut self.numbers, limits, add_if_new)? {
@@ -125,7 +129,7 @@ fn pairs(links: &[Held]) -> Vec<(&[u8], &[u8])> {
 }
 
 /// Repeats are usually close together, and one that is missed does no harm.
-fn add_if_new(group: &mut Vec<Held>, link: Held) {
+fn add_if_new(group: &mut Group, link: Held) {
     if group
         .iter()
         .rev()
@@ -141,9 +145,9 @@ fn add_if_new(group: &mut Vec<Held>, link: Held) {
 fn next_groups(
     spill: &mut Spill,
     (budget, seed): (usize, u64),
-    add: impl Fn(&mut Vec<Held>, Held),
-) -> Result<Option<Vec<Vec<Held>>>> {
-    let (mut groups, mut bytes) = (HashMap::<[u8; 16], Vec<Held>>::default(), 0);
+    add: impl Fn(&mut Group, Held),
+) -> Result<Option<Vec<Group>>> {
+    let (mut groups, mut bytes) = (HashMap::<[u8; 16], Group>::default(), 0);
     while bytes <= budget
         && let Some(part) = spill.next_part()
     {
@@ -159,7 +163,7 @@ fn next_groups(
                     spill.add(first.hash(), |out| out.extend_from_slice(record))?;
                     0
                 } else {
-                    groups.insert(first.0, vec![held]);
+                    groups.insert(first.0, smallvec![held]);
                     1
                 };
                 bytes += added * (record.len() + JOINING_BYTES);
@@ -173,14 +177,14 @@ fn next_groups(
 ///
 /// The number becomes an alias of that user, for later imports to find. A lone visitor does not get
 /// it, since an id that has an alias could no longer be joined to its user at a login.
-fn join_persons(tx: &mut Transaction, mut persons: Vec<Vec<Held>>) -> Result<u64> {
+fn join_persons(tx: &mut Transaction, mut persons: Vec<Group>) -> Result<u64> {
     let is_user = |held: &Held| held.link().kind() == LinkKind::NumbersUser;
     for links in &mut persons {
         // The first id names the person. The ids that trackers make up are the long ones.
         links
             .sort_unstable_by_key(|held| (!is_user(held), held.link().ids().1.len(), held.place()));
     }
-    persons.sort_unstable_by_key(|links| links[0].place());
+    persons.sort_by_cached_key(|links| links[0].place());
     let known = tx.offsets_of(&Vec::from_iter(
         persons.iter().map(|links| links[0].link().ids().0),
     ))?;
