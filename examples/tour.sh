@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds bitshelf, imports the sample log, prints its counts and writes report.html.
+# Builds bitshelf, imports the sample log, writes report.html, and prints its counts and a funnel.
 set -eu
 cd "$(dirname "$0")/.."
 cargo build --release --locked -p bitshelf-cli
@@ -17,5 +17,5 @@ bitshelf active login --from 2025-03-01 --to 2025-03-31
 bitshelf count 'any(login:2025-03-*)'
 bitshelf count 'all(login:2025-03-*)'
 bitshelf retention login --by month
-bitshelf funnel signup share upgrade
 bitshelf report --funnel signup,share,upgrade --split platform -o report.html
+bitshelf funnel signup share upgrade --window 7d

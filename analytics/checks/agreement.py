@@ -38,6 +38,7 @@ class Log:
         """Sets `first` and `last`, `ever` (the chosen users' days) and `now` (those in range)."""
         self.flags = ["--from", days[0], "--to", days[1]] if days else []
         self.flags += ["--where", f'"{segment}"'] if segment else []
+        self.sql.execute(f"SET VARIABLE has_start = {bool(days)}")
         for name, end, edge in (("first", 0, "min"), ("last", 1, "max")):
             found = f"(SELECT {edge}(day) FROM log WHERE event IN {list(events)})"
             value = f"DATE '{days[end]}'" if days else found
@@ -51,10 +52,12 @@ class Log:
                 FROM generate_series(first_day(), last_of_range(), INTERVAL 1 DAY) AS t(day);
             CREATE OR REPLACE TABLE now AS SELECT * FROM ever WHERE day IN (FROM days)""")
 
-    def agree(self, report: str, query: str, ordered: bool = True) -> None:
+    def agree(
+        self, report: str, query: str, ordered: bool = True, columns: int | None = None
+    ) -> None:
         # An apostrophe keeps a spreadsheet from running an id that starts with +.
         rows = self.run(*report.split(), *self.flags)
-        found = [[cell.removeprefix("'") for cell in row] for row in rows]
+        found = [[cell.removeprefix("'") for cell in row[:columns]] for row in rows]
         expected = [
             [str(cell).lower() if isinstance(cell, bool) else str(cell) for cell in row]
             for row in self.sql.execute(query).fetchall()
@@ -78,7 +81,15 @@ def start(by: str, day: str = "day") -> str:
 
 
 def complete(by: str, period: str) -> str:
-    return f"({period} + INTERVAL 1 {by})::DATE - 1 <= last_of_range()"
+    return f"({end(by, period)} <= last_of_range() AND {is_uncut(period)})"
+
+
+def end(by: str, period: str) -> str:
+    return f"({period} + INTERVAL 1 {by})::DATE - 1"
+
+
+def is_uncut(period: str) -> str:
+    return f"({period} >= first_day() OR NOT getvariable('has_start'))"
 
 
 def check_active(log: Log, event: str) -> None:
@@ -117,7 +128,7 @@ def check_retention(log: Log, event: str, returning: str) -> None:
                     cells AS (SELECT id, cohort, n, (cohort + INTERVAL (n) {by})::DATE AS due
                         FROM members, range(10) AS t(n) WHERE due <= last_of_range())
                 SELECT cohort, count(DISTINCT cells.id), n, count(DISTINCT back.id),
-                    {complete(by, "due")}
+                    {complete(by, "due")} AND {is_uncut("cohort")}
                 FROM cells LEFT JOIN back
                     ON back.id = cells.id AND period {">=" if unbounded else "="} due
                 GROUP BY cohort, n, due ORDER BY cohort, n""",
@@ -130,17 +141,17 @@ def check_lifecycle(log: Log, event: str) -> None:
             f"lifecycle {event} --by {by}",
             f"""WITH mine AS (FROM ever WHERE event = '{event}'),
                     firsts AS (SELECT id, min(day) AS first FROM mine GROUP BY id),
-                    counted AS (SELECT DISTINCT id, {start(by)} AS period FROM mine
-                        WHERE day IN (FROM days) OR day < {start(by, "first_day()")}),
+                    counted AS (SELECT DISTINCT id, {start(by)} AS period FROM mine),
                     states AS (SELECT id, period, a.id IS NOT NULL AS here, b.id IS NOT NULL AS was
                         FROM counted AS a FULL JOIN (SELECT id,
                             (period + INTERVAL 1 {by})::DATE AS period FROM counted) AS b
                         USING (id, period)),
-                    known AS (SELECT *, first >= greatest(period, first_day()) AS fresh
+                    known AS (SELECT *, first >= period AS fresh
                         FROM states JOIN firsts USING (id))
                 SELECT period, count(*) FILTER (here AND fresh), count(*) FILTER (here AND was),
                     count(*) FILTER (here AND NOT fresh AND NOT was),
-                    count(*) FILTER (was AND NOT here), {complete(by, "period")}
+                    count(*) FILTER (was AND NOT here),
+                    {end(by, "period")} <= (SELECT max(day) FROM log)
                 FROM (SELECT DISTINCT {start(by)} AS period FROM days)
                     LEFT JOIN known USING (period)
                 GROUP BY 1 ORDER BY 1""",
@@ -203,7 +214,7 @@ def check_funnel(log: Log, steps: Sequence[str], window: int, entry: str) -> Non
         for n, step in enumerate(steps, 1)
     )
     funnel = f"funnel {' '.join(steps)} --window {window} --entry {entry}"
-    log.agree(funnel, " UNION ALL ".join(rows))
+    log.agree(funnel, " UNION ALL ".join(rows), columns=5)
     log.agree(
         f"{funnel} --step 2 --days-to-convert",
         f"""SELECT n, count(id) FROM range({window + 1}) AS t(n) LEFT JOIN
@@ -264,7 +275,7 @@ def check_totals(
                     cells AS (SELECT id, cohort, n, (cohort + INTERVAL (n) {by})::DATE AS due
                         FROM members, range(10) AS t(n) WHERE due <= last_of_range())
                 SELECT cohort, count(DISTINCT cells.id), n, count(DISTINCT back.id),
-                    {complete(by, "due")}, {money}
+                    {complete(by, "due")} AND {is_uncut("cohort")}, {money}
                 FROM cells LEFT JOIN {rows} AS back
                     ON back.id = cells.id AND {start(by)} = due
                 GROUP BY cohort, n, due ORDER BY cohort, n""",

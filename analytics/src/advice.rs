@@ -36,6 +36,7 @@ impl Error {
             Error::Currencies { .. } => "{--split COL} gives each currency its own rows",
             Error::Dropped { .. } => "--from sets the first day",
             Error::NoBuckets { .. } => "`keep` with --buckets makes it record shorter times",
+            Error::NoTimes { .. } => "importing its logs again with {--count} keeps their times",
             Error::NoShardRule => "{--shards mod:N} or {--shards range:N} gives it",
             Error::WrittenDirectly { .. } => "importing its log with {--replace} mends that",
             Error::RawOffsets { .. } => "{--ids direct} writes offsets",

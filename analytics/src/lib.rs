@@ -58,7 +58,7 @@ pub use calendar::Period;
 pub use decimal::{Decimal, DecimalMark};
 #[expect(deprecated)]
 pub use deprecated::{check_offsets, id_kind};
-pub use digits::grouped;
+pub use digits::{elapsed_time, grouped};
 pub use error::{BadRow, Error, Result, Skipped};
 pub use forget::{forget, forget_without_trace};
 pub use import::{
@@ -72,8 +72,8 @@ pub use page::{Page, PageRequest};
 pub use report::{
     Active, Bucket, Cohort, CohortRule, Comparison, Confidence, Conversion, Distribution,
     Durations, Entry, EventPath, EventSummary, ExactStep, FunnelPeriod, FunnelStep, Lifecycle,
-    Outline, PathOptions, Paths, Reports, Retention, RetentionCell, RetentionOptions, Shards,
-    Stage, StepOrder, Streak, Total, UserActivity, Users, Window, split_events,
+    Means, Outline, PathOptions, Paths, Reports, Retention, RetentionCell, RetentionOptions,
+    Sample, Shards, Stage, StepOrder, Streak, Total, UserActivity, Users, Window, split_events,
 };
 pub use request::{
     Answer, Cell, Column, ColumnKind, DaysOptions, FunnelOptions, Length, Partial, Question,

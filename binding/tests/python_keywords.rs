@@ -12,7 +12,7 @@ binding/tests/python_keywords.rs writes this file from the definitions in Rust.
 """
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal, Required, TypedDict
 
 from .expr import Expr
@@ -24,6 +24,7 @@ fn annotation(flag: &Flag) -> String {
         ValueKind::Text => "str".into(),
         ValueKind::Integer => "int".into(),
         ValueKind::Quantity => "int | str".into(),
+        ValueKind::Duration => "int | str | timedelta".into(),
         ValueKind::Day => "date | str".into(),
         ValueKind::Expression => "Expr | str".into(),
         ValueKind::Word(words) => {

@@ -9,7 +9,7 @@ const JOBS: [(&str, &[&str]); 9] = [
     ("Record events", &["import", "import-users", "imports", "track", "alias", "keep", "rollup"]),
     ("Report on events", &[
         "report", "events", "active", "retention", "lifecycle", "stickiness", "streaks", "funnel",
-        "compare", "total", "top", "user",
+        "paths", "compare", "total", "top", "user",
     ]),
     ("Write bits", &["set", "clear", "flip", "op"]),
     ("Ask about bits", &[

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -14,11 +14,13 @@ from .expr import Expr
 def _plain(value: Any) -> object:
     if isinstance(value, Expr | date | Decimal | UUID):
         return str(value)
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, set | frozenset):
+    if isinstance(value, set | frozenset | range):
         return list(value)
     if hasattr(value, "dtype"):
         # NumPy's times, unlike its numbers, have no exact match in Python.

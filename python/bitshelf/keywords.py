@@ -4,7 +4,7 @@ binding/tests/python_keywords.rs writes this file from the definitions in Rust.
 """
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal, Required, TypedDict
 
 from .expr import Expr
@@ -104,7 +104,9 @@ class RetentionKeywords(TypedDict, total=False):
     return_: str | None
     cohort: Literal["first", "any"] | None
     periods: int | None
+    offsets: int | str | Sequence[int | str] | None
     unbounded: bool
+    cumulative: bool
     sum: str | None
     period: date | str | None
     offset: int | None
@@ -172,12 +174,34 @@ class StreaksKeywords(TypedDict, total=False):
 class FunnelKeywords(TypedDict, total=False):
     """The flags of `bitshelf funnel`."""
 
-    window: int | None
+    window: int | str | timedelta | None
     entry: Literal["first", "any"] | None
+    by: Literal["day", "week", "month"] | None
+    week_start: str | None
     days_to_convert: bool
     step: int | None
     later_day: bool
     dropped: bool
+    period: date | str | None
+    from_: date | str | None
+    to: date | str | None
+    last: str | None
+    where: Expr | str | None
+    shards: str | None
+    id_map: str | None
+    split: str | None
+    list: bool
+    store: str | None
+
+
+class PathsKeywords(TypedDict, total=False):
+    """The flags of `bitshelf paths`."""
+
+    before: bool
+    steps: int | None
+    gap: int | str | timedelta | None
+    among: str | None
+    path: str | None
     from_: date | str | None
     to: date | str | None
     last: str | None
@@ -224,7 +248,9 @@ class CompareKeywords(TypedDict, total=False):
     control: Required[Expr | str]
     variant: Required[Expr | str]
     confidence: Literal[90, 95, 99] | None
-    window: int | None
+    sum: str | None
+    count: bool
+    window: int | str | timedelta | None
     entry: Literal["first", "any"] | None
     from_: date | str | None
     to: date | str | None
@@ -250,7 +276,7 @@ class ReportKeywords(TypedDict, total=False):
     """The flags of `bitshelf report`."""
 
     funnel: str | Sequence[str] | None
-    window: int | None
+    window: int | str | timedelta | None
     entry: Literal["first", "any"] | None
     split: str | Sequence[str] | None
     by: Literal["day", "week", "month"] | None

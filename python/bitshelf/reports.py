@@ -43,7 +43,7 @@ class Reports:
         return self._report("active", event=event, **keywords)
 
     def retention(self, event: str, **keywords: Unpack[k.RetentionKeywords]) -> Table:
-        """How many users of each cohort came back. A notebook shows it as a heat map.
+        """How many users of each cohort came back.
 
         >>> shop.retention("purchase", by="month").columns
         ['cohort', 'size', 'offset', 'users', 'complete']
@@ -63,12 +63,22 @@ class Reports:
         return self._report("streaks", event=event, **keywords)
 
     def funnel(self, *steps: str | Sequence[str], **keywords: Unpack[k.FunnelKeywords]) -> Table:
-        """The users who did one event after another, within `window` days.
+        """The users who did one event after another.
 
-        >>> shop.funnel("view", "purchase", window=30)["step"]
-        Array([1, 2])
+        `window` is a time such as `"1h"` or a `timedelta`, or a number of calendar days.
+
+        >>> shop.funnel("view", "purchase", window="30d")["users"]
+        Array([2, 2])
         """
         return self._report("funnel", steps=_flat(steps), **keywords)
+
+    def paths(self, event: str, **keywords: Unpack[k.PathsKeywords]) -> Table:
+        """What users did after an event, or `before` it, most frequent first.
+
+        >>> shop.paths("view", gap="30d")["path"][0]
+        'purchase'
+        """
+        return self._report("paths", event=event, **keywords)
 
     def total(self, event: str, **keywords: Unpack[k.TotalKeywords]) -> Table:
         """The number of events in each period, or the exact sum of a column."""
@@ -84,7 +94,7 @@ class Reports:
         return self._report("top", event=event, **keywords)
 
     def compare(self, *steps: str | Sequence[str], **keywords: Unpack[k.CompareKeywords]) -> Table:
-        """The conversion of two groups, with a confidence interval for their difference."""
+        """The conversion of two groups, or their mean `sum` or `count`, with an interval."""
         return self._report("compare", steps=_flat(steps), **keywords)
 
     def user(self, id: Id, event: str, **keywords: Unpack[k.UserKeywords]) -> Table:

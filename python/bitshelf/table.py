@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from collections import namedtuple
 from collections.abc import Iterator
 from typing import Any
@@ -11,10 +12,14 @@ from . import _native
 
 # A longer table shows its first and last rows, this many in all.
 _ROWS_SHOWN = 40
+# An integer that reads back as the same text.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Table:
     """A result with named columns. pyarrow, Polars, DuckDB and pandas take it as it is.
+
+    A notebook shows a report as a chart, with the table folded under it.
 
     >>> table = shop.active("purchase", by="total")
     >>> table.columns
@@ -25,11 +30,9 @@ class Table:
     [4]
     """
 
-    def __init__(
-        self, columns: list[tuple[str, _native.Array]], heat_map: str | None = None
-    ) -> None:
+    def __init__(self, columns: list[tuple[str, _native.Array]], chart: str | None = None) -> None:
         self._columns = dict(columns)
-        self._heat_map = heat_map
+        self._chart = chart
 
     @property
     def columns(self) -> list[str]:
@@ -60,9 +63,22 @@ class Table:
 
         return pyarrow.table(self)
 
-    def to_pandas(self) -> Any:
-        """A `pandas.DataFrame`, with days as `datetime64`. It needs pyarrow."""
-        return self.to_arrow().to_pandas(date_as_object=False)
+    def to_pandas(self, *, ids: type[int | str] | None = None) -> Any:
+        """A `pandas.DataFrame` that plots and joins. It needs pyarrow.
+
+        Days are `datetime64`, and sums are floats. The column `user` has integers if all its ids
+        are such, and otherwise text, unless `ids` says which.
+        """
+        import pyarrow
+
+        frame = self.to_arrow().to_pandas(date_as_object=False)
+        for name, column in self._columns.items():
+            if pyarrow.types.is_decimal(pyarrow.array(column).type):
+                frame[name] = frame[name].astype(float)
+        users = self._columns.get("user", ())
+        if len(users) and (ids is int or (ids is None and all(map(_is_integer, users)))):
+            frame["user"] = frame["user"].astype("int64")
+        return frame
 
     def to_polars(self) -> Any:
         """A `polars.DataFrame`."""
@@ -94,8 +110,13 @@ class Table:
             return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
 
         header, *rows = self._shown()
-        body, size = "".join(line("td", row) for row in rows), f"{len(self):,} rows"
+        body = "".join(line("td", row) for row in rows)
+        size = f"{len(self):,} row{'s' * (len(self) != 1)}"
         table = f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
-        if self._heat_map and rows:
-            return f"{self._heat_map}<details><summary>{size}</summary>{table}</details>"
+        if self._chart and rows:
+            return f"{self._chart}<details><summary>{size}</summary>{table}</details>"
         return table + f"<p>{size}</p>" * (len(self) > _ROWS_SHOWN)
+
+
+def _is_integer(id: object) -> bool:
+    return isinstance(id, str) and bool(_INTEGER.fullmatch(id)) and abs(int(id)) < 2**63

@@ -1,5 +1,6 @@
 //! Reports as `bitshelf.Table`s, of one database or added up over shards.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::builder::LargeBinaryBuilder;
@@ -9,7 +10,7 @@ use bitshelf::View;
 use bitshelf_analytics::jiff::{Timestamp, civil::date};
 use bitshelf_analytics::options::Dialect;
 use bitshelf_analytics::{
-    self as analytics, Answer, Cell, ColumnKind, Error, Question, Request, Result, Users,
+    self as analytics, Answer, Cell, ColumnKind, Error, Partial, Question, Request, Result, Users,
 };
 use bitshelf_binding::question;
 use pyo3::prelude::*;
@@ -24,9 +25,9 @@ pub type Columns = Vec<(&'static str, Array)>;
 /// The most digits that Arrow's usual decimals have.
 const DIGITS: u8 = 38;
 
-pub fn table(py: Python<'_>, columns: Columns, heat_map: Option<String>) -> Outcome<Py<PyAny>> {
+pub fn table(py: Python<'_>, columns: Columns, chart: Option<String>) -> Outcome<Py<PyAny>> {
     let module = py.import("bitshelf.table")?;
-    Ok(module.call_method1("Table", (columns, heat_map))?.unbind())
+    Ok(module.call_method1("Table", (columns, chart))?.unbind())
 }
 
 pub fn columns(table: &analytics::Table) -> Columns {
@@ -65,13 +66,14 @@ fn array(kind: ColumnKind, cells: &[&Cell]) -> Array {
             Array::of(Decimal128Array::from_iter(units).with_data_type(kind))
         }
         ColumnKind::Share => Array::of(Float64Array::from_iter(each!(Share(share) => *share))),
+        ColumnKind::Seconds => Array::of(Float64Array::from_iter(each!(Seconds(it) => *it))),
         ColumnKind::Flag => Array::of(BooleanArray::from_iter(each!(Flag(flag) => *flag))),
     }
 }
 
-/// A table's columns, and its heat map if it has one.
+/// A table's columns, and its chart if it has one.
 fn drawn(request: &Request, table: &analytics::Table) -> (Columns, Option<String>) {
-    (columns(table), request.heat_map(table))
+    (columns(table), request.chart(table))
 }
 
 fn listed(view: &View, users: &Users) -> Result<(Columns, Option<String>)> {
@@ -85,10 +87,10 @@ fn listed(view: &View, users: &Users) -> Result<(Columns, Option<String>)> {
 
 pub fn report(py: Python<'_>, source: &Source, keywords: &str) -> Outcome<Py<PyAny>> {
     let Question { request, answer } = question(keywords, Dialect::Python)?;
-    for note in source.read(py, Pace::Long, |view| request.notes(view))? {
+    for note in source.read(py, Pace::Long, |view| request.notes(view, Dialect::Python))? {
         errors::warn(py, &note, 4)?;
     }
-    let (columns, heat_map) = match answer {
+    let (columns, chart) = match answer {
         Answer::Table => source.read(py, Pace::Long, |view| {
             Ok(drawn(&request, &request.table(view)?))
         })?,
@@ -97,7 +99,7 @@ pub fn report(py: Python<'_>, source: &Source, keywords: &str) -> Outcome<Py<PyA
             Ok((columns(&request.store(tx, key)?), None))
         })?,
     };
-    table(py, columns, heat_map)
+    table(py, columns, chart)
 }
 
 /// What several shards have together, from the JSON of each one's own outline.
@@ -154,9 +156,12 @@ impl Outline {
 pub fn add_up(py: Python<'_>, keywords: &str, parts: Vec<String>) -> Outcome<Py<PyAny>> {
     let request = request_for_shards(keywords)?;
     let parts = parts.iter().map(|part| serde_json::from_str(part));
-    let parts = parts.collect::<Result<_, _>>().map_err(unreadable)?;
-    let (columns, heat_map) = long(py, || Ok(drawn(&request, &request.sum(parts)?)))?;
-    table(py, columns, heat_map)
+    let parts: Vec<Partial> = parts.collect::<Result<_, _>>().map_err(unreadable)?;
+    for note in BTreeSet::from_iter(parts.iter().flat_map(Partial::notes)) {
+        errors::warn(py, note, 4)?;
+    }
+    let (columns, chart) = long(py, || Ok(drawn(&request, &request.sum(parts)?)))?;
+    table(py, columns, chart)
 }
 
 fn request_for_shards(keywords: &str) -> Outcome<Request> {

@@ -5,6 +5,7 @@ import io
 import random
 import subprocess
 import sys
+import warnings
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -19,7 +20,7 @@ KEEP: dict[str, Any] = {
     "count": True,
     "sum": "amount",
 }
-GROUPS = {"control": "arm:a", "variant": "arm:b"}
+GROUPS: dict[str, Any] = {"control": "arm:a", "variant": "arm:b"}
 
 # Each is a report, its events and its keywords.
 Question = tuple[str, list[str], dict[str, Any]]
@@ -45,6 +46,15 @@ QUESTIONS: list[Question] = [
     ("funnel", ["login", "buy", "rare"], {"window": 20, "entry": "any"}),
     ("funnel", ["buy", "login", "buy"], {"split": "country"}),
     ("funnel", ["rare", "login"], {"days_to_convert": True, "window": 90, "later_day": True}),
+    ("funnel", ["login", "buy", "login"], {"window": "36h", "by": "week", "split": "plan"}),
+    ("funnel", ["login", "buy"], {"window": 3, "by": "month"}),
+    ("paths", ["buy"], {"steps": 2, "gap": "2d"}),
+    ("paths", ["buy[country=DE]"], {"before": True, "gap": "1d", "split": "arm"}),
+    ("retention", ["login"], {"offsets": "1,7,30"}),
+    ("retention", ["buy"], {"by": "week", "sum": "amount", "cumulative": True}),
+    ("compare", ["buy"], {**GROUPS, "sum": "amount"}),
+    ("compare", ["login"], {**GROUPS, "count": True, "confidence": 99}),
+    ("compare", ["login", "buy"], {**GROUPS, "window": "50h"}),
     ("total", ["buy"], {"sum": "amount", "by": "week", "split": "country"}),
     ("total", ["*"], {"by": "month"}),
     ("top", ["buy"], {"sum": "amount", "limit": 3}),
@@ -88,7 +98,11 @@ def log(seed: int, users: int = 60, rows: int = 900) -> pa.Table:
 
 def ask(reports: object, question: Question) -> list[dict[str, Any]]:
     report, events, keywords = question
-    return list(getattr(reports, report)(*events, **keywords).to_dicts())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This is counted by days")
+        rows = getattr(reports, report)(*events, **keywords).to_dicts()
+    # The last digits of a mean depend on the order in which shards are added.
+    return [{k: round(v, 9) if isinstance(v, float) else v for k, v in r.items()} for r in rows]
 
 
 def command(db: Path, *words: str) -> str:

@@ -2,6 +2,7 @@
 
 import datetime
 import doctest
+import json
 import re
 import runpy
 import shutil
@@ -61,3 +62,14 @@ def test_the_readme(capsys: pytest.CaptureFixture[str]) -> None:
     Path("readme.py").write_text(code)
     runpy.run_path("readme.py")
     assert "2025-01-06" in capsys.readouterr().out
+
+
+def test_the_notebook_shows_what_it_computes() -> None:
+    names: dict[str, object] = {}
+    for cell in json.loads((ROOT / "examples/shop.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            *statements, last = cell["source"]
+            exec("".join(statements), names)  # noqa: S102
+            result = eval(last, names)
+            shown = ["".join(output["data"]["text/plain"]) for output in cell["outputs"]]
+            assert shown == ([] if result is None else [repr(result)])

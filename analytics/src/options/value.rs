@@ -11,8 +11,10 @@ pub enum ValueKind {
     Text,
     /// A whole number.
     Integer,
-    /// A whole number, or one with a unit, such as `64MiB` or `30m`.
+    /// A whole number, or one with a unit, such as `64MiB`.
     Quantity,
+    /// A length of time, such as `30m`.
+    Duration,
     /// A calendar day.
     Day,
     /// An expression over keys.

@@ -13,6 +13,9 @@ const FEW_COLUMNS: usize = 40;
 /// With more columns than this, bars are too thin to have gaps between them.
 const MANY_COLUMNS: usize = 120;
 
+/// The legend's entry for hatching.
+pub const UNFINISHED: (&str, &str) = ("partial", "Unfinished, or cut by the range");
+
 /// One position on the horizontal axis.
 pub struct Column {
     pub label: String,
@@ -29,6 +32,8 @@ pub enum Style {
     Line,
     /// A line of percentages.
     Curve,
+    /// Bars of percentages.
+    Rates,
 }
 
 /// The vertical axis, from `low` to `high` steps.
@@ -45,8 +50,13 @@ impl Scale {
                 |column: &Column| column.values.iter().map(|(_, v)| (v * sign).max(0.0)).sum();
             columns.iter().map(stack).fold(0.0, f64::max)
         };
-        let (up, down) = (extent(1.0).max(1.0), extent(-1.0));
-        let rough = ((up + down) / 5.0).max(1.0);
+        let (up, down) = match (extent(1.0), extent(-1.0)) {
+            (0.0, 0.0) => (1.0, 0.0),
+            both => both,
+        };
+        let mut values = columns.iter().flat_map(|column| &column.values);
+        let are_whole = values.all(|(_, value)| value.fract() == 0.0);
+        let rough = ((up + down) / 5.0).max(if are_whole { 1.0 } else { 0.0 });
         let power = 10f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0]
             .map(|m| m * power)
@@ -72,9 +82,14 @@ pub fn columns(name: &str, columns: &[Column], style: Style) -> Markup {
         return html! { p.empty { "Not enough finished periods yet." } };
     };
     let (scale, count) = (Scale::fit(columns), columns.len());
-    let unit = if style == Style::Curve { "%" } else { "" };
+    let unit = if matches!(style, Style::Curve | Style::Rates) {
+        "%"
+    } else {
+        ""
+    };
+    let has_bars = matches!(style, Style::Bars | Style::Rates);
     let across = |columns: f64| 100.0 * columns / count as f64;
-    let every = count.div_ceil(if style == Style::Curve { 13 } else { 6 });
+    let labelled = labelled(columns, if style == Style::Curve { 13 } else { 6 });
     let tips: Vec<&str> = columns.iter().map(|column| column.tip.as_str()).collect();
     html! {
         div.chart {
@@ -83,13 +98,13 @@ pub fn columns(name: &str, columns: &[Column], style: Style) -> Markup {
                 @for line in scale.low..=scale.high {
                     @let value = f64::from(line) * scale.step;
                     div.grid.zero[line == 0] style=(format!("top:{:.2}%", scale.depth(value))) {
-                        span { @if line < 0 { "−" } (text::short(value.abs() as u64)) (unit) }
+                        span { @if line < 0 { "−" } (text::short(value.abs())) (unit) }
                     }
                 }
                 svg.thin[count > 1000] viewBox=(format!("0 0 {count} 100")) preserveAspectRatio="none" aria-hidden="true" {
-                    @if style == Style::Bars { (bars(columns, &scale)) } @else { (line(columns, &scale)) }
+                    @if has_bars { (bars(columns, &scale)) } @else { (line(columns, &scale)) }
                 }
-                @if style == Style::Bars {
+                @if has_bars {
                     @for (start, length) in partial_runs(columns) {
                         div.partial style=(format!("left:{:.3}%;width:{:.3}%", across(start as f64), across(length as f64))) {}
                     }
@@ -102,8 +117,8 @@ pub fn columns(name: &str, columns: &[Column], style: Style) -> Markup {
                 div.cursor hidden {}
             }
             div.ticks.many[style == Style::Curve] aria-hidden="true" {
-                @for (index, column) in columns.iter().enumerate().skip((every - 1) / 2).step_by(every) {
-                    span style=(format!("left:{:.2}%", across(index as f64 + 0.5))) { (column.label) }
+                @for index in labelled {
+                    span style=(format!("left:{:.2}%", across(index as f64 + 0.5))) { (columns[index].label) }
                 }
             }
             @if count > FEW_COLUMNS {
@@ -114,7 +129,29 @@ pub fn columns(name: &str, columns: &[Column], style: Style) -> Markup {
                 }
             }
         }
+        @if columns.iter().any(|column| column.partial) {
+            (legend(&[if has_bars { UNFINISHED } else { ("dashes", UNFINISHED.1) }]))
+        }
     }
+}
+
+/// At most `most` evenly spaced columns to show the labels of. Where columns share a label, as the
+/// days of a year do, it stands at the first of them.
+fn labelled(columns: &[Column], most: usize) -> Vec<usize> {
+    let differs = |a: usize| {
+        columns
+            .get(a + 1)
+            .is_none_or(|b| b.label != columns[a].label)
+    };
+    // A label at the very end would run off the chart.
+    let room = columns.len() - columns.len() / 25;
+    let starts = Vec::from_iter((0..room).filter(|&index| differs(index.saturating_sub(1))));
+    let every = starts.len().div_ceil(most).max(1);
+    starts
+        .into_iter()
+        .skip((every - 1) / 2)
+        .step_by(every)
+        .collect()
 }
 
 /// The start and length of each run of partial columns.
@@ -167,5 +204,5 @@ fn line(columns: &[Column], scale: &Scale) -> Markup {
 }
 
 pub fn legend(entries: &[(&str, &str)]) -> Markup {
-    html! { p.legend { @for (class, name) in entries { span { i class=(class) {} (name) } } } }
+    html! { @if !entries.is_empty() { p.legend { @for (class, name) in entries { span { i class=(class) {} (name) } } } } }
 }

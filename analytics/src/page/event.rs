@@ -3,19 +3,12 @@
 use maud::{Markup, html};
 
 use super::overview::Overview;
-use super::{Cards, Page, Tab, Width, retention, series, shares, text, totals};
+use super::{Cards, Page, Tab, Width, paths, retention, series, shares, text, totals};
 use crate::{Period, Reports, Result};
 
 pub fn panel(page: &Page, reports: &Reports, tab: &Tab) -> Result<Markup> {
     let event = tab.events.as_str();
-    let (first, last) = reports.range(&[event])?;
-    let by = page
-        .period
-        .unwrap_or(match last.duration_since(first).as_hours() / 24 {
-            ..35 => Period::Day,
-            35..200 => page.week,
-            _ => Period::Month,
-        });
+    let by = page.period_for(reports.range(&[event])?);
     let periods = [Period::Day, page.week, Period::Month];
     let actives = periods.map(|by| reports.clone().by(by).active(event));
     let periodic = reports.clone().by(by);
@@ -65,6 +58,9 @@ pub fn panel(page: &Page, reports: &Reports, tab: &Tab) -> Result<Markup> {
             .streaks(event)
             .map(|days| shares::distribution(&days));
         cards.add("Streaks", about, Width::Half, streaks)?;
+    }
+    if event != "*" {
+        paths::add(&mut cards, reports, event)?;
     }
     for column in &page.split {
         let about = "Users who were seen with each value; one user may have several";

@@ -1,21 +1,24 @@
 //! The reports as one HTML file that needs no network.
 
 mod chart;
+mod cohorts;
 mod event;
 mod funnel;
 mod notebook;
 mod options;
 mod overview;
+mod paths;
 mod retention;
 mod series;
 mod shares;
 mod text;
 mod totals;
 
+use jiff::civil::Date;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::request::options::DEFAULT_WINDOW;
-use crate::{Error, Period, Reports, Result};
+use crate::{Error, Period, Reports, Result, Window};
 
 pub use options::PageRequest;
 
@@ -53,8 +56,8 @@ pub struct Page {
     pub funnel: Vec<String>,
     /// The steps of further funnels.
     pub more_funnels: Vec<Vec<String>>,
-    /// The funnels' window in days.
-    pub window: u32,
+    /// The funnels' window.
+    pub window: Window,
     /// Segment columns to break each event and each funnel down by.
     pub split: Vec<String>,
 }
@@ -121,7 +124,7 @@ impl Page {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (self.title) }
                     link rel="icon" href="data:,";
-                    style { (PreEscaped(include_str!("page.css"))) }
+                    style { (PreEscaped(include_str!("charts.css"))) (PreEscaped(include_str!("page.css"))) }
                 }
                 body {
                     header {
@@ -131,18 +134,18 @@ impl Page {
                             @if let Some(audience) = &self.audience { " · users in " code { (audience) } }
                         }
                     }
-                    nav hidden aria-label="Events" {
-                        @for tab in &tabs { button value=(tab.events) { (tab.name) } }
-                    }
                     main {
+                        @for steps in funnels.clone() { (funnel::section(self, reports, steps)?) }
+                        nav hidden aria-label="Events" {
+                            @for tab in &tabs { button value=(tab.events) { (tab.name) } }
+                        }
                         @for tab in &tabs {
                             article { h2 { (tab.name) } (event::panel(self, reports, tab)?) }
                         }
-                        @for steps in funnels { (funnel::section(self, reports, steps)?) }
+                        @for steps in funnels { (funnel::splits(self, reports, steps)?) }
                     }
                     footer {
-                        "Exact counts of distinct users, made by bitshelf on " (text::day(reports.today())) ". "
-                        "Hatched periods are unfinished, or cut by the range."
+                        "Exact counts of distinct users, made by bitshelf on " (text::day(reports.today())) "."
                         @if left_out > 0 { " Events with fewer users, without a tab: " (left_out) "." }
                     }
                     div #tip hidden aria-hidden="true" {}
@@ -151,6 +154,16 @@ impl Page {
             }
         };
         Ok(page.into_string())
+    }
+
+    /// The period for the reports on a range.
+    fn period_for(&self, (first, last): (Date, Date)) -> Period {
+        self.period
+            .unwrap_or(match last.duration_since(first).as_hours() / 24 {
+                ..35 => Period::Day,
+                35..200 => self.week,
+                _ => Period::Month,
+            })
     }
 
     /// The tabs, and the number of events that have none.

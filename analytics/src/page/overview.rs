@@ -34,10 +34,7 @@ impl Overview<'_> {
                     (figure("Users", text::grouped(total), None, "in the whole range"))
                 }
                 @if !recent.is_empty() {
-                    @let value = match mean(recent) {
-                        mean @ ..10.0 => format!("{mean:.1}"),
-                        mean => text::grouped(mean.round() as u64),
-                    };
+                    @let value = text::mean(mean(recent));
                     @let change = (before.len() == DAYS_AVERAGED).then(|| (mean(before), mean(recent)));
                     (figure("Daily active", value, change, &format!("latest {}-day average", recent.len())))
                 }
@@ -79,15 +76,16 @@ fn finished(rows: &[Active]) -> impl Iterator<Item = &Active> {
 
 /// `change` is the figure for the period before, and the present one.
 fn figure(name: &str, value: String, change: Option<(f64, f64)>, about: &str) -> Markup {
-    let change = change.filter(|(before, now)| *before > 0.0 && before != now);
+    let change = change.filter(|(before, now)| before != now);
     html! {
         div.card {
             h3 { (name) }
             strong { (value) }
             @if let Some((before, now)) = change {
                 @let (sign, word) = if now < before { ("▼", "Down") } else { ("▲", "Up") };
-                @let by = format!("{:.1}%", 100.0 * (now / before - 1.0).abs());
-                @let tip = format!("{word} {by} from {} in the period before", text::grouped(before.round() as u64));
+                @let share = (before > 0.0).then(|| format!("{:.1}% ", 100.0 * (now / before - 1.0).abs()));
+                @let tip = format!("{word} {}from {} in the period before", share.as_deref().unwrap_or(""), text::mean(before));
+                @let by = share.as_deref().map_or("from 0", str::trim_end);
                 " "
                 span.change.down[now < before] role="img" tabindex="0" aria-label=(tip) data-tip=(tip) { (sign) " " (by) }
             }

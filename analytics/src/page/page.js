@@ -103,6 +103,12 @@ for (const table of document.querySelectorAll(".cohorts")) {
   rows.forEach((cells, row) =>
     cells.forEach((cell, column) => {
       cell.tabIndex = row + column === 0 ? 0 : -1;
+      // The browser takes a cell under the first column, which stays in place, for one in view.
+      cell.addEventListener("focus", () => {
+        const [box, edge] = [cell, cell.parentNode.cells[0]].map((it) => it.getBoundingClientRect());
+        const beyond = box.right - table.parentNode.getBoundingClientRect().right;
+        table.parentNode.scrollLeft += Math.min(0, box.left - edge.right - 4) || Math.max(0, beyond + 4);
+      });
       cell.setAttribute("aria-label", `${cell.textContent}. ${cell.dataset.tip.replace("\n", ": ")}`);
       onKeys(cell, moves, ([down, right]) => {
         const next = clamp(clamp(rows, row + down), column + right);
@@ -113,6 +119,13 @@ for (const table of document.querySelectorAll(".cohorts")) {
       });
     }),
   );
+}
+
+// Many systems show no scroll bar until something scrolls, so a table that is too wide says so.
+for (const box of document.querySelectorAll(".scroll")) {
+  const hint = Object.assign(document.createElement("p"), { className: "about sideways", textContent: "Scroll sideways for more →" });
+  box.before(hint);
+  new ResizeObserver(() => (hint.hidden = box.scrollWidth <= box.clientWidth)).observe(box);
 }
 
 document.querySelector("nav").hidden = false;

@@ -1,7 +1,7 @@
 //! The cards that show a number for each period of the whole range.
 
 use jiff::civil::Date;
-use maud::html;
+use maud::{Markup, html};
 
 use super::chart::{self, Column, Style};
 use super::{Cards, Width, text};
@@ -63,35 +63,37 @@ pub fn actives(cards: &mut Cards, rows: Result<Vec<Active>>, by: Period) -> Resu
 }
 
 pub fn lifecycle(cards: &mut Cards, rows: Result<Vec<Lifecycle>>, by: Period) -> Result<()> {
+    let chart = rows.map(|rows| lifecycle_chart(&rows, by));
+    let about = format!(
+        "Where each {}’s users came from, and how many stayed away",
+        by.noun()
+    );
+    cards.add("Lifecycle", &about, Width::Half, chart)
+}
+
+pub fn lifecycle_chart(rows: &[Lifecycle], by: Period) -> Markup {
     const STAGES: [(&str, &str); 4] = [
         ("main", "Returning"),
         ("back", "Resurrected"),
         ("new", "New"),
         ("gone", "Dormant"),
     ];
-    let chart = rows.map(|rows| {
-        let axis = Axis::new(by, &rows, |row| row.period);
-        let columns = rows.iter().map(|row| {
-            let users = STAGES
-                .iter()
-                .zip([row.returning, row.resurrected, row.new, row.dormant]);
-            let lines = users
-                .clone()
-                .map(|((_, name), users)| format!("{name}: {}", text::grouped(users)));
-            let sign = |class| if class == "gone" { -1.0 } else { 1.0 };
-            let values = users.map(|(&(class, _), users)| (class, sign(class) * users as f64));
-            axis.column(
-                (row.period, row.whole),
-                &lines.collect::<Vec<_>>().join("\n"),
-                values.collect(),
-            )
-        });
-        let columns: Vec<Column> = columns.collect();
-        html! { (chart::legend(&STAGES)) (chart::columns("Lifecycle", &columns, Style::Bars)) }
+    let axis = Axis::new(by, rows, |row| row.period);
+    let columns = rows.iter().map(|row| {
+        let users = STAGES
+            .iter()
+            .zip([row.returning, row.resurrected, row.new, row.dormant]);
+        let lines = users
+            .clone()
+            .map(|((_, name), users)| format!("{name}: {}", text::grouped(users)));
+        let sign = |class| if class == "gone" { -1.0 } else { 1.0 };
+        let values = users.map(|(&(class, _), users)| (class, sign(class) * users as f64));
+        axis.column(
+            (row.period, row.whole),
+            &lines.collect::<Vec<_>>().join("\n"),
+            values.collect(),
+        )
     });
-    let about = format!(
-        "Where each {}’s users came from, and how many stayed away",
-        by.noun()
-    );
-    cards.add("Lifecycle", &about, Width::Half, chart)
+    let columns: Vec<Column> = columns.collect();
+    html! { (chart::legend(&STAGES)) (chart::columns("Lifecycle", &columns, Style::Bars)) }
 }

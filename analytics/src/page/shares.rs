@@ -14,21 +14,31 @@ pub fn bar(class: &str, part: u64, whole: u64) -> Markup {
     html! { i class=(class) style=(format!("width:{:.2}%", text::share(part, whole))) {} }
 }
 
-/// Named numbers as bars, the longest of which fills the width, each with its share of `whole`.
-fn bars(rows: &[(String, u64)], whole: u64) -> Markup {
-    let longest = rows.iter().map(|(_, users)| *users).max().unwrap_or(0);
+/// Named numbers as bars, the longest of which fills the width, each followed by two texts.
+pub fn bars(rows: &[(String, f64, [String; 2])]) -> Markup {
+    let lengths = rows.iter().map(|(_, number, _)| number.abs());
+    let longest = lengths.fold(f64::MIN_POSITIVE, f64::max);
     html! {
         table.bars {
-            @for (name, users) in rows {
+            @for (name, number, [shown, aside]) in rows {
+                @let (class, width) = (if *number < 0.0 { "gone" } else { "main" }, 100.0 * number.abs() / longest);
                 tr {
                     th scope="row" { span { (name) } }
-                    td.wide { div.track { (bar("main", *users, longest)) } }
-                    td { (text::grouped(*users)) }
-                    td.muted { (text::percent(*users, whole)) }
+                    td.wide { div.track { i class=(class) style=(format!("width:{width:.2}%")) {} } }
+                    td { (shown) }
+                    td.muted { (aside) }
                 }
             }
         }
     }
+}
+
+/// Bars of users, each with its share of `whole`.
+fn shares(rows: impl Iterator<Item = (String, u64)>, whole: u64) -> Markup {
+    let texts = |users| [text::grouped(users), text::percent(users, whole)];
+    bars(&Vec::from_iter(
+        rows.map(|(name, users)| (name, users as f64, texts(users))),
+    ))
 }
 
 pub fn distribution(days: &Distribution) -> Markup {
@@ -52,7 +62,7 @@ pub fn distribution(days: &Distribution) -> Markup {
         )
     });
     html! {
-        (bars(&rows.collect::<Vec<_>>(), days.at_least(1)))
+        (shares(rows, days.at_least(1)))
         @if days.is_capped() { p.about { "At least that many: earlier days are no longer kept." } }
     }
 }
@@ -90,5 +100,5 @@ pub fn split(reports: &Reports, event: &str, column: &str) -> Result<Markup> {
         .iter()
         .map(|(name, users, _)| (name.clone(), *users));
     let whole = reports.distinct_users(event)?;
-    Ok(html! { (bars(&rows.collect::<Vec<_>>(), whole)) (largest.note()) })
+    Ok(html! { (shares(rows, whole)) (largest.note()) })
 }

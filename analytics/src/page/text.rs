@@ -14,9 +14,11 @@ fn unit(number: f64) -> (f64, &'static str) {
 }
 
 /// A round number, short enough for an axis.
-pub(super) fn short(number: u64) -> String {
-    let (size, suffix) = unit(number as f64);
-    format!("{}{suffix}", number as f64 / size)
+pub(super) fn short(number: f64) -> String {
+    let (size, suffix) = unit(number);
+    // Printing and reading it drops the error of a product such as 3 × 0.1.
+    let round: f64 = format!("{:.6e}", number / size).parse().unwrap_or_default();
+    format!("{round}{suffix}")
 }
 
 /// An exact amount, with commas between its thousands.
@@ -34,8 +36,36 @@ pub(super) fn amount(amount: Decimal) -> String {
 /// An amount in about three digits, for a cell of a wide table.
 pub(super) fn rounded(amount: f64) -> String {
     let (size, suffix) = unit(amount.abs());
-    let places = usize::from(amount != 0.0 && amount.abs() / size < 100.0);
+    let places = match amount.abs() / size {
+        0.0 | 100.0.. => 0,
+        1.0.. => 1,
+        small => (1.0 - small.log10().floor()) as usize,
+    };
     format!("{:.places$}{suffix}", amount / size)
+}
+
+/// A number with at least three digits that count.
+pub(super) fn significant(number: f64) -> String {
+    let places = (2.0 - number.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{number:.*}", if number == 0.0 { 0 } else { places })
+}
+
+/// A mean of users, with a decimal place where one would be noticed.
+pub(super) fn mean(users: f64) -> String {
+    match users {
+        ..0.1 => significant(users),
+        ..100.0 if users.fract() != 0.0 => format!("{users:.1}"),
+        _ => grouped(users.round() as u64),
+    }
+}
+
+/// Both ends of a range, or one if they are the same.
+pub(super) fn between([low, high]: [String; 2]) -> String {
+    if low == high {
+        low
+    } else {
+        format!("{low} – {high}")
+    }
 }
 
 pub(super) fn count(number: u64, noun: &str) -> String {
@@ -83,7 +113,7 @@ pub(super) fn period(start: Date, by: Period) -> String {
 /// The label of a period on an axis that runs from `first` to `last`.
 pub(super) fn tick(start: Date, by: Period, (first, last): (Date, Date)) -> String {
     let format = match last.duration_since(first).as_hours() / 24 {
-        3000.. => "%Y",
+        1400.. => "%Y",
         300.. => "%b %Y",
         _ if by == Period::Month => "%b %Y",
         _ => "%-d %b",

@@ -1,18 +1,23 @@
 //! How often and how much, for events that keep counts or sums.
 
-use maud::{Markup, html};
+use std::collections::VecDeque;
+
+use maud::Markup;
 
 use super::chart::{self, Style};
+use super::cohorts::{FIRST_SEEN, Layout, MOST_COHORTS};
+use super::retention::LAST_OFFSET;
 use super::series::Axis;
-use super::{Cards, Width, retention, text};
-use crate::{Error, Measure, Period, Reports, Result, Retention, Total};
+use super::{Cards, Width, text};
+use crate::{Decimal, Error, Measure, Period, Reports, Result, RetentionOptions, Total};
 
 const MOST_MEASURES: usize = 4;
 
 /// Adds the totals of each period, and of each cohort for sums. `reports` group days by `by`.
 pub fn add(cards: &mut Cards, reports: &Reports, event: &str, by: Period) -> Result<()> {
     let noun = by.noun();
-    for measure in reports.measures(event)?.into_iter().take(MOST_MEASURES) {
+    let mut shown = 0;
+    for measure in reports.measures(event)? {
         let (title, about) = match &measure {
             Measure::Count => (
                 "Events".to_owned(),
@@ -21,35 +26,27 @@ pub fn add(cards: &mut Cards, reports: &Reports, event: &str, by: Period) -> Res
             Measure::Sum(column) => (format!("Total {column}"), format!("The sum in each {noun}")),
         };
         let totals = reports.totals(event, &measure);
-        // Some days of the range were loaded without it, so any total would be too low, or its
-        // amounts are in several currencies.
-        if matches!(
-            totals,
-            Err(Error::NotKept { .. } | Error::Currencies { .. })
-        ) {
-            continue;
+        match &totals {
+            // Some days of the range were loaded without it, or its amounts are in several currencies.
+            Err(Error::NotKept { .. } | Error::Currencies { .. }) => continue,
+            // Another event of the same log has these amounts.
+            Ok(rows) if rows.iter().all(|row| row.total.units() == 0) => continue,
+            _ if shown == MOST_MEASURES => break,
+            _ => shown += 1,
         }
-        cards.add(
-            &title,
-            &about,
-            Width::Full,
-            totals.map(|rows| by_period(&title, &rows, by)),
-        )?;
-        if measure != Measure::Count {
-            let cohorts = reports
-                .clone()
-                .summing(measure)
-                .retention(event, &retention::options());
+        let all = totals.as_ref().ok().map(|rows| {
+            let units = rows.iter().map(|row| row.total.units());
+            Decimal::new(units.sum(), rows[0].total.places())
+        });
+        let chart = totals.map(|rows| by_period(&title, &rows, by));
+        cards.add(&title, &about, Width::Full, chart)?;
+        if let (Measure::Sum(_), Some(all)) = (&measure, all) {
             let title = format!("{title} by cohort");
             let about = format!(
                 "The sum for the users first seen in a {noun}, in that one and each later one"
             );
-            cards.add(
-                &title,
-                &about,
-                Width::Full,
-                cohorts.map(|cohorts| by_cohort(&title, &cohorts, by)),
-            )?;
+            let table = by_cohort(&reports.clone().summing(measure), event, &title, by, all);
+            cards.add(&title, &about, Width::Full, table)?;
         }
     }
     Ok(())
@@ -72,29 +69,32 @@ fn by_period(title: &str, rows: &[Total], by: Period) -> Markup {
     chart::columns(title, &columns.collect::<Vec<_>>(), Style::Bars)
 }
 
-fn by_cohort(title: &str, retention: &Retention, by: Period) -> Markup {
-    let hidden = retention
-        .cohorts
-        .len()
-        .saturating_sub(retention::MOST_COHORTS);
-    let shown = &retention.cohorts[hidden..];
-    let Some(first) = shown.first() else {
-        return html! { p.empty { "Nobody was first seen in this range." } };
+fn by_cohort(
+    reports: &Reports,
+    event: &str,
+    name: &str,
+    by: Period,
+    all: Decimal,
+) -> Result<Markup> {
+    let mut rows = VecDeque::new();
+    reports.for_each_cohort(event, &RetentionOptions::default(), |mut cohort| {
+        let later = cohort
+            .cells
+            .drain(cohort.cells.len().min(LAST_OFFSET + 1)..);
+        let later = (later.filter_map(|cell| cell.total).map(Decimal::units)).reduce(|a, b| a + b);
+        cohort.cells.shrink_to_fit();
+        rows.push_back((cohort, later));
+        if rows.len() > MOST_COHORTS {
+            rows.pop_front();
+        }
+        Ok::<_, Error>(())
+    })?;
+    let (cohorts, later): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let layout = Layout {
+        offsets: &Vec::from_iter(0..cohorts.first().map_or(0, |it| it.cells.len())),
+        heading: FIRST_SEEN,
+        name,
+        by,
     };
-    let totals = shown
-        .iter()
-        .flat_map(|cohort| &cohort.cells)
-        .filter_map(|cell| cell.total);
-    let highest = totals
-        .map(|total| total.to_f64())
-        .fold(f64::MIN_POSITIVE, f64::max);
-    html! {
-        (retention::table([title, retention::FIRST_SEEN], (shown, by), 0..first.cells.len(), html! {}, |title, cohort, offset| {
-            let cell = &cohort.cells[offset];
-            let total = cell.total.unwrap_or(0.into());
-            let detail = format!("{} from {}", text::amount(total), text::count(cell.users, "user"));
-            retention::cell(title, cell.complete, total.to_f64() / highest, (text::rounded(total.to_f64()), detail))
-        }))
-        @if hidden > 0 { p.about { "And " (text::count(hidden as u64, "earlier cohort")) "." } }
-    }
+    Ok(layout.sums_that_add_up(&cohorts, &later, all))
 }

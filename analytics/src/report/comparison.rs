@@ -3,7 +3,8 @@
 use bitshelf::Expr;
 
 use super::Reports;
-use crate::{Error, Result};
+use super::selection::Selection;
+use crate::{Error, Result, Window};
 
 /// How many of a group converted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,37 +105,36 @@ impl Comparison {
 
 impl Reports<'_> {
     /// Compares two groups of users. With one step, all of a group could convert, by doing it in the
-    /// range. With several, those could who entered that [`funnel`](Self::funnel) early enough to
-    /// have had their whole `window`. There is no comparison if nobody could in one of the groups.
+    /// range. With several, those could who entered that funnel early enough to have had their whole
+    /// `window`. It is the [exact](Self::exact_funnel) one unless [`check_times`](Self::check_times)
+    /// fails. There is no comparison if nobody could convert in one of the groups.
     pub fn compare(
         &self,
         steps: &[impl AsRef<str>],
-        window: u32,
+        window: impl Into<Window>,
         control: impl Into<Expr>,
         variant: impl Into<Expr>,
     ) -> Result<Option<Comparison>> {
         let groups = [control.into(), variant.into()];
-        Ok(Comparison::of(self.conversions(steps, window, groups)?))
+        Ok(Comparison::of(
+            self.conversions(steps, window.into(), groups)?.0,
+        ))
     }
 
-    /// The counts of both groups, which may be empty.
+    /// The counts of both groups, which may be empty, and whether both are exact.
     pub(crate) fn conversions(
         &self,
         steps: &[impl AsRef<str>],
-        window: u32,
-        [control, variant]: [Expr; 2],
-    ) -> Result<[Conversion; 2]> {
+        window: Window,
+        groups: [Expr; 2],
+    ) -> Result<([Conversion; 2], bool)> {
         let Some(first) = steps.first() else {
             return Err(Error::Invalid("a comparison needs an event".into()));
         };
         let events = self.select(first.as_ref())?;
-        let shared = self.count_unsharded(&events, control.clone() & &variant)?;
-        if shared > 0 {
-            return Err(Error::Invalid(format!(
-                "the groups have {shared} of their users in common; take those out of both"
-            )));
-        }
-        let conversion = |group: Expr| -> Result<Conversion> {
+        self.check_disjoint(&events, &groups)?;
+        let mut is_exact = true;
+        let [control, variant] = groups.map(|group| {
             let reports = self.clone().only_known(&group)?;
             let (users, converted) = match steps {
                 [event] => (
@@ -142,13 +142,23 @@ impl Reports<'_> {
                     reports.distinct_users(event.as_ref())?,
                 ),
                 _ => {
-                    let found = reports.finishers(steps, window.into())?;
+                    let found = reports.finishers(steps, window)?;
+                    is_exact &= found.is_exact;
                     (found.entered, found.finished)
                 }
             };
-            Ok(Conversion { users, converted })
-        };
-        Ok([conversion(control)?, conversion(variant)?])
+            Ok::<_, Error>(Conversion { users, converted })
+        });
+        Ok(([control?, variant?], is_exact))
+    }
+
+    pub(super) fn check_disjoint(&self, events: &Selection, [a, b]: &[Expr; 2]) -> Result<()> {
+        match self.count_unsharded(events, a.clone() & b)? {
+            0 => Ok(()),
+            shared => Err(Error::Invalid(format!(
+                "the groups have {shared} of their users in common; take those out of both"
+            ))),
+        }
     }
 }
 

@@ -152,6 +152,13 @@ impl Reports<'_> {
             .to(self.to.or(self.from.max(Some(self.today()))))
     }
 
+    /// The range of a report that counts `events` over all of it.
+    pub(super) fn whole_range(&self, events: &Selection) -> Result<Span> {
+        Ok(self
+            .frame(&[events], Period::Total, Lookback::Days(0))?
+            .range)
+    }
+
     /// The frame of a report that reads single days.
     pub(super) fn daily_frame(&self, events: &[&Selection]) -> Result<Frame> {
         self.frame(events, Period::Day, Lookback::Days(0))

@@ -141,7 +141,7 @@ fn split(view: &View, users: Expr, rule: Shards) -> Result<HashMap<u64, RoaringT
 }
 
 /// Adds up, place by place, the `length` numbers that `count` gives for each of `parts`.
-pub(crate) fn add_up<P, N: AddAssign + Clone + Default>(
+pub(super) fn add_up<P, N: AddAssign + Clone + Default>(
     parts: impl IntoIterator<Item = P>,
     length: usize,
     mut count: impl FnMut(P) -> Result<Vec<N>>,

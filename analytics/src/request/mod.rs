@@ -1,6 +1,9 @@
 //! A report as data, and its result as a table. The command line and every binding ask in this way,
 //! so a report has the same options and columns everywhere.
 
+mod counted;
+mod funnel;
+mod notes;
 pub(crate) mod options;
 mod parts;
 mod rows;
@@ -16,8 +19,8 @@ use jiff::civil::Date;
 use crate::error::check_limit;
 use crate::options::Dialect;
 use crate::{
-    BucketWidth, Confidence, Entry, Error, Measure, Period, Reports, Result, RetentionOptions,
-    Stage, StepOrder,
+    BucketWidth, Confidence, Entry, Error, Measure, PathOptions, Period, Reports, Result,
+    RetentionOptions, Stage, StepOrder, Window,
 };
 
 pub use options::{Answer, Question};
@@ -92,6 +95,16 @@ pub enum Report {
         order: StepOrder,
         /// Picks those who stopped.
         dropped: bool,
+        /// Repeats the steps for each period of entry.
+        trend: bool,
+        /// Picks among those who entered in the period that holds this day.
+        period: Option<Date>,
+    },
+    Paths {
+        event: String,
+        options: PathOptions,
+        /// Picks the users who took the path with this text.
+        path: Option<String>,
     },
     Total {
         event: String,
@@ -106,6 +119,13 @@ pub enum Report {
     Compare {
         funnel: FunnelOptions,
         /// The text of an expression, like `variant`.
+        control: String,
+        variant: String,
+        confidence: Confidence,
+    },
+    CompareMeans {
+        event: String,
+        measure: Measure,
         control: String,
         variant: String,
         confidence: Confidence,
@@ -132,9 +152,9 @@ pub struct DaysOptions {
 pub struct FunnelOptions {
     /// The events.
     pub steps: Vec<String>,
-    /// The days after the first step within which the others must follow.
-    pub window: u32,
-    /// The days on which users enter.
+    /// How long after the first step the others may follow.
+    pub window: Window,
+    /// When users enter.
     pub entry: Entry,
 }
 
@@ -150,6 +170,8 @@ impl Report {
             | Report::Streaks(DaysOptions { event, .. })
             | Report::Total { event, .. }
             | Report::Top { event, .. }
+            | Report::Paths { event, .. }
+            | Report::CompareMeans { event, .. }
             | Report::User { event, .. } => event,
             Report::Funnel { funnel, .. } | Report::Compare { funnel, .. } => {
                 funnel.steps.first().map_or("*", String::as_str)
@@ -182,6 +204,30 @@ impl Request {
             Report::Stickiness(it) | Report::Streaks(it) if it.min.and(it.days).is_some() => {
                 return Some("--min and --days exclude each other");
             }
+            Report::Retention {
+                options, sum: None, ..
+            } if options.cumulative => {
+                return Some("--cumulative needs --sum");
+            }
+            Report::Funnel {
+                funnel,
+                days_to_convert,
+                order,
+                ..
+            } if funnel.window.days().is_none()
+                && (*days_to_convert || *order == StepOrder::LaterDay) =>
+            {
+                return Some(
+                    "--days-to-convert and --later-day count days, so --window is a bare number of them",
+                );
+            }
+            Report::Funnel {
+                days_to_convert: true,
+                trend: true,
+                ..
+            } => {
+                return Some("--days-to-convert takes no --by");
+            }
             _ => return self.scope.conflict(),
         };
         let is_daily = self.by == Period::Day && buckets.is_none();
@@ -193,20 +239,6 @@ impl Request {
         } else {
             self.scope.two_starts()
         }
-    }
-
-    /// What a reader of the report must know and its table does not show, in sentences.
-    pub fn notes(&self, view: &View) -> Result<Vec<String>> {
-        let events = match &self.report {
-            Report::Stickiness(days) | Report::Streaks(days) => std::slice::from_ref(&days.event),
-            Report::Funnel { funnel, .. } => &funnel.steps,
-            Report::Compare { funnel, .. } if funnel.steps.len() > 1 => &funnel.steps,
-            _ => return Ok(Vec::new()),
-        };
-        let range = self.narrow(Reports::new(view)?)?.shortened_range(events)?;
-        Ok(Vec::from_iter(range.map(|(first, last)| {
-            format!("This covers {first} to {last}, since earlier days are no longer kept.")
-        })))
     }
 
     /// The whole table, of up to 10 million rows.

@@ -1,18 +1,20 @@
 //! The options of each report and of the page. Their flags and keywords derive from this file.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use jiff::civil::{Date, Weekday};
 
+use super::funnel::elapsed;
 use super::scope::Filter;
 use super::{DaysOptions, FunnelOptions, Report, Request, Scope};
 use crate::options::{Choice, Flag, Given, Options, Value, ValueKind, argument, flag, switch};
 use crate::{
-    BucketWidth, CohortRule, Confidence, Entry, Error, Measure, Period, Result, RetentionOptions,
-    Stage, StepOrder,
+    BucketWidth, CohortRule, Confidence, Entry, Error, Measure, PathOptions, Period, Result,
+    RetentionOptions, Stage, StepOrder, Window,
 };
 
-pub(crate) const DEFAULT_WINDOW: u32 = 7;
+pub(crate) const DEFAULT_WINDOW: Window = Window::Days(7);
 const DEFAULT_LIMIT: usize = 10;
 /// The flags that ask for the users behind a number.
 const WHO: &[&str] = &["list", "store"];
@@ -61,6 +63,7 @@ impl Question {
         Options::new("stickiness", |given| by_days(given, Report::Stickiness)),
         Options::new("streaks", |given| by_days(given, Report::Streaks)),
         Options::new("funnel", funnel),
+        Options::new("paths", paths),
         Options::new("total", total),
         Options::new("top", top),
         Options::new("compare", compare),
@@ -112,11 +115,19 @@ fn retention(given: &mut Given) -> Result<Question> {
                   it, or with `any` all who had the event in it.";
     let periods = "The largest offset. By default all, or 12 in the terminal's triangle.";
     let unbounded = "Count those who came back in a period or any later one.";
+    let offsets = "Only these offsets, such as 1,7,30.";
+    let cumulative = "Make the sums running totals, and add each over the cohort's size.";
     let options = RetentionOptions {
         returning: given.one(flag("return", "EVENT").help(returning))?,
         cohort: (given.one(flag("cohort", "RULE").help(cohort))?).unwrap_or_default(),
         periods: given.one(flag("periods", "N").help(periods))?,
+        offsets: (given
+            .many(flag("offsets", "N,...").help(offsets))?
+            .into_iter())
+        .flat_map(|Offsets(some)| some)
+        .collect(),
         unbounded: given.is_on(switch("unbounded").help(unbounded))?,
+        cumulative: given.is_on(switch("cumulative").help(cumulative))?,
     };
     let help = "Add the cohort's sum of this column in each period, for the event that counts as coming back.";
     let sum = given.one(flag("sum", "COL").help(help))?;
@@ -132,6 +143,7 @@ fn retention(given: &mut Given) -> Result<Question> {
     };
     let question = table_or_users(given, report, by)?;
     given.excludes("sum", WHO)?;
+    given.excludes("offsets", &["periods", "list", "store"])?;
     given.pick_users(&["period", "offset"], &["period"])?;
     Ok(question)
 }
@@ -164,6 +176,10 @@ fn by_days(given: &mut Given, report: fn(DaysOptions) -> Report) -> Result<Quest
 fn funnel(given: &mut Given) -> Result<Question> {
     let steps = steps(given)?;
     let funnel = attempts(given, steps)?;
+    let help = "Repeat the funnel for each such period of entry.";
+    let by: Option<By> = given.one(flag("by", "PERIOD").help(help))?;
+    let week = week(given)?;
+    let period = "List or store only users who entered in the period that holds this day.";
     let to_convert = "Count users by the days that they needed to reach the step.";
     let step = "The step to list, store or time, if it is not the last.";
     let later_day = "List, store or time those who took each step on a later day.";
@@ -177,14 +193,42 @@ fn funnel(given: &mut Given) -> Result<Question> {
             false => StepOrder::SameDayOrLater,
         },
         dropped: given.is_on(switch("dropped").help(dropped))?,
+        period: given.one(flag("period", "DAY").help(period))?,
+        trend: by.is_some(),
         funnel,
     };
-    let question = table_or_users(given, report, Period::Day)?;
+    let by = by.map_or(Period::Day, |by| ByOrTotal::from(by).period(week));
+    let question = table_or_users(given, report, by)?;
+    given.needs("period", WHO)?;
+    given.needs("period", &["by"])?;
     given.excludes("days-to-convert", WHO)?;
     given.needs("dropped", WHO)?;
     for name in ["step", "later-day"] {
         given.needs(name, &["list", "store", "days-to-convert"])?;
     }
+    Ok(question)
+}
+
+fn paths(given: &mut Given) -> Result<Question> {
+    let (event, usual) = (event(given)?, PathOptions::default());
+    let before = "Follow the events that came before, instead of those after.";
+    let steps = "How many events to follow, from 1, the default, to 10.";
+    let gap = "A path ends where no event comes within this time, by default 30m.";
+    let among = "Follow only these events, written as a|b or checkout_*.";
+    let options = PathOptions {
+        before: given.is_on(switch("before").help(before))?,
+        steps: (given.one(flag("steps", "N").help(steps))?).unwrap_or(usual.steps),
+        gap: (given.one(flag("gap", "TIME").help(gap))?).unwrap_or(usual.gap),
+        among: given.one(flag("among", "EVENT").help(among))?,
+    };
+    let help = "List or store the users who took this path, as the report writes it.";
+    let report = Report::Paths {
+        path: given.one(flag("path", "PATH").help(help))?,
+        event,
+        options,
+    };
+    let question = table_or_users(given, report, Period::Day)?;
+    given.pick_users(&["path"], &["path"])?;
     Ok(question)
 }
 
@@ -219,12 +263,33 @@ fn compare(given: &mut Given) -> Result<Question> {
     let variant = group("variant", "The group that was treated differently.")?;
     let help = "The level of the interval in percent, by default 95.";
     let confidence = given.one(flag("confidence", "LEVEL").help(help))?;
-    let report = Report::Compare {
-        confidence: confidence.unwrap_or(Confidence::NinetyFive),
-        funnel: attempts(given, steps)?,
-        control,
-        variant,
+    let confidence = confidence.unwrap_or(Confidence::NinetyFive);
+    let help = "Compare each user's sum of this column, instead of the share who converted.";
+    let sum = given.one(flag("sum", "COL").help(help))?.map(Measure::Sum);
+    let count = given.is_on(switch("count").help("Compare each user's number of events."))?;
+    let mut funnel = attempts(given, steps)?;
+    let report = match sum.or(count.then_some(Measure::Count)) {
+        Some(measure) => {
+            let is_funnel = funnel.steps.len() > 1;
+            given
+                .refuse(is_funnel.then_some("--sum and --count compare one event, not a funnel"))?;
+            Report::CompareMeans {
+                event: funnel.steps.pop().unwrap_or_default(),
+                measure,
+                control,
+                variant,
+                confidence,
+            }
+        }
+        None => Report::Compare {
+            funnel,
+            control,
+            variant,
+            confidence,
+        },
     };
+    given.excludes("sum", &["count", "window", "entry"])?;
+    given.excludes("count", &["window", "entry"])?;
     table(given, report, Period::Day)
 }
 
@@ -307,12 +372,12 @@ fn steps(given: &mut Given) -> Result<Vec<String>> {
 
 /// Reads when users enter a funnel, and how long they have.
 pub(crate) fn attempts(given: &mut Given, steps: Vec<String>) -> Result<FunnelOptions> {
-    let window =
-        "The days after a funnel's first step within which the others must follow, by default 7.";
+    let window = "How long after a funnel's first step the others may follow: a time such as 30m, 1h or \
+                  7d, or a bare number of calendar days. By default 7.";
     let entry = "When users enter: by default with their first step 1 in the range, or with `any` \
                  each time, and then their best attempt counts.";
     Ok(FunnelOptions {
-        window: (given.one(flag("window", "DAYS").help(window))?).unwrap_or(DEFAULT_WINDOW),
+        window: (given.one(flag("window", "TIME").help(window))?).unwrap_or(DEFAULT_WINDOW),
         entry: (given.one(flag("entry", "RULE").help(entry))?).unwrap_or_default(),
         steps,
     })
@@ -428,6 +493,43 @@ impl Value for Weekday {
         };
         let found = Weekday::Monday.cycle_forward().take(7).find(is_named);
         found.ok_or_else(|| "it is a day of the week, such as sunday or sun".into())
+    }
+}
+
+impl Value for Duration {
+    fn kind() -> ValueKind {
+        ValueKind::Duration
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        elapsed(text).ok_or_else(|| "it is a time with its unit, such as 30m, 1h or 7d".into())
+    }
+}
+
+impl Value for Window {
+    fn kind() -> ValueKind {
+        ValueKind::Duration
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let window = text.parse().ok().map(Window::Days);
+        let problem = "it is a time such as 30m, 1h or 7d, or a bare number of calendar days";
+        (window.or(elapsed(text).map(Window::Elapsed))).ok_or_else(|| problem.into())
+    }
+}
+
+/// Whole numbers with commas between them.
+struct Offsets(Vec<u32>);
+
+impl Value for Offsets {
+    fn kind() -> ValueKind {
+        ValueKind::Quantity
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        let each = text.split(',').map(|number| number.trim().parse().ok());
+        let offsets = each.collect::<Option<_>>().map(Offsets);
+        offsets.ok_or_else(|| "it is whole numbers, such as 1,7,30".into())
     }
 }
 

@@ -4,14 +4,16 @@
 //! place by place.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bitshelf::View;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, ColumnKind, Report, Request, Table};
-use crate::report::add_up;
+use super::counted::Counted;
+use super::{Cell, Column, ColumnKind, Report, Request, Table};
+use crate::options::Dialect;
 use crate::{Decimal, Error, Outline, Reports, Result, Users};
 
 /// One database's share of a table. It can be sent to another machine with `serde`.
@@ -33,22 +35,33 @@ use crate::{Decimal, Error, Outline, Reports, Result, Users};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Partial(Vec<Segment>);
+pub struct Partial {
+    segments: Vec<Segment>,
+    notes: Vec<String>,
+}
+
+impl Partial {
+    /// This database's [`notes`](Request::notes), as Python would word them.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Segment {
     name: Option<String>,
     /// The segment of users without a value is shown only if some database has such users.
     is_shown: bool,
-    rows: Vec<Vec<Cell>>,
+    rows: Vec<Counted>,
 }
 
 impl Request {
     /// The share of a database that is part of `whole`. Give every part the same `now`, so that all
     /// agree on the day. A database that has dropped days, or keeps buckets, cannot be a part.
     pub fn partial(&self, view: &View, whole: &Arc<Outline>, now: Timestamp) -> Result<Partial> {
-        let mut segments = Vec::new();
-        for (name, reports) in self.segments(self.part_of(view, whole, now)?)? {
+        let (all, mut segments) = (self.part_of(view, whole, now)?, Vec::new());
+        let notes = self.notes_on(all.clone(), Dialect::Python)?;
+        for (name, reports) in self.segments(all)? {
             let mut rows = Vec::new();
             self.count(&reports, &mut |row| {
                 rows.push(row);
@@ -60,7 +73,7 @@ impl Request {
                 rows,
             });
         }
-        Ok(Partial(segments))
+        Ok(Partial { segments, notes })
     }
 
     /// Like [`partial`](Self::partial), for [`users`](Self::users).
@@ -76,7 +89,7 @@ impl Request {
     /// The table that one database with the users of all `parts` would give, except that equal
     /// totals in `top` are in the order of their ids.
     pub fn sum(&self, parts: Vec<Partial>) -> Result<Table> {
-        let mut parts = Vec::from_iter(parts.into_iter().map(|part| part.0.into_iter()));
+        let mut parts = Vec::from_iter(parts.into_iter().map(|part| part.segments.into_iter()));
         let mut rows = Vec::new();
         loop {
             let shares = Vec::from_iter(parts.iter_mut().filter_map(Iterator::next));
@@ -104,6 +117,9 @@ impl Request {
         let mut expressions = Vec::from_iter(&self.scope.filter);
         if let Report::Compare {
             control, variant, ..
+        }
+        | Report::CompareMeans {
+            control, variant, ..
         } = &self.report
         {
             expressions.extend([control, variant]);
@@ -119,58 +135,87 @@ impl Request {
     }
 
     /// One segment's counted rows, from those of each part.
-    fn combine(&self, shares: Vec<Vec<Vec<Cell>>>) -> Result<Vec<Vec<Cell>>> {
-        let amounts = shares.iter().flatten().flatten().filter_map(amount);
-        let places = amounts.map(Decimal::places).max().unwrap_or(0);
-        let units = |cell: &Cell| {
-            let scaled = amount(cell).and_then(|amount| amount.units_at(places));
-            scaled.map_or(cell.integer().unwrap_or(0).into(), |(units, _)| units)
-        };
-        let with_units = |cell: &Cell, units: i128| match cell {
-            Cell::Amount(_) => Cell::Amount(Decimal::new(units, places)),
-            _ => Cell::Integer(units as u64),
-        };
+    fn combine(&self, shares: Vec<Vec<Counted>>) -> Result<Vec<Counted>> {
+        let cells = shares.iter().flatten().flat_map(|row| &row.cells);
+        let places = cells.filter_map(amount).map(Decimal::places).max();
+        let mut shares = shares;
+        for cell in shares.iter_mut().flatten().flat_map(|row| &mut row.cells) {
+            if let (Cell::Amount(amount), Some(places)) = (cell, places) {
+                *amount = Decimal::new(amount.units_at(places).unwrap_or_default().0, places);
+            }
+        }
         // These two name users, and each user is in one part.
         let most = match self.report {
-            Report::Top { limit, .. } => Some(limit),
-            Report::User { .. } => Some(1),
-            _ => None,
+            Report::Top { limit, .. } => limit,
+            Report::User { .. } => 1,
+            Report::Paths { .. } => return self.add_by_path(shares.concat()),
+            _ => return self.add_by_place(shares),
         };
-        if let Some(most) = most {
-            let mut rows = shares.concat();
-            rows.sort_by_cached_key(|row| (Reverse(units(&row[1])), id_order(&row[0])));
-            rows.truncate(most);
-            for row in &mut rows {
-                row[1] = with_units(&row[1], units(&row[1]));
-            }
-            return Ok(rows);
-        }
+        let mut rows = shares.concat();
+        rows.sort_by_cached_key(|row| (Reverse(units(&row.cells[1])), id_order(&row.cells[0])));
+        rows.truncate(most);
+        Ok(rows)
+    }
 
-        let columns = self.own_columns();
-        let adds = |at: usize| {
-            let kind = columns.get(at).map(|column| column.kind);
-            matches!(kind, Some(ColumnKind::Count | ColumnKind::Amount))
-        };
-        let mut rows = shares[0].clone();
-        let length = cells(&rows).count();
-        let sums = add_up(&shares, length, |share| {
-            let mut pairs = cells(share).zip(cells(&rows));
-            match cells(share).count() == length && pairs.all(|(a, b)| adds(a.0) || a == b) {
-                true => Ok(cells(share).map(|(_, cell)| units(cell)).collect()),
-                false => Err(disagreement()),
+    /// Adds up shares that have the same rows in the same order.
+    fn add_by_place(&self, shares: Vec<Vec<Counted>>) -> Result<Vec<Counted>> {
+        let (columns, mut shares) = (self.own_columns(), shares.into_iter());
+        let mut rows = shares.next().unwrap_or_default();
+        for share in shares {
+            if share.len() != rows.len() {
+                return Err(disagreement());
             }
-        })?;
-        let all = rows.iter_mut().flat_map(|row| row.iter_mut().enumerate());
-        for ((_, cell), sum) in all.zip(sums).filter(|((at, _), _)| adds(*at)) {
-            *cell = with_units(cell, sum);
+            for (row, other) in rows.iter_mut().zip(share) {
+                add(row, other, &columns)?;
+            }
         }
+        Ok(rows)
+    }
+
+    /// Adds up paths, of which each part has only those that its own users took.
+    fn add_by_path(&self, rows: Vec<Counted>) -> Result<Vec<Counted>> {
+        let (columns, mut paths) = (self.own_columns(), BTreeMap::new());
+        for row in rows {
+            let (_, text) = id_order(&row.cells[0]);
+            match paths.get_mut(&text) {
+                Some(known) => add(known, row, &columns)?,
+                None => drop(paths.insert(text, row)),
+            }
+        }
+        let mut rows = Vec::from_iter(paths.into_values());
+        rows.sort_by_key(|row| Reverse(units(&row.cells[2])));
         Ok(rows)
     }
 }
 
-/// Each cell, with the number of its column.
-fn cells(rows: &[Vec<Cell>]) -> impl Iterator<Item = (usize, &Cell)> {
-    rows.iter().flat_map(|row| row.iter().enumerate())
+/// Adds the counts and sums of `other` to `row`. A count that one of them lacks is unknown.
+fn add(row: &mut Counted, other: Counted, columns: &[Column]) -> Result<()> {
+    if row.cells.len() != other.cells.len() {
+        return Err(disagreement());
+    }
+    for (at, (cell, other)) in row.cells.iter_mut().zip(other.cells).enumerate() {
+        let is_count = columns
+            .get(at)
+            .is_some_and(|it| it.kind == ColumnKind::Count);
+        *cell = match (&*cell, other) {
+            (Cell::Amount(a), Cell::Amount(b)) => {
+                Cell::Amount(Decimal::new(a.units() + b.units(), a.places()))
+            }
+            (Cell::Integer(a), Cell::Integer(b)) if is_count => Cell::Integer(a + b),
+            (Cell::Flag(a), Cell::Flag(b)) => Cell::Flag(*a && b),
+            _ if is_count => Cell::Empty,
+            (same, other) if *same == other => other,
+            _ => return Err(disagreement()),
+        };
+    }
+    let spreads = row.spread.take().zip(other.spread);
+    row.spread = spreads.and_then(|(own, other)| own.with(&other).map(Box::new));
+    Ok(())
+}
+
+/// A count, or an amount without its decimal point.
+fn units(cell: &Cell) -> i128 {
+    amount(cell).map_or(cell.integer().unwrap_or(0).into(), Decimal::units)
 }
 
 fn amount(cell: &Cell) -> Option<Decimal> {

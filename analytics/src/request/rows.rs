@@ -1,17 +1,16 @@
 //! Each report's columns and rows.
 //!
-//! A row is made in two steps. What is counted adds up over disjoint users, and finishing it works
-//! out what does not.
+//! A row is made in two steps. What is counted adds up over disjoint users, and finishing it, in
+//! `counted`, works out what does not.
 
 use std::ops::RangeInclusive;
 
 use bitshelf::Expr;
 
-use super::ColumnKind::{Amount, Count, Day, Flag, Number, Share, Text};
+use super::ColumnKind::{Amount, Count, Day, Flag, Number, Seconds, Share, Text};
+use super::counted::{Counted, Spread};
 use super::{Cell, Column, DaysOptions, Report, Request};
-use crate::{
-    Bucket, Comparison, Confidence, Conversion, Decimal, Error, Measure, Policy, Reports, Result,
-};
+use crate::{Bucket, Decimal, Error, Measure, Policy, Reports, Result};
 
 /// A row from values of any type that makes a cell.
 macro_rules! row {
@@ -24,8 +23,19 @@ macro_rules! row {
 pub(super) const CAPPED: Column = Flag.named("capped");
 pub(super) const USERS: Column = Count.named("users");
 const COMPLETE: Column = Flag.named("complete");
+const COMPARISON: [Column; 9] = [
+    Count.named("control_users"),
+    Count.named("control_converted"),
+    Count.named("variant_users"),
+    Count.named("variant_converted"),
+    Share.named("difference"),
+    Share.named("low"),
+    Share.named("high"),
+    Number.named("confidence"),
+    Text.named("method"),
+];
 
-type Emit<'a, E> = dyn FnMut(Vec<Cell>) -> Result<(), E> + 'a;
+type Emit<'a, E> = dyn FnMut(Counted) -> Result<(), E> + 'a;
 
 impl Request {
     pub(super) fn columns(&self) -> Vec<Column> {
@@ -48,11 +58,17 @@ impl Request {
                 vec![Text.named("period"), USERS, COMPLETE]
             }
             Report::Active { .. } => vec![Day.named("period"), USERS, COMPLETE],
-            Report::Retention { sum, .. } => {
+            Report::Retention { sum, options, .. } => {
                 let cohort = [Day.named("cohort"), Count.named("size")];
                 let cell = [Number.named("offset"), USERS, COMPLETE];
                 let total = sum.iter().map(|_| Amount.named("total"));
-                cohort.into_iter().chain(cell).chain(total).collect()
+                let per_user = options.cumulative.then_some(Share.named("per_user"));
+                cohort
+                    .into_iter()
+                    .chain(cell)
+                    .chain(total)
+                    .chain(per_user)
+                    .collect()
             }
             Report::Lifecycle { .. } => {
                 let stages = ["new", "returning", "resurrected", "dormant"];
@@ -66,28 +82,28 @@ impl Request {
                 days_to_convert: true,
                 ..
             } => vec![Number.named("days"), USERS],
-            Report::Funnel { .. } => vec![
-                Number.named("step"),
-                Text.named("event"),
-                Count.named("same_day_or_later"),
-                Count.named("later_day"),
-                Count.named("open"),
-            ],
+            Report::Funnel { trend, .. } => {
+                let counts = ["same_day_or_later", "later_day", "open", "users"];
+                let mut columns = Vec::from_iter(trend.then_some(Day.named("period")));
+                columns.extend([Number.named("step"), Text.named("event")]);
+                columns.extend(counts.map(|name| Count.named(name)));
+                columns.push(Seconds.named("median_seconds"));
+                columns.extend(trend.then_some(COMPLETE));
+                columns
+            }
+            Report::Paths { .. } => vec![Text.named("path"), USERS, Count.named("times")],
             Report::Total { measure, .. } => {
                 vec![Day.named("period"), USERS, total(measure), COMPLETE]
             }
             Report::Top { measure, .. } => vec![Text.named("user"), total(measure)],
-            Report::Compare { .. } => vec![
-                Count.named("control_users"),
-                Count.named("control_converted"),
-                Count.named("variant_users"),
-                Count.named("variant_converted"),
-                Share.named("difference"),
-                Share.named("low"),
-                Share.named("high"),
-                Number.named("confidence"),
-                Text.named("method"),
-            ],
+            Report::Compare { funnel, .. } => {
+                let exact = (funnel.steps.len() > 1).then_some(Flag.named("exact"));
+                COMPARISON.into_iter().chain(exact).collect()
+            }
+            Report::CompareMeans { .. } => {
+                let means = [Share.named("control_mean"), Share.named("variant_mean")];
+                [&COMPARISON[..], &means].concat()
+            }
             Report::User { .. } => vec![
                 Text.named("user"),
                 Number.named("active_days"),
@@ -111,19 +127,17 @@ impl Request {
             return self.count_all(reports)?.into_iter().try_for_each(emit);
         };
         reports.for_each_cohort(event, options, |cohort| {
-            cohort
-                .cells
-                .iter()
-                .zip(0u64..)
-                .try_for_each(|(it, offset)| {
-                    let mut row = row![cohort.period, cohort.size, offset, it.users, it.complete];
-                    row.extend(it.total.map(Cell::Amount));
-                    emit(row)
-                })
+            let cells = cohort.cells.iter().enumerate();
+            for (offset, it) in cells.filter(|(offset, _)| options.wants(*offset)) {
+                let mut row = row![cohort.period, cohort.size, offset, it.users, it.complete];
+                row.extend(it.total.map(Cell::Amount));
+                emit(row.into())?;
+            }
+            Ok(())
         })
     }
 
-    fn count_all(&self, reports: &Reports) -> Result<Vec<Vec<Cell>>> {
+    fn count_all(&self, reports: &Reports) -> Result<Vec<Counted>> {
         Ok(match &self.report {
             Report::Events => each(reports.events()?, |it| {
                 let mut row = row![it.name, it.first_day, it.last_day, it.days, it.users];
@@ -137,7 +151,9 @@ impl Request {
                 ..
             } => {
                 let periods = match (self.recent(), *buckets, *window) {
-                    (Some(last), ..) => return Ok(vec![bucket_row(reports.recent(event, last)?)]),
+                    (Some(last), ..) => {
+                        return Ok(each([reports.recent(event, last)?], bucket_row));
+                    }
                     (_, Some(width), _) => {
                         return Ok(each(reports.active_by_bucket(event, width)?, bucket_row));
                     }
@@ -167,14 +183,16 @@ impl Request {
                 ..
             } => {
                 let step = step.unwrap_or(funnel.steps.len());
-                let users = reports.days_to_convert(&funnel.steps, funnel.window, step, *order)?;
+                let users = reports.days_to_convert(&funnel.steps, funnel.days(), step, *order)?;
                 each((0u64..).zip(users), |(days, users)| row![days, users])
             }
-            Report::Funnel { funnel, .. } => {
-                let steps = reports.funnel(&funnel.steps, funnel.window)?;
-                each((1u64..).zip(steps), |(step, it)| {
-                    row![step, it.event, it.same_day_or_later, it.later_day, it.open]
-                })
+            Report::Funnel { funnel, trend, .. } => match trend {
+                true => funnel.trend_rows(reports)?,
+                false => funnel.rows(reports)?,
+            },
+            Report::Paths { event, options, .. } => {
+                let paths = reports.paths(event, options)?.paths;
+                each(paths, |it| row![it.text, it.users, it.times])
             }
             Report::Total { event, measure } => each(reports.totals(event, measure)?, |it| {
                 row![it.period, it.users, total(measure, it.total), it.complete]
@@ -198,27 +216,45 @@ impl Request {
                 variant,
                 ..
             } => {
-                let parse = |text| Expr::parse(text).map_err(Error::from);
-                let groups = [parse(control)?, parse(variant)?];
-                let [a, b] = reports.conversions(&funnel.steps, funnel.window, groups)?;
-                vec![row![a.users, a.converted, b.users, b.converted]]
+                let groups = groups(control, variant)?;
+                let ([a, b], is_exact) =
+                    reports.conversions(&funnel.steps, funnel.window, groups)?;
+                let mut row = row![a.users, a.converted, b.users, b.converted];
+                row.extend((funnel.steps.len() > 1).then_some(Cell::Flag(is_exact)));
+                vec![row.into()]
+            }
+            Report::CompareMeans {
+                event,
+                measure,
+                control,
+                variant,
+                ..
+            } => {
+                let [a, b] = reports.samples(event, measure, groups(control, variant)?)?;
+                vec![Counted {
+                    cells: row![a.users, a.converted, b.users, b.converted],
+                    spread: Some(Box::new(Spread::Samples([a, b]))),
+                }]
             }
             Report::User { id, event } => {
                 let user = reports.user(id, event)?;
-                vec![row![
-                    &id[..],
-                    user.days.len(),
-                    user.current_streak,
-                    user.longest_streak,
-                    Vec::from_iter(user.days.iter().map(ToString::to_string)).join(" "),
-                    user.current_capped,
-                    user.longest_capped
-                ]]
+                vec![
+                    row![
+                        &id[..],
+                        user.days.len(),
+                        user.current_streak,
+                        user.longest_streak,
+                        Vec::from_iter(user.days.iter().map(ToString::to_string)).join(" "),
+                        user.current_capped,
+                        user.longest_capped
+                    ]
+                    .into(),
+                ]
             }
         })
     }
 
-    fn by_days(&self, reports: &Reports, days: &DaysOptions) -> Result<Vec<Vec<Cell>>> {
+    fn by_days(&self, reports: &Reports, days: &DaysOptions) -> Result<Vec<Counted>> {
         let found = match self.report {
             Report::Streaks(_) => reports.streaks(&days.event)?,
             _ => reports.stickiness(&days.event)?,
@@ -237,29 +273,7 @@ impl Request {
             // This refuses a number of days that is longer than what was kept.
             self.pick(reports)?;
         }
-        Ok(vec![row![users]])
-    }
-
-    /// The table's row for one that was counted over all users, unless it is left out.
-    pub(super) fn finish(
-        &self,
-        segment: Option<&str>,
-        mut row: Vec<Cell>,
-    ) -> Result<Option<Vec<Cell>>> {
-        match self.report {
-            Report::Retention { .. } if row[1] == Cell::Integer(0) => return Ok(None),
-            Report::Compare { confidence, .. } => match interval(&row, confidence) {
-                Some(cells) => row.extend(cells),
-                None if segment.is_some() => return Ok(None),
-                None => {
-                    let problem = "in one of the groups, nobody could have converted";
-                    return Err(Error::Invalid(problem.into()));
-                }
-            },
-            _ => {}
-        }
-        row.splice(..0, segment.map(Cell::from));
-        Ok(Some(row))
+        Ok(vec![row![users].into()])
     }
 }
 
@@ -274,8 +288,12 @@ impl DaysOptions {
     }
 }
 
-fn each<T>(items: impl IntoIterator<Item = T>, row: impl FnMut(T) -> Vec<Cell>) -> Vec<Vec<Cell>> {
-    items.into_iter().map(row).collect()
+fn each<T>(items: impl IntoIterator<Item = T>, row: impl FnMut(T) -> Vec<Cell>) -> Vec<Counted> {
+    items.into_iter().map(row).map(Counted::from).collect()
+}
+
+fn groups(control: &str, variant: &str) -> Result<[Expr; 2]> {
+    Ok([Expr::parse(control)?, Expr::parse(variant)?])
 }
 
 fn bucket_row(bucket: Bucket) -> Vec<Cell> {
@@ -288,16 +306,4 @@ fn total(measure: &Measure, total: Decimal) -> Cell {
         Measure::Count => Cell::Integer(total.units() as u64),
         Measure::Sum(_) => Cell::Amount(total),
     }
-}
-
-/// The cells that follow the four counts of a comparison, if both groups have users.
-fn interval(counts: &[Cell], confidence: Confidence) -> Option<Vec<Cell>> {
-    let group = |at: usize| {
-        let (users, converted) = counts[at].integer().zip(counts[at + 1].integer())?;
-        Some(Conversion { users, converted })
-    };
-    let comparison = Comparison::of([group(0)?, group(2)?])?;
-    let (low, high) = comparison.interval(confidence);
-    let shares = [comparison.difference(), low, high].map(Cell::Share);
-    Some([shares.to_vec(), row![confidence as u32, "newcombe"]].concat())
 }

@@ -37,8 +37,10 @@ pub enum ColumnKind {
     Count,
     /// An amount.
     Amount,
-    /// A share.
+    /// A share, or a mean.
     Share,
+    /// A length of time.
+    Seconds,
     /// A flag.
     Flag,
 }
@@ -56,8 +58,10 @@ pub enum Cell {
     Integer(u64),
     /// An exact sum.
     Amount(#[serde(with = "units_and_places")] Decimal),
-    /// A share of users, or a difference of two, where 1 is all.
+    /// A share of users, or a difference of two, where 1 is all; or a mean for each user.
     Share(f64),
+    /// A length of time.
+    Seconds(f64),
     /// Yes or no.
     Flag(bool),
 }
@@ -111,6 +115,7 @@ impl Cell {
             }
             Cell::Amount(amount) => amount.to_string(),
             Cell::Share(share) => format!("{share:.6}"),
+            Cell::Seconds(seconds) => seconds.to_string(),
             Cell::Flag(flag) => flag.to_string(),
         }
     }

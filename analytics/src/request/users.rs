@@ -7,7 +7,7 @@ use super::{ColumnKind, Report, Request, Table, refuse};
 use crate::{Error, Reports, Result, Users};
 
 const NOTHING_PICKED: &str = "there are no users to list or store: retention needs a period, lifecycle \
-                              a period and a stage, and events, total, top, compare and user have none";
+                              a period and a stage, paths a path, and events, total, top, compare and user have none";
 
 impl Request {
     /// The users whom the report's options pick.
@@ -80,16 +80,19 @@ impl Request {
                 step,
                 order,
                 dropped,
+                period,
                 ..
-            } => {
-                let (steps, window) = (&funnel.steps, funnel.window);
-                match dropped {
-                    true => reports.funnel_dropouts(steps, window, *step, *order),
-                    false => {
-                        reports.funnel_users(steps, window, step.unwrap_or(steps.len()), *order)
-                    }
-                }
-            }
+            } => funnel.users(
+                &reports.clone().entering_in(*period),
+                *step,
+                *order,
+                *dropped,
+            ),
+            Report::Paths {
+                event,
+                options,
+                path: Some(path),
+            } => reports.path_users(event, options, path),
             _ => Err(Error::Invalid(NOTHING_PICKED.into())),
         }
     }

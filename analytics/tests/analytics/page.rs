@@ -1,5 +1,6 @@
 //! The HTML page.
 
+use bitshelf_analytics::jiff::ToSpan;
 use bitshelf_analytics::{Decimal, Import, Page, Policy, Tracker, User};
 
 use crate::shelf::{Shelf, assert_fails, day};
@@ -109,4 +110,62 @@ fn totals_are_shown_by_period_and_by_cohort() {
     ] {
         assert!(html.contains(text), "{text}");
     }
+}
+
+#[test]
+fn a_change_names_its_baseline_as_it_was() {
+    let shelf = Shelf::new();
+    // Four weeks with 1.5 users a day and four with 2, and a second event that resumes in the last week.
+    let mut log = "user,day,event\na,2025-01-06,rare\na,2025-03-02,rare\n".to_owned();
+    for (number, day) in day("2025-01-06").series(1.day()).take(56).enumerate() {
+        log += &format!("a,{day},login\n");
+        if number % 2 == 0 || number >= 28 {
+            log += &format!("b,{day},login\n");
+        }
+    }
+    shelf.import(&Import::default(), log).unwrap();
+    let html = shelf.report(|all| Page::default().render(&all)).unwrap();
+    assert!(html.contains("Up 33.3% from 1.5 in") && html.contains("▲ from 0"));
+}
+
+#[test]
+fn a_funnel_by_days_names_the_reading_of_its_worst_step() {
+    let shelf = Shelf::new();
+    // All four reach b, three of them on the day of a. Only the fourth reaches c.
+    let mut log = "user,day,event\n4,2025-01-01,a\n4,2025-01-02,b\n4,2025-01-03,c\n".to_owned();
+    for user in 1..=3 {
+        log += &format!("{user},2025-01-01,a\n{user},2025-01-01,b\n");
+    }
+    shelf.import(&Import::default(), log).unwrap();
+    let page = Page {
+        funnel: ["a", "b", "c"].map(Into::into).into(),
+        ..Page::default()
+    };
+    let html = shelf.report(|all| page.render(&all)).unwrap();
+    assert!(html.contains("b <b>Worst step on later days"));
+    assert!(html.contains("c <b>Worst step on the same day or later"));
+}
+
+#[test]
+fn cohorts_add_up_with_the_users_from_before_the_range() {
+    let shelf = Shelf::new();
+    let log = "user,day,event,amount\nold,2025-01-01,buy,1\nold,2025-01-05,buy,20\n\
+               new,2025-01-02,buy,0.04\nnew,2025-01-25,buy,300\n";
+    let import = Import {
+        sums: vec!["amount".into()],
+        ..Import::default()
+    };
+    shelf.import(&import, log).unwrap();
+    let html = shelf.report(|all| Page::default().render(&all.from(day("2025-01-02"))));
+    let html = html.unwrap();
+    let table = html.split_once("All users").unwrap().1;
+    let cells = table
+        .split(['<', '>'])
+        .skip(2)
+        .step_by(2)
+        .filter(|text| !text.is_empty());
+    assert_eq!(
+        Vec::from_iter(cells.take(20)).join("|"),
+        "320.04|Seen earlier, or guests|20.00|Thu 2 Jan 2025|1|300.04|0.040|0|0|0|0|0|0|0|0|0|0|0|0|300"
+    );
 }

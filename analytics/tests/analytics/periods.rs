@@ -1,5 +1,6 @@
 //! Ranges that cut a period, and days that are missing or dropped.
 
+use bitshelf_analytics::options::Dialect;
 use bitshelf_analytics::{
     DaysOptions, Page, Period, Policy, Report, Request, RetentionOptions, Scope, Stage,
 };
@@ -115,7 +116,7 @@ fn a_range_that_dropped_days_shorten_is_named() {
         ..Page::default()
     };
     let html = shelf.report(|all| page.render(&all)).unwrap();
-    let funnel = html.split_once("reached each step").unwrap().1;
+    let funnel = html.split_once("took the steps in order").unwrap().1;
     assert!(funnel[..150].contains("– 30 Dec 2029, since earlier days"));
 
     let request = Request::new(Report::Stickiness(DaysOptions {
@@ -123,7 +124,9 @@ fn a_range_that_dropped_days_shorten_is_named() {
         min: None,
         days: None,
     }));
-    let notes = request.notes(&shelf.db.snapshot().unwrap()).unwrap();
+    let notes = request
+        .notes(&shelf.db.snapshot().unwrap(), Dialect::Rust)
+        .unwrap();
     assert!(notes[0].contains("to 2029-12-30, since earlier days"));
     let dropped = shelf.report(|all| all.matching("x:2025-03-10").map(drop));
     assert_fails(dropped, &["dropped"]);

@@ -290,6 +290,7 @@ impl Check<'_> {
             cohort: pick(rng, &[CohortRule::First, CohortRule::Any]),
             periods: rng.bool().then(|| rng.u32(..12)),
             unbounded: rng.bool(),
+            ..RetentionOptions::default()
         };
         let mut found = reports.retention(event, &options)?.cohorts.into_iter();
         let (periods, returners) = (q.periods(), model.returners(q, event, &options));

@@ -292,6 +292,7 @@ fn a_triangle_of_many_tiles_equals_its_cells_counted_one_by_one() {
             cohort,
             periods,
             unbounded,
+            ..RetentionOptions::default()
         };
         let cohorts = reports.retention("e", &options).unwrap().cohorts;
         for _ in 0..150 {

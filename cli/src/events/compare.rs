@@ -17,8 +17,8 @@ fn print_row(row: &[analytics::Cell]) -> Result<()> {
     if let Text(segment) = &row[0] {
         output::line(output::inert(segment))?;
     }
+    let own = &row[usize::from(matches!(row[0], Text(_)))..];
     let [
-        ..,
         Integer(control_users),
         Integer(control_converted),
         Integer(variant_users),
@@ -28,22 +28,55 @@ fn print_row(row: &[analytics::Cell]) -> Result<()> {
         Share(high),
         Integer(confidence),
         _,
-    ] = *row
+        ref rest @ ..,
+    ] = *own
     else {
         unreachable!("these are the columns of a comparison");
     };
-    let group = |converted: u64, users: u64| {
-        let percent = 100.0 * (converted as f64 / users as f64);
-        let (converted, users) = (grouped(converted), grouped(users));
-        Cell::from(format!("{percent:.2}% ({converted} of {users})"))
+    let (control, variant, scale, unit, method) = match *rest {
+        [Share(control), Share(variant)] => (
+            mean(control, control_users),
+            mean(variant, variant_users),
+            1.0,
+            "for each user",
+            "Welch",
+        ),
+        _ => (
+            rate(control_converted, control_users),
+            rate(variant_converted, variant_users),
+            100.0,
+            "points",
+            "Newcombe",
+        ),
     };
-    let [difference, low, high] = [difference, low, high].map(|it| format!("{:+.2}", 100.0 * it));
-    let interval = format!("{low} to {high} points ({confidence}%, Newcombe)");
-    let fields = vec![
-        ("control", group(control_converted, control_users)),
-        ("variant", group(variant_converted, variant_users)),
-        ("difference", format!("{difference} points").into()),
-        ("interval", interval.into()),
+    // A narrow interval gets enough places for its ends to differ.
+    let places = (1.0 - (scale * (high - low)).log10().floor()).clamp(2.0, 6.0) as usize;
+    let [difference, low, high] =
+        [difference, low, high].map(|it| format!("{:+.places$}", scale * it));
+    let fields = [
+        ("control", control),
+        ("variant", variant),
+        ("difference", format!("{difference} {unit}")),
+        (
+            "interval",
+            format!("{low} to {high} {unit} ({confidence}%, {method})"),
+        ),
     ];
-    Table::record(Format::Table, fields)
+    Table::record(
+        Format::Table,
+        fields.map(|(name, text)| (name, Cell::from(text))).into(),
+    )
+}
+
+fn rate(converted: u64, users: u64) -> String {
+    let percent = 100.0 * (converted as f64 / users as f64);
+    format!(
+        "{percent:.2}% ({} of {})",
+        grouped(converted),
+        grouped(users)
+    )
+}
+
+fn mean(mean: f64, users: u64) -> String {
+    format!("{mean:.4} for each of {} users", grouped(users))
 }

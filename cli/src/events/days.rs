@@ -16,7 +16,7 @@ pub fn print(view: &View, request: &Request, options: &DaysOptions, format: Form
     }
     // People are spared the rows of zeros at the end of each segment.
     let mut waiting = Vec::new();
-    table::print_adapted(view, request, format, None, |row, print| {
+    table::print_adapted(view, request, format, |row, print| {
         let [days, users] = [0, 1].map(|column| integer(request, &row, column));
         if days == 1 {
             waiting.clear();

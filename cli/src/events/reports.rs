@@ -1,6 +1,7 @@
 //! The commands that print one report. The library defines their flags.
 
 use anyhow::Result;
+use bitshelf_analytics::options::Dialect;
 use bitshelf_analytics::{Answer, Question, Report};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -29,7 +30,8 @@ const HELP: [(&str, &str, &str); Question::REPORTS.len()] = [
         "Count how many users of each cohort came back",
         "retention login --by week
          retention signup --return purchase --by month --unbounded
-         retention purchase --by month --sum amount
+         retention signup --return login --offsets 1,7,30
+         retention purchase --by month --sum amount --cumulative
          retention login --by week --period 2025-02-17 --offset 4 --list",
     ),
     (
@@ -53,12 +55,19 @@ const HELP: [(&str, &str, &str); Question::REPORTS.len()] = [
     (
         "funnel",
         "Count the users who did one event after another\n\n\
-         Days cannot order the events within them, so each step is counted twice: allowing it on the \
-         same day as the step before, and requiring a later day. `open` counts those who reached the \
-         step before and still have time.",
-        "funnel signup create upgrade --window 14
-         funnel view purchase --entry any --days-to-convert
+         `users` took the steps in their true order, and `median_seconds` is their time from entry. \
+         Events without times are counted by days instead, in two ways: allowing a step on the same \
+         day as the one before, and requiring a later day.",
+        "funnel view cart purchase --window 1h
+         funnel signup create upgrade --window 14 --by week
          funnel signup create upgrade --step 2 --dropped --list",
+    ),
+    (
+        "paths",
+        "Count what users did after an event, or before it",
+        "paths cart --steps 3
+         paths cancel --before --gap 7d
+         paths cart --path '(end)' --store abandoned",
     ),
     (
         "total",
@@ -73,11 +82,12 @@ const HELP: [(&str, &str, &str); Question::REPORTS.len()] = [
     ),
     (
         "compare",
-        "Compare the conversion of two groups, with a confidence interval\n\n\
+        "Compare two groups, with a confidence interval\n\n\
          With one event, the share of each group that did it in the range. With several, the share of \
-         those who entered that funnel and have had their whole window. The interval of the difference \
-         is Newcombe's hybrid score interval.",
+         those who entered that funnel and have had their whole window. The interval is Newcombe's. \
+         With --sum or --count, the mean for each user, zeros included, and Welch's interval.",
         "compare purchase --control arm:a --variant arm:b --from 2025-03-01
+         compare purchase --sum amount --control arm:a --variant arm:b
          compare signup upgrade --control platform:web --variant platform:ios",
     ),
     (
@@ -97,11 +107,16 @@ impl ReportCommand {
     pub fn run(self, database: &Database) -> Result<()> {
         let (Question { request, answer }, format) = (&self.question, self.format);
         let database = &match request.report {
-            Report::Total { .. } | Report::Top { .. } => database.for_one_pass(),
+            Report::Total { .. } | Report::Top { .. } | Report::Paths { .. } => {
+                database.for_one_pass()
+            }
             _ => database.clone(),
         };
         database.read(|view| {
-            request.notes(view)?.iter().for_each(output::note);
+            request
+                .notes(view, Dialect::CommandLine)?
+                .iter()
+                .for_each(output::note);
             match (answer, &request.report) {
                 (Answer::Store(_), _) => Ok(()),
                 (Answer::List, _) => who::list(view, request, format),
@@ -110,7 +125,9 @@ impl ReportCommand {
                 }
                 _ if format != Format::Table => table::print(view, request, format),
                 (_, Report::Retention { .. }) => retention::print(view, request),
-                (_, Report::Compare { .. }) => compare::print(view, request),
+                (_, Report::Compare { .. } | Report::CompareMeans { .. }) => {
+                    compare::print(view, request)
+                }
                 (_, Report::User { id, event }) => user::print(view, &request.scope, id, event),
                 (
                     _,

@@ -7,22 +7,17 @@ use bitshelf_analytics::{self as analytics, Column, Decimal, Request};
 use crate::output::{Cell, Format, Table};
 
 pub fn print(view: &View, request: &Request, format: Format) -> Result<()> {
-    print_adapted(view, request, format, None, |row, print| print(row))
+    print_adapted(view, request, format, |row, print| print(row))
 }
 
-/// Prints the rows as they come, each in the way that `adapt` says, with one more column if there
-/// is an `extra`.
+/// Prints the rows as they come, each in the way that `adapt` says.
 pub fn print_adapted(
     view: &View,
     request: &Request,
     format: Format,
-    extra: Option<&str>,
     mut adapt: impl FnMut(Row, &mut dyn FnMut(Row) -> Result<()>) -> Result<()>,
 ) -> Result<()> {
-    let start = |columns: &[Column]| {
-        let names = columns.iter().map(|column| column.name);
-        Table::new(format, names.chain(extra))
-    };
+    let start = |columns: &[Column]| Table::new(format, columns.iter().map(|it| it.name));
     // Nothing is printed before the first row, so that a report which is refused has no header.
     let mut started = None;
     let columns = request.for_each_row(view, |columns, row| {
@@ -60,6 +55,7 @@ impl From<analytics::Cell> for Cell {
             analytics::Cell::Integer(number) => number.into(),
             analytics::Cell::Amount(amount) => amount.into(),
             analytics::Cell::Share(share) => Cell::Decimal(format!("{share:.6}")),
+            analytics::Cell::Seconds(seconds) => Cell::Decimal(seconds.to_string()),
             analytics::Cell::Flag(flag) => flag.into(),
         }
     }

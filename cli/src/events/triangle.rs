@@ -50,7 +50,7 @@ pub fn collect(reports: &Reports, event: &str, options: &RetentionOptions) -> Re
     Ok(retention)
 }
 
-pub fn print(retention: &Retention, by: Period) -> Result<()> {
+pub fn print(retention: &Retention, by: Period, offsets: &[usize]) -> Result<()> {
     let cohorts = &retention.cohorts;
     let total = grouped(cohorts.iter().map(|cohort| cohort.size).sum());
     let width = total.len().max("users".len());
@@ -65,7 +65,7 @@ pub fn print(retention: &Retention, by: Period) -> Result<()> {
 
     let mut out = output::stdout();
     write!(out, "{:<10}  {:>width$} ", by.noun(), "users")?;
-    for offset in 0..retention.width() {
+    for offset in offsets {
         write!(out, "{offset:>6} ")?;
     }
     writeln!(out)?;
@@ -78,9 +78,7 @@ pub fn print(retention: &Retention, by: Period) -> Result<()> {
         writeln!(out)
     };
     for cohort in cohorts {
-        let mut cells = cohort
-            .cells
-            .iter()
+        let mut cells = (offsets.iter().map_while(|offset| cohort.cells.get(*offset)))
             .map(|cell| (percent(cell.users, cohort.size), cell.complete));
         row(
             &cohort.period.to_string(),
@@ -88,7 +86,7 @@ pub fn print(retention: &Retention, by: Period) -> Result<()> {
             &mut cells,
         )?;
     }
-    let pooled = (0..retention.width()).map_while(|offset| retention.pooled(offset));
+    let pooled = offsets.iter().map_while(|offset| retention.pooled(*offset));
     row(
         "average",
         &total,

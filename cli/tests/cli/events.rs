@@ -39,8 +39,15 @@ fn reports_print_their_documented_columns() {
         ("lifecycle login --by week", "period,new,returning,resurrected,dormant,complete 2025-01-06,2,0,0,0,true 2025-01-13,0,1,0,1,false"),
         ("stickiness login --to 2025-01-08", "days,users 1,0 2,1 3,0"),
         ("streaks login --min 2", "1"),
-        ("funnel signup login --window 1", "step,event,same_day_or_later,later_day,open 1,signup,2,2,0 2,login,1,1,0"),
-        ("funnel login signup --window 9", "step,event,same_day_or_later,later_day,open 1,login,2,2,0 2,signup,1,0,1"),
+        ("funnel signup login --window 1", "step,event,same_day_or_later,later_day,open,users,median_seconds 1,signup,2,2,0,2,0 2,login,1,1,0,1,300"),
+        ("funnel signup login --window 2d", "step,event,same_day_or_later,later_day,open,users,median_seconds 1,signup,,,0,2,0 2,login,,,0,2,86550"),
+        ("funnel signup login --window 5m --by week", "period,step,event,same_day_or_later,later_day,open,users,median_seconds,complete \
+          2025-01-06,1,signup,,,0,2,0,true 2025-01-06,2,login,,,0,1,300,true 2025-01-13,1,signup,,,0,0,,false 2025-01-13,2,login,,,0,0,,false"),
+        ("funnel signup login --window 2d --by day --period 2025-01-07 --list", "user '=1+1"),
+        ("paths signup", "path,users,times (end),1,1 login,1,1"),
+        ("paths signup --path login --list", "user ada"),
+        ("retention login --offsets 1,8", "cohort,size,offset,users,complete 2025-01-06,1,1,1,true 2025-01-06,1,8,1,true 2025-01-09,1,1,0,true"),
+        ("funnel login signup --window 9", "step,event,same_day_or_later,later_day,open,users,median_seconds 1,login,2,2,0,2,0 2,signup,1,0,1,0,"),
         ("funnel signup login --window 2 --days-to-convert", "days,users 0,1 1,0 2,1"),
         ("funnel signup login --window 1 --dropped --list", "user '=1+1"),
         ("user ada login", "user,active_days,current_streak,longest_streak,days,current_capped,longest_capped ada,3,0,2,2025-01-06 2025-01-07 2025-01-14,false,false"),
@@ -52,6 +59,10 @@ fn reports_print_their_documented_columns() {
     }
     assert_eq!(shell.words("count login:2025-01-07"), "1");
     assert!(shell.ok("user nobody login").starts_with("Not active"));
+    assert_eq!(shell.ok("funnel signup login --window 1h"), "\
+step  event   users  median_seconds  of step 1  median
+   1  signup      2               0  100.0%     0s
+   2  login       1             300  50.0%      5m");
     let triangle = shell.ok("retention login --by week");
     assert!(triangle.contains("100.0%  50.0%*") && !triangle.contains('\x1b'), "{triangle}");
 }

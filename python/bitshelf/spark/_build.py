@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import re
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
@@ -26,7 +27,7 @@ from ._store import Manifest, Store, executor_disk
 _MOST_SHARDS = 100_000
 # Every build of one path must agree on these. A shard that had no rows in one build would otherwise
 # lack what the others keep.
-_KEPT = ("property", "count", "sum", "tz", "ids")
+_KEPT = ("property", "count", "sum", "days_only", "event_id", "guests", "tz", "ids")
 # A database recalls how it read such rows before. The manifest does that for all shards alike.
 _RECALLED = ("user", "event", "time", "source_tz", "time_format", "date_order")
 # An import trims an id, and takes 7.0 and sometimes 007 for 7. Trimming more only puts a few
@@ -45,7 +46,7 @@ def build(
     """Adds the events of `frame` to the shards at `path`, all or nothing.
 
     The keywords are those of `import_events`. The first build fixes the number of shards, 8 by
-    default, and `property`, `count`, `sum`, `tz` and `ids`, which later ones may leave out.
+    default, the zone, the id mode and what rows keep. Later ones may leave those keywords out.
     `path` is a folder that all machines share, a URL such as `s3://bucket/folder`, or a path in
     `filesystem`.
     """
@@ -68,9 +69,10 @@ def build(
     summary = _add_up(built)
     load, loads = _describe(summary), before.loads if before else []
     is_repeat = summary.repeat and load in loads
-    has_repeats = any(part.summary and part.summary.repeat for part in built)
-    if has_repeats and not is_repeat and kept.keys() & {"count", "sum"}:
-        # Those shards have left their rows out, and cannot tell whether they are new events.
+    is_in_doubt = any(part.repeats_bare_dates for part in built) and not kept.get("event_id")
+    if is_in_doubt and not is_repeat and kept.keys() & {"count", "sum", "property"}:
+        # Those shards have left their rows out, where one database would have seen that only some
+        # of the day's rows match, and asked.
         raise InputError(
             "some users have exactly the rows that an earlier build gave them, but the build as a"
             " whole is no repeat, so counts could double or be lost; nothing was added"
@@ -152,16 +154,40 @@ def _choose_columns(frame: DataFrame, keywords: dict[str, Any]) -> tuple[DataFra
             " shards; give each row its user in one column, and drop the others"
         )
     roles = {role: chosen[role] for role in ("user", "time", "event") if chosen[role]}
-    others = (_names(keywords.get(name)) for name in ("segment", "property", "sum", "filter"))
+    naming = ("segment", "property", "sum", "filter", "event_id")
+    others = (_names(keywords.get(name)) for name in naming)
 
     def simplified(name: str) -> str:
         return "".join(filter(str.isalnum, name.lower()))
 
     # A column is kept if its name is part of any that was given, which errs towards keeping it.
     wanted = [simplified(name) for names in (roles.values(), *others) for name in names]
-    columns = [c for c in frame.columns if any(simplified(c) in name for name in wanted)]
-    narrow = frame.select(*map(_quoted, columns))
-    return narrow, {"source_tz": keywords["tz"], **keywords, **roles, "preset": "none"}
+    columns = [
+        column
+        for column in frame.columns
+        # An import also keeps the currency of an amount, unasked.
+        if any(simplified(column) in name for name in wanted)
+        or re.search("currency|ccy", column, re.IGNORECASE)
+    ]
+    keeps_all = "*" in _names(keywords.get("property"))
+    narrow = frame if keeps_all else frame.select(*map(_quoted, columns))
+    keywords = {"source_tz": keywords["tz"], **keywords, **roles, "preset": "none"}
+    _check_zone(narrow, keywords["time"], keywords["source_tz"])
+    return narrow, keywords
+
+
+def _check_zone(frame: DataFrame, time: str, zone: str) -> None:
+    """Refuses times that Spark read from text in its session's zone, if that is not the log's."""
+    session = frame.sparkSession.conf.get("spark.sql.session.timeZone") or "UTC"
+    is_same = len({re.sub(r"^(Etc/)?(UTC|GMT|Z)$", "UTC", name) for name in (session, zone)}) == 1
+    if is_same or dict(frame.dtypes).get(time) != "timestamp":
+        return
+    if any(re.search(r"\.(csv|tsv|txt|log|\w*json\w*)\b[^/]*$", it) for it in frame.inputFiles()):
+        raise InvalidError(
+            f"Spark has read the times of {time!r} in its session's zone, {session}, where an import"
+            f" takes those without an offset to be in {zone}; read the column as a string, or, if"
+            f" Spark is right, pass source_tz={session!r}"
+        )
 
 
 def _quoted(name: str) -> str:
@@ -192,6 +218,7 @@ class _Built:
     warnings: list[str] = field(default_factory=list)
     folder: str | None = None
     outline: str | None = None
+    repeats_bare_dates: bool = False
 
 
 @dataclass(frozen=True)
@@ -216,6 +243,8 @@ class _Task:
             with database.open(path) as db:
                 self._import(db, first, batches, built)
                 summary = built.summary
+                if summary and summary.repeat:
+                    built.repeats_bare_dates = not _has_times(db, summary)
                 if summary and summary.rows and not self.keywords.get("dry_run"):
                     built.outline = _native.Outline.of(db._source).json()
             if built.outline:
@@ -254,6 +283,16 @@ class _Task:
         built.warnings = [str(it.message) for it in caught if it.category is UserWarning]
         for _ in rest:
             pass
+
+
+def _has_times(db: database.Database, summary: ImportSummary) -> bool:
+    """Whether the imported days have times, which a funnel with a window in seconds needs."""
+    try:
+        for event in summary.events:
+            db.funnel(event, window="1s", from_=summary.first_day, to=summary.last_day)
+    except InvalidError:
+        return False
+    return True
 
 
 def _add_up(built: list[_Built]) -> ImportSummary:

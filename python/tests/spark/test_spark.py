@@ -3,6 +3,7 @@
 import doctest
 import shutil
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -113,6 +114,29 @@ def test_a_build_that_repeats_only_some_shards_is_refused(
             build(rows.where(some), tmp_path, event_name="e", append=True)
     with pytest.raises(InvalidError, match="a column of its own"):
         build(rows, tmp_path, event_name="e", segment="tags.a")
+
+
+def test_overlapping_builds_count_each_row_once(spark: SparkSession, tmp_path: Path) -> None:
+    rows = spark.range(9).selectExpr("id as user", "'2025-01-01 09:00' as time", "id % 2 as odd")
+    build(rows.where("user < 8"), tmp_path, shards=16, event_name="e", property="*")
+    assert build(rows.where("user in (1, 8)"), tmp_path, event_name="e").repeated == 1
+    totals = bitshelf.spark.open(spark, tmp_path).total("e", split="odd")
+    assert totals["total"].to_list() == [5, 4]
+
+
+def test_times_that_spark_read_in_another_zone_are_refused(
+    spark: SparkSession, tmp_path: Path
+) -> None:
+    (tmp_path / "log.csv").write_text("user,time,event\nada,2025-01-01 23:30:00,login\n")
+    typed, as_text = (
+        spark.read.csv(str(tmp_path / "log.csv"), header=True, inferSchema=infers)
+        for infers in (True, False)
+    )
+    with pytest.raises(InvalidError, match="read the column as a string"):
+        build(typed, tmp_path / "shards", shards=1, tz="Asia/Tokyo")
+    assert build(as_text, tmp_path / "shards", shards=1, tz="Asia/Tokyo").last_day == date(
+        2025, 1, 1
+    )
 
 
 def test_of_two_builds_one_is_published(tmp_path: Path) -> None:

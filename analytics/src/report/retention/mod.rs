@@ -39,6 +39,18 @@ pub struct RetentionOptions {
     pub periods: Option<u32>,
     /// Counts those who came back in a period or in any later one of the range.
     pub unbounded: bool,
+    /// The only offsets that are wanted, if not all. A [`Cohort`] still has a cell for each offset up
+    /// to the largest of them, and a table leaves out the others.
+    pub offsets: Vec<u32>,
+    /// Makes each cell's total the running one, from offset 0.
+    pub cumulative: bool,
+}
+
+impl RetentionOptions {
+    /// Whether [`offsets`](Self::offsets) has this one, or is empty.
+    pub fn wants(&self, offset: usize) -> bool {
+        self.offsets.is_empty() || self.offsets.iter().any(|it| *it as usize == offset)
+    }
 }
 
 /// A retention triangle.
@@ -84,7 +96,7 @@ pub struct RetentionCell {
     /// Whether the range has all of this period and of the cohort's, and both have ended within the
     /// days that were loaded.
     pub complete: bool,
-    /// The cohort's total in this one period, if the reports are [`summing`](Reports::summing).
+    /// The cohort's total in this period, or up to it, if the reports are [`summing`](Reports::summing).
     pub total: Option<Decimal>,
 }
 
@@ -140,6 +152,11 @@ impl Reports<'_> {
         options: &RetentionOptions,
         mut visit: impl FnMut(Cohort) -> Result<(), E>,
     ) -> Result<(), E> {
+        let largest = options.offsets.iter().copied().max();
+        let options = &RetentionOptions {
+            periods: options.periods.into_iter().chain(largest).min(),
+            ..options.clone()
+        };
         let question = self.retention_question(event, options)?;
         let Some(measure) = &self.summing else {
             return scan::cohorts(self, &question, visit);
@@ -147,6 +164,15 @@ impl Reports<'_> {
         let mut totals = totals::CohortTotals::new(self, &question, measure)?;
         scan::cohorts(self, &question, |mut cohort| {
             totals.add_to(&mut cohort)?;
+            let mut so_far = 0;
+            let totals = cohort
+                .cells
+                .iter_mut()
+                .filter_map(|cell| cell.total.as_mut());
+            for total in totals.filter(|_| options.cumulative) {
+                so_far += total.units();
+                *total = Decimal::new(so_far, total.places());
+            }
             visit(cohort)
         })
     }

@@ -55,7 +55,6 @@ pub(in crate::report) struct Finishers {
     pub entered: u64,
     pub finished: u64,
     /// Otherwise steps were taken to be in order if they shared a day.
-    #[expect(dead_code, reason = "a comparison does not yet say how it counted")]
     pub is_exact: bool,
 }
 
