@@ -27,6 +27,20 @@ pub struct SeenEvent {
     /// The [`fingerprint`] of each day's users when it was last merged.
     #[serde(default)]
     pub fingerprints: BTreeMap<Day, u32>,
+    /// For each day that the source has gone back on: its stamp's version there, and here.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    reverted: BTreeMap<Day, (u64, u64)>,
+}
+
+impl SeenEvent {
+    /// The version that lets an older state of a day replace the one that is `here`, once.
+    fn revert(&mut self, day: Day, there: u64, here: u64) -> u64 {
+        let reverted = self.reverted.entry(day).or_default();
+        if *reverted != (there, here) {
+            *reverted = (there, here + 1);
+        }
+        reverted.1
+    }
 }
 
 /// One event of the source.
@@ -48,19 +62,29 @@ pub struct State {
 }
 
 impl Theirs {
-    fn load(tx: &Transaction, carrier: &Carrier, event: &str) -> Result<Theirs> {
+    fn load(
+        tx: &Transaction,
+        carrier: &Carrier,
+        event: &str,
+        seen: &mut SeenEvent,
+    ) -> Result<Theirs> {
         let history = History::load(carrier.source, event)?;
         let (rows, mut stamps) = (EventRows::load(carrier.source, &history)?, BTreeMap::new());
         let own = Origin::load_own(tx)?.map(|own| own.origin);
-        for ((day, there), stamp) in rows.stamps(&history)? {
+        for ((day, there), mut stamp) in rows.stamps(&history)? {
             let is_inherited = stamp == Stamp::INHERITED;
-            let (origin, stamp) = match there {
-                Origin::OWN => (
-                    carrier.record.origin,
-                    stamp.in_generation(carrier.record.generation),
-                ),
-                other => (other, stamp),
+            let origin = if there == Origin::OWN {
+                carrier.record.origin
+            } else {
+                there
             };
+            if there == Origin::OWN
+                && carrier.record.was_put_back
+                && let Some(had) = Stamp::load(tx, event, day, origin)?
+                && had.version > stamp.version
+            {
+                stamp.version = seen.revert(day, stamp.version, had.version);
+            }
             // This database's own rows may come back through another, and are newest here.
             if Some(origin) != own {
                 let of_day: &mut Vec<_> = stamps.entry(day).or_default();
@@ -92,7 +116,7 @@ pub fn carry(
     seen: &mut SeenEvent,
 ) -> Result<u64> {
     carrier.settings.check_event(tx, name)?;
-    let theirs = Theirs::load(tx, carrier, name)?;
+    let theirs = Theirs::load(tx, carrier, name, seen)?;
     let is_new = !History::load(tx, name)?.exists();
     let mut event = EventWriter::open(tx, carrier.settings, name)?;
     if let Some(kept) = &theirs.rows.kept {

@@ -83,7 +83,7 @@ pub fn recognise(
     if let Some(earlier) = known.map(|number| &sources.0[number]) {
         let has_gone_back = !matches!(relative, Some((_, true)));
         (record.origin, record.has_origin) = (earlier.origin, earlier.has_origin);
-        record.generation = earlier.generation.saturating_add(has_gone_back.into());
+        record.was_put_back = earlier.was_put_back || has_gone_back;
     }
     let number = known.unwrap_or(sources.0.len());
     if let Some(theirs) = theirs.filter(|_| !record.has_origin) {
@@ -139,7 +139,7 @@ fn describe(view: &View, place: &Path) -> Result<Source> {
         place: place.display().to_string(),
         origin: Origin::random(),
         has_origin: false,
-        generation: 0,
+        was_put_back: false,
         version,
         databases,
         epochs,

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::time::UNIX_EPOCH;
 
 use bitshelf::{Expr, Key, Lineage, Transaction, Values, View};
 use serde::{Deserialize, Serialize};
@@ -16,8 +17,6 @@ use crate::calendar::{Day, Span};
 
 pub(super) const STAMPS: &str = "stamps:";
 const ORIGIN_BITS: u32 = 44;
-/// The bits of a stamp that hold a version. Those above count the origin's generations.
-const VERSION_BITS: u32 = 48;
 
 /// A random number that names a database in all others. Its backups have the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,7 +90,7 @@ impl fmt::Display for Origin {
 /// How new the rows of one origin on one day are. A greater stamp is newer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
-    /// The origin's version when it last changed those rows.
+    /// It grows whenever the origin changes those rows.
     pub version: u64,
     /// Whether an import has since replaced them with its own.
     pub is_overruled: bool,
@@ -117,15 +116,13 @@ impl Stamp {
         }
     }
 
-    pub fn now(view: &View) -> Stamp {
-        Stamp::at(view.version().max(Stamp::INHERITED.version + 1))
-    }
-
-    /// The stamp, after its origin has been put back or rebuilt this often. Its versions start again
-    /// each time, and must still count as newer.
-    pub fn in_generation(mut self, generation: u16) -> Stamp {
-        self.version += u64::from(generation.min(1 << 13)) << VERSION_BITS;
-        self
+    /// Notes that this database has changed its own rows. The clock keeps stamps growing even after
+    /// it has been put back from a backup.
+    pub fn renew(tx: &mut Transaction, event: &str, day: Day) -> Result<()> {
+        let before = Stamp::load(tx, event, day, Origin::OWN)?.unwrap_or(Stamp::INHERITED);
+        let now = tx.now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let version = (now.as_millis() as u64 + tx.version()).max(before.version + 1);
+        Stamp::at(version).save(tx, event, day, Origin::OWN)
     }
 
     pub fn load(view: &View, event: &str, day: Day, origin: Origin) -> Result<Option<Stamp>> {
@@ -192,9 +189,9 @@ pub(crate) struct Source {
     /// Whether that is settled, which it is once the source has had rows.
     #[serde(default)]
     pub has_origin: bool,
-    /// How often it has been put back or rebuilt.
+    /// Whether it has ever been put back or rebuilt, so that its older state may be the right one.
     #[serde(default)]
-    pub generation: u16,
+    pub was_put_back: bool,
 }
 
 /// All sources, by their numbers.

@@ -178,7 +178,7 @@ impl DayWriter<'_> {
         }
         if self.has_own_change {
             Origin::settle_own(tx, false)?;
-            Stamp::now(tx).save(tx, self.event, self.day, Origin::OWN)?;
+            Stamp::renew(tx, self.event, self.day)?;
         }
         Ok(())
     }
