@@ -7,6 +7,7 @@ use super::{Reports, check_limit};
 use crate::calendar::Span;
 use crate::id::NO_VALUE;
 use crate::store::keys;
+use crate::store::rows::Kept;
 use crate::{Error, Result};
 
 pub(super) const MOST_VALUES: usize = 100_000;
@@ -87,13 +88,12 @@ impl Reports<'_> {
         let mut segments = self.split(column)?;
         let with_value = Expr::glob(keys::escaped(column) + ":*");
         let rest = self.clone().except(with_value.clone());
-        let mut unplaced = 0;
+        let mut is_needed = false;
         for events in events {
-            let events = self.select(events.as_ref())?;
-            unplaced += rest.count_in(&events, Span::SUPPORTED)?;
+            is_needed |= rest.has_anyone(events.as_ref())?;
         }
         // Another part may have such users.
-        if unplaced > 0 || self.whole().is_some() {
+        if is_needed || self.whole().is_some() {
             let spelt = segments.iter().position(|(value, _)| value == NO_VALUE);
             let rest = spelt.map_or(rest, |index| {
                 segments.remove(index);
@@ -111,7 +111,18 @@ impl Reports<'_> {
         if segment != Some(NO_VALUE) || self.property.is_some() {
             return Ok(true);
         }
-        Ok(self.count_in(&*self.select(events)?, Span::SUPPORTED)? > 0)
+        self.has_anyone(events)
+    }
+
+    /// Whether any of the audience did these events. Guests are in no segment, and so in `(none)`.
+    fn has_anyone(&self, events: &str) -> Result<bool> {
+        let events = self.select(events)?;
+        for history in events.histories().filter(|_| self.audience.only.is_none()) {
+            if Kept::load(self.view, &history.event)?.is_some_and(|kept| kept.has_guests) {
+                return Ok(true);
+            }
+        }
+        Ok(self.count_in(&events, Span::SUPPORTED)? > 0)
     }
 
     /// Of some missing keys, the first that is not a day on which a known event had no users.
