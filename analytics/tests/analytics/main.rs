@@ -9,6 +9,7 @@ mod import;
 mod keeping;
 mod layers;
 mod merging;
+mod mixed;
 mod model;
 mod ordered;
 mod page;

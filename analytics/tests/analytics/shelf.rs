@@ -52,12 +52,16 @@ impl Shelf {
     }
 
     pub fn on(disk: SimDisk, options: Options) -> Shelf {
+        Shelf::at(disk, options, "/db")
+    }
+
+    pub fn at(disk: SimDisk, options: Options, path: &str) -> Shelf {
         let now = Arc::new(Mutex::new(instant("2030-01-01T00:00Z")));
         let clock = Arc::clone(&now);
         let options = options
             .file_system(Arc::new(disk.clone()))
             .background(false);
-        let db = options.clock(move || *clock.lock()).open("/db").unwrap();
+        let db = options.clock(move || *clock.lock()).open(path).unwrap();
         Shelf { db, disk, now }
     }
 
