@@ -10,6 +10,7 @@ mod ids;
 mod imports;
 mod keys;
 mod machines;
+mod old_events;
 mod output;
 mod queries;
 mod redis;

@@ -75,7 +75,8 @@ fn a_refusal_names_the_last_day_that_lacks_a_property() {
         format!("time,user,event,country\n{}", rows.collect::<String>())
     };
     shell.pipe("import - --property country", log(&["01-01", "04-02"]));
-    shell.pipe("import -", log(&["01-20", "02-10", "03-05"]));
+    let without = log(&["01-20", "02-10", "03-05"]).replace("country", "place");
+    shell.pipe("import -", without);
     let report = "active 'login[country=DE]' --by month";
     shell.fails(report, 1, "the last is 2025-03-05");
     shell.ok(&format!("{report} --from 2025-04-01"));
