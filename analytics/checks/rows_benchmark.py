@@ -15,7 +15,7 @@ from benchmark import bitshelf, duck, show, timed, warm
 
 TYPES = """{id: 'UINTEGER', time: 'TIMESTAMP', event: 'VARCHAR', country: 'VARCHAR',
     platform: 'VARCHAR', page: 'VARCHAR', amount: 'DECIMAL(9, 2)'}"""
-EVERY_COLUMN = ["--property", "country,platform,page", "--sum", "amount"]
+EVERY_COLUMN = ["--property", "country+platform+page", "--sum", "amount"]
 PAYMENTS = "FROM log WHERE event = 'pay'"
 
 # Each has bitshelf's command, the columns of its answer that the query gives, and the query.

@@ -271,7 +271,8 @@ impl<'a> FileLoader<'a> {
         who: Who,
         rows: Rows,
     ) -> Result<()> {
-        let (arrived, users) = (rows.len() as u64, users_of(&rows));
+        let arrived = rows.len() as u64;
+        let users = (!load.day.is_in_step).then(|| users_of(&rows));
         let Sifted { new, completed } = load.sift(tx, who, rows)?;
         let day = &mut load.day;
         if !completed.is_empty() {
@@ -281,8 +282,8 @@ impl<'a> FileLoader<'a> {
         day.add_rows(tx, who, &new)?;
         let has_changed = !new.is_empty() || !completed.is_empty();
         // A user who was cleared from the bitmap directly is back with their rows.
-        if who == Who::Users
-            && !day.is_in_step
+        if let Some(users) = users
+            && who == Who::Users
             && load.has_other_files
             && new.len() as u64 != arrived
         {
@@ -350,7 +351,13 @@ impl DayLoad<'_> {
                 !self.left_out.contains(&(files.values[row] as usize))
             });
         }
-        let (users, mut nearby) = (users_of(&rows), HashSet::default());
+        let mut nearby = HashSet::default();
+        let is_alone = self.day.is_new && !rows.columns.contains_key(column::ID);
+        let users = if is_alone {
+            Vec::new()
+        } else {
+            users_of(&rows)
+        };
         for day in [self.day.day - 1, self.day.day + 1] {
             if rows.columns.contains_key(column::ID) && self.day.counts_rows_of(tx, day, who)? {
                 let stored = tx

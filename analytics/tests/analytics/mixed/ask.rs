@@ -8,6 +8,7 @@ use fastrand::Rng;
 
 use super::books::{Books, Way};
 use super::happenings::{DAYS, EVENTS, Happening, Who, date_of};
+use super::step::Mix;
 use crate::shelf::{Shelf, ids};
 
 /// Every keep policy keeps the days from this one on.
@@ -156,11 +157,11 @@ impl Question {
     }
 }
 
-/// Asks of each event, on the days from `first` on.
+/// Asks of each event, on the days from `first` on. In an ordinary mix, a refusal is a fault.
 pub fn ask(
     shelf: &Shelf,
     books: &Books,
-    first: i64,
+    (mix, first): (Mix, i64),
     luck: u64,
 ) -> std::result::Result<Tally, String> {
     let (mut rng, mut tally) = (Rng::with_seed(luck), Tally::default());
@@ -201,7 +202,7 @@ pub fn ask(
                     | Error::NotKept { .. }
                     | Error::UnknownValue { .. }
                     | Error::WrittenDirectly { .. }),
-                ) => {
+                ) if mix == Mix::Everything => {
                     tally.refuse("report", &error);
                 }
                 Err(error) => return Err(format!("{question:?}: {error}")),

@@ -49,8 +49,17 @@ impl Site {
 
     fn has_dropped(&self, (event, day): EventDay) -> bool {
         let day = date_of(day);
-        let users = self.shelf.report(|it| it.from(day).to(day).active(event));
+        // A report can answer for the only dropped day.
+        let has_no_key = self.shelf.db.count(format!("{event}:{day}")).unwrap() == 0;
+        let users = self
+            .shelf
+            .report(|it| it.from(day).to(day).distinct_users(event));
+        let rows = self
+            .shelf
+            .report(|it| it.from(day).to(day).totals(event, &Measure::Count));
+        let has_rows = rows.is_ok_and(|days| days.iter().any(|day| day.total.units() > 0));
         matches!(users, Err(Error::Dropped { .. }))
+            || (has_no_key && (has_rows || users.is_ok_and(|it| it > 0)))
     }
 }
 
@@ -130,21 +139,22 @@ impl World {
             ) => {
                 self.tally.refuse("write", &error);
             }
+            Err(error) if error.to_string().contains("other dropped days") => {
+                self.tally.refuse("write", &error)
+            }
             Err(error) => return Err(error.to_string()),
         }
         let (site, first) = (
             &self.sites[step.site],
             if is_late { SURELY_KEPT } else { 0 },
         );
-        let tally = ask(&site.shelf, &site.books, first, step.luck)?;
-        if self.mix == Mix::Ordinary && !tally.refused.is_empty() {
-            return Err(format!("{tally:?}"));
-        }
+        let tally = ask(&site.shelf, &site.books, (self.mix, first), step.luck)?;
+
         self.tally.add(&tally);
         if let Some(disk) = crashed.lock().take() {
             let shelf = self.open(disk, &path);
-            ask(&shelf, &site.books, first, step.luck)
-                .or_else(|_| ask(&shelf, &before, first, step.luck))?;
+            ask(&shelf, &site.books, (self.mix, first), step.luck)
+                .or_else(|_| ask(&shelf, &before, (self.mix, first), step.luck))?;
         }
         Ok(())
     }
