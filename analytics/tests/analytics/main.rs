@@ -3,7 +3,6 @@
 mod buckets;
 mod cases;
 mod crashes;
-mod details;
 mod forgetting;
 mod import;
 mod keeping;
@@ -17,6 +16,7 @@ mod periods;
 mod properties;
 mod reports;
 mod rollups;
+mod rows;
 mod shards;
 mod shelf;
 mod tracking;

@@ -1,4 +1,4 @@
-//! Merging databases. `details/merged.rs` has counts and sums against a model.
+//! Merging databases. `rows/merged.rs` has counts and sums against a model.
 
 use bitshelf::{Db, Options};
 use bitshelf_analytics::{

@@ -1,4 +1,4 @@
-//! Each report on details, of the database and of the rows.
+//! Each report on rows, of the database and of the rows.
 
 use std::collections::{BTreeMap, BTreeSet};
 

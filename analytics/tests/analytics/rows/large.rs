@@ -1,4 +1,4 @@
-//! Imports of details that outgrow their memory.
+//! Imports of rows that outgrow their memory.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -48,7 +48,7 @@ fn each_users_totals_are_right_whatever_the_memory() {
                 Shelf::new(),
                 Import {
                     memory,
-                    ..super::with_details()
+                    ..super::with_columns()
                 },
             );
             (import.properties, import.setup.ids) = (vec!["country".into()], Some(ids));

@@ -1,6 +1,7 @@
 //! Properties, counts and sums against a plain list of rows.
 
 mod cases;
+mod counting_once;
 mod large;
 mod merged;
 mod questions;
@@ -61,7 +62,7 @@ fn track(shelf: &Shelf, rows: &[Row]) {
     Tracker::new(shelf.db.clone()).track_all(events).unwrap();
 }
 
-fn with_details() -> Import {
+fn with_columns() -> Import {
     Import {
         properties: vec!["country".into(), "platform+country".into()],
         count: true,
@@ -89,7 +90,7 @@ fn run(seed: u64) {
     shelf.set_up(Setup { zone: None, ids }).unwrap();
     let import = Import {
         memory: [1 << 10, 1 << 26][seed as usize / 2 % 2],
-        ..with_details()
+        ..with_columns()
     };
     let mut all: Vec<Row> = (0..400)
         .map(|_| Row::random(&mut rng, 0..DAYS, 1000))

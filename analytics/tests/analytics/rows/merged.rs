@@ -1,9 +1,9 @@
-//! Details that were recorded on several devices, and merged.
+//! Rows that were recorded on several devices, and merged.
 
 use bitshelf_analytics::{IdMode, Import, ImportMode, Merge, MergeSource, Policy, Setup};
 use fastrand::Rng;
 
-use super::{DAYS, EVENTS, Row, log, questions, track, with_details};
+use super::{DAYS, EVENTS, Row, log, questions, track, with_columns};
 use crate::shelf::Shelf;
 
 fn devices(seed: u64) -> [Shelf; 3] {
@@ -33,7 +33,7 @@ fn record(devices: &[Shelf], rng: &mut Rng, count: usize, days: std::ops::Range<
         let rows = Vec::from_iter((0..count).map(|_| Row::random(rng, days.clone(), unit)));
         let import = Import {
             mode: ImportMode::Append,
-            ..with_details()
+            ..with_columns()
         };
         device.import(&import, log(&rows)).unwrap();
         all.extend(rows);

@@ -101,7 +101,7 @@ fn a_tracked_event_is_the_row_that_its_log_has() -> Result<()> {
 }
 
 #[test]
-fn days_without_details_are_refused_until_their_logs_are_imported_again() -> Result<()> {
+fn days_without_rows_are_refused_until_their_logs_are_imported_again() -> Result<()> {
     let shelf = Shelf::new();
     load(
         &shelf,
