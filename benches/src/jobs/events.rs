@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use bitshelf::Db;
-use bitshelf_analytics::jiff::ToSpan;
 use bitshelf_analytics::jiff::civil::date;
-use bitshelf_analytics::{Import, Input, Reports, Tracker, User, alias};
+use bitshelf_analytics::jiff::{Timestamp, ToSpan};
+use bitshelf_analytics::{Decimal, Import, Input, Measure, Reports, Tracker, User, alias};
 use rusqlite::Connection;
 
 use super::{check, disk_bytes};
@@ -27,6 +28,7 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
         for (batch, events, target) in [(10_000, 1_000_000, 5.0), (100, 200_000, 4.0)] {
             report.add(track(settings, batch, events)?.target("SQLite", target))?;
         }
+        report.add(track_rows(settings)?.target("SQLite", 2.0))?;
     }
     if settings.wants("events", "join") {
         for devices in [1_000_000, 100_000] {
@@ -77,12 +79,8 @@ fn track(settings: &Settings, batch: usize, timed: usize) -> Result<Row> {
     drop(tracker);
 
     let insert_into = |name: &str, key: &str| {
-        let connection = Connection::open(directory.path().join(name))?;
-        connection.execute_batch(&format!(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -524288;
-             PRAGMA wal_autocheckpoint = 100000;
-             CREATE TABLE events (event TEXT, day INTEGER, user TEXT{key}"
-        ))?;
+        let table = format!("CREATE TABLE events (event TEXT, day INTEGER, user TEXT{key}");
+        let connection = sqlite(&directory.path().join(name), &table)?;
         let mut insert = connection.prepare("INSERT OR IGNORE INTO events VALUES (?, 20089, ?)")?;
         time(&mut |batch| {
             connection.execute_batch("BEGIN")?;
@@ -102,6 +100,72 @@ fn track(settings: &Settings, batch: usize, timed: usize) -> Result<Row> {
     Ok(row
         .beside("SQLite", keyed)
         .beside("SQLite, no index", appended))
+}
+
+fn sqlite(path: &Path, tables: &str) -> Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.execute_batch(&format!(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -524288;
+         PRAGMA wal_autocheckpoint = 100000; {tables}"
+    ))?;
+    Ok(connection)
+}
+
+/// Purchases with a country and an amount, in durable batches of 100.
+fn track_rows(settings: &Settings) -> Result<Row> {
+    const TIMED: usize = 200_000;
+    let mut rng = fastrand::Rng::with_seed(6);
+    let purchase = |number: usize| {
+        let user = format!("user-{}", someone(&mut rng, TRACKED_USERS));
+        let micros = 1_735_689_600_000_000 + number as i64 * 50_000;
+        (
+            user,
+            micros,
+            ["DE", "US", "FR", "IN"][rng.usize(..4)],
+            rng.i64(100..20_000),
+        )
+    };
+    let purchases = Vec::from_iter((0..WARM_EVENTS + TIMED).map(purchase));
+    let time = |record: &mut dyn FnMut(&[(String, i64, &str, i64)]) -> Result<()>| {
+        let (warm, timed) = purchases.split_at(WARM_EVENTS);
+        record(warm)?;
+        anyhow::Ok(once(|| timed.chunks(100).try_for_each(record))?.0 / TIMED as f64)
+    };
+
+    let directory = settings.scratch()?;
+    let db = Db::open(directory.path().join("bitshelf"))?;
+    let tracker = Tracker::new(db.clone());
+    let ours = time(&mut |batch| {
+        let events = batch.iter().map(|(user, micros, country, cents)| {
+            let event = User::id(user)
+                .did("buy")
+                .at(Timestamp::UNIX_EPOCH + micros.microseconds());
+            event
+                .property("country", *country)
+                .amount("amount", Decimal::new((*cents).into(), 2))
+        });
+        Ok(tracker.track_all(events).map(drop)?)
+    })?;
+    let total =
+        Reports::new(&*db.snapshot()?)?.totals("buy", &Measure::Sum("amount".into()))?[0].total;
+    db.close()?;
+
+    let connection = sqlite(
+        &directory.path().join("sqlite"),
+        "CREATE TABLE events (event TEXT, day INTEGER, user TEXT, time INTEGER, country TEXT, cents INTEGER,
+         PRIMARY KEY (event, day, user, time)) WITHOUT ROWID",
+    )?;
+    let mut insert = connection.prepare("INSERT INTO events VALUES ('buy', 20089, ?, ?, ?, ?)")?;
+    let theirs = time(&mut |batch| {
+        connection.execute_batch("BEGIN")?;
+        for (user, micros, country, cents) in batch {
+            insert.execute((user, micros, country, cents))?;
+        }
+        Ok(connection.execute_batch("COMMIT")?)
+    })?;
+    let cents: i64 = connection.query_row("SELECT sum(cents) FROM events", [], |row| row.get(0))?;
+    check("bitshelf", "track", total.units() as u64, cents as u64)?;
+    Ok(Row::new("with rows, batches of 100", "track", Unit::Rate, ours).beside("SQLite", theirs))
 }
 
 /// Each device and each user has four rows in 30 days, and two devices go to each user.
