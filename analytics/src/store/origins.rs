@@ -17,6 +17,8 @@ use crate::calendar::{Day, Span};
 
 pub(super) const STAMPS: &str = "stamps:";
 const ORIGIN_BITS: u32 = 44;
+/// The random bits below a stamp's time. They tell two histories apart on a device without a clock.
+const CHANCE_BITS: u32 = 18;
 
 /// A random number that names a database in all others. Its backups have the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -121,7 +123,9 @@ impl Stamp {
     pub fn renew(tx: &mut Transaction, event: &str, day: Day) -> Result<()> {
         let before = Stamp::load(tx, event, day, Origin::OWN)?.unwrap_or(Stamp::INHERITED);
         let now = tx.now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let version = (now.as_millis() as u64 + tx.version()).max(before.version + 1);
+        let millis = now.as_millis().min(1 << (61 - CHANCE_BITS)) as u64;
+        let chance = RandomState::new().hash_one(()) % (1 << CHANCE_BITS);
+        let version = (millis << CHANCE_BITS | chance).max(before.version + 1);
         Stamp::at(version).save(tx, event, day, Origin::OWN)
     }
 
