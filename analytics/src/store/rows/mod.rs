@@ -9,7 +9,7 @@
 //! | `kept` | Which columns an event keeps |
 //! | `event` | Finds the rows of some days, and refuses days whose rows do not tell everything |
 //! | `filter`, `picker` | Choose the rows of a chunk that a report counts |
-//! | `narrowed`, `totals` | Make users and totals of those rows |
+//! | `narrowed`, `totals`, `tally` | Make users and totals of those rows |
 //! | `currencies` | Refuses to add up amounts in different currencies |
 //! | `summary` | Makes summaries |
 //! | `inherited` | Reads the running totals of formats 2 and 3 as summaries |
@@ -23,6 +23,7 @@ mod kept;
 mod narrowed;
 mod picker;
 pub(crate) mod summary;
+mod tally;
 mod totals;
 
 use std::ops::RangeInclusive;

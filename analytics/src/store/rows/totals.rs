@@ -1,19 +1,16 @@
 //! Counts and sums of rows: for all users together, and for each.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bitshelf::{Cells, PerUser, RowChunk, RowMask, StoredRows, Values, View};
 
 use super::currencies::Currencies;
+use super::tally::Tally;
 use super::{EventRows, Filter, Measure, Need, Picker, Who, amount, column, page_spans};
 use crate::Result;
 use crate::calendar::Span;
 use crate::store::History;
-
-/// Up to this many offsets, users' totals are added up in a table, and beyond it by sorting.
-const MOST_TABLED: u64 = 1 << 18;
 
 /// One measure of the rows of some events, each row once.
 pub(crate) struct Measured<'a> {
@@ -113,13 +110,16 @@ impl<'a> Measured<'a> {
         let has_overflowed = Arc::new(AtomicBool::new(false));
         let overflow = has_overflowed.clone();
         let compute = move |span, users: &mut Vec<u64>, totals: &mut Vec<i64>| {
-            for_each_total(&sources, &addend, span, |user, total| {
-                users.push(user);
-                totals.push(total.try_into().unwrap_or_else(|_| {
-                    overflow.store(true, Relaxed);
-                    0
-                }));
-            })
+            let mut tally = Tally::new(&span);
+            for (stored, picker) in &sources {
+                for chunk in stored.chunks(span.clone()) {
+                    let chunk = chunk?;
+                    let picked = picker.pick(&chunk, chunk.within(span.clone()));
+                    addend.add_to(&mut tally, &chunk, &picked);
+                }
+            }
+            overflow.fetch_or(tally.finish(users, totals).is_none(), Relaxed);
+            Ok(())
         };
         let values = self
             .view
@@ -130,62 +130,6 @@ impl<'a> Measured<'a> {
             false => Ok(values),
         }
     }
-}
-
-/// Shows `visit` each user in `span` and their total, in order.
-fn for_each_total(
-    sources: &[Source],
-    addend: &Addend,
-    span: RangeInclusive<u64>,
-    mut visit: impl FnMut(u64, i128),
-) -> bitshelf::Result<()> {
-    let each_row = |add: &mut dyn FnMut(&[u64], &[i128])| {
-        for (stored, picker) in sources {
-            for chunk in stored.chunks(span.clone()) {
-                let chunk = chunk?;
-                addend.each(
-                    &chunk,
-                    &picker.pick(&chunk, chunk.within(span.clone())),
-                    add,
-                );
-            }
-        }
-        Ok::<_, bitshelf::Error>(())
-    };
-    let first = *span.start();
-    if span.end() - first < MOST_TABLED {
-        let width = (span.end() - first + 1) as usize;
-        let (mut totals, mut seen) = (vec![0i128; width], vec![0u64; width.div_ceil(64)]);
-        each_row(&mut |users, addends| {
-            for (user, addend) in users.iter().zip(addends) {
-                let place = (user - first) as usize;
-                totals[place] += addend;
-                seen[place / 64] |= 1 << (place % 64);
-            }
-        })?;
-        for (index, mut word) in seen.into_iter().enumerate() {
-            while word != 0 {
-                let place = index * 64 + word.trailing_zeros() as usize;
-                visit(first + place as u64, totals[place]);
-                word &= word - 1;
-            }
-        }
-        return Ok(());
-    }
-    let mut rows: Vec<(u64, i128)> = Vec::new();
-    each_row(&mut |users, addends| {
-        for (user, addend) in users.iter().zip(addends) {
-            match rows.last_mut() {
-                Some((last, total)) if last == user => *total += addend,
-                _ => rows.push((*user, *addend)),
-            }
-        }
-    })?;
-    rows.sort_by_key(|(user, _)| *user);
-    for own in rows.chunk_by(|a, b| a.0 == b.0) {
-        visit(own[0].0, own.iter().map(|(_, addend)| addend).sum());
-    }
-    Ok(())
 }
 
 impl Addend {
@@ -208,29 +152,19 @@ impl Addend {
         }
     }
 
-    /// Shows `add` the users of the rows in `mask` and what each row adds, some at a time.
-    fn each(&self, chunk: &RowChunk, mask: &RowMask, add: &mut dyn FnMut(&[u64], &[i128])) {
-        let mut give = |rows: &RowMask, name: &str, addend: &dyn Fn(i64) -> i128| {
-            let (mut users, mut cells) = (Vec::new(), Vec::new());
-            chunk.append_offsets(rows, &mut users);
-            let addends = match chunk.column(name) {
-                Some(column) => {
-                    column.append(rows, &mut cells);
-                    cells.into_iter().map(addend).collect()
-                }
-                None => vec![addend(Cells::MISSING); users.len()],
-            };
-            add(&users, &addends);
-        };
+    /// Adds the rows in `mask` to their users' totals.
+    fn add_to(&self, tally: &mut Tally, chunk: &RowChunk, mask: &RowMask) {
         match &self.measure {
-            Measure::Count => give(mask, column::WEIGHT, &|weight| match weight {
-                Cells::MISSING => 1,
-                weight => weight.into(),
+            Measure::Count => tally.add(chunk, mask, column::WEIGHT, |weight| match weight {
+                Cells::MISSING => Some(1),
+                weight => Some(weight),
             }),
             Measure::Sum(name) => {
                 for (own, rows) in amount::by_places(chunk, name, mask) {
-                    let addend = |units: i64| amount::rescaled(units.into(), own, self.places);
-                    give(&rows, &column::units(name), &addend);
+                    let rescaled = |units: i64| amount::rescaled(units.into(), own, self.places);
+                    tally.add(chunk, &rows, &column::units(name), |units| {
+                        rescaled(units).try_into().ok()
+                    });
                 }
             }
         }
