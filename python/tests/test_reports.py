@@ -209,10 +209,10 @@ def test_tracking_keeps_details_and_policies(db: Database) -> None:
 
 
 def test_a_refused_event_leaves_nothing_in_its_transaction(db: Database) -> None:
-    ada, bo = (("buy", user, "2025-01-01") for user in ("ada", "bo"))
-    db.track_many([ada] * 102, sum={"price": 9 * 10**16})
+    ada, bo, nobody = (("buy", user, "2025-01-01") for user in ("ada", "bo", ""))
+    db.track_many([ada], sum={"price": 9})
     with db.transaction() as tx, pytest.raises(InvalidError):
-        tx.track_many([bo, ada], sum={"price": 9 * 10**16})
+        tx.track_many([bo, nobody], sum={"price": 9})
     assert db.ids("buy:2025-01-01").to_list() == ["ada"]
 
 

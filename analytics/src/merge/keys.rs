@@ -6,7 +6,6 @@ use bitshelf::{Expr, IdMode, Key, KeyInfo, KeyKind, PerUser, Space, Transaction,
 
 use super::carrier::Carrier;
 use super::{MergeSummary, RawKeys, values};
-use crate::store::rows::Kept;
 use crate::store::{History, Settings, event_of, keys, record, shares};
 use crate::{Error, Result};
 
@@ -48,10 +47,7 @@ impl Survey {
                 IdMode::Mapped => history.is_mapped() && !history.is_mixed(),
                 IdMode::Direct => is_fixed && history.span().is_some() && !history.is_mapped(),
             };
-            let has_guests = Kept::load(source, &event)?.is_some_and(|kept| kept.has_guests);
-            survey
-                .events
-                .extend((holds_users || (has_guests && !history.is_mixed())).then_some(event));
+            survey.events.extend(holds_users.then_some(event));
         }
         let mut has_users = is_fixed || kind == IdMode::Mapped;
         for listed in visible_keys(source) {

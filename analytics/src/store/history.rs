@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bitshelf::{Expr, Key, KeyInfo, Space, View};
+use bitshelf::{Expr, Key, KeyInfo, PerUser, Space, View};
 
 use super::lost::LostDays;
 use super::manifest::{Manifest, within};
@@ -49,7 +49,8 @@ impl History {
         let mut history = History::of_days(view, event, found)?;
         for (day, _, mut info) in keys::guest_days(view, event)? {
             if let Err(place) = history.days.binary_search_by_key(&day, |it| it.day) {
-                info.count = 0;
+                // It stands for an empty bitmap of this database's users.
+                (info.count, info.per_user) = (0, Some(PerUser::bit(view.id_mode()?)));
                 let key = keys::day(event, day);
                 history.days.insert(place, DayKey { day, key, info });
             }
