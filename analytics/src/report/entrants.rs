@@ -116,7 +116,7 @@ impl Reports<'_> {
             Some(self.per_user()),
             &spans,
             move |span, users, indices| {
-                crowd.rosters(span, usize::MAX, |roster| {
+                crowd.rosters(span, |roster| {
                     users.extend_from_slice(roster.users);
                     indices.extend(first_indices(roster, &sources, &stored, &values)?);
                     Ok(())

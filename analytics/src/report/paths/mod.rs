@@ -110,22 +110,21 @@ impl Reports<'_> {
         let (totals, mut left_out) = (Mutex::new(BTreeMap::new()), BTreeSet::new());
         for part in self.parts(&[&question.event])? {
             let walk = self.path_walk(&question, &part, &mut left_out)?;
-            self.starters(&question, &part)?
-                .for_each_roster(usize::MAX, |roster| {
-                    let found = walk.run(roster)?.paths(&walk);
-                    let mut totals = totals.lock();
-                    for path in found {
-                        let (users, times) = (path.users, path.times);
-                        let add = |total: &mut EventPath| {
-                            (total.users, total.times) = (total.users + users, total.times + times);
-                        };
-                        totals
-                            .entry(path.text.clone())
-                            .and_modify(add)
-                            .or_insert(path);
-                    }
-                    check_paths(totals.len())
-                })?;
+            self.starters(&question, &part)?.for_each_roster(|roster| {
+                let found = walk.run(roster)?.paths(&walk);
+                let mut totals = totals.lock();
+                for path in found {
+                    let (users, times) = (path.users, path.times);
+                    let add = |total: &mut EventPath| {
+                        (total.users, total.times) = (total.users + users, total.times + times);
+                    };
+                    totals
+                        .entry(path.text.clone())
+                        .and_modify(add)
+                        .or_insert(path);
+                }
+                check_paths(totals.len())
+            })?;
             walk.timeline.check()?;
         }
         let mut paths = Vec::from_iter(totals.into_inner().into_values());
@@ -150,7 +149,7 @@ impl Reports<'_> {
             let walk = self.path_walk(&question, part, &mut BTreeSet::new())?;
             let (timeline, text) = (walk.timeline.clone(), text.to_owned());
             let crowd = self.starters(&question, part)?;
-            let users = crowd.into_picked(self.per_user(), usize::MAX, move |roster, users| {
+            let users = crowd.into_picked(self.per_user(), move |roster, users| {
                 let places = walk.run(roster)?.takers(&walk, &text);
                 users.extend(places.into_iter().map(|place| roster.users[place]));
                 Ok(())

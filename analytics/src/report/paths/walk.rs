@@ -32,6 +32,8 @@ pub struct Walk {
 pub struct Tree {
     branches: Vec<Branch>,
     children: HashMap<(Node, u32), Node>,
+    /// The root's children again, by event, since most steps are first steps.
+    firsts: Vec<Node>,
     /// By place, a bit for each of the first 64 nodes that the user took. Most reports have no more.
     took_first: Vec<u64>,
     /// Each other node that the user at a place took.
@@ -64,7 +66,7 @@ impl Walk {
 
     pub fn run(&self, roster: &Roster) -> Result<Tree> {
         let (steps, users) = (self.steps, roster.users.len());
-        let mut tree = Tree::new(users);
+        let mut tree = Tree::new(users, self.names.len());
         // A user may be on several paths at once: at index `n`, on one that has `n` events so far.
         let (mut unfinished, mut last_times) = (vec![NO_NODE; users * steps], vec![0i64; users]);
         self.timeline
@@ -106,18 +108,31 @@ impl Walk {
 }
 
 impl Tree {
-    fn new(users: usize) -> Tree {
+    fn new(users: usize, events: usize) -> Tree {
         Tree {
             branches: vec![Branch::default()],
             children: HashMap::default(),
+            firsts: vec![NO_NODE; events + 1],
             took_first: vec![0; users],
             took_later: HashSet::default(),
         }
     }
 
-    /// The path that has one more event. Past the limit the tree stops growing, and is refused.
+    /// The path that has one more event.
     #[inline]
     fn child(&mut self, parent: Node, event: u32) -> Node {
+        if parent != ROOT {
+            return self.look_up(parent, event);
+        }
+        let index = (event as usize).min(self.firsts.len() - 1);
+        if self.firsts[index] == NO_NODE {
+            self.firsts[index] = self.look_up(ROOT, event);
+        }
+        self.firsts[index]
+    }
+
+    /// Past the limit the tree stops growing, and is refused.
+    fn look_up(&mut self, parent: Node, event: u32) -> Node {
         if self.branches.len() > MOST_PATHS {
             return ROOT;
         }

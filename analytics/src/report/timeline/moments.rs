@@ -140,7 +140,9 @@ impl Sorter {
         for place in positions(&self.active) {
             let end = std::mem::take(&mut self.counts[place]) as usize;
             let moments = &mut self.sorted[std::mem::replace(&mut start, end)..end];
-            moments.sort_unstable_by_key(|moment| (moment.time, moment.marks ^ reversal));
+            if moments.len() > 1 {
+                moments.sort_unstable_by_key(|moment| (moment.time, moment.marks ^ reversal));
+            }
             self.until[place] = visit(place, moments);
         }
         self.active.fill(0);

@@ -10,8 +10,10 @@ use crate::report::part::positions;
 const PAGE: u64 = 1 << 16;
 /// A span has at least this many users, unless it is the last, and less than a page more.
 const USERS_PER_SPAN: u64 = 1 << 16;
+/// The most users of a roster, so that what a report knows of them stays in the processor's cache.
+const USERS_PER_ROSTER: usize = 1 << 14;
 /// Users whose offsets lie closer together than this are looked up in a table.
-const WIDEST_TABLE: u64 = 1 << 20;
+const WIDEST_TABLE: u64 = 1 << 18;
 /// Finding one user's rows in a chunk costs about as much as unpacking this many.
 const ROWS_PER_LOOKUP: usize = 32;
 
@@ -45,11 +47,10 @@ impl Crowd {
         Ok(Crowd { view, users, spans })
     }
 
-    /// Shows `visit` the users of a span in order, at most `most` at a time.
+    /// Shows `visit` the users of a span in order.
     pub fn rosters(
         &self,
         span: RangeInclusive<u64>,
-        most: usize,
         mut visit: impl FnMut(&Roster) -> Result<()>,
     ) -> Result<()> {
         let mut offsets = self.view.iter(self.users.clone() & Expr::range(span))?;
@@ -57,16 +58,12 @@ impl Crowd {
         while let Some(batch) = offsets.next_batch()? {
             users.extend_from_slice(batch);
         }
-        (users.chunks(most)).try_for_each(|users| visit(&Roster::new(users)))
+        (users.chunks(USERS_PER_ROSTER)).try_for_each(|users| visit(&Roster::new(users)))
     }
 
     /// Shows `visit` every roster, on the view's threads.
-    pub fn for_each_roster(
-        &self,
-        most: usize,
-        visit: impl Fn(&Roster) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let rosters = |span: &RangeInclusive<u64>| self.rosters(span.clone(), most, &visit);
+    pub fn for_each_roster(&self, visit: impl Fn(&Roster) -> Result<()> + Sync) -> Result<()> {
+        let rosters = |span: &RangeInclusive<u64>| self.rosters(span.clone(), &visit);
         self.view.map_in_parallel(&self.spans, rosters).map(drop)
     }
 
@@ -74,12 +71,11 @@ impl Crowd {
     pub fn into_picked(
         self,
         per_user: PerUser,
-        most: usize,
         pick: impl Fn(&Roster, &mut Vec<u64>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Expr> {
         let (view, spans) = (self.view.duplicate(), self.spans.clone());
         view.computed_offsets(Some(per_user), &spans, move |span, users| {
-            self.rosters(span, most, |roster| pick(roster, users))
+            self.rosters(span, |roster| pick(roster, users))
         })
     }
 }
@@ -125,21 +121,24 @@ impl<'a> Roster<'a> {
         batch: &'b mut Unpacked,
     ) -> &'b Unpacked {
         batch.offsets.clear();
-        batch.places.clear();
         batch.times.clear();
         chunk.append_offsets(mask, &mut batch.offsets);
         chunk.times().append(mask, &mut batch.times);
-        let (users, offsets) = (self.users, batch.offsets.iter());
-        if let Some(last) = (self.table.len() as u64).checked_sub(1) {
-            let index = |offset: &u64| offset.wrapping_sub(users[0]).min(last) as usize;
-            (batch.places).extend(offsets.map(|offset| self.table[index(offset)]));
+        batch.places.resize(batch.offsets.len(), 0);
+        let (users, table) = (self.users, &self.table[..]);
+        let rows = batch.places.iter_mut().zip(&batch.offsets);
+        if let Some(last) = (table.len() as u64).checked_sub(1) {
+            let first = users[0];
+            for (place, offset) in rows {
+                *place = table[offset.wrapping_sub(first).min(last) as usize];
+            }
         } else {
             let mut next = 0;
-            batch.places.extend(offsets.map(|offset| {
+            for (place, offset) in rows {
                 next += count_below(&users[next..], *offset);
                 let is_listed = users.get(next) == Some(offset);
-                (if is_listed { next } else { users.len() }) as u32
-            }));
+                *place = if is_listed { next } else { users.len() } as u32;
+            }
         }
         batch
     }

@@ -189,7 +189,7 @@ fn is_ordered(page: Page<'_>) -> bool {
     match page {
         // A fold, unlike `all`, has no early exit to keep it from being vectorized.
         Page::Array(suffixes) => {
-            let pairs = suffixes.iter().zip(suffixes.iter().skip(1));
+            let pairs = suffixes.iter().zip(suffixes.get(1..).unwrap_or_default());
             pairs.fold(true, |ordered, (a, b)| ordered & (a < b))
         }
         Page::Runs(runs) => {

@@ -36,14 +36,17 @@ pub const PAGE_BYTES: u64 = PAGE_WORDS as u64 * 8;
 pub const MANY_RUNS: usize = PAGE_BYTES as usize / size_of::<Run>();
 pub const LAST_PAGE: u64 = u64::MAX >> PAGE_BITS;
 
+#[inline]
 pub fn page_of(offset: u64) -> u64 {
     offset >> PAGE_BITS
 }
 
+#[inline]
 pub fn first_offset(page: u64) -> u64 {
     page << PAGE_BITS
 }
 
+#[inline]
 pub fn last_offset(page: u64) -> u64 {
     first_offset(page) | u64::from(u16::MAX)
 }

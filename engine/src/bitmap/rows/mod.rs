@@ -117,7 +117,7 @@ impl RowChunk {
             }
             return mask;
         }
-        let (_, members) = self.list_members(0..usize::MAX);
+        let members = self.list_members(0..usize::MAX);
         let mut rank = 0;
         for offset in offsets {
             rank += gallop(&members[rank..], |member| member < offset);
@@ -163,7 +163,8 @@ impl RowChunk {
             let begun = starts[row / 64] << (63 - row % 64);
             (ranks[row / 64] + begun.count_ones()) as usize - 1
         };
-        let (skipped, members) = self.list_members(rank_of(rows.start)..rank_of(rows.end - 1) + 1);
+        let skipped = rank_of(rows.start);
+        let members = self.list_members(skipped..rank_of(rows.end - 1) + 1);
         let (mut len, mut previous) = (out.len(), usize::MAX);
         out.resize(len + mask.count() as usize, 0);
         let room = &mut out[..];
@@ -188,17 +189,21 @@ impl RowChunk {
         out.truncate(len);
     }
 
-    /// The members of the pieces that hold these ranks, and the rank of the first of them.
-    fn list_members(&self, ranks: Range<usize>) -> (usize, Vec<u64>) {
-        let (mut skipped, mut members) = (0, Vec::with_capacity(ranks.len().min(self.len())));
+    /// The members with these ranks.
+    fn list_members(&self, ranks: Range<usize>) -> Vec<u64> {
+        let (mut members, mut start) = (Vec::with_capacity(ranks.len().min(self.len())), 0);
         for (piece, count) in self.0.members.pieces() {
-            if members.is_empty() && skipped + count as usize <= ranks.start {
-                skipped += count as usize;
-            } else if skipped + members.len() < ranks.end {
-                piece.append_between(0, u64::MAX, &mut members);
+            let end = start + count as usize;
+            if start < ranks.end && ranks.start < end {
+                let member = |rank: usize| piece.select((rank - start) as u64);
+                let first = (start < ranks.start).then(|| member(ranks.start));
+                let last = (ranks.end < end).then(|| member(ranks.end - 1));
+                let (first, last) = (first.flatten(), last.flatten());
+                piece.append_between(first.unwrap_or(0), last.unwrap_or(u64::MAX), &mut members);
             }
+            start = end;
         }
-        (skipped, members)
+        members
     }
 
     /// The rows of the members with these ranks.

@@ -1,5 +1,6 @@
 //! Moves the users of one roster through a funnel in true order.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use bitshelf::Result;
@@ -7,12 +8,10 @@ use bitshelf::Result;
 use super::ties::steps_served;
 use crate::report::funnel::Entry;
 use crate::report::funnel::window::Closing;
-use crate::report::timeline::{Direction, Roster, Timeline, Unpacked};
+use crate::report::timeline::{Direction, LEADING, Roster, Timeline, Unpacked};
 
 /// In place of a time, says that a step has not been taken.
 pub const NEVER: i64 = i64::MAX;
-/// A roster's users times the funnel's steps, which bounds the memory of each thread.
-const MOST_STATES: usize = 1 << 19;
 
 /// A funnel that is ready to run. A row's marks are a bit for each step that it can serve.
 pub struct Course {
@@ -55,11 +54,24 @@ impl Attempt {
     };
 }
 
-impl Course {
-    pub fn most_users(&self) -> usize {
-        MOST_STATES / self.steps
-    }
+/// The times between which a user can take their next step, and the earliest at which they have.
+struct Leg {
+    from: i64,
+    to: i64,
+    taken: i64,
+}
 
+impl Leg {
+    fn offer(legs: &mut [Leg], rows: &Unpacked) {
+        for (place, time) in rows.places.iter().zip(&rows.times) {
+            let leg = &mut legs[*place as usize];
+            let fits = (leg.from <= *time) & (*time <= leg.to);
+            leg.taken = leg.taken.min(select_unpredictable(fits, *time, NEVER));
+        }
+    }
+}
+
+impl Course {
     pub fn run(&self, roster: &Roster) -> Result<Progress> {
         match self.entry == Entry::First && self.timeline.has_single_marks() {
             true => self.step_by_step(roster),
@@ -70,61 +82,62 @@ impl Course {
     /// With one attempt for each user, and no row that could serve two steps, each step is the
     /// earliest of its rows between two times. So rows need no sorting, which is most of the work.
     fn step_by_step(&self, roster: &Roster) -> Result<Progress> {
-        let (users, mut batch) = (roster.users, Unpacked::default());
-        let mut times = vec![vec![NEVER; roster.places()]; self.steps];
-        let mut entry_days = vec![0; roster.places()];
-        for (day, track) in self.timeline.tracks_with(1) {
-            let entries = &mut times[0];
-            track.read(roster, users, &mut batch, |rows, _| {
+        let mut batch = Unpacked::default();
+        let (entries, entry_days) = self.first_entries(roster, &mut batch)?;
+        let mut legs = Vec::with_capacity(entries.len());
+        for (entry, day) in entries.iter().zip(&entry_days) {
+            let (from, to) = (*entry, self.closings[*day as usize].deadline(*entry));
+            legs.push(Leg {
+                from,
+                to,
+                taken: *entry,
+            });
+        }
+        let (mut took, mut in_time) = (Vec::new(), vec![0; roster.users.len()]);
+        let mut left = roster.users.to_vec();
+        for step in 0..self.steps {
+            for (_, track) in self.timeline.tracks_with(1 << step & !LEADING) {
+                track.read(roster, &left, &mut batch, |rows, _| {
+                    Leg::offer(&mut legs, rows)
+                })?;
+            }
+            // The next step reads no chunk that holds none of those who have come this far.
+            let (mut micros, mut going_on) = (vec![NEVER; in_time.len()], 0);
+            left.resize(in_time.len(), 0);
+            for (place, user) in roster.users.iter().enumerate() {
+                let leg = &mut legs[place];
+                let is_taken = leg.taken != NEVER;
+                micros[place] =
+                    select_unpredictable(is_taken, leg.taken.wrapping_sub(entries[place]), NEVER);
+                in_time[place] += u8::from(is_taken & (leg.to >= self.unknown_from));
+                (leg.from, leg.taken, left[going_on]) = (leg.taken, NEVER, *user);
+                going_on += usize::from(is_taken);
+            }
+            left.truncate(going_on);
+            took.push(micros);
+        }
+        Ok(Progress {
+            took,
+            in_time,
+            entry_days,
+        })
+    }
+
+    /// By place, the time of the first row of the first step, and the index of its day.
+    fn first_entries(&self, roster: &Roster, batch: &mut Unpacked) -> Result<(Vec<i64>, Vec<u32>)> {
+        let (mut entries, mut days) = (vec![NEVER; roster.places()], vec![0; roster.places()]);
+        for (day, track) in self.timeline.tracks_with(LEADING) {
+            let (entries, days) = (&mut entries[..], &mut days[..]);
+            track.read(roster, roster.users, batch, |rows, _| {
                 for (place, time) in rows.places.iter().zip(&rows.times) {
-                    let (entry, entry_day) = (
-                        &mut entries[*place as usize],
-                        &mut entry_days[*place as usize],
-                    );
-                    *entry_day =
-                        std::hint::select_unpredictable(*time < *entry, day as u32, *entry_day);
+                    let (entry, entry_day) =
+                        (&mut entries[*place as usize], &mut days[*place as usize]);
+                    *entry_day = select_unpredictable(*time < *entry, day as u32, *entry_day);
                     *entry = (*entry).min(*time);
                 }
             })?;
         }
-        let deadline = |(entry, day): (&i64, &u32)| self.closings[*day as usize].deadline(*entry);
-        let deadlines = Vec::from_iter(times[0].iter().zip(&entry_days).map(deadline));
-        for step in 1..self.steps {
-            let (earlier, later) = times.split_at_mut(step);
-            let (before, taken) = (&earlier[step - 1], &mut later[0]);
-            // Chunks that hold none of those who have come this far are not read.
-            let left = users.iter().zip(before).filter(|(_, time)| **time != NEVER);
-            let left = Vec::from_iter(left.map(|(user, _)| *user));
-            for (_, track) in self.timeline.tracks_with(1 << step) {
-                track.read(roster, &left, &mut batch, |rows, _| {
-                    for (place, time) in rows.places.iter().zip(&rows.times) {
-                        let place = *place as usize;
-                        let fits = (before[place] <= *time) & (*time <= deadlines[place]);
-                        taken[place] =
-                            taken[place].min(std::hint::select_unpredictable(fits, *time, NEVER));
-                    }
-                })?;
-            }
-        }
-
-        let (entries, mut in_time) = (times[0].clone(), vec![0; users.len()]);
-        for times in &mut times {
-            for (((time, entry), deadline), in_time) in times
-                .iter_mut()
-                .zip(&entries)
-                .zip(&deadlines)
-                .zip(&mut in_time)
-            {
-                let is_taken = *time != NEVER;
-                *in_time += u8::from(is_taken & (*deadline >= self.unknown_from));
-                *time = if is_taken { *time - entry } else { NEVER };
-            }
-        }
-        Ok(Progress {
-            took: times,
-            in_time,
-            entry_days,
-        })
+        Ok((entries, days))
     }
 
     /// For each step, a user needs only the latest attempt that has taken it, since that one has
@@ -137,12 +150,13 @@ impl Course {
             .walk(roster, Direction::Forwards, |day, place, moments| {
                 let latest = &mut attempts[place * steps..][..steps];
                 for rows in moments.chunk_by(|a, b| a.time == b.time) {
-                    let (time, marks) = (
+                    let (time, mut marks) = (
                         rows[0].time,
                         rows.iter().fold(0, |all, row| all | row.marks),
                     );
                     // Later steps come first, so that no attempt meets these rows twice.
-                    for step in (0..steps).rev().filter(|step| marks >> step & 1 == 1) {
+                    while let Some(step) = marks.checked_ilog2().map(|step| step as usize) {
+                        marks ^= 1 << step;
                         let attempt = match step.checked_sub(1) {
                             Some(before) if time <= latest[before].deadline => latest[before],
                             None if self.entry == Entry::Any || latest[0] == Attempt::NONE => {

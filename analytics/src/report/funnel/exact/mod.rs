@@ -3,6 +3,8 @@
 mod course;
 mod ties;
 
+use std::ops::RangeInclusive;
+
 use bitshelf::Expr;
 use parking_lot::Mutex;
 
@@ -171,10 +173,27 @@ impl Reports<'_> {
             let (course, crowd) = self.course(funnel, &part, funnel.steps.len())?;
             let period_of = |day| starts.partition_point(|start| *start <= day).max(1) - 1;
             let periods = Vec::from_iter(course.timeline.days().map(period_of));
-            crowd.for_each_roster(course.most_users(), |roster| {
-                add_up(&course.run(roster)?, &periods, &totals);
+            let count = |span: &RangeInclusive<u64>| {
+                let mut tallies = vec![vec![Tally::default(); course.steps]; starts.len()];
+                crowd.rosters(span.clone(), |roster| {
+                    tally(&course.run(roster)?, &periods, &mut tallies);
+                    Ok(())
+                })?;
+                for (period, tallies) in tallies.into_iter().enumerate() {
+                    for (step, mut tally) in tallies.into_iter().enumerate() {
+                        let durations = match step {
+                            0 => Durations::instant(tally.users),
+                            _ => Durations::of(&mut tally.seconds),
+                        };
+                        let total = &mut totals.lock()[period][step];
+                        (total.users, total.open) =
+                            (total.users + tally.users, total.open + tally.open);
+                        total.durations += &durations;
+                    }
+                }
                 Ok(())
-            })?;
+            };
+            self.view.map_in_parallel(&crowd.spans, count)?;
             course.timeline.check()?;
         }
         Ok(totals.into_inner())
@@ -189,8 +208,8 @@ impl Reports<'_> {
     ) -> Result<Users> {
         self.users(&funnel.events(), |part| -> Result<Expr> {
             let (course, crowd) = self.course(funnel, part, steps)?;
-            let (timeline, most) = (course.timeline.clone(), course.most_users());
-            let users = crowd.into_picked(self.per_user(), most, move |roster, users| {
+            let timeline = course.timeline.clone();
+            let users = crowd.into_picked(self.per_user(), move |roster, users| {
                 let (progress, all) = (course.run(roster)?, roster.users.iter().enumerate());
                 users.extend(all.filter(|it| picks(&progress, it.0)).map(|it| it.1));
                 Ok(())
@@ -226,32 +245,28 @@ impl Reports<'_> {
     }
 }
 
-/// Adds a roster's users to the steps of their periods. `periods` has that of each day of entry.
-fn add_up(progress: &Progress, periods: &[usize], totals: &Mutex<Vec<Vec<ExactStep>>>) {
-    let (days, count) = (
-        &progress.entry_days,
-        periods.last().map_or(0, |last| last + 1),
-    );
-    let mut seconds = vec![Vec::new(); count];
-    for (step, took) in progress.took.iter().enumerate() {
-        let mut open = vec![0; count];
-        for ((took, in_time), day) in took.iter().zip(&progress.in_time).zip(days) {
-            let period = periods[*day as usize];
-            open[period] += u64::from(step > 0 && *took == NEVER && usize::from(*in_time) >= step);
-            if *took != NEVER {
-                seconds[period].push(*took as u64 / MICROS_PER_SECOND);
+/// One step of one period, for the users of a span.
+#[derive(Clone, Default)]
+struct Tally {
+    users: u64,
+    open: u64,
+    /// For each of the users, except at the first step.
+    seconds: Vec<u64>,
+}
+
+/// Adds a roster's users to the tallies of their periods. `periods` has that of each day of entry.
+fn tally(progress: &Progress, periods: &[usize], tallies: &mut [Vec<Tally>]) {
+    for (place, in_time) in progress.in_time.iter().enumerate() {
+        let tallies = &mut tallies[periods[progress.entry_days[place] as usize]];
+        tallies[0].users += 1;
+        for (step, tally) in tallies.iter_mut().enumerate().skip(1) {
+            let took = progress.took[step][place];
+            if took == NEVER {
+                tally.open += u64::from(usize::from(*in_time) >= step);
+                break;
             }
-        }
-        for (period, seconds) in seconds.iter_mut().enumerate() {
-            let durations = match step {
-                0 => Durations::instant(seconds.len() as u64),
-                _ => Durations::of(seconds),
-            };
-            let total = &mut totals.lock()[period][step];
-            total.users += seconds.len() as u64;
-            total.open += open[period];
-            total.durations += &durations;
-            seconds.clear();
+            tally.users += 1;
+            tally.seconds.push(took as u64 / MICROS_PER_SECOND);
         }
     }
 }
