@@ -153,9 +153,10 @@ impl Reports<'_> {
         selectors: &[impl AsRef<str>],
         column: &str,
     ) -> Result<Vec<(String, Self)>> {
-        let mut values = BTreeSet::new();
+        let (mut values, mut some_lack_it) = (BTreeSet::new(), false);
         for selector in selectors {
             for history in self.select(selector.as_ref())?.histories() {
+                some_lack_it |= !self.splits(history, column)?;
                 values.extend(self.values_of(
                     std::slice::from_ref(history),
                     column,
@@ -168,7 +169,9 @@ impl Reports<'_> {
                 )?;
             }
         }
-        let none = values.take("").map(|_| NO_VALUE.to_owned());
+        // Whoever enters a funnel by an event that lacks the column must be in some segment too.
+        let has_none = values.remove("") || (some_lack_it && !values.is_empty());
+        let none = has_none.then(|| NO_VALUE.to_owned());
         let narrowed = |name: String| {
             let property = Some((column.to_owned(), name.clone()));
             (

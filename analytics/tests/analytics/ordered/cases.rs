@@ -68,6 +68,18 @@ fn events_without_times_are_refused_or_named() {
 }
 
 #[test]
+fn entrants_by_an_event_without_the_column_have_no_value() {
+    let shelf = shelf_of("ada,2029-01-01T09:00:00Z,view,home\nbo,2029-01-01T09:00:00Z,open,\n");
+    let entered = shelf.report(|reports| {
+        let segments = reports.split_users_of(&["open|view"], "page").unwrap();
+        let count =
+            |it: bitshelf_analytics::Reports| it.exact_funnel(&["open|view"], 0).unwrap()[0].users;
+        Vec::from_iter(segments.into_iter().map(|(name, it)| (name, count(it))))
+    });
+    assert_eq!(entered, [("home".into(), 1), ("(none)".into(), 1)]);
+}
+
+#[test]
 fn paths_have_limits() {
     let shelf = shelf_of("ada,2029-01-01T09:00:00Z,view,home\n");
     let paths = |steps, before| {
