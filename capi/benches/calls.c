@@ -155,6 +155,48 @@ static void time_tracking(bitshelf *db, sqlite3 *sql, int batch, bool in_one_cal
     sqlite3_finalize(insert);
 }
 
+static bool add_count(void *sum, const char *key, size_t length, uint64_t count) {
+    (void)key, (void)length;
+    *(uint64_t *)sum += count;
+    return true;
+}
+
+/* Five million tags on a million items, the Nth tag on 1/N as many as the first. Each round has a
+ * filter of its own, with a tenth of the items. */
+static void time_facets(void) {
+    enum { TAGS = 300, FILTERS = 50, ITEMS = 1000000, FIRST_TAG = 796000 };
+    static roaring_bitmap_t *sets[TAGS + FILTERS];
+    static uint64_t members[ITEMS];
+    char keys[TAGS + FILTERS][16];
+    bitshelf *db;
+    check(bitshelf_open(BITSHELF_TEXT("facets.db"), NULL, 0, &db));
+    for (int set = 0; set < TAGS + FILTERS; set++) {
+        uint32_t wanted = set < TAGS ? FIRST_TAG / (set + 1) : ITEMS / 10, count = 0;
+        sprintf(keys[set], "%s:%d", set < TAGS ? "tag" : "filter", set);
+        sets[set] = roaring_bitmap_create();
+        for (uint32_t item = 0; item < ITEMS; item++) {
+            if (below(ITEMS) < wanted) roaring_bitmap_add(sets[set], members[count++] = item);
+        }
+        roaring_bitmap_run_optimize(sets[set]);
+        check(bitshelf_set(db, BITSHELF_TEXT(keys[set]), members, count, NULL));
+    }
+    double ours = 0, theirs = 0;
+    for (int filter = TAGS; filter < TAGS + FILTERS; filter++) {
+        uint64_t our_sum = 0, their_sum = 0;
+        double start = now();
+        check(bitshelf_facets(db, BITSHELF_TEXT(keys[filter]), BITSHELF_TEXT("tag:*"), SIZE_MAX,
+                              add_count, &our_sum));
+        double middle = now();
+        for (int tag = 0; tag < TAGS; tag++) {
+            their_sum += roaring_bitmap_and_cardinality(sets[filter], sets[tag]);
+        }
+        ours += middle - start, theirs += now() - middle;
+        require(our_sum == their_sum, "the facets differ");
+    }
+    report("`facets` of 300 tags under a 10% filter", ITEMS, ours / FILTERS, "CRoaring", theirs / FILTERS);
+    check(bitshelf_close(db));
+}
+
 int main(void) {
     puts("| Job | Users | bitshelf | Peer | Its time | Ratio |\n|---|--:|--:|---|--:|--:|");
     for (int size = 0; size < 2; size++) {
@@ -183,5 +225,6 @@ int main(void) {
     time_tracking(db, sql, 1, false, "`track`, each durable");
     sqlite3_close(sql);
     check(bitshelf_close(db));
+    time_facets();
     return 0;
 }
