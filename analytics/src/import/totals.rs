@@ -329,7 +329,12 @@ impl<'a> Totals<'a> {
             rows: self.notes.rows,
             users: written.users,
             joined: written.joined,
-            lookalikes: lookalikes::among(events.keys().chain(&segments).chain(&self.values)),
+            // A column may be both a segment and a property, so their values are compared apart.
+            lookalikes: [
+                lookalikes::among(events.keys().chain(&segments)),
+                lookalikes::among(self.values.iter()),
+            ]
+            .concat(),
             events: events.into_keys().collect(),
             days: all_days.len(),
             range: all_days.first().copied().zip(all_days.last().copied()),

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_PI_2;
 use super::Confidence;
 
 /// The steps of Simpson's rule. With this many, a quantile is right to about ten digits.
-const STEPS: u32 = 2048;
+const STEPS: u32 = 8192;
 
 /// The `t` such that the distribution lies between `-t` and `t` with this confidence. `freedom` is at
 /// least 1.
@@ -29,7 +29,11 @@ pub(super) fn quantile(confidence: Confidence, freedom: f64) -> f64 {
     // The tail's area is convex, so Newton's method approaches the angle from below.
     let mut angle = 0.0;
     for _ in 0..16 {
-        angle += (area(angle) - tail) / density(angle);
+        let step = (area(angle) - tail) / density(angle);
+        angle += step;
+        if step < angle * 1e-12 {
+            break;
+        }
     }
     freedom.sqrt() * angle.tan()
 }
