@@ -111,7 +111,7 @@ impl View {
     /// # let db = bitshelf::Db::open(&dir)?;
     /// db.transaction(|tx| tx.set_ids("paid", &["ada", "bo"]))?;
     /// let mut text = Vec::new();
-    /// db.snapshot()?.for_each_id("paid", |id| Ok::<_, bitshelf::Error>(text.extend(id)))?;
+    /// db.snapshot()?.for_each_id("paid", |id| Ok::<_, bitshelf::Error>(text.extend_from_slice(id)))?;
     /// assert_eq!(text, b"adabo");
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
