@@ -1,6 +1,7 @@
 //! What the model of rows does not see: refusals, sizes, traces and damage.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bitshelf::{Cells, Error, KeyKind, Result, Rows, StoredRows};
 
@@ -75,6 +76,23 @@ fn erasing_a_user_leaves_none_of_their_texts() -> Result<()> {
         (left.len(), left.columns["note"].text(0)),
         (1, Some("of bo's"))
     );
+    Ok(())
+}
+
+#[test]
+fn an_expired_key_starts_afresh() -> Result<()> {
+    let (rig, mut rows) = (Rig::default(), with_texts(vec![1, 2], ["a", "b"]));
+    let db = rig.open()?;
+    db.transaction(|tx| {
+        tx.add_rows("r", &rows)?;
+        tx.expire_at("r", Some(tx.now() + Duration::from_secs(5)))
+    })?;
+    rig.clock.advance(5);
+    assert!(db.snapshot()?.rows("r")?.is_empty());
+    rows.columns.values_mut().for_each(|note| note.texts = None);
+    db.transaction(|tx| tx.add_rows("r", &rows))?;
+    let replayed = rig.open_read_only()?.snapshot()?.rows("r")?.read(0..=9)?;
+    assert_eq!(replayed.columns["note"].values, [0, 1]);
     Ok(())
 }
 

@@ -206,6 +206,12 @@ fn run(seed: u64, most_rows: usize, commits: u32) -> Result<()> {
                 rig = rig.on(rig.disk.after_power_loss(dice.rng.u64(..)));
                 db = rig.open()?;
             }
+            2 => {
+                // After the first, a backup takes only what has changed, as a standby does.
+                db.backup("/backup")?;
+                let copy = rig.options().read_only(true).open("/backup")?;
+                assert!(read(&*copy.snapshot()?)? == model);
+            }
             _ => {}
         }
         assert!(read(&*rig.open_read_only()?.snapshot()?)? == model);
