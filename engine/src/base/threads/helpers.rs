@@ -1,17 +1,18 @@
-//! Threads that help with a job, and then wait a moment for the next.
+//! Threads that help with a job, and then wait for the next.
 //!
-//! Starting a thread and waiting for its end take about as long as a small query. Queries come in
-//! bursts, as a report's do, so a helper that lingers saves most of them that. It never sleeps, and
-//! ends when the burst does, so an idle application is left with no thread.
+//! Queries come in bursts, as a report's do, so a helper first stays awake for a moment. Then it
+//! sleeps, for a query that comes alone: the system wakes a sleeping thread on an idle core, but may
+//! start a new one on its parent's and leave it there. After a minute without work it ends.
 
 use std::any::Any;
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::thread;
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use bitshelf_wal::Process;
 use bitshelf_wal::host::without_signals;
 use parking_lot::Mutex;
 
@@ -19,10 +20,18 @@ use parking_lot::Mutex;
 const LINGER: Duration = Duration::from_micros(200);
 /// A pause this long between two looks shows that another thread has had the core.
 const DISPLACED: Duration = Duration::from_micros(30);
+const RETIREMENT: Duration = Duration::from_secs(60);
 
-/// Helpers that may still be waiting for work. No caller blocks on this lock or an inbox's, since
-/// a forked child can inherit them taken.
-static LINGERING: Mutex<Vec<Arc<Mutex<Inbox>>>> = Mutex::new(Vec::new());
+/// Helpers that may still be waiting for work, the latest last. No caller blocks on this lock or an
+/// inbox's, since a forked child can inherit them taken.
+static WAITING: Mutex<Vec<Arc<Helper>>> = Mutex::new(Vec::new());
+
+struct Helper {
+    inbox: Mutex<Inbox>,
+    thread: Thread,
+    /// A forked child inherits the list, and none of the threads.
+    process: Process,
+}
 
 #[derive(Default)]
 struct Inbox {
@@ -68,13 +77,22 @@ impl<'a> Helpers<'a> {
             panic: None,
         }));
         self.offers.borrow_mut().push(offer.clone());
-        while let Some(inbox) = LINGERING.try_lock().and_then(|mut all| all.pop()) {
-            if let Some(mut inbox) = wait_for(|| inbox.try_lock()).filter(|it| !it.is_closed) {
+        while let Some(helper) = wait_for(|| WAITING.try_lock()).and_then(|mut all| all.pop()) {
+            if helper.process.is_current()
+                && let Some(mut inbox) = wait_for(|| helper.inbox.try_lock())
+                && !inbox.is_closed
+            {
                 inbox.offer = Some(offer);
-                return;
+                drop(inbox);
+                return helper.thread.unpark();
             }
         }
-        without_signals(|| thread::Builder::new().spawn(|| help(offer))).ok();
+        without_signals(|| {
+            thread::Builder::new()
+                .name("bitshelf-helper".into())
+                .spawn(|| help(offer))
+        })
+        .ok();
     }
 }
 
@@ -94,33 +112,54 @@ impl Drop for Helpers<'_> {
 }
 
 fn help(first: Arc<Offer>) {
-    let inbox = Arc::new(Mutex::new(Inbox::default()));
-    let (mut next, mut has_own_core) = (Some(first), true);
+    let helper = Arc::new(Helper {
+        inbox: Mutex::default(),
+        thread: thread::current(),
+        process: Process::current(),
+    });
+    // Waking from the shortest of sleeps takes the thread off its parent's core.
+    thread::sleep(Duration::from_nanos(1));
+    let mut next = Some(first);
     while let Some(offer) = next {
         let mut progress = offer.lock();
         if let Some(work) = progress.work.take() {
             progress.panic = catch_unwind(AssertUnwindSafe(work)).err();
         }
-        // It is listed before the job can end, so that the caller's next job finds it. One that
-        // shares a core leaves: it may be the caller's, and a new thread would get an idle one.
-        match LINGERING.try_lock().filter(|_| has_own_core) {
-            Some(mut all) => all.push(inbox.clone()),
+        // It is listed before the job can end, so that the caller's next job finds it.
+        match wait_for(|| WAITING.try_lock()) {
+            Some(mut all) => all.push(helper.clone()),
             None => return,
         }
         drop(progress);
-        let mut last_look = Instant::now();
-        next = wait_for(|| {
-            has_own_core &= std::mem::replace(&mut last_look, Instant::now()).elapsed() < DISPLACED;
-            inbox.lock().offer.take()
-        });
-        next = next.or_else(|| inbox.lock().take_or_close());
+        next = helper.wait_awake().or_else(|| helper.wait_asleep());
+    }
+    if let Some(mut all) = WAITING.try_lock() {
+        all.retain(|other| !Arc::ptr_eq(other, &helper));
     }
 }
 
-impl Inbox {
-    fn take_or_close(&mut self) -> Option<Arc<Offer>> {
-        self.is_closed = self.offer.is_none();
-        self.offer.take()
+impl Helper {
+    /// It gives up early if it shares its core, which may be the caller's.
+    fn wait_awake(&self) -> Option<Arc<Offer>> {
+        let mut last_look = Instant::now();
+        wait_for(|| {
+            let pause = std::mem::replace(&mut last_look, Instant::now()).elapsed();
+            let offer = self.inbox.lock().offer.take();
+            (offer.is_some() || pause > DISPLACED).then_some(offer)
+        })?
+    }
+
+    fn wait_asleep(&self) -> Option<Arc<Offer>> {
+        let start = Instant::now();
+        loop {
+            let (mut inbox, left) = (self.inbox.lock(), RETIREMENT.checked_sub(start.elapsed()));
+            inbox.is_closed = left.is_none() && inbox.offer.is_none();
+            if let Some(offer) = inbox.offer.take() {
+                return Some(offer);
+            }
+            drop(inbox);
+            thread::park_timeout(left?);
+        }
     }
 }
 
@@ -172,6 +211,20 @@ mod tests {
     fn a_helper_s_panic_reaches_the_caller() {
         let panic = catch_unwind(|| beside(|| panic!("the helper's"), || {})).unwrap_err();
         assert_eq!(panic.downcast_ref(), Some(&"the helper's"));
+    }
+
+    #[test]
+    fn a_helper_that_has_gone_to_sleep_takes_a_later_job() {
+        let helpers = Mutex::new(Vec::new());
+        let is_known = || {
+            thread::sleep(20 * LINGER);
+            beside(|| helpers.lock().push(thread::current().id()), || {});
+            let helpers = helpers.lock();
+            let (last, earlier) = helpers.split_last().unwrap();
+            earlier.contains(last)
+        };
+        // Other tests may take the same helpers in between.
+        assert!(std::iter::repeat_with(is_known).take(100).any(|it| it));
     }
 
     #[test]
