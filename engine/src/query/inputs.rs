@@ -17,7 +17,7 @@ const MANY_INPUTS: usize = 16;
 const TINY_COUNT: u64 = 32;
 /// Inputs with more offsets than this are walked for as long as memory allows.
 const SMALL_COUNT: u64 = 4096;
-/// From this many inputs on, all small ones are pooled.
+/// From this many inputs on, or once they take half the query's memory, all small ones are pooled.
 const CROWD: usize = 10_000;
 
 /// The inputs of an operator so far.
@@ -112,7 +112,9 @@ impl Plan {
         }
         match entry.filter(|entry| entry.count() > 0) {
             None => inputs.add_empty(),
-            Some(entry) if inputs.pools(&entry) => self.pool(inputs, &entry)?,
+            Some(entry) if inputs.pools(&entry, self.needs.least() > self.allowance / 2) => {
+                self.pool(inputs, &entry)?
+            }
             Some(entry) => inputs.nodes.push(self.add_entry(entry)),
         }
         let pooled = inputs.pool.as_ref().map_or(0, |pool| pool.bytes());
@@ -123,7 +125,7 @@ impl Plan {
         let counts = inputs.operator != Operator::Any;
         let pool = inputs
             .pool
-            .get_or_insert_with(|| Box::new(Pool::new(counts)));
+            .get_or_insert_with(|| Box::new(Pool::new(counts, self.allowance)));
         // A threshold needs one count for each offset, so the earlier inputs join the pool too.
         if pool.inputs == 0 && matches!(inputs.operator, Operator::Between { .. }) {
             for earlier in self.leaves.drain(inputs.first_leaf..) {
@@ -158,15 +160,16 @@ impl Inputs {
     }
 
     #[inline]
-    fn pools(&self, entry: &Entry) -> bool {
-        let is_crowded = || self.nodes.len() >= CROWD && entry.count() <= SMALL_COUNT;
+    fn pools(&self, entry: &Entry, is_memory_short: bool) -> bool {
+        let is_crowded =
+            (self.nodes.len() >= CROWD || is_memory_short) && entry.count() <= SMALL_COUNT;
         match self.operator {
             Operator::Any => {
                 let is_many = self.is_many || self.nodes.len() >= MANY_INPUTS;
-                (is_many && entry.count() <= TINY_COUNT) || is_crowded()
+                (is_many && entry.count() <= TINY_COUNT) || is_crowded
             }
-            Operator::All => is_crowded(),
-            Operator::Between { .. } => self.pool.is_some() || (self.are_names && is_crowded()),
+            Operator::All => is_crowded,
+            Operator::Between { .. } => self.pool.is_some() || (self.are_names && is_crowded),
             Operator::Odd | Operator::Minus => false,
         }
     }

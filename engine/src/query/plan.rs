@@ -34,7 +34,7 @@ pub struct Plan {
     pub(super) users: InputUsers,
     pub(super) needs: Needs,
     /// The memory that the walk should stay within, and that past which the plan is refused.
-    allowance: u64,
+    pub(super) allowance: u64,
     pub(super) memory_limit: u64,
     pub(super) fit: Fit,
     /// The part of the budget that the cache leaves to a large walk.

@@ -3,6 +3,8 @@
 //! The walker holds every input and looks at each on every page. A million keys of a few bits would
 //! take half a gigabyte, and a million steps a page.
 
+use std::ops::RangeInclusive;
+
 use crate::base::error::check_limit;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::Entry;
@@ -12,8 +14,10 @@ use crate::bitmap::values::ValueEdits;
 use crate::catalog::Settled;
 use crate::{Key, KeyKind, Result};
 
-/// Offsets that are gathered before they are merged in.
-const OFFSETS_PER_STEP: usize = 1 << 18;
+/// Offsets that are gathered before they are merged in, if memory allows. Sorting and merging them
+/// takes a few copies.
+const OFFSETS_PER_STEP: RangeInclusive<u64> = 1 << 14..=1 << 18;
+const ALLOWANCE_PER_OFFSET: u64 = 128;
 /// Pooling goes offset by offset, so this many take about a minute.
 const MAX_OFFSETS: u64 = 1 << 32;
 
@@ -21,13 +25,15 @@ pub struct Pool {
     /// The union of the inputs, or as a key of values, how many of them hold each offset.
     merged: Entry,
     gathered: Vec<u64>,
+    offsets_per_step: usize,
     offsets: u64,
     pub inputs: u64,
 }
 
 impl Pool {
     /// A pool that makes the union, or that `counts` how many inputs hold each offset.
-    pub fn new(counts: bool) -> Self {
+    pub fn new(counts: bool, allowance: u64) -> Self {
+        let (least, most) = OFFSETS_PER_STEP.into_inner();
         let mut merged = Entry::new(Key::new(""));
         if counts {
             merged.kind = KeyKind::Values;
@@ -35,6 +41,7 @@ impl Pool {
         Self {
             merged,
             gathered: Vec::with_capacity(128),
+            offsets_per_step: (allowance / ALLOWANCE_PER_OFFSET).clamp(least, most) as usize,
             offsets: 0,
             inputs: 0,
         }
@@ -67,14 +74,14 @@ impl Pool {
     fn gather(&mut self, settled: &Settled, chunk: &Chunk) -> Result<()> {
         // Most inputs of a pool are a few offsets, for which anything more would be most of the work.
         if let Chunk::List(list) = chunk
-            && self.gathered.len() + list.len() < OFFSETS_PER_STEP
+            && self.gathered.len() + list.len() < self.offsets_per_step
         {
             self.gathered.extend_from_slice(list);
             return Ok(());
         }
         for (piece, _) in chunk.pieces() {
             piece.append_between(0, u64::MAX, &mut self.gathered);
-            if self.gathered.len() >= OFFSETS_PER_STEP {
+            if self.gathered.len() >= self.offsets_per_step {
                 self.merge(settled)?;
             }
         }
