@@ -1,6 +1,7 @@
 //! The writing end: appending, and the turnover of segments.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -11,6 +12,8 @@ use crate::{Access, Contents, Dir, Position, Record, Result};
 
 /// How many released segments wait to be recycled. The rest are removed.
 const SPARE_SEGMENTS: usize = 8;
+/// A segment that takes this long to fill is followed by a small one, and not by a larger.
+const SLOW_FILLING: Duration = Duration::from_mins(10);
 
 /// The log, open for appending from any number of threads.
 ///
@@ -159,7 +162,10 @@ impl Log {
         let mut tail = self.tail.lock();
         tail.check()?;
         while tail.end().offset + room > tail.segment.size {
-            let grown = tail.segment.size.saturating_mul(4).min(segment::FULL_SIZE);
+            let grown = match tail.segment_begun.elapsed() < SLOW_FILLING {
+                true => tail.segment.size.saturating_mul(4).min(segment::FULL_SIZE),
+                false => 4 * segment::MIN_SIZE,
+            };
             let least = (segment::HEADER_LEN + room).max(segment::MIN_SIZE);
             match self.start_segment(&mut tail, grown.max(least)) {
                 Err(error) if error.is_out_of_space() && least < grown => {
@@ -298,6 +304,7 @@ impl Log {
             tail.segment.file.sync()?;
             let old = std::mem::replace(&mut tail.segment, Arc::new(next));
             tail.needed.push((old.number, old.size));
+            tail.segment_begun = Instant::now();
             (tail.written, tail.synced) = (segment::HEADER_LEN, segment::HEADER_LEN);
             tail.write_last_frame(Kind::Mark)
         })

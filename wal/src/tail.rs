@@ -16,6 +16,8 @@ const QUICK_SYNC: Duration = Duration::from_micros(200);
 #[derive(Debug)]
 pub struct Tail {
     pub segment: Arc<Segment>,
+    /// When this process began to write that segment.
+    pub segment_begun: Instant,
     /// Frames not yet written, which belong at `written`, with room left for their headers.
     buffer: Vec<u8>,
     headers: Vec<Header>,
@@ -43,6 +45,7 @@ impl Tail {
     pub fn new(segment: Segment, end: u32, needed: Vec<(u64, u32)>) -> Self {
         Self {
             segment: Arc::new(segment),
+            segment_begun: Instant::now(),
             buffer: Vec::new(),
             headers: Vec::new(),
             written: end,

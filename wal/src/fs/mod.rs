@@ -121,11 +121,16 @@ pub trait File: Debug + Send + Sync {
 }
 
 /// The writes are small: Linux caches a large write in large folios, and would later sync a whole
-/// folio for each short record.
+/// folio for each short record. A small file is for rare records, and gets the smallest.
 fn write_zeros(file: &(impl File + ?Sized), bytes: Range<u64>) -> io::Result<()> {
     const ZEROS: [u8; 16 << 10] = [0; _];
-    bytes.clone().step_by(ZEROS.len()).try_for_each(|at| {
-        let len = (bytes.end - at).min(ZEROS.len() as u64);
+    let step = if bytes.end <= 256 << 10 {
+        4 << 10
+    } else {
+        ZEROS.len()
+    };
+    bytes.clone().step_by(step).try_for_each(|at| {
+        let len = (bytes.end - at).min(step as u64);
         file.write_at(at, &ZEROS[..len as usize])
     })
 }
