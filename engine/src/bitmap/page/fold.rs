@@ -62,9 +62,9 @@ fn count_streams<S: Simd, const N: usize>(
     let streams = streams::<N>(inputs, inputs[0], lines);
     let mut sums = u64x8::splat(simd, 0);
     for index in 0..lines {
-        let mut folded = load(simd, streams[0], index);
+        let mut folded = load::<S, N>(simd, streams[0], index);
         for stream in &streams[1..] {
-            folded = step(folded, load(simd, stream, index));
+            folded = step(folded, load::<S, N>(simd, stream, index));
         }
         sums += folded.count_ones();
     }
@@ -113,7 +113,7 @@ fn fold_streams<S: Simd, const N: usize>(
     for (index, line) in out.iter_mut().enumerate() {
         let mut folded = u64x8::load_array_ref(simd, line);
         for stream in streams {
-            folded = step(folded, load(simd, stream, index));
+            folded = step(folded, load::<S, N>(simd, stream, index));
         }
         folded.store_array(line);
     }
@@ -134,9 +134,11 @@ fn streams<'a, const N: usize>(
 }
 
 #[inline(always)]
-fn load<S: Simd>(simd: S, stream: &[[u64; LINE_WORDS]], index: usize) -> u64x8<S> {
+fn load<S: Simd, const N: usize>(simd: S, stream: &[[u64; LINE_WORDS]], index: usize) -> u64x8<S> {
     // Near the end of the page, this asks for the start of the chunk's next page. That is wanted:
     // it arrives while the walker gets ready for that page.
-    prefetch(stream.as_ptr().wrapping_add(index + LINES_AHEAD));
+    // Few streams have to look further ahead to keep as much memory on its way.
+    let ahead = LINES_AHEAD * STREAMS / N.max(2);
+    prefetch(stream.as_ptr().wrapping_add(index + ahead));
     u64x8::load_array_ref(simd, &stream[index])
 }
