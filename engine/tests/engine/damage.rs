@@ -491,3 +491,57 @@ fn salvage_goes_on_past_unreadable_sectors() -> Result<()> {
     );
     Ok(())
 }
+
+/// Enough blobs for trees of several levels, whose branches a writer follows, merges and moves.
+#[test]
+fn no_damage_to_a_deep_tree_makes_redb_panic() {
+    for_seeds(1, |seed| {
+        let (rig, mut rng) = (Rig::default(), fastrand::Rng::with_seed(seed));
+        let db = rig.open()?;
+        let write = |tx: &mut bitshelf::Transaction, key: usize| {
+            tx.write_bytes(key.to_string(), 0, &noise(500 + key * 37 % 6_000))
+        };
+        db.transaction(|tx| (0..400).try_for_each(|key| write(tx, key)))?;
+        db.close()?;
+        let pristine = &rig.files()[PAGE_FILE];
+        // A page starts with its type: 1 for a leaf, and 2 for a branch.
+        let of_type = |kind| {
+            let starts = (0..pristine.len()).step_by(4096);
+            Vec::from_iter(starts.filter(|at| pristine[*at..][..2] == [kind, 0]))
+        };
+        let (pages, mut reported) = ([of_type(1), of_type(2)], 0);
+        for _ in 0..60 {
+            let [at, other] = [(); 2].map(|()| {
+                let kind = rng.usize(..2);
+                *rng.choice(&pages[kind]).unwrap()
+            });
+            let mut bytes = pristine.clone();
+            match rng.u8(..4) {
+                0 => bytes.copy_within(other..other + 4096, at),
+                1 => bytes[at + rng.usize(..4096)] ^= 1 << rng.u8(..8),
+                _ => bytes[at + rng.usize(..24)] ^= 1 << rng.u8(..8),
+            }
+            let rig = rig.on(rig.disk.after_kill());
+            rig.put_file(PAGE_FILE, Some(&bytes));
+            let use_it = |db: Db| {
+                let read = db.count(Expr::glob("*")).map(drop);
+                let mut keys = (0..400).filter(|key| key % 4 > 0);
+                let deleted = db.transaction(|tx| {
+                    keys.try_for_each(|key| tx.delete(key.to_string()).map(drop))
+                });
+                vec![read, deleted, db.checkpoint(), verify(&db)]
+            };
+            let outcomes = rig.open().map_or_else(|error| vec![Err(error)], use_it);
+            for error in outcomes.into_iter().filter_map(Result::err) {
+                let text = error.to_string();
+                assert!(
+                    text.contains("is damaged") && !text.contains("could not follow"),
+                    "{text}"
+                );
+                reported += 1;
+            }
+        }
+        assert!(reported > 30);
+        Ok(())
+    });
+}
