@@ -292,7 +292,9 @@ impl Db {
         self.job()?.step(Activity::Idle)
     }
 
-    /// Closes the database for all its clones. It fails only if a write that has returned may not
+    /// Closes the database for all its clones. The last writer first does a purge that is owed.
+    ///
+    /// It fails only if a write that has returned may not
     /// be durable, as when the directory has been removed. Dropping it would only log that. Snapshots and iterators that are still around
     /// may fail from then on.
     pub fn close(self) -> Result<()> {

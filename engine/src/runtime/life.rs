@@ -81,7 +81,7 @@ pub fn close(writer: &Arc<Writer>) -> Result<()> {
     let is_tidy = || matches!(state_if_tidy(&writer.dir, &writer.options), Ok((_, true)));
     let tidies_up = is_last && (has_had_turn || !is_tidy());
     if tidies_up {
-        warn_of(upkeep.rewrite_if_quick(Job { writer, patience }));
+        warn_of(upkeep.rewrite_before_closing(Job { writer, patience }));
     }
     let mut head = Head::take(writer, patience)?;
     head.turn.is_leaving = true;

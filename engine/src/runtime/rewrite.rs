@@ -27,13 +27,16 @@ pub struct Rewriting {
 }
 
 impl Upkeep {
-    /// Before closing, rewrites a wasteful file that is no larger than a checkpoint may be, and so
-    /// takes no longer. Random writes can leave a small file mostly free space.
-    pub fn rewrite_if_quick(&mut self, job: Job<'_>) -> Result<()> {
+    /// Does a purge that is owed, since the program may not run again for a long time. It also
+    /// rewrites a wasteful file that is no larger than a checkpoint may be, and so takes no longer.
+    /// Random writes can leave a small file mostly free space.
+    pub fn rewrite_before_closing(&mut self, job: Job<'_>) -> Result<()> {
         checkpoint::write(job, Pace::Plain)?;
         let (writer, checkpoint) = (job.writer, job.checkpoint()?);
-        if checkpoint.root.live_bytes <= Limits::new(writer.options.cache_size).memory_bytes
-            && is_wasteful(writer, &checkpoint, Activity::Leaving)
+        let is_quick =
+            checkpoint.root.live_bytes <= Limits::new(writer.options.cache_size).memory_bytes;
+        if checkpoint.root.notes.owes_purge()
+            || (is_quick && is_wasteful(writer, &checkpoint, Activity::Leaving))
         {
             drop(checkpoint);
             self.rewrite_now(job, false, |_, _| {})?;

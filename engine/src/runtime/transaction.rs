@@ -264,7 +264,7 @@ impl<'db> Transaction<'db> {
     }
 
     /// Records, with this commit, that all deleted data is to leave the files. Upkeep then does a
-    /// [`purge`](crate::Db::purge) within the hour, or after the next opening if that is later.
+    /// [`purge`](crate::Db::purge) within the hour, or when the last writer closes if that is sooner.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();

@@ -212,24 +212,27 @@ fn ids_and_raw_offsets_do_not_mix() -> Result<()> {
 }
 
 #[test]
-fn a_running_program_purges_within_the_hour_across_a_restart() -> Result<()> {
+fn a_running_program_purges_on_closing_or_within_the_hour_after_a_crash() -> Result<()> {
     let rig = Rig::default();
-    let is_stored = || {
+    let is_stored = |rig: &Rig| {
         let holds = |file: &Vec<u8>| file.windows(15).any(|it| it == b"ada@example.org");
         rig.files().values().any(holds)
     };
     let db = rig.open()?;
     db.transaction(|tx| tx.set_ids("email:ada@example.org", &["ada@example.org"]))?;
     db.transaction(|tx| tx.forget("ada@example.org"))?;
-    assert!(is_stored());
+    let killed = rig.on(rig.disk.after_kill());
+    assert!(is_stored(&rig));
     drop(db);
+    assert!(!is_stored(&rig));
 
-    let db = rig.open()?;
+    let db = killed.open()?;
+    assert!(is_stored(&killed));
     for _ in 0..12 {
-        rig.clock.advance(300);
+        killed.clock.advance(300);
         db.maintain(Duration::from_secs(60))?;
     }
-    assert!(!is_stored());
+    assert!(!is_stored(&killed));
     Ok(())
 }
 
