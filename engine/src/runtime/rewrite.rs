@@ -91,6 +91,8 @@ impl Upkeep {
             if is_thorough || purges.is_some() {
                 // The log holds deleted data too, as do the segments that wait to be used again.
                 head.empty_log(&files, true)?;
+            } else {
+                files.room.check_room_for_copy(head.state())?;
             }
             let source = head.state().settled.checkpoint.clone();
             drop(head);

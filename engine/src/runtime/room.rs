@@ -100,6 +100,19 @@ impl Room {
         Ok(base)
     }
 
+    /// Fails if the disk has been full, and would be again with a copy of the page file and some
+    /// writes beside it.
+    pub fn check_room_for_copy(&self, state: &State) -> Result<()> {
+        if !self.was_ever_short.load(Relaxed) {
+            return Ok(());
+        }
+        let (held, root) = (self.reserve.bytes(), &state.settled.checkpoint.root);
+        match self.reserve.grow_to(held + 2 * root.live_bytes)? {
+            true => self.reserve.shrink_to(held),
+            false => Err(self.reserve.refusal()),
+        }
+    }
+
     /// Whether the reserve is far larger than `state` needs.
     pub fn has_surplus(&self, state: &State) -> bool {
         self.reserve.bytes() > 2 * ample_bytes(state)
@@ -136,6 +149,10 @@ impl Room {
 /// Returns to the file system what the log and the page file can do without.
 #[cold]
 pub fn make_room(job: Job<'_>) -> Result<()> {
+    // A copy that is under way takes the room, and its source keeps pages from being reused.
+    if let Some(mut upkeep) = job.writer.upkeep.try_lock() {
+        upkeep.abandon_rewrite();
+    }
     let (mut head, files) = job.writer.lock(job.patience)?;
     files.room.is_short.store(false, Relaxed);
     head.empty_log(&files, files.log.has_grown())?;

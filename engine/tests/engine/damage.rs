@@ -507,7 +507,7 @@ fn no_damage_to_a_deep_tree_makes_redb_panic() {
         // A page starts with its type: 1 for a leaf, and 2 for a branch.
         let of_type = |kind| {
             let starts = (0..pristine.len()).step_by(4096);
-            Vec::from_iter(starts.filter(|at| pristine[*at..][..2] == [kind, 0]))
+            Vec::from_iter(starts.filter(|at| pristine[*at] == kind))
         };
         let (pages, mut reported) = ([of_type(1), of_type(2)], 0);
         for _ in 0..60 {

@@ -53,14 +53,14 @@ impl Filler {
         }
     }
 
-    /// Deletes about half of the keys, in up to twenty transactions.
+    /// Deletes about half of the keys, in about twenty transactions of at most a hundred.
     fn delete_half(&mut self, db: &Db) -> Result<()> {
         let half = self.counts.len().div_ceil(2);
         let doomed = match self.rng.bool() {
             true => Vec::from_iter(self.counts.keys().copied().take(half)),
             false => Vec::from_iter(self.counts.keys().copied().step_by(2)),
         };
-        for keys in doomed.chunks(half.div_ceil(20)) {
+        for keys in doomed.chunks(half.div_ceil(20).min(100)) {
             db.transaction(|tx| {
                 keys.iter()
                     .try_for_each(|it| tx.delete(it.to_string()).map(drop))
