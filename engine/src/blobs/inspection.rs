@@ -5,7 +5,7 @@
 //! | The transaction under way | Nothing: redb has only just written it |
 //! | redb's own tables, or a list of tables | Match its checksum, as must all those pages |
 //! | A branch of a table of blobs | Match its checksum |
-//! | A leaf of such a table | Be well formed, with the keys that belong in its place |
+//! | A leaf of such a table | Be well formed, lie beside another leaf, and have the keys that belong in its place |
 //!
 //! A leaf need not match its checksum, so that a key with a damaged blob can still be deleted.
 
@@ -67,11 +67,11 @@ impl Commit {
             return Ok(false);
         };
         for table in &self.blob_tables {
-            if let Some(link) = self.trees.link_to(start, *table, first)? {
-                return Ok(match page.is_leaf {
-                    true => self.trees.link_to(start, *table, last)?.is_some(),
-                    false => page.checksum() == Some(link.checksum),
-                });
+            if let Some((link, neighbour)) = self.trees.link_to(start, *table, first)? {
+                let fits_as_leaf = page.is_leaf
+                    && self.trees.link_to(start, *table, last)?.is_some()
+                    && neighbour.map_or(Ok(true), |it| self.trees.is_leaf(it))?;
+                return Ok(fits_as_leaf || page.checksum() == Some(link.checksum));
             }
         }
         Ok(false)

@@ -129,9 +129,15 @@ impl Trees {
         Ok(())
     }
 
-    /// The link to the page at `start`, if the search for `id` in a table of blobs comes to it.
-    pub fn link_to(&self, start: u64, tree: Tree, id: u64) -> io::Result<Option<Link>> {
-        let (mut next, mut depth) = (tree.root, 0);
+    /// The link to the page at `start`, if the search for `id` in a table of blobs comes to it, and
+    /// that to a neighbour under the same branch.
+    pub fn link_to(
+        &self,
+        start: u64,
+        tree: Tree,
+        id: u64,
+    ) -> io::Result<Option<(Link, Option<Link>)>> {
+        let (mut next, mut neighbour, mut depth) = (tree.root, None, 0);
         while let Some(link) = next
             && link.place().is_none_or(|place| place.start != start)
         {
@@ -141,11 +147,23 @@ impl Trees {
                 Some(branch) if branch.checksum() != Some(link.checksum) => {
                     return Err(damaged_page(start));
                 }
-                branch => branch.and_then(|page| page.child(page.place_of(id)?)),
+                branch => branch.and_then(|page| {
+                    let index = page.place_of(id)?;
+                    neighbour = page.child(index.checked_sub(1).unwrap_or(1));
+                    page.child(index)
+                }),
             };
             depth += 1;
         }
-        Ok(next)
+        Ok(next.map(|link| (link, neighbour)))
+    }
+
+    pub fn is_leaf(&self, link: Link) -> io::Result<bool> {
+        let mut start = [0; 4];
+        if let Some(place) = link.place() {
+            self.file.raw().read_at(place.start, &mut start)?;
+        }
+        Ok(Page::new(&start, BLOB_WIDTHS).is_some_and(|page| page.is_leaf))
     }
 
     fn with_page<T>(
