@@ -32,6 +32,8 @@ pub fn write_from(
     pace: Pace,
     sequel: Option<Sequel<'_>>,
 ) -> Result<()> {
+    // A checkpoint removes segments of the log by their path.
+    writer.check_in_place()?;
     // If another checkpoint is under way, this waits with the head held. Writers are then ahead
     // of the disk, and have to wait too.
     let mut pages = files.lock_pages()?;

@@ -39,8 +39,9 @@ pub fn with_permissions(dir: &Dir) -> Result<Dir> {
 
 /// Keeps versions that know only an older format away, before anything is written in the new one.
 /// Nothing else changes: the new format only adds to the old.
-pub fn upgrade(dir: &Dir) -> Result<()> {
-    if read_format(dir)? < FORMAT_VERSION {
+/// A writer that has died may have left the line unsynced, so `after_crash` it is written in any case.
+pub fn upgrade(dir: &Dir, after_crash: bool) -> Result<()> {
+    if read_format(dir)? < FORMAT_VERSION || after_crash {
         write_format(&dir.open(FORMAT_FILE, Access::Write)?)?;
     }
     Ok(())

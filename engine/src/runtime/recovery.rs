@@ -98,7 +98,7 @@ impl Recovery<'_> {
         let contents = Contents::read(dir, root.database_id, root.log_position);
         // This comes before anything in the log is tidied away.
         check_log_continues(&checkpoint, &contents)?;
-        directory::upgrade(dir)?;
+        directory::upgrade(dir, !self.is_orderly)?;
         let log = Log::resume(dir, root.database_id, &contents)?;
         // The last writer may have died between a checkpoint and its record, which readers need.
         let notice = Payload::checkpoint(root.serial);

@@ -85,6 +85,7 @@ impl Upkeep {
     pub(super) fn start_rewrite(&mut self, job: Job<'_>, is_thorough: bool) -> Result<()> {
         let start = || {
             let (mut head, files) = job.writer.lock(job.patience)?;
+            job.writer.check_in_place()?;
             files.log.check_in_place()?;
             let notes = head.state().notes;
             let purges = notes.owes_purge().then_some(notes.purges_asked);
@@ -216,6 +217,7 @@ pub fn shrink_in_place(job: Job<'_>) -> Result<bool> {
 /// Takes a checkpoint, brings the copy up to it, and puts the copy in the page file's place.
 fn switch_to(job: Job<'_>, rewriting: Rewriting) -> Result<()> {
     let (head, files) = job.writer.lock(job.patience)?;
+    job.writer.check_in_place()?;
     files.log.check_in_place()?;
     // Squeezing goes through the whole file, and other processes could not write meanwhile.
     let squeeze = rewriting.is_thorough && !head.turn.has_company();

@@ -219,10 +219,12 @@ impl<'db> Transaction<'db> {
             });
         }
         let claim = self.claim_on_reserve();
+        // A backup or a standby learns of a request for a purge only from a root.
+        let asks_purge = self.state.notes.purges_asked != self.head.state().notes.purges_asked;
         let (files, head) = (&self.files, &mut self.head);
         if self.changed {
             let how = match &self.record[..] {
-                _ if self.editor.unlogged => Commit::ByCheckpoint,
+                _ if self.editor.unlogged || asks_purge => Commit::ByCheckpoint,
                 [] => Commit::InMemory,
                 record => Commit::Logged(record),
             };

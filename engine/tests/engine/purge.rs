@@ -65,3 +65,24 @@ fn within_the_hour_on_a_request_and_across_a_crash() -> Result<()> {
     assert!(!holds_secret(&rig));
     Ok(())
 }
+
+#[test]
+fn from_a_backup_at_its_next_update_after_a_small_deletion() -> Result<()> {
+    let rig = Rig::default();
+    let copy = Rig {
+        path: "/copy",
+        ..rig.clone()
+    };
+    let db = rig.open()?;
+    db.set(SECRET, 1)?;
+    db.checkpoint()?;
+    db.backup(copy.path)?;
+    assert!(holds_secret(&copy));
+    let mut tx = db.begin()?;
+    tx.delete(SECRET)?;
+    tx.request_purge();
+    tx.commit()?;
+    db.backup(copy.path)?;
+    assert!(!holds_secret(&copy));
+    Ok(())
+}

@@ -88,7 +88,8 @@ impl Feed {
         );
         self.database_id = Some(database_id);
         let greeting = Greeting {
-            format: directory::read_format(dir)?,
+            // The directory names an older format until the first write, which may come at any time.
+            format: directory::read_format(dir)?.max(directory::FORMAT_VERSION),
             database_id,
             is_related: Lineage::of(&view)?.is_related_to(copy),
             continues: copy.leads_to(&view)?,

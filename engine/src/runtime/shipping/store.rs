@@ -36,7 +36,7 @@ impl Store {
         let root = checkpoint.root.clone();
         let contents = Contents::read(dir, root.database_id, root.log_position);
         check_log_continues(&checkpoint, &contents)?;
-        directory::upgrade(dir)?;
+        directory::upgrade(dir, true)?;
         let store = Self {
             dir: dir.clone(),
             log: Log::resume(dir, root.database_id, &contents)?,

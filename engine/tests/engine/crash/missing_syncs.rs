@@ -40,7 +40,7 @@ const PURPOSES: &[Purpose] = {
     &[
         ("the name of a new parent directory", &CREATION, |s| s.is_of("/")),
         ("the name of the database's directory", &CREATION, |s| s.is_of("data")),
-        ("the format file", &CREATION, |s| s.is_of("FORMAT.new")),
+        ("the format file", &CREATION, |s| s.is_of("FORMAT")),
         ("the sign of an unfinished creation", &CREATION, |s| s.is_of("db") && s.changes.is_empty()),
         ("the name of the first page file", &CREATION, |s| s.is_of("db") && s.index > 8 && s.changes.is_empty()),
         ("a commit", &COMMITS, |s| s.is_of("log.000000000002")),
@@ -55,7 +55,7 @@ const PURPOSES: &[Purpose] = {
         ("a staged commit", &STAGED_COMMIT, |s| s.is_of("pages.redb") && s.changes.len() == 1),
         ("a rewritten page file", &COMPACTION, |s| s.is_of("pages.new")),
         ("a rewritten page file's name", &COMPACTION, |s| s.follows(Rename, "pages.new")),
-        ("the log that recovery found", &RECOVERY, |s| s.is_of("log.0") && s.index < 4),
+        ("the log that recovery found", &RECOVERY, |s| s.is_of("log.0") && s.index < 5),
         ("the names that recovery found", &RECOVERY_OF_A_NEW_DATABASE, |s| s.is_of("db")),
     ]
 };
