@@ -72,4 +72,9 @@ def test_the_notebook_shows_what_it_computes() -> None:
             exec("".join(statements), names)  # noqa: S102
             result = eval(last, names)
             shown = ["".join(output["data"]["text/plain"]) for output in cell["outputs"]]
-            assert shown == ([] if result is None else [repr(result)])
+            assert words("".join(shown)) == words("" if result is None else repr(result))
+
+
+def words(text: str) -> list[str]:
+    """The last digits of an interval depend on the system's mathematical library."""
+    return re.sub(r"(\.\d{6})\d+", r"\1", text).split()
