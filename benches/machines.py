@@ -61,12 +61,12 @@ def logs() -> None:
     FOLDER.mkdir(exist_ok=True)
     for n, log in enumerate(LOGS):
         write_log(log, n, ROWS, n * USERS // 2, f"i * 31 // {ROWS}")
-        run(fresh(DATABASES[n].name), "import", log)
+        run(fresh(DATABASES[n].name), "import", "--days-only", log)
 
 
 def merge() -> None:
     imported = fresh("imported.db")
-    print("import:", run(imported, "import", *LOGS))
+    print("import:", run(imported, "import", "--days-only", *LOGS))
     print("merge:", run(fresh(OFFICE.name), "merge", *DATABASES))
     print("merge again:", run(OFFICE, "merge", *DATABASES))
     assert report(OFFICE) == report(imported)
@@ -78,7 +78,7 @@ def backup() -> None:
     run(OFFICE, "backup", source)
     print("first backup:", run(source, "backup", copy))
     write_log(day, 99, DEVICES * ROWS // 100, int(USERS * (DEVICES / 2 - 0.35)), "31")
-    run(source, "import", day)
+    run(source, "import", "--days-only", day)
     print("updated backup:", run(source, "backup", copy))
     assert report(copy) == report(source)
 
@@ -130,7 +130,7 @@ def follow() -> None:
                     time.sleep(0.002)
                 return (time.perf_counter() - start) * 1000
 
-            run(source, "import", FOLDER / "day.csv")
+            run(source, "import", "--days-only", FOLDER / "day.csv")
             print(
                 f"after the day: {lag():.0f} ms, {(primary.bytes_sent() - whole) / 1e6:.1f} MB sent"
             )

@@ -133,7 +133,8 @@ def main() -> None:
 
     warm(log)
     print("| Job | bitshelf | DuckDB | Ratio |\n|---|--:|--:|--:|")
-    ours, _ = timed(args.runs, partial(run, "import", str(log), "--ids", mode), shelf)
+    days_only = partial(run, "import", str(log), "--ids", mode, "--days-only")
+    ours, _ = timed(args.runs, days_only, shelf)
     theirs, _ = timed(
         args.runs, partial(duck, pond, load, read_only=False), pond.parent
     )

@@ -91,7 +91,9 @@ def main() -> None:
             continue
         warm(log)
         ours, _ = timed(
-            args.runs, partial(run, "import", str(log), "--ids", mode), shelf
+            args.runs,
+            partial(run, "import", str(log), "--ids", mode, "--days-only"),
+            shelf,
         )
         load = clickhouse_load if mode == "direct" else duckdb_load
         theirs, expected = load(log, args.folder, args.runs)

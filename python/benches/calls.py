@@ -159,7 +159,7 @@ def frames(folder: str) -> None:
 
     def import_events(name: str, log: Any, turn: int) -> int:
         with bitshelf.open(f"{folder}/{name}{turn}") as db:
-            return db.import_events(log, progress=False).rows
+            return db.import_events(log, days_only=True, progress=False).rows
 
     def in_duckdb(turn: int) -> object:
         with duckdb.connect(f"{folder}/{turn}.duckdb") as connection:

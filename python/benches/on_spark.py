@@ -81,7 +81,9 @@ def main() -> None:
         )
         summary = timed(
             "`build`",
-            lambda turn: bitshelf.spark.build(log, folder / str(turn), options.shards),
+            lambda turn: bitshelf.spark.build(
+                log, folder / str(turn), options.shards, days_only=True
+            ),
             rounds,
         )
         shards = bitshelf.spark.open(spark, folder / "0")

@@ -4,13 +4,16 @@ use bitshelf::{Key, Transaction, View};
 
 use super::users::{NO_DATE, Translation};
 use crate::Result;
+use crate::store::loads::Ledger;
 use crate::store::origins::Source;
 use crate::store::{Settings, keys};
+use crate::write::DayWriter;
 
 pub struct Carrier<'a> {
     pub source: &'a View,
     pub settings: &'a Settings,
     pub translation: Translation,
+    pub ledger: &'a mut Ledger,
     /// The source's number here, under which its shares are kept, and its record.
     pub number: usize,
     pub record: Source,
@@ -23,6 +26,12 @@ pub struct Carrier<'a> {
 }
 
 impl Carrier<'_> {
+    /// Whether this database has imported files on a day. They may be the source's own log, which
+    /// summaries cannot show.
+    pub fn has_files(&mut self, day: &DayWriter) -> Result<bool> {
+        Ok(!self.ledger.files_on(day.event, day.day)?.is_empty())
+    }
+
     /// Adds the users of a bitmap to `to`. `time` is the earliest at which they can have got there.
     pub fn bits(
         &mut self,

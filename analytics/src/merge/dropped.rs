@@ -61,7 +61,12 @@ pub fn carry(
             writer.set_share(tx, carrier.number, None)?;
         }
         let can_add_up = !writer.is_lost || DayState::load(tx, event.name, day)?.has_summaries;
-        match takes_summaries && there.is_whole && there.has_summaries && can_add_up {
+        match takes_summaries
+            && there.is_whole
+            && there.has_summaries
+            && can_add_up
+            && !carrier.has_files(&writer)?
+        {
             true => writer.gain_summaries(),
             false => writer.lack_rows(),
         }

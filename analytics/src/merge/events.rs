@@ -208,7 +208,8 @@ fn carry_day(
     }
     let start = Some(start_of(carrier, day.day));
     let was_seen = seen.users.contains_key(&day.day);
-    if is_late || (day.is_lost && (!is_whole || !outdated.is_empty() || was_seen)) {
+    let may_repeat = !is_whole || !outdated.is_empty() || was_seen;
+    if is_late || (day.is_lost && (may_repeat || carrier.has_files(day)?)) {
         // The archive cannot give up what the source had before.
         if is_late || !newer.is_empty() || !(is_whole || has_same_users) {
             let late = carrier.translated(tx, &stored.key, start)?;
@@ -234,6 +235,9 @@ fn carry_day(
         day.withdraw(tx, &outdated)?;
         let share = carrier.translated(tx, &stored.key, start)?;
         day.set_share(tx, carrier.number, Some(&share))?;
+        if !rows.open(history, Holding::Day(day.day))?.guests.is_empty() {
+            day.lack_guests(tx)?;
+        }
     }
     if !is_late {
         let most = seen.users.entry(day.day).or_default();

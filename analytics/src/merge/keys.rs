@@ -189,7 +189,10 @@ fn set_share(
 /// Takes out the source's shares in the values of attributes that none of its users has any more. Any
 /// other key that it has deleted stays here.
 fn withdraw_old_values(tx: &mut Transaction, carrier: &Carrier) -> Result<()> {
-    for column in keys::events_with(carrier.source, keys::ATTRIBUTE)? {
+    // A source that was put back may be from before its first table of users.
+    let mut columns = BTreeSet::from_iter(keys::events_with(tx, keys::ATTRIBUTE)?);
+    columns.extend(keys::events_with(carrier.source, keys::ATTRIBUTE)?);
+    for column in columns {
         let prefix = shares::prefix(carrier.number) + "0:";
         for listed in tx.keys(
             keys::HIDDEN,

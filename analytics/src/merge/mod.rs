@@ -20,6 +20,7 @@ use bitshelf::{Db, Key, Options, Transaction, View};
 use self::carrier::Carrier;
 use self::keys::Survey;
 use self::users::Translation;
+use crate::store::loads::Ledger;
 use crate::store::origins::Sources;
 use crate::store::{Settings, upkeep};
 use crate::{Error, IdMode, Result, Setup, id};
@@ -144,6 +145,7 @@ impl Default for Merge {
 struct Run<'a> {
     merge: &'a Merge,
     sources: Sources,
+    ledger: Ledger,
     events: BTreeSet<String>,
     /// The segment values given so far, each with the place of its source.
     folders: Vec<(String, PathBuf)>,
@@ -163,6 +165,7 @@ impl Merge {
             let mut run = Run {
                 merge: self,
                 sources: Sources::load(tx)?,
+                ledger: Ledger::new(tx),
                 events: BTreeSet::new(),
                 folders: Vec::new(),
                 summary: MergeSummary::default(),
@@ -207,6 +210,7 @@ impl Run<'_> {
             number: found.number,
             record: self.sources.0[found.number].clone(),
             keys: 0,
+            ledger: &mut self.ledger,
             source,
             settings: &settings,
             translation,

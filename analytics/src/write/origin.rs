@@ -35,6 +35,12 @@ impl DayWriter<'_> {
         self.state.is_whole = false;
     }
 
+    /// Likewise for its guests. Their empty key keeps the day in view even if it has no users.
+    pub fn lack_guests(&mut self, tx: &mut Transaction) -> Result<()> {
+        self.lack_rows();
+        Ok(tx.create_rows(self.rows_key(Who::Guests))?)
+    }
+
     /// Notes that the archive gets summaries of this day's rows.
     pub fn gain_summaries(&mut self) {
         self.state.has_summaries = true;

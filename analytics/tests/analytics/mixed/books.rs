@@ -18,6 +18,8 @@ pub enum Way {
 #[derive(Clone, Debug, Default)]
 pub struct Page {
     pub written: u64,
+    /// The older state that has last replaced a newer one.
+    reverted_to: Option<u64>,
     pub rows: Vec<(Happening, Way)>,
 }
 
@@ -67,8 +69,11 @@ impl Books {
 
     /// Empties a day, so that only a later state of a source brings its rows back.
     pub fn overrule(&mut self, day: EventDay) {
-        (self.pages.iter_mut().filter(|(key, _)| key.0 == day))
-            .for_each(|(_, page)| page.rows.clear());
+        for (_, page) in self.pages.iter_mut().filter(|(key, _)| key.0 == day) {
+            page.rows.clear();
+            // It is now newer than its origin's state, and older than that of any later step.
+            page.written = page.written.max(page.written / 1000 * 1000 + 500);
+        }
         self.leftovers.retain(|(it, _)| *it != day);
     }
 
@@ -92,6 +97,10 @@ impl Books {
         }
         self.leftovers.retain(|(_, who)| !ids.contains(who));
         self.forgotten.extend(ids);
+        // A day that has lost everyone is as if it had been deleted.
+        let left = BTreeSet::from_iter(self.rows().map(|(it, _)| (it.event, it.day())));
+        self.pages
+            .retain(|(day, _), page| left.contains(day) || page.written % 1000 < 500);
     }
 
     /// Takes in the newer pages of a source. `is_exact` says whether a day has all its rows in both.
@@ -131,8 +140,10 @@ impl Books {
             let ours = self.pages.entry((day, origin)).or_default();
             let goes_back = origin == number
                 && self.put_back.contains(&number)
-                && theirs.written < ours.written;
+                && theirs.written / 1000 < ours.written / 1000
+                && ours.reverted_to != Some(theirs.written);
             if theirs.written > ours.written || goes_back {
+                ours.reverted_to = goes_back.then_some(theirs.written);
                 ours.written = theirs.written.max(ours.written + 1);
                 let arrived = BTreeSet::from_iter(rows.iter().map(|(it, _)| it.serial));
                 std::mem::swap(&mut rows, &mut ours.rows);

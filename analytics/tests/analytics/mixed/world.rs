@@ -429,8 +429,19 @@ impl World {
             merged => merged.map(|_| false)?,
         };
         inexact.extend(days.into_iter().filter(|day| ours.report_on(*day).is_err()));
-        let theirs = theirs.books.clone();
-        let books = &mut self.sites[number].books;
+        // A day that was deleted here cannot come back once its source has dropped it.
+        let mut books = theirs.books.clone();
+        let is_gone = |key: &(EventDay, usize), _: &mut _| {
+            !ours.books.pages.contains_key(key)
+                && theirs.has_dropped(key.0)
+                && !ours.has_dropped(key.0)
+        };
+        for ((day, _), page) in books.pages.extract_if(.., is_gone) {
+            books
+                .leftovers
+                .extend(page.rows.iter().map(|(it, _)| (day, it.who)));
+        }
+        let (theirs, books) = (books, &mut self.sites[number].books);
         books.put_back.extend(was_put_back.then_some(source));
         books.merge(number, (source, &theirs), |day| !inexact.contains(&day));
         Ok(())
