@@ -597,7 +597,7 @@ bitshelf_status bitshelf_intersections(bitshelf *handle,
 // another call fails on this thread.
 const char *bitshelf_message(void);
 
-// The library's version, such as "0.2.0".
+// The library's version, such as "0.3.0".
 const char *bitshelf_version(void);
 
 // Reads `length` of a key's bytes from `start` on, in Redis's order of bits. Past its end they are

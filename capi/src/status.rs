@@ -122,7 +122,7 @@ pub extern "C" fn bitshelf_message() -> *const c_char {
     message.unwrap_or(c"".as_ptr())
 }
 
-/// The library's version, such as "0.2.0".
+/// The library's version, such as "0.3.0".
 #[unsafe(no_mangle)]
 pub extern "C" fn bitshelf_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
