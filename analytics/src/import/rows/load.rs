@@ -194,23 +194,17 @@ impl<'a> Loading<'a> {
             (Step::Event(name), ..) => self.event = Some(self.begin_event(tx, name)?),
             (Step::Day(name, day), Some(event), _) => {
                 let (task, slices) = (&self.tasks[name][&day], self.slices);
-                let kept = event.kept.clone().unwrap_or_default();
                 let incoming = Incoming {
                     files: &task.files,
                     rowless: self.reading.rowless.get(&(name.to_owned(), day)).cloned(),
                     has_rows: task.piles.iter().any(|piles| !piles.is_empty()),
                     has_untimed: task.has_untimed,
-                    scan: &|visit| {
-                        scan(slices, day, task, &mut |who, mut rows| {
-                            kept.fill_blanks(&mut rows, |column| !column.has_values);
-                            visit(who, rows)
-                        })
-                    },
+                    scan: &|visit| scan(slices, day, task, visit),
                 };
                 self.day = Some(self.loader.open(tx, event, day, &incoming)?);
             }
-            (Step::Rows(who, mut rows), Some(event), Some(day)) => {
-                if !complete_columns(event.keep_rows(), &mut rows) {
+            (Step::Rows(who, rows), Some(event), Some(day)) => {
+                if !note_columns(event.keep_rows(), &rows) {
                     self.loader.loaded.incomplete.insert(event.name.to_owned());
                 }
                 self.loader.add(tx, day, who, rows)?;
@@ -257,10 +251,9 @@ impl<'a> Loading<'a> {
     }
 }
 
-/// Notes in which columns `rows` have values. Where their file lacks a column in which the event has
-/// never had one, they have no value either. Returns whether they now have every column.
-fn complete_columns(kept: &mut Kept, rows: &mut Rows) -> bool {
-    kept.fill_blanks(rows, |column| !column.has_values);
+/// Notes in which columns `rows` have values. Returns whether they have every column in which the event
+/// has ever had one.
+fn note_columns(kept: &mut Kept, rows: &Rows) -> bool {
     let mut is_complete = true;
     let properties = kept
         .properties
@@ -273,10 +266,10 @@ fn complete_columns(kept: &mut Kept, rows: &mut Rows) -> bool {
     for (name, blank, column) in properties.chain(amounts) {
         let cells = rows
             .columns
-            .get_mut(&name)
-            .map_or(&mut [][..], |cells| &mut cells.values);
+            .get(&name)
+            .map_or(&[][..], |cells| &cells.values);
         column.has_values = column.has_values || cells.iter().any(|cell| *cell > blank);
-        is_complete &= !cells.is_empty() && !cells.contains(&Cells::MISSING);
+        is_complete &= !column.has_values || !(cells.is_empty() || cells.contains(&Cells::MISSING));
     }
     is_complete
 }

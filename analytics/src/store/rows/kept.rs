@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use bitshelf::{Key, Rows, Transaction, View};
+use bitshelf::{Key, Transaction, View};
 use serde::{Deserialize, Serialize};
 
 use super::inherited::{self, Inherited};
-use super::{amount, column, integers, same_text};
 use crate::error::check_limit;
 use crate::store::{keys, record};
 use crate::{Error, Measure, Result, id};
@@ -135,19 +134,5 @@ impl Kept {
         let count = self.is_counted.then_some(Measure::Count).into_iter();
         let sums = self.amounts.keys().cloned().map(Measure::Sum);
         count.chain(sums).collect()
-    }
-
-    /// Gives `rows` no value in each column that they lack and that `picks` chooses.
-    pub fn fill_blanks(&self, rows: &mut Rows, picks: impl Fn(&KeptColumn) -> bool) {
-        let (len, columns) = (rows.len(), &mut rows.columns);
-        for (name, _) in self.properties.iter().filter(|(_, it)| picks(it)) {
-            (columns.entry(column::property(name))).or_insert_with(|| same_text("", len));
-        }
-        for (name, _) in self.amounts.iter().filter(|(_, it)| picks(it)) {
-            let names = [column::units(name), column::places(name)];
-            for (name, blank) in names.into_iter().zip(amount::NONE) {
-                (columns.entry(name)).or_insert_with(|| integers(vec![blank; len]));
-            }
-        }
     }
 }
