@@ -70,7 +70,7 @@ pub struct ImportSummary {
     pub samples: Vec<SampleRow>,
 }
 
-/// What [`Import::replace`](crate::Import::replace) took back of an earlier load, and what it could not.
+/// What a [replacement](crate::ImportMode::Replace) took back of an earlier load, and what it could not.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Replaced {

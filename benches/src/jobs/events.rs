@@ -111,6 +111,9 @@ fn sqlite(path: &Path, tables: &str) -> Result<Connection> {
     Ok(connection)
 }
 
+/// A user, a time in microseconds, a country and cents.
+type Purchase = (String, i64, &'static str, i64);
+
 /// Purchases with a country and an amount, in durable batches of 100.
 fn track_rows(settings: &Settings) -> Result<Row> {
     const TIMED: usize = 200_000;
@@ -126,7 +129,7 @@ fn track_rows(settings: &Settings) -> Result<Row> {
         )
     };
     let purchases = Vec::from_iter((0..WARM_EVENTS + TIMED).map(purchase));
-    let time = |record: &mut dyn FnMut(&[(String, i64, &str, i64)]) -> Result<()>| {
+    let time = |record: &mut dyn FnMut(&[Purchase]) -> Result<()>| {
         let (warm, timed) = purchases.split_at(WARM_EVENTS);
         record(warm)?;
         anyhow::Ok(once(|| timed.chunks(100).try_for_each(record))?.0 / TIMED as f64)

@@ -99,8 +99,7 @@ impl Books {
         self.forgotten.extend(ids);
         // A day that has lost everyone is as if it had been deleted.
         let left = BTreeSet::from_iter(self.rows().map(|(it, _)| (it.event, it.day())));
-        self.pages
-            .retain(|(day, _), page| left.contains(day) || page.written % 1000 < 500);
+        self.pages.retain(|(day, _), _| left.contains(day));
     }
 
     /// Takes in the newer pages of a source. `is_exact` says whether a day has all its rows in both.
