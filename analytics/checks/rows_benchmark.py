@@ -5,6 +5,7 @@
 
 import argparse
 import shutil
+import subprocess
 import time
 from datetime import date, timedelta
 from functools import partial
@@ -108,7 +109,8 @@ def growth(args: argparse.Namespace) -> None:
 
     def seconds(database: str, *words: str) -> float:
         start = time.perf_counter()
-        bitshelf(args.bitshelf, folder / database, *words)
+        command = [args.bitshelf, "--db", str(folder / database), *words]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return time.perf_counter() - start
 
     def import_rows(database: str, rows: list[tuple[int, int]]) -> float:
