@@ -118,14 +118,18 @@ impl Stamp {
         }
     }
 
-    /// Notes that this database has changed its own rows. The clock keeps stamps growing even after
-    /// it has been put back from a backup.
+    /// Notes that this database has changed its own rows. The latest stamp keeps them growing when the
+    /// clock goes back, and the clock when the database has been put back from a backup.
     pub fn renew(tx: &mut Transaction, event: &str, day: Day) -> Result<()> {
-        let before = Stamp::load(tx, event, day, Origin::OWN)?.unwrap_or(Stamp::INHERITED);
+        let latest = keys::hidden("latest-stamp", "");
+        let before = tx
+            .value(&latest, 0)?
+            .map_or(Stamp::INHERITED.version, |it| it as u64);
         let now = tx.now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let millis = now.as_millis().min(1 << (61 - CHANCE_BITS)) as u64;
         let chance = RandomState::new().hash_one(()) % (1 << CHANCE_BITS);
-        let version = (millis << CHANCE_BITS | chance).max(before.version + 1);
+        let version = (millis << CHANCE_BITS | chance).max(before + 1);
+        tx.set_values(latest, &[(0, version as i64)])?;
         Stamp::at(version).save(tx, event, day, Origin::OWN)
     }
 

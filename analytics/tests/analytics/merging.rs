@@ -323,7 +323,9 @@ fn a_value_that_a_source_has_corrected_to_another_is_taken_off() {
         mode: ImportMode::Replace { force: false },
         ..Import::default()
     };
-    for country in ["XX", "DE"] {
+    // The till's clock is corrected meanwhile.
+    for (country, now) in [("XX", "2030-01-01T01:00Z"), ("DE", "2030-01-01T00:00Z")] {
+        till.set_clock(now);
         let log = format!("user,time,event,country\nada,2029-12-01,buy,{country}\n");
         till.import(&import, log).unwrap();
         merge(&office, &[("till", &till)]).unwrap();
