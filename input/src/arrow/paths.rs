@@ -213,9 +213,13 @@ fn under_key(
     let [keys, values] = [0, 1].map(|field| pairs.as_struct().column(field));
     // GA4 has a field for each type of value, and others that are no value.
     let by_type = match values.as_struct_opt() {
-        Some(fields) => (fields.fields().iter().zip(fields.columns()))
-            .filter_map(|(field, array)| field.name().ends_with("_value").then_some(array))
-            .collect(),
+        Some(fields) => {
+            let is_typed = |field: &FieldRef| field.name().ends_with("_value");
+            let has_typed = fields.fields().iter().any(is_typed);
+            (fields.fields().iter().zip(fields.columns()))
+                .filter_map(|(field, array)| (is_typed(field) || !has_typed).then_some(array))
+                .collect()
+        }
         None => vec![values],
     };
     let (mut cells, mut scratch) = (Text::default(), Vec::new());
