@@ -220,7 +220,7 @@ def test_upkeep_and_copies(db: Database, tmp_path: Path) -> None:
         with bitshelf.open(tmp_path / "copy", read_only=True) as copy:
             assert copy.count("k") == count
     with bitshelf.open(tmp_path / "office") as office:
-        with pytest.raises(InvalidError, match="raw_keys=skip"):
+        with pytest.raises(InvalidError, match='raw_keys="skip"'):
             office.merge(db.path)
         assert office.merge(db.path, raw_keys="or")["sources"] == office.count("k") - 1
     db.compact()
