@@ -71,10 +71,9 @@ pub fn carry(
             false => writer.lack_rows(),
         }
         for state in states {
-            let newest = writer.stamp_of(tx, state.origin)?.max(Some(state.stamp));
-            newest
-                .unwrap_or(state.stamp)
-                .save(tx, event.name, day, state.origin)?;
+            if writer.stamp_of(tx, state.origin)? < Some(state.stamp) {
+                state.stamp.save(tx, event.name, day, state.origin)?;
+            }
         }
         writer.end_merge(tx)?;
         if news != News::Rows {

@@ -235,7 +235,8 @@ fn carry_day(
         day.withdraw(tx, &outdated)?;
         let share = carrier.translated(tx, &stored.key, start)?;
         day.set_share(tx, carrier.number, Some(&share))?;
-        if !rows.open(history, Holding::Day(day.day))?.guests.is_empty() {
+        let guests = Holding::Day(day.day).rows(day.event, Who::Guests);
+        if !carrier.source.rows(guests)?.is_empty() {
             day.lack_guests(tx)?;
         }
     }

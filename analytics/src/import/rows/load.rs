@@ -75,7 +75,7 @@ pub(in crate::import) fn load(
         slice_bytes: memory / 3 * 2 / (helpers + 1),
         gathered,
     });
-    for gathered in reading.gathered.iter() {
+    if let Some(gathered) = reading.gathered {
         for (name, places) in &gathered.plan.found.lock().most_places {
             amount::note_places(tx, name, *places)?;
         }
