@@ -40,10 +40,10 @@ class Details(TypedDict, total=False):
 class _Reading(Reports):
     """What all three kinds of handle can read, besides the calls of `View`."""
 
-    _source: _native.Source
+    _handle: _native.Handle
 
     def _run(self, keywords: str) -> Table:
-        return self._source.report(keywords)
+        return self._handle.report(keywords)
 
     def report(
         self,
@@ -55,7 +55,7 @@ class _Reading(Reports):
 
         >>> shop.report(funnel="view,purchase", output="report.html")
         """
-        page = self._source.page(encode({"events": events, **keywords}))
+        page = self._handle.page(encode({"events": events, **keywords}))
         if output is None:
             return page
         Path(output).write_text(page, encoding="utf-8")
@@ -63,7 +63,7 @@ class _Reading(Reports):
 
     def imports(self) -> list[dict[str, Any]]:
         """What was imported when, oldest first."""
-        return list(json.loads(self._source.imports()))
+        return list(json.loads(self._handle.imports()))
 
 
 class _Writing(_native.Writer, _Reading):
@@ -119,7 +119,7 @@ class Snapshot(_native.View, _Reading):
 
     def close(self) -> None:
         """Lets the disk space of what it sees be reused."""
-        self._source.close()
+        self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -133,21 +133,21 @@ class Transaction(_Writing):
 
     def commit(self) -> None:
         """Makes the writes durable, and then visible."""
-        self._source.commit()
+        self._handle.commit()
 
     def rollback(self) -> None:
         """Drops the writes."""
-        self._source.rollback()
+        self._handle.rollback()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if self._source.is_pending():
+        if self._handle.is_pending():
             (self.rollback if failure else self.commit)()
 
     def __del__(self) -> None:
-        if self._source.is_pending():
+        if self._handle.is_pending():
             warnings.warn("a transaction was dropped without a commit", RuntimeWarning, 2)
 
 
@@ -159,7 +159,7 @@ class Database(_Writing):
     @property
     def path(self) -> Path:
         """Its directory."""
-        return self._source.path
+        return self._handle.path
 
     def snapshot(self) -> Snapshot:
         """The database as it is now, for several reads that must agree.
@@ -168,7 +168,7 @@ class Database(_Writing):
         ...     db.set("paid", 7), before.get("paid", 7)
         (True, False)
         """
-        return Snapshot(self._source.snapshot())
+        return Snapshot(self._handle.snapshot())
 
     def transaction(self) -> Transaction:
         """Starts a transaction. Its `with` block commits, or after an exception rolls back.
@@ -178,7 +178,7 @@ class Database(_Writing):
         ...         tx.add_value("points", 7, 100)
         100
         """
-        return Transaction(self._source.begin())
+        return Transaction(self._handle.begin())
 
     def import_events(
         self,
@@ -195,7 +195,7 @@ class Database(_Writing):
         >>> shop.import_events("orders.csv", property="country", count=True, sum="amount").repeat
         True
         """
-        return importing.run(self._source, logs, keywords, progress, of_users=False)
+        return importing.run(self._handle, logs, keywords, progress, of_users=False)
 
     def import_users(
         self,
@@ -205,7 +205,7 @@ class Database(_Writing):
         **keywords: Unpack[ImportUsersKeywords],
     ) -> ImportSummary:
         """Gives each listed user their present value of each column, and takes away the old one."""
-        return importing.run(self._source, tables, keywords, progress, of_users=True)
+        return importing.run(self._handle, tables, keywords, progress, of_users=True)
 
     def merge(
         self,
@@ -226,39 +226,39 @@ class Database(_Writing):
         """
         paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
         keywords = {"segment": segment, "raw_keys": raw_keys, "copies": copies, "memory": memory}
-        return dict(self._source.merge(paths, encode(keywords)))
+        return dict(self._handle.merge(paths, encode(keywords)))
 
     def backup(self, to: str | os.PathLike[str]) -> None:
         """Makes a directory a copy of the database, or brings an earlier copy up to date."""
-        self._source.backup(to)
+        self._handle.backup(to)
 
     def rollup(self, *events: str) -> None:
         """Refreshes the roll-ups of events or key patterns, by default of every event."""
-        self._source.rollup(events)
+        self._handle.rollup(events)
 
     def compact(self) -> None:
         """Makes the files as small as they can be, now."""
-        self._source.compact()
+        self._handle.compact()
 
     def verify(self) -> None:
         """Checks every stored byte, and raises `DamagedError` with all that is wrong."""
-        self._source.verify()
+        self._handle.verify()
 
     def stats(self) -> dict[str, int]:
         """The number of ids, the sizes on disk, and the figures of the cache."""
-        return dict(self._source.stats())
+        return dict(self._handle.stats())
 
     def flush(self) -> None:
         """Makes every write so far survive power loss, under a weaker `durability`."""
-        self._source.flush()
+        self._handle.flush()
 
     def release_memory(self) -> None:
         """Gives back as much memory as it can. Later reads fill the cache again."""
-        self._source.release_memory()
+        self._handle.release_memory()
 
     def close(self) -> None:
         """Closes the database. Closing it again does nothing."""
-        self._source.close()
+        self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -300,7 +300,7 @@ def open(
 
 
 def _reopen(path: str | Path, keywords: dict[str, object]) -> Database:
-    db = Database(_native.Source(path, encode(keywords)))
+    db = Database(_native.Handle(path, encode(keywords)))
     db._keywords = keywords
     if keywords["durability"] not in (None, "power_loss"):
         _unsynced.add(db)

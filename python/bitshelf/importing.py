@@ -60,7 +60,7 @@ class ImportSummary:
 
 
 def run(
-    source: _native.Source,
+    handle: _native.Handle,
     logs: Log | Sequence[Log],
     keywords: Mapping[str, object],
     progress: Progress,
@@ -70,7 +70,7 @@ def run(
     inputs = [_input(log) for log in (logs if isinstance(logs, list | tuple) else [logs])]
     with Bar("Importing", is_wanted=progress is True) as bar:
         show = progress if callable(progress) else bar.show
-        fields = json.loads(source.run_import(inputs, encode(keywords), of_users, show))
+        fields = json.loads(handle.run_import(inputs, encode(keywords), of_users, show))
     for name in ("first_day", "last_day"):
         fields[name] = fields[name] and date.fromisoformat(fields[name])
     return ImportSummary(**fields)

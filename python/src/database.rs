@@ -1,4 +1,4 @@
-//! The calls of a [`Source`], which the package's classes wrap and document.
+//! The calls of a [`Handle`], which the package's classes wrap and document.
 
 use std::path::PathBuf;
 
@@ -9,16 +9,16 @@ use bitshelf_binding::{Keywords, Opening};
 use pyo3::prelude::*;
 
 use crate::errors::{self, Outcome};
+use crate::handle::{Handle, Pace};
 use crate::import;
 use crate::interrupt::long;
 use crate::reports::{self, unreadable};
-use crate::source::{Pace, Source};
 
 #[pymethods]
-impl Source {
+impl Handle {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, keywords: &str) -> Outcome<Source> {
-        Source::open(py, path, keywords)
+    fn new(py: Python<'_>, path: PathBuf, keywords: &str) -> Outcome<Handle> {
+        Handle::open(py, path, keywords)
     }
 
     #[getter]
@@ -26,11 +26,11 @@ impl Source {
         self.opening().path.clone()
     }
 
-    fn snapshot(&self, py: Python<'_>) -> Outcome<Source> {
+    fn snapshot(&self, py: Python<'_>) -> Outcome<Handle> {
         self.new_snapshot(py)
     }
 
-    fn begin(&self, py: Python<'_>) -> Outcome<Source> {
+    fn begin(&self, py: Python<'_>) -> Outcome<Handle> {
         self.new_transaction(py)
     }
 

@@ -26,8 +26,8 @@ use serde_json::json;
 
 use crate::arguments::{arrow_error, arrow_stream};
 use crate::errors::{self, Outcome};
+use crate::handle::Handle;
 use crate::interrupt::{LOOK_EVERY, call_python, should_stop};
-use crate::source::Source;
 
 type Errand = Box<dyn FnOnce() + Send>;
 
@@ -60,7 +60,7 @@ fn serve(errands: Receiver<Errand>, cancel: &Cancel) {
 /// Returns the summary as JSON.
 pub fn run(
     py: Python<'_>,
-    source: &Source,
+    handle: &Handle,
     inputs: &[Bound<'_, PyAny>],
     keywords: &str,
     of_users: bool,
@@ -84,7 +84,7 @@ pub fn run(
             shown = Instant::now();
         }
     };
-    let summary = source.change_with_callbacks(py, |db| {
+    let summary = handle.change_with_callbacks(py, |db| {
         let db = db.cancellable(&cancel);
         thread::scope(|scope| {
             let importing = scope.spawn(|| match of_users {

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `arguments`, `arrays` | Python's values on the way in and out |
 //! | `errors`, `interrupt` | Exceptions; releasing the GIL, and Ctrl-C |
-//! | `source` | What a handle stands for: a database, a snapshot or a transaction |
+//! | `handle` | What a handle stands for: a database, a snapshot or a transaction |
 //! | `view`, `writer`, `database` | The calls that read, that write, and that only a database has |
 //! | `import`, `reports` | Logs on the way in; tables, of one database or of shards |
 
@@ -18,10 +18,10 @@ mod arguments;
 mod arrays;
 mod database;
 mod errors;
+mod handle;
 mod import;
 mod interrupt;
 mod reports;
-mod source;
 mod view;
 mod writer;
 
@@ -40,8 +40,8 @@ mod _native {
         arrays::{Array, stream},
         command,
         database::salvage,
+        handle::Handle,
         reports::{Outline, add_up},
-        source::Source,
         view::{View, escape, quote},
         writer::Writer,
     };

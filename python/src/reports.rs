@@ -17,8 +17,8 @@ use pyo3::prelude::*;
 
 use crate::arrays::Array;
 use crate::errors::{self, Outcome, invalid};
+use crate::handle::{Handle, Pace};
 use crate::interrupt::long;
-use crate::source::{Pace, Source};
 
 pub type Columns = Vec<(&'static str, Array)>;
 
@@ -85,17 +85,17 @@ fn listed(view: &View, users: &Users) -> Result<(Columns, Option<String>)> {
     Ok((vec![("user", Array::of_text(ids))], None))
 }
 
-pub fn report(py: Python<'_>, source: &Source, keywords: &str) -> Outcome<Py<PyAny>> {
+pub fn report(py: Python<'_>, handle: &Handle, keywords: &str) -> Outcome<Py<PyAny>> {
     let Question { request, answer } = question(keywords, Dialect::Python)?;
-    for note in source.read(py, Pace::Long, |view| request.notes(view, Dialect::Python))? {
+    for note in handle.read(py, Pace::Long, |view| request.notes(view, Dialect::Python))? {
         errors::warn(py, &note, 4)?;
     }
     let (columns, chart) = match answer {
-        Answer::Table => source.read(py, Pace::Long, |view| {
+        Answer::Table => handle.read(py, Pace::Long, |view| {
             Ok(drawn(&request, &request.table(view)?))
         })?,
-        Answer::List => source.read(py, Pace::Long, |view| listed(view, &request.users(view)?))?,
-        Answer::Store(key) => source.write(py, Pace::Long, |tx| {
+        Answer::List => handle.read(py, Pace::Long, |view| listed(view, &request.users(view)?))?,
+        Answer::Store(key) => handle.write(py, Pace::Long, |tx| {
             Ok((columns(&request.store(tx, key)?), None))
         })?,
     };
@@ -119,8 +119,8 @@ impl Outline {
 
     /// The outline of one database.
     #[staticmethod]
-    fn of(py: Python<'_>, source: &Source) -> Outcome<Outline> {
-        let outline = source.read(py, Pace::Long, analytics::Outline::of)?;
+    fn of(py: Python<'_>, handle: &Handle) -> Outcome<Outline> {
+        let outline = handle.read(py, Pace::Long, analytics::Outline::of)?;
         Ok(Outline(Arc::new(outline)))
     }
 
@@ -129,7 +129,7 @@ impl Outline {
     }
 
     /// One shard's share of a report as JSON, at `now` seconds since 1970.
-    fn partial(&self, py: Python<'_>, shard: &Source, keywords: &str, now: i64) -> Outcome<String> {
+    fn partial(&self, py: Python<'_>, shard: &Handle, keywords: &str, now: i64) -> Outcome<String> {
         let (request, now) = (request_for_shards(keywords)?, instant(now)?);
         let part = shard.read(py, Pace::Long, |view| request.partial(view, &self.0, now))?;
         Ok(serde_json::to_string(&part).map_err(unreadable)?)
@@ -139,7 +139,7 @@ impl Outline {
     fn users(
         &self,
         py: Python<'_>,
-        shard: &Source,
+        shard: &Handle,
         keywords: &str,
         now: i64,
     ) -> Outcome<Py<PyAny>> {

@@ -13,8 +13,8 @@ use pyo3::types::{PyBytes, PyDict, PyString};
 use crate::arguments::{Expression, Id, Ids, Integer, Name, Offset, Offsets, Text, Totals};
 use crate::arrays::{self, Array};
 use crate::errors::{Outcome, invalid};
+use crate::handle::{Handle, Pace};
 use crate::reports::{Columns, table};
-use crate::source::{Pace, Source};
 
 /// As many as Redis gives a string.
 const MOST_BYTES: u64 = 512 << 20;
@@ -23,8 +23,8 @@ const MOST_BYTES: u64 = 512 << 20;
 /// and one that is passed as `key` is a name as it stands. A missing key is empty.
 #[pyclass(frozen, subclass, module = "bitshelf._native")]
 pub struct View {
-    #[pyo3(get, name = "_source")]
-    pub source: Py<Source>,
+    #[pyo3(get, name = "_handle")]
+    pub handle: Py<Handle>,
 }
 
 impl View {
@@ -33,7 +33,7 @@ impl View {
         py: Python<'_>,
         work: impl FnOnce(&bitshelf::View) -> bitshelf::Result<T> + Send,
     ) -> Outcome<T> {
-        self.source
+        self.handle
             .get()
             .read(py, Pace::Long, |view| Ok(work(view)?))
     }
@@ -44,7 +44,7 @@ impl View {
         py: Python<'_>,
         work: impl FnOnce(&bitshelf::View) -> bitshelf::Result<T> + Send,
     ) -> Outcome<T> {
-        self.source
+        self.handle
             .get()
             .read(py, Pace::Brief, |view| Ok(work(view)?))
     }
@@ -53,8 +53,8 @@ impl View {
 #[pymethods]
 impl View {
     #[new]
-    fn new(source: Py<Source>) -> View {
-        View { source }
+    fn new(handle: Py<Handle>) -> View {
+        View { handle }
     }
 
     /// Whether a bit is set.
@@ -108,7 +108,7 @@ impl View {
     ) -> Outcome<Array> {
         let (range, limit) = (range(start, stop), limit.map_or(u64::MAX, |it| it.0));
         let list = |view: &bitshelf::View| list(view, &expr.0, range, limit, reverse);
-        let offsets = self.source.get().read(py, Pace::Long, list)?;
+        let offsets = self.handle.get().read(py, Pace::Long, list)?;
         Ok(Array::of(UInt64Array::from(offsets)))
     }
 
@@ -118,7 +118,7 @@ impl View {
     /// array([1], dtype=uint64)
     fn to_numpy<'py>(&self, py: Python<'py>, expr: Expression) -> Outcome<Bound<'py, PyAny>> {
         let list = |view: &bitshelf::View| list(view, &expr.0, range(None, None), u64::MAX, false);
-        let offsets = self.source.get().read(py, Pace::Long, list)?;
+        let offsets = self.handle.get().read(py, Pace::Long, list)?;
         Ok(arrays::to_numpy(py, offsets, "<u8")?)
     }
 

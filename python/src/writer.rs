@@ -14,15 +14,15 @@ use crate::arguments::{
 };
 use crate::arrays::Array;
 use crate::errors::{self, Outcome, invalid};
+use crate::handle::{Handle, Pace};
 use crate::reports::{columns, table};
-use crate::source::{Pace, Source};
 use crate::view::{View, narrow};
 
 /// The calls that write. On a database each is atomic, and durable when it returns. Offsets and ids
 /// in bulk may be NumPy or Arrow arrays, pandas or Polars series, or any iterable.
 #[pyclass(frozen, subclass, extends = View, module = "bitshelf._native")]
 pub struct Writer {
-    source: Py<Source>,
+    handle: Py<Handle>,
 }
 
 impl Writer {
@@ -31,7 +31,7 @@ impl Writer {
         py: Python<'_>,
         work: impl FnOnce(&mut Transaction) -> Result<T> + Send,
     ) -> Outcome<T> {
-        self.source.get().write(py, Pace::Long, work)
+        self.handle.get().write(py, Pace::Long, work)
     }
 
     /// [`write`](Self::write), for work that forgets or joins these ids.
@@ -41,9 +41,9 @@ impl Writer {
         ids: &[impl AsRef<[u8]> + Sync],
         work: impl FnOnce(&mut Transaction) -> Result<T> + Send,
     ) -> Outcome<T> {
-        match self.source.get() {
-            source if source.is_database() => {
-                source.change_database(py, |db| db.transaction_for(ids, work))
+        match self.handle.get() {
+            handle if handle.is_database() => {
+                handle.change_database(py, |db| db.transaction_for(ids, work))
             }
             _ => self.write(py, work),
         }
@@ -55,18 +55,18 @@ impl Writer {
         py: Python<'_>,
         work: impl FnOnce(&mut Transaction) -> Result<T> + Send,
     ) -> Outcome<T> {
-        self.source.get().write(py, Pace::Brief, work)
+        self.handle.get().write(py, Pace::Brief, work)
     }
 }
 
 #[pymethods]
 impl Writer {
     #[new]
-    fn new(py: Python<'_>, source: Py<Source>) -> PyClassInitializer<Writer> {
+    fn new(py: Python<'_>, handle: Py<Handle>) -> PyClassInitializer<Writer> {
         let view = View {
-            source: source.clone_ref(py),
+            handle: handle.clone_ref(py),
         };
-        PyClassInitializer::from(view).add_subclass(Writer { source })
+        PyClassInitializer::from(view).add_subclass(Writer { handle })
     }
 
     /// Sets a bit, and returns whether it was clear.
@@ -249,8 +249,8 @@ impl Writer {
     fn forget(&self, py: Python<'_>, ids: Ids, without_trace: bool) -> Outcome<u64> {
         let ids = ids.each();
         let forgotten = self.write_for(py, &ids, |tx| keys::forget(tx, &ids, without_trace))?;
-        if self.source.get().is_database() {
-            self.source
+        if self.handle.get().is_database() {
+            self.handle
                 .get()
                 .change_database(py, |db| Ok(db.purge()?))?;
         }

@@ -20,11 +20,11 @@ class Parts(Reports):
             db.import_events(
                 rows.filter([u % shards == shard for u in rows["user"].to_pylist()]), **KEEP
             )
-        self.whole = _native.Outline([_native.Outline.of(db._source).json() for db in self.parts])
+        self.whole = _native.Outline([_native.Outline.of(db._handle).json() for db in self.parts])
 
     def _run(self, keywords: str) -> bitshelf.Table:
         now = int(time.time())
-        shares = [self.whole.partial(db._source, keywords, now) for db in self.parts]
+        shares = [self.whole.partial(db._handle, keywords, now) for db in self.parts]
         assert all(json.loads(share) for share in shares)
         return _native.add_up(keywords, shares)
 

@@ -28,7 +28,7 @@ pub(super) struct FirstValues {
 }
 
 /// The rows of one event on a day, or in dropped days that count as their period's first.
-struct Source {
+struct DayRows {
     day: Day,
     rows: StoredRows,
     picker: Arc<Picker>,
@@ -102,7 +102,7 @@ impl Reports<'_> {
                         _ => period.first,
                     };
                     let (rows, picker) = (held.users, picker.clone());
-                    sources.push(Source { day, rows, picker });
+                    sources.push(DayRows { day, rows, picker });
                 }
             }
             read.push((history, rows, picker));
@@ -137,13 +137,13 @@ fn index_of(values: &[String], value: &str) -> i64 {
 /// For each user of the roster, the index of the value in their first row.
 fn first_indices(
     roster: &Roster,
-    sources: &[Source],
+    sources: &[DayRows],
     column: &str,
     values: &[String],
 ) -> bitshelf::Result<impl Iterator<Item = i64> + use<>> {
     let mut firsts = vec![(Day(i32::MAX), i64::MAX, values.len() as i64); roster.places()];
     let mut batch = Unpacked::default();
-    for Source { day, rows, picker } in sources {
+    for DayRows { day, rows, picker } in sources {
         for_each_chunk(rows, roster.users, |chunk, mask| {
             let mask = picker.pick(chunk, mask);
             let rows = roster.unpack(chunk, &mask, &mut batch);

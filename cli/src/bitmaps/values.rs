@@ -53,21 +53,21 @@ Examples:
     },
     /// Print the sum
     #[command(after_help = "Example:\n  bitshelf values sum 'spent:2025-01-*' --where plan:pro")]
-    Sum(Source),
+    Sum(ChosenValues),
     /// Print the lowest value
     #[command(after_help = "Example:\n  bitshelf values min balance")]
-    Min(Source),
+    Min(ChosenValues),
     /// Print the highest value
     #[command(after_help = "Example:\n  bitshelf values max balance")]
-    Max(Source),
+    Max(ChosenValues),
     /// Print the mean, rounded to 15 decimal places if it has more
     #[command(after_help = "Example:\n  bitshelf values mean age --where login:2025-01-01")]
-    Mean(Source),
+    Mean(ChosenValues),
     /// Print the lowest value that has at least a share of all values at or below it
     #[command(after_help = "Example:\n  bitshelf values quantile latency 0.99")]
     Quantile {
         #[command(flatten)]
-        of: Source,
+        of: ChosenValues,
         /// From 0 to 1
         #[arg(value_name = "Q", allow_negative_numbers = true)]
         share: f64,
@@ -76,7 +76,7 @@ Examples:
     #[command(after_help = "Example:\n  bitshelf values top 'spent:2025-01-*' 10")]
     Top {
         #[command(flatten)]
-        of: Source,
+        of: ChosenValues,
         /// How many
         n: usize,
         #[command(flatten)]
@@ -89,7 +89,7 @@ Examples:
   bitshelf values list taken --order desc --where tag:beach --limit 50 --after 1735689600,17")]
     List {
         #[command(flatten)]
-        of: Source,
+        of: ChosenValues,
         #[command(flatten)]
         paging: Paging,
         #[command(flatten)]
@@ -101,7 +101,7 @@ Examples:
         /// The key to replace
         dest: String,
         #[command(flatten)]
-        of: Source,
+        of: ChosenValues,
     },
 }
 
@@ -121,7 +121,7 @@ pub struct Change {
 }
 
 #[derive(clap::Args)]
-pub struct Source {
+pub struct ChosenValues {
     /// A key of values, or a glob, whose values add up for each offset
     #[arg(value_name = "KEY", value_parser = Values::parse)]
     values: Values,
@@ -229,7 +229,7 @@ impl Command {
     }
 }
 
-impl Source {
+impl ChosenValues {
     fn checked(self, view: &View) -> Result<Values> {
         let values = self.filter.into_iter().fold(self.values, Values::only);
         warn_of_mistakes(view, &values.within(..))?;

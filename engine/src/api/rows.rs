@@ -58,7 +58,7 @@ impl View {
         let key = key.into();
         Ok(StoredRows {
             entry: Entry::or_empty(self.entry_of(&key, KeyKind::Rows)?, &key),
-            source: Source(Some(Arc::new(self.duplicate()))),
+            loader: ChunkLoader(Some(Arc::new(self.duplicate()))),
         })
     }
 }
@@ -70,14 +70,14 @@ impl View {
 #[derive(Clone)]
 pub struct StoredRows {
     entry: Arc<Entry>,
-    source: Source,
+    loader: ChunkLoader,
 }
 
 /// The view that the chunks are loaded from, unless they belong to no database.
 #[derive(Clone)]
-struct Source(Option<Arc<View>>);
+struct ChunkLoader(Option<Arc<View>>);
 
-impl ChunkSource for Source {
+impl ChunkSource for ChunkLoader {
     fn load(&self, id: BlobId) -> Result<Arc<Chunk>> {
         let view = self.0.as_ref().expect("only a database has blobs");
         view.state.settled.load(id)
@@ -92,7 +92,7 @@ impl StoredRows {
         entry.add_rows(&chunks_of(rows, 1)?);
         Ok(Self {
             entry: Arc::new(entry),
-            source: Source(None),
+            loader: ChunkLoader(None),
         })
     }
 
@@ -161,8 +161,8 @@ impl StoredRows {
     }
 
     fn load(&self, slot: &Slot) -> Result<RowChunk> {
-        (self.source.0.as_deref()).map_or(Ok(()), View::check_cancelled)?;
-        self.entry.rows(&self.source, slot)
+        (self.loader.0.as_deref()).map_or(Ok(()), View::check_cancelled)?;
+        self.entry.rows(&self.loader, slot)
     }
 }
 

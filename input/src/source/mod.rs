@@ -26,10 +26,10 @@ const DEEPEST_ARCHIVE: usize = 3;
 /// ```
 pub struct Input<'a> {
     name: String,
-    source: Source<'a>,
+    location: Location<'a>,
 }
 
-enum Source<'a> {
+enum Location<'a> {
     Path(PathBuf),
     /// A workbook, and the name of one of its sheets.
     Sheet(PathBuf, String),
@@ -53,20 +53,20 @@ impl<'a> Input<'a> {
     pub fn file(path: impl Into<PathBuf>) -> Input<'a> {
         let path = path.into();
         let name = path.display().to_string();
-        let source = match (path.parent(), path.file_name()) {
+        let location = match (path.parent(), path.file_name()) {
             (Some(book), Some(sheet)) if book.is_file() => {
-                Source::Sheet(book.into(), sheet.to_string_lossy().into())
+                Location::Sheet(book.into(), sheet.to_string_lossy().into())
             }
-            _ => Source::Path(path),
+            _ => Location::Path(path),
         };
-        Input { name, source }
+        Input { name, location }
     }
 
     /// A stream, with the name that messages give it.
     pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'a) -> Input<'a> {
         Input {
             name: name.into(),
-            source: Source::Reader(Box::new(reader)),
+            location: Location::Reader(Box::new(reader)),
         }
     }
 
@@ -74,7 +74,7 @@ impl<'a> Input<'a> {
     pub fn stdin() -> Input<'a> {
         Input {
             name: "standard input".to_owned(),
-            source: Source::Stdin,
+            location: Location::Stdin,
         }
     }
 
@@ -86,7 +86,7 @@ impl<'a> Input<'a> {
     ) -> Input<'a> {
         Input {
             name: name.into(),
-            source: Source::Arrow(Box::new(batches)),
+            location: Location::Arrow(Box::new(batches)),
         }
     }
 }
@@ -98,8 +98,8 @@ pub fn list<'a>(
     let mut sized = Vec::new();
     for input in inputs {
         let (before, name) = (sized.len(), input.name.clone());
-        match &input.source {
-            Source::Path(path) => list_path(path, 0, &mut sized)?,
+        match &input.location {
+            Location::Path(path) => list_path(path, 0, &mut sized)?,
             _ => sized.push((input, None)),
         }
         if sized.len() == before {
@@ -117,18 +117,18 @@ pub fn each_file<E: From<Unreadable>>(
     visit: &mut Visit<E>,
 ) -> Result<(), E> {
     let name = &*input.name;
-    let open = || match input.source {
-        Source::Sheet(path, sheet) => match Kind::of_file(name, File::open(path)?, watch)? {
+    let open = || match input.location {
+        Location::Sheet(path, sheet) => match Kind::of_file(name, File::open(path)?, watch)? {
             Kind::Zip(file) => Ok(Kind::Workbook((file, Some(sheet)))),
             _ => Err(io::ErrorKind::NotADirectory.into()),
         },
-        Source::Path(path) if path.is_file() => Kind::of_file(name, File::open(path)?, watch),
+        Location::Path(path) if path.is_file() => Kind::of_file(name, File::open(path)?, watch),
         // Even opening a named pipe waits for its writer.
-        Source::Path(path) => Kind::of_stream(name, watch.pipe(|| File::open(path)), watch),
-        Source::Stdin => Kind::of_stream(name, watch.pipe(|| Ok(io::stdin())), watch),
-        Source::Reader(reader) => Kind::of_stream(name, watch.counted(reader), watch),
+        Location::Path(path) => Kind::of_stream(name, watch.pipe(|| File::open(path)), watch),
+        Location::Stdin => Kind::of_stream(name, watch.pipe(|| Ok(io::stdin())), watch),
+        Location::Reader(reader) => Kind::of_stream(name, watch.counted(reader), watch),
         #[cfg(feature = "arrow")]
-        Source::Arrow(batches) => Ok(Kind::Arrow(batches)),
+        Location::Arrow(batches) => Ok(Kind::Arrow(batches)),
     };
     visit_content(name, open(), 0, watch, visit)
 }

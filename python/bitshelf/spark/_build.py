@@ -246,7 +246,7 @@ class _Task:
                 if summary and summary.repeat:
                     built.repeats_bare_dates = not _has_times(db, summary)
                 if summary and summary.rows and not self.keywords.get("dry_run"):
-                    built.outline = _native.Outline.of(db._source).json()
+                    built.outline = _native.Outline.of(db._handle).json()
             if built.outline:
                 built.folder = self.store.upload(path, self.version, built.shard)
         yield pa.record_batch({"built": [pickle.dumps(built)]})

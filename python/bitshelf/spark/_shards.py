@@ -91,9 +91,9 @@ class _Question:
     keywords: str
     now: int
 
-    def _open(self, folder: str) -> _native.Source:
+    def _open(self, folder: str) -> _native.Handle:
         path = self.store.readable(folder, executor_disk())
-        return _native.Source(path, encode({"read_only": True}))
+        return _native.Handle(path, encode({"read_only": True}))
 
     def share(self, folder: str) -> str | Exception:
         """A refusal is returned and not raised, since Spark would only try the task again."""

@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::failure::SYNTAX;
-use super::{Outcome, Source, byte_len, parse, refuse};
+use super::{Outcome, ReadView, byte_len, parse, refuse};
 use crate::protocol::Args;
 use crate::session::Session;
 
-pub fn bitcount(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn bitcount(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let key = session.key(&args[1]);
     let count = match args.len() {
         2 => view.count(&key)?,
@@ -27,7 +27,7 @@ pub fn bitcount(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-pub fn bitpos(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn bitpos(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let wanted = match parse::integer(&args[2])? {
         bit @ (0 | 1) => bit == 1,
         _ => return refuse("ERR The bit argument must be 1 or 0."),

@@ -4,7 +4,7 @@ use bitshelf::{Field, Key, Overflow, Transaction, View};
 
 use super::failure::SYNTAX;
 use super::parse::{self, BAD_OFFSET};
-use super::{Failure, Outcome, Source, byte_len, refuse, shelf};
+use super::{Failure, Outcome, ReadView, byte_len, refuse, shelf};
 use crate::protocol::{self, Args, Reply};
 use crate::session::Session;
 
@@ -35,7 +35,7 @@ pub fn only_reads(args: Args) -> bool {
     !args.iter_from(2).any(writes)
 }
 
-pub fn bitfield_ro(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn bitfield_ro(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let steps = parse_steps(session, args)?;
     if steps.iter().any(|step| step.action != Action::Get) {
         return refuse("ERR BITFIELD_RO only supports the GET subcommand");

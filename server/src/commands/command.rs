@@ -3,7 +3,7 @@
 use bitshelf::{Transaction, View};
 
 use super::store::Plan;
-use super::{Failure, Outcome, Source};
+use super::{Failure, Outcome, ReadView};
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
@@ -33,12 +33,12 @@ pub struct Command {
 pub enum Handler {
     /// Touches no key.
     Local(fn(&mut Session, Args) -> Outcome),
-    Read(fn(&mut Session, Args, Source) -> Outcome),
+    Read(fn(&mut Session, Args, ReadView) -> Outcome),
     /// Must check its arguments before it writes: a refusal rolls nothing back.
     Write(fn(&mut Session, Args, &mut Transaction) -> Outcome),
     Store(fn(&Session, Args, &View) -> Outcome<Plan>),
     /// Answers the request at an index and those like it that follow, and returns how many.
-    ReadRun(fn(&mut Session, &Requests, usize, Source) -> Outcome<usize>),
+    ReadRun(fn(&mut Session, &Requests, usize, ReadView) -> Outcome<usize>),
     WriteRun(fn(&mut Session, &Requests, usize, &mut Transaction) -> Outcome<usize>),
     Exec,
     Family(&'static [Command]),
@@ -135,18 +135,18 @@ impl Command {
         session: &mut Session,
         requests: &Requests,
         index: usize,
-        source: Source,
+        view: ReadView,
     ) -> Outcome<usize> {
         match self.handler {
             Handler::Read(handler) => {
                 let args = requests.get(index);
-                handler(session, args, source)?;
+                handler(session, args, view)?;
                 for name in self.keys(args).filter(|_| self.counts_lookups) {
-                    session.note_lookups(1, source.info(session.key(name))?.is_some().into());
+                    session.note_lookups(1, view.info(session.key(name))?.is_some().into());
                 }
                 Ok(1)
             }
-            Handler::ReadRun(handler) => handler(session, requests, index, source),
+            Handler::ReadRun(handler) => handler(session, requests, index, view),
             _ => unreachable!("{} reads no key", self.name),
         }
     }

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::expiry::{self, Deadline, Timing};
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, Source, byte_len, keys, parse, refuse, value};
+use super::{Failure, Outcome, ReadView, byte_len, keys, parse, refuse, value};
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
@@ -37,7 +37,7 @@ pub fn set(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
         allowed = allowed && condition.holds(session, tx, &key, operand)?;
     }
     if get {
-        value::send(session, Source::Transaction(tx), &key)?;
+        value::send(session, ReadView::Transaction(tx), &key)?;
     } else {
         (session.reply).optional(allowed.then_some("OK"), Reply::status);
     }
@@ -72,7 +72,7 @@ pub fn getex(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
         }
     }
     let key = session.key(&args[1]);
-    if value::send(session, Source::Transaction(tx), &key)? && lifetime.is_some() {
+    if value::send(session, ReadView::Transaction(tx), &key)? && lifetime.is_some() {
         match deadline(lifetime, args, tx)? {
             Some(deadline) => deadline.apply(session, tx, &key)?,
             None => expiry::remove(session, tx, &key)?,
@@ -104,7 +104,7 @@ pub fn delex(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
     Ok(())
 }
 
-pub fn digest(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn digest(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let key = session.key(&args[1]);
     let digest = byte_len(&view, &key)?.map(|len| digest_of(&view, &key, len));
     session.reply.optional(digest.transpose()?, Reply::bulk);

@@ -4,7 +4,7 @@ use bitshelf::{Key, KeyKind, Transaction};
 
 use super::expiry::Timing;
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, Source, hashes, keys, parse, refuse, value};
+use super::{Failure, Outcome, ReadView, hashes, keys, parse, refuse, value};
 use crate::limits::STRING_BYTES;
 use crate::memory::Need;
 use crate::payload::{self, Contents, Dump};
@@ -20,7 +20,7 @@ impl From<payload::Fault> for Failure {
     }
 }
 
-pub fn dump(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn dump(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let key = session.key(&args[1]);
     let Some(info) = view.info(&key)? else {
         session.reply.null();

@@ -5,7 +5,7 @@ use bitshelf_analytics::jiff::civil::Date;
 use bitshelf_analytics::{Decimal, Error, Event, Reports, Time, User, UserActivity, track_all};
 
 use super::failure::{SYNTAX, excerpt};
-use super::{Failure, Outcome, Source, bitfield, parse, refuse};
+use super::{Failure, Outcome, ReadView, bitfield, parse, refuse};
 use crate::protocol::{Args, Requests};
 use crate::session::Session;
 
@@ -110,14 +110,14 @@ pub fn declare(session: &mut Session, args: Args, tx: &mut Transaction) -> Outco
 }
 
 /// `SHELF.CALENDAR event user [FROM day] [TO day]`.
-pub fn calendar(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn calendar(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let days = activity(session, args, &view)?.map_or(Vec::new(), |activity| activity.days);
     session.reply.array(days.len());
     Ok((days.iter()).try_for_each(|day| session.reply.long_bulk(day.to_string().as_bytes()))?)
 }
 
 /// `SHELF.STREAKS event user [FROM day] [TO day]`.
-pub fn streaks(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn streaks(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let figures = activity(session, args, &view)?.map_or([0; 4], |user| {
         let capped = [user.current_capped, user.longest_capped].map(u32::from);
         [

@@ -6,7 +6,7 @@ use bitshelf::{Key, Transaction, View};
 use bitshelf_analytics::note_expiry;
 
 use super::failure::excerpt;
-use super::{Outcome, Source, keys, parse, refuse};
+use super::{Outcome, ReadView, keys, parse, refuse};
 use crate::protocol::Args;
 use crate::session::Session;
 
@@ -129,7 +129,7 @@ pub fn expire(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
 }
 
 /// `TTL`, `PTTL`, `EXPIRETIME` and `PEXPIRETIME`.
-pub fn ttl(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn ttl(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let timing = Timing::of_command(&args[0]);
     match view
         .info(session.key(&args[1]))?

@@ -4,13 +4,13 @@ use bitshelf::{Glob, HashView};
 
 use super::failure::SYNTAX;
 use super::hashes::open;
-use super::{Failure, Outcome, Source, parse, refuse, scan};
+use super::{Failure, Outcome, ReadView, parse, refuse, scan};
 use crate::limits::LISTED_OFFSETS;
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
 /// `HGETALL`, `HKEYS` and `HVALS`.
-pub fn hgetall(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn hgetall(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let (mut hash, _lease) = open(session, &args[1], &view)?;
     let (name, reply) = (parse::keyword(&args[0]), &mut session.reply);
     let (fields, values) = (*name != *b"hvals", *name != *b"hkeys");
@@ -27,7 +27,7 @@ fn send_some(reply: &mut Reply, words: [(&[u8], bool); 2]) -> Outcome {
     wanted.try_for_each(|(word, _)| reply.long_bulk(word).map_err(Failure::from))
 }
 
-pub fn hscan(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn hscan(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let cursor = scan::cursor(&args[2])?;
     let (mut hash, _lease) = open(session, &args[1], &view)?;
     let (mut glob, mut most, mut values) = (None, scan::DEFAULT_COUNT, true);
@@ -56,7 +56,7 @@ pub fn hscan(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-pub fn hrandfield(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn hrandfield(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let count = args.get(2).map(parse::integer).transpose()?;
     let values = args
         .get(3)

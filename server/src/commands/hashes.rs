@@ -3,7 +3,7 @@
 
 use bitshelf::{HashView, Key, Transaction, View};
 
-use super::{Failure, Outcome, Source, counters, parse, refuse};
+use super::{Failure, Outcome, ReadView, counters, parse, refuse};
 use crate::memory::Lease;
 use crate::protocol::{self, Args, Reply, Requests};
 use crate::session::Session;
@@ -53,7 +53,12 @@ fn send_value(reply: &mut Reply, value: Option<&[u8]>) -> Outcome {
 }
 
 /// `HGET`, `HEXISTS` and `HSTRLEN`.
-pub fn hget(session: &mut Session, requests: &Requests, at: usize, view: Source) -> Outcome<usize> {
+pub fn hget(
+    session: &mut Session,
+    requests: &Requests,
+    at: usize,
+    view: ReadView,
+) -> Outcome<usize> {
     let leader = requests.get(at);
     let (mut hash, _lease) = open(session, &leader[1], &view)?;
     // Long values are sent one by one, so that a client that does not read holds up its requests.
@@ -75,14 +80,14 @@ pub fn hget(session: &mut Session, requests: &Requests, at: usize, view: Source)
     Ok(fields.len())
 }
 
-pub fn hmget(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn hmget(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let (mut hash, _lease) = open(session, &args[1], &view)?;
     let fields: Vec<_> = args.iter_from(2).collect();
     session.reply.array(fields.len());
     hash.get_each(&fields, |value| send_value(&mut session.reply, value))
 }
 
-pub fn hlen(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn hlen(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let len = view.hash(session.key(&args[1]))?.len();
     session.reply.unsigned(len);
     Ok(())

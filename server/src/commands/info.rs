@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bitshelf::{Space, View};
 
 use super::expiry::unix_millis;
-use super::{Outcome, REDIS_VERSION, Source, parse};
+use super::{Outcome, REDIS_VERSION, ReadView, parse};
 use crate::limits::DATABASES;
 use crate::migrate::{HIDDEN_STATE_FIELD, has_hidden_state};
 use crate::protocol::Args;
@@ -32,7 +32,7 @@ const SECTIONS: [(&str, Section); 12] = [
     ("Keyspace", keyspace),
 ];
 
-pub fn info(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn info(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let mut text = Text::default();
     for (title, write) in SECTIONS {
         let is_default = title != "Commandstats";

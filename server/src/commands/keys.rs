@@ -4,7 +4,7 @@ use bitshelf::{Key, KeyKind, Space, Transaction};
 use bitshelf_analytics::{delete_all_keys, delete_keys};
 
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, Source, parse, refuse};
+use super::{Failure, Outcome, ReadView, parse, refuse};
 use crate::limits::DATABASES;
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
@@ -29,7 +29,7 @@ pub fn delete(session: &Session, tx: &mut Transaction, key: &Key) -> Outcome<boo
 }
 
 /// `EXISTS` and `TOUCH`.
-pub fn exists(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn exists(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let mut found = 0;
     for name in args.iter_from(1) {
         found += i64::from(view.info(session.key(name))?.is_some());
@@ -39,7 +39,7 @@ pub fn exists(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-pub fn type_of(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn type_of(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let info = view.info(session.key(&args[1]))?;
     (session.reply).status(info.map_or("none", |info| type_name(info.kind)));
     Ok(())
@@ -54,7 +54,7 @@ pub fn type_name(kind: KeyKind) -> &'static str {
     }
 }
 
-pub fn memory_usage(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn memory_usage(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let mut words = args.iter_from(3);
     while let Some(word) = words.next() {
         if *parse::keyword(word) != *b"samples" || parse::integer(parse::value(&mut words)?)? < 0 {

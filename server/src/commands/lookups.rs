@@ -3,7 +3,7 @@
 use bitshelf::{Found, Key};
 use smallvec::SmallVec;
 
-use super::{Failure, KEYS_AHEAD, Outcome, Source, keys, parse, strings};
+use super::{Failure, KEYS_AHEAD, Outcome, ReadView, keys, parse, strings};
 use crate::protocol::{Args, Reply, Requests};
 use crate::session::Session;
 
@@ -12,7 +12,12 @@ const SHORT_BYTES: u64 = 1024;
 /// The most bits of one key that are read together.
 const MOST_BITS: usize = 16 * 1024;
 
-pub fn get(session: &mut Session, requests: &Requests, at: usize, view: Source) -> Outcome<usize> {
+pub fn get(
+    session: &mut Session,
+    requests: &Requests,
+    at: usize,
+    view: ReadView,
+) -> Outcome<usize> {
     let answer = |reply: &mut Reply, _: Args, found: Option<Found>| {
         let Some(found) = found else {
             reply.null();
@@ -31,7 +36,7 @@ pub fn getbit(
     session: &mut Session,
     requests: &Requests,
     at: usize,
-    view: Source,
+    view: ReadView,
 ) -> Outcome<usize> {
     let leader = requests.get(at);
     let on_its_key = (requests.iter_from(at).take(MOST_BITS))
@@ -57,7 +62,7 @@ pub fn getbit(
         let bit = offset.filter(|offset| *offset <= largest).and_then(get);
         bit.map(|bit| reply.bit(bit)).is_some()
     };
-    let alone = |session: &mut Session, args: Args, view: Source| {
+    let alone = |session: &mut Session, args: Args, view: ReadView| {
         let key = session.key(&args[1]);
         let bit = view.get(&key, session.offset(&args[2])?)?;
         session.note_lookups(1, (bit || view.info(&key)?.is_some()).into());
@@ -71,7 +76,7 @@ pub fn exists(
     session: &mut Session,
     requests: &Requests,
     at: usize,
-    view: Source,
+    view: ReadView,
 ) -> Outcome<usize> {
     let answer = |reply: &mut Reply, _: Args, found: Option<Found>| {
         reply.bit(found.is_some());
@@ -86,10 +91,10 @@ fn run(
     session: &mut Session,
     requests: &Requests,
     at: usize,
-    view: Source,
+    view: ReadView,
     words: usize,
     answer: impl Fn(&mut Reply, Args, Option<Found>) -> bool,
-    alone: fn(&mut Session, Args, Source) -> Outcome,
+    alone: fn(&mut Session, Args, ReadView) -> Outcome,
 ) -> Outcome<usize> {
     let leader = requests.get(at);
     let alike = (requests.iter_from(at).take(KEYS_AHEAD)).take_while(|args| {

@@ -62,12 +62,12 @@ pub const KEYS_AHEAD: usize = 32;
 
 /// What a read runs on. Only a snapshot can outlive the command, to stream a large reply.
 #[derive(Clone, Copy)]
-pub enum Source<'a> {
+pub enum ReadView<'a> {
     Snapshot(&'a Snapshot),
     Transaction(&'a View),
 }
 
-impl Deref for Source<'_> {
+impl Deref for ReadView<'_> {
     type Target = View;
 
     fn deref(&self) -> &View {

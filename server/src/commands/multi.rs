@@ -1,6 +1,6 @@
 //! The commands around a transaction. `EXEC` itself belongs to the pipeline.
 
-use super::{Outcome, Source, refuse};
+use super::{Outcome, ReadView, refuse};
 use crate::protocol::{Args, Requests};
 use crate::session::{Multi, Session};
 
@@ -27,7 +27,7 @@ pub fn discard(session: &mut Session, _: Args) -> Outcome {
     Ok(())
 }
 
-pub fn watch(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn watch(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     if session.multi.is_some() {
         return refuse("ERR WATCH inside MULTI is not allowed");
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Failure, Outcome, Source, parse, refuse};
+use super::{Failure, Outcome, ReadView, parse, refuse};
 use crate::protocol::{self, Args};
 use crate::session::{Session, Written};
 
@@ -13,7 +13,7 @@ const WAITING_THREADS: usize = 32;
 const WAIT_IN_THREAD: Duration = Duration::from_millis(100);
 
 /// Redis's offsets count bytes of its replication stream. These are the database's versions.
-pub fn role(session: &mut Session, _: Args, view: Source) -> Outcome {
+pub fn role(session: &mut Session, _: Args, view: ReadView) -> Outcome {
     let (server, reply) = (session.server, &mut session.reply);
     if let Some(following) = server.following() {
         let (host, port) = following.primary.host_and_port();

@@ -4,13 +4,13 @@ use bitshelf::Key;
 
 use super::failure::SYNTAX;
 use super::keys::type_name;
-use super::{Outcome, Source, parse, refuse};
+use super::{Outcome, ReadView, parse, refuse};
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
 pub const DEFAULT_COUNT: usize = 10;
 
-pub fn keys(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn keys(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let found = view.keys_matching(session.space, bitshelf::Glob::new(&args[1]));
     send_names(&mut session.reply, found.map(|entry| Ok(entry?.0))).map(drop)
 }
@@ -26,7 +26,7 @@ pub fn count(word: &[u8]) -> Outcome<usize> {
     count.filter(|count| *count > 0).ok_or(SYNTAX)
 }
 
-pub fn scan(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn scan(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let cursor = cursor(&args[1])?;
     let (mut glob, mut most, mut wanted_type) = (&b"*"[..], DEFAULT_COUNT, None);
     let mut words = args.iter_from(2);
@@ -58,12 +58,12 @@ pub fn scan(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-pub fn dbsize(session: &mut Session, _: Args, view: Source) -> Outcome {
+pub fn dbsize(session: &mut Session, _: Args, view: ReadView) -> Outcome {
     session.reply.unsigned(view.census(session.space)?.keys);
     Ok(())
 }
 
-pub fn randomkey(session: &mut Session, _: Args, view: Source) -> Outcome {
+pub fn randomkey(session: &mut Session, _: Args, view: ReadView) -> Outcome {
     let pick = fastrand::choice(0..view.census(session.space)?.keys as usize).unwrap_or(0);
     let entry = view.keys(session.space, "*").nth(pick).transpose()?;
     (session.reply).optional(entry, |reply, (key, _)| reply.bulk(key.name()));

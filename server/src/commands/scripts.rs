@@ -2,7 +2,7 @@
 
 use bitshelf::Transaction;
 
-use super::{Failure, Outcome, Source, parse, refuse};
+use super::{Failure, Outcome, ReadView, parse, refuse};
 use crate::protocol::Args;
 use crate::scripts::{Access, Invocation};
 use crate::session::Session;
@@ -16,11 +16,11 @@ pub fn eval(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome 
 }
 
 /// `EVAL_RO` and `EVALSHA_RO`.
-pub fn eval_ro(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn eval_ro(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     run(session, args, Access::Read(&view), READ_ONLY_SCRIPT)
 }
 
-pub fn eval_on_standby(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn eval_on_standby(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let refusal = bitshelf::Error::ReadOnly.into();
     run(session, args, Access::Read(&view), refusal)
 }

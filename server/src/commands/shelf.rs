@@ -5,7 +5,7 @@ use std::ops::Bound;
 use bitshelf::{Expr, Transaction};
 
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, Source, parse, refuse};
+use super::{Failure, Outcome, ReadView, parse, refuse};
 use crate::limits::LISTED_OFFSETS;
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
@@ -18,13 +18,13 @@ pub fn expression(session: &Session, word: &[u8]) -> Outcome<Expr> {
     Ok(Expr::parse(parse::text(word)?)?.in_space(session.space))
 }
 
-pub fn count(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn count(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let count = view.count(expression(session, &args[1])?)?;
     session.reply.unsigned(count);
     Ok(())
 }
 
-pub fn list(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn list(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let expr = expression(session, &args[1])?;
     let (mut after, mut limit, mut reversed, mut as_ids) =
         (Bound::Unbounded, usize::MAX, false, false);
@@ -92,7 +92,7 @@ pub fn setbits(session: &mut Session, args: Args, tx: &mut Transaction) -> Outco
     Ok(())
 }
 
-pub fn getbits(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn getbits(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let bits = view.get_many(session.key(&args[1]), &offsets(args, 2)?)?;
     session.reply.array(bits.len());
     bits.into_iter().for_each(|bit| session.reply.bit(bit));
@@ -107,14 +107,14 @@ pub fn setids(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
     Ok(())
 }
 
-pub fn offsets_of(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn offsets_of(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let offsets = view.offsets_of(&args.iter_from(1).collect::<Vec<_>>())?;
     session.reply.array(offsets.len());
     (offsets.into_iter()).for_each(|offset| session.reply.optional(offset, Reply::unsigned));
     Ok(())
 }
 
-pub fn ids_of(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn ids_of(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let offsets = offsets(args, 1)?;
     session.reply.array(offsets.len());
     let reply = &mut session.reply;

@@ -3,17 +3,17 @@
 use bitshelf::{Key, KeyKind, Transaction};
 
 use super::expiry::Timing;
-use super::{Failure, Outcome, Source, byte_len, keys, parse, refuse, value};
+use super::{Failure, Outcome, ReadView, byte_len, keys, parse, refuse, value};
 use crate::limits::STRING_BYTES;
 use crate::protocol::Args;
 use crate::session::Session;
 
-pub fn get(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn get(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let key = session.key(&args[1]);
     value::send(session, view, &key).map(drop)
 }
 
-pub fn mget(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn mget(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     session.reply.array(args.len() - 1);
     for name in args.iter_from(1) {
         let key = session.key(name);
@@ -28,7 +28,7 @@ pub fn mget(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-pub fn getrange(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn getrange(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let (start, end) = (parse::index(&args[2])?, parse::index(&args[3])?);
     let key = session.key(&args[1]);
     match parse::clamp(start, end, byte_len(&view, &key)?.unwrap_or(0).into()) {
@@ -41,7 +41,7 @@ pub fn getrange(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-pub fn strlen(session: &mut Session, args: Args, view: Source) -> Outcome {
+pub fn strlen(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let len = byte_len(&view, &session.key(&args[1]))?;
     session.reply.unsigned(len.unwrap_or(0));
     Ok(())
@@ -86,7 +86,7 @@ fn overwrite(session: &Session, tx: &mut Transaction, key: &Key, at: u64, new: &
 
 pub fn getdel(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
-    if value::send(session, Source::Transaction(tx), &key)? {
+    if value::send(session, ReadView::Transaction(tx), &key)? {
         keys::delete(session, tx, &key)?;
     }
     Ok(())
@@ -94,7 +94,7 @@ pub fn getdel(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
 
 pub fn getset(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let key = session.key(&args[1]);
-    value::send(session, Source::Transaction(tx), &key)?;
+    value::send(session, ReadView::Transaction(tx), &key)?;
     replace_pairs(session, args, tx)
 }
 

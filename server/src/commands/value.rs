@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use bitshelf::{Key, KeyKind, Transaction, View};
 
 use super::failure::WRONG_TYPE;
-use super::{Failure, Outcome, Source, refuse};
+use super::{Failure, Outcome, ReadView, refuse};
 use crate::limits::STRING_BYTES;
 use crate::protocol::Reply;
 use crate::session::Session;
@@ -72,8 +72,8 @@ pub fn read(view: &View, key: &Key, len: u64, mut take: impl FnMut(&[u8])) -> Ou
 }
 
 /// Replies with the whole value or a null, and returns whether the key exists.
-pub fn send(session: &mut Session, source: Source, key: &Key) -> Outcome<bool> {
-    let mut bitmap = source.bitmap(key)?;
+pub fn send(session: &mut Session, view: ReadView, key: &Key) -> Outcome<bool> {
+    let mut bitmap = view.bitmap(key)?;
     session.note_lookups(1, bitmap.info().is_some().into());
     let reply = &mut session.reply;
     let Some(info) = bitmap.info() else {
@@ -82,7 +82,7 @@ pub fn send(session: &mut Session, source: Source, key: &Key) -> Outcome<bool> {
     };
     // An open bitmap saves a lookup, but holds on to what it has read.
     if info.byte_len > BUFFERED_BYTES {
-        send_range(reply, source, key, 0..info.byte_len)?;
+        send_range(reply, view, key, 0..info.byte_len)?;
     } else {
         let read = |start, out: &mut [u8]| bitmap.read_bytes(start, out).map_err(Failure::from);
         reply.bulk_from(info.byte_len, read)?;
@@ -90,15 +90,15 @@ pub fn send(session: &mut Session, source: Source, key: &Key) -> Outcome<bool> {
     Ok(true)
 }
 
-pub fn send_range(reply: &mut Reply, source: Source, key: &Key, bytes: Range<u64>) -> Outcome {
+pub fn send_range(reply: &mut Reply, view: ReadView, key: &Key, bytes: Range<u64>) -> Outcome {
     let len = bytes.end - bytes.start;
     check_spellable(len)?;
-    match source {
-        Source::Snapshot(snapshot) if len > BUFFERED_BYTES => {
+    match view {
+        ReadView::Snapshot(snapshot) if len > BUFFERED_BYTES => {
             Ok(reply.bulk_stream(snapshot.clone(), key.clone(), bytes)?)
         }
         _ => reply.bulk_from(len, |start, out| {
-            Ok(source.read_bytes(key, bytes.start + start, out)?)
+            Ok(view.read_bytes(key, bytes.start + start, out)?)
         }),
     }
 }

@@ -5,7 +5,7 @@ use bitshelf::{Transaction, Values};
 use super::command::Handler::{Read, Write};
 use super::command::{Command, KeyPositions};
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, Source, parse, refuse, shelf};
+use super::{Failure, Outcome, ReadView, parse, refuse, shelf};
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
 
@@ -52,14 +52,14 @@ fn clear(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     Ok(())
 }
 
-fn get(session: &mut Session, args: Args, view: Source) -> Outcome {
+fn get(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let values = view.values_at(session.key(&args[2]), &shelf::offsets(args, 3)?)?;
     send_values(&mut session.reply, values);
     Ok(())
 }
 
 /// A sum that is no integer of the protocol goes as text.
-fn sum(session: &mut Session, args: Args, view: Source) -> Outcome {
+fn sum(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let sum = view.sum_values(selection(session, args, 3)?)?;
     match i64::try_from(sum) {
         Ok(sum) => session.reply.integer(sum),
@@ -68,25 +68,25 @@ fn sum(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-fn min(session: &mut Session, args: Args, view: Source) -> Outcome {
+fn min(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let min = view.min_value(selection(session, args, 3)?)?;
     session.reply.optional(min, Reply::integer);
     Ok(())
 }
 
-fn max(session: &mut Session, args: Args, view: Source) -> Outcome {
+fn max(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let max = view.max_value(selection(session, args, 3)?)?;
     session.reply.optional(max, Reply::integer);
     Ok(())
 }
 
-fn mean(session: &mut Session, args: Args, view: Source) -> Outcome {
+fn mean(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let mean = view.mean_value(selection(session, args, 3)?)?;
     (session.reply).optional(mean.map(|mean| mean.to_string()), Reply::bulk);
     Ok(())
 }
 
-fn quantile(session: &mut Session, args: Args, view: Source) -> Outcome {
+fn quantile(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let Ok(share) = parse::text(&args[3])?.parse() else {
         return refuse("ERR value is not a valid float");
     };
@@ -95,7 +95,7 @@ fn quantile(session: &mut Session, args: Args, view: Source) -> Outcome {
     Ok(())
 }
 
-fn top(session: &mut Session, args: Args, view: Source) -> Outcome {
+fn top(session: &mut Session, args: Args, view: ReadView) -> Outcome {
     let Ok(wanted) = parse::integer(&args[3])?.try_into() else {
         return refuse("ERR the number of rows cannot be negative");
     };

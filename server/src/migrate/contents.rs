@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use bitshelf::{Key, KeyKind, Space, Transaction, View};
 
-use super::source::{Entry, Source};
+use super::source::{Entry, RedisServer};
 use crate::Error;
 
 pub struct Contents<'a> {
-    pub source: &'a mut Source,
+    pub source: &'a mut RedisServer,
     pub space: Space,
     pub entries: &'a [Entry],
 }
@@ -97,7 +97,7 @@ impl Contents<'_> {
 
 /// Splits entries into those that differ in `view`, in length, expiry or any byte, and the rest.
 pub fn sort_out(
-    source: &mut Source,
+    source: &mut RedisServer,
     view: &View,
     space: Space,
     entries: Vec<Entry>,

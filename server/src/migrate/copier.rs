@@ -6,7 +6,7 @@ use bitshelf::{Db, Key, KeyKind, Space, Transaction};
 
 use super::contents::{Contents, sort_out};
 use super::ledger::Ledger;
-use super::source::{Entry, Source, Typed, kind_named};
+use super::source::{Entry, RedisServer, Typed, kind_named};
 use super::{MigrationEvent, MigrationReport};
 use crate::Error;
 
@@ -20,7 +20,7 @@ const FIELD_BYTES: u64 = 256;
 const LONGEST_VALUE_BYTES: u64 = 8 << 30;
 
 pub struct Copier<'a> {
-    pub source: &'a mut Source,
+    pub source: &'a mut RedisServer,
     pub db: &'a Db,
     pub space: Space,
     pub ledger: Ledger,

@@ -2,7 +2,7 @@
 
 use redis::Cmd;
 
-use super::source::{Entry, Source};
+use super::source::{Entry, RedisServer};
 use crate::Error;
 
 /// The first page is short, since nothing is known yet of how long the values are.
@@ -31,7 +31,7 @@ fn weight(pairs: &[Pair]) -> usize {
     pairs.iter().map(weigh).sum()
 }
 
-impl Source {
+impl RedisServer {
     /// Passes all fields of every entry to `take` in batches, with the entry's index. A field may
     /// come twice.
     pub fn read_fields(

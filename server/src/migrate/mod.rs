@@ -14,7 +14,7 @@ use bitshelf::{Db, Key, Space};
 use copier::Copier;
 pub(crate) use identity::{HIDDEN_STATE_FIELD, has_hidden_state};
 use ledger::Ledger;
-use source::Source;
+use source::RedisServer;
 pub use to_redis::{MigrationToRedis, ToRedisReport};
 
 use crate::limits::DATABASES;
@@ -35,7 +35,7 @@ use crate::{Error, Remote};
 /// # Ok::<(), bitshelf_server::Error>(())
 /// ```
 pub struct Migration {
-    source: Source,
+    source: RedisServer,
     glob: Vec<u8>,
     database: i64,
     overwrite: bool,
@@ -117,7 +117,7 @@ impl Migration {
     ///
     /// As [`Migration::connect`].
     pub fn from_remote(redis: &Remote) -> Result<Self, Error> {
-        let source = Source::connect(redis)?;
+        let source = RedisServer::connect(redis)?;
         Ok(Self {
             database: source.database,
             glob: b"*".to_vec(),

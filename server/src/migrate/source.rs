@@ -16,7 +16,7 @@ const PIPELINE_BYTES: u64 = 4 * PIECE_BYTES;
 const KEYS_PER_SCAN: usize = 1000;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Source {
+pub struct RedisServer {
     pub(super) connection: Link,
     pub database: i64,
     pub identity: Identity,
@@ -43,7 +43,7 @@ impl From<RedisError> for Error {
     }
 }
 
-impl Source {
+impl RedisServer {
     pub fn connect(redis: &Remote) -> Result<Self, Error> {
         let mut connection = redis.connect(REPLY_TIMEOUT, drop)?;
         // Shows a missing password now, before the caller creates a database.

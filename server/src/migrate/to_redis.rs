@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use bitshelf::{Db, Key, KeyInfo, KeyKind, Space, View};
 
 use super::contents::sort_out;
-use super::source::{Source, kind_named};
+use super::source::{RedisServer, kind_named};
 use super::upload::Upload;
 use crate::limits::{DATABASES, STRING_BYTES};
 use crate::{Error, Remote};
@@ -26,7 +26,7 @@ const KEYS_AT_A_TIME: usize = 1000;
 /// # Ok::<(), bitshelf_server::Error>(())
 /// ```
 pub struct MigrationToRedis {
-    redis: Source,
+    redis: RedisServer,
     glob: Vec<u8>,
     overwrite: bool,
     report: ToRedisReport,
@@ -59,7 +59,7 @@ impl MigrationToRedis {
     /// [`Error::Target`] if Redis is out of reach, or refuses to be read.
     pub fn connect(redis: &Remote) -> Result<Self, Error> {
         Ok(Self {
-            redis: Source::connect(redis).map_err(of_target)?,
+            redis: RedisServer::connect(redis).map_err(of_target)?,
             glob: b"*".to_vec(),
             overwrite: false,
             report: ToRedisReport::default(),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bitshelf::{Db, Pending, Result, Snapshot, Transaction};
 
-use crate::commands::{Failure, Outcome, Source};
+use crate::commands::{Failure, Outcome, ReadView};
 use crate::limits::TURN_WAIT;
 
 /// How long a pipeline keeps the writer lock before it lets other clients have it.
@@ -45,15 +45,15 @@ impl<'a> Batch<'a> {
     }
 
     /// A view that holds every earlier write of the pipeline.
-    pub fn source(&mut self) -> Result<Source<'_>> {
+    pub fn view(&mut self) -> Result<ReadView<'_>> {
         if self.is_unsettled() {
-            return Ok(Source::Transaction(self.transaction()?));
+            return Ok(ReadView::Transaction(self.transaction()?));
         }
         let snapshot = match self.snapshot.take() {
             Some(snapshot) => snapshot,
             None => self.db.snapshot()?,
         };
-        Ok(Source::Snapshot(self.snapshot.insert(snapshot)))
+        Ok(ReadView::Snapshot(self.snapshot.insert(snapshot)))
     }
 
     pub fn begin_within(&mut self, patience: Duration) -> Result<()> {

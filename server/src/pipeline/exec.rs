@@ -35,7 +35,7 @@ impl Runner<'_, '_> {
             self.settle()?;
         }
         self.atomic = true;
-        if !self.session.watched.is_intact(&*self.batch.source()?)? {
+        if !self.session.watched.is_intact(&*self.batch.view()?)? {
             self.session.reply.null_array();
             return Ok(());
         }

@@ -18,7 +18,7 @@ use bitshelf::Key;
 use meter::Meter;
 use turn::Turn;
 
-use crate::commands::{Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, Source};
+use crate::commands::{Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, ReadView};
 use crate::protocol::{Args, Mark, Requests};
 use crate::session::{Session, Written};
 
@@ -205,7 +205,7 @@ impl Runner<'_, '_> {
                 done.map(|()| 1).map_err(Failure::during_write)
             }
             _ if command.writes() => command.write(session, requests, index, batch.transaction()?),
-            _ => command.read(session, requests, index, batch.source()?),
+            _ => command.read(session, requests, index, batch.view()?),
         }
     }
 
@@ -213,8 +213,8 @@ impl Runner<'_, '_> {
     fn look_ahead(&mut self, command: &Command, requests: &Requests, index: usize) -> Outcome {
         let view = match command.handler {
             _ if index < self.announced || self.atomic => return Ok(()),
-            Handler::Read(_) => self.batch.source()?,
-            Handler::Write(_) => Source::Transaction(self.batch.transaction()?),
+            Handler::Read(_) => self.batch.view()?,
+            Handler::Write(_) => ReadView::Transaction(self.batch.transaction()?),
             _ => return Ok(()),
         };
         self.announced = index + KEYS_AHEAD;
@@ -231,7 +231,7 @@ impl Runner<'_, '_> {
 
     fn is_long(&mut self, command: &Command, args: Args) -> Outcome<bool> {
         match command.is_long {
-            Some(is_long) => Ok(is_long(self.session, args, &*self.batch.source()?)),
+            Some(is_long) => Ok(is_long(self.session, args, &*self.batch.view()?)),
             None => Ok(false),
         }
     }
@@ -242,7 +242,7 @@ impl Runner<'_, '_> {
             && self.is_long(command, args)?
         {
             self.settle()?;
-            let view = self.batch.source()?;
+            let view = self.batch.view()?;
             // After a failure here, the command runs under the lock and reports what it meets.
             if let Ok(early) =
                 plan(self.session, args, &view).and_then(|plan| plan.prepare(self.session, &view))

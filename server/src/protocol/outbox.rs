@@ -1,7 +1,7 @@
 //! Holds encoded replies until the client takes them, in bounded memory.
 //!
-//! New bytes go to a short tail. A tail that has grown becomes a part: in memory while the pool
-//! has plenty, and otherwise in the spool. A large value is a part that holds only its snapshot.
+//! New bytes go to a short tail. A tail that has grown becomes a fragment: in memory while the pool
+//! has plenty, and otherwise in the spool. A large value is a fragment that holds only its snapshot.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -18,7 +18,7 @@ use crate::memory::{Lease, Need, Pool};
 const IN_MEMORY_BYTES: u64 = 4 << 20;
 /// How much of a large value is spelled out for one write to the socket.
 const STREAM_STEP_BYTES: usize = 256 * 1024;
-/// About what it takes to remember a part.
+/// About what it takes to remember a fragment.
 const PART_OVERHEAD_BYTES: usize = 128;
 
 /// Why no more of a reply can be kept.
@@ -35,19 +35,19 @@ pub enum Overflow {
 pub struct Mark(u64);
 
 pub struct Outbox {
-    parts: VecDeque<Part>,
-    /// The unsent bytes of all parts, and how many of those are streamed.
+    fragments: VecDeque<Fragment>,
+    /// The unsent bytes of all fragments, and how many of those are streamed.
     part_bytes: u64,
     streamed_bytes: u64,
     pub(super) tail: Vec<u8>,
-    /// For the list of parts.
+    /// For the list of fragments.
     lease: Lease,
     pool: Arc<Pool>,
     spool: Arc<Spool>,
 }
 
 #[derive(Clone)]
-struct Part {
+struct Fragment {
     contents: Arc<Contents>,
     unsent: Range<u64>,
 }
@@ -58,7 +58,7 @@ enum Contents {
     Streamed(Box<(Snapshot, Key)>),
 }
 
-impl Part {
+impl Fragment {
     fn new(contents: Contents, unsent: Range<u64>) -> Self {
         let contents = Arc::new(contents);
         Self { contents, unsent }
@@ -106,7 +106,7 @@ impl Part {
 impl Outbox {
     pub fn new(pool: &Arc<Pool>, spool: &Arc<Spool>) -> Self {
         Self {
-            parts: VecDeque::new(),
+            fragments: VecDeque::new(),
             part_bytes: 0,
             streamed_bytes: 0,
             tail: Vec::new(),
@@ -163,23 +163,28 @@ impl Outbox {
         };
         self.tail.shrink_to_fit();
         let bytes = std::mem::take(&mut self.tail);
-        self.push(Part::in_memory(bytes, lease));
+        self.push(Fragment::in_memory(bytes, lease));
         true
     }
 
     fn spool_tail(&mut self) -> io::Result<()> {
         let store = |bytes: &[u8]| {
             let block = self.spool.store(bytes)?;
-            Ok(Part::new(Contents::Spooled(block), 0..bytes.len() as u64))
+            Ok(Fragment::new(
+                Contents::Spooled(block),
+                0..bytes.len() as u64,
+            ))
         };
-        let parts: io::Result<Vec<_>> = self.tail.chunks(BLOCK_BYTES).map(store).collect();
-        parts?.into_iter().for_each(|part| self.push(part));
+        let fragments: io::Result<Vec<_>> = self.tail.chunks(BLOCK_BYTES).map(store).collect();
+        fragments?
+            .into_iter()
+            .for_each(|fragment| self.push(fragment));
         self.tail = Vec::new();
         Ok(())
     }
 
     fn lease_parts(&mut self, more: usize) -> Result<(), Overflow> {
-        let bytes = (self.parts.len() + more) * PART_OVERHEAD_BYTES;
+        let bytes = (self.fragments.len() + more) * PART_OVERHEAD_BYTES;
         match self.lease.resize(bytes, Need::Vital) {
             true => Ok(()),
             false => Err(Overflow::NoRoom("too many replies are unread".into())),
@@ -189,14 +194,14 @@ impl Outbox {
     /// Adds some of a key's bytes, to be read from `snapshot` when their turn comes.
     pub fn stream(&mut self, value: (Snapshot, Key), bytes: Range<u64>) -> Result<(), Overflow> {
         self.seal_tail()?;
-        self.push(Part::new(Contents::Streamed(Box::new(value)), bytes));
+        self.push(Fragment::new(Contents::Streamed(Box::new(value)), bytes));
         Ok(())
     }
 
-    fn push(&mut self, part: Part) {
-        self.part_bytes += part.len();
-        self.streamed_bytes += part.len() * u64::from(part.is_streamed());
-        self.parts.push_back(part);
+    fn push(&mut self, fragment: Fragment) {
+        self.part_bytes += fragment.len();
+        self.streamed_bytes += fragment.len() * u64::from(fragment.is_streamed());
+        self.fragments.push_back(fragment);
     }
 
     pub fn mark(&self) -> Mark {
@@ -217,15 +222,18 @@ impl Outbox {
             return;
         }
         let later = self.split_off(position);
-        self.push(Part::in_memory(bytes, self.pool.empty_lease()));
-        later.into_iter().rev().for_each(|part| self.push(part));
+        self.push(Fragment::in_memory(bytes, self.pool.empty_lease()));
+        later
+            .into_iter()
+            .rev()
+            .for_each(|fragment| self.push(fragment));
     }
 
-    /// Removes what the parts hold from `position` on, and returns it last first.
-    fn split_off(&mut self, position: u64) -> Vec<Part> {
+    /// Removes what the fragments hold from `position` on, and returns it last first.
+    fn split_off(&mut self, position: u64) -> Vec<Fragment> {
         let mut later = Vec::new();
         while self.part_bytes > position
-            && let Some(mut last) = self.parts.pop_back()
+            && let Some(mut last) = self.fragments.pop_back()
         {
             self.part_bytes -= last.len();
             self.streamed_bytes -= last.len() * u64::from(last.is_streamed());
@@ -242,7 +250,7 @@ impl Outbox {
 
     /// Writes once, and returns how many bytes went.
     pub fn send(&mut self, mut socket: impl Write) -> io::Result<usize> {
-        let Some(first) = self.parts.front_mut() else {
+        let Some(first) = self.fragments.front_mut() else {
             let written = socket.write(&self.tail)?;
             self.tail.drain(..written);
             return Ok(written);
@@ -251,9 +259,9 @@ impl Outbox {
         first.unsent.start += written as u64;
         self.part_bytes -= written as u64;
         self.streamed_bytes -= written as u64 * u64::from(first.is_streamed());
-        self.parts.pop_front_if(|first| first.unsent.is_empty());
-        if self.parts.is_empty() {
-            self.parts = VecDeque::new();
+        self.fragments.pop_front_if(|first| first.unsent.is_empty());
+        if self.fragments.is_empty() {
+            self.fragments = VecDeque::new();
             self.lease.release();
         }
         Ok(written)

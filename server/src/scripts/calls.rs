@@ -7,7 +7,7 @@ use super::arguments::{Argument, Arguments};
 use super::convert;
 use super::pending::PendingBits;
 use super::watchdog::Watchdog;
-use crate::commands::{self, Command, Failure, Handler, Outcome, Source, refuse};
+use crate::commands::{self, Command, Failure, Handler, Outcome, ReadView, refuse};
 use crate::protocol::{Outbox, Overflow, Reply, Requests};
 use crate::session::Session;
 
@@ -132,8 +132,10 @@ impl<'a, 'server, 'db> Calls<'a, 'server, 'db> {
         match (command.handler, &mut self.access) {
             (Handler::Local(handler), _) => handler(session, request.get(0)).map(|()| 1),
             (_, Access::Write(tx)) if command.writes() => command.write(session, request, 0, tx),
-            (_, Access::Write(tx)) => command.read(session, request, 0, Source::Transaction(tx)),
-            (_, Access::Read(view)) => command.read(session, request, 0, Source::Transaction(view)),
+            (_, Access::Write(tx)) => command.read(session, request, 0, ReadView::Transaction(tx)),
+            (_, Access::Read(view)) => {
+                command.read(session, request, 0, ReadView::Transaction(view))
+            }
         }?;
         // Instructions are counted, but one command can take as long as millions of them.
         if command.is_long.is_some() || matches!(command.handler, Handler::Write(_)) {

@@ -1,14 +1,14 @@
 //! Finds the column behind a name: in the file, in its folders, or inside another column.
 
 use super::guess::{self, named};
-use super::{Origin, Schema, Source};
+use super::{InputColumn, Origin, Schema};
 use crate::import::fault::{Failure, Setting};
 
 /// The columns of a layout, as it is being chosen.
 pub struct Columns<'a> {
     pub schema: &'a Schema,
     pub folders: &'a [(String, String)],
-    pub sources: Vec<Source>,
+    pub sources: Vec<InputColumn>,
 }
 
 impl Columns<'_> {
@@ -41,11 +41,12 @@ impl Columns<'_> {
     }
 
     pub fn add(&mut self, name: &str, origin: Origin, is_listed: bool) -> usize {
-        let is_same =
-            |source: &Source| source.origin == origin && source.name.eq_ignore_ascii_case(name);
+        let is_same = |source: &InputColumn| {
+            source.origin == origin && source.name.eq_ignore_ascii_case(name)
+        };
         self.sources.iter().position(is_same).unwrap_or_else(|| {
             let name = name.to_owned();
-            self.sources.push(Source {
+            self.sources.push(InputColumn {
                 name,
                 origin,
                 is_listed,

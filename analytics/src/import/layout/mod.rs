@@ -21,7 +21,7 @@ pub(super) use presets::{ACCESS_LOG, Merge, NO_PRESET, PRESETS, Person, Preset, 
 pub(super) struct Layout {
     pub format: &'static str,
     pub preset: &'static Preset,
-    columns: Vec<Source>,
+    columns: Vec<InputColumn>,
     pub user: Option<usize>,
     pub anonymous: Option<usize>,
     pub time: Option<usize>,
@@ -52,7 +52,7 @@ pub(super) struct Layout {
     pub is_recalled: bool,
 }
 
-struct Source {
+struct InputColumn {
     name: String,
     origin: Origin,
     /// Whether it is known to exist before any row is read.

@@ -17,11 +17,11 @@ pub struct Spill {
     block_bytes: usize,
     /// Seeds the hash, so that a part which is still too large is cut another way.
     round: u64,
-    filling: [(Part, Records); PARTS],
-    finished: Vec<Part>,
+    filling: [(Partition, Records); PARTS],
+    finished: Vec<Partition>,
 }
 
-type Part = Vec<Block>;
+type Partition = Vec<Block>;
 
 /// Some records. The last of a part never leave memory, so a small import makes no file.
 pub enum Block {
@@ -60,7 +60,7 @@ impl Spill {
     }
 
     /// Takes out a part. Records added from now on go to new ones.
-    pub fn next_part(&mut self) -> Option<Part> {
+    pub fn next_part(&mut self) -> Option<Partition> {
         for (mut part, rest) in std::mem::take(&mut self.filling) {
             part.extend((rest.bytes() > 0).then_some(Block::InMemory(rest)));
             self.finished.extend((!part.is_empty()).then_some(part));

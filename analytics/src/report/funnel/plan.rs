@@ -57,7 +57,7 @@ struct Clash<'a> {
 type Kind<'a> = (&'a str, Option<&'a Filter>);
 
 /// One of the histories that a step reads.
-type Source<'a> = (Kind<'a>, Option<&'a Filter>);
+type StepInput<'a> = (Kind<'a>, Option<&'a Filter>);
 
 impl Plan {
     pub fn new(
@@ -123,7 +123,7 @@ impl Clash<'_> {
 }
 
 /// What each step reads.
-fn sources<'a>(steps: &[&'a Events]) -> Vec<BTreeMap<Source<'a>, &'a History>> {
+fn sources<'a>(steps: &[&'a Events]) -> Vec<BTreeMap<StepInput<'a>, &'a History>> {
     let mut columns: BTreeMap<&str, BTreeSet<Option<Vec<&str>>>> = BTreeMap::new();
     for history in steps.iter().flat_map(|events| &events.0) {
         let narrowed = history.narrowed.as_ref();
@@ -152,14 +152,15 @@ fn sources<'a>(steps: &[&'a Events]) -> Vec<BTreeMap<Source<'a>, &'a History>> {
 /// of those with the same sources only the largest.
 fn clashes<'a>(steps: &[&'a Events]) -> Result<Vec<Clash<'a>>> {
     let each = sources(steps);
-    let histories: BTreeMap<Source, &History> =
+    let histories: BTreeMap<StepInput, &History> =
         each.iter().flatten().map(|(a, b)| (*a, *b)).collect();
     let mut earlier = Vec::from_iter(
         each.into_iter()
             .map(|step| BTreeSet::from_iter(step.into_keys())),
     );
     let own = earlier.pop().unwrap_or_default();
-    let kinds = |sources: &BTreeSet<Source<'a>>| BTreeSet::from_iter(sources.iter().map(|it| it.0));
+    let kinds =
+        |sources: &BTreeSet<StepInput<'a>>| BTreeSet::from_iter(sources.iter().map(|it| it.0));
     let mut linked = kinds(&own);
     for _ in &earlier {
         for other in earlier.iter().map(kinds) {

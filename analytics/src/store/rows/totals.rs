@@ -30,7 +30,7 @@ struct Addend {
     places: u8,
 }
 
-type Source = (StoredRows, Arc<Picker>);
+type PickedRows = (StoredRows, Arc<Picker>);
 
 impl<'a> Measured<'a> {
     pub fn new(view: &'a View, per_user: PerUser, measure: &Measure) -> Result<Self> {
@@ -58,7 +58,7 @@ impl<'a> Measured<'a> {
         Ok(())
     }
 
-    fn sources(&self, span: Span, who: &[Who]) -> Result<Vec<Source>> {
+    fn sources(&self, span: Span, who: &[Who]) -> Result<Vec<PickedRows>> {
         let mut sources = Vec::new();
         for (history, rows, picker) in &self.events {
             for held in rows.of_span(history, span, picker)? {

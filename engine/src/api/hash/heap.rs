@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::item::{Layout, Packed, Part};
+use super::item::{ItemText, Layout, Packed};
 use super::{header, malformed};
 use crate::apply::Op;
 use crate::bitmap::page::Change;
@@ -72,7 +72,7 @@ impl Heap {
         Ok(part.unpack(self.stored(item, part)?))
     }
 
-    fn stored<'a>(&mut self, item: &'a Item, part: &Part) -> Result<Cow<'a, [u8]>> {
+    fn stored<'a>(&mut self, item: &'a Item, part: &ItemText) -> Result<Cow<'a, [u8]>> {
         if let Some(bytes) = part.within(&item.glimpse) {
             return Ok(bytes.into());
         }

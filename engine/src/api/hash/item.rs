@@ -41,7 +41,7 @@ impl<'a> Packed<'a> {
     }
 
     /// Whether an item's field could be this one, going by its form and length.
-    pub fn resembles(&self, field: &Part) -> bool {
+    pub fn resembles(&self, field: &ItemText) -> bool {
         self.form == field.form && self.bytes().len() == field.bytes.len()
     }
 }
@@ -74,12 +74,12 @@ pub fn encode(field: &[u8], value: &[u8], out: &mut Vec<u8>) {
 /// Where the field and the value lie within an item.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    pub field: Part,
-    pub value: Part,
+    pub field: ItemText,
+    pub value: ItemText,
 }
 
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct ItemText {
     form: u8,
     pub bytes: Range<u32>,
 }
@@ -98,7 +98,7 @@ impl Layout {
         let field_len = len(field_form, super::MAX_FIELD_BYTES)?;
         let value_len = len(value_form, super::MAX_VALUE_BYTES)?;
         let field_start = (start.len() - input.0.len()) as u32;
-        let part = |form, start, len| Part {
+        let part = |form, start, len| ItemText {
             form,
             bytes: start..start + len,
         };
@@ -113,7 +113,7 @@ impl Layout {
     }
 }
 
-impl Part {
+impl ItemText {
     /// Its bytes, if `item` reaches that far.
     pub fn within<'a>(&self, item: &'a [u8]) -> Option<&'a [u8]> {
         item.get(self.bytes.start as usize..self.bytes.end as usize)

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::item::{self, Layout, Packed, Part};
+use super::item::{self, ItemText, Layout, Packed};
 use super::long::Long;
 use super::{Pair, heap, malformed};
 use crate::apply::Op;
@@ -50,7 +50,7 @@ impl Short {
         Some(self.text(&at, &layout.value))
     }
 
-    fn text(&self, item: &Range<usize>, part: &Part) -> Cow<'_, [u8]> {
+    fn text(&self, item: &Range<usize>, part: &ItemText) -> Cow<'_, [u8]> {
         let stored = part.within(&self.0[item.clone()]);
         part.unpack(stored.expect("`items` gives whole ones").into())
     }

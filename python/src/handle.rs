@@ -19,7 +19,7 @@ use crate::interrupt::{self, long, watched};
 
 /// A database, one of its snapshots, or one of its transactions.
 #[pyclass(frozen, module = "bitshelf._native")]
-pub struct Source {
+pub struct Handle {
     connection: Arc<Connection>,
     role: Role,
 }
@@ -107,8 +107,8 @@ impl Connection {
     }
 }
 
-impl Source {
-    pub fn open(py: Python<'_>, path: PathBuf, options: &str) -> Outcome<Source> {
+impl Handle {
+    pub fn open(py: Python<'_>, path: PathBuf, options: &str) -> Outcome<Handle> {
         let connection = Connection {
             opening: Keywords::read(options, |keywords| Opening::new(&path, keywords))?,
             open: Mutex::new(None),
@@ -116,7 +116,7 @@ impl Source {
         };
         let open = connection.connect(py)?;
         *connection.open.lock() = Some(open);
-        Ok(Source {
+        Ok(Handle {
             connection: Arc::new(connection),
             role: Role::Database,
         })
@@ -130,7 +130,7 @@ impl Source {
         matches!(self.role, Role::Database)
     }
 
-    pub fn new_snapshot(&self, py: Python<'_>) -> Outcome<Source> {
+    pub fn new_snapshot(&self, py: Python<'_>) -> Outcome<Handle> {
         let snapshot = Arc::new(self.connection.current(py)?.db.snapshot()?);
         Ok(self.with_role(Role::Snapshot(
             Process::current(),
@@ -138,7 +138,7 @@ impl Source {
         )))
     }
 
-    pub fn new_transaction(&self, py: Python<'_>) -> Outcome<Source> {
+    pub fn new_transaction(&self, py: Python<'_>) -> Outcome<Handle> {
         let tx = self.change_database(py, |db| Ok(db.begin()?.into_owned()))?;
         let (thread, stage) = (thread::current().id(), Stage::Open(Box::new(tx)));
         self.connection.writers.lock().push(thread);
@@ -149,9 +149,9 @@ impl Source {
         )))
     }
 
-    fn with_role(&self, role: Role) -> Source {
+    fn with_role(&self, role: Role) -> Handle {
         let connection = self.connection.clone();
-        Source { connection, role }
+        Handle { connection, role }
     }
 
     /// Runs work that only reads, on the database as a whole.
@@ -314,7 +314,7 @@ fn check_process(process: &Process) -> Outcome<()> {
     }
 }
 
-impl Drop for Source {
+impl Drop for Handle {
     fn drop(&mut self) {
         if let Role::Transaction(process, thread, stage) = &mut self.role
             && process.is_current()
