@@ -1,4 +1,4 @@
-//! The engine, tested through its public API. docs/durability.md says how to run the longer forms.
+//! The engine, tested through its public API. docs/testing.md says how to run the longer forms.
 
 mod against_model;
 mod cases;
