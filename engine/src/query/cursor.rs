@@ -7,7 +7,7 @@ use super::{NO_PAGE, Plan, Reach};
 use crate::bitmap::Span;
 use crate::bitmap::chunk::{Chunk, Piece};
 use crate::bitmap::entry::Slot;
-use crate::bitmap::page::{Page, page_of, skip_disjoint};
+use crate::bitmap::page::{PAGE_WORDS, Page, page_of, skip_disjoint};
 use crate::bitmap::sorted::gallop;
 use crate::bitmap::values::{Items, ValueChunk};
 use crate::{KeyKind, Result};
@@ -185,6 +185,21 @@ impl Cursor {
             }
             Chunk::Values(_) | Chunk::Rows(_) => return None,
         })
+    }
+
+    /// The words of these pages of the window, if each of them is a bitset of full length.
+    pub fn bitsets(&mut self, span: Span) -> Option<&[u64]> {
+        if self.seek(span.first) != span.first {
+            return None;
+        }
+        let Chunk::Paged(pages) = self.chunk.as_deref()? else {
+            return None;
+        };
+        let first = self.remaining.start;
+        let last = first.checked_add(usize::try_from(span.last - span.first).ok()?)?;
+        let has_all = last < self.remaining.end && pages.number(last) == span.last;
+        let words = pages.full_bitsets().filter(|_| has_all)?;
+        Some(&words[first * PAGE_WORDS..(last + 1) * PAGE_WORDS])
     }
 
     /// What a key of values has in the page with this number, or else in a window of lists.

@@ -22,12 +22,21 @@ impl Plan {
         init: impl Fn() -> A + Sync,
         visit: impl Fn(&mut A, Stop<'_>) + Sync,
     ) -> Result<SmallVec<[A; 1]>> {
-        let walk = |accumulator: &mut A, walker: &mut Walker| {
+        self.walk(span, init, |accumulator, walker| {
             while let Some(stop) = walker.next(self)? {
                 visit(accumulator, stop);
             }
             Ok(())
-        };
+        })
+    }
+
+    /// Gives `walk` a walker for each part of `span`, with one accumulator a thread.
+    fn walk<A: Send>(
+        &self,
+        span: Span,
+        init: impl Fn() -> A + Sync,
+        walk: impl Fn(&mut A, &mut Walker) -> Result<()> + Sync,
+    ) -> Result<SmallVec<[A; 1]>> {
         if self.useful_threads(span) == 1 {
             let mut accumulator = init();
             walk(&mut accumulator, &mut Walker::new(self, span))?;
@@ -61,16 +70,16 @@ impl Plan {
         {
             return Ok(count);
         }
-        let (span, mut count) = (Span::of_offsets(first, last), 0);
-        let add = |count: &mut u64, stop: Stop<'_>| *count += stop.count_within(first, last);
-        let Some(walker) = walker.filter(|_| self.useful_threads(span) == 1) else {
-            return Ok(self.fold(span, || 0, add)?.into_iter().sum());
-        };
-        walker.restart(span);
-        while let Some(stop) = walker.next(self)? {
-            add(&mut count, stop);
+        let span = Span::of_offsets(first, last);
+        if let Some(walker) = walker.filter(|_| self.useful_threads(span) == 1) {
+            return walker.restart(span).count_between(self, first, last);
         }
-        Ok(count)
+        let counts = self.walk(span, u64::default, |count, walker| {
+            walker
+                .count_between(self, first, last)
+                .map(|more| *count += more)
+        })?;
+        Ok(counts.into_iter().sum())
     }
 
     /// Hands `take` the first expression's result in `span`, in order, in batches that come from

@@ -11,7 +11,9 @@ use super::values::ValueStream;
 use super::{NO_PAGE, Plan, Reach};
 use crate::Result;
 use crate::bitmap::chunk::Piece;
-use crate::bitmap::page::{Operator, Page, PageBuf, Run, first_offset, last_offset, page_of};
+use crate::bitmap::page::{
+    Operator, Page, PageBuf, Run, STREAMS, count_bitsets, first_offset, last_offset, page_of,
+};
 use crate::bitmap::{Span, sorted};
 
 pub enum Stream {
@@ -127,6 +129,27 @@ impl Stream {
             Self::Values(values) => values.count(number),
             _ => self.page(number).map_or(0, Page::count),
         }
+    }
+
+    /// The count of some pages of the window, if it is a union or an intersection of a few keys that
+    /// all have bitsets there. One pass over them all never lets the memory go idle.
+    #[inline]
+    pub fn count_bitsets(&mut self, pages: Span) -> Option<u64> {
+        let Self::Combination(combination) = self else {
+            return None;
+        };
+        let (operator, mut inputs) = (combination.operator, SmallVec::<[_; STREAMS]>::new());
+        if !matches!(operator, Operator::Any | Operator::All) || combination.inputs.len() > STREAMS
+        {
+            return None;
+        }
+        for input in combination.live_inputs() {
+            let Self::Key(cursor) = input else {
+                return None;
+            };
+            inputs.push(Page::Bits(cursor.bitsets(pages)?));
+        }
+        count_bitsets(operator, &inputs)
     }
 
     /// Whether that count is above zero, which the first few suffixes may show.

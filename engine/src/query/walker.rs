@@ -16,17 +16,6 @@ pub struct Walker {
     pages: Option<Span>,
     /// What is left after the current window.
     rest: Option<Span>,
-    entered: Option<Entered>,
-}
-
-/// A span in which the streams have been moved to a window, and which has no other. A bound query on
-/// small keys asks for it again and again, and getting there takes longer than the answer.
-#[derive(Clone, Copy)]
-struct Entered {
-    span: Span,
-    window: Option<Span>,
-    /// Whether the window is loaded as lists, which a stop does not use up.
-    has_lists: bool,
 }
 
 /// A place where a plan can have results. They are computed when asked for.
@@ -91,7 +80,6 @@ impl Walker {
             roots,
             pages: None,
             rest: Some(span),
-            entered: None,
         }
     }
 
@@ -114,21 +102,40 @@ impl Walker {
             let Some(window) = self.enter(plan, rest) else {
                 continue;
             };
-            if self.entered.is_some_and(|entered| entered.has_lists) {
-                break None;
-            }
             let mut paged = false;
             for root in &mut self.roots {
                 paged |= root.load(plan, window)?;
             }
             if !paged {
-                self.entered.iter_mut().for_each(|it| it.has_lists = true);
                 break None;
             }
             self.pages = Some(window);
         };
         let roots = &mut self.roots;
         Ok(Some(Stop { roots, number }))
+    }
+
+    /// How many offsets from `first` to `last` the first expression has at the remaining stops.
+    pub fn count_between(&mut self, plan: &Plan, first: u64, last: u64) -> Result<u64> {
+        let mut count = 0;
+        while let Some(stop) = self.next(plan)? {
+            let Some(number) = stop.number else {
+                count += stop.count_within(first, last);
+                continue;
+            };
+            let pages = Span {
+                first: number,
+                last: self.pages.map_or(number, |rest| rest.last),
+            };
+            let is_within = first <= first_offset(number) && last_offset(pages.last) <= last;
+            if is_within && let Some(all) = self.roots[0].count_bitsets(pages) {
+                (count, self.pages) = (count + all, None);
+            } else {
+                let (roots, number) = (&mut self.roots[..], Some(number));
+                count += Stop { roots, number }.count_within(first, last);
+            }
+        }
+        Ok(count)
     }
 
     /// The first expression's result at all the remaining stops. If `stops` is given, it ends after
@@ -180,24 +187,12 @@ impl Walker {
 
     /// Takes a window off `rest`, and returns the part of it that can have results.
     fn enter(&mut self, plan: &Plan, rest: Span) -> Option<Span> {
-        if let Some(entered) = self.entered.filter(|entered| entered.span == rest) {
-            self.rest = None;
-            return entered.window;
-        }
         let each = self.roots.iter_mut();
         let reach = each
             .map(|root| root.enter(plan, rest.first))
             .fold(Reach::NOWHERE, Reach::or);
         let last = rest.last.min(reach.border - 1);
         self.rest = rest.after(last);
-        let window = reach
-            .bounds
-            .and_then(|it| it.overlap(Span { last, ..rest }));
-        self.entered = self.rest.is_none().then_some(Entered {
-            span: rest,
-            window,
-            has_lists: false,
-        });
-        window
+        reach.bounds?.overlap(Span { last, ..rest })
     }
 }

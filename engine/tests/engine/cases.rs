@@ -275,3 +275,39 @@ fn a_glob_is_one_side_of_overlaps_and_is_subset() -> bitshelf::Result<()> {
     assert!(!view.is_subset(&days, "one")?);
     Ok(())
 }
+
+/// Counting takes whole stretches of bitsets at once, so here they begin, end and break off anywhere.
+#[test]
+fn dense_keys_count_right_where_their_chunks_and_gaps_do_not_line_up() -> Result<()> {
+    const WORDS: usize = 40 * 1024;
+    let (db, mut rng) = (Rig::default().open()?, fastrand::Rng::with_seed(1));
+    let keys = ["a", "b", "c"];
+    let sets = [(0, 13), (3, 22), (5, 35)].map(|(first_page, missing_page)| {
+        let is_used = |at: usize| at / 1024 >= first_page && at / 1024 != missing_page;
+        Vec::from_iter((0..WORDS).map(|at| rng.u64(..) * u64::from(is_used(at))))
+    });
+    for (key, words) in keys.iter().zip(&sets) {
+        db.transaction(|tx| tx.set_words(*key, 0, words))?;
+    }
+    let view = db.snapshot()?;
+    for round in 0..30 {
+        let first = if round == 0 { 0 } else { rng.usize(..WORDS) };
+        let end = if round < 2 {
+            WORDS
+        } else {
+            rng.usize(first..WORDS)
+        };
+        let count = |combine: fn([u64; 3]) -> u64| -> u64 {
+            let words = (first..end).map(|at| combine(sets.each_ref().map(|set| set[at])));
+            words.map(|word| u64::from(word.count_ones())).sum()
+        };
+        let range = first as u64 * 64..end as u64 * 64;
+        let [any, all] = [Expr::any(keys), Expr::all(keys)];
+        assert_eq!(
+            view.count_range(any, range.clone())?,
+            count(|[a, b, c]| a | b | c)
+        );
+        assert_eq!(view.count_range(all, range)?, count(|[a, b, c]| a & b & c));
+    }
+    Ok(())
+}

@@ -4,8 +4,6 @@ use smallvec::SmallVec;
 
 use super::{Change, Page, Run, Tally, Words, array, bits, filter, fold, runs};
 
-/// Up to this many suffixes in all, sorting them beats clearing and counting a bitset.
-const FEW_SUFFIXES: usize = 24;
 /// Up to this many steps, merging runs beats painting them.
 const FEW_RUN_STEPS: usize = 128;
 /// The same for one write, whose bitset would also have to be turned back into runs.
@@ -82,7 +80,7 @@ impl PageBuf {
         match pages[..] {
             [] => self.suffixes.len() as u32,
             _ => count_bitsets(operator, &pages)
-                .unwrap_or_else(|| self.finish(operator, &mut pages).count()),
+                .map_or_else(|| self.finish(operator, &mut pages).count(), |it| it as u32),
         }
     }
 
@@ -159,7 +157,6 @@ impl PageBuf {
             _ if pages.len() == 1 && operator.admits(1) => pages[0],
             Operator::All => self.intersect(pages),
             Operator::Minus => self.subtract(pages),
-            _ if has_few_suffixes(pages) => self.sort_suffixes(operator, pages),
             Operator::Any
                 if pages
                     .iter()
@@ -281,16 +278,6 @@ impl PageBuf {
         Page::Bits(words)
     }
 
-    fn sort_suffixes(&mut self, operator: Operator, pages: &[Page<'_>]) -> Page<'_> {
-        self.suffixes.clear();
-        for page in pages {
-            page.append_to(&mut self.suffixes, |suffix| suffix);
-        }
-        self.suffixes.sort_unstable();
-        crate::bitmap::sorted::keep_repeated(&mut self.suffixes, |times| operator.admits(times));
-        Page::Array(&self.suffixes)
-    }
-
     fn merge_runs(&mut self, pages: &[Page<'_>], keep: impl Fn(bool, bool) -> bool) -> Page<'_> {
         self.runs.clear();
         pages[0].append_runs(&mut self.runs);
@@ -308,7 +295,7 @@ impl PageBuf {
 }
 
 /// A few bitsets of one length are counted as they are read, with nothing written.
-fn count_bitsets(operator: Operator, pages: &[Page<'_>]) -> Option<u32> {
+pub fn count_bitsets(operator: Operator, pages: &[Page<'_>]) -> Option<u64> {
     let mut inputs = [&[][..]; fold::STREAMS];
     let inputs = inputs.get_mut(..pages.len())?;
     for (input, page) in inputs.iter_mut().zip(pages) {
@@ -317,8 +304,8 @@ fn count_bitsets(operator: Operator, pages: &[Page<'_>]) -> Option<u32> {
             _ => return None,
         }
     }
-    matches!(operator, Operator::Any | Operator::All)
-        .then(|| fold::count_combined(inputs, operator == Operator::Any) as u32)
+    (matches!(operator, Operator::Any | Operator::All) && !inputs.is_empty())
+        .then(|| fold::count_combined(inputs, operator == Operator::Any))
 }
 
 pub fn widest(pages: &[Page<'_>]) -> usize {
@@ -335,10 +322,6 @@ fn bitsets<'a>(pages: &[Page<'a>]) -> SmallVec<[&'a [u64]; 32]> {
 
 fn total_len(pages: &[Page<'_>]) -> usize {
     pages.iter().map(|page| page.encoded_len()).sum()
-}
-
-fn has_few_suffixes(pages: &[Page<'_>]) -> bool {
-    pages.iter().all(|page| matches!(page, Page::Array(_))) && total_len(pages) <= FEW_SUFFIXES
 }
 
 fn has_few_runs(pages: &[Page<'_>]) -> bool {

@@ -20,8 +20,9 @@ mod tally;
 mod tests;
 mod words;
 
-pub use combine::{Operator, PageBuf};
+pub use combine::{Operator, PageBuf, count_bitsets};
 pub use filter::skip_disjoint;
+pub use fold::STREAMS;
 pub use join::Join;
 pub use matrix::{each_intersection, intersections, pairwise, words_per_nano};
 pub use runs::Run;
@@ -52,10 +53,12 @@ pub fn last_offset(page: u64) -> u64 {
 }
 
 /// Splits ascending offsets into the groups that share a page.
-pub fn by_page(offsets: &[u64]) -> impl Iterator<Item = (u64, &[u64])> {
-    offsets
-        .chunk_by(|a, b| page_of(*a) == page_of(*b))
-        .map(|group| (page_of(group[0]), group))
+pub fn by_page(mut offsets: &[u64]) -> impl Iterator<Item = (u64, &[u64])> {
+    std::iter::from_fn(move || {
+        let number = page_of(*offsets.first()?);
+        let len = super::sorted::gallop(offsets, |offset| page_of(*offset) == number);
+        Some((number, offsets.split_off(..len)?))
+    })
 }
 
 /// What a write does to each bit that it names.
