@@ -1,5 +1,6 @@
 //! The commonest calls, each as a snapshot or a transaction of its own.
 
+use crate::bitmap::sorted;
 use crate::{Db, Expr, Key, Result};
 
 /// Each of these is one durable transaction or one snapshot.
@@ -27,13 +28,13 @@ impl Db {
 
     /// Sets bits given in any order, and returns how many were clear.
     pub fn set_many(&self, key: impl Into<Key>, offsets: &[u64]) -> Result<u64> {
-        let offsets = crate::bitmap::sorted::distinct(offsets);
+        let offsets = sorted::distinct_on(self.writer()?.options.threads, offsets)?;
         self.transaction(|tx| tx.set_many(key, &offsets))
     }
 
     /// Clears bits given in any order, and returns how many were set.
     pub fn clear_many(&self, key: impl Into<Key>, offsets: &[u64]) -> Result<u64> {
-        let offsets = crate::bitmap::sorted::distinct(offsets);
+        let offsets = sorted::distinct_on(self.writer()?.options.threads, offsets)?;
         self.transaction(|tx| tx.clear_many(key, &offsets))
     }
 

@@ -59,27 +59,41 @@ impl Encode for Vec<u8> {
         };
         self.put_number(*first);
         for (group, before) in later.chunks(GAP_GROUP).zip(offsets.chunks(GAP_GROUP)) {
-            let gaps = group
-                .iter()
-                .zip(before)
-                .map(|(offset, before)| offset - before - 1);
-            let width = match u64::BITS - gaps.clone().fold(0, |any, gap| any | gap).leading_zeros()
+            let mut gaps = [0; GAP_GROUP];
+            for ((gap, offset), before) in gaps.iter_mut().zip(group).zip(before) {
+                *gap = offset - before - 1;
+            }
+            let width = match u64::BITS - gaps.iter().fold(0, |any, gap| any | gap).leading_zeros()
             {
                 width @ ..=WIDEST_PACKED => width as usize,
                 _ => 64,
             };
             let mut packed = [0; GAP_GROUP * 8 + 8];
-            let (mut at, mut pending, mut held) = (0, 0u64, 0);
-            for gap in gaps {
-                pending |= gap << held;
-                packed[at..at + 8].copy_from_slice(&pending.to_le_bytes());
-                let whole = (held + width) / 8;
-                pending = pending.unbounded_shr(whole as u32 * 8);
-                (at, held) = (at + whole, (held + width) % 8);
+            if 4 * width <= WIDEST_PACKED as usize {
+                // Each step of packing waits for the one before, so narrow gaps go four at a time.
+                let fours = gaps[..group.len().next_multiple_of(4)].as_chunks().0.iter();
+                let join =
+                    |[a, b, c, d]: &[u64; 4]| a | b << width | (c | d << width) << (2 * width);
+                pack(fours.map(join), 4 * width, &mut packed);
+            } else {
+                pack(gaps[..group.len()].iter().copied(), width, &mut packed);
             }
             self.push(width as u8);
             self.extend_from_slice(&packed[..(group.len() * width).div_ceil(8)]);
         }
+    }
+}
+
+/// Lays numbers of `width` bits end to end, lowest bit first. `out` needs 8 bytes to spare.
+#[inline]
+pub fn pack(numbers: impl Iterator<Item = u64>, width: usize, out: &mut [u8]) {
+    let (mut at, mut pending, mut held) = (0, 0u64, 0);
+    for number in numbers {
+        pending |= number << held;
+        out[at..at + 8].copy_from_slice(&pending.to_le_bytes());
+        let whole = (held + width) / 8;
+        pending = pending.unbounded_shr(whole as u32 * 8);
+        (at, held) = (at + whole, (held + width) % 8);
     }
 }
 

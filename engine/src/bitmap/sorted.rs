@@ -2,10 +2,16 @@
 
 use std::borrow::Cow;
 
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::base::threads;
 use crate::bitmap::page::{Change, Operator, PAGE_BITS, Page, prefetch};
 
 /// Searches that run side by side.
 const SEARCH_GROUP: usize = 16;
+/// From this many offsets on, a list is sorted in buckets.
+const LONG_LIST: usize = 1 << 15;
 
 /// `offsets` in ascending order, each once.
 pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
@@ -29,6 +35,73 @@ pub fn distinct(offsets: &[u64]) -> Cow<'_, [u64]> {
         sorted.dedup();
     }
     Cow::Owned(sorted)
+}
+
+/// [`distinct`] for a list that may be long, on as many threads as `setting` allows.
+#[inline]
+pub fn distinct_on(setting: usize, offsets: &[u64]) -> Result<Cow<'_, [u64]>> {
+    if offsets.len() < LONG_LIST {
+        return Ok(distinct(offsets));
+    }
+    if offsets.is_sorted_by(|a, b| a < b) {
+        return Ok(Cow::Borrowed(offsets));
+    }
+    match differing_bits(offsets) {
+        differing if differing <= PAGE_BITS || offsets.is_sorted() => Ok(distinct(offsets)),
+        differing => {
+            let mut sorted = sort_by_buckets(setting, offsets, differing)?;
+            sorted.dedup();
+            Ok(Cow::Owned(sorted))
+        }
+    }
+}
+
+/// Deals offsets into buckets by their highest bits, and then sorts each bucket where it lies. A
+/// bucket fits the processor's cache, and the result is the only large allocation.
+fn sort_by_buckets(setting: usize, offsets: &[u64], differing: u32) -> Result<Vec<u64>> {
+    const NANOS_PER_OFFSET: u64 = 5;
+    const OFFSETS_PER_BUCKET: usize = 1 << 13;
+    let threads = threads::useful(setting, offsets.len() as u64 * NANOS_PER_OFFSET);
+    let bits = (offsets.len() / OFFSETS_PER_BUCKET).ilog2().min(11);
+    let shift = differing - bits;
+    let bucket_of = move |offset: &u64| (offset >> shift) as usize & ((1 << bits) - 1);
+    let stretches = Vec::from_iter(offsets.chunks(offsets.len().div_ceil(2 * threads)));
+    let counts = threads::map(&stretches, threads, |stretch| {
+        let mut counts = vec![0; 1 << bits];
+        stretch.iter().for_each(|it| counts[bucket_of(it)] += 1);
+        Ok(counts)
+    })?;
+
+    // Each stretch of the input gets room of its own in each bucket.
+    let mut sorted = vec![0; offsets.len()];
+    let mut rooms = Vec::from_iter(stretches.iter().map(|it| (*it, Mutex::new(Vec::new()))));
+    let mut rest = &mut sorted[..];
+    for bucket in 0..1 << bits {
+        for ((_, rooms), counts) in rooms.iter_mut().zip(&counts) {
+            let room = rest.split_off_mut(..counts[bucket]).unwrap_or_default();
+            rooms.get_mut().push(room.iter_mut());
+        }
+    }
+    threads::map(&rooms, threads, |(stretch, rooms)| {
+        let rooms = &mut rooms.lock()[..];
+        for offset in *stretch {
+            if let Some(place) = rooms[bucket_of(offset)].next() {
+                *place = *offset;
+            }
+        }
+        Ok(())
+    })?;
+
+    let mut rest = &mut sorted[..];
+    let buckets = Vec::from_iter((0..1 << bits).map(|bucket| {
+        let len: usize = counts.iter().map(|counts| counts[bucket]).sum();
+        Mutex::new(rest.split_off_mut(..len).unwrap_or_default())
+    }));
+    threads::map(&buckets, threads, |bucket| {
+        sort(&mut bucket.lock());
+        Ok(())
+    })?;
+    Ok(sorted)
 }
 
 /// How many low bits it takes to tell the offsets apart.
@@ -302,4 +375,16 @@ fn retain(items: &mut Vec<u64>, mut other: &[u64], wanted: bool) {
         passed += usize::from(held <= item);
     }
     items.drain(kept..if wanted { items.len() } else { read });
+}
+
+#[test]
+fn long_lists_come_out_distinct_however_they_are_spread() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    for bits in [0, 2, 12, 19, 27, 64] {
+        let (base, len) = (rng.u64(..), rng.usize(30_000..70_000));
+        let mut spread = || rng.u64(..).unbounded_shr(64 - bits) >> (rng.u8(..2) * 9);
+        let offsets = Vec::from_iter((0..len).map(|_| base ^ spread()));
+        let expected = std::collections::BTreeSet::from_iter(&offsets);
+        assert!(distinct_on(2, &offsets).unwrap().iter().eq(expected));
+    }
 }

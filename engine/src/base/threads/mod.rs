@@ -7,7 +7,8 @@
 mod helpers;
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 
 use parking_lot::Mutex;
@@ -63,13 +64,11 @@ pub fn map<T: Sync, R: Send>(
     if threads <= 1 {
         return tasks.iter().map(work).collect();
     }
-    let numbered: Vec<_> = tasks.iter().enumerate().collect();
-    let done = share_out(&numbered, threads, Vec::new, |done, (index, task)| {
-        work(task).map(|result| done.push((*index, result)))
+    let results = Vec::from_iter(tasks.iter().map(|_| Mutex::new(None)));
+    run(tasks.len(), threads, &|_, task| {
+        work(&tasks[task]).map(|result| *results[task].lock() = Some(result))
     })?;
-    let mut done: Vec<_> = done.into_iter().flatten().collect();
-    done.sort_unstable_by_key(|(index, _)| *index);
-    Ok(done.into_iter().map(|(_, result)| result).collect())
+    Ok(results.into_iter().filter_map(Mutex::into_inner).collect())
 }
 
 /// Runs `work` on each task, and returns the accumulators: at least one, and at most `threads`.
@@ -79,16 +78,40 @@ pub fn share_out<T: Sync, A: Send>(
     init: impl Fn() -> A + Sync,
     work: impl Fn(&mut A, &T) -> Result<()> + Sync,
 ) -> Result<Vec<A>> {
-    let mut own = init();
-    if threads.min(tasks.len()) <= 1 {
+    let most = threads.min(tasks.len());
+    if most <= 1 {
+        let mut own = init();
         tasks.iter().try_for_each(|task| work(&mut own, task))?;
         return Ok(vec![own]);
     }
-    let claimed: Vec<_> = tasks.iter().map(|_| AtomicBool::new(false)).collect();
-    let (unclaimed, failure) = (AtomicUsize::new(tasks.len()), Mutex::new(None));
-    // Does tasks from `start` on for as long as `goes_on` says, which it asks before each.
-    let run = |accumulator: &mut A, start: usize, goes_on: &mut dyn FnMut() -> bool| {
-        for task in (start..tasks.len()).chain(0..start) {
+    let accumulators = Vec::from_iter((0..most).map(|_| Mutex::new(None)));
+    run(tasks.len(), threads, &|worker, task| {
+        // It lies on the thread's own stack while in use, where no other thread's writes disturb it.
+        let mut own = accumulators[worker].lock().take().unwrap_or_else(&init);
+        work(&mut own, &tasks[task]).map(|()| *accumulators[worker].lock() = Some(own))
+    })?;
+    let accumulators = accumulators.into_iter();
+    Ok(accumulators.filter_map(Mutex::into_inner).collect())
+}
+
+/// Gives `work` the number of each task, and that of the worker that is to do it. The caller is
+/// worker 0, and no two threads have one number at the same time.
+fn run(
+    tasks: usize,
+    threads: usize,
+    work: &(dyn Fn(usize, usize) -> Result<()> + Sync),
+) -> Result<()> {
+    let most = threads.min(tasks);
+    if most <= 1 {
+        return (0..tasks).try_for_each(|task| work(0, task));
+    }
+    let claimed = Vec::from_iter((0..tasks).map(|_| AtomicBool::new(false)));
+    let (unclaimed, failure) = (AtomicUsize::new(tasks), Mutex::new(None));
+    // Does tasks for as long as `goes_on` says, which it asks before each. Each worker starts in a
+    // region of its own, so that two threads seldom load the same chunk.
+    let take_tasks = |worker: usize, goes_on: &dyn Fn() -> bool| {
+        let start = worker * tasks / most;
+        for task in (start..tasks).chain(0..start) {
             if claimed[task].load(Relaxed) {
                 continue;
             }
@@ -97,7 +120,7 @@ pub fn share_out<T: Sync, A: Send>(
             }
             if !claimed[task].swap(true, Relaxed) {
                 unclaimed.fetch_sub(1, Relaxed);
-                if let Err(error) = work(accumulator, &tasks[task]) {
+                if let Err(error) = work(worker, task) {
                     failure.lock().get_or_insert(error);
                 }
                 // With every core busy, a get or a set would wait for a whole time slice.
@@ -106,41 +129,27 @@ pub fn share_out<T: Sync, A: Send>(
         }
     };
 
-    // Each helper starts in a region of its own, so that two threads seldom load the same chunk.
-    // It keeps its accumulator for the next time that it is started.
-    let most = threads.min(tasks.len());
-    let helpers: Vec<(AtomicBool, Mutex<Option<A>>)> =
-        (1..most).map(|_| Default::default()).collect();
-    let help = |index: usize, _seat: Seat| {
-        let ((is_running, accumulator), start) =
-            (&helpers[index], (index + 1) * tasks.len() / most);
-        let mut has_room = || BUSY.load(Relaxed) <= threads;
-        run(
-            accumulator.lock().get_or_insert_with(&init),
-            start,
-            &mut has_room,
-        );
-        is_running.store(false, Relaxed);
+    let are_running = Vec::from_iter((0..most).map(|_| AtomicBool::new(false)));
+    let help = &|worker: usize, _seat: Seat| {
+        take_tasks(worker, &|| BUSY.load(Relaxed) <= threads);
+        are_running[worker].store(false, Release);
     };
-    let help = &help;
     with_helpers(|others| {
         let _seat = Seat::take(usize::MAX);
-        run(&mut own, 0, &mut || {
-            for (index, (is_running, _)) in helpers.iter().enumerate() {
-                if !is_running.load(Relaxed)
+        take_tasks(0, &|| {
+            for (worker, is_running) in are_running.iter().enumerate().skip(1) {
+                if !is_running.load(Acquire)
                     && unclaimed.load(Relaxed) > 1
                     && let Some(seat) = Seat::take(threads)
                 {
                     is_running.store(true, Relaxed);
-                    others.offer(move || help(index, seat));
+                    others.offer(move || help(worker, seat));
                 }
             }
             true
         });
     });
-    let helped = helpers.into_iter().filter_map(|(_, it)| it.into_inner());
-    let accumulators = [own].into_iter().chain(helped).collect();
-    failure.into_inner().map_or(Ok(accumulators), Err)
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 #[test]

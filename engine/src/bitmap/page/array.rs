@@ -88,6 +88,10 @@ pub fn read_words(suffixes: &[u16], first: usize, out: &mut [u64]) {
 
 /// Makes `out` the `suffixes` with `change` applied to the low 16 bits of each of `offsets`.
 pub fn edit(suffixes: &[u16], offsets: &[u64], change: Change, out: &mut Vec<u16>) {
+    if suffixes.is_empty() && change != Change::Clear {
+        out.clear();
+        return vectorized!(_ => out.extend(offsets.iter().map(|offset| *offset as u16)));
+    }
     out.resize(suffixes.len() + offsets.len(), 0);
     let len = vectorized!(simd => edit_with(simd, suffixes, offsets, change, out));
     out.truncate(len);
