@@ -49,9 +49,9 @@ mod fuzz;
 pub mod testing;
 
 pub use api::{
-    Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, Found, HashView, Joined, KeyInfo,
-    KeySize, Keys, Mean, Offsets, Order, Overflow, Prepared, Query, Remap, Remapped, Runs, Salvage,
-    Snapshot, Stats, StoredRows, Verification, event_of, plain_id,
+    Appender, Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, Found, HashView, Joined,
+    KeyInfo, KeySize, Keys, Mean, Offsets, Order, Overflow, Prepared, Query, Remap, Remapped, Runs,
+    Salvage, Snapshot, Stats, StoredRows, Verification, event_of, plain_id,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};

@@ -34,4 +34,4 @@ pub use salvage::Salvage;
 pub use stats::Stats;
 pub use values::{Mean, Order};
 pub use verify::Verification;
-pub use write::{Prepared, event_of};
+pub use write::{Appender, Prepared, event_of};

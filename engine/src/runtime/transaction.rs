@@ -399,9 +399,14 @@ impl<'db> Transaction<'db> {
         self.open_calls -= 1;
         outcome.inspect_err(|error| {
             if !error.is_refusal() || self.state.version != version {
-                self.failure = Some(Box::new(error.clone()));
+                self.fail(error);
             }
         })
+    }
+
+    /// Makes every later write, and the commit, fail with `error`.
+    pub(crate) fn fail(&mut self, error: &Error) {
+        self.failure = Some(Box::new(error.clone()));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::bitmap::sorted;
 use crate::{Expr, Key, Result, Transaction};
 
 impl Transaction<'_> {
-    /// Sets a bit, and returns whether it was clear.
+    /// Sets a bit, and returns whether it was clear. For many bits, an [`appender`](Self::appender) is faster.
     ///
     /// This and every other write refuses to mix raw offsets with users: see
     /// [`check_set`](crate::View::check_set).
@@ -50,7 +50,8 @@ impl Transaction<'_> {
     pub fn set_many(&mut self, key: impl Into<Key>, offsets: &[u64]) -> Result<u64> {
         let key = key.into().writable()?;
         self.admit(&key, Added::These(offsets))?;
-        self.run(&key, Op::Bits(Change::Set, sorted::distinct(offsets)))
+        let offsets = sorted::distinct_on(self.threads, offsets)?;
+        self.run(&key, Op::Bits(Change::Set, offsets))
     }
 
     /// [`set_many`](Self::set_many), which says for each offset whether it was new. Of an offset that is
@@ -79,10 +80,8 @@ impl Transaction<'_> {
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
     pub fn clear_many(&mut self, key: impl Into<Key>, offsets: &[u64]) -> Result<u64> {
-        self.run(
-            &key.into().writable()?,
-            Op::Bits(Change::Clear, sorted::distinct(offsets)),
-        )
+        let offsets = sorted::distinct_on(self.threads, offsets)?;
+        self.run(&key.into().writable()?, Op::Bits(Change::Clear, offsets))
     }
 
     /// Redis's `SETBIT`: writes a bit and returns its previous value. The key is created and

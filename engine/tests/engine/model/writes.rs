@@ -69,7 +69,21 @@ fn many_bits(
         offsets.first()
     );
     match form {
-        0..6 => assert_eq!(tx.set_many(key, &offsets)?, model.set(key, offsets)),
+        0..5 => assert_eq!(tx.set_many(key, &offsets)?, model.set(key, offsets)),
+        5 => {
+            let (keys, mut appender) = ([key.clone(), terrain.key()], tx.appender());
+            let mut shares = [Vec::new(), Vec::new()];
+            for offset in offsets {
+                let side = terrain.rng.usize(..2);
+                appender.set(&keys[side], offset)?;
+                shares[side].push(offset);
+            }
+            let each = keys.iter().zip(shares);
+            let new = each.map(|(key, share)| model.set(key, share)).sum();
+            if terrain.rng.bool() {
+                assert_eq!(appender.finish()?, new);
+            }
+        }
         6 => {
             let are_new = Vec::from_iter(offsets.iter().map(|at| !model.put(key, *at, true)));
             assert_same(&tx.set_each(key, &offsets)?, &are_new, key);
