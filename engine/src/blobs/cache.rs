@@ -122,8 +122,8 @@ impl<T: Weighed> Cache<T> {
         self.items.remove(&id);
     }
 
-    pub fn holds(&self, id: BlobId) -> bool {
-        self.items.contains_key(&id)
+    pub fn peek(&self, id: BlobId) -> Option<T> {
+        self.items.peek(&id)
     }
 
     pub fn bytes(&self) -> u64 {

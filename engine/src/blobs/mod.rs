@@ -24,5 +24,5 @@ pub use locks::has_range_locks;
 pub use names::{UNFINISHED_PAGE_FILE, is_page_file};
 pub use pace::Pace;
 pub use reserve::{RESERVE_FILE, Reserve};
-pub use tables::{BlobWriter, Blobs, Fingerprint, ID_END};
+pub use tables::{BlobWriter, Blobs, Fingerprint, ID_END, Places};
 pub use writer::PageWriter;

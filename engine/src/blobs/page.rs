@@ -137,7 +137,7 @@ impl<'a> Page<'a> {
         self.item_range(first, key_ends, self.widths.key, index)
     }
 
-    fn value_range(&self, index: usize) -> Option<Range<usize>> {
+    pub fn value_range(&self, index: usize) -> Option<Range<usize>> {
         let first = self.key_range(self.key_count - 1)?.end;
         self.item_range(first, self.lists_of_ends().1, self.widths.value, index)
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use redb::{ReadOnlyDatabase, ReadTransaction, ReadableTable, TableDefinition, TableHandle};
+use smallvec::SmallVec;
 
 use super::PageFile;
 use super::faults::guarded;
@@ -78,6 +79,10 @@ impl Fingerprint {
     }
 }
 
+/// The stretches of the file that a blob lay in when it was read, in order: each one's place and length.
+#[derive(Default)]
+pub struct Places(SmallVec<[(u64, usize); 4]>);
+
 /// The two tables as of one commit.
 pub struct Tables {
     trees: Trees,
@@ -119,7 +124,7 @@ impl Tables {
         read: impl Fn(BlobId, &[u8]) -> T,
     ) -> io::Result<Vec<T>> {
         let mut found = Vec::new();
-        self.trees.each_row(self.stubs, ids, |id, stub| {
+        self.trees.each_row(self.stubs, ids, |id, stub, _| {
             found.extend((found.len() < most).then(|| read(id, stub)));
             found.len() < most
         })?;
@@ -127,18 +132,25 @@ impl Tables {
     }
 
     /// A blob's stored checksum and length, and what there is of its bytes.
-    fn blob(&self, id: BlobId) -> io::Result<Option<(u32, usize, Vec<u8>)>> {
-        let stub = self.stubs(only(id), 1, |_, stub| stub.to_vec())?.pop();
-        let Some((crc, len, rest)) = stub.as_deref().and_then(split_stub) else {
+    fn blob(&self, id: BlobId, places: &mut Places) -> io::Result<Option<(u32, usize, Vec<u8>)>> {
+        let (mut stub, mut stub_place) = (Vec::new(), 0);
+        self.trees
+            .each_row(self.stubs, only(id), |_, found, place| {
+                (stub, stub_place) = (found.to_vec(), place);
+                false
+            })?;
+        let Some((crc, len, rest)) = split_stub(&stub) else {
             return Ok(None);
         };
         let mut bytes = Vec::with_capacity(len.min(1 << 20));
         let first = id << PART_BITS;
         let keys = first..first.saturating_add(parts(id, len).count() as u64);
-        self.trees.each_row(self.parts, keys, |_, part| {
+        self.trees.each_row(self.parts, keys, |_, part, place| {
+            places.0.push((place, part.len()));
             bytes.extend_from_slice(part);
             true
         })?;
+        places.0.push((stub_place + STUB_PREFIX as u64, rest.len()));
         bytes.extend_from_slice(rest);
         Ok(Some((crc, len, bytes)))
     }
@@ -228,13 +240,32 @@ impl Blobs {
     }
 
     pub fn get(&self, id: BlobId) -> Result<Vec<u8>> {
-        match self.read(|tables| tables.blob(id))? {
+        self.get_with_places(id).map(|(bytes, _)| bytes)
+    }
+
+    pub fn get_with_places(&self, id: BlobId) -> Result<(Vec<u8>, Places)> {
+        let mut places = Places::default();
+        match self.read(|tables| tables.blob(id, &mut places))? {
             Some((crc, len, bytes)) if len == bytes.len() && crc == checksum(id, &bytes) => {
-                Ok(bytes)
+                Ok((bytes, places))
             }
             Some(_) => Err(self.damaged(id, "fails its checksum")),
             None => Err(self.missing(id)),
         }
+    }
+
+    /// Fills `out` from where a blob's bytes from `start` on once lay, and says whether it could. The
+    /// blob may have moved since, so the caller has to check them.
+    pub fn read_unchecked(&self, places: &Places, mut start: usize, mut out: &mut [u8]) -> bool {
+        let file = self.file.file.raw();
+        for (place, len) in &places.0 {
+            let (here, later) = out.split_at_mut(len.saturating_sub(start).min(out.len()));
+            if !here.is_empty() && file.read_at(place + start as u64, here).is_err() {
+                return false;
+            }
+            (start, out) = (start.saturating_sub(*len), later);
+        }
+        out.is_empty()
     }
 
     pub fn len_of(&self, id: BlobId) -> Result<u64> {

@@ -99,15 +99,16 @@ impl Trees {
     }
 
     /// Shows `visit` the rows of a table of blobs that are in `ids`, in order, until it returns `false`.
+    /// It gets each row's id, its value, and the place of that in the file.
     pub fn each_row(
         &self,
         tree: Tree,
         mut ids: Range<u64>,
-        mut visit: impl FnMut(u64, &[u8]) -> bool,
+        mut visit: impl FnMut(u64, &[u8], u64) -> bool,
     ) -> io::Result<()> {
         let mut left = Vec::from_iter(tree.root.map(|root| (root, 0)));
         while let Some((link, depth)) = left.pop().filter(|_| !ids.is_empty()) {
-            self.with_page(link, BLOB_WIDTHS, depth, |_, page| {
+            self.with_page(link, BLOB_WIDTHS, depth, |start, page| {
                 let first = page.place_of(ids.start)?;
                 if !page.is_leaf {
                     for index in (first..=page.place_of(ids.end - 1)?).rev() {
@@ -117,7 +118,8 @@ impl Trees {
                 }
                 for index in first..page.key_count {
                     let id = page.id(index).filter(|id| *id >= ids.start)?;
-                    if id >= ids.end || !visit(id, page.value(index)?) {
+                    let place = || Some(start + page.value_range(index)?.start as u64);
+                    if id >= ids.end || !visit(id, page.value(index)?, place()?) {
                         ids.end = 0;
                         break;
                     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use smallvec::{SmallVec, smallvec};
 
+use super::outline::Outline;
 use super::recent::Recent;
 use super::root::FIRST_BLOB;
 use super::{Root, Section};
@@ -33,6 +34,8 @@ pub type Cache = crate::blobs::Cache<Cached>;
 #[derive(Clone)]
 pub enum Cached {
     Chunk(Arc<Chunk>),
+    /// Stands in for a chunk of which only passages are read.
+    Outline(Arc<Outline>),
     /// A section and its weight, which takes too long to work out each time.
     Section(Arc<Section>, usize),
 }
@@ -41,6 +44,7 @@ impl Weighed for Cached {
     fn weight(&self) -> usize {
         match self {
             Self::Chunk(chunk) => chunk.bytes(),
+            Self::Outline(outline) => outline.weight(),
             Self::Section(_, weight) => *weight,
         }
     }
@@ -217,8 +221,13 @@ impl Checkpoint {
     pub fn cached_chunk(&self, id: BlobId) -> Option<Arc<Chunk>> {
         match self.cache.get(id)? {
             Cached::Chunk(chunk) => Some(chunk),
-            Cached::Section(..) => None,
+            Cached::Outline(_) | Cached::Section(..) => None,
         }
+    }
+
+    /// Whether a chunk is in the cache. Asking does not count as using it.
+    pub fn holds_chunk(&self, id: BlobId) -> bool {
+        matches!(self.cache.peek(id), Some(Cached::Chunk(_)))
     }
 
     pub(super) fn cache_section(&self, id: BlobId, section: Arc<Section>) {

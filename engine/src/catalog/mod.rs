@@ -8,6 +8,7 @@
 mod checkpoint;
 mod headcount;
 mod notes;
+mod outline;
 mod recent;
 mod rewrite;
 mod root;

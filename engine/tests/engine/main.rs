@@ -1,6 +1,7 @@
 //! The engine, tested through its public API. docs/testing.md says how to run the longer forms.
 
 mod against_model;
+mod appender;
 mod cases;
 mod clock;
 mod crash;
@@ -15,6 +16,7 @@ mod many_keys;
 mod memory;
 mod model;
 mod old_files;
+mod outlines;
 mod processes;
 mod promises;
 mod purge;

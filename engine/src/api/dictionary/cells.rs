@@ -53,6 +53,14 @@ impl Cells {
         Ok(cells)
     }
 
+    /// Opens them for so many reads, spread over the offsets from `first` to `last`.
+    pub fn open_for(view: &View, reads: usize, (first, last): (u64, u64)) -> Result<Self> {
+        let mut cells = Self::open(view)?;
+        let share = ((last - first) as f64 / cells.allotted().max(1) as f64).min(1.0);
+        cells.packed.expect_reads(reads, share);
+        Ok(cells)
+    }
+
     pub fn allotted(&self) -> u64 {
         self.loose.byte_len() / CELL_BYTES as u64
     }

@@ -11,6 +11,7 @@ use super::index::{self, LOW};
 use super::{Cells, Id, Index, SEED, UNKNOWN, cells, join, key, plain_id, split, upgrade};
 use crate::base::threads;
 use crate::bitmap::entry::Entry;
+use crate::bitmap::page::prefetch;
 use crate::bitmap::sorted;
 use crate::{Result, View};
 
@@ -137,8 +138,18 @@ fn nominate(view: &View, level: &Entry, mut probes: &[u64]) -> Result<Vec<u64>> 
 
 /// The nominees whose cell holds their id.
 fn confirm(view: &View, ids: &[Id<'_>], nominees: &[u64]) -> Result<Vec<u64>> {
-    let (mut cells, mut confirmed) = (Cells::open(view)?, Vec::with_capacity(nominees.len()));
-    for nominee in nominees {
+    let (Some(first), Some(last)) = (nominees.first(), nominees.last()) else {
+        return Ok(Vec::new());
+    };
+    let mut cells = Cells::open_for(view, nominees.len(), (first >> 32, last >> 32))?;
+    let mut confirmed = Vec::with_capacity(nominees.len());
+    for (index, nominee) in nominees.iter().enumerate() {
+        // Nominees name their ids in no order, so each id, and then its text, is fetched ahead.
+        let ahead = |turns: usize| nominees.get(index + turns).map(|it| &ids[split(*it).1]);
+        ahead(8).into_iter().for_each(|id| prefetch(id));
+        if let Some(Id::Bytes(bytes)) = ahead(4) {
+            prefetch(bytes.as_ptr());
+        }
         if cells.holds(nominee >> 32, ids[split(*nominee).1])? {
             confirmed.push(*nominee);
         }

@@ -1,9 +1,10 @@
 //! Searching a key whose offsets are pairs of 32-bit numbers, by the first of the two.
 
 use crate::bitmap::chunk::Chunk;
-use crate::bitmap::entry::Entry;
+use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::{Change, page_of};
 use crate::bitmap::sorted;
+use crate::catalog::Settled;
 use crate::{Key, Result, View};
 
 pub const LOW: u64 = u32::MAX as u64;
@@ -30,17 +31,7 @@ pub fn search(view: &View, entry: &Entry, mut later: &[u64]) -> Result<Vec<u64>>
         }
         view.check_cancelled()?;
         let start = found.len();
-        match &*entry.base(&view.state.settled, slot)? {
-            Chunk::List(list) => append_from_list(list, prefixes, &mut found),
-            paged => {
-                for prefix in prefixes {
-                    for index in paged.pieces_within(*prefix, prefix | LOW) {
-                        let piece = paged.piece(index);
-                        piece.append_between(*prefix, prefix | LOW, &mut found);
-                    }
-                }
-            }
-        }
+        append_from_slot(&view.state.settled, entry, slot, prefixes, &mut found)?;
         let mut flipped = Vec::new();
         append_from_list(slot.flips(), prefixes, &mut flipped);
         if !flipped.is_empty() {
@@ -49,6 +40,37 @@ pub fn search(view: &View, entry: &Entry, mut later: &[u64]) -> Result<Vec<u64>>
         }
     }
     Ok(found)
+}
+
+/// It leaves out the slot's flips.
+fn append_from_slot(
+    settled: &Settled,
+    entry: &Entry,
+    slot: &Slot,
+    prefixes: &[u64],
+    out: &mut Vec<u64>,
+) -> Result<()> {
+    if settled.prefers_outlines(entry, prefixes.len(), 1)
+        && let Some(outline) = settled.outline(entry, slot)?
+    {
+        let (start, mut each) = (out.len(), prefixes.iter());
+        if each.all(|prefix| outline.append_between(settled, (*prefix, prefix | LOW), out)) {
+            return Ok(());
+        }
+        out.truncate(start);
+    }
+    match &*entry.base(settled, slot)? {
+        Chunk::List(list) => append_from_list(list, prefixes, out),
+        paged => {
+            for prefix in prefixes {
+                for index in paged.pieces_within(*prefix, prefix | LOW) {
+                    let piece = paged.piece(index);
+                    piece.append_between(*prefix, prefix | LOW, out);
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 fn append_from_list(mut list: &[u64], prefixes: &[u64], out: &mut Vec<u64>) {

@@ -38,6 +38,8 @@ pub struct Bitmap {
     /// when that would be too many.
     slot_of_page: Vec<u16>,
     first_page: u64,
+    /// Whether words are read through the outlines of chunks.
+    uses_outlines: bool,
 }
 
 /// A slot's index and its chunk.
@@ -124,6 +126,7 @@ impl View {
             exists: true,
             held,
             slot_of_page,
+            uses_outlines: false,
         }
     }
 }
@@ -209,9 +212,27 @@ impl Bitmap {
         })
     }
 
+    /// Prepares for so many short reads of words, spread evenly over this share of the key.
+    pub(crate) fn expect_reads(&mut self, reads: usize, share: f64) {
+        let (settled, entry) = (&self.view.state.settled, &self.entry);
+        let chunks = (entry.slot_count() as f64 * share) as usize + 1;
+        self.uses_outlines = settled.prefers_outlines(entry, reads, chunks);
+    }
+
     /// Fills `out`, which is zero and lies within one page, with the words from `first` on.
     pub(crate) fn read_words(&mut self, first: u64, out: &mut [u64]) -> Result<()> {
-        if let Some((slot, base)) = self.slot(self.slot_from(page_of(first * 64)))? {
+        let (settled, index) = (
+            &self.view.state.settled,
+            self.slot_from(page_of(first * 64)),
+        );
+        if self.uses_outlines
+            && let Some(slot) = self.entry.slot(index).filter(|slot| slot.flips.is_none())
+            && let Some(outline) = settled.outline(&self.entry, slot)?
+            && outline.read_words(settled, first, out)
+        {
+            return self.view.check_cancelled();
+        }
+        if let Some((slot, base)) = self.slot(index)? {
             slot.read_words(base, first, out);
         }
         Ok(())
@@ -222,16 +243,7 @@ impl Bitmap {
         let listed = usize::try_from(page.wrapping_sub(self.first_page))
             .ok()
             .and_then(|at| self.slot_of_page.get(at));
-        if let Some(index) = listed {
-            return usize::from(*index);
-        }
-        // A reader with one chunk at a time goes in order, and mostly stays in it.
-        if let [Some((index, _))] = self.held[..]
-            && (self.entry.slot(index)).is_some_and(|slot| (slot.first..=slot.last).contains(&page))
-        {
-            return index;
-        }
-        self.entry.slot_from(page)
+        listed.map_or_else(|| self.entry.slot_from(page), |index| usize::from(*index))
     }
 
     #[inline]

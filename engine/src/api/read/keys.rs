@@ -163,7 +163,7 @@ impl View {
                 Base::Blob(id) if settled.frozen_slot(id).is_some() => (bytes, true),
                 Base::Blob(id) => (
                     settled.checkpoint.blobs.len_of(id)?,
-                    settled.checkpoint.cache.holds(id),
+                    settled.checkpoint.holds_chunk(id),
                 ),
                 Base::Memory(_) | Base::Computed(_) => (bytes, false),
             };

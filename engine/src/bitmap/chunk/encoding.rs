@@ -10,13 +10,13 @@ use crate::bitmap::rows::RowChunk;
 use crate::bitmap::values::ValueChunk;
 
 const LIST: u8 = 0;
-const PAGED: u8 = 1;
+pub(super) const PAGED: u8 = 1;
 /// Like `PAGED`, with the gaps between suffixes in their place. zstd finds repeats in gaps, and
 /// none in ascending numbers.
 const PAGED_GAPS: u8 = 2;
 const ZSTD: u8 = 3;
 const VALUES: u8 = 4;
-const PAIRS: u8 = 5;
+pub(super) const PAIRS: u8 = 5;
 const ROWS: u8 = 6;
 
 /// Bitsets hold few repeats, so higher levels only spend longer looking for them.
@@ -129,10 +129,10 @@ impl Chunk {
     }
 }
 
-fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
-    let mut pages = Pages::default();
+/// The headers of pages, without their counts, and how many words and suffixes follow them.
+pub(super) fn decode_headers(input: &mut Decoder<'_>) -> Decoded<(Vec<PageHeader>, u32, u32)> {
     let page_count = input.count()?;
-    pages.headers.reserve_exact(page_count);
+    let mut headers = Vec::with_capacity(page_count);
     let (mut next, mut words, mut suffixes) = (0, 0u32, 0u32);
     for _ in 0..page_count {
         let number = next + input.number_to(LAST_PAGE)?;
@@ -150,7 +150,7 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
             _ => return Err(Malformed),
         };
         ensure(number <= LAST_PAGE && len.is_multiple_of(unit) && len <= most)?;
-        pages.headers.push(PageHeader {
+        headers.push(PageHeader {
             number,
             count: 0,
             runs: 0,
@@ -162,6 +162,15 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
         ensure(u64::from(*used) <= MAX_UNPACKED)?;
         next = number + 1;
     }
+    Ok((headers, words, suffixes))
+}
+
+fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
+    let (headers, words, suffixes) = decode_headers(input)?;
+    let mut pages = Pages {
+        headers,
+        ..Pages::default()
+    };
     let word_bytes = input.take(words as usize * size_of::<u64>())?;
     pages.words.reserve(words as usize);
     pages.words.extend(word_bytes);
@@ -177,7 +186,7 @@ fn decode_pages(input: &mut Decoder<'_>, form: u8) -> Decoded<Pages> {
             *suffix = sum;
         }
     }
-    for index in 0..page_count {
+    for index in 0..pages.len() {
         ensure(is_ordered(pages.page(index)))?;
         pages.headers[index].count = pages.page(index).count();
         ensure(pages.headers[index].count > 0)?;

@@ -7,12 +7,14 @@ mod builder;
 mod encoding;
 mod pages;
 mod pairs;
+mod passage;
 mod piece;
 
 use std::sync::Arc;
 
 pub use builder::Builder;
 pub use pages::Pages;
+pub use passage::{MAX_PASSAGE_BYTES, Passage};
 pub use piece::Piece;
 
 use crate::bitmap::page::{Change, Page, PageBuf, by_page, first_offset, last_offset, page_of};

@@ -3,10 +3,10 @@
 //! Taken whole, each gap between such offsets is over 32 bits wide. Taken apart, the high halves
 //! are close together, and the low halves are often small or consecutive.
 
-use crate::base::codec::{Decoded, Decoder, Encode, ensure};
+use crate::base::codec::{Decoded, Decoder, Encode, ensure, pack};
 
 /// Pairs whose numbers share their widths.
-const GROUP: usize = 128;
+pub const GROUP: usize = 128;
 
 /// Whether a list takes clearly less room as pairs, judging by its start.
 pub fn suits(list: &[u64]) -> bool {
@@ -42,26 +42,128 @@ pub fn encode(list: &[u64], out: &mut Vec<u8>) {
     }
 }
 
+pub fn decode_count(input: &mut Decoder<'_>) -> Decoded<usize> {
+    Ok(input.number_to((input.0.len() / 8 * GROUP) as u64)? as usize)
+}
+
 pub fn decode(input: &mut Decoder<'_>) -> Decoded<Vec<u64>> {
-    let count = input.number_to((input.0.len() / 8 * GROUP) as u64)? as usize;
-    let (mut list, mut highs, mut lows) = (vec![0; count], [0; GROUP], [0; GROUP]);
-    for group in list.chunks_mut(GROUP) {
-        group[0] = bytemuck::pod_read_unaligned(input.take(8)?);
-        // All bits set if the low halves are gaps, and none if they are the halves themselves.
-        let carried = u32::from(input.byte()? != 0).wrapping_neg();
-        let (mut high, mut low) = ((group[0] >> 32) as u32, group[0] as u32);
-        let later = &mut group[1..];
-        Column::decode(input, &mut highs[..later.len()])?;
-        Column::decode(input, &mut lows[..later.len()])?;
+    let (mut list, mut highs, mut lows) = (vec![0; decode_count(input)?], [0; GROUP], [0; GROUP]);
+    for pairs in list.chunks_mut(GROUP) {
+        let group = Group::take(input, pairs.len())?;
+        pairs[0] = group.first;
+        let (mut high, mut low) = ((group.first >> 32) as u32, group.first as u32);
+        let later = &mut pairs[1..];
+        group.high_gaps.unpack(&mut highs[..later.len()]);
+        group.lows.unpack(&mut lows[..later.len()]);
         for ((pair, high_gap), next_low) in later.iter_mut().zip(highs).zip(lows) {
             high = high.wrapping_add(high_gap);
-            low = (low & carried).wrapping_add(next_low);
+            low = (low & group.carried).wrapping_add(next_low);
             *pair = u64::from(high) << 32 | u64::from(low);
         }
     }
     // A fold, unlike `all`, has no early exit to keep it from being vectorized.
     let ascends = (list.array_windows()).fold(true, |so_far, [a, b]| so_far & (a < b));
     ensure(ascends).map(|()| list)
+}
+
+/// Passes over a group of `len` pairs, and returns its first.
+pub fn skip_group(input: &mut Decoder<'_>, len: usize) -> Decoded<u64> {
+    Group::take(input, len).map(|group| group.first)
+}
+
+/// Appends the pairs from `first` to `last` of a group of `len`. It unpacks no more than it must.
+pub fn search_group(
+    input: &mut Decoder<'_>,
+    len: usize,
+    (first, last): (u64, u64),
+    out: &mut Vec<u64>,
+) -> Decoded<()> {
+    let group = Group::take(input, len)?;
+    let (mut high, mut low) = ((group.first >> 32) as u32, group.first as u32);
+    for index in 0..len {
+        if index > 0 {
+            high = high.wrapping_add(group.high_gaps.get(index - 1));
+            if group.carried != 0 || u64::from(high) >= first >> 32 {
+                low = (low & group.carried).wrapping_add(group.lows.get(index - 1));
+            }
+        }
+        let pair = u64::from(high) << 32 | u64::from(low);
+        if pair > last {
+            break;
+        }
+        if pair >= first {
+            ensure(out.last().is_none_or(|before| *before < pair))?;
+            out.push(pair);
+        }
+    }
+    Ok(())
+}
+
+/// An encoded group.
+struct Group<'a> {
+    first: u64,
+    /// All bits set if `lows` has the gaps between the low halves, and none if it has the halves.
+    carried: u32,
+    high_gaps: Packed<'a>,
+    lows: Packed<'a>,
+}
+
+impl<'a> Group<'a> {
+    #[inline]
+    fn take(input: &mut Decoder<'a>, len: usize) -> Decoded<Self> {
+        Ok(Self {
+            first: bytemuck::pod_read_unaligned(input.take(8)?),
+            carried: u32::from(input.byte()? != 0).wrapping_neg(),
+            high_gaps: Packed::take(input, len - 1)?,
+            lows: Packed::take(input, len - 1)?,
+        })
+    }
+}
+
+/// An encoded [`Column`].
+struct Packed<'a> {
+    least: u32,
+    width: usize,
+    bytes: &'a [u8],
+}
+
+impl<'a> Packed<'a> {
+    #[inline]
+    fn take(input: &mut Decoder<'a>, len: usize) -> Decoded<Self> {
+        let (least, width) = (input.number()? as u32, usize::from(input.byte()?));
+        ensure(width <= 32)?;
+        let bytes = input.take((len * width).div_ceil(8))?;
+        Ok(Self {
+            least,
+            width,
+            bytes,
+        })
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> u32 {
+        let rest = &self.bytes[index * self.width / 8..];
+        let word = match rest.first_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => (rest.iter().rev()).fold(0, |word, byte| word << 8 | u64::from(*byte)),
+        };
+        self.number(word >> (index * self.width % 8))
+    }
+
+    fn unpack(&self, numbers: &mut [u32]) {
+        let mut padded = [0; GROUP * 4 + 8];
+        padded[..self.bytes.len()].copy_from_slice(self.bytes);
+        for (index, number) in numbers.iter_mut().enumerate() {
+            let bit = index * self.width % (GROUP * 32);
+            let word: u64 = bytemuck::pod_read_unaligned(&padded[bit / 8..][..8]);
+            *number = self.number(word >> (bit % 8));
+        }
+    }
+
+    #[inline]
+    fn number(&self, bits: u64) -> u32 {
+        (self.least).wrapping_add((bits & ((1 << self.width) - 1)) as u32)
+    }
 }
 
 /// Numbers, stored as the least of them and how far each is above that.
@@ -85,32 +187,11 @@ impl<'a> Column<'a> {
 
     fn encode(&self, out: &mut Vec<u8>) {
         let mut packed = [0; GROUP * 4 + 8];
-        let (mut at, mut pending, mut held) = (0, 0, 0);
-        for number in self.numbers {
-            pending |= u64::from(number - self.least) << held;
-            packed[at..at + 8].copy_from_slice(&pending.to_le_bytes());
-            let whole = (held + self.width) / 8;
-            (at, pending, held) = (at + whole, pending >> (whole * 8), (held + self.width) % 8);
-        }
+        let distances = self.numbers.iter().map(|it| u64::from(it - self.least));
+        pack(distances, self.width, &mut packed);
         out.put_number(self.least.into());
         out.push(self.width as u8);
         out.extend_from_slice(&packed[..(self.numbers.len() * self.width).div_ceil(8)]);
-    }
-
-    fn decode(input: &mut Decoder<'_>, numbers: &mut [u32]) -> Decoded<()> {
-        let (least, width) = (input.number()? as u32, usize::from(input.byte()?));
-        ensure(width <= 32)?;
-        let (bytes, mut packed) = (
-            input.take((numbers.len() * width).div_ceil(8))?,
-            [0; GROUP * 4 + 8],
-        );
-        packed[..bytes.len()].copy_from_slice(bytes);
-        for (index, number) in numbers.iter_mut().enumerate() {
-            let bit = index * width % (GROUP * 32);
-            let word: u64 = bytemuck::pod_read_unaligned(&packed[bit / 8..][..8]);
-            *number = least.wrapping_add((word >> (bit % 8) & ((1 << width) - 1)) as u32);
-        }
-        Ok(())
     }
 }
 
