@@ -69,11 +69,12 @@ pub unsafe fn on(handle: *mut bitshelf, body: impl FnOnce() -> Outcome) -> bitsh
 }
 
 pub unsafe fn read<T>(handle: *mut bitshelf, work: impl FnOnce(&View) -> Result<T>) -> Outcome<T> {
-    Ok(match role(handle)? {
-        Role::Database(db, _) => work(&*db.snapshot()?)?,
-        Role::Snapshot(snapshot) => work(snapshot)?,
-        Role::Transaction(open) => work(&*open.lock()?)?,
-    })
+    let (mut work, mut outcome) = (Some(work), None);
+    with_view(handle, &mut |view| {
+        outcome = work.take().map(|work| work(view)).transpose()?;
+        Ok(())
+    })?;
+    Ok(outcome.expect("the work has run"))
 }
 
 pub unsafe fn write<T>(
@@ -89,11 +90,38 @@ pub unsafe fn write_for<T>(
     ids: &[impl AsRef<[u8]>],
     work: impl FnOnce(&mut Transaction) -> Result<T>,
 ) -> Outcome<T> {
-    Ok(match role(handle)? {
+    let (mut work, mut outcome) = (Some(work), None);
+    let ids = Vec::from_iter(ids.iter().map(AsRef::as_ref));
+    with_transaction(handle, &ids, &mut |tx| {
+        outcome = work.take().map(|work| work(tx)).transpose()?;
+        Ok(())
+    })?;
+    Ok(outcome.expect("the work has run"))
+}
+
+/// This and the next are not generic, so that the library has one copy of each, and not one for each call.
+#[inline(never)]
+unsafe fn with_view(handle: *mut bitshelf, work: &mut dyn FnMut(&View) -> Result<()>) -> Outcome {
+    match role(handle)? {
+        Role::Database(db, _) => work(&*db.snapshot()?)?,
+        Role::Snapshot(snapshot) => work(snapshot)?,
+        Role::Transaction(open) => work(&*open.lock()?)?,
+    }
+    Ok(())
+}
+
+#[inline(never)]
+unsafe fn with_transaction(
+    handle: *mut bitshelf,
+    ids: &[&[u8]],
+    work: &mut dyn FnMut(&mut Transaction) -> Result<()>,
+) -> Outcome {
+    match role(handle)? {
         Role::Database(..) => for_writing(handle)?.transaction_for(ids, work)?,
         Role::Snapshot(_) => return Err(misuse("a snapshot cannot be written")),
         Role::Transaction(open) => work(&mut *open.lock()?)?,
-    })
+    }
+    Ok(())
 }
 
 unsafe fn with_writer<'a>(handle: *mut bitshelf) -> Outcome<(&'a Db, &'a Arc<Writer>)> {

@@ -97,15 +97,20 @@ pub fn call(body: impl FnOnce() -> Outcome) -> bitshelf_status {
 /// Runs the body of a function. No panic gets past it. The cause of a failure goes to `owner`, and to
 /// the thread.
 pub fn call_for(owner: &Message, body: impl FnOnce() -> Outcome) -> bitshelf_status {
-    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
-        Err(Refusal(
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => BITSHELF_OK,
+        Ok(Err(Refusal(status, message))) => report(owner, status, &message),
+        Err(_) => report(
+            owner,
             BITSHELF_INTERNAL,
-            "bitshelf panicked, which is a bug in it".into(),
-        ))
-    });
-    let Err(Refusal(status, message)) = outcome else {
-        return BITSHELF_OK;
-    };
+            "bitshelf panicked, which is a bug in it",
+        ),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn report(owner: &Message, status: bitshelf_status, message: &str) -> bitshelf_status {
     let message = message.replace('\0', "\\0");
     owner.lock().clone_from(&message);
     let message = CString::new(message).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use ::bitshelf::{Field, Overflow};
+use ::bitshelf::{Field, Overflow, Transaction};
 
 use crate::handle::{bitshelf, on, read, write};
 use crate::pointers::{
@@ -90,19 +90,11 @@ pub unsafe extern "C" fn bitshelf_set_field(
     old_value: *mut i64,
 ) -> bitshelf_status {
     on(handle, || {
-        let (key, counter) = (
-            name(key, key_length)?,
-            text(kind, kind_length)?.parse::<Field>()?,
-        );
-        let at = counter.offset_of(index)?;
+        let (key, kind) = (name(key, key_length)?, text(kind, kind_length)?);
         let overflow = on_overflow(overflow, overflow_length)?;
-        let written = write(handle, |tx| {
-            Ok(tx.set_field(key, counter, at, value, overflow)?)
-        })?;
-        put(
-            old_value,
-            written.ok_or_else(|| invalid("the result does not fit the counter"))?,
-        )
+        let change =
+            |tx: &mut Transaction, field, at| tx.set_field(key, field, at, value, overflow);
+        put(old_value, change_field(handle, kind, index, change)?)
     })
 }
 
@@ -121,20 +113,25 @@ pub unsafe extern "C" fn bitshelf_add_field(
     new_value: *mut i64,
 ) -> bitshelf_status {
     on(handle, || {
-        let (key, counter) = (
-            name(key, key_length)?,
-            text(kind, kind_length)?.parse::<Field>()?,
-        );
-        let at = counter.offset_of(index)?;
+        let (key, kind) = (name(key, key_length)?, text(kind, kind_length)?);
         let overflow = on_overflow(overflow, overflow_length)?;
-        let written = write(handle, |tx| {
-            Ok(tx.increment_field(key, counter, at, amount, overflow)?)
-        })?;
-        put(
-            new_value,
-            written.ok_or_else(|| invalid("the result does not fit the counter"))?,
-        )
+        let change =
+            |tx: &mut Transaction, field, at| tx.increment_field(key, field, at, amount, overflow);
+        put(new_value, change_field(handle, kind, index, change)?)
     })
+}
+
+/// Runs `change` on a counter's type and first bit. It returns nothing if the result does not fit.
+unsafe fn change_field(
+    handle: *mut bitshelf,
+    kind: &str,
+    index: u64,
+    change: impl FnOnce(&mut Transaction, Field, u64) -> ::bitshelf::Result<Option<i64>>,
+) -> Outcome<i64> {
+    let field = kind.parse::<Field>()?;
+    let at = field.offset_of(index)?;
+    let written = write(handle, |tx| Ok(change(tx, field, at)?))?;
+    written.ok_or_else(|| invalid("the result does not fit the counter"))
 }
 
 unsafe fn on_overflow(word: *const c_char, length: usize) -> Outcome<Overflow> {
