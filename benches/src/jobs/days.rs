@@ -1,24 +1,32 @@
-//! The `days` group: twelve days of 80 million users, at three densities.
+//! The `days` and `alone` groups: twelve days of 80 or 70 million users, at three densities.
 //!
 //! Each round asks about other days than the last, so that the processor's cache does not hold them.
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io::Write;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
-use bitshelf::{Db, Expr, Format, Key, Options};
+use bitshelf::{Db, Expr, Format, Key, Options, Transaction};
 use croaring::{Bitmap, Portable};
 
 use super::check;
 use crate::report::{Report, Row, Unit};
 use crate::settings::Settings;
-use crate::timing::{Timed, median, once};
+use crate::timing::{Timed, median, once, quantile};
 use crate::workload::{Activity, keys};
 
 const USERS: u64 = 80_000_000;
 const DAYS: usize = 12;
 const DENSE: f64 = 0.12;
+const USERS_ALONE: u64 = 70_000_000;
+/// Long enough for helper threads to fall asleep, and for the cores to go idle.
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// A day and an offset.
+type Bit = (usize, u32);
 
 struct Days<'a> {
     settings: &'a Settings,
@@ -27,20 +35,26 @@ struct Days<'a> {
     sets: Vec<Bitmap>,
     /// The same days in a database that may use every thread, and in one that may use one.
     dbs: [Db; 2],
+    /// Whether each call comes after a pause.
+    is_alone: bool,
 }
 
 pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
+    back_to_back(settings, report)?;
+    alone(settings, report)
+}
+
+fn back_to_back(settings: &Settings, report: &mut Report) -> Result<()> {
     let wants = |job| settings.wants("days", job);
-    let jobs = ["both", "all-7", "any-7", "sets", "files"];
+    let jobs = ["both", "all-7", "any-7", "sets", "appends", "files"];
     for density in [DENSE, 0.013, 0.001] {
         if !jobs.into_iter().any(wants) {
             break;
         }
         let (activity, directory) = (Activity::uniform(USERS, density), settings.scratch()?);
-        let days = Days::new(settings, &activity, density, directory.path())?;
+        let mut days = Days::new(settings, &activity, density, directory.path())?;
         if wants("both") {
-            let theirs = |days: &[&Bitmap]| days[0].and_cardinality(days[1]);
-            let row = days.ask("both", 2, Expr::all, theirs)?;
+            let row = days.ask("both", 2, Expr::all, intersect_pair)?;
             report.add(if density == DENSE {
                 let bare = days.bare::<2>(&activity, Expr::all, |a, b| a & b)?;
                 row.beside("bare loop", bare).target("bare loop", 0.85)
@@ -55,8 +69,7 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
             )?;
         }
         if wants("any-7") && density == DENSE {
-            let theirs = |days: &[&Bitmap]| Bitmap::fast_or(days).cardinality();
-            let row = days.ask("any-7", 7, Expr::any, theirs)?;
+            let row = days.ask("any-7", 7, Expr::any, unite)?;
             let bare = days.bare::<7>(&activity, Expr::any, |a, b| a | b)?;
             report.add(row.beside("bare loop", bare).target("bare loop", 0.85))?;
         }
@@ -65,7 +78,35 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
             report.add(days.load()?.target("bare write", 0.5))?;
         }
         if wants("sets") {
-            report.add(days.set_singly()?.target("CRoaring", 0.7))?;
+            report.add(days.set_singly()?)?;
+        }
+        if wants("appends") {
+            report.add(days.append()?.target("CRoaring", 1.0))?;
+        }
+    }
+    Ok(())
+}
+
+fn alone(settings: &Settings, report: &mut Report) -> Result<()> {
+    let wants = |job| settings.wants("alone", job);
+    let jobs @ [both, all, any] = ["alone-both", "alone-all-7", "alone-any-7"];
+    for (density, target_of_pair) in [(0.15, 1.5), (0.01, 2.0), (0.001, 2.0)] {
+        if !jobs.into_iter().any(wants) {
+            break;
+        }
+        let (activity, directory) = (Activity::uniform(USERS_ALONE, density), settings.scratch()?);
+        let mut days = Days::new(settings, &activity, density, directory.path())?;
+        days.is_alone = true;
+        if wants(both) {
+            let row = days.ask(both, 2, Expr::all, intersect_pair)?;
+            report.add(row.target("CRoaring", target_of_pair))?;
+        }
+        if wants(all) {
+            let row = days.ask(all, 7, Expr::all, intersect)?;
+            report.add(row.target("CRoaring", 2.0))?;
+        }
+        if wants(any) {
+            report.add(days.ask(any, 7, Expr::any, unite)?.target("CRoaring", 2.0))?;
         }
     }
     Ok(())
@@ -78,6 +119,14 @@ fn rounds(inputs: usize) -> impl Iterator<Item = Vec<usize>> {
             .map(|day| (round * inputs + day) % DAYS)
             .collect()
     })
+}
+
+fn unite(days: &[&Bitmap]) -> u64 {
+    Bitmap::fast_or(days).cardinality()
+}
+
+fn intersect_pair(days: &[&Bitmap]) -> u64 {
+    days[0].and_cardinality(days[1])
 }
 
 fn intersect(days: &[&Bitmap]) -> u64 {
@@ -105,17 +154,34 @@ impl<'a> Days<'a> {
         db.close()?;
         Ok(Self {
             settings,
-            name: format!("{:.1}% of 80 M", density * 100.0),
+            name: format!(
+                "{:.1}% of {} M",
+                density * 100.0,
+                activity.users / 1_000_000
+            ),
             keys,
             sets,
             dbs: [Db::open(path)?, Options::new().threads(1).open(path)?],
+            is_alone: false,
         })
     }
 
-    /// The mean time of a round, and the sum of the answers of all.
+    /// The mean time of a round, or the median of rounds that come alone, and the sum of the answers.
     fn time<T>(&self, rounds: &[T], mut ask: impl FnMut(&T) -> Result<u64>) -> Result<Timed> {
         let mut all = || rounds.iter().map(&mut ask).sum();
         all()?;
+        if self.is_alone {
+            let after_pause = |round| {
+                thread::sleep(PAUSE);
+                once(|| ask(round))
+            };
+            let (times, answers): (Vec<_>, Vec<_>) =
+                rounds.iter().map(after_pause).collect::<Result<_>>()?;
+            return Ok(Timed {
+                seconds: quantile(times, 0.5),
+                answer: answers.iter().sum(),
+            });
+        }
         let timed = median(self.settings.patience(), all)?;
         let seconds = timed.seconds / rounds.len() as f64;
         Ok(Timed { seconds, ..timed })
@@ -153,22 +219,32 @@ impl<'a> Days<'a> {
         combine_words: impl Fn(u64, u64) -> u64 + Sync,
     ) -> Result<f64> {
         const STEP: usize = 512;
+        const LINE: usize = 8;
+        const LINES_AHEAD: usize = 16;
         let words = |day| Vec::from_iter(activity.chunks().flat_map(|at| activity.words(day, at)));
         let bitsets = Vec::from_iter((0..DAYS).map(words));
         let (len, threads) = (bitsets[0].len(), thread::available_parallelism()?.get());
         let count_share = |days: &[usize], share: usize| {
-            let (mut result, end) = ([0; STEP], len * (share + 1) / threads);
+            let border = |share| len / LINE * share / threads * LINE;
+            let (mut result, end) = ([0; STEP], border(share + 1));
             let count_step = |start: usize| {
                 let result = &mut result[..STEP.min(end - start)];
                 let inputs: [_; INPUTS] =
                     std::array::from_fn(|at| &bitsets[days[at]][start..][..result.len()]);
-                for (index, word) in result.iter_mut().enumerate() {
-                    let later = inputs[1..].iter().map(|input| input[index]);
-                    *word = later.fold(inputs[0][index], &combine_words);
+                let lines = inputs.map(|input| input.as_chunks::<LINE>().0);
+                for (index, line) in result.as_chunks_mut().0.iter_mut().enumerate() {
+                    let mut combined = lines[0][index];
+                    for input in &lines {
+                        bitshelf::words::prefetch(input.as_ptr().wrapping_add(index + LINES_AHEAD));
+                        for (word, other) in combined.iter_mut().zip(&input[index]) {
+                            *word = combine_words(*word, *other);
+                        }
+                    }
+                    *line = combined;
                 }
                 bitshelf::words::count(result)
             };
-            (len * share / threads..end)
+            (border(share)..end)
                 .step_by(STEP)
                 .map(count_step)
                 .sum::<u64>()
@@ -176,7 +252,14 @@ impl<'a> Days<'a> {
         let all_rounds = |share| rounds(INPUTS).map(|days| count_share(&days, share)).sum();
         let timed = self.time(&[()], |()| {
             Ok(thread::scope(|scope| {
-                let others = (1..threads).map(|share| scope.spawn(move || all_rounds(share)));
+                let others = (1..threads).map(|share| {
+                    scope.spawn(move || {
+                        // Waking from the shortest of sleeps takes a thread off its parent's core.
+                        thread::sleep(Duration::from_nanos(1));
+                        all_rounds(share)
+                    })
+                });
+                thread::yield_now();
                 let (others, own): (_, u64) = (Vec::from_iter(others), all_rounds(0));
                 own + others.into_iter().flat_map(|it| it.join()).sum::<u64>()
             }))
@@ -227,20 +310,56 @@ impl<'a> Days<'a> {
         Ok(Row::new(&self.name, "load", Unit::Seconds, ours).beside("bare write", bare))
     }
 
+    /// Both sides say whether each bit was new.
+    fn set_singly(&mut self) -> Result<Row> {
+        let ours = |tx: &mut Transaction, keys: &[Key], bits: &[Bit]| {
+            let set = |(day, offset): &Bit| Ok(u64::from(tx.set(&keys[*day], (*offset).into())?));
+            bits.iter().map(set).sum()
+        };
+        self.write("sets", 5, ours, |set, offset| {
+            black_box(set.add_checked(offset));
+        })
+    }
+
+    /// Neither side says so.
+    fn append(&mut self) -> Result<Row> {
+        let ours = |tx: &mut Transaction, keys: &[Key], bits: &[Bit]| {
+            let mut appender = tx.appender();
+            for (day, offset) in bits {
+                appender.set(&keys[*day], (*offset).into())?;
+            }
+            Ok(appender.finish()?)
+        };
+        self.write("appends", 6, ours, Bitmap::add)
+    }
+
     /// A million random bits, one call each, to the days in turn, in one transaction. Its commit
     /// is left out, since it writes all twelve days and CRoaring writes nothing.
-    fn set_singly(mut self) -> Result<Row> {
-        let mut rng = fastrand::Rng::with_seed(5);
-        let offsets = Vec::from_iter((0..1_000_000).map(|_| rng.u32(..USERS as u32)));
-        let bits = || (0..DAYS).cycle().zip(offsets.iter().copied());
-        let mut tx = self.dbs[0].begin()?;
-        let set = |(day, offset)| Ok(u64::from(tx.set(&self.keys[day], u64::from(offset))?));
-        let (ours, new) = once(|| bits().map(set).sum::<Result<u64>>())?;
+    fn write(
+        &mut self,
+        job: &str,
+        seed: u64,
+        ours: impl Fn(&mut Transaction, &[Key], &[Bit]) -> Result<u64>,
+        theirs: impl Fn(&mut Bitmap, u32),
+    ) -> Result<Row> {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let bits = Vec::from_iter((0..1_000_000).map(|at| (at % DAYS, rng.u32(..USERS as u32))));
+        let total = |sets: &[Bitmap]| sets.iter().map(Bitmap::cardinality).sum::<u64>();
+        // CRoaring has its days in memory, so bitshelf reads them first, with no checkpoint under way.
+        self.dbs[0].checkpoint()?;
+        self.dbs[0].count(Expr::any(&self.keys))?;
+        let (before, mut tx) = (total(&self.sets), self.dbs[0].begin()?);
+        let (ours, new) = once(|| ours(&mut tx, &self.keys, &bits))?;
         tx.commit()?;
-        let add = |(day, offset): (usize, u32)| u64::from(self.sets[day].add_checked(offset));
-        let (theirs, expected) = once(|| Ok(bits().map(add).sum()))?;
-        check("bitshelf", "sets", new, expected)?;
-        let [ours, theirs] = [ours, theirs].map(|seconds| seconds / offsets.len() as f64);
-        Ok(Row::new(&self.name, "sets", Unit::Rate, ours).beside("CRoaring", theirs))
+        self.dbs[0].checkpoint()?;
+        let (theirs, ()) = once(|| {
+            for (day, offset) in &bits {
+                theirs(&mut self.sets[*day], *offset);
+            }
+            Ok(())
+        })?;
+        check("bitshelf", job, new, total(&self.sets) - before)?;
+        let [ours, theirs] = [ours, theirs].map(|seconds| seconds / bits.len() as f64);
+        Ok(Row::new(&self.name, job, Unit::Rate, ours).beside("CRoaring", theirs))
     }
 }

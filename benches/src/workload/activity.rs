@@ -7,7 +7,7 @@ const CHUNK_WORDS: u64 = 1 << 14;
 const PRECISION: usize = 16;
 
 pub struct Activity {
-    users: u64,
+    pub users: u64,
     /// For each 64 users, the bits of their chances, lowest first, so that one pass over 16
     /// random words draws for all 64.
     chances: Vec<[u64; PRECISION]>,
