@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use crate::{Error, Result};
 
 pub const RESERVE_FILE: &str = "reserve";
-/// The unit in which the file grows, and the least that it gives up at a time.
+/// The unit of the file's length.
+const BLOCK_BYTES: u64 = 4 << 10;
+/// The least that it gives up at a time.
 const STEP_BYTES: u64 = 16 << 10;
 
 /// Only the process that has the turn uses it.
@@ -73,7 +75,7 @@ impl Reserve {
 
     /// Holds at least `bytes`, or says that the disk has no room for that.
     pub fn grow_to(&self, bytes: u64) -> Result<bool> {
-        let (file, bytes) = (self.file.lock(), bytes.next_multiple_of(STEP_BYTES));
+        let (file, bytes) = (self.file.lock(), bytes.next_multiple_of(BLOCK_BYTES));
         if bytes <= self.bytes() {
             return Ok(true);
         }
@@ -87,8 +89,18 @@ impl Reserve {
         Ok(bytes == self.bytes())
     }
 
+    /// Holds as much of `bytes` as the disk has room for.
+    pub fn grow_towards(&self, bytes: u64) -> Result<()> {
+        let mut step = bytes.saturating_sub(self.bytes()).next_power_of_two();
+        while step >= BLOCK_BYTES {
+            self.grow_to(bytes.min(self.bytes() + step))?;
+            step /= 2;
+        }
+        Ok(())
+    }
+
     pub fn shrink_to(&self, bytes: u64) -> Result<()> {
-        let (file, bytes) = (self.file.lock(), bytes.next_multiple_of(STEP_BYTES));
+        let (file, bytes) = (self.file.lock(), bytes.next_multiple_of(BLOCK_BYTES));
         if bytes < self.bytes() {
             file.resize(bytes)?;
             self.bytes.store(bytes, Relaxed);

@@ -71,6 +71,14 @@ pub fn write_from(
 }
 
 impl Head {
+    /// Writes a checkpoint, even of no changes, without letting go of the head.
+    pub fn checkpoint_now(&mut self, files: &Files) -> Result<()> {
+        let mut state = State::clone(self.state());
+        (files.commit_by_checkpoint(&mut state, 0)).map_err(Error::into_cause)?;
+        self.advance(Arc::new(state));
+        Ok(())
+    }
+
     /// Leaves nothing to replay. With `restart_log`, it also leaves the log as one fresh segment.
     pub fn empty_log(&mut self, files: &Files, restart_log: bool) -> Result<()> {
         // The reserve can be cut back only after a checkpoint that is under way.
@@ -80,9 +88,7 @@ impl Head {
             files.write(|| Ok(files.room.reserve.draw_for(|| files.log.restart_small())?))?;
         }
         if restart_log || self.state().has_changes() {
-            let mut state = State::clone(self.state());
-            (files.commit_by_checkpoint(&mut state, 0)).map_err(Error::into_cause)?;
-            self.advance(Arc::new(state));
+            self.checkpoint_now(files)?;
         }
         (self.writer.publish(files, self.state())).map_err(Error::into_cause)?;
         files.write(|| Ok(files.log.remove_unneeded()?))?;

@@ -163,6 +163,10 @@ impl Head {
         if !is_accepted {
             let floor = files.room.floor_for(next, claim)?;
             files.commit_by_checkpoint(next, floor)?;
+            if files.room.is_short() {
+                // The reserve is given up in pieces, and another program would take what is left of the last.
+                files.room.settle(next).ok();
+            }
         }
         self.advance(state);
         if self.writer.options.defers_syncs() {

@@ -108,7 +108,11 @@ impl Recovery<'_> {
         // Resuming the log has synced the directory. Windows refuses this while a reader lingers.
         file.remove_predecessors().ok();
 
-        let room = Room::new(reserve, self.follows_full_disk());
+        let room = Room::new(
+            reserve,
+            self.follows_full_disk(),
+            self.old.map(|old| &old.room),
+        );
         let files = Files::new(options, log, CheckpointWriter::new(pages, root), room);
         // Replaying the log as a reader has done most of the work already.
         let is_followed =

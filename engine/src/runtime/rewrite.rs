@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use bitshelf_wal::{Dir, Lock};
 
+use super::files::Files;
+use super::head::Head;
 use super::limits::Limits;
 use super::upkeep::{Activity, Job, Phase, Upkeep};
 use super::{LockFile, Writer, checkpoint};
@@ -192,26 +194,33 @@ pub fn is_wasteful(writer: &Writer, checkpoint: &Checkpoint, activity: Activity)
 /// process is reading the file.
 pub fn shrink_in_place(job: Job<'_>) -> Result<bool> {
     let (mut head, files) = job.writer.lock(job.patience)?;
-    let mut pages = files.lock_pages()?;
-    head.thaw();
-    job.writer.publish(&files, head.state())?;
-    let checkpoint = head.state().settled.checkpoint.clone();
-    let shrunk = files.write(|| {
-        checkpoint.blobs.unpinned(|| {
-            CheckpointWriter::drop_uncommitted(&pages.pages, &checkpoint.root)?;
-            pages.pages.shrink()
-        })
-    });
-    if !shrunk.map_err(Error::into_cause)? {
-        return Ok(false);
+    head.shrink_in_place(&files)
+}
+
+impl Head {
+    /// The same as [`shrink_in_place`], for a caller that has the head.
+    pub fn shrink_in_place(&mut self, files: &Files) -> Result<bool> {
+        let mut pages = files.lock_pages()?;
+        self.thaw();
+        self.writer.publish(files, self.state())?;
+        let checkpoint = &self.state().settled.checkpoint;
+        let shrunk = files.write(|| {
+            checkpoint.blobs.unpinned(|| {
+                CheckpointWriter::drop_uncommitted(&pages.pages, &checkpoint.root)?;
+                pages.pages.shrink()
+            })
+        });
+        if !shrunk.map_err(Error::into_cause)? {
+            return Ok(false);
+        }
+        // What is free now cannot be won back, so a new root tells upkeep not to try again.
+        let disk_bytes = checkpoint.blobs.file().disk_bytes();
+        pages.overhead_bytes = Some(disk_bytes.saturating_sub(checkpoint.root.live_bytes));
+        drop(pages);
+        self.checkpoint_now(files)?;
+        (self.writer.publish(files, self.state())).map_err(Error::into_cause)?;
+        files.room.settle(self.state()).map(|()| true)
     }
-    // What is free now cannot be won back, so a new root tells upkeep not to try again.
-    let disk_bytes = checkpoint.blobs.file().disk_bytes();
-    pages.overhead_bytes = Some(disk_bytes.saturating_sub(checkpoint.root.live_bytes));
-    drop(pages);
-    files.room.settle(head.state())?;
-    checkpoint::write_from(job, head, &files, Pace::Plain, Some(&mut |_, it| Ok(it)))?;
-    Ok(true)
 }
 
 /// Takes a checkpoint, brings the copy up to it, and puts the copy in the page file's place.

@@ -8,11 +8,19 @@
 //! | A commit's cover or its record | The commit is written by a checkpoint, which may take the cover |
 //! | That checkpoint | The commit fails. One that only deletes may take the base too |
 //! | Either | The next transaction first empties the log, and shrinks the page file in place |
+//!
+//! A deletion moves room from the reserve into the page file, where redb writes new leaves before it
+//! frees the old ones. Only shrinking moves that room back, and the base lasts for just two or three
+//! deletions without it. So a transaction shrinks the file and begins under one hold of the head, it
+//! waits a little for readers that are in the way, and the reserve at once takes whatever comes free.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use super::rewrite::{free_bytes, shrink_in_place};
+use super::files::Files;
+use super::head::Head;
+use super::rewrite::free_bytes;
 use super::upkeep::Job;
 use crate::Result;
 use crate::blobs::Reserve;
@@ -20,6 +28,8 @@ use crate::catalog::State;
 
 /// Cover that is held in advance, so that small commits never have to touch the reserve.
 const HEADROOM_BYTES: u64 = 64 << 10;
+/// A wait for readers has this many pauses, which double from 1 ms and so take two seconds in all.
+const PAUSES_FOR_READERS: u32 = 11;
 
 /// How much of the reserve a commit may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +44,8 @@ pub struct Room {
     /// Whether the disk has been found full since room was last made.
     is_short: AtomicBool,
     was_ever_short: AtomicBool,
+    /// Whether a reader has outlasted the wait for it, so that later transactions need not wait again.
+    has_lasting_reader: AtomicBool,
 }
 
 /// What deleting a few keys takes. Each commit of redb's writes the root twice and a map of the file's
@@ -65,11 +77,15 @@ fn ample_bytes(state: &State) -> u64 {
 }
 
 impl Room {
-    pub fn new(reserve: Arc<Reserve>, is_short: bool) -> Self {
+    /// `before` is the room of the files that a recovery replaces.
+    pub fn new(reserve: Arc<Reserve>, is_short: bool, before: Option<&Room>) -> Self {
+        let was_short = before.is_some_and(|it| it.was_ever_short.load(Relaxed));
+        let had_reader = before.is_some_and(|it| it.has_lasting_reader.load(Relaxed));
         Self {
             reserve,
             is_short: is_short.into(),
-            was_ever_short: is_short.into(),
+            was_ever_short: (is_short || was_short).into(),
+            has_lasting_reader: had_reader.into(),
         }
     }
 
@@ -122,7 +138,7 @@ impl Room {
     pub fn settle(&self, state: &State) -> Result<()> {
         self.reserve.shrink_to(ample_bytes(state))?;
         if !self.reserve.grow_to(ample_bytes(state))? {
-            self.reserve.grow_to(base_bytes(state))?;
+            self.reserve.grow_towards(base_bytes(state))?;
         }
         Ok(())
     }
@@ -146,25 +162,47 @@ impl Room {
     }
 }
 
-/// Returns to the file system what the log and the page file can do without.
+/// Takes the head on a full disk, with as much room as can be made. However little that is, the
+/// caller goes on, since its transaction may be the one that deletes something.
 #[cold]
-pub fn make_room(job: Job<'_>) -> Result<()> {
-    // A copy that is under way takes the room, and its source keeps pages from being reused.
-    if let Some(mut upkeep) = job.writer.upkeep.try_lock() {
-        upkeep.abandon_rewrite();
+pub fn lock_on_full_disk(job: Job<'_>) -> Result<(Head, Arc<Files>)> {
+    let mut pauses = (0..PAUSES_FOR_READERS).map(|number| Duration::from_millis(1 << number));
+    loop {
+        // A copy that is under way takes the room, and its source keeps pages from being reused.
+        if let Some(mut upkeep) = job.writer.upkeep.try_lock() {
+            upkeep.abandon_rewrite();
+        }
+        let (mut head, files) = job.writer.lock(job.patience)?;
+        let room = &files.room;
+        let Ok(is_made) = make_room(&mut head, &files) else {
+            drop(head);
+            return job.writer.lock(job.patience);
+        };
+        let is_blocked = !is_made && room.reserve.bytes() < base_bytes(head.state());
+        room.is_short.store(is_blocked, Relaxed);
+        let has_waited = room.has_lasting_reader.fetch_and(is_blocked, Relaxed);
+        if !is_blocked || has_waited || job.patience.has_run_out() {
+            return Ok((head, files));
+        }
+        let Some(pause) = pauses.next() else {
+            room.has_lasting_reader.store(true, Relaxed);
+            return Ok((head, files));
+        };
+        // The reader may be upkeep, waiting for the head.
+        drop(head);
+        std::thread::sleep(pause);
     }
-    let (mut head, files) = job.writer.lock(job.patience)?;
-    files.room.is_short.store(false, Relaxed);
-    head.empty_log(&files, files.log.has_grown())?;
+}
+
+/// Returns to the file system what the log and the page file can do without. Returns `false` if a
+/// reader keeps the page file from shrinking.
+fn make_room(head: &mut Head, files: &Files) -> Result<bool> {
+    head.empty_log(files, files.log.has_grown())?;
     let (state, reserve) = (head.state(), &files.room.reserve);
     // Shrinking goes through the whole file, so it has to be worth that, or be the only way on.
     let worthwhile = match reserve.bytes() < base_bytes(state) {
         true => HEADROOM_BYTES,
         false => base_bytes(state) + state.settled.checkpoint.root.live_bytes / 64,
     };
-    if free_bytes(&state.settled.checkpoint) > worthwhile {
-        drop(head);
-        shrink_in_place(job)?;
-    }
-    Ok(())
+    Ok(free_bytes(&state.settled.checkpoint) <= worthwhile || head.shrink_in_place(files)?)
 }

@@ -18,7 +18,7 @@ use super::keeper::Keeper;
 use super::life::{self, Life};
 use super::published::Published;
 use super::recovery::state_if_tidy;
-use super::room::make_room;
+use super::room::lock_on_full_disk;
 use super::turn::{Turn, TurnBoard};
 use super::upkeep::{Job, Upkeep};
 use super::{Patience, Presence, checkpoint, directory, reader};
@@ -107,19 +107,18 @@ impl Writer {
     /// Like [`lock`](Self::lock), first making room if checkpoints have fallen behind or the disk is full.
     #[inline(always)]
     pub fn lock_with_room(self: &Arc<Self>, patience: Patience<'_>) -> Result<(Head, Arc<Files>)> {
-        let (writer, mut has_made_room) = (self, false);
+        let writer = self;
         let job = Job { writer, patience };
         loop {
             let (head, files) = self.lock(patience)?;
-            if files.room.is_short() && !std::mem::replace(&mut has_made_room, true) {
+            if files.room.is_short() {
                 drop(head);
-                // Whether or not this helps, the transaction may be the one that deletes something.
-                make_room(job).ok();
-            } else if files.limits.is_full(head.state()) && !files.room.is_short() {
-                checkpoint::write_from(job, head, &files, Pace::Plain, None)?;
-            } else {
+                return lock_on_full_disk(job);
+            }
+            if !files.limits.is_full(head.state()) {
                 return Ok((head, files));
             }
+            checkpoint::write_from(job, head, &files, Pace::Plain, None)?;
         }
     }
 

@@ -1,7 +1,7 @@
 //! A database on a full disk can always delete, and then write again.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bitshelf::{Db, Options, Result};
 use fastrand::Rng;
@@ -61,10 +61,7 @@ impl Filler {
             false => Vec::from_iter(self.counts.keys().copied().step_by(2)),
         };
         for keys in doomed.chunks(half.div_ceil(20).min(100)) {
-            db.transaction(|tx| {
-                keys.iter()
-                    .try_for_each(|it| tx.delete(it.to_string()).map(drop))
-            })?;
+            delete(db, keys)?;
             keys.iter().for_each(|key| _ = self.counts.insert(*key, 0));
         }
         self.check(db)?;
@@ -78,6 +75,10 @@ impl Filler {
         }
         verify(db)
     }
+}
+
+fn delete(db: &Db, keys: &[u64]) -> Result<()> {
+    db.transaction(|tx| (keys.iter()).try_for_each(|it| tx.delete(it.to_string()).map(drop)))
 }
 
 /// `take_the_rest` stands for another program that uses up whatever room is left.
@@ -143,6 +144,62 @@ fn logged_commits_always_have_room_for_their_checkpoint() {
         db.checkpoint()?;
         filler.check(&db)
     });
+}
+
+/// A disk without a free byte, and twelve batches of keys to delete. Each key shares its leaf with
+/// keys that stay, so a batch copies leaves worth about half of the reserve.
+fn full_of_small_keys() -> Result<(Rig, Db, Vec<Vec<u64>>)> {
+    let rig = Rig::default();
+    rig.disk.set_capacity(Some(4 << 20));
+    let (db, mut filler) = (rig.open()?, Filler::new(0));
+    filler.fill(&db);
+    rig.disk.set_capacity(Some(rig.disk.used()));
+    let doomed = Vec::from_iter(filler.counts.into_keys().step_by(4));
+    let batches = Vec::from_iter(doomed.chunks(40).take(12).map(<[u64]>::to_vec));
+    assert_eq!(batches.len(), 12);
+    Ok((rig, db, batches))
+}
+
+#[test]
+fn deletions_go_on_while_another_program_takes_all_free_room() -> Result<()> {
+    let (rig, db, batches) = full_of_small_keys()?;
+    let held = rig.disk.used();
+    delete(&db, &batches[0])?;
+    assert_eq!(rig.disk.used(), held, "the reserve has given room away");
+    for keys in &batches[1..] {
+        // Beginning a transaction shrinks the page file.
+        drop(db.begin()?);
+        rig.disk.set_capacity(Some(rig.disk.used()));
+        delete(&db, keys)?;
+    }
+    verify(&db)
+}
+
+/// The snapshot stands for any thread that is held up while it reads, as upkeep can be.
+#[test]
+fn deletions_wait_for_a_passing_reader() -> Result<()> {
+    let (_rig, db, batches) = full_of_small_keys()?;
+    let snapshot = db.snapshot()?;
+    delete(&db, &batches[0])?;
+    std::thread::scope(|scope| {
+        let deleter = scope.spawn(|| batches[1..].iter().try_for_each(|it| delete(&db, it)));
+        std::thread::sleep(Duration::from_millis(700));
+        drop(snapshot);
+        deleter.join().unwrap()
+    })?;
+    verify(&db)
+}
+
+#[test]
+fn a_reader_that_stays_is_waited_for_once() -> Result<()> {
+    let (_rig, db, batches) = full_of_small_keys()?;
+    let _snapshot = db.snapshot()?;
+    delete(&db, &batches[0])?;
+    drop(db.begin()?);
+    let start = Instant::now();
+    (0..10).try_for_each(|_| db.begin().map(drop))?;
+    assert!(start.elapsed() < Duration::from_secs(18));
+    Ok(())
 }
 
 #[test]
