@@ -9,6 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bitshelf::testing::SimDisk;
 use bitshelf::{Access, Db, Durability, Options, Result};
+use fastrand::Rng;
+use parking_lot::Mutex;
 
 /// Where the database is on a simulated disk. Its parent has to be created too.
 pub const PATH: &str = "/data/db";
@@ -140,6 +142,36 @@ impl Rig {
             Some(bytes) => dir.open_empty(name).unwrap().write_at(0, bytes).unwrap(),
             None => dir.remove(name).unwrap(),
         }
+    }
+
+    /// Runs `commit` and perhaps some upkeep, and returns databases as recovered from the power losses
+    /// that could have struck meanwhile. With `crashes`, one in twelve writes to the disk has one.
+    pub fn commit_amid_power_losses(
+        &self,
+        db: &Db,
+        (mut rng, crashes): (Rng, bool),
+        commit: impl FnOnce() -> Result<()>,
+    ) -> Result<Vec<Db>> {
+        let (upkeep, remains) = (rng.u8(..8), Arc::new(Mutex::new(Vec::new())));
+        let (kept, rng) = (remains.clone(), Mutex::new(rng));
+        self.disk.intercept(move |disk, step| {
+            let mut rng = rng.lock();
+            if crashes && step.action.changes_disk() && rng.u8(..12) == 0 {
+                kept.lock().push(disk.after_power_loss(rng.u64(..)));
+            }
+            None
+        });
+        commit()?;
+        match upkeep {
+            0 | 1 => db.checkpoint()?,
+            2 => db.maintain(Duration::MAX)?,
+            3 => db.compact(|_| {})?,
+            _ => {}
+        }
+        self.disk.stop_intercepting();
+        let disks = std::mem::take(&mut *remains.lock());
+        let recover = |disk| self.on(disk).open().and_then(|db| verify(&db).map(|()| db));
+        disks.into_iter().map(recover).collect()
     }
 
     /// The same settings and time, on another disk.

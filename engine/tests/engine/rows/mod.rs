@@ -7,11 +7,9 @@ mod writes;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bitshelf::{Cells, Db, Result, Rows, View};
 use fastrand::Rng;
-use parking_lot::Mutex;
 
 use crate::support::{Rig, for_seeds, verify};
 
@@ -156,35 +154,16 @@ impl Dice {
 
 /// Commits some writes while the power may fail, and checks what each failure would leave.
 fn commit(rig: &Rig, db: &Db, dice: &mut Dice, model: &mut Model) -> Result<()> {
-    let (before, remains) = (model.clone(), Arc::new(Mutex::new(Vec::new())));
-    if dice.most_rows < 10_000 {
-        let (remains, rng) = (remains.clone(), Mutex::new(dice.rng.fork()));
-        rig.disk.intercept(move |disk, step| {
-            let mut rng = rng.lock();
-            if step.action.changes_disk() && rng.u8(..16) == 0 {
-                remains.lock().push(disk.after_power_loss(rng.u64(..)));
-            }
-            None
-        });
-    }
-    let mut tx = db.begin()?;
-    for _ in 0..dice.rng.usize(1..6) {
-        writes::write(&mut tx, dice, model)?;
-    }
-    questions::ask(&tx, dice, model)?;
-    tx.commit()?;
-    match dice.rng.u8(..8) {
-        0 | 1 => db.checkpoint()?,
-        2 => db.maintain(Duration::MAX)?,
-        3 => db.compact(|_| {})?,
-        _ => {}
-    }
-    rig.disk.stop_intercepting();
-    for disk in remains.lock().drain(..) {
-        let recovered = rig.on(disk).open()?;
+    let (before, luck) = (model.clone(), (dice.rng.fork(), dice.most_rows < 10_000));
+    let commit = || {
+        db.transaction(|tx| {
+            (0..dice.rng.usize(1..6)).try_for_each(|_| writes::write(tx, dice, model))?;
+            questions::ask(tx, dice, model)
+        })
+    };
+    for recovered in rig.commit_amid_power_losses(db, luck, commit)? {
         let found = read(&*recovered.snapshot()?)?;
         assert!(found == before || found == *model, "a crash tore a commit");
-        verify(&recovered)?;
     }
     Ok(())
 }

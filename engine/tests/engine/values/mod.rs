@@ -5,12 +5,9 @@ mod questions;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
 
 use bitshelf::{Db, Error, Result, Values, View};
 use fastrand::Rng;
-use parking_lot::Mutex;
 
 use crate::support::{Rig, for_seeds, verify};
 
@@ -93,36 +90,17 @@ impl Dice {
 }
 
 /// Commits some writes while the power may fail, and checks what each failure would leave.
-fn commit(rig: &Rig, db: &Db, dice: &mut Dice, model: &mut Model, crashes: bool) -> Result<()> {
-    let (before, remains) = (model.clone(), Arc::new(Mutex::new(Vec::new())));
-    if crashes {
-        let (remains, rng) = (remains.clone(), Mutex::new(dice.rng.fork()));
-        rig.disk.intercept(move |disk, step| {
-            let mut rng = rng.lock();
-            if step.action.changes_disk() && rng.u8(..12) == 0 {
-                remains.lock().push(disk.after_power_loss(rng.u64(..)));
-            }
-            None
-        });
-    }
-    let mut tx = db.begin()?;
-    for _ in 0..dice.rng.usize(1..6) {
-        writes::write(&mut tx, dice, model)?;
-    }
-    questions::ask(&tx, dice, model)?;
-    tx.commit()?;
-    match dice.rng.u8(..8) {
-        0 | 1 => db.checkpoint()?,
-        2 => db.maintain(Duration::MAX)?,
-        3 => db.compact(|_| {})?,
-        _ => {}
-    }
-    rig.disk.stop_intercepting();
-    for disk in remains.lock().drain(..) {
-        let recovered = rig.on(disk).open()?;
+fn commit(rig: &Rig, db: &Db, dice: &mut Dice, model: &mut Model) -> Result<()> {
+    let (before, luck) = (model.clone(), (dice.rng.fork(), dice.most_rows < 10_000));
+    let commit = || {
+        db.transaction(|tx| {
+            (0..dice.rng.usize(1..6)).try_for_each(|_| writes::write(tx, dice, model))?;
+            questions::ask(tx, dice, model)
+        })
+    };
+    for recovered in rig.commit_amid_power_losses(db, luck, commit)? {
         let found = Model::read(&*recovered.snapshot()?)?;
         assert!(found == before || found == *model, "a crash tore a commit");
-        verify(&recovered)?;
     }
     Ok(())
 }
@@ -142,7 +120,7 @@ fn run(seed: u64, most_rows: usize, commits: u32) -> Result<()> {
     };
     let (mut db, mut model) = (rig.open()?, Model::default());
     for _ in 0..commits {
-        commit(&rig, &db, &mut dice, &mut model, most_rows < 10_000)?;
+        commit(&rig, &db, &mut dice, &mut model)?;
         rig.clock.advance(2);
         match dice.rng.u8(..6) {
             0 => db = db.close().and_then(|()| rig.open())?,
