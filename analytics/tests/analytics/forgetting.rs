@@ -1,12 +1,12 @@
 //! What remains of a user who has been forgotten.
 
-use bitshelf::Space;
+use bitshelf::{Expr, Space};
 use bitshelf_analytics::{
     BucketWidth, IdMode, Import, Merge, MergeSource, Policy, Setup, alias, delete_keys, forget,
     forget_without_trace, upkeep,
 };
 
-use crate::shelf::Shelf;
+use crate::shelf::{Shelf, assert_fails};
 
 /// The names of all keys, hidden ones too, that hold `offset` as a user.
 fn holders(shelf: &Shelf, offset: u64) -> Vec<String> {
@@ -163,4 +163,27 @@ fn beside_a_dictionary_such_days_are_only_named() {
     let forgotten = shelf.db.transaction(|tx| forget(tx, ["1"])).unwrap();
     assert_eq!(forgotten.keys.undeclared_keys, 31);
     assert_eq!(shelf.db.count("visit:2029-12-01").unwrap(), 2);
+}
+
+#[test]
+fn no_write_of_many_bits_brings_back_a_vacant_offset() -> bitshelf_analytics::Result<()> {
+    let shelf = Shelf::new();
+    let mut tx = shelf.db.begin()?;
+    tx.allot(&["ada", "bo", "cy", "anonymous:phone", "di"])?;
+    tx.set_ids("staff", &["ada"])?;
+    forget(&mut tx, &["bo"])?;
+    tx.join_ids(&[("anonymous:phone", "cy")])?;
+    for refused in [
+        tx.set_range("staff", 0..3).map(drop),
+        tx.flip_range("staff", 1..2).map(drop),
+        tx.set_words("staff", 0, &[0b110]).map(drop),
+        tx.write_bytes("staff", 0, &[0b0110_0000]),
+    ] {
+        assert_fails(refused.map_err(Into::into), &["no id has the offset 1"]);
+    }
+    tx.store("others", Expr::range(..1000) - "staff")?;
+    assert_eq!(tx.iter("others")?.collect::<Result<Vec<_>, _>>()?, [2, 4]);
+    tx.write_bytes("staff", 0, &[0b1010_0000])?;
+    assert_eq!(tx.set_words("staff", 0, &[0b1_0101])?, 1);
+    Ok(tx.commit()?)
 }

@@ -307,7 +307,15 @@ impl Transaction<'_> {
             )));
         }
         if declared.is_some() || users.is_none() {
-            self.admit(&key, Added::UpTo(&|| Some(last_bit)))?;
+            self.admit(&key, Added::These(&[last_bit]))?;
+            if declared.is_some_and(|it| it.ids() == IdMode::Mapped) && users.is_none() {
+                // Raw offsets may be those of forgotten ids.
+                let mut indices = self.iter(&who)?;
+                while let Some(indices) = indices.next_batch()? {
+                    let bits = Vec::from_iter(indices.iter().map(|it| it * u64::from(field.bits)));
+                    self.admit(&key, Added::These(&bits))?;
+                }
+            }
         } else {
             self.admit_whole(&key, users)?;
             self.check_declaration(&key, users)?;

@@ -30,6 +30,8 @@ mod tests;
 mod unite;
 mod upgrade;
 
+use std::ops::RangeInclusive;
+
 use self::cells::Cells;
 use self::find::Dictionary;
 pub use self::forget::Forgotten;
@@ -39,7 +41,7 @@ pub use self::join::Joined;
 use self::levels::Index;
 use crate::bitmap::sorted;
 use crate::runtime::DictionarySummary;
-use crate::{Key, Result, Space, View};
+use crate::{Expr, Key, PerUser, Result, Space, View};
 
 const MAX_ID_BYTES: u64 = 64 << 10;
 /// The index has 32 bits for an offset.
@@ -88,6 +90,39 @@ pub(super) fn all_offsets_of(view: &View, ids: &[impl AsRef<[u8]>]) -> Result<[V
     }
     let direct = Vec::from_iter(ids.iter().filter_map(|id| id::direct_offset(id.as_ref())));
     Ok([mapped, direct].map(|offsets| sorted::distinct(&offsets).into_owned()))
+}
+
+/// The offsets that have been given out, without those of aliases and of forgotten ids.
+pub(super) fn all_users(view: &View) -> Result<Expr> {
+    const SPAN: u64 = 1 << 20;
+    let allotted = view.allotted()?;
+    if view.count(key(FORGOTTEN))? + view.count(key(join::LINKS))? == 0 {
+        return Ok(Expr::range(..allotted));
+    }
+    let firsts = (0..allotted).step_by(SPAN as usize);
+    let spans = Vec::from_iter(firsts.map(|first| first..=first + SPAN - 1));
+    let dictionary = view.duplicate();
+    let list_vacant = move |span: RangeInclusive<u64>, vacant: &mut Vec<u64>| {
+        let links = span.start() << 32..=span.end() << 32 | index::LOW;
+        let aliases = dictionary.iter_range(key(join::LINKS), links)?;
+        let aliases = aliases.map(|link| Ok(link? >> 32));
+        let both = aliases.chain(dictionary.iter_range(key(FORGOTTEN), span)?);
+        vacant.extend_from_slice(&sorted::distinct(&both.collect::<Result<Vec<_>>>()?));
+        Ok(())
+    };
+    let vacant = view.computed_offsets(Some(PerUser::MAPPED_BIT), &spans, list_vacant)?;
+    Ok(Expr::range(..allotted) - vacant)
+}
+
+/// The first forgotten offset in `range` that is `wanted`.
+pub(super) fn find_forgotten(
+    view: &View,
+    range: RangeInclusive<u64>,
+    wanted: impl Fn(u64) -> bool,
+) -> Result<Option<u64>> {
+    let mut forgotten = view.iter_range(key(FORGOTTEN), range)?;
+    let found = forgotten.find(|offset| offset.as_ref().map_or(true, |it| wanted(*it)));
+    found.transpose()
 }
 
 /// The first of `offsets` whose id has been forgotten.

@@ -202,12 +202,21 @@ impl Transaction<'_> {
         words: &[u64],
     ) -> Result<u64> {
         let key = key.into().writable()?;
-        let highest = || {
+        let last = &|| {
             let last = words.iter().rposition(|word| *word != 0)?;
             let start = first_word.saturating_add(last as u64).saturating_mul(64);
             Some(start.saturating_add(words[last].ilog2().into()))
         };
-        self.admit(&key, Added::UpTo(&highest))?;
+        let first = first_word.saturating_mul(64);
+        let is_set = &|bit: u64| words[((bit - first) / 64) as usize] >> (bit % 64) & 1 == 1;
+        self.admit(
+            &key,
+            Added::Between {
+                first,
+                last,
+                is_set,
+            },
+        )?;
         self.run(&key, Op::Words(first_word, bytemuck::cast_slice(words)))
     }
 
@@ -222,12 +231,21 @@ impl Transaction<'_> {
     /// ```
     pub fn write_bytes(&mut self, key: impl Into<Key>, start: u64, bytes: &[u8]) -> Result<()> {
         let key = key.into().writable()?;
-        let highest = || {
+        let last = &|| {
             let last = bytes.iter().rposition(|byte| *byte != 0)?;
             let start = start.saturating_add(last as u64).saturating_mul(8);
             Some(start.saturating_add((7 - bytes[last].trailing_zeros()).into()))
         };
-        self.admit(&key, Added::UpTo(&highest))?;
+        let first = start.saturating_mul(8);
+        let is_set = &|bit: u64| bytes[((bit - first) / 8) as usize] << (bit % 8) >= 0x80;
+        self.admit(
+            &key,
+            Added::Between {
+                first,
+                last,
+                is_set,
+            },
+        )?;
         self.run(&key, Op::Bytes(start, bytes)).map(drop)
     }
 
@@ -268,7 +286,15 @@ impl Transaction<'_> {
         let key = key.writable()?;
         range.map_or(Ok(0), |(first, last)| {
             if change != Change::Clear {
-                self.admit(&key, Added::UpTo(&|| Some(last)))?;
+                let (last, is_set) = (&|| Some(last), &|_| true);
+                self.admit(
+                    &key,
+                    Added::Between {
+                        first,
+                        last,
+                        is_set,
+                    },
+                )?;
             }
             self.run(&key, Op::Range(change, first, last))
         })

@@ -22,8 +22,13 @@ const BUCKET: &[u8] = b"@0000-00-00T00:00Z";
 #[derive(Clone, Copy)]
 pub(crate) enum Added<'a> {
     These(&'a [u64]),
-    /// Any bits up to the one that the function gives. It is asked only about a key of mapped ids.
-    UpTo(&'a dyn Fn() -> Option<u64>),
+    /// Those bits from `first` to `last` for which `is_set` holds. The functions are called only for
+    /// a key of mapped ids.
+    Between {
+        first: u64,
+        last: &'a dyn Fn() -> Option<u64>,
+        is_set: &'a dyn Fn(u64) -> bool,
+    },
 }
 
 impl View {
@@ -112,7 +117,7 @@ impl View {
         })
     }
 
-    /// Limits `expr` to the offsets that ids have been given, if it combines mapped ids with a range.
+    /// Limits `expr` to the offsets that users have, if it combines mapped ids with a range.
     /// The complement of some users then holds only users.
     pub(crate) fn only_users(&self, expr: Expr) -> Result<Expr> {
         if !expr.leaves().any(|leaf| matches!(leaf, Kind::Range(..))) {
@@ -120,7 +125,7 @@ impl View {
         }
         let plan = Plan::within(self, std::slice::from_ref(&expr), (0, 0))?;
         match plan.per_user() {
-            Some(PerUser::MAPPED_BIT) => Ok(expr & Expr::range(..self.allotted()?)),
+            Some(PerUser::MAPPED_BIT) => Ok(expr & dictionary::all_users(self)?),
             _ => Ok(expr),
         }
     }
@@ -138,12 +143,22 @@ impl View {
         let bits = u64::from(per_user.bits());
         let highest = match added {
             Added::These(offsets) => offsets.iter().copied().max(),
-            Added::UpTo(highest) => highest(),
+            Added::Between { last, .. } => last(),
         };
         let mut nobody = highest.filter(|bit| *bit >= dictionary.allotted * bits);
         nobody = nobody.map(|bit| bit / bits);
-        if let (None, Added::These(offsets), true) = (nobody, added, dictionary.has_forgotten) {
-            nobody = dictionary::first_forgotten(self, offsets.iter().map(|bit| bit / bits))?;
+        if let (None, Some(last), true) = (nobody, highest, dictionary.has_forgotten) {
+            nobody = match added {
+                Added::These(offsets) => {
+                    dictionary::first_forgotten(self, offsets.iter().map(|bit| bit / bits))?
+                }
+                Added::Between { first, is_set, .. } => {
+                    let own_bits =
+                        |user: u64| first.max(user * bits)..(last + 1).min((user + 1) * bits);
+                    let is_written = |user| own_bits(user).any(is_set);
+                    dictionary::find_forgotten(self, first / bits..=last / bits, is_written)?
+                }
+            };
         }
         nobody.map_or(Ok(()), |offset| {
             Err(Error::invalid(format!(
