@@ -86,7 +86,7 @@ impl Reports<'_> {
             amount::passing(relation, number, 0).contains(&0) != (relation == Relation::Unequal);
         let mut found = Vec::new();
         for shard in counted.shards() {
-            let measured = self.measured(counted.in_shard(shard), &measure)?;
+            let measured = self.measured(&counted, counted.in_shard(shard), &measure)?;
             let (totals, passing) = (
                 measured.over(range)?,
                 amount::passing(relation, number, measured.places),

@@ -128,7 +128,7 @@ impl Reports<'_> {
             let reports = self.clone().only_known(&group)?;
             let mut sample = Sample::default();
             for part in reports.parts(&[&events])? {
-                let measured = reports.measured(part.of(&events), measure)?;
+                let measured = reports.measured(&events, part.of(&events), measure)?;
                 let totals = part.narrow_values(measured.over(range)?);
                 self.view.for_each_value(totals, |_, totals| {
                     for &units in totals {

@@ -41,7 +41,7 @@ use parking_lot::Mutex;
 use crate::calendar::{Day, Span};
 use crate::error::check_limit;
 use crate::store::Settings;
-use crate::store::rows::EventRows;
+use crate::store::rows::{Currencies, EventRows};
 use crate::{Error, Measure, Period, Result};
 
 pub use active::Active;
@@ -57,6 +57,7 @@ pub use paths::{EventPath, PathOptions, Paths};
 pub use retention::{Cohort, CohortRule, Retention, RetentionCell, RetentionOptions};
 pub use shards::Shards;
 pub use term::split_events;
+pub(crate) use totals::SumName;
 pub use totals::Total;
 pub use user::{Streak, UserActivity};
 pub use users::Users;
@@ -120,6 +121,8 @@ struct Shared {
     splits: Mutex<HashMap<(String, String), bool>>,
     /// By selector and column.
     first_values: Mutex<HashMap<(String, String), Arc<entrants::FirstValues>>>,
+    /// Filled only for a part of a whole, whose reports serve one request.
+    currencies: Mutex<HashMap<SumName, Arc<Currencies>>>,
     /// The last day, up to today, on which any event has users.
     last_day: OnceLock<Option<Day>>,
 }
@@ -146,6 +149,7 @@ impl<'a> Reports<'a> {
                 selections: Mutex::default(),
                 rows: Mutex::default(),
                 splits: Mutex::default(),
+                currencies: Mutex::default(),
                 first_values: Mutex::default(),
                 last_day: OnceLock::new(),
             }),

@@ -1,14 +1,19 @@
 //! How often and how much: totals by period, and the top users.
 
+use std::sync::Arc;
+
 use jiff::civil::Date;
 
 use super::Reports;
 use super::frame::Lookback;
 use super::part::add_up;
-use super::selection::Events;
+use super::selection::{Events, Selection};
 use crate::calendar::Period;
-use crate::store::rows::{Filter, Kept, Measured, Who};
+use crate::store::rows::{Filter, Kept, Measured, Met, Who};
 use crate::{Decimal, Measure, Result};
+
+/// Names a sum alike in all shards: its selector, its column, and the value of a split by a property.
+pub(crate) type SumName = (String, String, Option<(String, String)>);
 
 /// The users and the total of one period.
 ///
@@ -52,7 +57,7 @@ impl Reports<'_> {
         let (spans, mut places) = (Vec::from_iter(slots.iter().map(|slot| slot.days)), 0);
         let sums = add_up(self.parts(&[&events])?, spans.len(), |part| {
             let (measured, whole) = (
-                self.measured(part.of(&events), measure)?,
+                self.measured(&events, part.of(&events), measure)?,
                 part.counts_all_of(),
             );
             let mut sums = measured.totals(&spans, whole)?;
@@ -96,7 +101,7 @@ impl Reports<'_> {
             .range;
         let (mut rows, mut places) = (Vec::new(), 0);
         for part in self.parts(&[&events])? {
-            let measured = self.measured(part.of(&events), measure)?;
+            let measured = self.measured(&events, part.of(&events), measure)?;
             for (bit, total) in self
                 .view
                 .top_values(part.narrow_values(measured.over(range)?), limit)?
@@ -136,14 +141,35 @@ impl Reports<'_> {
         Ok(shared.unwrap_or_default())
     }
 
+    /// The currencies that reports on a part of a whole have met, to compare with the other parts'.
+    pub(crate) fn currencies_met(&self) -> Vec<(SumName, Met)> {
+        let all = self.shared.currencies.lock();
+        Vec::from_iter(
+            all.iter()
+                .map(|(sum, met)| (sum.clone(), met.0.lock().clone())),
+        )
+    }
+
     /// Rows are counted once, however many alternatives of the selector they match.
     pub(super) fn measured<'h>(
         &'h self,
+        selection: &Selection,
         events: &'h Events,
         measure: &Measure,
     ) -> Result<Measured<'h>> {
+        let currencies = match measure {
+            Measure::Sum(amount) if self.shared.whole.is_some() => {
+                let sum = (
+                    selection.text.clone(),
+                    amount.clone(),
+                    self.property.clone(),
+                );
+                Arc::clone(self.shared.currencies.lock().entry(sum).or_default())
+            }
+            _ => Arc::default(),
+        };
         let (mut measured, all) = (
-            Measured::new(self.view, self.per_user(), measure)?,
+            Measured::new(self.view, self.per_user(), measure, currencies)?,
             Filter::default(),
         );
         for same in events

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::counted::Counted;
 use super::{Cell, Column, ColumnKind, Report, Request, Table};
 use crate::options::Dialect;
+use crate::report::SumName;
+use crate::store::rows::Met;
 use crate::{Decimal, Error, Outline, Reports, Result, Users};
 
 /// One database's share of a table. It can be sent to another machine with `serde`.
@@ -38,6 +40,7 @@ use crate::{Decimal, Error, Outline, Reports, Result, Users};
 pub struct Partial {
     segments: Vec<Segment>,
     notes: Vec<String>,
+    currencies: Vec<(SumName, Met)>,
 }
 
 impl Partial {
@@ -61,7 +64,7 @@ impl Request {
     pub fn partial(&self, view: &View, whole: &Arc<Outline>, now: Timestamp) -> Result<Partial> {
         let (all, mut segments) = (self.part_of(view, whole, now)?, Vec::new());
         let notes = self.notes_on(all.clone(), Dialect::Python)?;
-        for (name, reports) in self.segments(all)? {
+        for (name, reports) in self.segments(all.clone())? {
             let mut rows = Vec::new();
             self.count(&reports, &mut |row| {
                 rows.push(row);
@@ -73,7 +76,12 @@ impl Request {
                 rows,
             });
         }
-        Ok(Partial { segments, notes })
+        let currencies = all.currencies_met();
+        Ok(Partial {
+            segments,
+            notes,
+            currencies,
+        })
     }
 
     /// Like [`partial`](Self::partial), for [`users`](Self::users).
@@ -88,7 +96,11 @@ impl Request {
 
     /// The table that one database with the users of all `parts` would give, except that equal
     /// totals in `top` are in the order of their ids.
-    pub fn sum(&self, parts: Vec<Partial>) -> Result<Table> {
+    pub fn sum(&self, mut parts: Vec<Partial>) -> Result<Table> {
+        let mut currencies = BTreeMap::<_, Met>::new();
+        for (sum, met) in parts.iter_mut().flat_map(|part| part.currencies.drain(..)) {
+            currencies.entry(sum).or_default().add(met)?;
+        }
         let mut parts = Vec::from_iter(parts.into_iter().map(|part| part.segments.into_iter()));
         let mut rows = Vec::new();
         loop {

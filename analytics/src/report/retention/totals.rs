@@ -32,7 +32,8 @@ impl<'a> CohortTotals<'a> {
         measure: &Measure,
     ) -> Result<Self> {
         let measure_part = |part: Part| {
-            let measured = reports.measured(part.of(&question.returning), measure)?;
+            let events = &question.returning;
+            let measured = reports.measured(events, part.of(events), measure)?;
             Ok((part, measured))
         };
         let parts = reports

@@ -4,13 +4,54 @@ use std::collections::BTreeSet;
 
 use bitshelf::StoredRows;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::{Kept, Picker, amount, column};
 use crate::{Error, Measure, Result, currency};
 
-/// The currencies of the amounts that a report has met, in upper case.
+/// What a report has met of the currencies of one column of amounts.
 #[derive(Default)]
-pub(super) struct Currencies(Mutex<BTreeSet<String>>);
+pub(crate) struct Currencies(pub Mutex<Met>);
+
+/// The same as data, which one machine can send to another.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Met {
+    amount: String,
+    /// The property that names the currencies, and its values in upper case.
+    property: String,
+    currencies: BTreeSet<String>,
+    /// The symbols in the cells of events that have no such property.
+    symbols: BTreeSet<String>,
+}
+
+impl Met {
+    /// Adds what another shard has met, and fails if that makes two currencies.
+    pub fn add(&mut self, mut other: Met) -> Result<()> {
+        self.amount = other.amount.max(std::mem::take(&mut self.amount));
+        self.property = other.property.max(std::mem::take(&mut self.property));
+        self.currencies.append(&mut other.currencies);
+        self.symbols.append(&mut other.symbols);
+        self.check()
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.currencies.len() > 1 {
+            return Err(Error::Currencies {
+                amount: self.amount.clone(),
+                property: self.property.clone(),
+                currencies: self.currencies.iter().take(5).cloned().collect(),
+            });
+        }
+        match Vec::from_iter(self.symbols.iter().take(2))[..] {
+            [one, other] => Err(Error::Mismatch(format!(
+                "some amounts of {:?} are in {one} and some in {other}, which do not add up; keep \
+                 them under two names",
+                self.amount
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
 
 impl Currencies {
     /// Fails if the picked rows have an amount in a second currency. A row that names none is taken
@@ -25,19 +66,23 @@ impl Currencies {
         let Measure::Sum(amount) = measure else {
             return Ok(());
         };
+        let met = &mut *self.0.lock();
+        met.amount.clone_from(amount);
         let Some(property) = kept.currency_of(amount) else {
-            return Ok(());
+            met.symbols
+                .extend(kept.amounts.get(amount).and_then(|it| it.symbol.clone()));
+            return met.check();
         };
-        let (stored, met) = (column::property(property), &mut *self.0.lock());
+        property.clone_into(&mut met.property);
+        let stored = column::property(property);
         for chunk in rows.chunks(0..=u64::MAX) {
             let chunk = chunk?;
             let Some(cells) = chunk.column(&stored) else {
                 continue;
             };
-            let unmet = cells
-                .texts()
-                .zip(0..)
-                .filter(|(text, _)| !text.is_empty() && !met.contains(&text.to_uppercase()));
+            let unmet = cells.texts().zip(0..).filter(|(text, _)| {
+                !text.is_empty() && !met.currencies.contains(&text.to_uppercase())
+            });
             let unmet = Vec::from_iter(unmet);
             if unmet.is_empty() {
                 continue;
@@ -49,15 +94,10 @@ impl Currencies {
             {
                 let mut rows = rows.clone();
                 cells.keep_among(&[*value], &mut rows);
-                met.extend((!rows.is_empty()).then(|| text.to_uppercase()));
+                met.currencies
+                    .extend((!rows.is_empty()).then(|| text.to_uppercase()));
             }
-            if met.len() > 1 {
-                return Err(Error::Currencies {
-                    amount: amount.clone(),
-                    property: property.to_owned(),
-                    currencies: met.iter().take(5).cloned().collect(),
-                });
-            }
+            met.check()?;
         }
         Ok(())
     }
@@ -79,6 +119,17 @@ impl Kept {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Like [`extend`](Self::extend), and refuses another database's amounts if they have another symbol.
+    pub fn extend_by_merge(&mut self, event: &str, theirs: &Kept) -> Result<()> {
+        for (name, column) in theirs.amounts.iter().filter(|(_, it)| it.has_values) {
+            if let Some(symbol) = &column.symbol {
+                self.keep(name, true)?;
+                self.note_symbol(event, name, symbol)?;
+            }
+        }
+        self.extend(theirs)
     }
 
     /// The property that names the currency of an amount.

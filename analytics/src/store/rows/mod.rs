@@ -31,6 +31,7 @@ use std::sync::Arc;
 
 use bitshelf::{Cells, Key, RowChunk, RowMask, Rows, StoredRows, Transaction};
 
+pub(crate) use currencies::{Currencies, Met};
 pub(crate) use event::{EventRows, Held, have_same_users};
 pub(crate) use filter::{Condition, Filter, Test, Text};
 pub(crate) use kept::Kept;

@@ -18,7 +18,7 @@ pub(crate) struct Measured<'a> {
     per_user: PerUser,
     addend: Addend,
     events: Vec<(&'a History, Arc<EventRows>, Arc<Picker>)>,
-    currencies: Currencies,
+    currencies: Arc<Currencies>,
     /// The decimal places of the totals.
     pub places: u8,
 }
@@ -33,13 +33,18 @@ struct Addend {
 type PickedRows = (StoredRows, Arc<Picker>);
 
 impl<'a> Measured<'a> {
-    pub fn new(view: &'a View, per_user: PerUser, measure: &Measure) -> Result<Self> {
+    pub fn new(
+        view: &'a View,
+        per_user: PerUser,
+        measure: &Measure,
+        currencies: Arc<Currencies>,
+    ) -> Result<Self> {
         let places = amount::places_of_measure(view, measure)?;
         let measure = measure.clone();
         Ok(Measured {
             addend: Addend { measure, places },
             events: Vec::new(),
-            currencies: Currencies::default(),
+            currencies,
             view,
             per_user,
             places,

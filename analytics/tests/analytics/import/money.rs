@@ -1,6 +1,12 @@
 //! Amounts as files spell them, and their currencies.
 
-use bitshelf_analytics::{DecimalMark, Error, Import, Measure, Period, Result, Setting};
+use std::sync::Arc;
+
+use bitshelf_analytics::jiff::Timestamp;
+use bitshelf_analytics::{
+    DecimalMark, Error, Import, Measure, Merge, MergeSource, Outline, Period, Report, Request,
+    Result, Setting,
+};
 
 use super::{assert_asks, with};
 use crate::shelf::{Shelf, assert_fails};
@@ -188,4 +194,51 @@ fn values_that_look_alike_are_one_or_are_pointed_out() {
         [["city=Liège", "city=liège"]]
     );
     assert_eq!(shelf.users("e[city=Lie\u{300}ge]"), 2);
+}
+
+#[test]
+fn shards_that_each_have_one_currency_are_not_added_up() {
+    let sum_over = |logs: [&str; 2], event: &str| {
+        let views = logs.map(|log| {
+            let shard = Shelf::new();
+            shard.import(&summing(&["amount"]), log).unwrap();
+            (shard.db.snapshot().unwrap(), shard)
+        });
+        let [a, b] = [0, 1].map(|at| Outline::of(&views[at].0).unwrap());
+        let (whole, measure) = (Arc::new(a.with(b)), Measure::Sum("amount".into()));
+        let request = Request::new(Report::Total {
+            event: event.into(),
+            measure,
+        });
+        let parts = (views.iter()).map(|(view, _)| request.partial(view, &whole, Timestamp::now()));
+        request.sum(parts.collect::<Result<_>>()?)
+    };
+    let usd = "user,time,event,amount,currency\nada,2025-01-06,buy,15,usd";
+    let mxn = "user,time,event,amount,currency\nbo,2025-01-06,buy,300,mxn";
+    assert_fails(sum_over([usd, mxn], "buy"), &["MXN and USD"]);
+    sum_over([usd, mxn], "buy[currency=usd]").unwrap();
+    sum_over([usd, usd], "buy").unwrap();
+    assert_fails(
+        sum_over([&log(6, &["$5"]), &log(6, &["5 €"])], "buy"),
+        &["$", "€"],
+    );
+}
+
+#[test]
+fn symbols_are_not_added_up_across_databases_or_events() {
+    let ([office, north, south], import) = ([(); 3].map(|()| Shelf::new()), summing(&["amount"]));
+    north.import(&import, log(6, &["$5"])).unwrap();
+    south.import(&import, log(7, &["5 €"])).unwrap();
+    let tills = [
+        MergeSource::open(&north.db, "north"),
+        MergeSource::open(&south.db, "south"),
+    ];
+    assert_fails(
+        Merge::default().run(&office.db, tills),
+        &["south", "$", "€"],
+    );
+    north
+        .import(&import, log(7, &["5 €"]).replace("buy", "tip"))
+        .unwrap();
+    assert_fails(north.sum("buy|tip", "amount"), &["$", "€"]);
 }
