@@ -169,7 +169,7 @@ pub(super) fn run<'a>(
     // Rows that were loaded before can still add ids: those that were forgotten without a trace.
     is_loaded &= segments == 0 && written.joined == 0 && tx.allotted()? == first_offset;
     let summary = ImportSummary {
-        is_repeat: is_loaded && !loaded.has_changed,
+        is_repeat: is_loaded && !loaded.has_changed && !written.has_filled_buckets,
         incomplete: loaded.incomplete.into_iter().collect(),
         repeated: loaded.repeated,
         removed: loaded.removed,

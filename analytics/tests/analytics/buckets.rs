@@ -87,3 +87,13 @@ fn times_from_before_the_buckets_are_refused_and_old_buckets_dropped() {
     );
     assert_eq!(shelf.contents(), [""; 0]);
 }
+
+#[test]
+fn an_import_that_fills_buckets_is_no_repeat() {
+    let (shelf, log) = (Shelf::new(), "user,time,event\nada,2029-12-01 09:30,login");
+    let is_repeat = || shelf.import(&Import::default(), log).unwrap().is_repeat;
+    assert!(!is_repeat());
+    shelf.keep("login", buckets(BucketWidth::Hour));
+    assert!(!is_repeat());
+    assert!(is_repeat());
+}

@@ -135,6 +135,7 @@ impl<'a> Attributes<'a> {
         Ok(Written {
             users,
             joined: 0,
+            has_filled_buckets: false,
             targets: self.written,
         })
     }

@@ -15,6 +15,8 @@ pub struct Bitmaps<'a> {
     rules: &'a Rules<'a>,
     /// Which targets have had bits.
     pub written: Vec<bool>,
+    /// Whether a bucket has gained a user.
+    pub has_filled_buckets: bool,
     /// The days and buckets, whose bits wait in scratch keys until the end, and how many keys each has.
     /// Adding to a key would rewrite it each time.
     parked: BTreeMap<usize, usize>,
@@ -29,6 +31,7 @@ impl<'a> Bitmaps<'a> {
         Bitmaps {
             rules,
             written: Vec::new(),
+            has_filled_buckets: false,
             parked: BTreeMap::new(),
         }
     }
@@ -63,7 +66,7 @@ impl<'a> Bitmaps<'a> {
     /// Gives the buckets their bits, and returns a scratch key with the users of each event and day.
     /// `order` is that of day and month.
     pub fn finish(
-        &self,
+        &mut self,
         tx: &mut Transaction,
         order: usize,
     ) -> Result<BTreeMap<(String, Day), Key>> {
@@ -83,7 +86,10 @@ impl<'a> Bitmaps<'a> {
             let parts = Vec::from_iter(parts.filter(|part| *part != key));
             if !parts.is_empty() {
                 self.rules.settings.declare(tx, &key)?;
-                keys::store_keeping_expiry(tx, &key, Expr::any(&parts) | &key)?;
+                let before = tx.count(&key)?;
+                let after = keys::store_keeping_expiry(tx, &key, Expr::any(&parts) | &key)?;
+                self.has_filled_buckets |=
+                    after > before && matches!(targets.target(number), Target::Bucket(..));
                 parts
                     .iter()
                     .try_for_each(|part| tx.delete(part).map(drop))?;

@@ -54,6 +54,7 @@ pub(super) struct Written {
     pub users: u64,
     /// Ids newly joined to their users.
     pub joined: u64,
+    pub has_filled_buckets: bool,
     /// Which targets have bits.
     pub targets: Vec<bool>,
 }
@@ -230,6 +231,7 @@ impl<'a> Writer<'a> {
         Ok(Written {
             users,
             joined,
+            has_filled_buckets: self.bitmaps.has_filled_buckets,
             targets: self.bitmaps.written,
         })
     }
