@@ -32,7 +32,7 @@ pub fn carry(
     tx: &mut Transaction,
     carrier: &mut Carrier,
     event: &mut EventWriter,
-    theirs: &Theirs,
+    (mut ours, theirs): (History, &Theirs),
     seen: &mut SeenEvent,
 ) -> Result<u64> {
     let mut days = Vec::new();
@@ -43,7 +43,7 @@ pub fn carry(
         return Ok(0);
     }
     let takes_summaries = days.iter().all(|(_, news)| *news == News::Everything);
-    let (mut ours, mut unseen) = (History::load(tx, event.name)?, 0);
+    let mut unseen = 0;
     for (day, news) in days.into_iter().filter(|(_, news)| *news != News::Nothing) {
         let (states, there) = (theirs.states(day), theirs.rows.state(day));
         if news == News::Rows && ours.lacks(day) {

@@ -117,17 +117,18 @@ pub fn carry(
 ) -> Result<u64> {
     carrier.settings.check_event(tx, name)?;
     let theirs = Theirs::load(tx, carrier, name, seen)?;
-    let is_new = !History::load(tx, name)?.exists();
     let mut event = EventWriter::open(tx, carrier.settings, name)?;
+    let mut ours = History::load(tx, name)?;
     if let Some(kept) = &theirs.rows.kept {
-        event.keep_rows().extend(kept)?;
+        event.keep_rows().extend_by_merge(name, kept)?;
         event.save(tx)?;
         for name in kept.amounts.keys() {
             amount::note_places(tx, name, amount::places_of(carrier.source, name)?)?;
         }
     }
-    carry_buckets(tx, carrier, &mut event, &theirs.history, is_new)?;
-    let unseen = dropped::carry(tx, carrier, &mut event, &theirs, seen)?;
+    carry_buckets(tx, carrier, &mut event, &theirs.history, !ours.exists())?;
+    ours.record = event.record.clone();
+    let unseen = dropped::carry(tx, carrier, &mut event, (ours, &theirs), seen)?;
     for stored in &theirs.history.days {
         let mut day = event.day(tx, stored.day)?;
         day.begin_merge(tx)?;
@@ -165,6 +166,48 @@ fn carry_buckets(
     record.save(tx, event.name)
 }
 
+/// What the stamps of one day say.
+#[derive(Default)]
+struct Judged {
+    /// The states that are newer in the source.
+    newer: Vec<State>,
+    /// The origins among those of which this database has an older state.
+    outdated: Vec<Origin>,
+}
+
+/// Compares the source's `states` of a day with those here, and saves the stamps of the newer ones.
+fn judge_stamps<'a>(
+    tx: &mut Transaction,
+    day: &mut DayWriter,
+    states: impl Iterator<Item = &'a State>,
+    has_same_users: bool,
+) -> Result<Judged> {
+    let mut judged = Judged::default();
+    for state in states {
+        let had = day.stamp_of(tx, state.origin)?;
+        // An import has replaced the origin's older rows, and nothing tells which of its newer rows
+        // that import holds too.
+        if let Some(had) = had.filter(|had| had.version != state.stamp.version)
+            && had.min(state.stamp).is_overruled
+            && !had.max(state.stamp).is_overruled
+        {
+            day.lack_rows();
+        }
+        let is_newer = match state.is_inherited {
+            true if day.is_lost => !has_same_users,
+            true => had <= Some(state.stamp),
+            false => had < Some(state.stamp),
+        };
+        if is_newer {
+            judged.newer.push(*state);
+            judged.outdated.extend(had.map(|_| state.origin));
+            state.stamp.save(tx, day.event, day.day, state.origin)?;
+        }
+    }
+    Ok(judged)
+}
+
+/// Carries a day as late users of a dropped day, as rows, or as the source's share of its bitmap.
 fn carry_day(
     tx: &mut Transaction,
     carrier: &mut Carrier,
@@ -180,32 +223,9 @@ fn carry_day(
         || seen.users.get(&day.day) >= Some(&stored.info.count),
         |before| *before == users,
     );
-    let (mut newer, mut outdated) = (Vec::new(), Vec::new());
-    for state in theirs
-        .states(day.day)
-        .iter()
-        .filter(|it| is_whole || it.there == Origin::OWN)
-    {
-        let had = day.stamp_of(tx, state.origin)?;
-        let is_newer = match state.is_inherited {
-            true if day.is_lost => !has_same_users,
-            true => had <= Some(state.stamp),
-            false => had < Some(state.stamp),
-        };
-        // An import has replaced some of the origin's rows, and nothing tells which of its later ones.
-        let mut both = had.into_iter().chain([state.stamp]);
-        if had.is_some_and(|had| had.version != state.stamp.version)
-            && both.clone().min().is_some_and(|older| older.is_overruled)
-            && !both.all(|stamp| stamp.is_overruled)
-        {
-            day.lack_rows();
-        }
-        if is_newer {
-            newer.push(*state);
-            outdated.extend(had.map(|_| state.origin));
-            state.stamp.save(tx, day.event, day.day, state.origin)?;
-        }
-    }
+    let states = theirs.states(day.day).iter();
+    let states = states.filter(|it| is_whole || it.there == Origin::OWN);
+    let Judged { newer, outdated } = judge_stamps(tx, day, states, has_same_users)?;
     let start = Some(start_of(carrier, day.day));
     let was_seen = seen.users.contains_key(&day.day);
     let may_repeat = !is_whole || !outdated.is_empty() || was_seen;

@@ -1,9 +1,10 @@
 //! Adds other databases to this one, matching their users by id.
 //!
-//! Each source is read from one snapshot. `origin` recognises one that has been merged before, and
-//! `users` translates its offsets. `events` and `dropped` hand its days to the one writer, and `keys`
-//! and `values` carry all else.
+//! Each source is read from one snapshot. `origin` recognises one that has been merged before,
+//! `branches` a clone behind it, and `users` translates its offsets. `events` and `dropped` hand its
+//! days to the one writer, and `keys` and `values` carry all else.
 
+mod branches;
 mod carrier;
 mod dropped;
 mod events;
@@ -198,6 +199,7 @@ impl Run<'_> {
         let (adds_values, copies) = (survey.adds_values, self.merge.copies);
         let mut found =
             origin::recognise(tx, &mut self.sources, (source, &place), adds_values, copies)?;
+        branches::follow(tx, source, self.sources.0[found.number].origin, copies)?;
         // Shares are found by the numbers of the sources that have a record.
         self.sources.save(tx, found.number)?;
         self.summary.erased_users += crate::forget::adopt_erasures(tx, source)?;

@@ -192,7 +192,7 @@ fn check_counted_once(
 }
 
 /// The caller names the source.
-fn copied() -> Error {
+pub fn copied() -> Error {
     let database = String::new();
     Error::Copied { database }
 }

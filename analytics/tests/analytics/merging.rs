@@ -374,3 +374,53 @@ fn a_day_that_a_source_drops_and_loads_again_counts_once() {
     merge(&office, &[("till", &till)]).unwrap();
     assert_eq!(purchases(&office).unwrap(), "2");
 }
+
+#[test]
+fn clones_that_arrive_by_two_ways_are_asked_about() {
+    let [image, east, west] = [(); 3].map(|()| Shelf::new());
+    buy(&image, "bo", "2029-12-01");
+    let (north, south) = (clone_of(&image), clone_of(&image));
+    buy(&north, "ada", "2029-12-01");
+    buy(&south, "cy", "2029-12-01");
+    merge(&east, &[("north", &north)]).unwrap();
+    merge(&west, &[("south", &south)]).unwrap();
+    for [first, second] in [[&east, &west], [&north, &west], [&west, &north]] {
+        let office = Shelf::new();
+        merge(&office, &[("first", first)]).unwrap();
+        assert_fails(
+            merge(&office, &[("second", second)]),
+            &["second", "past in common"],
+        );
+        let copies = Some(Copies::Separate);
+        let separate = merge_as(
+            Merge {
+                copies,
+                ..Merge::default()
+            },
+            &office,
+            &[("second", second)],
+        );
+        assert_fails(separate, &["directly into one database"]);
+    }
+    assert_fails(
+        merge(&north, &[("west", &west)]),
+        &["west", "past in common"],
+    );
+
+    // A device that was put back is asked about once, by the database that merges it.
+    let office = Shelf::new();
+    merge(&office, &[("east", &east)]).unwrap();
+    let (stale, copies) = (Shelf::new(), Some(Copies::Same));
+    merge(&stale, &[("north", &north)]).unwrap();
+    merge_as(
+        Merge {
+            copies,
+            ..Merge::default()
+        },
+        &east,
+        &[("north", &south)],
+    )
+    .unwrap();
+    merge(&office, &[("east", &east), ("stale", &stale)]).unwrap();
+    assert_eq!(purchases(&office).unwrap(), "2");
+}

@@ -83,4 +83,18 @@ impl View {
     pub fn continues(&self, earlier: &Lineage) -> Result<bool> {
         earlier.leads_to(self)
     }
+
+    /// For each handle that has written to the database, the version that it began with and a random
+    /// number. With these, two states can be compared when neither is at hand.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.set("seen", 1)?;
+    /// assert_eq!(db.snapshot()?.epochs()?.len(), 1);
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn epochs(&self) -> Result<Vec<(u64, u32)>> {
+        Lineage::all_epochs(self)
+    }
 }

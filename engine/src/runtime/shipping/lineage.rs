@@ -54,6 +54,12 @@ impl Lineage {
         Ok(lineage)
     }
 
+    pub(crate) fn all_epochs(view: &View) -> Result<Vec<(u64, u32)>> {
+        let all = (0..epochs::count(view)?).filter_map(|index| epochs::at(view, index).transpose());
+        all.map(|epoch| epoch.map(|it| (it.after_version, it.number)))
+            .collect()
+    }
+
     /// Whether the two have come from one database.
     pub fn is_related_to(&self, other: &Self) -> bool {
         (other.databases.iter()).any(|(id, _)| self.shares(*id, 0))
