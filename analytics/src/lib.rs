@@ -86,5 +86,5 @@ pub use store::{
     delete_keys, loads, note_expiry, upkeep,
 };
 pub use time::{DateOrder, Time};
-pub use track::{Event, IntoId, Tracker, User, track, track_all};
+pub use track::{Event, EventDetails, IntoId, PolicyChange, Tracker, User, track, track_all};
 pub use write::{ImportMode, Removed};

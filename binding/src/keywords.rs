@@ -42,6 +42,12 @@ impl Keywords {
         }
     }
 
+    /// Reads `json` as the options of one command.
+    #[cfg(feature = "analytics")]
+    pub fn read_as<T>(json: &str, options: &Options<T>, dialect: Dialect) -> Result<T> {
+        Keywords::read(json, |keywords| keywords.options(options, dialect))
+    }
+
     /// Takes the keywords of a command whose options the library defines.
     #[cfg(feature = "analytics")]
     pub fn options<T>(&mut self, options: &Options<T>, dialect: Dialect) -> Result<T> {
@@ -49,6 +55,10 @@ impl Keywords {
             let name = &Dialect::Json.keyword(flag.name);
             match flag.kind {
                 ValueKind::Switch => Ok(Vec::from_iter(self.flag(name)?.then(String::new))),
+                ValueKind::YesOrNo => Ok(Vec::from_iter(
+                    self.yes_or_no(name)?.map(|it| it.to_string()),
+                )),
+                ValueKind::Pair => self.pairs(name),
                 _ if flag.is_repeated => self.many(name),
                 _ => self.one(name).map(Vec::from_iter),
             }
@@ -116,22 +126,22 @@ impl Keywords {
         each.collect()
     }
 
-    /// A flag of the form `NAME=VALUE`, as an object. A `null` in it is left out.
-    pub(crate) fn pairs<T: FromStr<Err: Display>>(
-        &mut self,
-        name: &str,
-    ) -> Result<Vec<(String, T)>> {
+    /// A flag of the form `NAME=VALUE`, as an object: each name and then its value. A `null` is left out.
+    fn pairs(&mut self, name: &str) -> Result<Vec<String>> {
         let pairs = match self.take(name) {
             None => Map::new(),
             Some(Value::Object(pairs)) => pairs,
             Some(other) => return Err(wrong(name, &other, "it maps names to values")),
         };
-        let pairs = pairs.into_iter().filter(|(_, value)| !value.is_null());
-        let read = |(key, value)| match value {
-            Value::Bool(flag) => Ok((key, parsed(name, &flag.to_string().into(), T::from_str)?)),
-            _ => Ok((key, parsed(name, &value, T::from_str)?)),
-        };
-        pairs.map(read).collect()
+        let mut texts = Vec::new();
+        for (key, value) in pairs.into_iter().filter(|(_, value)| !value.is_null()) {
+            let text = match value {
+                Value::Bool(flag) => flag.to_string(),
+                _ => parsed(name, &value, String::from_str)?,
+            };
+            texts.extend([key, text]);
+        }
+        Ok(texts)
     }
 }
 

@@ -7,25 +7,17 @@
     allow(dead_code, reason = "only the options of analytics are of every sort")
 )]
 
-#[cfg(feature = "analytics")]
-mod events;
 mod failure;
 pub mod keys;
 mod keywords;
 mod members;
-#[cfg(feature = "analytics")]
-mod merge;
 mod open;
 #[cfg(feature = "analytics")]
 mod report;
 
-#[cfg(feature = "analytics")]
-pub use events::{Details, keep};
 pub use failure::{Error, Failure, Result};
 pub use keywords::Keywords;
 pub use members::Members;
-#[cfg(feature = "analytics")]
-pub use merge::merge;
 pub use open::{Opening, close};
 #[cfg(feature = "analytics")]
 pub use report::question;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bitshelf::{Db, Durability, Options};
 #[cfg(feature = "analytics")]
-use bitshelf_analytics::Setup;
+use bitshelf_analytics::{Setup, options::Dialect};
 use bytesize::ByteSize;
 
 use crate::{Error, Keywords, Result};
@@ -58,7 +58,7 @@ impl Opening {
         Ok(Opening {
             path: absolute.map_err(|error| Error::Invalid(format!("{path:?}: {error}")))?,
             #[cfg(feature = "analytics")]
-            setup: setup(keywords)?,
+            setup: keywords.options(&Setup::OPTIONS, Dialect::Json)?,
             options,
             is_read_only,
         })
@@ -90,14 +90,6 @@ impl Opening {
     pub fn salvage(&self, to: &Path) -> Result<bitshelf::Salvage> {
         Ok(self.options.salvage(&self.path, to)?)
     }
-}
-
-#[cfg(feature = "analytics")]
-pub(crate) fn setup(keywords: &mut Keywords) -> Result<Setup> {
-    Ok(Setup {
-        zone: keywords.one("tz")?,
-        ids: keywords.one("ids")?,
-    })
 }
 
 /// Closes a database. If a user was forgotten, it first removes their bytes from the files, since a

@@ -21,6 +21,8 @@ from .expr import Expr
 fn annotation(flag: &Flag) -> String {
     let one = match &flag.kind {
         ValueKind::Switch => return "bool".into(),
+        ValueKind::YesOrNo => "bool".into(),
+        ValueKind::Pair => unreachable!("only `track` has pairs, and `Details` annotates them"),
         ValueKind::Text => "str".into(),
         ValueKind::Integer => "int".into(),
         ValueKind::Quantity => "int | str".into(),

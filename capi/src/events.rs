@@ -3,8 +3,8 @@
 use std::ffi::{CString, c_char};
 
 use bitshelf_analytics::options::Dialect;
-use bitshelf_analytics::{Answer, Question, alias, ids_to_alias, track_all};
-use bitshelf_binding::{Details, Keywords, question};
+use bitshelf_analytics::{Answer, EventDetails, Question, alias, ids_to_alias, track_all};
+use bitshelf_binding::{Keywords, question};
 
 use crate::handle::{bitshelf, on, read, write, write_for};
 use crate::pointers::{bitshelf_bytes, clear, each, fill, put, text};
@@ -54,7 +54,11 @@ pub unsafe extern "C" fn bitshelf_track_many(
     are_first: *mut bool,
 ) -> bitshelf_status {
     on(handle, || {
-        let details = Keywords::read(text(details, details_length)?, Details::new)?;
+        let details = Keywords::read_as(
+            text(details, details_length)?,
+            &EventDetails::OPTIONS,
+            Dialect::Json,
+        )?;
         let (name, users) = (text(event, event_length)?, each(users, count)?);
         let events = Vec::from_iter(users.into_iter().map(|user| details.event(name, user)));
         let firsts = write(handle, |tx| track_all(tx, &events))?;

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use bitshelf_analytics::{Copies, MergeSummary, RawKeys, grouped};
+use bitshelf_analytics::options::Options;
+use bitshelf_analytics::{self as analytics, MergeSummary, grouped};
 
 use crate::allocator;
 use crate::database::Database;
+use crate::events::flags::{Declared, Flags};
 use crate::events::with_advice;
 use crate::output::{self, progress};
 
@@ -24,32 +26,13 @@ pub struct Merge {
     /// The databases to read
     #[arg(value_name = "DB", required = true, value_hint = clap::ValueHint::DirPath)]
     sources: Vec<PathBuf>,
-    /// Also keep a segment of this name, with each source's folder name as a value
-    #[arg(long, value_name = "COL")]
-    segment: Option<String>,
-    /// What to do with keys of raw offsets [default: refuse them]
-    #[arg(long, value_name = "WHAT")]
-    raw_keys: Option<RawKeysArg>,
-    /// How to take sources that were copied from one database and have gone different ways
-    /// [default: refuse those with counts, sums or values]
-    #[arg(long, value_name = "HOW")]
-    copies: Option<CopiesArg>,
+    #[command(flatten)]
+    options: Flags<Merge>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum RawKeysArg {
-    /// Leave them out
-    Skip,
-    /// Add their bits as they are, since an offset means the same in every database
-    Or,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum CopiesArg {
-    /// As one source at two times
-    Same,
-    /// As sources that have recorded different events
-    Separate,
+impl Declared for Merge {
+    type Value = analytics::Merge;
+    const OPTIONS: Options<Self::Value> = analytics::Merge::OPTIONS;
 }
 
 impl Merge {
@@ -60,17 +43,9 @@ impl Merge {
         }
         let (database, memory) = database.lend_memory(3);
         allocator::keep_within(memory.saturating_mul(3));
-        let merge = bitshelf_analytics::Merge {
-            segment: self.segment,
-            raw_keys: self.raw_keys.map(|choice| match choice {
-                RawKeysArg::Skip => RawKeys::Skip,
-                RawKeysArg::Or => RawKeys::Or,
-            }),
-            copies: self.copies.map(|choice| match choice {
-                CopiesArg::Same => Copies::Same,
-                CopiesArg::Separate => Copies::Separate,
-            }),
+        let merge = analytics::Merge {
             memory,
+            ..self.options.0
         };
         let summary = database.write(|db| {
             let bar = progress::steps("merging", self.sources.len() as u64);

@@ -85,7 +85,7 @@ impl Handle {
         sources: Vec<PathBuf>,
         keywords: &str,
     ) -> Outcome<Vec<(&'static str, u64)>> {
-        let merge = Keywords::read(keywords, bitshelf_binding::merge)?;
+        let merge = Keywords::read_as(keywords, &analytics::Merge::OPTIONS, Dialect::Python)?;
         let summary = self.change_database(py, |db| merge.run(db, &sources))?;
         Ok(vec![
             ("sources", summary.sources),

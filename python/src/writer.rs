@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use arrow_array::{BooleanArray, UInt64Array};
 use bitshelf::{Field, Overflow, Space, Transaction};
-use bitshelf_analytics::{self as analytics, Error, Result};
-use bitshelf_binding::{Details, Keywords, keep, keys};
+use bitshelf_analytics::options::Dialect;
+use bitshelf_analytics::{self as analytics, Error, EventDetails, PolicyChange, Result};
+use bitshelf_binding::{Keywords, keys};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -405,7 +406,8 @@ impl Writer {
             let mut details = HashMap::new();
             for (.., keywords) in &events {
                 if !details.contains_key(keywords) {
-                    details.insert(keywords, Keywords::read(keywords, Details::new)?);
+                    let read = Keywords::read_as(keywords, &EventDetails::OPTIONS, Dialect::Python);
+                    details.insert(keywords, read?);
                 }
             }
             let each = events
@@ -417,8 +419,8 @@ impl Writer {
     }
 
     fn _keep(&self, py: Python<'_>, event: &str, keywords: &str) -> Outcome<Py<PyAny>> {
-        let change = Keywords::read(keywords, keep)?;
-        let policy = self.write(py, |tx| change(tx, event))?;
+        let change = Keywords::read_as(keywords, &PolicyChange::OPTIONS, Dialect::Python)?;
+        let policy = self.write(py, |tx| change.apply(tx, event))?;
         table(py, columns(&policy.table(event)), None)
     }
 }

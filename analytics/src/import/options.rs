@@ -3,12 +3,11 @@
 use std::str::FromStr;
 
 use bitshelf_input::Quoting;
-use bytesize::ByteSize;
 use encoding_rs::Encoding;
 
 use super::layout::{NO_PRESET, PRESETS, Preset};
 use crate::options::{
-    Choice, Dialect, Flag, Given, Options, Place, Value, ValueKind, flag, options, switch,
+    Choice, Dialect, Flag, Given, Options, Value, ValueKind, flag, options, switch,
 };
 use crate::time::{self, Zone};
 use crate::{DateOrder, DecimalMark, Error, IdMode, ImportMode, Result, Setup, id};
@@ -194,12 +193,13 @@ fn read_setup(given: &mut Given) -> Result<Setup> {
     })
 }
 
-/// The command line has no such flag, since it gives the import half of `--cache`.
+impl Setup {
+    /// Its options by name.
+    pub const OPTIONS: Options<Setup> = Options::new("", read_setup);
+}
+
 fn read_memory(given: &mut Given) -> Result<usize> {
-    let help = "The memory that it may take besides the database's. By default 256MiB.";
-    let size = given.one(flag("memory", "SIZE").help(help).place(Place::KeywordOnly))?;
-    let bytes = |ByteSize(bytes)| bytes.try_into().unwrap_or(usize::MAX);
-    Ok(size.map_or(DEFAULT_MEMORY, bytes))
+    Ok(given.memory()?.unwrap_or(DEFAULT_MEMORY))
 }
 
 struct PresetName(&'static str);
@@ -231,16 +231,6 @@ impl Value for Separator {
 impl Value for Filter {
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|_| "it is COLUMN=VALUE".into())
-    }
-}
-
-impl Value for ByteSize {
-    fn kind() -> ValueKind {
-        ValueKind::Quantity
-    }
-
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse()
     }
 }
 

@@ -9,6 +9,7 @@ mod carrier;
 mod dropped;
 mod events;
 mod keys;
+mod options;
 mod origin;
 mod users;
 mod values;

@@ -1,6 +1,6 @@
 //! Options by name, for programs that take them as text.
 //!
-//! The options of the import and of each report are defined once, by the function that reads them.
+//! The options of each command of analytics are defined once, by the function that reads them.
 //! The command line builds its flags from [`Options::flags`], Python and C their keywords, and all
 //! of them get their values checked by [`Options::read`].
 //!
@@ -15,6 +15,8 @@
 
 mod dialect;
 mod value;
+
+use bytesize::ByteSize;
 
 use crate::{Error, Result};
 
@@ -46,7 +48,7 @@ impl<T> Options<T> {
     }
 
     /// Reads and checks the options. `texts` gives what the caller wrote for a flag: nothing if it
-    /// was left out, and any one text for a switch that is on.
+    /// was left out, any one text for a switch that is on, and two for each [pair](ValueKind::Pair).
     pub fn read(
         &self,
         dialect: Dialect,
@@ -170,6 +172,20 @@ impl Given<'_> {
         self.values(flag)
     }
 
+    pub fn pairs<T: Value>(&mut self, mut flag: Flag) -> Result<Vec<(String, T)>> {
+        (flag.is_repeated, flag.kind) = (true, ValueKind::Pair);
+        let texts = self.texts(&flag)?;
+        let parse = |[name, text]: &[String; 2]| Ok((name.clone(), self.parse(&flag, text)?));
+        texts.as_chunks().0.iter().map(parse).collect()
+    }
+
+    /// The command line has no such flag, since it lends a share of `--cache`.
+    pub fn memory(&mut self) -> Result<Option<usize>> {
+        let help = "The memory that it may take besides the database's.";
+        let size = self.one(flag("memory", "SIZE").help(help).place(Place::KeywordOnly))?;
+        Ok(size.map(|ByteSize(bytes)| bytes.try_into().unwrap_or(usize::MAX)))
+    }
+
     /// Refuses `name` together with any of `others`. All must have been read.
     pub fn excludes(&self, name: &str, others: &[&str]) -> Result<()> {
         match others.iter().find(|other| self.has(other)) {
@@ -211,12 +227,15 @@ impl Given<'_> {
 
     fn values<T: Value>(&mut self, mut flag: Flag) -> Result<Vec<T>> {
         flag.kind = T::kind();
-        let (texts, name) = (self.texts(&flag)?, self.dialect.name(flag.name));
-        let parse = |text: &String| {
-            T::parse(text)
-                .map_err(|why| Error::Invalid(format!("{name} cannot be {text:?}: {why}")))
-        };
-        texts.iter().map(parse).collect()
+        let texts = self.texts(&flag)?;
+        texts.iter().map(|text| self.parse(&flag, text)).collect()
+    }
+
+    fn parse<T: Value>(&self, flag: &Flag, text: &str) -> Result<T> {
+        T::parse(text).map_err(|why| {
+            let name = self.dialect.name(flag.name);
+            Error::Invalid(format!("{name} cannot be {text:?}: {why}"))
+        })
     }
 }
 

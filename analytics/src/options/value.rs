@@ -2,11 +2,19 @@
 
 use std::num::NonZeroU32;
 
+use bytesize::ByteSize;
+
+use crate::{Decimal, Error, Time};
+
 /// What an option's value is, for help, completion and type annotations.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ValueKind {
     /// There is none: the option is on or off.
     Switch,
+    /// `true` or `false`. The command line has `--name` and `--no-name`.
+    YesOrNo,
+    /// A name and a value, as two texts. The command line joins them with `=`.
+    Pair,
     /// Any text.
     Text,
     /// A whole number.
@@ -56,6 +64,38 @@ fn words<T: Choice>() -> Vec<&'static str> {
 impl Value for String {
     fn parse(text: &str) -> Result<String, String> {
         Ok(text.into())
+    }
+}
+
+impl Value for bool {
+    fn kind() -> ValueKind {
+        ValueKind::YesOrNo
+    }
+
+    fn parse(text: &str) -> Result<bool, String> {
+        text.parse().map_err(|_| "it is true or false".into())
+    }
+}
+
+impl Value for ByteSize {
+    fn kind() -> ValueKind {
+        ValueKind::Quantity
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Value for Decimal {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|error: Error| error.to_string())
+    }
+}
+
+impl Value for Time {
+    fn parse(text: &str) -> Result<Self, String> {
+        text.parse().map_err(|error: Error| error.to_string())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cells;
 mod event;
+mod options;
 mod write;
 
 use std::ops::RangeInclusive;
@@ -12,6 +13,7 @@ use jiff::civil::Date;
 use crate::{Error, Reports, Result, Setup, Streak, UserActivity};
 
 pub use event::{Event, IntoId, User};
+pub use options::{EventDetails, PolicyChange};
 pub use write::{track, track_all};
 
 /// A handle for live use. Clones are cheap and share the database, so give one to each thread.

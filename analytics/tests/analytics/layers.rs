@@ -13,11 +13,11 @@ const LAYERS: [(&str, &[&str], &[&str]); 11] = [
     ("users", &["identity", "old_ids", "forget", "forgotten"], &["store"]),
     ("write", &["write"], &["users"]),
     ("import", &["import", "alias"], &["write", "options"]),
-    ("merge", &["merge"], &["write"]),
+    ("merge", &["merge"], &["write", "options"]),
     ("report", &["report"], &["store"]),
     ("request", &["request"], &["report", "options"]),
     ("page", &["page"], &["request"]),
-    ("track", &["track", "roll_up", "own_layout", "deprecated"], &["write", "report"]),
+    ("track", &["track", "roll_up", "own_layout", "deprecated"], &["write", "report", "options"]),
 ];
 
 fn may_use(layer: &str, used: &str) -> bool {

@@ -35,13 +35,28 @@ impl<C: Declared> clap::FromArgMatches for Flags<C> {
 }
 
 pub fn add<T>(command: Command, options: &Options<T>) -> Command {
-    command.args(options.flags().iter().filter_map(argument))
+    let both = |flag: &Flag| argument(flag).into_iter().chain(negation(flag));
+    command.args(options.flags().iter().flat_map(both))
 }
 
 pub fn read<T>(matches: &ArgMatches, options: &Options<T>) -> Result<T, clap::Error> {
     let texts = |flag: &Flag| match flag.kind {
         _ if flag.place == Place::KeywordOnly => Vec::new(),
         ValueKind::Switch => Vec::from_iter(matches.get_flag(flag.name).then(String::new)),
+        ValueKind::YesOrNo => {
+            let (yes, no) = (
+                matches.get_flag(flag.name),
+                matches.get_flag(&format!("no-{}", flag.name)),
+            );
+            Vec::from_iter((yes || no).then(|| yes.to_string()))
+        }
+        ValueKind::Pair => {
+            let pairs = matches
+                .get_many::<[String; 2]>(flag.name)
+                .into_iter()
+                .flatten();
+            pairs.flatten().cloned().collect()
+        }
         _ => Vec::from_iter(matches.get_many(flag.name).into_iter().flatten().cloned()),
     };
     let value = options.read(Dialect::CommandLine, |flag| Ok(texts(flag)));
@@ -58,7 +73,8 @@ fn argument(flag: &Flag) -> Option<Arg> {
         Place::KeywordOnly => return None,
     };
     let argument = match &flag.kind {
-        ValueKind::Switch => return Some(argument.action(ArgAction::SetTrue)),
+        ValueKind::Switch | ValueKind::YesOrNo => return Some(argument.action(ArgAction::SetTrue)),
+        ValueKind::Pair => argument.value_parser(pair),
         ValueKind::Word(words) => argument
             .value_parser(PossibleValuesParser::new(words.clone()))
             .ignore_case(true),
@@ -75,4 +91,24 @@ fn argument(flag: &Flag) -> Option<Arg> {
         false => ArgAction::Set,
     };
     Some(argument.value_name(flag.value_name).action(action))
+}
+
+/// The flag `--no-name` of an option that is yes or no.
+fn negation(flag: &Flag) -> Option<Arg> {
+    let name = (flag.kind == ValueKind::YesOrNo).then(|| format!("no-{}", flag.name))?;
+    // clap takes only names that live as long as the program.
+    let name: &str = name.leak();
+    let argument = Arg::new(name).long(name).action(ArgAction::SetTrue);
+    Some(
+        argument
+            .conflicts_with(flag.name)
+            .help(format!("Turn --{} off", flag.name)),
+    )
+}
+
+fn pair(text: &str) -> Result<[String; 2], &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("expected a name, `=` and a value")?;
+    Ok([name.into(), value.into()])
 }

@@ -1,8 +1,10 @@
 //! `keep` and `rollup`.
 
 use anyhow::Result;
-use bitshelf_analytics::{BucketWidth, Policy};
+use bitshelf_analytics::options::Options;
+use bitshelf_analytics::{Policy, PolicyChange};
 
+use super::flags::{Declared, Flags};
 use super::table::print_whole;
 use crate::database::Database;
 use crate::output::FormatArg;
@@ -18,63 +20,24 @@ Examples:
 pub struct Keep {
     /// The event, which need not have data yet
     event: String,
-    /// Drop each day N days after its end
-    #[arg(long, value_name = "N")]
-    days: Option<u32>,
-    /// Stop dropping days
-    #[arg(long, conflicts_with = "days")]
-    forever: bool,
-    /// Keep the users of each week and month whose days are dropped
-    #[arg(long)]
-    totals: bool,
-    /// Stop keeping them, and drop those there are
-    #[arg(long, conflicts_with = "totals")]
-    no_totals: bool,
-    /// Also record events in buckets of this length; a change drops the old buckets
-    #[arg(long, value_name = "LENGTH", ignore_case = true)]
-    buckets: Option<Buckets>,
+    #[command(flatten)]
+    change: Flags<Keep>,
     #[command(flatten)]
     format: FormatArg,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Buckets {
-    Hour,
-    #[value(name = "5min")]
-    FiveMinutes,
-    None,
+impl Declared for Keep {
+    type Value = PolicyChange;
+    const OPTIONS: Options<Self::Value> = PolicyChange::OPTIONS;
 }
 
 impl Keep {
     pub fn run(self, database: &Database) -> Result<()> {
-        let flags = [
-            self.days.is_some(),
-            self.forever,
-            self.totals,
-            self.no_totals,
-        ];
-        let policy = if flags.contains(&true) || self.buckets.is_some() {
-            database.transaction(|tx| {
-                let policy = self.change(Policy::of(tx, &self.event)?);
-                policy.apply(tx, &self.event)?;
-                Ok(policy)
-            })?
-        } else {
-            database.read(|view| Ok(Policy::of(view, &self.event)?))?
+        let policy = match self.change.0 == PolicyChange::default() {
+            true => database.read(|view| Ok(Policy::of(view, &self.event)?))?,
+            false => database.transaction(|tx| Ok(self.change.0.apply(tx, &self.event)?))?,
         };
         print_whole(self.format.format, policy.table(&self.event))
-    }
-
-    fn change(&self, old: Policy) -> Policy {
-        Policy {
-            keep_days: self.days.or(old.keep_days).filter(|_| !self.forever),
-            totals: self.totals || (old.totals && !self.no_totals),
-            buckets: self.buckets.map_or(old.buckets, |buckets| match buckets {
-                Buckets::Hour => Some(BucketWidth::Hour),
-                Buckets::FiveMinutes => Some(BucketWidth::FiveMinutes),
-                Buckets::None => None,
-            }),
-        }
     }
 }
 

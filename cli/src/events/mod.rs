@@ -9,7 +9,7 @@ macro_rules! cells {
 
 mod compare;
 mod days;
-mod flags;
+pub mod flags;
 mod funnel;
 mod import;
 mod keep;

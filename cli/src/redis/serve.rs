@@ -4,7 +4,6 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use bitshelf_analytics::Setup;
 use bitshelf_server::{Config, Error, Server, Standby};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -89,7 +88,7 @@ impl Serve {
             !self.follow_tls.is_given(),
             "--tls-ca and --tls-client-cert are for the link to a primary, so they need --follow"
         );
-        let setup = Setup::from(self.setup);
+        let setup = self.setup.0;
         database.write_until_stopped(|db| {
             let _only_server = match db.claim("serve") {
                 Err(bitshelf::Error::Locked { path }) => {
