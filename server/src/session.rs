@@ -140,6 +140,13 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Records that all of the client's writes are durable.
+    pub fn note_durable(&mut self) {
+        if self.written == Written::Pending {
+            self.written = Written::Durable(Some(Instant::now()));
+        }
+    }
+
     pub fn reply_error(&mut self, message: impl ToString) {
         let message = message.to_string();
         self.server.stats.note_error(&message);

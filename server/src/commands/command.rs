@@ -16,6 +16,8 @@ pub struct Command {
     pub handler: Handler,
     /// Whether a request would take too long to run under the writer lock.
     pub is_long: Option<fn(&Session, Args, &View) -> bool>,
+    /// Whether every request is expected to take long, so that other clients need another thread.
+    pub is_slow: bool,
     pub in_multi: InMulti,
     pub open_to_strangers: bool,
     pub in_scripts: bool,
@@ -63,6 +65,7 @@ impl Command {
             key_positions: keys,
             handler,
             is_long: None,
+            is_slow: false,
             in_multi: InMulti::Queued,
             open_to_strangers: false,
             in_scripts: !matches!(
@@ -81,7 +84,8 @@ impl Command {
         self
     }
 
-    pub const fn long(self) -> Self {
+    pub const fn long(mut self) -> Self {
+        self.is_slow = true;
         self.long_if(|_, _, _| true)
     }
 

@@ -131,7 +131,7 @@ pub static COMMANDS: &[Command] = &[
     on("shelf.declare", -2, KEY, Write(events::declare)),
     on("shelf.calendar", -3, NO_KEY, Read(events::calendar)).long(),
     on("shelf.streaks", -3, NO_KEY, Read(events::streaks)).long(),
-    on("shelf.ship", 2, NO_KEY, Local(crate::standby::ship)).in_multi(Refused).private(),
+    on("shelf.ship", 2, NO_KEY, Local(crate::standby::ship)).long().in_multi(Refused).private(),
     on("shelf.ack", 3, NO_KEY, Local(crate::standby::acknowledge)).long().in_multi(Refused).private(),
     on("shelf.offsets", -2, NO_KEY, Read(shelf::offsets_of)).long_if(has_many_words),
     on("shelf.ids", -2, NO_KEY, Read(shelf::ids_of)).long_if(has_many_words),

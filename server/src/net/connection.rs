@@ -5,13 +5,15 @@ use std::net::Shutdown;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags};
+use mio::Token;
 
 use super::inbox::Inbox;
+use super::poller::{News, token_of};
 use super::socket::unless_blocked;
 use super::stream::{self, Stream};
 use crate::clients::{Client, Seat};
 use crate::memory::{Lease, Need};
+use crate::pipeline::Unsynced;
 use crate::protocol::{FIRST_BUFFER_BYTES, Malformed};
 use crate::session::Session;
 use crate::shared::Shared;
@@ -21,6 +23,18 @@ use crate::{limits, pipeline};
 const RETRY: Duration = Duration::from_millis(20);
 /// What a client takes besides its [`Connection`]: its place in the lists, and its names.
 const CLIENT_OVERHEAD_BYTES: usize = 512;
+/// The most that a client's first buffer and the tail of its replies take.
+const BUFFER_BYTES: usize = 3 * FIRST_BUFFER_BYTES;
+/// Quiet after which a client that has sent long pipelines gives back their buffers.
+const REST: Duration = Duration::from_secs(1);
+
+/// What a connection needs before it can do more.
+pub enum Awaited {
+    /// News of its socket, or its deadline.
+    News,
+    /// A call of [`Connection::settle`].
+    Sync,
+}
 
 pub struct Connection<'a> {
     session: Session<'a>,
@@ -35,8 +49,15 @@ pub struct Connection<'a> {
     /// Set once a request has been refused half-way. The rest of it is read and dropped until
     /// then, since a client that cannot finish sending never reads why.
     draining_until: Option<Instant>,
-    /// What must happen before [`Connection::advance`] can do more: an event, or that time.
-    events: PollFlags,
+    /// The writes that have run. No reply is sent while there are any.
+    unsynced: Option<Unsynced>,
+    /// Set if a panic has left it unknown whether its replies are true.
+    is_abandoned: bool,
+    /// What is known of the socket, and not yet acted on.
+    news: News,
+    wants_input: bool,
+    wants_output: bool,
+    /// When [`Connection::advance`] is due even without news.
     pub deadline: Option<Instant>,
     lease: Lease,
     _seat: Seat<'a>,
@@ -45,7 +66,6 @@ pub struct Connection<'a> {
 impl<'a> Connection<'a> {
     /// `None` means that there is no memory for another client.
     pub fn open(server: &'a Shared, seat: Seat<'a>) -> io::Result<Option<Box<Self>>> {
-        seat.client.socket.prepare()?;
         let mut connection = Box::new(Self {
             session: Session::new(server, Arc::clone(&seat.client)),
             stream: stream::open(server, Arc::clone(&seat.client))?,
@@ -54,34 +74,75 @@ impl<'a> Connection<'a> {
             malformed: None,
             stalled_since: None,
             draining_until: None,
-            events: PollFlags::IN,
+            unsynced: None,
+            is_abandoned: false,
+            news: News {
+                is_readable: true,
+                ..News::default()
+            },
+            wants_input: true,
+            wants_output: false,
             deadline: None,
             lease: server.pool.empty_lease(),
             _seat: seat,
         });
-        connection.deadline = connection.end_of_patience();
-        Ok(connection.lease_itself().then_some(connection))
+        Ok((connection.lease_itself(0, Need::Vital)).then_some(connection))
     }
 
     pub fn client(&self) -> &Client {
         &self.session.client
     }
 
-    pub fn awaited(&self) -> PollFd<'_> {
-        PollFd::from_borrowed_fd(self.client().socket.descriptor(), self.events)
+    pub fn token(&self) -> Token {
+        token_of(self.client().id)
     }
 
-    /// Does all that it can without waiting, and returns whether the connection goes on.
-    pub fn advance(&mut self) -> io::Result<bool> {
-        if self.events.contains(PollFlags::IN) {
+    pub fn hear(&mut self, news: News) {
+        self.news.add(news);
+    }
+
+    /// Whether it has heard the news that it waits for.
+    pub fn can_advance(&self) -> bool {
+        (self.wants_input && self.news.is_readable) || (self.wants_output && self.news.is_writable)
+    }
+
+    /// Does all that it can without waiting for the socket or a sync. `None` means that the
+    /// connection has ended. It calls `call_relief` before anything that is known to be slow.
+    pub fn advance(&mut self, call_relief: &dyn Fn()) -> io::Result<Option<Awaited>> {
+        if self.is_abandoned {
+            return Ok(None);
+        }
+        if std::mem::take(&mut self.wants_input) && self.news.is_readable {
             self.receive()?;
         }
         loop {
             self.send()?;
-            if !self.run_requests() {
-                break;
+            let has_progressed = self.run_requests(call_relief);
+            if self.unsynced.is_some() && self.lease_itself(BUFFER_BYTES, Need::Optional) {
+                return Ok(Some(Awaited::Sync));
+            }
+            // With no memory to wait for other clients' writes, it syncs at once.
+            self.settle();
+            if !has_progressed {
+                return Ok(self.prepare_to_wait()?.then_some(Awaited::News));
             }
         }
+    }
+
+    /// Waits until its writes are durable, after which their replies may be sent.
+    pub fn settle(&mut self) {
+        if let Some(unsynced) = self.unsynced.take() {
+            unsynced.settle(&mut self.session);
+        }
+    }
+
+    /// Makes the next [`Connection::advance`] end it, with no further reply.
+    pub fn abandon(&mut self) {
+        self.is_abandoned = true;
+    }
+
+    /// Decides what to wait for. Returns whether the connection goes on.
+    fn prepare_to_wait(&mut self) -> io::Result<bool> {
         // Nobody is left to hear the end of a `WAIT`, which may never come.
         self.session.closing |= self.inbox.has_ended && self.session.waiting.is_some();
         let has_unsent = self.session.reply.unsent_bytes() > 0 || self.stream.has_unsent();
@@ -95,34 +156,42 @@ impl<'a> Connection<'a> {
             self.client().socket.shut_down(Shutdown::Write);
         }
         let listening = !(self.inbox.has_ended || self.session.closing) && self.inbox.has_room();
-        self.events.set(PollFlags::IN, listening || is_draining);
-        self.events.set(PollFlags::OUT, has_unsent);
+        (self.wants_input, self.wants_output) = (listening || is_draining, has_unsent);
 
         self.deadline = self.end_of_patience();
         if self.deadline.is_some_and(|end| end <= Instant::now()) {
             return Err(ErrorKind::TimedOut.into());
         }
-        if listening && self.stream.has_unread() {
-            self.deadline = Some(Instant::now());
-        } else if self.inbox.starved_since.is_some() || self.session.is_put_off() {
+        if self.inbox.starved_since.is_some() || self.session.is_put_off() {
             self.deadline = Some(Instant::now() + RETRY);
         }
+        self.rest()?;
         Ok(true)
     }
 
-    /// Gives back its buffers, before it leaves its thread.
-    pub fn rest(&mut self) -> io::Result<()> {
-        self.session.reply.rest().map_err(io::Error::other)?;
-        match self.inbox.rest() && self.lease_itself() {
+    /// Gives back its buffers. Those that long pipelines have made large are kept for the next one.
+    fn rest(&mut self) -> io::Result<()> {
+        let rests_at = self.inbox.has_grown().then(|| self.inbox.last_input + REST);
+        let is_leased = match rests_at.filter(|at| Instant::now() < *at) {
+            Some(at) => {
+                self.deadline = Some(self.deadline.map_or(at, |other| other.min(at)));
+                true
+            }
+            None => {
+                self.session.reply.rest().map_err(io::Error::other)?;
+                self.inbox.rest()
+            }
+        };
+        match is_leased && self.lease_itself(0, Need::Vital) {
             true => Ok(()),
             false => Err(ErrorKind::OutOfMemory.into()),
         }
     }
 
-    fn lease_itself(&mut self) -> bool {
+    fn lease_itself(&mut self, buffer_bytes: usize, need: Need) -> bool {
         let bytes = size_of::<Self>() + CLIENT_OVERHEAD_BYTES + self.stream.memory_bytes();
         let labels = self.client().profile.lock().label_bytes();
-        self.lease.resize(bytes + labels, Need::Vital)
+        self.lease.resize(bytes + labels + buffer_bytes, need)
     }
 
     fn has_requests(&self) -> bool {
@@ -130,7 +199,7 @@ impl<'a> Connection<'a> {
     }
 
     /// Returns whether there was anything to do.
-    fn run_requests(&mut self) -> bool {
+    fn run_requests(&mut self, call_relief: &dyn Fn()) -> bool {
         self.session.closing |= self.session.server.is_stopping();
         // If this fails, requests wait until the client has read.
         self.session.reply.relieve().ok();
@@ -145,8 +214,9 @@ impl<'a> Connection<'a> {
         }
         if self.has_requests() {
             self.session.client.profile.lock().last_active = Some(Instant::now());
-            let first = self.next;
-            self.next = pipeline::run(&mut self.session, self.inbox.parser.requests(), first);
+            let (requests, first) = (self.inbox.parser.requests(), self.next);
+            (self.next, self.unsynced) =
+                pipeline::run(&mut self.session, requests, first, call_relief);
             return self.next > first;
         }
         if let Some(malformed) = &self.malformed {
@@ -175,6 +245,7 @@ impl<'a> Connection<'a> {
     }
 
     fn send(&mut self) -> io::Result<()> {
+        self.news.is_writable = false;
         let session = &mut self.session;
         while session.reply.unsent_bytes() > 0
             && let Some(sent) = unless_blocked(session.reply.send(&mut self.stream))?
@@ -201,6 +272,10 @@ impl<'a> Connection<'a> {
             self.inbox.receive(&mut self.stream, batch_bytes)?
         };
         self.session.server.stats.totals.input_bytes.add(read);
+        // On Unix, a read that leaves room has taken all that has arrived, which saves asking again.
+        let is_sure = cfg!(unix) && !self.news.is_hung_up && self.draining_until.is_none();
+        let has_taken_all = self.inbox.has_room() && (read == 0 || is_sure);
+        self.news.is_readable = !has_taken_all || self.stream.has_unread();
         Ok(())
     }
 

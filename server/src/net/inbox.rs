@@ -11,7 +11,7 @@ use crate::protocol::{FIRST_BUFFER_BYTES, Parser};
 const BATCH_FACTOR: usize = 4;
 
 /// A buffer of [`FIRST_BUFFER_BYTES`] comes with the thread that serves a client. Anything more,
-/// and anything that a sleeping client keeps, is leased.
+/// and anything that a client keeps while it has no thread, is leased.
 pub struct Inbox {
     pub parser: Parser,
     /// The size to which the parser's buffer may grow.
@@ -39,6 +39,11 @@ impl Inbox {
         self.parser.buffered_bytes() < self.room
     }
 
+    /// Whether it has leased more than the first buffer.
+    pub fn has_grown(&self) -> bool {
+        self.room > FIRST_BUFFER_BYTES
+    }
+
     /// Whether it keeps memory from other clients while it waits for the rest of a request.
     pub fn holds_much(&self) -> bool {
         self.parser.buffered_bytes() > FIRST_BUFFER_BYTES
@@ -56,7 +61,7 @@ impl Inbox {
                 break;
             }
         }
-        if total > 0 && self.holds_much() {
+        if total > 0 && self.has_grown() {
             self.last_input = Instant::now();
         }
         Ok(total)
@@ -88,7 +93,7 @@ impl Inbox {
 
     /// After requests have run, keeps a large buffer only while nobody else needs the memory.
     pub fn trim(&mut self, batch_bytes: usize) {
-        if self.room > FIRST_BUFFER_BYTES
+        if self.has_grown()
             && self.parser.buffered_bytes() < FIRST_BUFFER_BYTES
             && (self.room > batch_bytes
                 || !self.lease.resize(self.room * BATCH_FACTOR, Need::Optional))
@@ -99,7 +104,7 @@ impl Inbox {
 
     /// Gives back all that a sleeping client can do without. Returns whether the rest is leased.
     pub fn rest(&mut self) -> bool {
-        if self.parser.buffered_bytes() < FIRST_BUFFER_BYTES || self.room == FIRST_BUFFER_BYTES {
+        if self.parser.buffered_bytes() < FIRST_BUFFER_BYTES || !self.has_grown() {
             self.shrink(0);
             return self.lease.resize(self.parser.memory_bytes(), Need::Vital);
         }

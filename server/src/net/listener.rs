@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::fd::{AsFd, BorrowedFd};
 
 use super::Socket;
-use super::bell::Bell;
+use super::poller::{Poller, PollerHandle};
 use crate::{Config, Error};
 
 /// Connections that may wait to be accepted, as when a pool of workers starts at once.
@@ -15,7 +15,7 @@ const BACKLOG: i32 = 1024;
 
 pub struct Listeners {
     pub(super) sockets: Vec<Listener>,
-    pub(super) bell: Bell,
+    pub(super) poller: (Poller, PollerHandle),
 }
 
 pub(super) enum Listener {
@@ -29,7 +29,7 @@ impl Listeners {
     pub fn bind(config: &mut Config) -> Result<Self, Error> {
         let address = config.address;
         let cannot_listen = |cause| Error::Listen { address, cause };
-        let (mut sockets, bell) = (Vec::new(), Bell::new().map_err(cannot_listen)?);
+        let (mut sockets, poller) = (Vec::new(), Poller::new().map_err(cannot_listen)?);
         if config.uses_tcp {
             sockets.push(listen_on_tcp(&mut config.address).map_err(cannot_listen)?);
         }
@@ -37,7 +37,7 @@ impl Listeners {
             let listener = listen_on_path(&path);
             sockets.push(listener.map_err(|cause| Error::UnixSocket { path, cause })?);
         }
-        Ok(Self { sockets, bell })
+        Ok(Self { sockets, poller })
     }
 }
 
@@ -69,11 +69,11 @@ impl Listener {
     }
 
     pub fn accept(&self) -> io::Result<Socket> {
-        Ok(match self {
-            Self::Tcp(listener) => Socket::Tcp(listener.accept()?.0),
+        match self {
+            Self::Tcp(listener) => Socket::from_tcp(listener.accept()?.0),
             #[cfg(unix)]
-            Self::Unix(listener) => Socket::Unix(listener.socket.accept()?.0),
-        })
+            Self::Unix(listener) => Socket::from_unix(listener.socket.accept()?.0),
+        }
     }
 }
 

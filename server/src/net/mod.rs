@@ -1,15 +1,16 @@
 //! Sockets, and the threads that serve them.
 
-mod bell;
+mod agenda;
 mod connection;
+mod crew;
 mod inbox;
 mod listener;
+mod poller;
 mod socket;
 mod stream;
 mod switchboard;
 #[cfg(feature = "tls")]
 mod tls;
-mod workers;
 
 pub use listener::{Listeners, most_clients};
 pub use socket::Socket;

@@ -1,19 +1,22 @@
 //! A client's socket, of either family.
 
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
-#[cfg(unix)]
-use std::os::unix::net::UnixStream;
+use std::net::Shutdown;
 use std::time::Duration;
 
-use rustix::event::{PollFd, Timespec, poll};
+use mio::net::TcpStream;
+#[cfg(unix)]
+use mio::net::UnixStream;
+use mio::{Interest, Registry, Token};
+#[cfg(unix)]
 use rustix::fd::{AsFd, BorrowedFd};
-use rustix::io::Errno;
 use rustix::net::sockopt;
 
 /// Quiet after which the system checks that the client's machine is still there.
 const KEEPALIVE: Duration = Duration::from_secs(300);
 
+/// It never blocks, because many clients send a whole pipeline before they read. A server that
+/// blocked on its replies would wait for them while they waited for it.
 pub enum Socket {
     Tcp(TcpStream),
     #[cfg(unix)]
@@ -32,16 +35,24 @@ macro_rules! with_stream {
 }
 
 impl Socket {
-    /// The socket never blocks, because many clients send a whole pipeline before they read. A
-    /// server that blocked on its replies would wait for them while they waited for it.
-    pub fn prepare(&self) -> io::Result<()> {
-        if let Some(stream) = self.tcp() {
-            // Some systems lack one of these options, and a client is served without them.
-            stream.set_nodelay(true).ok();
-            sockopt::set_socket_keepalive(stream, true).ok();
-            sockopt::set_tcp_keepidle(stream, KEEPALIVE).ok();
-        }
-        with_stream!(self, stream => stream.set_nonblocking(true))
+    pub fn from_tcp(stream: std::net::TcpStream) -> io::Result<Self> {
+        // Some systems lack one of these options, and a client is served without them.
+        stream.set_nodelay(true).ok();
+        sockopt::set_socket_keepalive(&stream, true).ok();
+        sockopt::set_tcp_keepidle(&stream, KEEPALIVE).ok();
+        stream.set_nonblocking(true)?;
+        Ok(Self::Tcp(TcpStream::from_std(stream)))
+    }
+
+    #[cfg(unix)]
+    pub fn from_unix(stream: std::os::unix::net::UnixStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        Ok(Self::Unix(UnixStream::from_std(stream)))
+    }
+
+    pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
+        let both = Interest::READABLE | Interest::WRITABLE;
+        with_stream!(self, stream => registry.register(stream, token, both))
     }
 
     pub fn tcp(&self) -> Option<&TcpStream> {
@@ -52,6 +63,7 @@ impl Socket {
         }
     }
 
+    #[cfg(unix)]
     pub fn descriptor(&self) -> BorrowedFd<'_> {
         with_stream!(self, stream => stream.as_fd())
     }
@@ -90,14 +102,6 @@ impl Write for &Socket {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Waits until one of `sockets` is ready, and returns whether that was before `limit` or a signal.
-pub fn wait_for(sockets: &mut [PollFd], limit: Duration) -> io::Result<bool> {
-    match poll(sockets, Timespec::try_from(limit).ok().as_ref()) {
-        Err(Errno::INTR) => Ok(false),
-        ready => Ok(ready? > 0),
     }
 }
 

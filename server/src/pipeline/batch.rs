@@ -85,15 +85,25 @@ impl<'a> Batch<'a> {
     /// Makes every write so far durable, and with that visible to snapshots.
     pub fn settle(&mut self) -> Outcome {
         self.submit()?;
-        // The latest covers the others.
-        (self.pending.drain(..).rev().try_for_each(Pending::wait)).map_err(Failure::uncertain)
+        wait_for(self.take_commits())
     }
 
-    fn submit(&mut self) -> Outcome {
+    /// The commits that may not be durable yet, oldest first.
+    pub fn take_commits(&mut self) -> Vec<Pending> {
+        std::mem::take(&mut self.pending)
+    }
+
+    /// Commits the open transaction, without waiting for the disk.
+    pub fn submit(&mut self) -> Outcome {
         if let Some((transaction, _)) = self.open.take() {
             self.pending
                 .push(transaction.submit().map_err(Failure::of_lost_write)?);
         }
         Ok(())
     }
+}
+
+pub fn wait_for(commits: Vec<Pending>) -> Outcome {
+    // The latest covers the others.
+    (commits.into_iter().rev().try_for_each(Pending::wait)).map_err(Failure::uncertain)
 }

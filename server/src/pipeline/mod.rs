@@ -1,8 +1,8 @@
 //! Runs the requests that arrived together, so that they share a snapshot or a sync.
 //!
 //! Writes, and quick reads that follow them, go through a transaction. A long read first waits for
-//! the writes to be durable and then uses a snapshot, so that it never holds the writer lock. When
-//! [`run`] returns, every reply may be sent.
+//! the writes to be durable and then uses a snapshot, so that it never holds the writer lock. The last
+//! sync is left to the caller of [`run`], so that many clients can share it.
 
 mod admission;
 mod batch;
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use batch::Batch;
-use bitshelf::Key;
+use bitshelf::{Key, Pending};
 use meter::Meter;
 use turn::Turn;
 
@@ -25,8 +25,14 @@ use crate::session::{Session, Written};
 /// More keys of one request would leave the processor's cache before their turn.
 const MOST_PREFETCHED: usize = 1024;
 
-/// Runs requests from `first` on, and returns the first that has to wait.
-pub fn run(session: &mut Session, requests: &Requests, first: usize) -> usize {
+/// Runs requests from `first` on, and calls `call_relief` before anything that is known to be slow.
+/// Returns the first request that has to wait, and the writes that the replies have to wait for.
+pub fn run(
+    session: &mut Session,
+    requests: &Requests,
+    first: usize,
+    call_relief: &dyn Fn(),
+) -> (usize, Option<Unsynced>) {
     let start = Place {
         reply: session.reply.mark(),
         request: first,
@@ -42,12 +48,54 @@ pub fn run(session: &mut Session, requests: &Requests, first: usize) -> usize {
         announced: first,
         atomic: false,
         prepared: BTreeMap::new(),
+        call_relief,
         session,
     };
     if let Err(failure) = runner.run_all(requests) {
         runner.retract(failure);
     }
-    runner.next
+    let commits = runner.batch.take_commits();
+    let unsynced = (!commits.is_empty()).then_some(Unsynced {
+        commits,
+        first: runner.first_unsettled,
+        end: runner.next,
+    });
+    (runner.next, unsynced)
+}
+
+/// A pipeline's last commits, which may not be durable yet.
+pub struct Unsynced {
+    commits: Vec<Pending>,
+    /// The replies from `first` up to the request `end` rest on them.
+    first: Place,
+    end: usize,
+}
+
+impl Unsynced {
+    /// Waits for the disk. If that fails, errors take the place of the replies.
+    pub fn settle(self, session: &mut Session) {
+        match batch::wait_for(self.commits) {
+            Ok(()) => session.note_durable(),
+            Err(failure) => replace_replies(session, self.first, self.end, &failure),
+        }
+    }
+}
+
+/// Answers the requests from `first` up to `end` with errors, in place of the replies they have had.
+fn replace_replies(session: &mut Session, first: Place, end: usize, failure: &Failure) {
+    log::error!("a write failed: {failure}");
+    let earlier = match failure {
+        Failure::Undone(_) => &Failure::UNDONE_WITH_ANOTHER,
+        _ => failure,
+    };
+    session.reply.rewind(first.reply);
+    for _ in first.request + 1..end {
+        session.reply_error(earlier);
+        session.reply.relieve().ok();
+        // A `SELECT` or the like among these did take effect, whatever its reply now says.
+        session.closing = true;
+    }
+    session.reply_error(failure);
 }
 
 /// A request of the pipeline, and where its reply begins.
@@ -73,6 +121,8 @@ struct Runner<'a, 'server> {
     atomic: bool,
     /// Stores evaluated ahead of their turn, by the index of their request.
     prepared: BTreeMap<usize, EarlyResult>,
+    /// Has another thread serve the other clients.
+    call_relief: &'a dyn Fn(),
 }
 
 impl Runner<'_, '_> {
@@ -95,7 +145,10 @@ impl Runner<'_, '_> {
             // If this fails, the client is backed up.
             self.session.reply.relieve().ok();
         }
-        self.settle()
+        match self.batch.is_unsettled() {
+            true => self.batch.submit(),
+            false => self.settle(),
+        }
     }
 
     fn note_progress(&mut self) {
@@ -111,19 +164,11 @@ impl Runner<'_, '_> {
     fn retract(&mut self, mut failure: Failure) {
         self.batch.roll_back();
         failure = self.batch.settle().err().unwrap_or(failure);
-        let (first, earlier) = match failure {
-            Failure::Undone(_) => (self.first_open, &Failure::UNDONE_WITH_ANOTHER),
-            _ => (self.first_unsettled, &failure),
+        let first = match failure {
+            Failure::Undone(_) => self.first_open,
+            _ => self.first_unsettled,
         };
-        log::error!("a write failed: {failure}");
-        self.session.reply.rewind(first.reply);
-        for _ in first.request + 1..self.next {
-            self.session.reply_error(earlier);
-            self.session.reply.relieve().ok();
-            // A `SELECT` or the like among these did take effect, whatever its reply now says.
-            self.session.closing = true;
-        }
-        self.session.reply_error(failure);
+        replace_replies(self.session, first, self.next, &failure);
     }
 
     /// Like [`Runner::answer`], but answers nothing if the request has to wait.
@@ -133,6 +178,9 @@ impl Runner<'_, '_> {
         requests: &Requests,
         index: usize,
     ) -> Outcome<usize> {
+        if command.is_slow || command.is_ready.is_some() {
+            (self.call_relief)();
+        }
         if let Some(is_ready) = command.is_ready {
             self.settle()?;
             if !is_ready(self.session, requests.get(index)) {
@@ -241,6 +289,7 @@ impl Runner<'_, '_> {
         if let Handler::Store(plan) = command.handler
             && self.is_long(command, args)?
         {
+            (self.call_relief)();
             self.settle()?;
             let view = self.batch.view()?;
             // After a failure here, the command runs under the lock and reports what it meets.
@@ -255,9 +304,7 @@ impl Runner<'_, '_> {
 
     fn settle(&mut self) -> Outcome {
         self.batch.settle()?;
-        if self.session.written == Written::Pending {
-            self.session.written = Written::Durable(Some(Instant::now()));
-        }
+        self.session.note_durable();
         self.note_progress();
         Ok(())
     }

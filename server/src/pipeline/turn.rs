@@ -11,6 +11,8 @@ use super::Runner;
 use crate::commands::{Command, Handler, Outcome};
 use crate::limits::TURN_WAIT;
 
+/// Another client's quick write ends within this time. For a longer wait, the thread is relieved.
+const MOMENT: Duration = Duration::from_micros(200);
 const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// Of the clients that have been put off, one waits as long again, and the others this long.
 const GLANCE: Duration = Duration::from_millis(2);
@@ -34,6 +36,10 @@ impl Runner<'_, '_> {
             return Ok(Turn::Go);
         }
         let since = self.session.put_off_since.take();
+        if since.is_none() && self.batch.begin_within(MOMENT).is_ok() {
+            return Ok(Turn::Go);
+        }
+        (self.call_relief)();
         let watch = since.map(|_| self.session.server.turn_watch.try_lock());
         let patience = if let Some(None) = watch {
             GLANCE

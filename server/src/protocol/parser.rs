@@ -9,6 +9,8 @@ use super::{Malformed, Requests, inline, integer};
 use crate::limits::{ARGUMENT_OVERHEAD_BYTES, Allowance, LINE_BYTES};
 
 pub const FIRST_BUFFER_BYTES: usize = 16 * 1024;
+/// Most requests fit the first read, and a buffer of this size costs next to nothing to make.
+const FIRST_READ_BYTES: usize = 1024;
 const LARGEST_GROWTH_BYTES: usize = 16 * 1024 * 1024;
 /// A marker, a sign, 19 digits and CRLF.
 const HEADER_BYTES: usize = 23;
@@ -61,7 +63,10 @@ impl Parser {
     /// means the end of the input.
     pub fn fill(&mut self, mut source: impl Read, room: usize) -> io::Result<usize> {
         if self.is_full() {
-            let growth = self.filled.clamp(FIRST_BUFFER_BYTES, LARGEST_GROWTH_BYTES);
+            let growth = match self.filled {
+                0 => FIRST_READ_BYTES,
+                filled => filled.clamp(FIRST_BUFFER_BYTES, LARGEST_GROWTH_BYTES),
+            };
             let size = room.min(self.filled + growth);
             self.requests.bytes.reserve_exact(size - self.filled);
             self.requests.bytes.resize(size, 0);

@@ -118,6 +118,32 @@ fn a_client_that_does_not_read_holds_up_only_itself() {
 }
 
 #[test]
+fn many_busy_clients_each_get_all_their_replies() {
+    let shelf = Shelf::start();
+    let converse = |seed: u64| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut clients = Vec::from_iter((0..30).map(|_| (shelf.client(), 0)));
+        for _ in 0..20 {
+            let depths = Vec::from_iter(clients.iter().map(|_| 1 << rng.usize(..8)));
+            for (number, ((client, _), depth)) in clients.iter_mut().zip(&depths).enumerate() {
+                let requests = format!("INCR n{seed}:{number}\r\n").repeat(*depth);
+                let (start, rest) = requests.split_at(rng.usize(..requests.len()));
+                client.send(start);
+                client.send(format!("{rest}{}", ["", "SHELF.COUNT k\r\n"][depth % 2]));
+            }
+            for ((client, total), depth) in clients.iter_mut().zip(depths) {
+                for _ in 0..depth {
+                    *total += 1;
+                    assert_eq!(client.read().to_string(), format!(":{total}"));
+                }
+                assert!(depth % 2 == 0 || client.read().to_string() == ":0");
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|seed| _ = scope.spawn(move || converse(seed))));
+}
+
+#[test]
 fn large_values_keep_their_place_among_small_replies() {
     let shelf = Shelf::start();
     let mut client = shelf.client();

@@ -1,13 +1,13 @@
 //! What a reply promises, on a simulated disk. Killing a process cannot show a missing sync.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bitshelf::Options;
 use bitshelf::testing::{Action, Fault, SimDisk};
 
-use crate::support::Shelf;
+use crate::support::{Client, Shelf, eventually};
 
 fn on(disk: SimDisk) -> Options {
     Options::new().background(false).file_system(Arc::new(disk))
@@ -51,6 +51,68 @@ fn a_pipeline_shares_its_syncs() {
         .client()
         .check(&(1..=300).map(round).collect::<String>());
     assert!((1..100).contains(&syncs.load(SeqCst)), "{syncs:?}");
+}
+
+/// Holds up the sync of one write until twenty more clients have written, and checks that reads go on
+/// meanwhile. Later syncs meet `fault`. Returns the twenty, and the number of syncs that have begun.
+fn write_behind_a_slow_sync(
+    shelf: &Shelf,
+    disk: &SimDisk,
+    fault: Option<Fault>,
+) -> (Vec<Client>, Arc<AtomicUsize>) {
+    let (mut reader, mut first) = (shelf.client(), shelf.client());
+    first.check("SETBIT k 100 1 => :0");
+    let (syncs, is_held) = (
+        Arc::new(AtomicUsize::new(0)),
+        Arc::new(AtomicBool::new(true)),
+    );
+    let (counted, held) = (Arc::clone(&syncs), Arc::clone(&is_held));
+    disk.intercept(move |_, step| {
+        let is_later = step.action == Action::Sync && counted.fetch_add(1, SeqCst) > 0;
+        eventually(|| step.action != Action::Sync || !held.load(SeqCst));
+        fault.filter(|_| is_later)
+    });
+    first.send("SETBIT k 101 1\r\n");
+    eventually(|| syncs.load(SeqCst) == 1);
+    let mut writers = Vec::from_iter((0..20).map(|_| shelf.client()));
+    for (offset, writer) in writers.iter_mut().enumerate() {
+        writer.send(format!("SETBIT k {offset} 1\r\n"));
+    }
+    eventually(|| reader.info("cmdstat_setbit").starts_with("calls=22,"));
+    reader.check("BITCOUNT k => :1");
+    for socket in writers.iter().chain([&first]).map(|one| one.0.get_ref()) {
+        socket.set_nonblocking(true).unwrap();
+        assert!(
+            socket.peek(&mut [0]).is_err(),
+            "a reply came before its sync"
+        );
+        socket.set_nonblocking(false).unwrap();
+    }
+    is_held.store(false, SeqCst);
+    assert_eq!(first.read().to_string(), ":0");
+    (writers, syncs)
+}
+
+#[test]
+fn clients_share_a_sync_and_reads_go_on_meanwhile() {
+    let disk = SimDisk::new();
+    let shelf = serve(&disk);
+    let (mut writers, syncs) = write_behind_a_slow_sync(&shelf, &disk, None);
+    (writers.iter_mut()).for_each(|writer| assert_eq!(writer.read().to_string(), ":0"));
+    assert!(syncs.load(SeqCst) <= 3, "{syncs:?}");
+    for seed in 0..8 {
+        let db = on(disk.after_power_loss(seed)).open("db").unwrap();
+        assert_eq!(db.count("k").unwrap(), 22);
+    }
+}
+
+#[test]
+fn a_shared_sync_that_fails_is_reported_to_every_client() {
+    let disk = SimDisk::new();
+    let shelf = serve(&disk);
+    for mut writer in write_behind_a_slow_sync(&shelf, &disk, Some(Fault::Io)).0 {
+        assert!(writer.read().to_string().starts_with("-UNKNOWN"));
+    }
 }
 
 #[test]
