@@ -83,7 +83,7 @@ pub use roll_up::roll_up;
 pub use setting::Setting;
 pub use store::{
     BucketWidth, Load, LoadKind, LoadedEvent, LoadedFile, Policy, Setup, delete_all_keys,
-    delete_keys, loads, note_expiry, upkeep,
+    delete_each, delete_keys, loads, note_expiry, upkeep,
 };
 pub use time::{DateOrder, Time};
 pub use track::{Event, EventDetails, IntoId, PolicyChange, Tracker, User, track, track_all};

@@ -26,7 +26,7 @@ pub use loads::{Load, LoadKind, LoadedEvent, LoadedFile, loads};
 pub(crate) use lost::{LostDays, fingerprint};
 pub(crate) use policy::EventRecord;
 pub use policy::{BucketWidth, Policy};
-pub use removal::{delete_all_keys, delete_keys, note_expiry};
+pub use removal::{delete_all_keys, delete_each, delete_keys, note_expiry};
 pub(crate) use settings::Settings;
 pub use settings::Setup;
 pub(crate) use state::DayState;

@@ -61,12 +61,46 @@ pub fn delete_keys(tx: &mut Transaction, keys: &[Key]) -> Result<u64> {
         }
         loads::take_out(tx, event, |day| taken_back.contains(&day))?;
     }
-    for key in keys {
-        deleted += u64::from(tx.delete(key)?);
+    Ok(deleted
+        + delete_plainly(tx, keys)?
+            .into_iter()
+            .map(u64::from)
+            .sum::<u64>())
+}
+
+/// Does what [`delete_keys`] would for each key in turn, and returns whether each existed.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let db = bitshelf::Db::open(dir.path())?;
+/// db.set("seats", 7)?;
+/// let keys = ["stalls".into(), "seats".into(), "seats".into()];
+/// let existed = db.transaction(|tx| bitshelf_analytics::delete_each(tx, &keys))?;
+/// assert_eq!(existed, [false, true, false]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn delete_each(tx: &mut Transaction, keys: &[Key]) -> Result<Vec<bool>> {
+    if days_among(tx, keys)?.is_empty() {
+        return delete_plainly(tx, keys);
+    }
+    (keys.chunks(1).map(|key| Ok(delete_keys(tx, key)? > 0))).collect()
+}
+
+/// Deletes keys with what imports and merges have recorded of them, and returns whether each existed.
+fn delete_plainly(tx: &mut Transaction, keys: &[Key]) -> Result<Vec<bool>> {
+    const KEYS_AHEAD: usize = 32;
+    // Changes are made soonest in the order of their keys.
+    let (mut order, mut existed) = (Vec::from_iter(0..keys.len()), vec![false; keys.len()]);
+    order.sort_by_key(|index| &keys[*index]);
+    for some in order.chunks(KEYS_AHEAD) {
+        tx.prefetch(some[1..].iter().map(|index| &keys[*index]));
+        for index in some {
+            existed[*index] = tx.delete(&keys[*index])?;
+        }
     }
     contributions::delete_on(tx, keys)?;
     shares::delete_of(tx, keys)?;
-    Ok(deleted)
+    Ok(existed)
 }
 
 /// Deletes every key of the main space, and all that is stored of events besides their policies.

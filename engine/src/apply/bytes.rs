@@ -1,5 +1,7 @@
 //! Turns plain bytes into chunks.
 
+use smallvec::SmallVec;
+
 use crate::Result;
 use crate::base::threads;
 use crate::bitmap::chunk::{Builder, Piece, TARGET_BYTES};
@@ -33,6 +35,19 @@ pub fn slots_of_bytes(
         Ok(builder.finish())
     })?;
     Ok(Builder::join(built).into_iter().map(Slot::from).collect())
+}
+
+/// The offsets of the bits that are set in a few bytes, laid from byte `start` on in Redis's order.
+pub fn offsets_of_bytes(start: u64, bytes: impl Iterator<Item = u8>) -> SmallVec<[u64; 32]> {
+    let mut offsets = SmallVec::new();
+    for (index, byte) in bytes.enumerate() {
+        let mut rest = byte.reverse_bits();
+        while rest != 0 {
+            offsets.push((start + index as u64) * 8 + u64::from(rest.trailing_zeros()));
+            rest &= rest - 1;
+        }
+    }
+    offsets
 }
 
 /// Cuts `bytes`, which begin at `start`, at each multiple of `size`. Each part comes with its start.

@@ -90,6 +90,7 @@ impl Editor {
             Op::Bits(change, offsets) => editor.change_bits(key, *change, offsets),
             Op::Range(change, first, last) => editor.change_range(key, *change, *first, *last),
             Op::Bytes(start, bytes) => editor.write_bytes(key, *start, bytes).map(|()| 0),
+            Op::ReplaceBytes(bytes) => editor.replace_bytes(key, bytes).map(|()| 0),
             Op::Words(first, bytes) => editor.set_words(key, *first, bytes),
             Op::Store(expr) => editor.store(key, &Plan::for_replay(&editor.view, expr)?),
             Op::Note(notes) => {

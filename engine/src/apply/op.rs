@@ -39,6 +39,8 @@ pub enum Op<'a> {
     Grow(u64) = 9,
     /// Says what the key holds for each user. Tag 10 is short for a set of mapped ids.
     Declare(Option<PerUser>) = 11,
+    /// Puts a string of these bytes in place of whatever has the key.
+    ReplaceBytes(&'a [u8]) = 12,
     /// Makes a missing key an empty one of this kind.
     Create(KeyKind) = 16,
     /// Ascending offsets, and the value that each has come to by arithmetic, such as an addition.
@@ -114,7 +116,7 @@ impl<'a> Op<'a> {
     pub fn replaces_key(&self) -> bool {
         matches!(
             self,
-            Self::Store(_) | Self::RenameFrom(_) | Self::CopyFrom(_)
+            Self::Store(_) | Self::ReplaceBytes(_) | Self::RenameFrom(_) | Self::CopyFrom(_)
         )
     }
 
@@ -147,6 +149,10 @@ impl<'a> Op<'a> {
                     3
                 });
                 out.put_number(*start);
+                out.put_bytes(bytes);
+            }
+            Self::ReplaceBytes(bytes) => {
+                out.push(12);
                 out.put_bytes(bytes);
             }
             Self::Store(expr) => {
@@ -235,6 +241,7 @@ impl<'a> Op<'a> {
             7 => Self::CopyFrom(Key::decode(input.bytes()?)?),
             8 => Self::Expire(input.optional()?),
             9 => Self::Grow(input.number()?),
+            12 => Self::ReplaceBytes(input.bytes()?),
             16 => Self::Create(KeyKind::decode(input.byte()?)?),
             10 => Self::Declare(Some(PerUser::MAPPED_BIT)),
             11 => Self::Declare(match input.byte()? {

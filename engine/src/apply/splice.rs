@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::Editor;
-use super::bytes::{BYTES_PER_NANO, aligned, slots_of_bytes};
+use super::bytes::{BYTES_PER_NANO, aligned, offsets_of_bytes, slots_of_bytes};
 use super::editor::NANOS_PER_OFFSET;
 use super::op::MAX_BYTE_LEN;
 use crate::base::error::check_limit;
-use crate::bitmap::chunk::{Chunk, TARGET_BYTES};
+use crate::bitmap::chunk::{Builder, Chunk, Piece, TARGET_BYTES};
 use crate::bitmap::entry::{Entry, Slot};
 use crate::bitmap::page::Change;
 use crate::bitmap::{ChunkSource, Span};
@@ -108,19 +106,13 @@ impl Editor {
             return self.patch(key, start, bytes, true);
         }
         check_limit("a key's length in bytes", end, MAX_BYTE_LEN)?;
-        let (mut old, mut flips) = ([0; FEW_BYTES], SmallVec::<[u64; 32]>::new());
+        let mut old = [0; FEW_BYTES];
         let entry = self.view.bits_entry(key)?;
         let grows = entry.as_ref().is_none_or(|entry| entry.byte_len < end);
         if let Some(entry) = entry.filter(|entry| entry.count() > 0) {
             entry.read_bytes(&self.view.state.settled, start, &mut old[..bytes.len()])?;
         }
-        for (index, (old, new)) in old.iter().zip(bytes).enumerate() {
-            let mut differing = (old ^ new).reverse_bits();
-            while differing != 0 {
-                flips.push((start + index as u64) * 8 + u64::from(differing.trailing_zeros()));
-                differing &= differing - 1;
-            }
-        }
+        let flips = offsets_of_bytes(start, old.iter().zip(bytes).map(|(old, new)| old ^ new));
         if !grows && flips.is_empty() {
             return Ok(());
         }
@@ -129,6 +121,25 @@ impl Editor {
             entry.byte_len = entry.byte_len.max(end);
             entry.change(settled, &flips, Change::Flip, 1).map(drop)
         })?
+    }
+
+    /// Unlike deleting the old value, this does not look it up.
+    pub(super) fn replace_bytes(&mut self, key: &Key, bytes: &[u8]) -> Result<()> {
+        let mut entry = Entry::new(key.clone());
+        entry.byte_len = bytes.len() as u64;
+        if bytes.len() > FEW_BYTES {
+            self.replace(entry);
+            return self.patch(key, 0, bytes, true);
+        }
+        let (offsets, mut builder) = (
+            offsets_of_bytes(0, bytes.iter().copied()),
+            Builder::default(),
+        );
+        builder.push(Piece::List(&offsets));
+        entry.replace(0..0, builder.finish().into_iter().map(Slot::from));
+        self.spend(offsets.len() as u64 * NANOS_PER_OFFSET);
+        self.replace(entry);
+        Ok(())
     }
 
     pub(super) fn set_words(&mut self, key: &Key, first: u64, bytes: &[u8]) -> Result<u64> {

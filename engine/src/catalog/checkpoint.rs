@@ -130,7 +130,9 @@ impl Checkpoint {
     pub fn check_section_for(&self, key: &Key) -> Result<()> {
         let index = self.section_for(key);
         if index < self.root.sections.len() && self.last_checked.load(Relaxed) != index {
-            self.section(index).map_err(|error| error.in_key(key))?;
+            if self.cache.peek(self.root.sections[index].id).is_none() {
+                self.section(index).map_err(|error| error.in_key(key))?;
+            }
             self.last_checked.store(index, Relaxed);
         }
         Ok(())

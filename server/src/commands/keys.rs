@@ -4,7 +4,7 @@ use bitshelf::{Key, KeyKind, Space, Transaction};
 use bitshelf_analytics::{delete_all_keys, delete_keys};
 
 use super::failure::SYNTAX;
-use super::{Failure, Outcome, ReadView, parse, refuse};
+use super::{Failure, KEYS_AHEAD, Outcome, ReadView, parse, refuse};
 use crate::limits::DATABASES;
 use crate::protocol::{Args, Reply};
 use crate::session::Session;
@@ -14,7 +14,11 @@ const SAME_KEY: Failure = Failure::fixed("ERR source and destination objects are
 /// `DEL` and `UNLINK`.
 pub fn del(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome {
     let mut deleted = 0;
-    for name in args.iter_from(1) {
+    for (index, name) in args.iter_from(1).enumerate() {
+        if index.is_multiple_of(KEYS_AHEAD) {
+            let later = args.iter_from(index + 2).take(KEYS_AHEAD - 1);
+            tx.prefetch(later.map(|name| session.key(name)));
+        }
         deleted += i64::from(delete(session, tx, &session.key(name))?);
     }
     session.reply.integer(deleted);

@@ -18,6 +18,7 @@ mod hash_scan;
 mod hashes;
 mod info;
 mod introspection;
+mod key_runs;
 mod keys;
 mod lookups;
 mod multi;

@@ -9,8 +9,8 @@ use super::command::{Command, Handler, KeyPositions};
 use super::scripts;
 use super::{
     admin, bit_run, bit_search, bitfield, client, conditional, counters, dump, events, expiry,
-    forget, handshake, hash_scan, hashes, info, introspection, keys, lookups, multi, replication,
-    scan, settings, shelf, slowlog, store, strings, value, values,
+    forget, handshake, hash_scan, hashes, info, introspection, key_runs, keys, lookups, multi,
+    replication, scan, settings, shelf, slowlog, store, strings, value, values,
 };
 use crate::protocol::Args;
 use crate::session::Session;
@@ -43,7 +43,7 @@ pub static COMMANDS: &[Command] = &[
     on("substr", 4, KEY, Read(strings::getrange)).long_if(key_is_large),
     on("strlen", 2, KEY, Read(strings::strlen)),
     on("digest", 2, KEY, Read(conditional::digest)).long_if(key_is_large),
-    on("set", -3, KEY, Write(conditional::set)),
+    on("set", -3, KEY, WriteRun(key_runs::set)),
     on("setex", 4, KEY, Write(strings::setex)),
     on("psetex", 4, KEY, Write(strings::setex)),
     on("setnx", 3, KEY, Write(strings::msetnx)),
@@ -79,8 +79,8 @@ pub static COMMANDS: &[Command] = &[
     on("hscan", -3, KEY, Read(hash_scan::hscan)).long_if(key_is_large),
     on("hrandfield", -2, KEY, Read(hash_scan::hrandfield)).long(),
 
-    on("del", -2, KEYS, Write(keys::del)),
-    on("unlink", -2, KEYS, Write(keys::del)),
+    on("del", -2, KEYS, WriteRun(key_runs::del)),
+    on("unlink", -2, KEYS, WriteRun(key_runs::del)),
     on("exists", -2, KEYS, ReadRun(lookups::exists)),
     on("touch", -2, KEYS, Read(keys::exists)).uncounted(),
     on("type", 2, KEY, Read(keys::type_of)),

@@ -7,7 +7,7 @@ use crate::apply::Op;
 use crate::base::bounds;
 use crate::bitmap::page::Change;
 use crate::bitmap::sorted;
-use crate::{Expr, Key, Result, Transaction};
+use crate::{Key, Result, Transaction};
 
 impl Transaction<'_> {
     /// Sets a bit, and returns whether it was clear. For many bits, an [`appender`](Self::appender) is faster.
@@ -262,9 +262,7 @@ impl Transaction<'_> {
     pub fn replace_bytes(&mut self, key: impl Into<Key>, bytes: &[u8]) -> Result<()> {
         let key = key.into().writable()?;
         self.admit_whole(&key, None)?;
-        // Unlike deleting the old value, storing over it does not look it up.
-        self.store_in(&key, Expr::empty())?;
-        self.run(&key, Op::Bytes(0, bytes)).map(drop)
+        self.run(&key, Op::ReplaceBytes(bytes)).map(drop)
     }
 
     /// Creates the key if it is missing, and makes its length in bytes at least `byte_len`.
