@@ -51,7 +51,7 @@ pub mod testing;
 pub use api::{
     Appender, Bitmap, Block, Census, Claim, Db, Field, Forgotten, Format, Found, HashView, Joined,
     KeyInfo, KeySize, Keys, Mean, Offsets, Order, Overflow, Prepared, Query, Remap, Remapped, Runs,
-    Salvage, Snapshot, Stats, StoredRows, Verification, event_of, plain_id,
+    Salvage, Snapshot, Stats, StoredRows, Survey, Verification, event_of, plain_id,
 };
 pub use base::cancel::Cancel;
 pub use base::error::{Error, Result};

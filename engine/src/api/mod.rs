@@ -32,6 +32,7 @@ pub use remap::{Remap, Remapped};
 pub use rows::StoredRows;
 pub use salvage::Salvage;
 pub use stats::Stats;
+pub use survey::Survey;
 pub use values::{Mean, Order};
 pub use verify::Verification;
 pub use write::{Appender, Prepared, event_of};

@@ -8,13 +8,17 @@ use foldhash::HashSet;
 
 use super::dictionary;
 use crate::bitmap::entry::Entry;
-use crate::runtime::Survey;
+use crate::runtime::Holders;
 use crate::{Db, Error, IdMode, Key, KeyKind, Remapped, Result, Space, Transaction, View};
 
 /// For more users than this, a pass over all keys is about as quick as visiting their own.
 pub(super) const FEW_USERS: usize = 1024;
 /// More names than this are not held in memory.
 const MOST_KEYS: usize = 1 << 17;
+
+/// Which keys hold some users. See [`Db::survey`].
+#[derive(Clone)]
+pub struct Survey(Option<Arc<Holders>>);
 
 impl Db {
     /// [`transaction`](Self::transaction), for work that will [forget](Transaction::forget) these ids, or
@@ -36,18 +40,36 @@ impl Db {
         ids: &[impl AsRef<[u8]>],
         work: impl FnOnce(&mut Transaction) -> Result<T, E>,
     ) -> Result<T, E> {
-        let survey = match ids.len() {
-            1..=FEW_USERS => survey(self.view()?, ids)?,
-            _ => None,
-        };
+        let survey = self.survey(ids)?;
         self.transaction(|tx| {
-            tx.survey = survey.map(Box::new);
+            tx.use_survey(&survey);
             work(tx)
         })
     }
+
+    /// The first half of [`transaction_for`](Self::transaction_for), for a program that begins its
+    /// transactions itself. A survey holds a snapshot until it is dropped.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// db.transaction(|tx| tx.set_ids("paid", &["ada", "bo"]))?;
+    /// let survey = db.survey(&["ada"])?;
+    /// let mut tx = db.begin()?;
+    /// tx.use_survey(&survey);
+    /// tx.forget("ada")?;
+    /// tx.commit()?;
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn survey(&self, ids: &[impl AsRef<[u8]>]) -> Result<Survey> {
+        Ok(Survey(match ids.len() {
+            1..=FEW_USERS => find_holders(self.view()?, ids)?.map(Arc::new),
+            _ => None,
+        }))
+    }
 }
 
-fn survey(view: View, ids: &[impl AsRef<[u8]>]) -> Result<Option<Survey>> {
+fn find_holders(view: View, ids: &[impl AsRef<[u8]>]) -> Result<Option<Holders>> {
     let (offsets, mut keys) = (dictionary::all_offsets_of(&view, ids)?, Vec::new());
     let mut undeclared = Remapped::default();
     for entry in view.all_entries() {
@@ -65,7 +87,7 @@ fn survey(view: View, ids: &[impl AsRef<[u8]>]) -> Result<Option<Survey>> {
             return Ok(None);
         }
     }
-    Ok(Some(Survey {
+    Ok(Some(Holders {
         undeclared_keys: undeclared.undeclared_keys,
         first_undeclared: undeclared.first_undeclared,
         view,
@@ -75,6 +97,12 @@ fn survey(view: View, ids: &[impl AsRef<[u8]>]) -> Result<Option<Survey>> {
 }
 
 impl Transaction<'_> {
+    /// Lets the calls that forget or join the surveyed users visit only their keys, and any that have
+    /// changed since. It never changes their outcome. See [`Db::survey`].
+    pub fn use_survey(&mut self, survey: &Survey) {
+        self.survey.clone_from(&survey.0);
+    }
+
     /// The only keys that can hold these offsets of each mode, if the transaction's survey tells, and
     /// what a pass would find undeclared among all other keys.
     pub(super) fn surveyed_keys(

@@ -38,6 +38,6 @@ pub use lock_file::{LockFile, Patience};
 pub use options::{Durability, Options};
 pub use pending::Pending;
 pub use presence::Presence;
-pub use transaction::{DictionarySummary, Survey, Transaction};
+pub use transaction::{DictionarySummary, Holders, Transaction};
 pub use upkeep::{Phase, Progress};
 pub use writer::Writer;

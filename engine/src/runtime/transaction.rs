@@ -50,7 +50,7 @@ pub struct Transaction<'db> {
     /// Looked up by the first write, and again after the dictionary changes. The inner `None` says
     /// that there is no dictionary.
     pub(crate) dictionary: Option<Option<DictionarySummary>>,
-    pub(crate) survey: Option<Box<Survey>>,
+    pub(crate) survey: Option<Arc<Holders>>,
     record: Vec<u8>,
     /// Whether there is anything to commit.
     changed: bool,
@@ -67,8 +67,8 @@ pub struct Transaction<'db> {
     handle: Option<Cow<'db, Arc<Handle>>>,
 }
 
-/// Which keys held some users shortly before a transaction began. See [`Db::transaction_for`](crate::Db::transaction_for).
-pub struct Survey {
+/// Which keys held some users shortly before a transaction began. See [`Db::survey`](crate::Db::survey).
+pub struct Holders {
     pub view: View,
     /// The users' offsets, ascending, for each [`IdMode`](crate::IdMode).
     pub offsets: [Vec<u64>; 2],

@@ -25,11 +25,15 @@ pub struct Command {
     pub is_private: bool,
     /// Outside a transaction, a request is put off until this is true.
     pub is_ready: Option<fn(&mut Session, Args) -> bool>,
+    /// The ids whose data a request would move or erase, in whichever keys hold it.
+    pub moved_ids: Option<MovedIds>,
     /// Whether it may replace the database's handle, so that later requests need a new batch.
     pub ends_batch: bool,
     /// Whether [`Command::read`] counts its keys as hits and misses.
     counts_lookups: bool,
 }
+
+type MovedIds = fn(&Session, Args, &View) -> Outcome<Vec<Vec<u8>>>;
 
 #[derive(Clone, Copy)]
 pub enum Handler {
@@ -74,6 +78,7 @@ impl Command {
             ),
             is_private: false,
             is_ready: None,
+            moved_ids: None,
             ends_batch: false,
             counts_lookups: true,
         }
@@ -111,6 +116,11 @@ impl Command {
 
     pub const fn once(mut self, is_ready: fn(&mut Session, Args) -> bool) -> Self {
         self.is_ready = Some(is_ready);
+        self
+    }
+
+    pub const fn moves_users(mut self, moved_ids: MovedIds) -> Self {
+        self.moved_ids = Some(moved_ids);
         self
     }
 

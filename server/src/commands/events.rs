@@ -1,8 +1,12 @@
 //! The `SHELF.` commands on events and their users. Events are in database 0, where reports read.
 
+use std::collections::HashSet;
+
 use bitshelf::{Space, Transaction, View};
 use bitshelf_analytics::jiff::civil::Date;
-use bitshelf_analytics::{Decimal, Error, Event, Reports, Time, User, UserActivity, track_all};
+use bitshelf_analytics::{
+    Decimal, Error, Event, Reports, Time, User, UserActivity, ids_to_alias, track_all,
+};
 
 use super::failure::{SYNTAX, excerpt};
 use super::{Failure, Outcome, ReadView, bitfield, parse, refuse};
@@ -84,11 +88,23 @@ pub fn alias(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcome
         return Err(Failure::arity("shelf.alias"));
     }
     check_database(session, args)?;
-    let pairs: Vec<_> = (args.iter_from(1).zip(args.iter_from(2)).step_by(2)).collect();
-    let joined = bitshelf_analytics::alias(tx, &pairs)?.joined;
+    let joined = bitshelf_analytics::alias(tx, &pairs(args))?.joined;
     session.server.changes.add(joined as usize);
     session.reply.unsigned(joined);
     Ok(())
+}
+
+/// Leaves out the ids that have no data of their own: new ones, and those that are joined already.
+pub fn aliased_ids(_: &Session, args: Args, view: &View) -> Outcome<Vec<Vec<u8>>> {
+    let mut ids = ids_to_alias(&pairs(args));
+    let offsets = Vec::from_iter(view.offsets_of(&ids)?.into_iter().flatten());
+    let owners = HashSet::<_>::from_iter(view.ids_of(&offsets)?.into_iter().flatten());
+    ids.retain(|id| owners.contains(id));
+    Ok(ids)
+}
+
+fn pairs(args: Args<'_>) -> Vec<(&[u8], &[u8])> {
+    Vec::from_iter(args.iter_from(1).zip(args.iter_from(2)).step_by(2))
 }
 
 /// `SHELF.DECLARE key [type] [MAPPED|DIRECT]` says that a key holds a bit, or such a counter, for

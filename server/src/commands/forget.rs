@@ -1,6 +1,6 @@
 //! `SHELF.FORGET`.
 
-use bitshelf::Transaction;
+use bitshelf::{Transaction, View};
 use bitshelf_analytics::{OwnLayout, Shards};
 
 use super::{Outcome, parse};
@@ -50,6 +50,14 @@ pub fn forget(session: &mut Session, args: Args, tx: &mut Transaction) -> Outcom
             .for_each(|offset| reply.unsigned(offset));
     }
     Ok(())
+}
+
+/// An application's own layout names its keys, so it needs no search for them.
+pub fn forgotten_ids(session: &Session, args: Args, _: &View) -> Outcome<Vec<Vec<u8>>> {
+    Ok(match layout(session, args)? {
+        (None, _) => Vec::from_iter(args.iter_from(1).map(<[u8]>::to_vec)),
+        (Some(_), _) => Vec::new(),
+    })
 }
 
 /// Returns the layout, if there are options, and how many ids come before them. Options are read

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use bitshelf::{Db, Pending, Result, Snapshot, Transaction};
+use bitshelf::{Db, Pending, Result, Snapshot, Survey, Transaction};
 
 use crate::commands::{Failure, Outcome, ReadView};
 use crate::limits::TURN_WAIT;
@@ -18,6 +18,7 @@ pub struct Batch<'a> {
     open: Option<(Transaction<'a>, Instant)>,
     /// Commits that may not be durable yet, oldest first.
     pending: Vec<Pending>,
+    survey: Option<Survey>,
 }
 
 impl<'a> Batch<'a> {
@@ -27,6 +28,7 @@ impl<'a> Batch<'a> {
             snapshot: None,
             open: None,
             pending: Vec::new(),
+            survey: None,
         }
     }
 
@@ -58,7 +60,7 @@ impl<'a> Batch<'a> {
 
     pub fn begin_within(&mut self, patience: Duration) -> Result<()> {
         self.snapshot = None;
-        self.open = Some((self.db.begin_timeout(patience)?, Instant::now()));
+        self.open = Some(self.begin(patience)?);
         Ok(())
     }
 
@@ -66,9 +68,23 @@ impl<'a> Batch<'a> {
         self.snapshot = None;
         let open = match self.open.take() {
             Some(open) => open,
-            None => (self.db.begin_timeout(TURN_WAIT)?, Instant::now()),
+            None => self.begin(TURN_WAIT)?,
         };
         Ok(&mut self.open.insert(open).0)
+    }
+
+    fn begin(&self, patience: Duration) -> Result<(Transaction<'a>, Instant)> {
+        let mut transaction = self.db.begin_timeout(patience)?;
+        if let Some(survey) = &self.survey {
+            transaction.use_survey(survey);
+        }
+        Ok((transaction, Instant::now()))
+    }
+
+    /// Finds the keys of these users, for the transactions that begin from now on.
+    pub fn survey(&mut self, ids: &[Vec<u8>]) -> Result<()> {
+        self.survey = Some(self.db.survey(ids)?);
+        Ok(())
     }
 
     /// Gives up the writer lock if it has been held for long, without waiting for the disk.

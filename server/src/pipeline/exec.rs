@@ -25,6 +25,7 @@ impl Runner<'_, '_> {
 
     fn run_atomically(&mut self, queue: &Requests, writes: bool) -> Outcome {
         if writes {
+            self.survey(queue.iter_from(0))?;
             for (index, args) in queue.iter_from(0).enumerate() {
                 if self.prepared.len() < MOST_PREPARED {
                     self.prepare(commands::find(args)?, args, index)?;

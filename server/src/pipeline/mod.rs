@@ -8,6 +8,7 @@ mod admission;
 mod batch;
 mod exec;
 mod meter;
+mod survey;
 mod turn;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use std::time::Instant;
 use batch::Batch;
 use bitshelf::{Key, Pending};
 use meter::Meter;
+use survey::REQUESTS_PER_SURVEY;
 use turn::Turn;
 
 use crate::commands::{Command, EarlyResult, Failure, Handler, KEYS_AHEAD, Outcome, ReadView};
@@ -46,6 +48,7 @@ pub fn run(
         first_unsettled: start,
         next: first,
         announced: first,
+        surveyed: first,
         atomic: false,
         prepared: BTreeMap::new(),
         call_relief,
@@ -117,6 +120,8 @@ struct Runner<'a, 'server> {
     next: usize,
     /// The first request whose keys the engine has not been told of.
     announced: usize,
+    /// The first request whose users no survey has looked for.
+    surveyed: usize,
     /// Inside `EXEC`, where everything uses one snapshot or one transaction.
     atomic: bool,
     /// Stores evaluated ahead of their turn, by the index of their request.
@@ -236,6 +241,9 @@ impl Runner<'_, '_> {
             self.session.reply.relieve()?;
         } else if let Handler::Store(_) = command.handler {
             self.prepare(command, args, index)?;
+        } else if command.moved_ids.is_some() && index >= self.surveyed {
+            self.surveyed = index + REQUESTS_PER_SURVEY;
+            self.survey(requests.iter_from(index).take(REQUESTS_PER_SURVEY))?;
         } else if self.batch.is_unsettled() && self.is_long(command, args)? {
             self.settle()?;
         }

@@ -186,6 +186,42 @@ fn an_alias_joins_an_anonymous_id_to_one_user() {
 }
 
 #[test]
+fn joining_and_forgetting_reach_what_the_same_pipeline_has_written() {
+    Shelf::start().client().check(
+        r#"SHELF.SETIDS a anonymous:d1 anonymous:d2 bo cy => :4
+        SHELF.ALIAS d1 ann => :1
+        SHELF.SETIDS b anonymous:d2 anonymous:d3 => :2
+        SHELF.ALIAS d2 ann => :1
+        SHELF.ALIAS d3 bo => :1
+        SHELF.LIST b IDS => ["bo" "ann"]
+        MULTI => +OK
+        SHELF.SETIDS c ann cy => +QUEUED
+        SHELF.FORGET ann => +QUEUED
+        EXEC => [:2 ["forgotten" :1 ...
+        SHELF.LIST a|b|c IDS => ["bo" "cy"]"#,
+    );
+}
+
+#[test]
+fn neighbouring_sets_and_dels_take_effect_in_order() {
+    Shelf::start().client().check(
+        r#"SHELF.TRACK login ann AT 2025-01-01 => :1
+        SET b 1 => +OK
+        SET a 2 => +OK
+        SET login:2025-01-02 x => -ERR ...
+        SET b 3 => +OK
+        SET b 4 NX => $-1
+        MGET a b login:2025-01-02 => ["2" "3" $-1]
+        DEL b => :1
+        DEL c => :0
+        DEL b => :0
+        DEL login:2025-01-01 => :1
+        DEL a => :1
+        DBSIZE => :0"#,
+    );
+}
+
+#[test]
 fn a_user_of_an_applications_own_layout_is_erased_and_nobody_else() {
     let shelf = Shelf::start();
     let mut client = shelf.client();
