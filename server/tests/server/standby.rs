@@ -5,6 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use bitshelf::Db;
+use bitshelf_analytics::Reports;
 use bitshelf_server::Config;
 
 use crate::support::{Shelf, eventually};
@@ -46,6 +47,38 @@ fn wait_counts_the_standbys_that_have_the_clients_writes() {
         client.ask("ROLE"),
         format!(r#"["master" :{version} [{first} {second}]]"#)
     );
+}
+
+#[test]
+fn rows_reach_a_live_standby_and_give_the_same_funnel() {
+    let primary = Shelf::start();
+    let (standby, mut client) = (Shelf::following(&primary), primary.client());
+    let funnel = |shelf: &Shelf| {
+        let (view, hour) = (shelf.db.snapshot().unwrap(), Duration::from_secs(3600));
+        let steps = Reports::new(&view)
+            .unwrap()
+            .exact_funnel(&["cart", "pay[country=DE]"], hour);
+        Vec::from_iter(steps.unwrap().iter().map(|step| step.users))
+    };
+    let mut check_after = |script: &str, expected: [u64; 2]| {
+        client.check(&format!("{script}\nWAIT 1 0 => :1"));
+        assert_eq!([funnel(&primary), funnel(&standby)], [expected; 2]);
+    };
+    // Bo pays too early, and Cy in another country.
+    check_after(
+        "SHELF.TRACK cart ann AT 2025-01-01T10:00Z COUNT => :1
+        SHELF.TRACK cart bo AT 2025-01-01T10:00Z COUNT => :1
+        SHELF.TRACK cart cy AT 2025-01-01T10:00Z COUNT => :1
+        SHELF.TRACK pay ann AT 2025-01-01T10:30Z PROPERTY country DE => :1
+        SHELF.TRACK pay bo AT 2025-01-01T09:30Z PROPERTY country DE => :1
+        SHELF.TRACK pay cy AT 2025-01-01T10:30Z PROPERTY country FR => :1",
+        [3, 1],
+    );
+    check_after(
+        "SAVE => +OK\nSHELF.TRACK pay bo AT 2025-01-01T10:59Z PROPERTY country DE => :0",
+        [3, 2],
+    );
+    check_after(r#"SHELF.FORGET ann => ["forgotten" :1 ..."#, [2, 1]);
 }
 
 #[test]
