@@ -1,5 +1,6 @@
 //! Writing a page file.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,6 +13,7 @@ use super::header::Header;
 use super::tables::BlobWriter;
 use super::{Pace, PageFile, Reserve};
 use crate::Result;
+use crate::base::BlobId;
 
 /// Enough for redb's branch pages and its write buffer.
 const REDB_CACHE_BYTES: usize = 2 << 20;
@@ -96,10 +98,20 @@ impl PageWriter {
         pace: Pace,
         work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>,
     ) -> Result<T> {
-        (self.trace.syncer).at_pace(pace, &self.handle, || self.transact(work))
+        (self.trace.syncer).at_pace(pace, &self.handle, || self.transact(work, true))
     }
 
-    fn transact<T>(&self, work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>) -> Result<T> {
+    /// The blobs in `range` as of the latest commit. It commits nothing, since even an empty commit
+    /// takes room on disk while a reader stays.
+    pub fn ids(&self, range: Range<BlobId>) -> Result<Vec<BlobId>> {
+        self.transact(|writer| writer.ids(range), false)
+    }
+
+    fn transact<T>(
+        &self,
+        work: impl FnOnce(&mut BlobWriter<'_>) -> Result<T>,
+        commits: bool,
+    ) -> Result<T> {
         let path = self.file.path();
         let transaction = guarded(path, || {
             let database = self.database.as_ref().ok_or(redb::Error::DatabaseClosed)?;
@@ -115,8 +127,8 @@ impl PageWriter {
         });
         let slot = self.trace.inspection.lock().primary_slot();
         let ended = guarded(path, || match outcome {
-            Ok(_) => Ok(transaction.commit()?),
-            Err(_) => Ok(transaction.abort()?),
+            Ok(_) if commits => Ok(transaction.commit()?),
+            _ => Ok(transaction.abort()?),
         });
         self.note_extent();
         let may_be_stored = self.trace.inspection.lock().primary_slot() != slot;

@@ -67,7 +67,7 @@ impl CheckpointWriter {
     /// Removes the blobs that transactions have staged past `root` and never committed. Each step
     /// reuses the pages that the one before has freed, so this works on a nearly full disk.
     pub fn drop_uncommitted(pages: &PageWriter, root: &Root) -> Result<()> {
-        let mut left = pages.write(|writer| writer.ids(root.next_blob..ID_END))?;
+        let mut left = pages.ids(root.next_blob..ID_END)?;
         let mut step = 4;
         while !left.is_empty() {
             let ids = left.split_off(left.len().saturating_sub(step));

@@ -24,6 +24,7 @@ pub struct Pending(Stage);
 enum Stage {
     Submitted(Submitted),
     Awaited(Arc<Mutex<Outcome>>),
+    Finished(Result<()>),
     Done,
 }
 
@@ -50,10 +51,23 @@ impl Pending {
         }))
     }
 
+    /// Waits at once if the disk is full. A submitted commit holds its state, as a reader does, and
+    /// would keep the next deletion from getting room.
+    #[inline]
+    pub(crate) fn finish_if_room_is_short(self) -> Self {
+        match &self.0 {
+            Stage::Submitted(commit) if commit.files.room.is_short() => {
+                Self(Stage::Finished(self.wait()))
+            }
+            _ => self,
+        }
+    }
+
     /// Returns once the commit, and every one before it, is durable and visible.
     pub fn wait(mut self) -> Result<()> {
         match std::mem::replace(&mut self.0, Stage::Done) {
             Stage::Submitted(commit) => commit.finish(),
+            Stage::Finished(outcome) => outcome,
             _ => Err(Error::invalid("this commit has been awaited already")),
         }
     }

@@ -16,20 +16,23 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::files::Files;
 use super::head::Head;
 use super::rewrite::free_bytes;
 use super::upkeep::Job;
-use crate::Result;
 use crate::blobs::Reserve;
 use crate::catalog::State;
+use crate::{Error, Result};
 
 /// Cover that is held in advance, so that small commits never have to touch the reserve.
 const HEADROOM_BYTES: u64 = 64 << 10;
-/// A wait for readers has this many pauses, which double from 1 ms and so take two seconds in all.
-const PAUSES_FOR_READERS: u32 = 11;
+/// How long transactions wait for a reader that keeps the page file from shrinking.
+const WAIT_FOR_READERS: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// How much of the reserve a commit may take.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,8 +47,8 @@ pub struct Room {
     /// Whether the disk has been found full since room was last made.
     is_short: AtomicBool,
     was_ever_short: AtomicBool,
-    /// Whether a reader has outlasted the wait for it, so that later transactions need not wait again.
-    has_lasting_reader: AtomicBool,
+    /// Since when readers have been in the way. All transactions share one wait for them.
+    blocked_since: Mutex<Option<Instant>>,
 }
 
 /// What deleting a few keys takes. Each commit of redb's writes the root twice and a map of the file's
@@ -80,12 +83,11 @@ impl Room {
     /// `before` is the room of the files that a recovery replaces.
     pub fn new(reserve: Arc<Reserve>, is_short: bool, before: Option<&Room>) -> Self {
         let was_short = before.is_some_and(|it| it.was_ever_short.load(Relaxed));
-        let had_reader = before.is_some_and(|it| it.has_lasting_reader.load(Relaxed));
         Self {
             reserve,
             is_short: is_short.into(),
             was_ever_short: (is_short || was_short).into(),
-            has_lasting_reader: had_reader.into(),
+            blocked_since: before.and_then(|it| *it.blocked_since.lock()).into(),
         }
     }
 
@@ -156,6 +158,14 @@ impl Room {
         self.was_ever_short.store(true, Relaxed);
     }
 
+    /// Records whether readers keep the room short, and returns for how long they have.
+    fn note_readers(&self, are_in_the_way: bool) -> Option<Duration> {
+        self.is_short.store(are_in_the_way, Relaxed);
+        let mut since = self.blocked_since.lock();
+        *since = are_in_the_way.then(|| since.unwrap_or_else(Instant::now));
+        since.map(|since| since.elapsed())
+    }
+
     #[inline]
     pub fn is_short(&self) -> bool {
         self.is_short.load(Relaxed)
@@ -166,7 +176,6 @@ impl Room {
 /// caller goes on, since its transaction may be the one that deletes something.
 #[cold]
 pub fn lock_on_full_disk(job: Job<'_>) -> Result<(Head, Arc<Files>)> {
-    let mut pauses = (0..PAUSES_FOR_READERS).map(|number| Duration::from_millis(1 << number));
     loop {
         // A copy that is under way takes the room, and its source keeps pages from being reused.
         if let Some(mut upkeep) = job.writer.upkeep.try_lock() {
@@ -179,18 +188,19 @@ pub fn lock_on_full_disk(job: Job<'_>) -> Result<(Head, Arc<Files>)> {
             return job.writer.lock(job.patience);
         };
         let is_blocked = !is_made && room.reserve.bytes() < base_bytes(head.state());
-        room.is_short.store(is_blocked, Relaxed);
-        let has_waited = room.has_lasting_reader.fetch_and(is_blocked, Relaxed);
-        if !is_blocked || has_waited || job.patience.has_run_out() {
-            return Ok((head, files));
-        }
-        let Some(pause) = pauses.next() else {
-            room.has_lasting_reader.store(true, Relaxed);
+        let Some(waited) = (room.note_readers(is_blocked)).filter(|it| *it < WAIT_FOR_READERS)
+        else {
             return Ok((head, files));
         };
+        if job.patience.has_run_out() {
+            return Err(Error::Busy {
+                path: job.writer.dir.path().to_owned(),
+                process: Some(std::process::id()),
+            });
+        }
         // The reader may be upkeep, waiting for the head.
         drop(head);
-        std::thread::sleep(pause);
+        std::thread::sleep(waited.clamp(Duration::from_millis(1), LONGEST_PAUSE));
     }
 }
 

@@ -190,7 +190,12 @@ impl<'db> Transaction<'db> {
     /// pending.wait()?;
     /// # Ok::<(), bitshelf::Error>(())
     /// ```
-    pub fn submit(mut self) -> Result<Pending> {
+    pub fn submit(self) -> Result<Pending> {
+        self.hand_in().map(Pending::finish_if_room_is_short)
+    }
+
+    #[inline]
+    fn hand_in(mut self) -> Result<Pending> {
         let writer = self.head.writer.clone();
         writer.life.check_open()?;
         self.check_cancelled()?;

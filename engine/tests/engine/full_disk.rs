@@ -190,16 +190,36 @@ fn deletions_wait_for_a_passing_reader() -> Result<()> {
     verify(&db)
 }
 
+/// This is how the server deletes for many clients: it waits briefly for each turn, and syncs once.
+#[test]
+fn hasty_deletions_that_share_a_sync_wait_for_a_passing_reader() -> Result<()> {
+    let (_rig, db, batches) = full_of_small_keys()?;
+    let (mut snapshot, mut commits) = (Some(db.snapshot()?), Vec::new());
+    for keys in batches {
+        let mut tx = loop {
+            match db.begin_timeout(Duration::from_micros(200)) {
+                Err(bitshelf::Error::Busy { .. }) => drop(snapshot.take()),
+                tx => break tx?,
+            }
+        };
+        (keys.iter()).try_for_each(|it| tx.delete(it.to_string()).map(drop))?;
+        commits.push(tx.submit()?);
+    }
+    commits.into_iter().try_for_each(|commit| commit.wait())?;
+    verify(&db)
+}
+
 #[test]
 fn a_reader_that_stays_is_waited_for_once() -> Result<()> {
     let (_rig, db, batches) = full_of_small_keys()?;
     let _snapshot = db.snapshot()?;
     delete(&db, &batches[0])?;
     drop(db.begin()?);
-    let start = Instant::now();
+    let (start, file_bytes) = (Instant::now(), db.stats()?.page_file_bytes);
     (0..10).try_for_each(|_| db.begin().map(drop))?;
     assert!(start.elapsed() < Duration::from_secs(18));
-    Ok(())
+    assert_eq!(db.stats()?.page_file_bytes, file_bytes, "waiting took room");
+    delete(&db, &batches[1][..10])
 }
 
 #[test]
