@@ -20,7 +20,7 @@ pub fn set(
     let (leader, mut value_bytes) = (requests.get(at), 0);
     let run = requests.iter_from(at).take(MOST_KEYS).take_while(|args| {
         value_bytes += args.get(2).map_or(0, <[u8]>::len);
-        args.len() == 3 && is_like(*args, leader) && value_bytes <= MOST_VALUE_BYTES
+        args.len() == 3 && can_join(*args, leader) && value_bytes <= MOST_VALUE_BYTES
     });
     let keyed = |(place, args): (usize, Args)| (session.key(&args[1]), place);
     let mut keys = Vec::from_iter(run.enumerate().map(keyed));
@@ -61,11 +61,9 @@ pub fn del(
     at: usize,
     tx: &mut Transaction,
 ) -> Outcome<usize> {
-    // Deleting a day of an event may be refused, so it is done by itself.
     let leader = requests.get(at);
-    let run = (requests.iter_from(at).take(MOST_KEYS)).take_while(|args| {
-        args.len() == 2 && is_like(*args, leader) && event_of(&args[1]).is_none()
-    });
+    let run = (requests.iter_from(at).take(MOST_KEYS))
+        .take_while(|args| args.len() == 2 && can_join(*args, leader));
     let keys = Vec::from_iter(run.map(|args| session.key(&args[1])));
     if keys.len() < 2 {
         return keys::del(session, leader, tx).map(|()| 1);
@@ -75,6 +73,12 @@ pub fn del(
         session.reply.bit(existed);
     }
     Ok(keys.len())
+}
+
+/// Whether a request can be part of the leader's run. A day of an event cannot, since whether it is
+/// refused depends on the requests before it.
+fn can_join(args: Args, leader: Args) -> bool {
+    is_like(args, leader) && event_of(&args[1]).is_none()
 }
 
 /// Whether a request with a key has the leader's command, and a key that is not too long.

@@ -55,6 +55,8 @@ pub struct Connection<'a> {
     is_abandoned: bool,
     /// What is known of the socket, and not yet acted on.
     news: News,
+    /// Whether a read has found the socket empty. Until then, it may have had news that nobody heard.
+    has_run_dry: bool,
     wants_input: bool,
     wants_output: bool,
     /// When [`Connection::advance`] is due even without news.
@@ -80,6 +82,7 @@ impl<'a> Connection<'a> {
                 is_readable: true,
                 ..News::default()
             },
+            has_run_dry: false,
             wants_input: true,
             wants_output: false,
             deadline: None,
@@ -273,7 +276,9 @@ impl<'a> Connection<'a> {
         };
         self.session.server.stats.totals.input_bytes.add(read);
         // On Unix, a read that leaves room has taken all that has arrived, which saves asking again.
-        let is_sure = cfg!(unix) && !self.news.is_hung_up && self.draining_until.is_none();
+        self.has_run_dry |= read == 0 && self.inbox.has_room();
+        let may_have_end = self.news.is_hung_up || !self.has_run_dry;
+        let is_sure = cfg!(unix) && !may_have_end && self.draining_until.is_none();
         let has_taken_all = self.inbox.has_room() && (read == 0 || is_sure);
         self.news.is_readable = !has_taken_all || self.stream.has_unread();
         Ok(())

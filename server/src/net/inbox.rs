@@ -10,8 +10,8 @@ use crate::protocol::{FIRST_BUFFER_BYTES, Parser};
 /// Many short requests, parsed and grouped for the engine, take this multiple of their bytes.
 const BATCH_FACTOR: usize = 4;
 
-/// A buffer of [`FIRST_BUFFER_BYTES`] comes with the thread that serves a client. Anything more,
-/// and anything that a client keeps while it has no thread, is leased.
+/// While a client is being served, it has a buffer of [`FIRST_BUFFER_BYTES`] for free. Anything more,
+/// and anything that it keeps between its turns, is leased.
 pub struct Inbox {
     pub parser: Parser,
     /// The size to which the parser's buffer may grow.

@@ -74,12 +74,12 @@ impl Poller {
     /// What the last wait found.
     pub fn news(&self) -> impl Iterator<Item = (Token, News)> {
         self.events.iter().map(|event| {
-            let news = match event.is_error() || event.is_read_closed() || event.is_write_closed() {
+            let news = match event.is_error() || event.is_write_closed() {
                 true => News::HUNG_UP,
                 false => News {
-                    is_readable: event.is_readable(),
+                    is_readable: event.is_readable() || event.is_read_closed(),
                     is_writable: event.is_writable(),
-                    is_hung_up: false,
+                    is_hung_up: event.is_read_closed(),
                 },
             };
             (event.token(), news)

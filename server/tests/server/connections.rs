@@ -1,6 +1,6 @@
 //! Who gets in, and what a careless client can cost.
 
-use std::net::{Ipv4Addr, Ipv6Addr, Shutdown};
+use std::net::{Ipv4Addr, Ipv6Addr, Shutdown, TcpStream};
 
 use bitshelf::Options;
 use bitshelf_server::{Config, Error};
@@ -115,6 +115,23 @@ fn a_client_that_does_not_read_holds_up_only_itself() {
     };
     assert_eq!((bytes.len(), bytes.last()), (80 << 20, Some(&1)));
     assert_eq!(slow.read().to_string(), "+OK");
+}
+
+#[test]
+fn a_client_that_hangs_up_before_it_is_accepted_gets_its_reply_and_the_end() {
+    use std::io::{Read, Write};
+    let shelf = Shelf::start();
+    let stayer = shelf.client();
+    let address = stayer.0.get_ref().peer_addr().unwrap();
+    for _ in 0..2000 {
+        let (mut socket, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+        socket.write_all(b"PING\r\n").unwrap();
+        socket.shutdown(Shutdown::Write).unwrap();
+        let patience = Some(std::time::Duration::from_secs(20));
+        socket.set_read_timeout(patience).unwrap();
+        socket.read_to_string(&mut reply).unwrap();
+        assert_eq!(reply, "+PONG\r\n");
+    }
 }
 
 #[test]

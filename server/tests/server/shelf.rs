@@ -203,6 +203,15 @@ fn joining_and_forgetting_reach_what_the_same_pipeline_has_written() {
 }
 
 #[test]
+fn a_set_of_an_events_only_day_frees_its_other_days_for_the_next() {
+    Shelf::start().client().check(
+        r#"SHELF.TRACK login ann AT 2025-01-02 => :1
+        SET login:2025-01-02 x => +OK
+        SET login:2025-01-01 y => +OK"#,
+    );
+}
+
+#[test]
 fn neighbouring_sets_and_dels_take_effect_in_order() {
     Shelf::start().client().check(
         r#"SHELF.TRACK login ann AT 2025-01-01 => :1
