@@ -66,6 +66,8 @@ impl Course {
         let shared = self.epochs.iter().zip(&other.epochs);
         let shared = shared.take_while(|(a, b)| a == b).count();
         self.abandoned.extend(other.turn_at(shared));
+        // A copy of the other course may have been taken before its turn.
+        (self.abandoned).extend((shared < self.epochs.len()).then_some((shared, 0)));
     }
 }
 
@@ -115,6 +117,13 @@ fn take(
         match copies {
             Some(Copies::Same) => true,
             None => return Err(super::origin::copied()),
+            Some(Copies::Separate) if is_own => {
+                return Err(Error::Invalid(
+                    "it holds rows of a clone of this database, which would replace this database's \
+                     own; merge from the clones, and not into them"
+                        .into(),
+                ));
+            }
             Some(Copies::Separate) => {
                 return Err(Error::Invalid(
                     "rows of two clones of one database would arrive by different ways, and replace \

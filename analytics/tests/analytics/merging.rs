@@ -424,3 +424,23 @@ fn clones_that_arrive_by_two_ways_are_asked_about() {
     merge(&office, &[("east", &east), ("stale", &stale)]).unwrap();
     assert_eq!(purchases(&office).unwrap(), "2");
 }
+
+#[test]
+fn a_copy_from_before_a_restart_is_not_asked_about_after_a_restore() {
+    let [till, stale, east, office] = [(); 4].map(|()| Shelf::new());
+    buy(&till, "ada", "2029-12-01");
+    let restored = clone_of(&till);
+    buy(&till, "bo", "2029-12-01");
+    merge(&stale, &[("till", &till)]).unwrap();
+    let restarted = clone_of(&till);
+    buy(&restarted, "cy", "2029-12-01");
+    merge(&east, &[("till", &restarted)]).unwrap();
+    buy(&restored, "di", "2029-12-01");
+    let same = Merge {
+        copies: Some(Copies::Same),
+        ..Merge::default()
+    };
+    merge_as(same, &east, &[("till", &restored)]).unwrap();
+    merge(&office, &[("east", &east), ("stale", &stale)]).unwrap();
+    assert_eq!(purchases(&office).unwrap(), purchases(&east).unwrap());
+}
