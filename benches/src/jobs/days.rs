@@ -11,6 +11,8 @@ use std::time::Duration;
 use anyhow::Result;
 use bitshelf::{Db, Expr, Format, Key, Options, Transaction};
 use croaring::{Bitmap, Portable};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, u64x8};
 
 use super::check;
 use crate::report::{Report, Row, Unit};
@@ -56,7 +58,7 @@ fn back_to_back(settings: &Settings, report: &mut Report) -> Result<()> {
         if wants("both") {
             let row = days.ask("both", 2, Expr::all, intersect_pair)?;
             report.add(if density == DENSE {
-                let bare = days.bare::<2>(&activity, Expr::all, |a, b| a & b)?;
+                let bare = days.bare::<2>(&activity, false)?;
                 row.beside("bare loop", bare).target("bare loop", 0.85)
             } else {
                 row.target("CRoaring", 2.0)
@@ -70,7 +72,7 @@ fn back_to_back(settings: &Settings, report: &mut Report) -> Result<()> {
         }
         if wants("any-7") && density == DENSE {
             let row = days.ask("any-7", 7, Expr::any, unite)?;
-            let bare = days.bare::<7>(&activity, Expr::any, |a, b| a | b)?;
+            let bare = days.bare::<7>(&activity, true)?;
             report.add(row.beside("bare loop", bare).target("bare loop", 0.85))?;
         }
         if wants("files") && density == DENSE {
@@ -133,6 +135,31 @@ fn intersect(days: &[&Bitmap]) -> u64 {
     let (mut shared, last) = (days[0].and(days[1]), days.len() - 1);
     days[2..last].iter().for_each(|day| shared.and_inplace(day));
     shared.and_cardinality(days[last])
+}
+
+/// A cache line of a bitset.
+#[repr(align(64))]
+struct Line([u64; 8]);
+
+/// The count of the union or the intersection of bitsets, in one pass.
+#[inline(always)]
+fn count_lines<S: Simd, const N: usize>(simd: S, inputs: [&[Line]; N], is_union: bool) -> u64 {
+    const LINES_AHEAD: usize = 16;
+    let mut sums = u64x8::splat(simd, 0);
+    for (index, first) in inputs[0].iter().enumerate() {
+        let mut combined = u64x8::load_array_ref(simd, &first.0);
+        for input in inputs {
+            bitshelf::words::prefetch(input.as_ptr().wrapping_add(index + LINES_AHEAD));
+            let line = u64x8::load_array_ref(simd, &input[index].0);
+            combined = if is_union {
+                combined | line
+            } else {
+                combined & line
+            };
+        }
+        sums += combined.count_ones();
+    }
+    sums.reduce_sum()
 }
 
 impl<'a> Days<'a> {
@@ -212,42 +239,17 @@ impl<'a> Days<'a> {
 
     /// What memory allows: every thread combines and counts its share of plain bitsets. The threads
     /// are started once for all rounds.
-    fn bare<const INPUTS: usize>(
-        &self,
-        activity: &Activity,
-        combine: fn(Vec<Key>) -> Expr,
-        combine_words: impl Fn(u64, u64) -> u64 + Sync,
-    ) -> Result<f64> {
-        const STEP: usize = 512;
-        const LINE: usize = 8;
-        const LINES_AHEAD: usize = 16;
-        let words = |day| Vec::from_iter(activity.chunks().flat_map(|at| activity.words(day, at)));
-        let bitsets = Vec::from_iter((0..DAYS).map(words));
+    fn bare<const INPUTS: usize>(&self, activity: &Activity, is_union: bool) -> Result<f64> {
+        let lines = |day| {
+            let words = Vec::from_iter(activity.chunks().flat_map(|at| activity.words(day, at)));
+            Vec::from_iter(words.as_chunks().0.iter().copied().map(Line))
+        };
+        let bitsets = Vec::from_iter((0..DAYS).map(lines));
         let (len, threads) = (bitsets[0].len(), thread::available_parallelism()?.get());
         let count_share = |days: &[usize], share: usize| {
-            let border = |share| len / LINE * share / threads * LINE;
-            let (mut result, end) = ([0; STEP], border(share + 1));
-            let count_step = |start: usize| {
-                let result = &mut result[..STEP.min(end - start)];
-                let inputs: [_; INPUTS] =
-                    std::array::from_fn(|at| &bitsets[days[at]][start..][..result.len()]);
-                let lines = inputs.map(|input| input.as_chunks::<LINE>().0);
-                for (index, line) in result.as_chunks_mut().0.iter_mut().enumerate() {
-                    let mut combined = lines[0][index];
-                    for input in &lines {
-                        bitshelf::words::prefetch(input.as_ptr().wrapping_add(index + LINES_AHEAD));
-                        for (word, other) in combined.iter_mut().zip(&input[index]) {
-                            *word = combine_words(*word, *other);
-                        }
-                    }
-                    *line = combined;
-                }
-                bitshelf::words::count(result)
-            };
-            (border(share)..end)
-                .step_by(STEP)
-                .map(count_step)
-                .sum::<u64>()
+            let own = len * share / threads..len * (share + 1) / threads;
+            let inputs: [_; INPUTS] = std::array::from_fn(|at| &bitsets[days[at]][own.clone()]);
+            fearless_simd::dispatch!(Level::new(), simd => count_lines(simd, inputs, is_union))
         };
         let all_rounds = |share| rounds(INPUTS).map(|days| count_share(&days, share)).sum();
         let timed = self.time(&[()], |()| {
@@ -264,6 +266,7 @@ impl<'a> Days<'a> {
                 own + others.into_iter().flat_map(|it| it.join()).sum::<u64>()
             }))
         })?;
+        let combine: fn(Vec<Key>) -> Expr = if is_union { Expr::any } else { Expr::all };
         let count = |days| self.dbs[0].count(combine(self.keys_of(days)));
         let expected = rounds(INPUTS).map(count).sum::<Result<u64, _>>()?;
         check("the bare loop", "days", timed.answer, expected)?;
