@@ -36,7 +36,9 @@ impl Error {
             Error::Currencies { .. } => "{--split COL} gives each currency its own rows",
             Error::Dropped { .. } => "--from sets the first day",
             Error::NoBuckets { .. } => "`keep` with --buckets makes it record shorter times",
-            Error::NoTimes { .. } => "importing its logs again with {--count} keeps their times",
+            Error::NoTimes { .. } => {
+                "if its logs have times of day, importing them again with {--count} keeps those"
+            }
             Error::NoShardRule => "{--shards mod:N} or {--shards range:N} gives it",
             Error::WrittenDirectly { .. } => "importing its log with {--replace} mends that",
             Error::RawOffsets { .. } => "{--ids direct} writes offsets",

@@ -1,4 +1,5 @@
-//! Keeps the memory of a server or a long import near what it really uses.
+//! Tunes glibc's allocator: to keep a server or a long import near the memory that it really uses,
+//! and to spare a short command the cost of getting the same memory again and again.
 //!
 //! glibc gives threads separate arenas, and does not return what is freed in the middle of one.
 //! When the cache turns over, what it freed in one arena would be taken anew in another.
@@ -41,6 +42,22 @@ pub fn keep_within(budget: usize) {
             std::thread::sleep(LOOK_EVERY.max(start.elapsed() * REST_FACTOR));
         }
     });
+}
+
+/// From now on, keeps a few megabytes of freed memory for each thread. By default glibc returns all
+/// but 128 KiB, so a scan would have each chunk's memory mapped and zeroed anew.
+pub fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    for (setting, bytes) in [
+        (libc::M_TRIM_THRESHOLD, 8 << 20),
+        (libc::M_MMAP_THRESHOLD, 4 << 20),
+    ] {
+        #[expect(unsafe_code, reason = "Rust has no safe way to tune the allocator")]
+        // SAFETY: It takes no pointer, and the command has started no other thread yet.
+        unsafe {
+            libc::mallopt(setting, bytes);
+        }
+    }
 }
 
 /// Other allocators return free pages by themselves.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use bitshelf::{Db, Error, Options, Snapshot, Transaction};
 use bytesize::ByteSize;
 
-use crate::{interrupt, output};
+use crate::{allocator, interrupt, output};
 
 /// How long a writing command may spend on upkeep that is due. It exits too soon for the
 /// background thread to get to it.
@@ -108,6 +108,7 @@ impl Database {
 
     /// Runs `work` on one snapshot of an existing database.
     pub fn read<T>(&self, work: impl FnOnce(&Snapshot) -> Result<T>) -> Result<T> {
+        allocator::keep_freed_memory();
         let db = self.open_read_only()?;
         work(&db.snapshot()?.with_query_budget(self.budget()))
     }

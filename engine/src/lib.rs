@@ -64,9 +64,9 @@ pub use bitmap::entry::{IdMode, PerUser};
 pub type IdKind = IdMode;
 pub use bitmap::rows::{Cells, RowChunk, RowColumn, RowMask, Rows};
 pub use bitshelf_wal::{Access, File, FileSystem, Lock, OsFileSystem};
-pub use query::View;
 pub use query::expr::{Condition, Expr};
 pub use query::values::{Membership, Relation, Values};
+pub use query::{MemoryLoan, View};
 /// The version of the `roaring` crate that [`View::to_roaring`] and its kin use.
 #[cfg(feature = "roaring")]
 #[doc(no_inline)]

@@ -89,7 +89,7 @@ pub fn delete_each(tx: &mut Transaction, keys: &[Key]) -> Result<Vec<bool>> {
 /// Deletes keys with what imports and merges have recorded of them, and returns whether each existed.
 fn delete_plainly(tx: &mut Transaction, keys: &[Key]) -> Result<Vec<bool>> {
     const KEYS_AHEAD: usize = 32;
-    // Changes are made soonest in the order of their keys.
+    // Changes are quickest in the order of their keys.
     let (mut order, mut existed) = (Vec::from_iter(0..keys.len()), vec![false; keys.len()]);
     order.sort_by_key(|index| &keys[*index]);
     for some in order.chunks(KEYS_AHEAD) {

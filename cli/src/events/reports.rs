@@ -106,12 +106,6 @@ pub struct ReportCommand {
 impl ReportCommand {
     pub fn run(self, database: &Database) -> Result<()> {
         let (Question { request, answer }, format) = (&self.question, self.format);
-        let database = &match request.report {
-            Report::Total { .. } | Report::Top { .. } | Report::Paths { .. } => {
-                database.for_one_pass()
-            }
-            _ => database.clone(),
-        };
         database.read(|view| {
             request
                 .notes(view, Dialect::CommandLine)?

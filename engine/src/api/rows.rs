@@ -58,7 +58,7 @@ impl View {
         let key = key.into();
         Ok(StoredRows {
             entry: Entry::or_empty(self.entry_of(&key, KeyKind::Rows)?, &key),
-            loader: ChunkLoader(Some(Arc::new(self.duplicate()))),
+            view: Some(Arc::new(self.duplicate())),
         })
     }
 }
@@ -70,17 +70,21 @@ impl View {
 #[derive(Clone)]
 pub struct StoredRows {
     entry: Arc<Entry>,
-    loader: ChunkLoader,
+    /// Where the chunks are loaded from, unless they belong to no database.
+    view: Option<Arc<View>>,
 }
 
-/// The view that the chunks are loaded from, unless they belong to no database.
-#[derive(Clone)]
-struct ChunkLoader(Option<Arc<View>>);
+/// Loads one chunk for a reader who goes through a key in order.
+struct Scan<'a> {
+    view: Option<&'a View>,
+    /// Whether the reader has come to the chunk's end.
+    is_done: bool,
+}
 
-impl ChunkSource for ChunkLoader {
+impl ChunkSource for Scan<'_> {
     fn load(&self, id: BlobId) -> Result<Arc<Chunk>> {
-        let view = self.0.as_ref().expect("only a database has blobs");
-        view.state.settled.load(id)
+        let view = self.view.expect("only a database has blobs");
+        view.state.settled.load_for_scan(id, self.is_done)
     }
 }
 
@@ -92,7 +96,7 @@ impl StoredRows {
         entry.add_rows(&chunks_of(rows, 1)?);
         Ok(Self {
             entry: Arc::new(entry),
-            loader: ChunkLoader(None),
+            view: None,
         })
     }
 
@@ -119,9 +123,11 @@ impl StoredRows {
 
     /// Each chunk that may hold some of these offsets, whole. Chunks may overlap, so an offset may
     /// have rows in several. Of rows with one offset and time, the older come first.
+    ///
+    /// Reading a key in ascending ranges fills the cache only from the third time on.
     pub fn chunks(&self, offsets: RangeInclusive<u64>) -> impl Iterator<Item = Result<RowChunk>> {
-        let slots = self.entry.slots().iter();
-        (slots.filter(move |slot| slot.overlaps(&offsets))).map(|slot| self.load(slot))
+        let (slots, last) = (self.entry.slots().iter(), *offsets.end());
+        (slots.filter(move |slot| slot.overlaps(&offsets))).map(move |slot| self.load(slot, last))
     }
 
     /// Like [`chunks`](Self::chunks), for a list of ascending offsets. Each chunk comes with those of
@@ -130,10 +136,15 @@ impl StoredRows {
         &self,
         offsets: &'a [u64],
     ) -> impl Iterator<Item = Result<(RowChunk, &'a [u64])>> {
-        let slots = self.entry.slots().iter();
-        let slots = slots.map(|slot| (slot, slot.offsets_among(offsets)));
-        (slots.filter(|(_, offsets)| !offsets.is_empty()))
-            .map(|(slot, offsets)| Ok((self.load(slot)?, offsets)))
+        let first = offsets.first().copied().unwrap_or(u64::MAX);
+        let (slots, last) = (
+            self.entry.slots().iter(),
+            offsets.last().copied().unwrap_or(0),
+        );
+        (slots.filter(move |slot| slot.overlaps(&(first..=last))))
+            .map(|slot| (slot, slot.offsets_among(offsets)))
+            .filter(|(_, offsets)| !offsets.is_empty())
+            .map(move |(slot, offsets)| Ok((self.load(slot, last)?, offsets)))
     }
 
     /// The rows of these offsets, sorted by offset and time, and then by age. A column that all of
@@ -160,9 +171,11 @@ impl StoredRows {
         Ok(sorted_rows(gatherer))
     }
 
-    fn load(&self, slot: &Slot) -> Result<RowChunk> {
-        (self.loader.0.as_deref()).map_or(Ok(()), View::check_cancelled)?;
-        self.entry.rows(&self.loader, slot)
+    /// The chunk of a slot, for a reader who wants offsets up to `last`.
+    fn load(&self, slot: &Slot, last: u64) -> Result<RowChunk> {
+        let (view, is_done) = (self.view.as_deref(), slot.last <= last);
+        view.map_or(Ok(()), View::check_cancelled)?;
+        self.entry.rows(&Scan { view, is_done }, slot)
     }
 }
 

@@ -122,6 +122,7 @@ impl<T: Weighed> Cache<T> {
         self.items.remove(&id);
     }
 
+    /// Like [`get`](Self::get), but it does not count as a use.
     pub fn peek(&self, id: BlobId) -> Option<T> {
         self.items.peek(&id)
     }

@@ -36,6 +36,10 @@ pub enum Cached {
     Chunk(Arc<Chunk>),
     /// Stands in for a chunk of which only passages are read.
     Outline(Arc<Outline>),
+    /// A chunk that a scan has not finished with, and how many scans have finished with it before.
+    InScan(Arc<Chunk>, u8),
+    /// The trace of a chunk that this many scans have finished with.
+    Scanned(u8),
     /// A section and its weight, which takes too long to work out each time.
     Section(Arc<Section>, usize),
 }
@@ -43,8 +47,9 @@ pub enum Cached {
 impl Weighed for Cached {
     fn weight(&self) -> usize {
         match self {
-            Self::Chunk(chunk) => chunk.bytes(),
+            Self::Chunk(chunk) | Self::InScan(chunk, _) => chunk.bytes(),
             Self::Outline(outline) => outline.weight(),
+            Self::Scanned(_) => 0,
             Self::Section(_, weight) => *weight,
         }
     }
@@ -222,14 +227,17 @@ impl Checkpoint {
     #[inline]
     pub fn cached_chunk(&self, id: BlobId) -> Option<Arc<Chunk>> {
         match self.cache.get(id)? {
-            Cached::Chunk(chunk) => Some(chunk),
-            Cached::Outline(_) | Cached::Section(..) => None,
+            Cached::Chunk(chunk) | Cached::InScan(chunk, _) => Some(chunk),
+            Cached::Outline(_) | Cached::Scanned(_) | Cached::Section(..) => None,
         }
     }
 
     /// Whether a chunk is in the cache. Asking does not count as using it.
     pub fn holds_chunk(&self, id: BlobId) -> bool {
-        matches!(self.cache.peek(id), Some(Cached::Chunk(_)))
+        matches!(
+            self.cache.peek(id),
+            Some(Cached::Chunk(_) | Cached::InScan(..))
+        )
     }
 
     pub(super) fn cache_section(&self, id: BlobId, section: Arc<Section>) {

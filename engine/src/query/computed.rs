@@ -34,6 +34,11 @@ pub struct Computed(Arc<AssertUnwindSafe<Held>>);
 
 struct Held {
     entry: Arc<Entry>,
+    _memory: MemoryLoan,
+}
+
+/// Memory that counts against the budget until this is dropped. See [`View::borrow_memory`].
+pub struct MemoryLoan {
     _kept: Kept,
     _loan: Loan,
 }
@@ -45,7 +50,7 @@ struct Kept(AtomicU64);
 impl Kept {
     /// Takes `bytes` more, unless all inputs would then hold over `limit`.
     fn grow(&self, bytes: u64, limit: u64) -> bool {
-        let grown = |all: u64| Some(all + bytes).filter(|all| *all <= limit);
+        let grown = |all: u64| all.checked_add(bytes).filter(|all| *all <= limit);
         let has_room = KEPT_BYTES.try_update(Relaxed, Relaxed, grown).is_ok();
         self.0.fetch_add(if has_room { bytes } else { 0 }, Relaxed);
         has_room
@@ -144,6 +149,30 @@ impl View {
         })
     }
 
+    /// Takes memory out of the budget for what a program keeps between queries. It gives `None` if
+    /// that would leave computed inputs too little of their quarter.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = bitshelf::Db::open(&dir)?;
+    /// let view = db.snapshot()?;
+    /// assert!(view.borrow_memory(1 << 20).is_some() && view.borrow_memory(1 << 50).is_none());
+    /// # Ok::<(), bitshelf::Error>(())
+    /// ```
+    pub fn borrow_memory(&self, bytes: u64) -> Option<MemoryLoan> {
+        let (cache, kept) = (&self.state.settled.checkpoint.cache, Kept::default());
+        let has_room = kept.grow(bytes, self.most_kept() / 4 * 3);
+        has_room.then(|| MemoryLoan {
+            _loan: cache.lend(bytes),
+            _kept: kept,
+        })
+    }
+
+    fn most_kept(&self) -> u64 {
+        let cache = &self.state.settled.checkpoint.cache;
+        self.budget.unwrap_or(cache.budget()) / KEPT_SHARE
+    }
+
     fn computed(
         &self,
         kind: KeyKind,
@@ -153,7 +182,7 @@ impl View {
     ) -> Result<Expr> {
         check_spans(spans)?;
         let (cache, kept) = (&self.state.settled.checkpoint.cache, Kept::default());
-        let limit = self.budget.unwrap_or(cache.budget()) / KEPT_SHARE;
+        let limit = self.most_kept();
         let computed = self.map_in_parallel(spans, |span| {
             let (offsets, values) = run(kind, &**compute, span)?;
             let slots = cut(kind, &offsets, &values).into_iter().map(|chunk| {
@@ -172,8 +201,10 @@ impl View {
             last.into_iter().for_each(|last| entry.lengthen_for(last));
         }
         let held = Held {
-            _loan: cache.lend(entry.unwritten()),
-            _kept: kept,
+            _memory: MemoryLoan {
+                _loan: cache.lend(entry.unwritten()),
+                _kept: kept,
+            },
             entry: Arc::new(entry),
         };
         let computed = Computed(Arc::new(AssertUnwindSafe(held)));

@@ -24,6 +24,7 @@ pub mod values;
 mod view;
 mod walker;
 
+pub use computed::MemoryLoan;
 pub use expand::Match;
 pub use parallel::NANOS_PER_TASK;
 pub use plan::{MAX_RANGE_BITS, Plan};

@@ -37,15 +37,16 @@ impl Plan {
         init: impl Fn() -> A + Sync,
         walk: impl Fn(&mut A, &mut Walker) -> Result<()> + Sync,
     ) -> Result<SmallVec<[A; 1]>> {
-        if self.useful_threads(span) == 1 {
+        let nanos = self.nanos(span);
+        let threads = threads::useful_for_query(self.threads, nanos).min(self.fit.threads);
+        if threads == 1 {
             let mut accumulator = init();
             walk(&mut accumulator, &mut Walker::new(self, span))?;
             return Ok(smallvec![accumulator]);
         }
-        let wanted = (self.nanos(span) / NANOS_PER_TASK) as usize;
+        let wanted = (nanos / NANOS_PER_TASK) as usize;
         let mut tasks = self.split(span, wanted, u64::MAX);
         // Sparse keys have so few chunks that tasks have to share them.
-        let threads = self.useful_threads(span);
         let least = wanted.clamp(threads * LEAST_TASKS_PER_THREAD, threads * TASKS_PER_THREAD);
         if tasks.len() < least
             && let Some(Span { first, last }) = self.hull().and_then(|hull| hull.overlap(span))

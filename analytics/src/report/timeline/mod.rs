@@ -9,7 +9,8 @@ mod moments;
 mod roster;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
 
 use bitshelf::{RowChunk, RowMask, StoredRows};
 
@@ -19,7 +20,7 @@ pub(super) use roster::{Crowd, Roster, Unpacked, for_each_chunk};
 use super::Reports;
 use crate::calendar::{Day, Span};
 use crate::store::History;
-use crate::store::rows::{Filter, Need, Picker};
+use crate::store::rows::{Filter, Need, Picker, spans};
 use crate::{Error, Result};
 
 /// The mark of the rows that start something: a funnel's first step, or the event of a path.
@@ -28,10 +29,17 @@ pub(super) const LEADING: u64 = 1;
 /// The rows that a report reads. Each has *marks*, bits that say what it can be to the report.
 #[derive(Default)]
 pub(super) struct Timeline {
-    /// By day, and then by event.
-    tracks: BTreeMap<Day, BTreeMap<String, Track>>,
+    days: BTreeMap<Day, Tracks>,
     /// What has been added, to tell afterwards which event lacked something.
     added: Vec<(History, Span, Arc<Picker>)>,
+}
+
+/// The rows of one day.
+#[derive(Default)]
+struct Tracks {
+    by_event: BTreeMap<String, Track>,
+    /// Ascending ranges of offsets, each with a bounded number of these rows.
+    spans: OnceLock<Vec<RangeInclusive<u64>>>,
 }
 
 /// The rows of one event on one day.
@@ -87,7 +95,7 @@ impl Timeline {
             }
         }
         for (day, held) in days.iter().zip(held) {
-            let tracks = self.tracks.entry(day.day).or_default();
+            let tracks = &mut self.days.entry(day.day).or_default().by_event;
             let track = tracks.entry(history.event.clone()).or_insert(Track {
                 rows: held.users,
                 pickers: Vec::new(),
@@ -109,20 +117,37 @@ impl Timeline {
 
     /// The days that have rows, oldest first.
     pub fn days(&self) -> impl Iterator<Item = Day> {
-        self.tracks.keys().copied()
+        self.days.keys().copied()
     }
 
     /// Whether no event has been added twice for a day, so that a row's marks come from one call.
     pub fn has_single_marks(&self) -> bool {
-        let mut tracks = self.tracks.values().flat_map(BTreeMap::values);
+        let mut tracks = self
+            .days
+            .values()
+            .flat_map(|tracks| tracks.by_event.values());
         tracks.all(|track| track.pickers.len() == 1)
     }
 
     /// The tracks that may have rows with one of these marks, each with the index of its day.
     pub fn tracks_with(&self, marks: u64) -> impl Iterator<Item = (usize, &Track)> {
-        let days = self.tracks.values().enumerate();
-        let tracks = days.flat_map(|(day, tracks)| tracks.values().map(move |track| (day, track)));
+        let days = self.days.values().enumerate();
+        let tracks = days.flat_map(|(day, all)| all.by_event.values().map(move |one| (day, one)));
         tracks.filter(move |(_, track)| track.pickers.iter().any(|(_, own)| own & marks != 0))
+    }
+}
+
+impl Tracks {
+    /// Cuts ascending users into pieces that have a bounded number of rows on this day.
+    fn pieces<'a>(&self, mut users: &'a [u64]) -> impl Iterator<Item = &'a [u64]> {
+        let all = || spans(self.by_event.values().map(|track| &track.rows));
+        let mut spans = &self.spans.get_or_init(all)[..];
+        std::iter::from_fn(move || {
+            let first = users.first()?;
+            spans = &spans[spans.partition_point(|span| span.end() < first)..];
+            let last = spans.first()?.end();
+            users.split_off(..users.partition_point(|user| user <= last))
+        })
     }
 }
 
@@ -153,12 +178,12 @@ impl Track {
 
     /// Sorts the picked rows of a mask into groups with the same marks.
     fn by_marks(&self, chunk: &RowChunk, mut unmarked: RowMask) -> Vec<(RowMask, u64)> {
+        if let [(picker, marks)] = &self.pickers[..] {
+            return vec![(picker.pick(chunk, unmarked), *marks)];
+        }
         let (all, mut groups) = (unmarked.clone(), Vec::<(RowMask, u64)>::new());
         for (picker, marks) in &self.pickers {
             let mut picked = picker.pick(chunk, all.clone());
-            if picker.has_met_lack() {
-                return Vec::new();
-            }
             for index in 0..groups.len() {
                 let (mut both, earlier) = (picked.clone(), groups[index].1);
                 both &= &groups[index].0;

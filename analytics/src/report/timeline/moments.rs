@@ -1,12 +1,9 @@
 //! Puts each user's rows of a day in order of time, across events.
 
-use std::collections::BTreeMap;
-
 use bitshelf::Result;
 
-use super::{LEADING, Roster, Timeline, Track, Unpacked};
+use super::{LEADING, Roster, Timeline, Unpacked};
 use crate::report::part::positions;
-use crate::store::rows::spans;
 
 /// One row of a user.
 #[derive(Clone, Copy, Default)]
@@ -22,11 +19,25 @@ pub enum Direction {
     Backwards,
 }
 
+/// The time between the end of what a user has under way, and their first leading row of the day.
+#[derive(Clone, Copy)]
+struct Lull {
+    after: i64,
+    before: i64,
+}
+
+impl Lull {
+    const fn after(after: i64) -> Lull {
+        let before = i64::MAX;
+        Lull { after, before }
+    }
+}
+
 /// The rows of some users on one day, while they are being sorted.
 struct Sorter {
     direction: Direction,
-    /// By place, the time up to which the user's rows matter.
-    until: Vec<i64>,
+    /// By place, the user's rows that do not matter.
+    lulls: Vec<Lull>,
     /// By place. All are 0 between two days.
     counts: Vec<u32>,
     /// A bit for each place whose count is not 0.
@@ -40,22 +51,22 @@ impl Timeline {
     /// Goes through the days, and shows `visit` the index of the day, a user's place, and their rows
     /// of that day in order. Rows of one time are in the order of their marks, or the reverse.
     ///
-    /// `visit` returns the time up to which it needs that user's rows. It gets later ones only on
-    /// a day on which the user has a [`LEADING`] row.
+    /// `visit` returns the time up to which it needs that user's rows. It gets later ones only
+    /// from a [`LEADING`] row to the end of that day.
     pub fn walk(
         &self,
         roster: &Roster,
         direction: Direction,
         mut visit: impl FnMut(usize, usize, &[Moment]) -> i64,
     ) -> Result<()> {
-        let mut days = Vec::from_iter(self.tracks.values().enumerate());
+        let mut days = Vec::from_iter(self.days.values().enumerate());
         if direction == Direction::Backwards {
             days.reverse();
         }
         let (mut sorter, mut batch) = (Sorter::new(roster, direction), Unpacked::default());
         for (day, tracks) in days {
-            for users in pieces(tracks, roster.users) {
-                for track in tracks.values() {
+            for users in tracks.pieces(roster.users) {
+                for track in tracks.by_event.values() {
                     track.read(roster, users, &mut batch, |rows, marks| {
                         sorter.gather(rows, marks)
                     })?;
@@ -67,21 +78,11 @@ impl Timeline {
     }
 }
 
-/// Cuts users into pieces that have a bounded number of rows on one day.
-fn pieces<'a>(tracks: &BTreeMap<String, Track>, mut users: &'a [u64]) -> Vec<&'a [u64]> {
-    let spans = spans(tracks.values().map(|track| &track.rows)).into_iter();
-    let piece = |span: std::ops::RangeInclusive<u64>| {
-        let len = users.partition_point(|user| user <= span.end());
-        users.split_off(..len).filter(|_| len > 0)
-    };
-    spans.filter_map(piece).collect()
-}
-
 impl Sorter {
     fn new(roster: &Roster, direction: Direction) -> Self {
         Sorter {
             direction,
-            until: vec![i64::MIN; roster.places()],
+            lulls: vec![Lull::after(i64::MIN); roster.places()],
             counts: vec![0; roster.places()],
             active: vec![0; roster.places().div_ceil(64)],
             places: Vec::new(),
@@ -91,28 +92,36 @@ impl Sorter {
     }
 
     fn gather(&mut self, rows: &Unpacked, marks: u64) {
+        let sign = if self.direction == Direction::Backwards {
+            -1
+        } else {
+            1
+        };
+        let times = rows.times.iter().map(|time| time * sign);
         if marks & LEADING != 0 {
-            (rows.places.iter()).for_each(|place| self.until[*place as usize] = i64::MAX);
+            for (place, time) in rows.places.iter().zip(times.clone()) {
+                let lull = &mut self.lulls[*place as usize];
+                lull.before = lull.before.min(time);
+            }
         }
-        let is_backwards = self.direction == Direction::Backwards;
         self.places.extend_from_slice(&rows.places);
-        self.gathered.extend(rows.times.iter().map(|time| Moment {
-            time: if is_backwards { -time } else { *time },
-            marks,
-        }));
+        self.gathered
+            .extend(times.map(|time| Moment { time, marks }));
     }
 
     /// Sorts the gathered rows that matter by counting each user's, and shows them to `visit`.
     fn drain(&mut self, mut visit: impl FnMut(usize, &[Moment]) -> i64) {
-        if let Some(of_others) = self.until.last_mut() {
-            *of_others = i64::MIN;
+        if let Some(of_others) = self.lulls.last_mut() {
+            *of_others = Lull::after(i64::MIN);
         }
         // Whether a row matters cannot be predicted, so this loop has no branch on it.
-        let mut kept = 0;
-        for row in 0..self.places.len() {
-            let (place, moment) = (self.places[row], self.gathered[row]);
-            (self.places[kept], self.gathered[kept]) = (place, moment);
-            kept += usize::from(moment.time <= self.until[place as usize]);
+        let (places, lulls, mut kept) = (&mut self.places[..], &self.lulls[..], 0);
+        let gathered = &mut self.gathered[..places.len()];
+        for row in 0..places.len() {
+            let (place, moment) = (places[row], gathered[row]);
+            (places[kept], gathered[kept]) = (place, moment);
+            let lull = lulls[place as usize];
+            kept += usize::from((moment.time <= lull.after) | (moment.time >= lull.before));
         }
         for place in &self.places[..kept] {
             self.counts[*place as usize] += 1;
@@ -143,7 +152,7 @@ impl Sorter {
             if moments.len() > 1 {
                 moments.sort_unstable_by_key(|moment| (moment.time, moment.marks ^ reversal));
             }
-            self.until[place] = visit(place, moments);
+            self.lulls[place] = Lull::after(visit(place, moments));
         }
         self.active.fill(0);
         self.places.clear();

@@ -8,10 +8,11 @@ use crate::report::part::positions;
 
 /// The offsets in one of the engine's pages.
 const PAGE: u64 = 1 << 16;
-/// A span has at least this many users, unless it is the last, and less than a page more.
-const USERS_PER_SPAN: u64 = 1 << 16;
+/// A span is an eighth of the crowd, so that threads can share a small one, but within these numbers
+/// of users. It ends with a page, so it may have up to a page more.
+const USERS_PER_SPAN: RangeInclusive<u64> = 1 << 9..=1 << 16;
 /// The most users of a roster, so that what a report knows of them stays in the processor's cache.
-const USERS_PER_ROSTER: usize = 1 << 14;
+const USERS_PER_ROSTER: usize = 1 << 15;
 /// Users whose offsets lie closer together than this are looked up in a table.
 const WIDEST_TABLE: u64 = 1 << 18;
 /// Finding one user's rows in a chunk costs about as much as unpacking this many.
@@ -34,9 +35,11 @@ impl Crowd {
         })?;
         let mut blocks = threads.concat();
         blocks.sort_unstable();
+        let eighth = blocks.iter().map(|(_, count)| count).sum::<u64>() / 8;
+        let enough = eighth.clamp(*USERS_PER_SPAN.start(), *USERS_PER_SPAN.end());
         let (mut spans, mut first, mut held) = (Vec::new(), 0, 0);
         for (page, count) in blocks {
-            if held >= USERS_PER_SPAN && page * PAGE > first {
+            if held >= enough && page * PAGE > first {
                 spans.push(first..=page * PAGE - 1);
                 (first, held) = (page * PAGE, 0);
             }

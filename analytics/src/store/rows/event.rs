@@ -7,6 +7,7 @@ use bitshelf::{Key, RowChunk, StoredRows, View};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use super::breakdown::Breakdowns;
 use super::inherited::Inherited;
 use super::{Filter, Holding, Kept, Need, Picker, Who, column, offsets_picked, page_spans};
 use crate::calendar::{Day, Span};
@@ -25,6 +26,8 @@ pub(crate) struct EventRows {
     opened: Mutex<HashMap<Holding, Held>>,
     /// The days whose rows have been found to have the users of their bitmap.
     in_step: Mutex<BTreeSet<Day>>,
+    pub(super) users_by_value: Breakdowns<Vec<u64>>,
+    pub(super) totals_by_value: Breakdowns<i128>,
 }
 
 /// The rows of one [`Holding`].
@@ -63,6 +66,8 @@ impl EventRows {
             inherited,
             opened: Mutex::default(),
             in_step: Mutex::default(),
+            users_by_value: Breakdowns::default(),
+            totals_by_value: Breakdowns::default(),
         }))
     }
 

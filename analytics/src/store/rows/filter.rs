@@ -71,6 +71,14 @@ impl Condition {
         }
     }
 
+    /// The value that it asks for, if it asks for exactly one of a property.
+    pub fn only_value(&self, kept: &Kept) -> Option<&str> {
+        match &self.test {
+            Test::Among(texts) if texts.len() == 1 && !self.is_on_amount(kept) => texts[0].exact(),
+            _ => None,
+        }
+    }
+
     /// Whether it is about an amount. Of a property and an amount with one name, `<` and `>` take the amount.
     pub fn is_on_amount(&self, kept: &Kept) -> bool {
         let is_ordered = matches!(self.test, Test::Ordered(..));
@@ -83,11 +91,10 @@ impl Filter {
     /// Its columns, if it asks for exactly one value in each. Two such filters with the same columns
     /// and other values share no row.
     pub fn pinned_columns(&self, kept: &Kept) -> Option<Vec<&str>> {
-        let is_pinned = |it: &Condition| {
-            matches!(&it.test, Test::Among(texts) if matches!(texts[..], [Text::Exact(_)]))
-                && !it.is_on_amount(kept)
-        };
-        let columns = self.0.iter().map(|it| is_pinned(it).then_some(&*it.column));
+        let columns = self
+            .0
+            .iter()
+            .map(|it| it.only_value(kept).map(|_| &*it.column));
         columns.collect()
     }
 }

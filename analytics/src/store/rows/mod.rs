@@ -10,11 +10,13 @@
 //! | `event` | Finds the rows of some days, and refuses days whose rows do not tell everything |
 //! | `filter`, `picker` | Choose the rows of a chunk that a report counts |
 //! | `narrowed`, `totals`, `tally` | Make users and totals of those rows |
+//! | `breakdown` | Makes them for all values of a split at once |
 //! | `currencies` | Refuses to add up amounts in different currencies |
 //! | `summary` | Makes summaries |
 //! | `inherited` | Reads the running totals of formats 2 and 3 as summaries |
 
 pub(crate) mod amount;
+mod breakdown;
 mod currencies;
 mod event;
 mod filter;

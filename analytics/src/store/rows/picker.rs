@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bitshelf::{RowChunk, RowMask};
+use bitshelf::{RowChunk, RowColumn, RowMask};
 
 use super::filter::Check;
 use super::summary::Alternatives;
-use super::{Filter, Kept, Measure, NO_TIME, column};
+use super::{Filter, Kept, Measure, column};
 use crate::calendar::Day;
 use crate::{Error, Result};
 
@@ -84,9 +84,9 @@ impl Picker {
     /// Those of the rows in `mask` that count. If a row lacks what it needs, the result means nothing,
     /// and [`EventRows::check`](super::EventRows::check) fails afterwards.
     pub fn pick(&self, chunk: &RowChunk, mask: RowMask) -> RowMask {
-        self.try_pick(chunk, mask.clone()).unwrap_or_else(|| {
+        self.try_pick(chunk, mask).unwrap_or_else(|| {
             self.has_met_lack.store(true, Relaxed);
-            mask
+            chunk.among(&[])
         })
     }
 
@@ -104,21 +104,23 @@ impl Picker {
         for name in &self.stored {
             has_all(chunk, name, &mask)?;
         }
-        let mut picked = mask.clone();
         if !self.takes_all() {
-            picked.clear();
-            for checks in &self.filters {
+            let passing = |checks: &Vec<Check>| {
                 let mut passing = mask.clone();
                 (checks.iter()).for_each(|check| check.keep(chunk, &mut passing));
-                picked |= &passing;
+                passing
+            };
+            let any = self.filters.iter().map(passing).reduce(|mut any, passing| {
+                any |= &passing;
+                any
+            });
+            match any {
+                Some(any) => mask = any,
+                None => mask.clear(),
             }
         }
-        if self.needs.contains(&Need::Time) {
-            let mut untimed = picked.clone();
-            (chunk.times()).keep_within(NO_TIME + 1..=i64::MAX, &mut untimed);
-            (untimed == picked).then_some(())?;
-        }
-        Some(picked)
+        let lacks_times = self.needs.contains(&Need::Time) && !chunk.times().is_present_in(&mask);
+        (!lacks_times).then_some(mask)
     }
 
     /// Where several summaries stand for the same rows, it leaves the first that can answer.
@@ -167,10 +169,6 @@ impl Picker {
 
 /// Gives `None` if a row in `mask` has no cell in the column.
 fn has_all(chunk: &RowChunk, name: &str, mask: &RowMask) -> Option<()> {
-    if mask.is_empty() {
-        return Some(());
-    }
-    let mut present = mask.clone();
-    chunk.column(name)?.keep_present(&mut present);
-    (present == *mask).then_some(())
+    let has_all = |cells: RowColumn| cells.is_present_in(mask);
+    (chunk.column(name).map_or_else(|| mask.is_empty(), has_all)).then_some(())
 }

@@ -2,22 +2,21 @@
 
 use std::ops::RangeInclusive;
 
-use bitshelf::{Cells, RowChunk, RowMask};
+use bitshelf::{RowChunk, RowMask};
 
 /// Up to this many offsets, totals are added up in a table, and beyond it by sorting.
 const MOST_TABLED: u64 = 1 << 20;
 
 pub(super) struct Tally {
     first: u64,
-    /// By offset, with a bit for each that has a row. Both are empty for a wide span.
+    /// By offset, its total and whether it has a row. Both are empty for a wide span.
     table: Vec<i64>,
-    seen: Vec<u64>,
+    seen: Vec<bool>,
     /// The rows of a wide span.
     listed: Vec<(u64, i64)>,
     has_overflowed: bool,
     /// Room for one chunk, which saves asking the system for new memory each time.
     users: Vec<u64>,
-    cells: Vec<i64>,
 }
 
 impl Tally {
@@ -30,68 +29,46 @@ impl Tally {
         };
         Tally {
             table: vec![0; width],
-            seen: vec![0; width.div_ceil(64)],
+            seen: vec![false; width],
             listed: Vec::new(),
             has_overflowed: false,
             users: Vec::new(),
-            cells: Vec::new(),
             first,
         }
     }
 
-    /// Adds what `addend` makes of each chosen row's cell in a column. `None` is too large.
-    pub fn add(
-        &mut self,
-        chunk: &RowChunk,
-        mask: &RowMask,
-        column: &str,
-        addend: impl Fn(i64) -> Option<i64>,
-    ) {
+    /// Adds a number for each row of the mask to its user's total.
+    pub fn add(&mut self, chunk: &RowChunk, mask: &RowMask, addends: &[i64]) {
         self.users.clear();
-        self.cells.clear();
         chunk.append_offsets(mask, &mut self.users);
-        match chunk.column(column) {
-            Some(column) => column.append(mask, &mut self.cells),
-            None => self.cells.resize(self.users.len(), Cells::MISSING),
-        }
-        let mut has_overflowed = false;
-        let rows = self.users.iter().zip(&self.cells).map(|(user, cell)| {
-            let addend = addend(*cell);
-            has_overflowed |= addend.is_none();
-            (*user, addend.unwrap_or(0))
-        });
+        let rows = self.users.iter().copied().zip(addends.iter().copied());
         if self.table.is_empty() {
-            self.listed.extend(rows);
-        } else {
-            let (table, seen, mut carries) = (&mut self.table[..], &mut self.seen[..], false);
-            for (user, addend) in rows {
-                let place = (user - self.first) as usize;
-                let (total, carry) = table[place].overflowing_add(addend);
-                (table[place], carries) = (total, carries | carry);
-                seen[place / 64] |= 1 << (place % 64);
-            }
-            self.has_overflowed |= carries;
+            return self.listed.extend(rows);
         }
-        self.has_overflowed |= has_overflowed;
+        let (first, table, mut carries) = (self.first, &mut self.table[..], false);
+        let seen = &mut self.seen[..table.len()];
+        for (user, addend) in rows {
+            let place = (user - first) as usize;
+            let (total, carry) = table[place].overflowing_add(addend);
+            (table[place], seen[place], carries) = (total, true, carries | carry);
+        }
+        self.has_overflowed |= carries;
     }
 
     /// Appends each user who has a row, in order, and their total. Gives `None` if one is too large.
     pub fn finish(mut self, users: &mut Vec<u64>, totals: &mut Vec<i64>) -> Option<()> {
-        let count = self
-            .seen
-            .iter()
-            .map(|word| word.count_ones() as usize)
-            .sum();
-        users.reserve(count);
-        totals.reserve(count);
-        for (index, mut word) in self.seen.into_iter().enumerate() {
-            while word != 0 {
-                let place = index * 64 + word.trailing_zeros() as usize;
-                users.push(self.first + place as u64);
-                totals.push(self.table[place]);
-                word &= word - 1;
-            }
+        // Who has a row cannot be predicted, so the loop writes every offset and has no branch.
+        let (mut len, count) = (users.len(), self.seen.iter().filter(|seen| **seen).count());
+        users.resize(len + count + 1, 0);
+        totals.resize(len + count + 1, 0);
+        let (user_room, total_room) = (&mut users[..], &mut totals[..]);
+        for (place, (total, seen)) in (0..).zip(self.table.iter().zip(&self.seen)) {
+            (user_room[len], total_room[len]) = (self.first + place, *total);
+            len += usize::from(*seen);
         }
+        users.truncate(len);
+        totals.truncate(len);
+
         self.listed.sort_by_key(|(user, _)| *user);
         for own in self.listed.chunk_by(|a, b| a.0 == b.0) {
             let mut addends = own.iter().map(|(_, addend)| *addend);

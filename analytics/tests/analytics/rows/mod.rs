@@ -1,5 +1,6 @@
 //! Properties, counts and sums against a plain list of rows.
 
+mod breakdowns;
 mod cases;
 mod counting_once;
 mod large;

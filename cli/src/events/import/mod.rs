@@ -22,9 +22,10 @@ pub use summary::warnings;
 
 /// Record the events of logs, all or nothing
 ///
-/// Reads CSV and other separators, aligned columns, JSON, Parquet and web access logs, also in gzip,
-/// zstd or zip. Exports of Mixpanel, Amplitude, PostHog, Segment and GA4 need no flags, nor do
-/// columns with usual names. The database remembers how each kind of file was read.
+/// Reads CSV and other separators, aligned columns, JSON, Parquet, Arrow, Excel workbooks and web
+/// access logs, also in gzip, zstd or zip. Exports of Mixpanel, Amplitude, PostHog, Segment, Snowplow
+/// and GA4 need no flags, nor do columns with usual names. The database remembers how each kind of
+/// file was read.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -52,7 +52,7 @@ impl Transaction<'_> {
     /// Replaces `dest`, which may be an input, with the result of `expr`, and returns its count.
     ///
     /// The result has no expiry. It is as long as the longest input, and inherits the inputs'
-    /// [declaration](Self::declare). Beside mapped ids, a range adds only offsets that ids were given.
+    /// [declaration](Self::declare). Beside mapped ids, a range adds only the offsets of present users.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();

@@ -8,8 +8,9 @@ mod helpers;
 
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -52,6 +53,26 @@ pub fn useful(setting: usize, nanos: u64) -> usize {
     match (nanos / NANOS_PER_THREAD) as usize {
         0 | 1 => 1,
         useful => useful.min(allowed(setting)),
+    }
+}
+
+/// [`useful`] for a query. Waking a helper takes its caller longer than a short query would gain, so
+/// such a query shares its work only when another has just come before it.
+pub fn useful_for_query(setting: usize, nanos: u64) -> usize {
+    const NANOS_WORTH_WAKING: u64 = 250_000;
+    const BURST_MICROS: u64 = 2000;
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    static BURST_END: AtomicU64 = AtomicU64::new(0);
+    let threads = useful(setting, nanos);
+    if threads == 1 {
+        return 1;
+    }
+    let now = START.elapsed().as_micros() as u64;
+    let is_in_burst = now < BURST_END.swap(now + BURST_MICROS, Relaxed);
+    if is_in_burst || nanos >= NANOS_WORTH_WAKING {
+        threads
+    } else {
+        1
     }
 }
 

@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use super::texts::SortedTexts;
 use super::{Cells, RowMask};
 use crate::base::codec::{Decoded, Decoder, Encode, ensure};
+use crate::bitmap::page::bits;
+use crate::bitmap::page::simd::vectorized;
 use crate::bitmap::values::{BLOCK_ITEMS, Column};
 
 const HAS_MISSING: u8 = 1;
@@ -58,6 +60,12 @@ impl<'a> RowColumn<'a> {
         let (low, high) = self.0.quotients.bounds(0..self.0.len());
         let factor = self.0.factor;
         (low.saturating_mul(factor), high.saturating_mul(factor))
+    }
+
+    /// Whether every row in the mask has this cell.
+    pub fn is_present_in(&self, mask: &RowMask) -> bool {
+        let lacks_some = |present: &RowMask| bits::has_any(mask.words(), present.words(), false);
+        !self.0.present.as_ref().is_some_and(lacks_some)
     }
 
     /// Takes the rows that lack this cell out of the mask.
@@ -130,7 +138,10 @@ impl<'a> RowColumn<'a> {
         let (start, factor) = (out.len(), self.0.factor);
         self.0.quotients.append_chosen(0, mask.words(), out);
         if factor != 1 {
-            (out[start..].iter_mut()).for_each(|cell| *cell = cell.wrapping_mul(factor));
+            let cells = &mut out[start..];
+            vectorized!(_ => for cell in cells {
+                *cell = cell.wrapping_mul(factor);
+            });
         }
         let Some(present) = &self.0.present else {
             return;

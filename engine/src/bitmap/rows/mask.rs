@@ -3,21 +3,19 @@
 use std::ops::{BitAndAssign, BitOrAssign, Range, SubAssign};
 
 use crate::base::codec::{Decoded, Decoder, ensure};
-use crate::bitmap::page::Words;
 use crate::bitmap::page::bits::{self, LINE_WORDS};
 use crate::bitmap::values::{BLOCK_ITEMS, Line};
 
 /// A choice among the rows of one [`RowChunk`](crate::RowChunk), which has an example. Masks of the
 /// same chunk combine with `&=`, `|=` and `-=`.
-#[derive(Clone, Debug)]
-pub struct RowMask(Words);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RowMask(Vec<u64>);
 
 impl RowMask {
     /// A mask that holds none of `len` rows.
     pub(super) fn none(len: usize) -> Self {
-        let mut words = Words::default();
-        words.reset(len.div_ceil(BLOCK_ITEMS) * LINE_WORDS, 0);
-        Self(words)
+        // Masks come and go with each chunk, and aligned memory is slow to allocate.
+        Self(vec![0; len.div_ceil(BLOCK_ITEMS) * LINE_WORDS])
     }
 
     pub(super) fn of_range(len: usize, rows: Range<usize>) -> Self {
@@ -55,10 +53,20 @@ impl RowMask {
     }
 
     pub(super) fn insert(&mut self, rows: Range<usize>) {
-        for word in rows.start / 64..rows.end.div_ceil(64) {
-            let from = u64::MAX << rows.start.saturating_sub(word * 64);
-            self.0[word] |= from & u64::MAX >> (word * 64 + 64).saturating_sub(rows.end);
+        if rows.is_empty() {
+            return;
         }
+        let (first, last) = (rows.start / 64, (rows.end - 1) / 64);
+        let (from, up_to) = (
+            u64::MAX << (rows.start % 64),
+            u64::MAX >> (63 - (rows.end - 1) % 64),
+        );
+        if first == last {
+            return self.0[first] |= from & up_to;
+        }
+        self.0[first] |= from;
+        self.0[first + 1..last].fill(u64::MAX);
+        self.0[last] |= up_to;
     }
 
     pub(super) fn contains(&self, row: usize) -> bool {
@@ -119,14 +127,6 @@ impl RowMask {
         }
     }
 }
-
-impl PartialEq for RowMask {
-    fn eq(&self, other: &Self) -> bool {
-        self.words() == other.words()
-    }
-}
-
-impl Eq for RowMask {}
 
 impl BitAndAssign<&Self> for RowMask {
     fn bitand_assign(&mut self, other: &Self) {

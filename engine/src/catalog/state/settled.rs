@@ -7,6 +7,7 @@ use crate::base::BlobId;
 use crate::bitmap::ChunkSource;
 use crate::bitmap::chunk::Chunk;
 use crate::bitmap::entry::{Entry, Slot};
+use crate::catalog::checkpoint::Cached;
 use crate::catalog::{Checkpoint, Notes};
 use crate::{Key, Result};
 
@@ -64,14 +65,39 @@ impl Settled {
             .get(usize::try_from(id.checked_sub(frozen.first_blob)?).ok()?)
     }
 
+    /// Loads a chunk for a scan, which goes through a key in order. The first scans of a chunk take
+    /// it out of the cache when they are done with it, so that the next chunk reuses its memory. New
+    /// memory takes as long to get from the system as the chunk takes to read twice.
+    pub fn load_for_scan(&self, id: BlobId, is_done: bool) -> Result<Arc<Chunk>> {
+        const SCANS_BEFORE_KEEPING: u8 = 2;
+        let cache = &self.checkpoint.cache;
+        let (chunk, scans) = match cache.get(id) {
+            Some(Cached::Chunk(chunk)) => return Ok(chunk),
+            Some(Cached::InScan(chunk, _)) if !is_done => return Ok(chunk),
+            Some(Cached::InScan(chunk, scans)) => (chunk, scans),
+            Some(Cached::Scanned(SCANS_BEFORE_KEEPING..)) => return self.load_uncached(id),
+            Some(Cached::Scanned(scans)) => (self.read(id)?, scans),
+            Some(Cached::Outline(_) | Cached::Section(..)) | None => (self.read(id)?, 0),
+        };
+        match is_done {
+            true => cache.insert(id, Cached::Scanned(scans + 1)),
+            false => cache.insert(id, Cached::InScan(chunk.clone(), scans)),
+        }
+        Ok(chunk)
+    }
+
     #[cold]
     fn load_uncached(&self, id: BlobId) -> Result<Arc<Chunk>> {
-        let chunk = match self.frozen_slot(id) {
-            Some(slot) => self.chunk(slot)?,
-            None => Arc::new(self.checkpoint.read_chunk(id)?),
-        };
+        let chunk = self.read(id)?;
         self.checkpoint.cache_chunk(id, chunk.clone());
         Ok(chunk)
+    }
+
+    fn read(&self, id: BlobId) -> Result<Arc<Chunk>> {
+        match self.frozen_slot(id) {
+            Some(slot) => self.chunk(slot),
+            None => self.checkpoint.read_chunk(id).map(Arc::new),
+        }
     }
 }
 

@@ -215,3 +215,35 @@ fn a_damaged_chunk_costs_only_its_own_rows() -> Result<()> {
     assert!(kept.eq(rescued.read(0..=u64::MAX)?.offsets));
     Ok(())
 }
+
+#[test]
+fn a_key_stays_in_the_cache_from_its_third_reading() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    let mut rng = fastrand::Rng::with_seed(1);
+    let rows = Rows {
+        offsets: (0..200_000).collect(),
+        times: (0..200_000).map(|_| rng.i64(..)).collect(),
+        ..Rows::default()
+    };
+    db.transaction(|tx| tx.add_rows("r", &rows))?;
+    db.close()?;
+
+    let db = rig.open()?;
+    let stored = db.snapshot()?.rows("r")?;
+    let cached_after_reading = || -> Result<u64> {
+        let mut found = 0;
+        // Most chunks lie in two of these ranges.
+        for range in (0..20).map(|n| n * 10_000..=n * 10_000 + 9999) {
+            for chunk in stored.chunks(range.clone()) {
+                found += chunk?.within(range.clone()).count();
+            }
+        }
+        assert_eq!(found, 200_000);
+        Ok(db.stats()?.cache_bytes)
+    };
+    assert!(cached_after_reading()? < 100_000);
+    assert!(cached_after_reading()? < 100_000);
+    assert!(cached_after_reading()? > 1_600_000);
+    Ok(())
+}

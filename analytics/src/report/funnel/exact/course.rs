@@ -54,10 +54,10 @@ impl Attempt {
     };
 }
 
-/// The times between which a user can take their next step, and the earliest at which they have.
+/// The time of a user's last step, and the earliest row since that can be their next.
+#[derive(Clone, Copy)]
 struct Leg {
     from: i64,
-    to: i64,
     taken: i64,
 }
 
@@ -65,8 +65,8 @@ impl Leg {
     fn offer(legs: &mut [Leg], rows: &Unpacked) {
         for (place, time) in rows.places.iter().zip(&rows.times) {
             let leg = &mut legs[*place as usize];
-            let fits = (leg.from <= *time) & (*time <= leg.to);
-            leg.taken = leg.taken.min(select_unpredictable(fits, *time, NEVER));
+            let fitting = select_unpredictable(leg.from <= *time, *time, NEVER);
+            leg.taken = leg.taken.min(fitting);
         }
     }
 }
@@ -84,15 +84,9 @@ impl Course {
     fn step_by_step(&self, roster: &Roster) -> Result<Progress> {
         let mut batch = Unpacked::default();
         let (entries, entry_days) = self.first_entries(roster, &mut batch)?;
-        let mut legs = Vec::with_capacity(entries.len());
-        for (entry, day) in entries.iter().zip(&entry_days) {
-            let (from, to) = (*entry, self.closings[*day as usize].deadline(*entry));
-            legs.push(Leg {
-                from,
-                to,
-                taken: *entry,
-            });
-        }
+        let deadline = |(entry, day): (&i64, &u32)| self.closings[*day as usize].deadline(*entry);
+        let deadlines = Vec::from_iter(entries.iter().zip(&entry_days).map(deadline));
+        let mut legs = Vec::from_iter(entries.iter().map(|&from| Leg { from, taken: from }));
         let (mut took, mut in_time) = (Vec::new(), vec![0; roster.users.len()]);
         let mut left = roster.users.to_vec();
         for step in 0..self.steps {
@@ -105,12 +99,13 @@ impl Course {
             let (mut micros, mut going_on) = (vec![NEVER; in_time.len()], 0);
             left.resize(in_time.len(), 0);
             for (place, user) in roster.users.iter().enumerate() {
-                let leg = &mut legs[place];
-                let is_taken = leg.taken != NEVER;
+                let (taken, deadline) = (legs[place].taken, deadlines[place]);
+                let is_taken = (taken != NEVER) & (taken <= deadline);
                 micros[place] =
-                    select_unpredictable(is_taken, leg.taken.wrapping_sub(entries[place]), NEVER);
-                in_time[place] += u8::from(is_taken & (leg.to >= self.unknown_from));
-                (leg.from, leg.taken, left[going_on]) = (leg.taken, NEVER, *user);
+                    select_unpredictable(is_taken, taken.wrapping_sub(entries[place]), NEVER);
+                in_time[place] += u8::from(is_taken & (deadline >= self.unknown_from));
+                let from = select_unpredictable(is_taken, taken, NEVER);
+                (legs[place], left[going_on]) = (Leg { from, taken: NEVER }, *user);
                 going_on += usize::from(is_taken);
             }
             left.truncate(going_on);

@@ -256,17 +256,26 @@ struct Tally {
 
 /// Adds a roster's users to the tallies of their periods. `periods` has that of each day of entry.
 fn tally(progress: &Progress, periods: &[usize], tallies: &mut [Vec<Tally>]) {
-    for (place, in_time) in progress.in_time.iter().enumerate() {
-        let tallies = &mut tallies[periods[progress.entry_days[place] as usize]];
-        tallies[0].users += 1;
-        for (step, tally) in tallies.iter_mut().enumerate().skip(1) {
-            let took = progress.took[step][place];
-            if took == NEVER {
-                tally.open += u64::from(usize::from(*in_time) >= step);
-                break;
+    let period_of = |place: usize| periods[progress.entry_days[place] as usize];
+    let mut going_on = Vec::from_iter(0..progress.in_time.len());
+    (going_on.iter()).for_each(|place| tallies[period_of(*place)][0].users += 1);
+    for (step, took) in progress.took.iter().enumerate().skip(1) {
+        // Who goes on cannot be predicted, so this loop has no branch on it.
+        let mut len = 0;
+        for index in 0..going_on.len() {
+            let place = going_on[index];
+            let has_taken = took[place] != NEVER;
+            if !has_taken & (usize::from(progress.in_time[place]) >= step) {
+                tallies[period_of(place)][step].open += 1;
             }
+            going_on[len] = place;
+            len += usize::from(has_taken);
+        }
+        going_on.truncate(len);
+        for place in &going_on {
+            let tally = &mut tallies[period_of(*place)][step];
             tally.users += 1;
-            tally.seconds.push(took as u64 / MICROS_PER_SECOND);
+            tally.seconds.push(took[*place] as u64 / MICROS_PER_SECOND);
         }
     }
 }
