@@ -3,16 +3,29 @@
 use bitshelf::{Condition, Expr, Relation};
 use jiff::civil::Date;
 
-use super::Reports;
 use super::frame::Lookback;
 use super::part::Audience;
 use super::selection::Selection;
+use super::{Reports, Shards};
 use crate::calendar::Span;
 use crate::store::keys;
 use crate::store::rows::amount;
 use crate::{Decimal, Error, Measure, Result};
 
 const FUNCTIONS: [&str; 2] = ["times", "sum"];
+/// So many conditions' users are kept for later reports.
+const MOST_REMEMBERED: usize = 8;
+
+/// A condition on totals, with all that its users depend on.
+#[derive(PartialEq)]
+pub(super) struct Asked {
+    event: String,
+    measure: Measure,
+    relation: Relation,
+    number: Decimal,
+    range: Span,
+    shards: Option<Shards>,
+}
 
 /// An expression with conditions on totals, and the range that was asked for when it was given.
 #[derive(Clone)]
@@ -78,30 +91,20 @@ impl Reports<'_> {
                 ));
             }
         };
-        let counted = self.select(unquoted(event))?;
-        let range = self.frame(reported, self.by, Lookback::Days(0))?.range;
-        let (number, relation): (Decimal, _) = (condition.number.parse()?, condition.relation);
+        let asked = Asked {
+            event: unquoted(event).to_owned(),
+            range: self.frame(reported, self.by, Lookback::Days(0))?.range,
+            number: condition.number.parse()?,
+            relation: condition.relation,
+            shards: self.shards,
+            measure,
+        };
         // Those without a total have 0. If that passes, the users who fail are the ones to find.
-        let passes_zero =
-            amount::passing(relation, number, 0).contains(&0) != (relation == Relation::Unequal);
-        let mut found = Vec::new();
-        for shard in counted.shards() {
-            let measured = self.measured(&counted, counted.in_shard(shard), &measure)?;
-            let (totals, passing) = (
-                measured.over(range)?,
-                amount::passing(relation, number, measured.places),
-            );
-            let users = match passing.contains(&0) {
-                true => {
-                    totals.within(..*passing.start())
-                        | totals.within(passing.end().saturating_add(1)..)
-                }
-                false => totals.within(passing),
-            };
-            found.push(self.whole_offsets(shard.as_deref(), users)?);
-        }
+        let passes_zero = amount::passing(asked.relation, asked.number, 0).contains(&0)
+            != (asked.relation == Relation::Unequal);
+        let found = self.unlike_zero(asked)?;
         if !passes_zero {
-            return Ok(keys::union(found));
+            return Ok(found);
         }
         // Only the report's own users can matter.
         let mut everyone = Vec::new();
@@ -114,7 +117,33 @@ impl Reports<'_> {
                 everyone.push(self.whole_offsets(shard.as_deref(), users)?);
             }
         }
-        Ok(keys::union(everyone) - keys::union(found))
+        Ok(keys::union(everyone) - found)
+    }
+
+    /// The users who pass a condition that a total of 0 fails, or who fail one that it passes.
+    fn unlike_zero(&self, asked: Asked) -> Result<Expr> {
+        let remembered = &self.shared.conditions;
+        if let Some((_, users)) = remembered.lock().iter().find(|it| it.0 == asked) {
+            return Ok(users.clone());
+        }
+        let (counted, mut found) = (self.select(&asked.event)?, Vec::new());
+        for shard in counted.shards() {
+            let measured = self.measured(&counted, counted.in_shard(shard), &asked.measure)?;
+            let totals = measured.over(asked.range)?;
+            let passing = amount::passing(asked.relation, asked.number, measured.places);
+            let users = match passing.contains(&0) {
+                true => {
+                    totals.within(..*passing.start())
+                        | totals.within(passing.end().saturating_add(1)..)
+                }
+                false => totals.within(passing),
+            };
+            found.push(self.whole_offsets(shard.as_deref(), users)?);
+        }
+        let (users, mut remembered) = (keys::union(found), remembered.lock());
+        remembered.truncate(MOST_REMEMBERED - 1);
+        remembered.push_front((asked, users.clone()));
+        Ok(users)
     }
 }
 

@@ -27,6 +27,16 @@ pub(super) struct FirstValues {
     found: Mutex<HashMap<Scope, Values>>,
 }
 
+/// The value of each user's first row, for one part and one segment of a split.
+pub(super) struct FirstValue {
+    /// For each user, the index of their value.
+    pub indices: Values,
+    /// The number of values, with that of having none.
+    pub values: usize,
+    /// The index of the segment's value.
+    pub own: usize,
+}
+
 /// The rows of one event on a day, or in dropped days that count as their period's first.
 struct DayRows {
     day: Day,
@@ -52,6 +62,17 @@ impl Reports<'_> {
         events: &Selection,
         periods: impl IntoIterator<Item = Span>,
     ) -> Result<Option<Expr>> {
+        let with_own = |it: FirstValue| it.indices.within(it.own as i128..=it.own as i128);
+        Ok(self.first_value(part, events, periods)?.map(with_own))
+    }
+
+    /// What [`entrants`](Self::entrants) chooses by.
+    pub(super) fn first_value(
+        &self,
+        part: &Part,
+        events: &Selection,
+        periods: impl IntoIterator<Item = Span>,
+    ) -> Result<Option<FirstValue>> {
         let Some((column, value)) = &self.property else {
             return Ok(None);
         };
@@ -60,10 +81,12 @@ impl Reports<'_> {
         let known = firsts.found.lock().get(&scope).cloned();
         let found =
             known.map_or_else(|| self.find_firsts(&firsts, part.of(events), &scope.1), Ok)?;
-        let index = i128::from(index_of(&firsts.values, value));
-        let entrants = found.within(index..=index);
-        firsts.found.lock().insert(scope, found);
-        Ok(Some(entrants))
+        firsts.found.lock().insert(scope, found.clone());
+        Ok(Some(FirstValue {
+            indices: found,
+            values: firsts.values.len() + 1,
+            own: index_of(&firsts.values, value) as usize,
+        }))
     }
 
     fn first_values(&self, events: &Selection, column: &str) -> Result<Arc<FirstValues>> {

@@ -30,10 +30,10 @@ mod totals;
 mod user;
 mod users;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
-use bitshelf::View;
+use bitshelf::{Expr, View};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use parking_lot::Mutex;
@@ -121,6 +121,9 @@ struct Shared {
     splits: Mutex<HashMap<(String, String), bool>>,
     /// By selector and column.
     first_values: Mutex<HashMap<(String, String), Arc<entrants::FirstValues>>>,
+    split_funnels: funnel::SplitFunnels,
+    /// Who passed the latest conditions on totals. Each segment of a split asks again.
+    conditions: Mutex<VecDeque<(conditions::Asked, Expr)>>,
     /// Filled only for a part of a whole, whose reports serve one request.
     currencies: Mutex<HashMap<SumName, Arc<Currencies>>>,
     /// The last day, up to today, on which any event has users.
@@ -151,6 +154,8 @@ impl<'a> Reports<'a> {
                 splits: Mutex::default(),
                 currencies: Mutex::default(),
                 first_values: Mutex::default(),
+                split_funnels: funnel::SplitFunnels::default(),
+                conditions: Mutex::default(),
                 last_day: OnceLock::new(),
             }),
             id_map: None,

@@ -17,6 +17,7 @@ use jiff::civil::Date;
 pub use days::{FunnelStep, StepOrder};
 pub use durations::Durations;
 pub use exact::ExactStep;
+pub(super) use exact::SplitFunnels;
 pub use window::Window;
 
 use super::Reports;

@@ -16,7 +16,7 @@ const USERS_PER_ROSTER: usize = 1 << 15;
 /// Users whose offsets lie closer together than this are looked up in a table.
 const WIDEST_TABLE: u64 = 1 << 18;
 /// Finding one user's rows in a chunk costs about as much as unpacking this many.
-const ROWS_PER_LOOKUP: usize = 32;
+const ROWS_PER_LOOKUP: u64 = 8;
 
 /// All users whose rows a report reads.
 pub struct Crowd {
@@ -165,10 +165,10 @@ pub fn for_each_chunk(
 ) -> Result<()> {
     for found in rows.chunks_at(users) {
         let (chunk, users) = found?;
-        let mask = match users.len() * ROWS_PER_LOOKUP < chunk.len() {
-            true => chunk.among(users),
-            false => chunk.within(users[0]..=users[users.len() - 1]),
-        };
+        let mut mask = chunk.within(users[0]..=users[users.len() - 1]);
+        if users.len() as u64 * ROWS_PER_LOOKUP < mask.count() {
+            mask = chunk.among(users);
+        }
         visit(&chunk, mask);
     }
     Ok(())

@@ -187,6 +187,30 @@ pub fn check(world: &World, rng: &mut Rng) {
     let mut segments = reports
         .split_users_of(&[question.steps[0].0], "page")
         .unwrap();
+    // From the second segment on, one run answers for all of them.
+    let names = Vec::from_iter(question.steps.iter().map(|it| it.0));
+    for (name, reports) in &segments {
+        let (segment, steps) = (
+            Some(name.clone()),
+            reports.exact_funnel(&names, question.window),
+        );
+        Question {
+            segment,
+            ..question.clone()
+        }
+        .assert_counts(world, &steps.unwrap());
+    }
+    for (name, reports) in &segments {
+        let trend = reports.exact_funnel_trend(&names, question.window).unwrap();
+        let period = &trend[rng.usize(..trend.len())];
+        let (segment, day) = (Some(name.clone()), Some(period.period));
+        Question {
+            segment,
+            day,
+            ..question.clone()
+        }
+        .assert_counts(world, &period.steps);
+    }
     let (name, reports) = segments.swap_remove(rng.usize(..segments.len()));
     let segment = Some(name);
     Question {

@@ -101,10 +101,14 @@ impl RowChunk {
 
     /// A mask of the rows of these offsets.
     pub fn within(&self, offsets: RangeInclusive<u64>) -> RowMask {
+        RowMask::of_range(self.len(), self.rows_of(self.ranks_of(offsets)))
+    }
+
+    /// The ranks of the members among these offsets.
+    fn ranks_of(&self, offsets: RangeInclusive<u64>) -> Range<usize> {
         let up_to = |offset| self.0.members.count_between(0, offset) as usize;
         let before = offsets.start().checked_sub(1).map_or(0, up_to);
-        let ranks = before..up_to(*offsets.end()).max(before);
-        RowMask::of_range(self.len(), self.rows_of(ranks))
+        before..up_to(*offsets.end()).max(before)
     }
 
     /// A mask of the rows of some ascending offsets.
@@ -117,11 +121,13 @@ impl RowChunk {
             }
             return mask;
         }
-        let members = self.list_members(0..usize::MAX);
-        let mut rank = 0;
+        let ranks = self.ranks_of(offsets[0]..=offsets[offsets.len() - 1]);
+        let (mut rank, listed) = (ranks.start, self.list_members(ranks));
+        let mut members = &listed[..];
         for offset in offsets {
-            rank += gallop(&members[rank..], |member| member < offset);
-            if members.get(rank) == Some(offset) {
+            let passed = gallop(members, |member| member < offset);
+            (members, rank) = (&members[passed..], rank + passed);
+            if members.first() == Some(offset) {
                 mask.insert(self.rows_of(rank..rank + 1));
             }
         }
@@ -194,7 +200,7 @@ impl RowChunk {
         let (mut members, mut start) = (Vec::with_capacity(ranks.len().min(self.len())), 0);
         for (piece, count) in self.0.members.pieces() {
             let end = start + count as usize;
-            if start < ranks.end && ranks.start < end {
+            if start.max(ranks.start) < end.min(ranks.end) {
                 let member = |rank: usize| piece.select((rank - start) as u64);
                 let first = (start < ranks.start).then(|| member(ranks.start));
                 let last = (ranks.end < end).then(|| member(ranks.end - 1));

@@ -1,12 +1,11 @@
 //! Funnels in true order, from the times of rows.
 
+mod counts;
 mod course;
+mod split;
 mod ties;
 
-use std::ops::RangeInclusive;
-
 use bitshelf::Expr;
-use parking_lot::Mutex;
 
 use super::{Durations, Entry, Funnel, FunnelPeriod, Window};
 use crate::calendar::{Day, Span};
@@ -14,9 +13,9 @@ use crate::report::part::Part;
 use crate::report::timeline::{Crowd, Timeline, by_event};
 use crate::report::{Reports, Users};
 use crate::{Error, Result};
-use course::{Course, NEVER, Progress};
-
-const MICROS_PER_SECOND: u64 = 1_000_000;
+use counts::Groups;
+use course::{Course, Progress};
+pub(in crate::report) use split::SplitFunnels;
 
 /// The users who reached one step of a funnel in true order.
 ///
@@ -168,35 +167,22 @@ impl Reports<'_> {
             event: step.text.clone(),
             ..ExactStep::default()
         });
-        let totals = Mutex::new(vec![Vec::from_iter(steps); starts.len()]);
+        let mut totals = vec![Vec::from_iter(steps); starts.len()].concat();
         for part in self.parts(&funnel.events())? {
-            let (course, crowd) = self.course(funnel, &part, funnel.steps.len())?;
-            let period_of = |day| starts.partition_point(|start| *start <= day).max(1) - 1;
-            let periods = Vec::from_iter(course.timeline.days().map(period_of));
-            let count = |span: &RangeInclusive<u64>| {
-                let mut tallies = vec![vec![Tally::default(); course.steps]; starts.len()];
-                crowd.rosters(span.clone(), |roster| {
-                    tally(&course.run(roster)?, &periods, &mut tallies);
-                    Ok(())
-                })?;
-                for (period, tallies) in tallies.into_iter().enumerate() {
-                    for (step, mut tally) in tallies.into_iter().enumerate() {
-                        let durations = match step {
-                            0 => Durations::instant(tally.users),
-                            _ => Durations::of(&mut tally.seconds),
-                        };
-                        let total = &mut totals.lock()[period][step];
-                        (total.users, total.open) =
-                            (total.users + tally.users, total.open + tally.open);
-                        total.durations += &durations;
-                    }
-                }
-                Ok(())
+            let values = None;
+            let counted = match self.count_with_other_values(funnel, &part, starts)? {
+                Some(counted) => counted,
+                None => self.count_part(funnel, &part, &Groups { starts, values })?,
             };
-            self.view.map_in_parallel(&crowd.spans, count)?;
-            course.timeline.check()?;
+            counts::add(&mut totals, &counted);
         }
-        Ok(totals.into_inner())
+        Ok(totals.chunks(funnel.steps.len()).map(Vec::from).collect())
+    }
+
+    fn count_part(&self, funnel: &Funnel, part: &Part, groups: &Groups) -> Result<Vec<ExactStep>> {
+        let (course, crowd) = self.course(funnel, part, funnel.steps.len())?;
+        let counted = groups.count(&course, &crowd)?;
+        course.timeline.check().map(|()| counted)
     }
 
     /// The users at the places that `picks` chooses, after the first `steps`.
@@ -232,8 +218,6 @@ impl Reports<'_> {
     /// The first `steps` of a funnel in one part, and the users who enter it there.
     fn course(&self, funnel: &Funnel, part: &Part, steps: usize) -> Result<(Course, Crowd)> {
         let (timeline, zone) = (self.timeline(funnel, part, steps)?, &self.settings().zone);
-        let entrants = part.of(&funnel.steps[0]).users(funnel.range)?;
-        let entrants = part.narrow(self.admitted(funnel, part)?.narrow(entrants));
         let course = Course {
             closings: Vec::from_iter(timeline.days().map(|day| funnel.window.closing(day, zone))),
             timeline: timeline.into(),
@@ -241,41 +225,14 @@ impl Reports<'_> {
             entry: self.entry,
             unknown_from: zone.start_of(funnel.settled + 1),
         };
-        Ok((course, Crowd::new(self.view, entrants)?))
+        Ok((
+            course,
+            Crowd::new(self.view, self.entrants_of(funnel, part)?)?,
+        ))
     }
-}
 
-/// One step of one period, for the users of a span.
-#[derive(Clone, Default)]
-struct Tally {
-    users: u64,
-    open: u64,
-    /// For each of the users, except at the first step.
-    seconds: Vec<u64>,
-}
-
-/// Adds a roster's users to the tallies of their periods. `periods` has that of each day of entry.
-fn tally(progress: &Progress, periods: &[usize], tallies: &mut [Vec<Tally>]) {
-    let period_of = |place: usize| periods[progress.entry_days[place] as usize];
-    let mut going_on = Vec::from_iter(0..progress.in_time.len());
-    (going_on.iter()).for_each(|place| tallies[period_of(*place)][0].users += 1);
-    for (step, took) in progress.took.iter().enumerate().skip(1) {
-        // Who goes on cannot be predicted, so this loop has no branch on it.
-        let mut len = 0;
-        for index in 0..going_on.len() {
-            let place = going_on[index];
-            let has_taken = took[place] != NEVER;
-            if !has_taken & (usize::from(progress.in_time[place]) >= step) {
-                tallies[period_of(place)][step].open += 1;
-            }
-            going_on[len] = place;
-            len += usize::from(has_taken);
-        }
-        going_on.truncate(len);
-        for place in &going_on {
-            let tally = &mut tallies[period_of(*place)][step];
-            tally.users += 1;
-            tally.seconds.push(took[*place] as u64 / MICROS_PER_SECOND);
-        }
+    fn entrants_of(&self, funnel: &Funnel, part: &Part) -> Result<Expr> {
+        let entrants = part.of(&funnel.steps[0]).users(funnel.range)?;
+        Ok(part.narrow(self.admitted(funnel, part)?.narrow(entrants)))
     }
 }
