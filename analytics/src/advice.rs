@@ -45,6 +45,9 @@ impl Error {
             Error::RawKeys { .. } => {
                 "{--raw-keys skip} leaves them out, and {--raw-keys or} adds their bits as they are"
             }
+            Error::SameRows { .. } => {
+                "{--copies separate} counts both, if they are different events"
+            }
             Error::Copied { .. } => {
                 "{--copies same} takes it for a source that was merged before, and \
                  {--copies separate} for one whose events are its own"

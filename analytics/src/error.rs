@@ -195,6 +195,20 @@ pub enum Error {
         database: String,
     },
 
+    /// A database to merge has a stretch of rows that another database has recorded too.
+    #[error(
+        "cannot merge {database}: its rows of {event:?} on {day} repeat those of another database, \
+         as if both had imported one log, and would count twice; load such logs into only one of them"
+    )]
+    SameRows {
+        /// Its path.
+        database: String,
+        /// The event.
+        event: String,
+        /// The day.
+        day: Date,
+    },
+
     /// A report on sharded keys has to tell which user is which, and was not told how.
     #[error("choosing or naming users of sharded keys needs the rule by which offsets were split")]
     NoShardRule,

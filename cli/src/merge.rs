@@ -80,7 +80,7 @@ fn report(summary: &MergeSummary) -> Result<()> {
         ),
         (
             summary.forgotten_users,
-            "users have been forgotten here, and their earlier data was left out",
+            "of the sources' users have been forgotten here, and their earlier data was left out",
         ),
         (
             summary.shared_ids,

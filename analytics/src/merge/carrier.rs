@@ -23,6 +23,8 @@ pub struct Carrier<'a> {
     pub batch_len: usize,
     /// How many keys have been carried.
     pub keys: u64,
+    /// Whether the caller has said that its events are not those of any other source.
+    pub is_separate: bool,
 }
 
 impl Carrier<'_> {

@@ -311,6 +311,10 @@ fn carry_rows(
         rows.columns
             .insert(column::ORIGIN.into(), Cells { values, texts });
         let rows = translated(tx, carrier, (who, rows), start, |row| is_wanted[row])?;
+        // Guests at two tills can well buy the same at the same time.
+        if who == Who::Users && !carrier.is_separate {
+            day.refuse_repeats(tx, &rows)?;
+        }
         day.add_merged(tx, who, rows)?;
     }
     Ok(())

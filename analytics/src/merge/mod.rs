@@ -77,7 +77,8 @@ pub enum RawKeys {
 pub enum Copies {
     /// They are one source at two times, and the one merged last is right.
     Same,
-    /// They have recorded different events, as devices made from one empty image do.
+    /// They have recorded different events, as devices made from one empty image do. Rows that look
+    /// the same in two sources then count for both.
     Separate,
 }
 
@@ -213,6 +214,7 @@ impl Run<'_> {
             number: found.number,
             record: self.sources.0[found.number].clone(),
             keys: 0,
+            is_separate: copies == Some(Copies::Separate),
             ledger: &mut self.ledger,
             source,
             settings: &settings,
@@ -292,7 +294,9 @@ impl Error {
             Error::Invalid(text) | Error::Mismatch(text) => {
                 *text = format!("cannot merge {}: {text}", path.display());
             }
-            Error::RawKeys { database, .. } | Error::Copied { database } => {
+            Error::RawKeys { database, .. }
+            | Error::Copied { database }
+            | Error::SameRows { database, .. } => {
                 *database = path.display().to_string();
             }
             _ => {}

@@ -15,7 +15,8 @@ impl Merge {
                         means the same in every database. By default they are refused.";
         let copies = "Take sources that were copied from one database, and have gone different ways, \
                       for the same source at two times, or for separate ones that have recorded \
-                      different events. By default the merge asks.";
+                      different events. `separate` also counts rows that two sources both have \
+                      twice. By default the merge asks.";
         Ok(Merge {
             segment: given.one(flag("segment", "COL").help(segment))?,
             raw_keys: given.one(flag("raw-keys", "WHAT").help(raw_keys))?,

@@ -4,12 +4,13 @@ use bitshelf::{Expr, Key, Rows, Transaction};
 
 use super::DayWriter;
 use super::matching::Matcher;
-use crate::Result;
 use crate::store::origins::{Origin, Stamp};
 use crate::store::rows::{
     NO_TIME, Who, column, filtered, has_cell, offsets_picked, spans, users_of,
 };
 use crate::store::{keys, shares};
+use crate::time::MICROS_PER_SECOND;
+use crate::{Error, Result};
 
 /// The users who have lost rows or a share in the day that is open, and may have to leave its bitmap.
 fn leaving() -> Key {
@@ -89,6 +90,39 @@ impl DayWriter<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Fails if some users' `rows` repeat a stretch of those that another origin has here, as when two
+    /// sources have imported one log. Single rows may agree by chance, since times are often coarse.
+    pub fn refuse_repeats(&self, tx: &Transaction, rows: &Rows) -> Result<()> {
+        let is_here = tx.get_many(&self.key, &rows.offsets)?;
+        let mut rows = filtered(rows, |row| is_here[row] && rows.times[row] != NO_TIME);
+        if rows.is_empty() {
+            return Ok(());
+        }
+        rows.sort();
+        let (users, border) = (users_of(&rows), rows.len());
+        rows.extend(&self.stored(tx, Who::Users)?.read_at(&users)?)?;
+        let is_tracked = Vec::from_iter((0..rows.len()).map(has_cell(&rows, column::TRACKED)));
+        let is_merged = (0..rows.len()).map(has_cell(&rows, column::ORIGIN));
+        let candidates = Vec::from_iter((0..).zip(is_merged).filter(|it| it.1).map(|it| it.0));
+        let mut pairs = Matcher::new(&mut rows).pair_across(border, candidates);
+        pairs.retain(|(new, old)| !(is_tracked[*new as usize] && is_tracked[*old as usize]));
+
+        let times = pairs.iter().map(|(new, _)| rows.times[*new as usize]);
+        let (Some(first), Some(last)) = (times.clone().min(), times.max()) else {
+            return Ok(());
+        };
+        let between = (rows.times[..border].iter()).filter(|it| (first..=last).contains(it));
+        let is_telling = pairs.len() > 1 || first % MICROS_PER_SECOND != 0;
+        match is_telling && pairs.len() * 2 > between.count() {
+            true => Err(Error::SameRows {
+                database: String::new(),
+                event: self.event.to_owned(),
+                day: self.day.date(),
+            }),
+            false => Ok(()),
+        }
     }
 
     /// Adds rows that have their origins. Where this database has imported the same timed row from a

@@ -444,3 +444,30 @@ fn a_copy_from_before_a_restart_is_not_asked_about_after_a_restore() {
     merge(&office, &[("east", &east), ("stale", &stale)]).unwrap();
     assert_eq!(purchases(&office).unwrap(), purchases(&east).unwrap());
 }
+
+#[test]
+fn sources_that_imported_one_log_are_asked_about() {
+    let till_with = |minutes: &[u32]| {
+        let row = |minute: &u32| format!("u{},2029-12-01T10:{minute:02}Z,buy\n", minute % 3);
+        let log = "user,time,event\n".to_owned() + &String::from_iter(minutes.iter().map(row));
+        let till = Shelf::new();
+        till.import(&Import::default(), log).unwrap();
+        till
+    };
+    let (early, office) = (till_with(&[1, 2, 3, 4, 10, 20]), Shelf::new());
+    let late = till_with(&[10, 20, 30, 40, 50]);
+    merge(&office, &[("early", &early)]).unwrap();
+    let refused = merge(&office, &[("late", &late)]);
+    assert_fails(refused, &["late", "2029-12-01", "count twice"]);
+    assert_eq!(purchases(&office).unwrap(), "6");
+
+    // Two rows among others that differ have met by chance.
+    merge(&office, &[("other", &till_with(&[1, 5, 6, 7, 20]))]).unwrap();
+    let separate = Merge {
+        copies: Some(Copies::Separate),
+        ..Merge::default()
+    };
+    merge_as(separate, &office, &[("late", &late)]).unwrap();
+    merge(&office, &[("early", &early), ("late", &late)]).unwrap();
+    assert_eq!(purchases(&office).unwrap(), "16");
+}

@@ -164,7 +164,7 @@ impl Migrate {
         ensure!(
             report.newer.is_empty(),
             "{} of the keys were written here after the first migration, and were not replaced; \
-             --overwrite replaces them",
+             --overwrite replaces them, and brings back any user who was erased from them here",
             report.newer.len()
         );
         ensure!(

@@ -10,8 +10,7 @@ use super::course::{Course, NEVER, Progress};
 use crate::calendar::Day;
 use crate::report::funnel::Durations;
 use crate::report::timeline::{Crowd, Roster};
-
-const MICROS_PER_SECOND: u64 = 1_000_000;
+use crate::time::MICROS_PER_SECOND;
 
 /// Puts users into groups by the period in which they entered, and within a split first by their value.
 pub struct Groups<'a> {
@@ -124,25 +123,27 @@ fn add_in_pairs(sums: &Mutex<Vec<Option<Vec<ExactStep>>>>, mut sum: Vec<ExactSte
 
 /// Adds a roster's users to the tallies. `firsts` has, by place, that of the first step of their group.
 fn tally(progress: &Progress, firsts: &[usize], tallies: &mut [Tally]) {
-    let mut going_on = Vec::from_iter(0..firsts.len());
-    firsts.iter().for_each(|first| tallies[*first].users += 1);
+    for same in firsts.chunk_by(usize::eq) {
+        tallies[same[0]].users += same.len() as u64;
+    }
+    let mut takers = vec![0; firsts.len()];
     for (step, took) in progress.took.iter().enumerate().skip(1) {
         // Who goes on cannot be predicted, so this loop has no branch on it.
         let mut len = 0;
-        for index in 0..going_on.len() {
-            let place = going_on[index];
-            let has_taken = took[place] != NEVER;
-            if !has_taken & (usize::from(progress.in_time[place]) >= step) {
-                tallies[firsts[place] + step].open += 1;
-            }
-            going_on[len] = place;
-            len += usize::from(has_taken);
+        for (place, took) in took.iter().enumerate() {
+            takers[len] = place;
+            len += usize::from(*took != NEVER);
         }
-        going_on.truncate(len);
-        for place in &going_on {
+        let in_time = progress.in_time.iter().enumerate();
+        for (place, _) in in_time.filter(|(_, steps)| usize::from(**steps) >= step) {
+            tallies[firsts[place] + step].open += u64::from(took[place] == NEVER);
+        }
+        for place in &takers[..len] {
             let tally = &mut tallies[firsts[*place] + step];
             tally.users += 1;
-            tally.seconds.push(took[*place] as u64 / MICROS_PER_SECOND);
+            tally
+                .seconds
+                .push(took[*place] as u64 / MICROS_PER_SECOND as u64);
         }
     }
 }
