@@ -116,6 +116,32 @@ def filtered_users() -> Question:
     return Question(words, ["period", "users"], in_house, in_pond)
 
 
+def users_by_page() -> Question:
+    rest = "WHERE event = 'view' GROUP BY 1, 2 ORDER BY 1, 2"
+    in_house = [
+        f"SELECT page, toDate(time), {count}(id) FROM by_filter {rest}"
+        for count in ("uniqExact", "groupBitmap")
+    ]
+    in_pond = f"SELECT page, time::DATE, count(DISTINCT id) FROM log {rest}"
+    words = ["active", "view", "--split", "page"]
+    return Question(words, ["segment", "period", "users"], in_house, in_pond)
+
+
+def funnel_by_page() -> Question:
+    """Two steps within an hour, by the page of each user's first search."""
+    queries = [
+        f"""SELECT entry.2, arrayJoin([count(), countIf(goes_on)]) FROM (
+            SELECT minIf((time, toString(page)), event = 'search') AS entry,
+                arrayExists(t -> t >= entry.1 AND t <= entry.1 + {HOUR},
+                    groupArrayIf(time, event = 'cart')) AS goes_on
+            FROM {table} WHERE event IN ('search', 'cart') GROUP BY id
+            HAVING countIf(event = 'search') > 0) GROUP BY 1 ORDER BY 1, 2 DESC"""
+        for table in ("by_user", "by_event")
+    ]
+    words = ["funnel", "search", "cart", "--window", "1h", "--split", "page"]
+    return Question(words, ["segment", "users"], queries)
+
+
 QUESTIONS = {
     "Three steps within an hour": first_entry("1h", HOUR),
     "Three steps within 7 days": first_entry("7d", WEEK),
@@ -123,6 +149,8 @@ QUESTIONS = {
     "Three steps within 7 days, from any entry": any_entry("7d", WEEK),
     "The next event after one event": next_event("cart"),
     "Daily users under a filter on two columns": filtered_users(),
+    "Daily users of each of 300 pages": users_by_page(),
+    "Two steps, by each of 300 pages of entry": funnel_by_page(),
 }
 
 
