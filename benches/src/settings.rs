@@ -20,7 +20,7 @@ Jobs, by group. --job takes a group, a job, or the first word of a job's name.
   bound       bound-union-7 bound-intersection-7 bound-xor bound-overlaps bound-subset
               bound-range-count bound-first-set
   days        both all-7 any-7 sets appends files
-  alone       alone-both alone-all-7 alone-any-7
+  alone       alone-both alone-all-7 alone-any-7 alone-busy
   rollups     date-range
   writes      batches batches-snapshot single single-16 unsorted processes
   resources   disk open cold ten-times latency memory

@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::hint::black_box;
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -91,7 +92,7 @@ fn back_to_back(settings: &Settings, report: &mut Report) -> Result<()> {
 
 fn alone(settings: &Settings, report: &mut Report) -> Result<()> {
     let wants = |job| settings.wants("alone", job);
-    let jobs @ [both, all, any] = ["alone-both", "alone-all-7", "alone-any-7"];
+    let jobs @ [both, all, any, busy] = ["alone-both", "alone-all-7", "alone-any-7", "alone-busy"];
     for (density, target_of_pair) in [(0.15, 1.5), (0.01, 2.0), (0.001, 2.0)] {
         if !jobs.into_iter().any(wants) {
             break;
@@ -110,8 +111,24 @@ fn alone(settings: &Settings, report: &mut Report) -> Result<()> {
         if wants(any) {
             report.add(days.ask(any, 7, Expr::any, unite)?.target("CRoaring", 2.0))?;
         }
+        if wants(busy) {
+            report.add(on_busy_cores(|| days.ask(busy, 7, Expr::any, unite))?)?;
+        }
     }
     Ok(())
+}
+
+/// Runs `job` beside a spinning thread for each core.
+fn on_busy_cores<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (cores, is_done) = (thread::available_parallelism()?, AtomicBool::new(false));
+    thread::scope(|scope| {
+        for _ in 0..cores.get() {
+            scope.spawn(|| while !black_box(&is_done).load(Relaxed) {});
+        }
+        let outcome = job();
+        is_done.store(true, Relaxed);
+        outcome
+    })
 }
 
 /// The days of each round. Neighbouring rounds share as few as they can.

@@ -40,13 +40,20 @@ fn known_ids(total: u64) -> impl Iterator<Item = Vec<u64>> {
     (0..LOOKUP_BATCHES).map(move |_| (0..BATCH).map(|_| rng.u64(..total)).collect())
 }
 
+/// The seconds for each id in the first batch, which finds nothing in memory, and in the others.
+fn first_and_later(batches: &[f64]) -> [f64; 2] {
+    let (first, later) = batches.split_at(1);
+    [first, later].map(|it| it.iter().sum::<f64>() / (it.len() as u64 * BATCH) as f64)
+}
+
 fn uuids(indexes: &[u64]) -> Vec<String> {
     indexes.iter().copied().map(uuid).collect()
 }
 
 struct Costs {
     allot: f64,
-    look_up: f64,
+    /// The first batch of lookups, and the mean of the others.
+    look_up: [f64; 2],
     look_up_one: Option<f64>,
     bytes: f64,
 }
@@ -67,7 +74,8 @@ pub fn run(settings: &Settings, report: &mut Report) -> Result<()> {
         Row::new(&name, job, unit, cost(&ours)).beside("Redis", theirs.as_ref().map(cost))
     };
     report.add(row("allot", Unit::Rate, |it| it.allot).target("Redis", 5.0))?;
-    report.add(row("look up after reopening", Unit::Rate, |it| it.look_up))?;
+    report.add(row("look up at first", Unit::Rate, |it| it.look_up[0]))?;
+    report.add(row("look up later", Unit::Rate, |it| it.look_up[1]))?;
     if let Some(one) = ours.look_up_one {
         report.add(Row::new(
             &name,
@@ -150,11 +158,11 @@ fn shelf(settings: &Settings) -> Result<Costs> {
     let db = Db::open(directory.path())?;
     let view = db.snapshot()?;
     check("bitshelf", "allot", view.id_count()?, settings.ids)?;
-    let mut look_up = 0.0;
+    let mut look_up = Vec::new();
     for indexes in known_ids(settings.ids) {
         let ids = uuids(&indexes);
         let (seconds, offsets) = once(|| Ok(view.offsets_of(&ids)?))?;
-        look_up += seconds;
+        look_up.push(seconds);
         let names = view.ids_of(&offsets.into_iter().flatten().collect::<Vec<_>>())?;
         let same = names
             .iter()
@@ -169,7 +177,7 @@ fn shelf(settings: &Settings) -> Result<Costs> {
     db.close()?;
     Ok(Costs {
         allot: allot / settings.ids as f64,
-        look_up: look_up / (LOOKUP_BATCHES * BATCH) as f64,
+        look_up: first_and_later(&look_up),
         look_up_one: Some(look_up_singly(directory.path(), settings.ids, uuid)?),
         bytes: disk_bytes(directory.path())?,
     })
@@ -190,20 +198,20 @@ fn redis(settings: &Settings) -> Result<Option<Costs>> {
         allot += once(|| client.run(&pipeline))?.0;
     }
     check("Redis", "allot", client.call("HLEN ids")?, settings.ids)?;
-    let mut look_up = 0.0;
+    let mut look_up = Vec::new();
     for indexes in known_ids(settings.ids) {
         let commands = indexes
             .chunks(1000)
             .map(|it| format!("HMGET ids {}", uuids(it).join(" ")));
         let pipeline: Pipeline = commands.collect();
         let (seconds, lengths) = once(|| client.run(&pipeline))?;
-        look_up += seconds;
+        look_up.push(seconds);
         let found = lengths.iter().filter(|&&length| length > 0).count();
         check("Redis", "look up", found as u64, BATCH)?;
     }
     Ok(Some(Costs {
         allot: allot / settings.ids as f64,
-        look_up: look_up / (LOOKUP_BATCHES * BATCH) as f64,
+        look_up: first_and_later(&look_up),
         look_up_one: None,
         bytes: client.info("used_memory")?.parse()?,
     }))
