@@ -17,6 +17,7 @@
 //! # Ok::<(), bitshelf_wal::Error>(())
 //! ```
 
+pub mod crowding;
 mod error;
 mod frame;
 mod fs;

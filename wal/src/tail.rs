@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
+use crate::crowding::give_way;
 use crate::frame::{self, Header, Kind};
 use crate::segment::{self, Segment};
 use crate::{Error, Position, Result};
@@ -171,9 +172,7 @@ pub fn wait_for_sync(tail: &mut MutexGuard<'_, Tail>) -> bool {
     };
     MutexGuard::unlocked(tail, || {
         let deadline = Instant::now() + patience;
-        while done.get().is_none() && Instant::now() < deadline {
-            std::thread::yield_now();
-        }
+        while done.get().is_none() && Instant::now() < deadline && give_way() {}
         done.wait();
     });
     true
@@ -184,9 +183,10 @@ pub fn wait_for_sync(tail: &mut MutexGuard<'_, Tail>) -> bool {
 fn gather_group(tail: &mut MutexGuard<'_, Tail>) {
     if tail.waiting < tail.writers {
         let deadline = Instant::now() + tail.sync_time.min(QUICK_SYNC);
-        while tail.waiting < tail.writers && Instant::now() < deadline {
-            MutexGuard::unlocked(tail, std::thread::yield_now);
-        }
+        while tail.waiting < tail.writers
+            && Instant::now() < deadline
+            && MutexGuard::unlocked(tail, give_way)
+        {}
     }
 }
 

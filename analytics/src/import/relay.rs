@@ -17,13 +17,13 @@ const NAP: Duration = Duration::from_millis(5);
 const SPIN: Duration = Duration::from_micros(300);
 
 /// Takes a lock that workers take in turns. Going to sleep on it would idle a core for longer than
-/// the wait lasts.
+/// the wait lasts, and on a busy machine a yield would lose the core for a whole time slice.
 pub(super) fn lock_soon<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
     let start = Instant::now();
     while start.elapsed() < SPIN {
         match lock.try_lock() {
             Some(guard) => return guard,
-            None => thread::yield_now(),
+            None => std::hint::spin_loop(),
         }
     }
     lock.lock()

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bitshelf_wal::crowding::give_way;
 use smallvec::SmallVec;
 
 use super::scan::{Positions, expand};
@@ -82,7 +83,7 @@ impl PairCounter {
             self.count_as_bitsets(pages, positions);
             // A task is at least one chunk, which is far too long for a get or a set to wait.
             if as_bitsets > NANOS_PER_TASK as usize / 2 {
-                std::thread::yield_now();
+                give_way();
             }
             return;
         }

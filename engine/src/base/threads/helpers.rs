@@ -13,6 +13,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use bitshelf_wal::Process;
+use bitshelf_wal::crowding::give_way;
 use bitshelf_wal::host::without_signals;
 use parking_lot::Mutex;
 
@@ -163,12 +164,13 @@ impl Helper {
     }
 }
 
-/// Tries for up to [`LINGER`], and lets any other thread have the core meanwhile.
+/// Tries for up to [`LINGER`], and lets any other thread have the core meanwhile. It tries only once
+/// while the cores are crowded.
 fn wait_for<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
         match attempt() {
-            None if start.elapsed() < LINGER => thread::yield_now(),
+            None if start.elapsed() < LINGER && give_way() => {}
             outcome => return outcome,
         }
     }

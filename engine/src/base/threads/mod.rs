@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread;
 use std::time::Instant;
 
+use bitshelf_wal::crowding::{give_way, is_crowded};
 use parking_lot::Mutex;
 
 use self::helpers::with_helpers;
@@ -19,6 +20,9 @@ use crate::Result;
 
 /// The least work that is worth another thread.
 const NANOS_PER_THREAD: u64 = 50_000;
+/// On crowded cores a helper may lose a time slice in the middle of a task. A shorter job than this
+/// cannot make up for that.
+const NANOS_WORTH_A_SLICE: u64 = 10_000_000;
 
 /// The callers and helpers that are at work on shared-out jobs.
 static BUSY: AtomicUsize = AtomicUsize::new(0);
@@ -52,6 +56,7 @@ pub fn allowed(setting: usize) -> usize {
 pub fn useful(setting: usize, nanos: u64) -> usize {
     match (nanos / NANOS_PER_THREAD) as usize {
         0 | 1 => 1,
+        _ if nanos < NANOS_WORTH_A_SLICE && is_crowded() => 1,
         useful => useful.min(allowed(setting)),
     }
 }
@@ -145,7 +150,7 @@ fn run(
                     failure.lock().get_or_insert(error);
                 }
                 // With every core busy, a get or a set would wait for a whole time slice.
-                thread::yield_now();
+                give_way();
             }
         }
     };
