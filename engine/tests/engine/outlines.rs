@@ -23,13 +23,16 @@ fn filled() -> Result<Rig> {
     })
 }
 
-/// Asks for 200 ids, some of which were never allotted. Those below `first_kept` are forgotten.
+/// Asks for 200 ids, some of which were never allotted, and then for the ids of their offsets. Those
+/// below `first_kept` are forgotten.
 fn look_up(db: &Db, seed: u64, first_kept: u64) -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let numbers = Vec::from_iter((0..200).map(|_| rng.u64(..IDS + IDS / 8)));
     let found = (db.snapshot()?).offsets_of(&Vec::from_iter(numbers.iter().copied().map(id)))?;
     let kept = |number: &u64| (first_kept..IDS).contains(number).then_some(*number);
     assert_eq!(found, Vec::from_iter(numbers.iter().map(kept)));
+    let ids = (numbers.iter()).map(|number| kept(number).map(|it| id(it).into_bytes()));
+    assert_eq!(db.snapshot()?.ids_of(&numbers)?, Vec::from_iter(ids));
     Ok(())
 }
 

@@ -171,12 +171,15 @@ impl View {
     /// The id that has this offset, unless none was given it or it has been forgotten. See
     /// [`offset_of`](Self::offset_of).
     pub fn id_of(&self, offset: u64) -> Result<Option<Vec<u8>>> {
-        Cells::open(self)?.id(offset)
+        Cells::open_for(self, 1, (offset, offset))?.id(offset)
     }
 
     /// [`id_of`](Self::id_of) for many offsets, much faster.
     pub fn ids_of(&self, offsets: &[u64]) -> Result<Vec<Option<Vec<u8>>>> {
-        let mut cells = Cells::open(self)?;
+        let (Some(first), Some(last)) = (offsets.iter().min(), offsets.iter().max()) else {
+            return Ok(Vec::new());
+        };
+        let mut cells = Cells::open_for(self, offsets.len(), (*first, *last))?;
         let mut ids = vec![None; offsets.len()];
         for place in sorted::order(offsets, |offset| *offset) {
             ids[place] = cells.id(offsets[place])?;
