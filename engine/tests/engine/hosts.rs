@@ -13,7 +13,9 @@ use bitshelf::{Access, Cancel, Db, Durability, Error, File, FileSystem, Lock, Re
 use parking_lot::Mutex;
 
 use crate::crash::scenarios::noise;
-use crate::support::{Clock, Rig, alone, eventually, verify};
+#[cfg(unix)]
+use crate::support::Clock;
+use crate::support::{Rig, alone, eventually, verify};
 
 #[test]
 fn the_working_directory_can_change() -> Result<()> {
