@@ -72,16 +72,16 @@ impl Course {
 }
 
 /// Takes over the courses of the source and of all that it has merged. `origin` is the one that the
-/// source's own rows have here.
+/// source's own rows have here. Returns whether the caller has given up another course for the source's.
 pub fn follow(
     tx: &mut Transaction,
     source: &View,
     origin: Origin,
     copies: Option<Copies>,
-) -> Result<()> {
+) -> Result<bool> {
     // Bitmaps alone are united, so there a clone replaces nothing.
     if Kept::events(source)?.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     let own_there = Origin::load_own(source)?.map(|own| own.origin);
     for name in keys::events_with(source, COURSE)? {
@@ -89,18 +89,18 @@ pub fn follow(
             take(tx, relayed, Course::load(source, relayed)?, (copies, false))?;
         }
     }
-    own_there.map_or(Ok(()), |there| {
+    own_there.map_or(Ok(false), |there| {
         take(tx, origin, Course::of(source, there)?, (copies, true))
     })
 }
 
-/// `is_direct` says that the course is that of the source itself.
+/// `is_direct` says that the course is that of the source itself. Returns what [`follow`] does.
 fn take(
     tx: &mut Transaction,
     origin: Origin,
     theirs: Course,
     (copies, is_direct): (Option<Copies>, bool),
-) -> Result<()> {
+) -> Result<bool> {
     let is_own = Origin::load_own(tx)?.is_some_and(|own| own.origin == origin);
     let ours = match is_own {
         true => Course::of(tx, origin)?,
@@ -137,9 +137,11 @@ fn take(
         true => (theirs, ours),
         false => (ours, theirs),
     };
-    if takes_theirs && !other.leads_to(&kept) {
+    let has_turned = takes_theirs && !other.leads_to(&kept);
+    if has_turned {
         kept.abandon(&other);
     }
     kept.abandoned.append(&mut other.abandoned);
-    record::write_json(tx, &Course::key(origin), &kept)
+    record::write_json(tx, &Course::key(origin), &kept)?;
+    Ok(is_put_back && has_turned)
 }

@@ -201,7 +201,9 @@ impl Run<'_> {
         let (adds_values, copies) = (survey.adds_values, self.merge.copies);
         let mut found =
             origin::recognise(tx, &mut self.sources, (source, &place), adds_values, copies)?;
-        branches::follow(tx, source, self.sources.0[found.number].origin, copies)?;
+        // The state from before a restore may have come here through another database.
+        let record = &mut self.sources.0[found.number];
+        record.was_put_back |= branches::follow(tx, source, record.origin, copies)?;
         // Shares are found by the numbers of the sources that have a record.
         self.sources.save(tx, found.number)?;
         self.summary.erased_users += crate::forget::adopt_erasures(tx, source)?;

@@ -65,6 +65,15 @@ fn every_report_is_right_or_refused() {
     assert!(tally.answered > tally.refused.values().sum(), "{tally:?}");
 }
 
+/// In these stories, a restored database is merged both directly and through another.
+#[test]
+fn a_restore_that_arrives_by_two_ways_is_followed() {
+    for seed in [83, 4411] {
+        let steps = Step::random(seed, Mix::Everything, STEPS);
+        play(seed, Mix::Everything, &steps).unwrap();
+    }
+}
+
 #[test]
 fn a_daily_job_is_never_refused() {
     let tally = run(Mix::Ordinary, 0..15);

@@ -424,9 +424,12 @@ impl World {
             }
             .run(&ours.shelf.db, sources)
         };
+        let is_restored = |site: usize| self.sites[site].path != "/db";
+        // The rows of a restored database also raise the question when they come through another.
+        let has_restored_rows = (theirs.books.pages.keys()).any(|(_, origin)| is_restored(*origin));
         let was_put_back = match run(None) {
-            Err(Error::Copied { .. }) if theirs.path != "/db" => {
-                run(Some(Copies::Same)).map(|_| true)?
+            Err(Error::Copied { .. }) if is_restored(source) || has_restored_rows => {
+                run(Some(Copies::Same)).map(|_| is_restored(source))?
             }
             merged => merged.map(|_| false)?,
         };
