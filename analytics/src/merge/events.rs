@@ -30,6 +30,9 @@ pub struct SeenEvent {
     /// For each day that the source has gone back on: its stamp's version there, and here.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     reverted: BTreeMap<Day, (u64, u64)>,
+    /// The [`strays`](super::users::Translation::strays) at the last merge.
+    #[serde(default)]
+    strays: usize,
 }
 
 impl SeenEvent {
@@ -48,6 +51,9 @@ pub struct Theirs {
     pub history: History,
     pub rows: Arc<EventRows>,
     stamps: BTreeMap<Day, Vec<State>>,
+    /// Whether unchanged days are carried again, since rows that came under an anonymous id have
+    /// turned out to be a forgotten user's.
+    has_new_strays: bool,
 }
 
 /// The source's state of one origin's rows on one day.
@@ -96,7 +102,9 @@ impl Theirs {
                 });
             }
         }
+        let strays = carrier.translation.strays(tx)?;
         Ok(Theirs {
+            has_new_strays: strays > std::mem::replace(&mut seen.strays, strays),
             history,
             rows,
             stamps,
@@ -180,7 +188,7 @@ fn judge_stamps<'a>(
     tx: &mut Transaction,
     day: &mut DayWriter,
     states: impl Iterator<Item = &'a State>,
-    has_same_users: bool,
+    (has_same_users, has_new_strays): (bool, bool),
 ) -> Result<Judged> {
     let mut judged = Judged::default();
     for state in states {
@@ -196,6 +204,7 @@ fn judge_stamps<'a>(
         let is_newer = match state.is_inherited {
             true if day.is_lost => !has_same_users,
             true => had <= Some(state.stamp),
+            false if has_new_strays && !day.is_lost => had <= Some(state.stamp),
             false => had < Some(state.stamp),
         };
         if is_newer {
@@ -225,7 +234,8 @@ fn carry_day(
     );
     let states = theirs.states(day.day).iter();
     let states = states.filter(|it| is_whole || it.there == Origin::OWN);
-    let Judged { newer, outdated } = judge_stamps(tx, day, states, has_same_users)?;
+    let Judged { newer, outdated } =
+        judge_stamps(tx, day, states, (has_same_users, theirs.has_new_strays))?;
     let start = Some(start_of(carrier, day.day));
     let was_seen = seen.users.contains_key(&day.day);
     let may_repeat = !is_whole || !outdated.is_empty() || was_seen;

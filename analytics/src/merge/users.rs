@@ -147,6 +147,12 @@ impl Translation {
         Ok((Translation { table, screen }, shared))
     }
 
+    /// How many users of this database the source has joined to someone who is forgotten here.
+    pub fn strays(&self, view: &View) -> Result<usize> {
+        let offsets = view.offsets_of(&Vec::from_iter(&self.screen.aliases))?;
+        Ok(offsets.iter().flatten().count())
+    }
+
     /// This database's offset for each of the source's, unless its user has been forgotten since the
     /// `time` of its data. What they did later is a new user's.
     pub fn apply(

@@ -154,6 +154,14 @@ impl Books {
                     rows.extend(same);
                 }
             }
+            // A device's earlier rows go once the source shows whose they were.
+            if let Some(ours) = self.pages.get_mut(&(day, origin))
+                && origin != site
+                && ours.written == theirs.written
+            {
+                let strays = ours.rows.extract_if(.., |(it, _)| !is_welcome(it.who));
+                rows.extend(strays);
+            }
             if !is_exact(day) {
                 self.leftovers
                     .extend(rows.iter().map(|(it, _)| (day, it.who)));

@@ -75,6 +75,12 @@ fn a_restore_that_arrives_by_two_ways_is_followed() {
 }
 
 #[test]
+fn rows_of_a_device_go_when_a_source_joins_it_to_a_forgotten_user() {
+    let (seed, mix) = (3813, Mix::Ordinary);
+    play(seed, mix, &Step::random(seed, mix, STEPS)).unwrap();
+}
+
+#[test]
 fn a_daily_job_is_never_refused() {
     let tally = run(Mix::Ordinary, 0..15);
     assert!(tally.answered > 0 && tally.refused.is_empty(), "{tally:?}");
