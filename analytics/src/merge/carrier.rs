@@ -13,6 +13,8 @@ pub struct Carrier<'a> {
     pub source: &'a View,
     pub settings: &'a Settings,
     pub translation: Translation,
+    /// [`Translation::strays`], which is the same for every event.
+    pub strays: usize,
     pub ledger: &'a mut Ledger,
     /// The source's number here, under which its shares are kept, and its record.
     pub number: usize,

@@ -102,9 +102,8 @@ impl Theirs {
                 });
             }
         }
-        let strays = carrier.translation.strays(tx)?;
         Ok(Theirs {
-            has_new_strays: strays > std::mem::replace(&mut seen.strays, strays),
+            has_new_strays: carrier.strays > std::mem::replace(&mut seen.strays, carrier.strays),
             history,
             rows,
             stamps,

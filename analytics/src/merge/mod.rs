@@ -216,6 +216,7 @@ impl Run<'_> {
             number: found.number,
             record: self.sources.0[found.number].clone(),
             keys: 0,
+            strays: translation.strays(tx)?,
             is_separate: copies == Some(Copies::Separate),
             ledger: &mut self.ledger,
             source,
