@@ -186,8 +186,9 @@ struct Judged {
 fn judge_stamps<'a>(
     tx: &mut Transaction,
     day: &mut DayWriter,
+    theirs: &Theirs,
     states: impl Iterator<Item = &'a State>,
-    (has_same_users, has_new_strays): (bool, bool),
+    has_same_users: bool,
 ) -> Result<Judged> {
     let mut judged = Judged::default();
     for state in states {
@@ -203,7 +204,7 @@ fn judge_stamps<'a>(
         let is_newer = match state.is_inherited {
             true if day.is_lost => !has_same_users,
             true => had <= Some(state.stamp),
-            false if has_new_strays && !day.is_lost => had <= Some(state.stamp),
+            false if theirs.has_new_strays && !day.is_lost => had <= Some(state.stamp),
             false => had < Some(state.stamp),
         };
         if is_newer {
@@ -233,8 +234,7 @@ fn carry_day(
     );
     let states = theirs.states(day.day).iter();
     let states = states.filter(|it| is_whole || it.there == Origin::OWN);
-    let Judged { newer, outdated } =
-        judge_stamps(tx, day, states, (has_same_users, theirs.has_new_strays))?;
+    let Judged { newer, outdated } = judge_stamps(tx, day, theirs, states, has_same_users)?;
     let start = Some(start_of(carrier, day.day));
     let was_seen = seen.users.contains_key(&day.day);
     let may_repeat = !is_whole || !outdated.is_empty() || was_seen;
