@@ -1,6 +1,7 @@
 //! A page file: finding it, reading it and checking it.
 
 use std::io;
+use std::ops::Bound::{Excluded, Included};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -11,7 +12,7 @@ use redb::{ConcurrencyMode, ReadOnlyDatabase, ReadableDatabase};
 
 use super::backend::{Backend, Purpose, ReadTrace};
 use super::faults::{guarded, of_file};
-use super::header::Header;
+use super::header::{Header, READER_BYTES};
 use super::inspection::Commit;
 use super::locks::{LocalLocks, RangeLocks, has_range_locks};
 use super::names::{self, UNFINISHED_PAGE_FILE, name_of};
@@ -138,6 +139,12 @@ impl PageFile {
         allocated.unwrap_or_else(|| self.extent.load(Relaxed))
     }
 
+    /// Whether a write within the file's length may need more of the disk.
+    pub fn has_holes(&self) -> Result<bool> {
+        let size = self.file.size()?;
+        Ok(self.file.raw().allocated().is_some_and(|it| it < size))
+    }
+
     /// The blobs as of the last commit, leaving out one that a live writer is still syncing.
     pub fn read(self: &Arc<Self>) -> Result<Blobs> {
         Ok(Blobs::new(self.clone(), self.pin(false)?))
@@ -201,17 +208,27 @@ impl PageFile {
             false => name_of(self.number),
         };
         let file = self.dir.open(&name, access)?;
-        let locks = match &self.local_locks {
-            Some(table) => RangeLocks::local(table),
-            None => guarded(&self.path, || {
-                Ok(RangeLocks::shared_between_processes(&file)?)
-            })?,
-        };
         Ok(Backend {
+            locks: self.locks_through(&file)?,
             file,
-            locks,
             purpose,
         })
+    }
+
+    fn locks_through(&self, file: &DirFile) -> Result<RangeLocks> {
+        match &self.local_locks {
+            Some(table) => Ok(RangeLocks::local(table)),
+            None => guarded(&self.path, || {
+                Ok(RangeLocks::shared_between_processes(file)?)
+            }),
+        }
+    }
+
+    /// Whether anything, in any process, holds on to a commit.
+    pub(super) fn is_being_read(&self) -> Result<bool> {
+        let bytes = (Included(READER_BYTES.start), Excluded(READER_BYTES.end));
+        let locks = self.locks_through(&self.file)?;
+        guarded(&self.path, || Ok(locks.are_held(bytes)?))
     }
 }
 

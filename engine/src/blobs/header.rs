@@ -35,6 +35,8 @@ const SLOT_CHECKSUM: usize = 112;
 
 /// redb locks this byte, far past the end of the file, for the length of a write transaction.
 pub const WRITER_BYTE: u64 = 1 << 62;
+/// A read transaction locks one of these bytes, by the number of the commit that it reads.
+pub const READER_BYTES: Range<u64> = WRITER_BYTE + 1024..i64::MAX as u64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header([u8; LEN]);

@@ -8,6 +8,7 @@ mod cache;
 mod faults;
 mod file;
 mod header;
+mod holes;
 mod inspection;
 mod locks;
 mod names;

@@ -29,6 +29,11 @@ pub struct Tree {
 }
 
 impl Tree {
+    pub fn list_of_tables(root: Option<Link>) -> Self {
+        let widths = Widths::default();
+        Self { root, widths }
+    }
+
     /// The tree of a table, given its definition.
     fn decode(definition: &[u8]) -> Option<Self> {
         let width = |at: usize| {
@@ -69,8 +74,8 @@ impl Trees {
         root: Option<Link>,
         mut note: impl FnMut(u64),
     ) -> io::Result<Vec<(Vec<u8>, Tree)>> {
-        let (widths, mut tables) = (Widths::default(), Vec::new());
-        self.each_page(Tree { root, widths }, |start, page| {
+        let mut tables = Vec::new();
+        self.each_page(Tree::list_of_tables(root), |start, page| {
             note(start);
             for index in (0..page.key_count).filter(|_| page.is_leaf) {
                 tables.push((page.key(index)?.to_vec(), Tree::decode(page.value(index)?)?));
@@ -94,6 +99,32 @@ impl Trees {
                 }
                 visit(start, page)
             })?;
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` the bytes of the file that each page takes. Of a leaf it reads only the type, so
+    /// damage to a blob does not stop it.
+    pub fn each_place(
+        &self,
+        tree: Tree,
+        mut visit: impl FnMut(Range<u64>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut left = Vec::from_iter(tree.root.map(|root| (root, 0, false)));
+        while let Some((link, depth, is_leaf)) = left.pop() {
+            visit(link.place().ok_or_else(leads_nowhere)?)?;
+            if is_leaf {
+                continue;
+            }
+            let children: Vec<Link> = self.with_page(link, tree.widths, depth, |_, page| {
+                let indexes = (0..=page.key_count).filter(|_| !page.is_leaf);
+                indexes.map(|index| page.child(index)).collect()
+            })?;
+            // A damaged branch may pass for a leaf, but its neighbours will not.
+            let are_leaves = (children.iter()).try_fold(true, |all, child| -> io::Result<_> {
+                Ok(all && self.is_leaf(*child)?)
+            })?;
+            left.extend(children.into_iter().map(|it| (it, depth + 1, are_leaves)));
         }
         Ok(())
     }
@@ -184,10 +215,8 @@ impl Trees {
 
     /// A page's place and its bytes.
     fn read(&self, link: Link, depth: usize) -> io::Result<(u64, Arc<Vec<u8>>)> {
-        let Some(Range { start, end }) = link.place().filter(|_| depth < MAX_DEPTH) else {
-            let text = "one of its pages leads nowhere";
-            return Err(io::Error::new(ErrorKind::InvalidData, text));
-        };
+        let place = link.place().filter(|_| depth < MAX_DEPTH);
+        let Range { start, end } = place.ok_or_else(leads_nowhere)?;
         if let Some(bytes) = self.branches.read().get(&start) {
             return Ok((start, bytes.clone()));
         }
@@ -203,6 +232,10 @@ impl Trees {
         }
         Ok((start, bytes))
     }
+}
+
+fn leads_nowhere() -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, "one of its pages leads nowhere")
 }
 
 pub fn damaged_page(start: u64) -> io::Error {

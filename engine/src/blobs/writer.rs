@@ -1,5 +1,6 @@
 //! Writing a page file.
 
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,6 +11,7 @@ use super::backend::{Purpose, WriteTrace};
 use super::faults::{guarded, guarded_drop};
 use super::file::builder;
 use super::header::Header;
+use super::holes::punch_free_pages;
 use super::tables::BlobWriter;
 use super::{Pace, PageFile, Reserve};
 use crate::Result;
@@ -143,13 +145,22 @@ impl PageWriter {
         Ok(value)
     }
 
-    /// Moves everything to the front of the file and cuts off the rest, which takes next to no free
-    /// disk. Returns `false`, having done nothing, if anything in any process is reading the file.
+    /// Gives the free pages back to the disk: as holes, or failing that by redb's compaction. Returns
+    /// `false`, having done nothing, if anything in any process is reading the file.
     pub fn shrink(&mut self) -> Result<bool> {
-        self.compact(redb::CompactionMode::Balanced)
+        if self.file.is_being_read()? {
+            return Ok(false);
+        }
+        match punch_free_pages(&self.handle) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.compact(redb::CompactionMode::Balanced)
+            }
+            punched => punched.map(|()| true).map_err(|it| self.file.fault(it)),
+        }
     }
 
-    /// Like [`shrink`](Self::shrink), but first packs half-empty leaves, which takes room for their copies.
+    /// Packs half-empty leaves, moves everything to the front of the file and cuts off the rest. That
+    /// takes room for the copies. Returns `false` as [`shrink`](Self::shrink) does.
     pub fn squeeze(&mut self) -> Result<bool> {
         self.compact(redb::CompactionMode::Maximum)
     }

@@ -1,6 +1,6 @@
 //! Gives space back to the file system by copying the live blobs into a new file.
 //!
-//! redb shrinks a file in place only when nothing reads it. With a copy, old snapshots and other
+//! A file shrinks in place only when nothing reads it. With a copy, old snapshots and other
 //! processes go on reading the old file, which disappears when the last of them is done.
 
 use std::sync::Arc;

@@ -210,7 +210,9 @@ fn make_room(head: &mut Head, files: &Files) -> Result<bool> {
     head.empty_log(files, files.log.has_grown())?;
     let (state, reserve) = (head.state(), &files.room.reserve);
     // Shrinking goes through the whole file, so it has to be worth that, or be the only way on.
-    let worthwhile = match reserve.bytes() < base_bytes(state) {
+    // redb would use the free pages again, but may first try a hole, which has no room on the disk.
+    let has_holes = state.settled.checkpoint.blobs.file().has_holes()?;
+    let worthwhile = match has_holes || reserve.bytes() < base_bytes(state) {
         true => HEADROOM_BYTES,
         false => base_bytes(state) + state.settled.checkpoint.root.live_bytes / 64,
     };

@@ -1,10 +1,13 @@
 //! A database on a full disk can always delete, and then write again.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bitshelf::{Db, Options, Result};
 use fastrand::Rng;
+use parking_lot::Mutex;
 
 use crate::crash::scenarios::noise;
 use crate::support::{Rig, for_seeds, verify};
@@ -114,16 +117,61 @@ fn fill_delete_and_write_again(
 
 #[test]
 fn on_the_simulated_disk() {
-    for_seeds(12, |seed| {
+    for_seeds(20, |seed| {
         let rig = Rig {
             cache_size: [512 << 20, 8 << 20, 1 << 20][seed as usize % 3],
             ..Rig::default()
         };
         let disk_bytes = [3, 4, 6, 8][seed as usize % 4] << 20;
         rig.disk.set_capacity(Some(disk_bytes as u64));
+        rig.disk.set_punches_holes(seed % 5 > 1);
         let take_the_rest = || rig.disk.set_capacity(Some(rig.disk.used()));
         fill_delete_and_write_again(seed, disk_bytes, || rig.open(), take_the_rest)
     });
+}
+
+fn write_large_keys(db: &Db, mut keys: Range<u64>) -> Result<()> {
+    let bytes = noise(100_000);
+    keys.try_for_each(|key| db.transaction(|tx| tx.write_bytes(key.to_string(), 0, &bytes)))
+}
+
+/// redb doubles a compacted file and fills it from the far end, which leaves a hole in its middle.
+fn open_with_a_hole(rig: &Rig, compacted_keys: u64) -> Result<Db> {
+    let db = rig.open()?;
+    write_large_keys(&db, 0..compacted_keys)?;
+    db.compact(|_| {})?;
+    write_large_keys(&db, compacted_keys..compacted_keys / 14 * 19)?;
+    Ok(db)
+}
+
+/// Moving the last pages into the hole would take several times the reserve.
+#[test]
+fn shrinking_a_file_with_a_hole_leaves_the_reserve() -> Result<()> {
+    let rig = Rig::default();
+    open_with_a_hole(&rig, 154)?.close()?;
+    rig.disk.set_capacity(Some(rig.disk.used() + (3 << 19)));
+    let db = rig.open()?;
+    assert!(write_large_keys(&db, 1000..2000).is_err());
+    delete(&db, &[0, 1])?;
+    drop(db.begin()?);
+    let reserve_bytes = rig.files()["reserve"].len();
+    assert!(reserve_bytes > 1 << 20, "{reserve_bytes} bytes are left");
+    verify(&db)
+}
+
+/// redb may try the hole before the pages of the deleted keys.
+#[test]
+fn a_small_deletion_makes_room_in_a_file_with_a_hole() -> Result<()> {
+    let rig = Rig {
+        cache_size: 1 << 20,
+        ..Rig::default()
+    };
+    let db = open_with_a_hole(&rig, 70)?;
+    rig.disk.set_capacity(Some(rig.disk.used()));
+    assert!(write_large_keys(&db, 1000..2000).is_err());
+    (0..8).try_for_each(|key| delete(&db, &[key]))?;
+    write_large_keys(&db, 0..3)?;
+    verify(&db)
 }
 
 /// The disk fills for another reason, while the log holds commits that the page file lacks.
@@ -220,6 +268,47 @@ fn a_reader_that_stays_is_waited_for_once() -> Result<()> {
     assert!(start.elapsed() < Duration::from_secs(18));
     assert_eq!(db.stats()?.page_file_bytes, file_bytes, "waiting took room");
     delete(&db, &batches[1][..10])
+}
+
+/// Another handle has read nothing yet, so its answers must come from the file.
+#[test]
+fn no_hole_is_punched_under_a_reader() -> Result<()> {
+    let (rig, db, batches) = full_of_small_keys()?;
+    let keys = Vec::from_iter(batches[0].iter().map(u64::to_string));
+    let counts: Vec<_> = keys
+        .iter()
+        .map(|key| db.count(key))
+        .collect::<Result<_>>()?;
+    let reader = rig.open_read_only()?;
+    let snapshot = reader.snapshot()?;
+    delete(&db, &batches[0])?;
+    drop(db.begin()?);
+    for (key, count) in keys.iter().zip(counts) {
+        assert_eq!(snapshot.count(key)?, count);
+    }
+    Ok(())
+}
+
+#[test]
+fn power_may_fail_while_room_is_given_back() -> Result<()> {
+    let (rig, db, batches) = full_of_small_keys()?;
+    let (held, disks) = (rig.disk.used(), Arc::new(Mutex::new(Vec::new())));
+    let kept = disks.clone();
+    rig.disk.intercept(move |disk, step| {
+        if step.action.changes_disk() && step.number % 3 == 0 {
+            kept.lock().push(disk.after_power_loss(step.number));
+        }
+        None
+    });
+    batches[..3].iter().try_for_each(|keys| delete(&db, keys))?;
+    drop(db.begin()?);
+    rig.disk.stop_intercepting();
+    assert!(rig.disk.used() < held, "no room has come back");
+    let disks = std::mem::take(&mut *disks.lock());
+    disks.into_iter().try_for_each(|disk| {
+        disk.set_capacity(None);
+        verify(&rig.on(disk).open()?)
+    })
 }
 
 #[test]

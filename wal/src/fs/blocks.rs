@@ -54,6 +54,13 @@ impl Blocks {
         }
     }
 
+    /// Makes holes of the blocks in `bytes`, which start and end at the edges of blocks.
+    #[cfg(feature = "testing")]
+    pub fn punch_hole(&mut self, bytes: &Range<usize>) {
+        let blocks = self.blocks.iter_mut().take(bytes.end / BLOCK);
+        self.allocated -= (blocks.skip(bytes.start / BLOCK).filter_map(Option::take)).count();
+    }
+
     pub fn read_exact(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         if out.len() as u64 > (self.len as u64).saturating_sub(offset) {
             return Err(ErrorKind::UnexpectedEof.into());

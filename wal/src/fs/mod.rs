@@ -88,6 +88,11 @@ pub trait File: Debug + Send + Sync {
     fn allocate(&self, size: u64) -> io::Result<()> {
         write_zeros(self, self.size()?..size)
     }
+    /// Gives the room of `bytes` back to the disk. They lie within the file, start and end at
+    /// multiples of 4 KiB, and read as zeros afterwards.
+    fn punch_hole(&self, _bytes: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// A number that no other file has while this one is open, if the system has such numbers.
     fn identity(&self) -> Option<u128> {
         None

@@ -1,7 +1,7 @@
 //! An open file of the simulated disk.
 
 use std::io::{self, ErrorKind};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 use super::inode::SECTOR;
@@ -96,6 +96,17 @@ impl File for Handle {
                 return Fault::Full.outcome();
             }
             volume.file_mut(self.id).allocate(size as usize);
+            Ok(())
+        })
+    }
+
+    fn punch_hole(&self, bytes: Range<u64>) -> io::Result<()> {
+        self.check_may_reach(bytes.end)?;
+        if !self.disk.0.volume.lock().punches_holes {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        self.disk.perform(Action::Write, &self.path, |volume| {
+            (volume.file_mut(self.id)).punch_hole(bytes.start as usize..bytes.end as usize);
             Ok(())
         })
     }

@@ -1,5 +1,6 @@
 //! A file as programs see it, as the disk holds it, and the changes in between.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::luck::Luck;
@@ -11,6 +12,7 @@ pub const SECTOR: usize = 512;
 enum Change {
     Write { offset: usize, bytes: Arc<[u8]> },
     Resize(usize),
+    Hole(Range<usize>),
 }
 
 #[derive(Clone, Default)]
@@ -45,6 +47,11 @@ impl Inode {
         self.unsynced.push(Change::Resize(self.cached.len()));
     }
 
+    pub fn punch_hole(&mut self, bytes: Range<usize>) {
+        self.cached.punch_hole(&bytes);
+        self.unsynced.push(Change::Hole(bytes));
+    }
+
     pub fn sync(&mut self) {
         let changes = std::mem::take(&mut self.unsynced);
         if !self.has_lost_writes {
@@ -55,6 +62,7 @@ impl Inode {
             match change {
                 Change::Write { offset, bytes } => self.durable.write(offset, &bytes),
                 Change::Resize(len) => self.durable.resize(len),
+                Change::Hole(bytes) => self.durable.punch_hole(&bytes),
             }
         }
     }
@@ -78,6 +86,7 @@ impl Inode {
             match change {
                 _ if !luck.keeps() => {}
                 Change::Resize(len) => self.durable.resize(len),
+                Change::Hole(bytes) => self.durable.punch_hole(&bytes),
                 Change::Write { offset, bytes } if luck.tears() => self.tear(offset, &bytes, luck),
                 Change::Write { offset, bytes } => self.durable.write(offset, &bytes),
             }

@@ -25,7 +25,7 @@ pub enum Action {
     Create,
     /// Reading a file's bytes or size.
     Read,
-    /// Writing to a file.
+    /// Writing to a file, or punching a hole in it.
     Write,
     /// Changing a file's length.
     Resize,

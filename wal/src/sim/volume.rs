@@ -36,6 +36,7 @@ pub struct Volume {
     pub changes: u64,
     pub capacity: Option<u64>,
     pub read_only: bool,
+    pub punches_holes: bool,
 }
 
 impl Default for Volume {
@@ -49,6 +50,7 @@ impl Default for Volume {
             changes: 0,
             capacity: None,
             read_only: false,
+            punches_holes: true,
         }
     }
 }

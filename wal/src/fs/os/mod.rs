@@ -102,7 +102,7 @@ impl File for OsFile {
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.0.get()?.set_len(size)
+        platform::resize(self.0.get()?, size)
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {
@@ -112,6 +112,11 @@ impl File for OsFile {
             }
             outcome => outcome,
         }
+    }
+
+    #[cfg(any(target_os = "linux", target_os = "android", target_vendor = "apple"))]
+    fn punch_hole(&self, bytes: std::ops::Range<u64>) -> io::Result<()> {
+        platform::punch_hole(self.0.get()?, bytes)
     }
 
     fn identity(&self) -> Option<u128> {

@@ -20,6 +20,10 @@ pub fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
 
+pub fn resize(file: &File, size: u64) -> io::Result<()> {
+    file.set_len(size)
+}
+
 pub fn allocated(metadata: &Metadata) -> Option<u64> {
     Some(metadata.blocks() * 512)
 }
@@ -48,15 +52,45 @@ pub fn allocate(_: &File, _: u64) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
 
+#[cfg(any(target_os = "linux", target_os = "android", target_vendor = "apple"))]
+#[allow(unsafe_code)]
+pub fn punch_hole(file: &File, bytes: std::ops::Range<u64>) -> io::Result<()> {
+    let offset = |at: u64| libc::off_t::try_from(at).map_err(|_| ErrorKind::Unsupported);
+    let (start, len) = (offset(bytes.start)?, offset(bytes.end - bytes.start)?);
+    #[cfg(target_vendor = "apple")]
+    let status = {
+        let hole = libc::fpunchhole_t {
+            fp_flags: 0,
+            reserved: 0,
+            fp_offset: start,
+            fp_length: len,
+        };
+        // SAFETY: The call only reads `hole`, and `file` keeps the descriptor open.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_PUNCHHOLE, &raw const hole) }
+    };
+    #[cfg(not(target_vendor = "apple"))]
+    let status = {
+        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: The call takes only numbers and a descriptor, which `file` keeps open.
+        unsafe { libc::fallocate(file.as_raw_fd(), mode, start, len) }
+    };
+    outcome(status).map_err(|error| match is_unknown_call(&error) {
+        true => ErrorKind::Unsupported.into(),
+        false => error,
+    })
+}
+
+/// Whether the file system lacks the call that has failed.
+fn is_unknown_call(error: &io::Error) -> bool {
+    [libc::ENOTSUP, libc::ENOTTY, libc::EINVAL]
+        .map(Some)
+        .contains(&error.raw_os_error())
+}
+
 /// Runs the standard library's `sync`. On macOS that asks the drive to empty its cache, which a
 /// network share cannot do. A plain `fsync` is all that such a share offers.
 #[allow(unsafe_code)]
 pub fn sync(file: &File, sync: fn(&File) -> io::Result<()>) -> io::Result<()> {
-    let is_unknown_call = |error: &io::Error| {
-        [libc::ENOTSUP, libc::ENOTTY, libc::EINVAL]
-            .map(Some)
-            .contains(&error.raw_os_error())
-    };
     match sync(file) {
         Err(error) if cfg!(target_vendor = "apple") && is_unknown_call(&error) => {
             // SAFETY: The call takes only a descriptor, which `file` keeps open.

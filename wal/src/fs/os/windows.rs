@@ -3,7 +3,12 @@
 use std::fs::{File, Metadata, OpenOptions, TryLockError};
 use std::io;
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
+use std::os::windows::io::AsRawHandle;
 use std::path::Path;
+use std::ptr::{null, null_mut};
+
+use windows_sys::Win32::System::IO::DeviceIoControl;
+use windows_sys::Win32::System::Ioctl::FSCTL_SET_SPARSE;
 
 use crate::Lock;
 
@@ -45,6 +50,29 @@ pub fn allocated(_: &Metadata) -> Option<u64> {
 
 pub fn identity(_: &Metadata) -> Option<u128> {
     None
+}
+
+/// A file that grows is marked as sparse, or its new length would take room at once. FAT refuses
+/// the mark, and the file grows without it.
+#[allow(unsafe_code)]
+pub fn resize(file: &File, size: u64) -> io::Result<()> {
+    if size > file.metadata()?.len() {
+        let (handle, code, mut returned) = (file.as_raw_handle(), FSCTL_SET_SPARSE, 0);
+        // SAFETY: `file` keeps the handle open. The call has no buffers, and writes only `returned`.
+        unsafe {
+            DeviceIoControl(
+                handle,
+                code,
+                null(),
+                0,
+                null_mut(),
+                0,
+                &raw mut returned,
+                null_mut(),
+            )
+        };
+    }
+    file.set_len(size)
 }
 
 /// A file that is not marked as sparse has no holes.

@@ -1,0 +1,53 @@
+//! Gives the free pages of a page file back to the disk, by punching holes where they are.
+//!
+//! redb's own compaction moves the last pages to the first free places, and only then cuts the file.
+//! Those places may never have been written, so it can need a third of the file's size in free disk.
+
+use std::io;
+use std::ops::Range;
+
+use bitshelf_wal::DirFile;
+
+use super::header::Header;
+use super::page::PAGE_BYTES;
+use super::trees::{Tree, Trees, damaged_page};
+
+/// Punches out every page that the last commit does not reach. Nothing may be writing the file, or
+/// reading an older commit. Fails with `Unsupported`, having changed nothing, if the system punches none.
+pub fn punch_free_pages(file: &DirFile) -> io::Result<()> {
+    let is_used = used_pages(file)?;
+    // The header's mark that the last commit is synced must outlast the commit before it.
+    file.raw().sync()?;
+    let mut start = 0;
+    for run in is_used.chunk_by(bool::eq) {
+        let end = start + run.len() as u64 * PAGE_BYTES;
+        if !run[0] {
+            file.raw().punch_hole(start..end)?;
+        }
+        start = end;
+    }
+    Ok(())
+}
+
+/// For each 4 KiB of the file, whether the last commit reaches it. Any damaged branch is an error.
+fn used_pages(file: &DirFile) -> io::Result<Vec<bool>> {
+    let trees = Trees::new(file.clone(), true);
+    let (data, system) = Header::read(file)?.for_reading(true)?.roots()?;
+    let mut is_used = vec![false; (file.raw().size()? / PAGE_BYTES) as usize];
+    let mut mark = |place: Range<u64>| {
+        let pages = (place.start / PAGE_BYTES) as usize..(place.end / PAGE_BYTES) as usize;
+        let flags = is_used
+            .get_mut(pages)
+            .ok_or_else(|| damaged_page(place.start));
+        flags.map(|flags| flags.fill(true))
+    };
+    // The header takes the first page.
+    mark(0..PAGE_BYTES)?;
+    for root in [data, system] {
+        trees.each_place(Tree::list_of_tables(root), &mut mark)?;
+        for (_, table) in trees.tables(root, drop)? {
+            trees.each_place(table, &mut mark)?;
+        }
+    }
+    Ok(is_used)
+}
