@@ -139,12 +139,6 @@ impl PageFile {
         allocated.unwrap_or_else(|| self.extent.load(Relaxed))
     }
 
-    /// Whether a write within the file's length may need more of the disk.
-    pub fn has_holes(&self) -> Result<bool> {
-        let size = self.file.size()?;
-        Ok(self.file.raw().allocated().is_some_and(|it| it < size))
-    }
-
     /// The blobs as of the last commit, leaving out one that a live writer is still syncing.
     pub fn read(self: &Arc<Self>) -> Result<Blobs> {
         Ok(Blobs::new(self.clone(), self.pin(false)?))
@@ -224,7 +218,7 @@ impl PageFile {
         }
     }
 
-    /// Whether anything, in any process, holds on to a commit.
+    /// Whether a handle that shares this file's locks holds on to a commit.
     pub(super) fn is_being_read(&self) -> Result<bool> {
         let bytes = (Included(READER_BYTES.start), Excluded(READER_BYTES.end));
         let locks = self.locks_through(&self.file)?;

@@ -8,21 +8,25 @@ use std::ops::Range;
 
 use bitshelf_wal::DirFile;
 
+use super::Reserve;
 use super::header::Header;
 use super::page::PAGE_BYTES;
 use super::trees::{Tree, Trees, damaged_page};
 
 /// Punches out every page that the last commit does not reach. Nothing may be writing the file, or
-/// reading an older commit. Fails with `Unsupported`, having changed nothing, if the system punches none.
-pub fn punch_free_pages(file: &DirFile) -> io::Result<()> {
+/// reading an older commit. Fails with `Unsupported` if the system cannot punch holes.
+pub fn punch_free_pages(file: &DirFile, reserve: Option<&Reserve>) -> io::Result<()> {
     let is_used = used_pages(file)?;
-    // The header's mark that the last commit is synced must outlast the commit before it.
+    // redb clears its "unsynced" mark without a sync. While the mark is on disk, a reader may take the
+    // commit before the last, whose pages are about to go.
     file.raw().sync()?;
     let mut start = 0;
     for run in is_used.chunk_by(bool::eq) {
         let end = start + run.len() as u64 * PAGE_BYTES;
         if !run[0] {
-            file.raw().punch_hole(start..end)?;
+            // A file system may need room to record a hole.
+            let punch = || file.raw().punch_hole(start..end);
+            reserve.map_or_else(punch, |reserve| reserve.draw_for(punch))?;
         }
         start = end;
     }

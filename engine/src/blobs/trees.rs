@@ -103,8 +103,8 @@ impl Trees {
         Ok(())
     }
 
-    /// Shows `visit` the bytes of the file that each page takes. Of a leaf it reads only the type, so
-    /// damage to a blob does not stop it.
+    /// Shows `visit` the bytes of the file that each page takes. Of a leaf below the root it
+    /// reads only the type, so damage to its blobs does not stop it.
     pub fn each_place(
         &self,
         tree: Tree,
@@ -120,7 +120,7 @@ impl Trees {
                 let indexes = (0..=page.key_count).filter(|_| !page.is_leaf);
                 indexes.map(|index| page.child(index)).collect()
             })?;
-            // A damaged branch may pass for a leaf, but its neighbours will not.
+            // A damaged branch may pass for a leaf, so all children are checked unless all are leaves.
             let are_leaves = (children.iter()).try_fold(true, |all, child| -> io::Result<_> {
                 Ok(all && self.is_leaf(*child)?)
             })?;

@@ -12,6 +12,7 @@ use super::faults::{guarded, guarded_drop};
 use super::file::builder;
 use super::header::Header;
 use super::holes::punch_free_pages;
+use super::page::PAGE_BYTES;
 use super::tables::BlobWriter;
 use super::{Pace, PageFile, Reserve};
 use crate::Result;
@@ -151,12 +152,24 @@ impl PageWriter {
         if self.file.is_being_read()? {
             return Ok(false);
         }
-        match punch_free_pages(&self.handle) {
+        // The transaction keeps other writers out, and commits nothing.
+        let reserve = self.trace.reserve.lock().clone();
+        match self.transact(
+            |_| Ok(punch_free_pages(&self.handle, reserve.as_deref())),
+            false,
+        )? {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 self.compact(redb::CompactionMode::Balanced)
             }
             punched => punched.map(|()| true).map_err(|it| self.file.fault(it)),
         }
+    }
+
+    /// Whether [`shrink`](Self::shrink) can punch holes. It tries one past the end of the file.
+    pub fn can_punch_holes(&self) -> Result<bool> {
+        let end = self.handle.size()?.next_multiple_of(PAGE_BYTES);
+        let tried = self.handle.raw().punch_hole(end..end + PAGE_BYTES);
+        Ok(!tried.is_err_and(|error| error.kind() == ErrorKind::Unsupported))
     }
 
     /// Packs half-empty leaves, moves everything to the front of the file and cuts off the rest. That

@@ -51,13 +51,17 @@ pub struct Room {
     blocked_since: Mutex<Option<Instant>>,
 }
 
-/// What deleting a few keys takes. Each commit of redb's writes the root twice and a map of the file's
-/// free pages, and removing a blob copies the leaf that it shares with others.
+/// What each commit of redb's writes: the root twice, and a map of the file's free pages.
+#[inline]
+fn commit_bytes(state: &State) -> u64 {
+    let root = &state.settled.checkpoint.root;
+    (48 << 10) + root.sections.len() as u64 * 96 + root.live_bytes / 1024
+}
+
+/// What deleting a few keys takes. Removing a blob copies the leaf that it shares with others.
 #[inline]
 fn least_bytes(state: &State) -> u64 {
-    let root = &state.settled.checkpoint.root;
-    let for_leaves = (root.live_bytes / 128).min(8 << 20);
-    (48 << 10) + root.sections.len() as u64 * 96 + root.live_bytes / 1024 + for_leaves
+    commit_bytes(state) + (state.settled.checkpoint.root.live_bytes / 128).min(8 << 20)
 }
 
 /// The same with room to delete a few hundred keys that lie far apart.
@@ -210,11 +214,13 @@ fn make_room(head: &mut Head, files: &Files) -> Result<bool> {
     head.empty_log(files, files.log.has_grown())?;
     let (state, reserve) = (head.state(), &files.room.reserve);
     // Shrinking goes through the whole file, so it has to be worth that, or be the only way on.
-    // redb would use the free pages again, but may first try a hole, which has no room on the disk.
-    let has_holes = state.settled.checkpoint.blobs.file().has_holes()?;
-    let worthwhile = match has_holes || reserve.bytes() < base_bytes(state) {
-        true => HEADROOM_BYTES,
-        false => base_bytes(state) + state.settled.checkpoint.root.live_bytes / 64,
+    // Punching holes is cheap, and is needed early: redb may write into a hole while pages are free.
+    let worthwhile = if reserve.bytes() < base_bytes(state) {
+        HEADROOM_BYTES
+    } else if files.lock_pages()?.pages.can_punch_holes()? {
+        HEADROOM_BYTES + commit_bytes(state)
+    } else {
+        base_bytes(state) + state.settled.checkpoint.root.live_bytes / 64
     };
     Ok(free_bytes(&state.settled.checkpoint) <= worthwhile || head.shrink_in_place(files)?)
 }

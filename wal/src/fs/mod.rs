@@ -88,8 +88,8 @@ pub trait File: Debug + Send + Sync {
     fn allocate(&self, size: u64) -> io::Result<()> {
         write_zeros(self, self.size()?..size)
     }
-    /// Gives the room of `bytes` back to the disk. They lie within the file, start and end at
-    /// multiples of 4 KiB, and read as zeros afterwards.
+    /// Gives the room of `bytes` back to the disk. They start and end at multiples of 4 KiB, and
+    /// read as zeros afterwards. The size stays. Without this, a full disk is freed by moving pages.
     fn punch_hole(&self, _bytes: Range<u64>) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -97,7 +97,7 @@ pub trait File: Debug + Send + Sync {
     fn identity(&self) -> Option<u128> {
         None
     }
-    /// Makes every earlier write and resize durable.
+    /// Makes every earlier write, resize and hole durable.
     fn sync(&self) -> io::Result<()>;
     /// Takes a lock that lasts until this handle is dropped; `false` if another handle is in the way.
     fn try_lock(&self, lock: Lock) -> io::Result<bool>;
