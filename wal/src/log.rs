@@ -292,9 +292,17 @@ impl Log {
             Some(old) => segment::name_of(old),
             None => Segment::blank_file(dir, size)?,
         };
+        // The new segment is durable before anything points to it, so its absence is damage.
+        let next = match Segment::recycle(dir, self.id, number, size, &file) {
+            // XFS needs room even to rename a file. The log is still as it was.
+            Err(error) if error.is_out_of_space() => {
+                dir.remove(&file).ok();
+                return Err(error);
+            }
+            next => next,
+        };
         tail.attempt(|tail| {
-            // The new segment is durable before anything points to it, so its absence is damage.
-            let next = Segment::recycle(dir, self.id, number, size, &file)?;
+            let next = next?;
             tail.write_buffer()?;
             // A reader that finds `Next` can then take all before it for synced.
             if tail.synced < tail.written {

@@ -1,10 +1,13 @@
 //! A database on a full disk can always delete, and then write again.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use bitshelf::testing::{Action, Fault};
 use bitshelf::{Db, Options, Result};
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -194,6 +197,24 @@ fn logged_commits_always_have_room_for_their_checkpoint() {
     });
 }
 
+/// A nearly full XFS refuses to rename a file, which a new segment of the log needs.
+#[test]
+fn a_commit_goes_on_without_room_to_rename_a_file() -> Result<()> {
+    let (rig, mut filler) = (Rig::default(), Filler::new(2));
+    let db = rig.open()?;
+    filler.write(&db)?;
+    let is_first = Arc::new(AtomicBool::new(true));
+    let is_awaited = is_first.clone();
+    rig.disk.intercept(move |_, step| {
+        (step.action == Action::Rename && is_first.swap(false, Relaxed)).then_some(Fault::Full)
+    });
+    while is_awaited.load(Relaxed) {
+        filler.write(&db)?;
+    }
+    filler.write(&db)?;
+    filler.check(&rig.on(rig.disk.after_power_loss(0)).open()?)
+}
+
 /// A disk without a free byte, and twelve batches of keys to delete. Each key shares its leaf with
 /// keys that stay, so a batch copies leaves worth about half of the reserve.
 fn full_of_small_keys() -> Result<(Rig, Db, Vec<Vec<u64>>)> {
@@ -320,13 +341,9 @@ fn on_a_real_disk() {
         let options = Options::new()
             .cache_size([512 << 20, 8 << 20, 1 << 20][seed as usize % 3])
             .lock_timeout(Duration::MAX);
-        let take_the_rest = || {
-            let ballast = tempfile::NamedTempFile::new_in(&dir)
-                .unwrap()
-                .keep()
-                .unwrap();
-            assert!(std::fs::write(ballast.1, vec![1; 24 << 20]).is_err());
-        };
+        // The file is made first, since a full XFS has no room for a new one.
+        let ballast = tempfile::tempfile_in(&dir).unwrap();
+        let take_the_rest = || assert!((&ballast).write_all(&vec![1; 25 << 20]).is_err());
         let open = || options.open(dir.path().join("db"));
         fill_delete_and_write_again(seed, 24 << 20, open, take_the_rest)
     });

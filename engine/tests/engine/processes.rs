@@ -326,7 +326,11 @@ fn a_real_disk_fills_up() -> Result<()> {
         let (acknowledged, error) = (0..100_000)
             .find_map(|n| Some((n, write(n).err()?)))
             .expect("the disk is too large");
-        assert!(error.to_string().contains("No space left"), "{error}");
+        let is_full = |text| error.to_string().contains(text);
+        assert!(
+            is_full("No space left") || is_full("no storage space"),
+            "{error}"
+        );
 
         let check = |db: Db| {
             for n in 0..acknowledged {
