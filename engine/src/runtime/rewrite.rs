@@ -54,17 +54,17 @@ impl Upkeep {
         mut report: impl FnMut(u64, u64),
     ) -> Result<()> {
         let writer = job.writer;
-        if !self.lock_rewrites(
-            job,
-            writer
-                .options
-                .lock_timeout
-                .saturating_mul(TIMEOUTS_PER_REWRITE),
-        )? {
-            return Err(Error::Busy {
-                path: self.dir.path().to_owned(),
-                process: None,
-            });
+        let timeout = (writer.options.lock_timeout).saturating_mul(TIMEOUTS_PER_REWRITE);
+        match self.lock_rewrites(job, timeout) {
+            Ok(true) => {}
+            Ok(false) => {
+                return Err(Error::Busy {
+                    path: self.dir.path().to_owned(),
+                    process: None,
+                });
+            }
+            // A full disk may have no room even for the lock's file.
+            Err(error) => return self.end_step(job, Err(error)),
         }
         writer.background.during(Phase::Rewriting, || {
             self.start_rewrite(job, is_thorough)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use bitshelf::testing::{Action, Fault};
+use bitshelf::testing::{Action, Fault, Step};
 use bitshelf::{Db, Options, Result};
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -213,6 +213,23 @@ fn a_commit_goes_on_without_room_to_rename_a_file() -> Result<()> {
     }
     filler.write(&db)?;
     filler.check(&rig.on(rig.disk.after_power_loss(0)).open()?)
+}
+
+/// A full XFS has no room even for an empty file, such as the lock of the first rewrite.
+#[test]
+fn compaction_shrinks_in_place_without_room_for_a_new_file() -> Result<()> {
+    let rig = Rig::default();
+    let db = rig.open()?;
+    write_large_keys(&db, 0..20)?;
+    db.checkpoint()?;
+    let file_bytes = db.stats()?.page_file_bytes;
+    delete(&db, &Vec::from_iter(0..15))?;
+    let is_lock = |step: &Step| step.action == Action::Create && step.path.ends_with("upkeep.lock");
+    rig.disk
+        .intercept(move |_, step| is_lock(&step).then_some(Fault::Full));
+    db.compact(|_| {})?;
+    assert!(db.stats()?.page_file_bytes < file_bytes / 2);
+    verify(&db)
 }
 
 /// A disk without a free byte, and twelve batches of keys to delete. Each key shares its leaf with
