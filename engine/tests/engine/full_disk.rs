@@ -226,19 +226,21 @@ fn compaction_shrinks_in_place_without_room_for_a_new_file() -> Result<()> {
     delete(&db, &Vec::from_iter(0..15))?;
     let is_lock = |step: &Step| step.action == Action::Create && step.path.ends_with("upkeep.lock");
     rig.disk
-        .intercept(move |_, step| is_lock(&step).then_some(Fault::Full));
+        .intercept(move |_, step| is_lock(step).then_some(Fault::Full));
     db.compact(|_| {})?;
     assert!(db.stats()?.page_file_bytes < file_bytes / 2);
     verify(&db)
 }
 
 /// A disk without a free byte, and twelve batches of keys to delete. Each key shares its leaf with
-/// keys that stay, so a batch copies leaves worth about half of the reserve.
+/// keys that stay, so a batch copies leaves worth over half of the reserve.
 fn full_of_small_keys() -> Result<(Rig, Db, Vec<Vec<u64>>)> {
     let rig = Rig::default();
     rig.disk.set_capacity(Some(4 << 20));
     let (db, mut filler) = (rig.open()?, Filler::new(0));
     filler.fill(&db);
+    // Beginning a transaction refills the reserve, which a test's reader would prevent.
+    drop(db.begin()?);
     rig.disk.set_capacity(Some(rig.disk.used()));
     let doomed = Vec::from_iter(filler.counts.into_keys().step_by(4));
     let batches = Vec::from_iter(doomed.chunks(40).take(12).map(<[u64]>::to_vec));
@@ -299,7 +301,7 @@ fn hasty_deletions_that_share_a_sync_wait_for_a_passing_reader() -> Result<()> {
 fn a_reader_that_stays_is_waited_for_once() -> Result<()> {
     let (_rig, db, batches) = full_of_small_keys()?;
     let _snapshot = db.snapshot()?;
-    delete(&db, &batches[0])?;
+    delete(&db, &batches[0][..20])?;
     drop(db.begin()?);
     let (start, file_bytes) = (Instant::now(), db.stats()?.page_file_bytes);
     (0..10).try_for_each(|_| db.begin().map(drop))?;
