@@ -131,7 +131,7 @@ impl SimDisk {
         self.0.volume.lock().read_only = read_only;
     }
 
-    /// With `false` the disk refuses [`File::punch_hole`](crate::File::punch_hole), as the BSDs do.
+    /// With `false` the disk refuses [`File::punch_hole`], as the BSDs do.
     pub fn set_punches_holes(&self, punches_holes: bool) {
         self.0.volume.lock().punches_holes = punches_holes;
     }
