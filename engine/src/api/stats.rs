@@ -33,7 +33,7 @@ pub struct Stats {
     pub expired_keys: u64,
     /// What upkeep is doing in this process.
     pub upkeep: Option<Phase>,
-    /// Why writes are refused, or else why upkeep last failed.
+    /// Why writes are refused, or else why upkeep failed when it last ran.
     pub last_error: Option<Error>,
 }
 

@@ -203,6 +203,7 @@ impl Schedule {
             self.do_upkeep(job, now)?,
             is_following.then_some(BUSY),
         ];
+        writer.background.status.lock().last_error = None;
         Ok((waits.into_iter().flatten()).fold(LONGEST_SLEEP, Duration::min))
     }
 

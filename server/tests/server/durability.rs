@@ -151,10 +151,9 @@ fn the_server_is_healthy_again_once_the_disk_is() {
     disk.intercept(|_, _| None);
     assert!((0..6000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
-        client.ask("PING") == "+PONG"
+        client.ask("PING") == "+PONG" && client.info("aof_last_write_status") == "ok"
     }));
     client.check("SETBIT k 3 1 => :0\nGETBIT k 1 => :1");
-    assert_eq!(client.info("aof_last_write_status"), "ok");
 }
 
 #[test]

@@ -202,6 +202,7 @@ fn a_panic_in_the_background_loses_nothing() -> Result<()> {
     let count = db.count("enough for a checkpoint")?;
     eventually("a checkpoint", || db.stats().unwrap().last_error.is_some());
     assert!(db.set("after the panic", 1)?);
+    eventually("health", || db.stats().unwrap().last_error.is_none());
     db.close()?;
     assert_eq!(rig.open()?.count("enough for a checkpoint")?, count);
     Ok(())
