@@ -34,7 +34,11 @@ fn a_sync_that_fails_beside_the_writing_fails_the_commit() -> Result<()> {
         let is_beside = is_on_pages(step, Action::Sync) && thread::current().id() != writer;
         (is_beside && !failed.swap(true, SeqCst)).then_some(Fault::Io)
     });
-    let outcome = db.transaction(|tx| tx.write_bytes("large", 0, &noise(8 << 20)));
+    let outcome = db.transaction(|tx| {
+        // A checkpoint of fewer chunks keeps to one thread while the machine is busy.
+        (0..20_000).try_for_each(|key| tx.set(key.to_string(), 0).map(drop))?;
+        tx.write_bytes("large", 0, &noise(8 << 20))
+    });
     rig.disk.stop_intercepting();
     assert!(has_failed.load(SeqCst));
     assert!(outcome.unwrap_err().to_string().contains("simulated"));
